@@ -1,0 +1,1 @@
+"""Analysers: measurements on held-out data, before and after training."""

@@ -1,0 +1,67 @@
+"""How useful the features are for telling classes apart."""
+
+from __future__ import annotations
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.subject import Inputs, Subject
+from cltheory_core.config import TrialConfig
+from cltheory_core.metrics import Metric
+from cltheory_core.registry import register
+
+_SIMILARITIES_PER_TILE = 1 << 22
+
+
+def knn_predict(
+    references: Tensor, labels: Tensor, queries: Tensor, k: int, temperature: float
+) -> Tensor:
+    """Each query's class by a vote of its k nearest references, weighted exp(cos / temperature)."""
+    references, classes = normalize(references, dim=-1), int(labels.max()) + 1
+    predictions = []
+    for tile in normalize(queries, dim=-1).split(1 + _SIMILARITIES_PER_TILE // len(references)):
+        cosines, nearest = (tile @ references.T).topk(min(k, len(references)), dim=1)
+        weights = (cosines / temperature).softmax(dim=1)
+        votes = weights.new_zeros(len(tile), classes).scatter_add_(1, labels[nearest], weights)
+        predictions.append(votes.argmax(dim=1))
+    return torch.cat(predictions)
+
+
+@register
+class Probe(Analyser):
+    """Classifies held-out samples from the encoder's features, before any projector.
+
+    The references are the whole training split, or `samples` fresh draws of a synthetic law.
+    """
+
+    name = "probe"
+    metrics = (
+        Metric(
+            "knn_accuracy",
+            "Share of held-out samples that a vote of their nearest neighbours gets right.",
+            layer="features",
+            headline=True,
+        ),
+    )
+
+    k: int = Field(20, ge=1)
+    """Number of neighbours that vote."""
+    vote_temperature: float = Field(0.07, ge=1e-6)
+    """A neighbour's vote has the weight exp(cosine / vote_temperature)."""
+    inputs: Inputs = "clean"
+    """Classify clean samples, or augmented views."""
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        return super().lacks(config) if config.dataset.info.classes else "labelled data"
+
+    def measure(self, subject: Subject) -> Findings:
+        count = subject.config.dataset.info.train_size or self.samples
+        references, labels = subject.features("train", count, self.inputs)
+        queries, truth = subject.features("held_out", self.samples, self.inputs)
+        if labels is None or truth is None:
+            raise ValueError("the probe needs labelled data")
+        predicted = knn_predict(references, labels, queries, self.k, self.vote_temperature)
+        return Findings({"knn_accuracy": int((predicted == truth).sum()) / len(truth)})

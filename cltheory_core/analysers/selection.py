@@ -1,0 +1,58 @@
+"""Choosing analysers by name, and finding the analyser behind a metric."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.config import TrialConfig
+from cltheory_core.metrics import Metric
+from cltheory_core.objectives.base import Objective
+from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.registry import parts
+
+
+def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
+    """The analysers with these names and options. Raises `InvalidInput`."""
+    known: Mapping[str, type[Analyser]] = parts(Analyser)
+    chosen, problems = [], []
+    for name, options in choices.items():
+        if name not in known:
+            problems.append(Problem(f"analysers.{name}", "unknown", suggest(name, known)))
+            continue
+        try:
+            chosen.append(known[name].model_validate(options))
+        except ValidationError as error:
+            for detail in error.errors():
+                option = str(detail["loc"][0])
+                field = f"analysers.{name}.{option}"
+                problems.append(
+                    rejected_value(field, detail)
+                    if option in known[name].model_fields
+                    else Problem(field, "unknown", suggest(option, known[name].model_fields))
+                )
+    if problems:
+        raise InvalidInput(*problems)
+    return chosen
+
+
+def default_analysers() -> list[Analyser]:
+    """Every analyser, with its default options."""
+    return analysers_named({name: {} for name in parts(Analyser)})
+
+
+def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:
+    return [analyser for analyser in analysers if analyser.lacks(config) is None]
+
+
+def all_metrics() -> dict[str, tuple[Metric, str | None]]:
+    """Every metric by name, with the name of its analyser, or None for a training curve."""
+    analysers: Mapping[str, type[Analyser]] = parts(Analyser)
+    objectives: Mapping[str, type[Objective]] = parts(Objective)
+    return {
+        **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
+        **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
+    }

@@ -1,0 +1,1 @@
+"""Augmentations: whole batches on the device, with a draw for each sample."""

@@ -1,0 +1,49 @@
+import math
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from cltheory_core.augmentations.base import ImageAugmentation
+from cltheory_core.data.base import Moments
+from cltheory_core.registry import register
+from cltheory_core.streams import uniform
+
+
+@register
+class Crop(ImageAugmentation):
+    """A random box, resized bilinearly to the whole image.
+
+    At strength s its share of the area is uniform from 1 - s (1 - min_area) to 1, and its aspect
+    ratio is log-uniform within a factor (4/3)^s of the image's, as far as the box still fits.
+    """
+
+    name = "crop"
+
+    min_area: float = Field(0.08, gt=0, le=1)
+    """Least share of the image that a box covers at strength 1."""
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return uniform(generator, shape[0], 4)
+
+    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+        for_area, for_aspect, for_left, for_top = draws.unbind(1)
+        area = 1 - strength * (1 - self.min_area) * for_area
+        widest = (-area.log()).clamp(max=strength * math.log(4 / 3))
+        aspect = torch.exp(widest * (2 * for_aspect - 1))
+        width, height = (area * aspect).sqrt(), (area / aspect).sqrt()
+        return resized_crop(x, for_left * (1 - width), for_top * (1 - height), width, height)
+
+
+def resized_crop(x: Tensor, left: Tensor, top: Tensor, width: Tensor, height: Tensor) -> Tensor:
+    """Each image's own box, given in fractions of its sides, stretched to the full size."""
+
+    def sample_points(start: Tensor, length: Tensor, pixels: int) -> Tensor:
+        centres = (torch.arange(pixels, device=x.device) + 0.5) / pixels
+        return 2 * (start[:, None] + length[:, None] * centres) - 1
+
+    columns = sample_points(left, width, x.shape[-1])[:, None, :]
+    rows = sample_points(top, height, x.shape[-2])[:, :, None]
+    grid = torch.stack(torch.broadcast_tensors(columns, rows), dim=-1)
+    return functional.grid_sample(x, grid, padding_mode="border", align_corners=False)

@@ -1,0 +1,34 @@
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.data.base import DataInfo, Moments
+from cltheory_core.registry import register
+from cltheory_core.streams import uniform
+
+
+@register
+class Grey(ImageAugmentation):
+    """Replaces the colours by their luma, with a probability in proportion to the strength."""
+
+    name = "grey"
+
+    probability: float = Field(0.4, ge=0, le=1)
+    """Share of the images turned grey at strength 1."""
+
+    def needs(self, data: DataInfo) -> str | None:
+        return None if data.is_image and data.shape[0] == 3 else "colour images"
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return uniform(generator, shape[0])
+
+    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+        return torch.where(per_image(draws < strength * self.probability), luma(x), x)
+
+
+def luma(x: Tensor) -> Tensor:
+    """The ITU-R 601 brightness of each pixel, as one channel."""
+    if x.shape[1] == 1:
+        return x
+    return 0.299 * x[:, 0:1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:3]

@@ -1,0 +1,113 @@
+"""One trial's complete, validated configuration, and its identity."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from pydantic import Field
+
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.data.base import Dataset
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.naming import canonical_name
+from cltheory_core.objectives.base import Objective
+from cltheory_core.registry import Options, Part
+
+NUMERICS_VERSION = 1
+"""Rises whenever the same configuration would give different numbers."""
+
+Value: TypeAlias = bool | int | float | str | None
+
+
+class Training(Options):
+    """The parameters that belong to no part."""
+
+    d: int = Field(32, ge=2, le=65536)
+    """Dimension of the embedding that the objective shapes."""
+    N: int = Field(128, ge=2, le=1 << 20)
+    """Number of samples in one evaluation of the loss."""
+    augmentation_strength: float = Field(0.5, ge=0, le=1)
+    """From 0 (the identity) to 1 (the strongest). Each augmentation says what it means."""
+    steps: int = Field(400, ge=1, le=1_000_000_000)
+    """Number of updates."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """Adam's step size, constant throughout."""
+    log_points: int = Field(20, ge=1, le=10_000)
+    """Number of evenly spaced points on each training curve."""
+
+
+@dataclass(frozen=True)
+class TrialConfig:
+    """Everything that decides a trial's weights. Get one from `configure`."""
+
+    dataset: Dataset
+    augmentations: tuple[Augmentation, ...]
+    encoder: Encoder
+    objective: Objective
+    training: Training
+    seed: int
+
+    @property
+    def parameters(self) -> dict[str, Value]:
+        """Every parameter but the seed, defaults included, under its canonical name."""
+        return self._flatten(defaults=True)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for trials that train alike: same settings, seed, data content and numerics.
+
+        Options at their defaults are left out, so that a new option changes no old fingerprint.
+        """
+        settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
+        settings.pop("log_points", None)
+        return _sha256([NUMERICS_VERSION, self.seed, settings])
+
+    @property
+    def data_hash(self) -> str:
+        """SHA-256 of stored data's content, or of a synthetic law's definition."""
+        law = [self.dataset.name, self.dataset.model_dump(exclude_defaults=True)]
+        return self.dataset.info.digest or _sha256(law)
+
+    @property
+    def pack_key(self) -> str:
+        """Equal for trials that can train as one batched program."""
+        varying = {"augmentation_strength"} | {
+            canonical_name("objective", self.objective.name, option)
+            for option in self.objective.varies_in_pack
+        }
+        shared = {name: value for name, value in self.parameters.items() if name not in varying}
+        return _sha256([self.data_hash, shared])
+
+    @property
+    def eta2(self) -> float | None:
+        """The squared maximal correlation of a view with its sample, where it is known exactly."""
+        if len(self.augmentations) != 1:
+            return None
+        return self.augmentations[0].eta2(self.dataset, self.training.augmentation_strength)
+
+    def packable(self, device_type: str) -> bool:
+        return all(part.packable(device_type) for part in self._parts())
+
+    def _parts(self) -> Iterator[Part]:
+        yield from (self.objective, self.encoder, self.dataset, *self.augmentations)
+
+    def _flatten(self, *, defaults: bool) -> dict[str, Value]:
+        flat: dict[str, Value] = {
+            "objective": self.objective.label,
+            "encoder": self.encoder.label,
+            "dataset": self.dataset.label,
+            "augmentation": "+".join(stage.label for stage in self.augmentations),
+            **self.training.model_dump(exclude_defaults=not defaults),
+        }
+        for part in self._parts():
+            for option, value in part.model_dump(exclude_defaults=not defaults).items():
+                flat[canonical_name(part.kind, part.label, option)] = value
+        return flat
+
+
+def _sha256(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

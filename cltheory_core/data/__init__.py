@@ -1,0 +1,1 @@
+"""Data sets: endless synthetic laws, and stored arrays with a held-out split."""

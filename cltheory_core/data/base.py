@@ -1,0 +1,90 @@
+"""What every data set provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+from cltheory_core.registry import Kind, Part
+
+Split: TypeAlias = Literal["train", "held_out"]
+
+
+@dataclass(frozen=True)
+class DataInfo:
+    """What validation needs to know of a data set, without its content."""
+
+    shape: tuple[int, ...]
+    """Of one sample: (features,) or (channels, height, width)."""
+    classes: int | None = None
+    train_size: int | None = None
+    """None for a synthetic law, which never repeats a sample."""
+    held_out_size: int | None = None
+    digest: str | None = None
+    """SHA-256 of stored content."""
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+
+class Samples(NamedTuple):
+    x: Tensor
+    y: Tensor | None = None
+
+
+class Moments(NamedTuple):
+    """The data's mean and standard deviation, per feature or per image channel."""
+
+    mean: Tensor
+    sd: Tensor
+
+
+class Source(ABC):
+    """A data set, ready on a device. Samples are float32, and images lie in [0, 1]."""
+
+    moments: Moments
+
+    @abstractmethod
+    def batches(self, size: int, generator: torch.Generator) -> Iterator[Tensor]:
+        """Training batches for ever. No sample appears twice in one batch."""
+
+    @abstractmethod
+    def chunks(
+        self, split: Split, count: int, chunk: int, generator: torch.Generator
+    ) -> Iterator[Samples]:
+        """`count` distinct samples in random order, or the whole split if it is smaller."""
+
+
+class Dataset(Part, ABC):
+    """A source of samples."""
+
+    kind: ClassVar[Kind] = "dataset"
+    standard_gaussian: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def info(self) -> DataInfo: ...
+
+    @abstractmethod
+    def open(self, device: torch.device) -> Source: ...
+
+    @property
+    def standardises_inputs(self) -> bool:
+        """Whether the encoder first subtracts the data's mean and divides by its sd."""
+        return False
+
+    @property
+    def default_augmentation(self) -> str:
+        if not self.info.is_image:
+            return "gaussian_channel"
+        return "crop+flip+colour_jitter" + ("+grey" if self.info.shape[0] == 3 else "")
+
+    @property
+    def default_encoder(self) -> str:
+        return "cnn" if self.info.is_image else "mlp"

@@ -1,0 +1,62 @@
+"""What every encoder provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from cltheory_core.data.base import DataInfo, Moments
+from cltheory_core.registry import Kind, Part
+
+
+class Network(nn.Module):
+    """inputs -> standardise -> backbone -> features -> projector -> embedding."""
+
+    def __init__(self, backbone: nn.Module, projector: nn.Module) -> None:
+        super().__init__()
+        self.standardise: nn.Module = nn.Identity()
+        self.backbone = backbone
+        self.projector = projector
+
+    def features(self, x: Tensor) -> Tensor:
+        features: Tensor = self.backbone(self.standardise(x))
+        return features
+
+    def forward(self, x: Tensor) -> Tensor:
+        embedding: Tensor = self.projector(self.features(x))
+        return embedding
+
+
+class Standardise(nn.Module):
+    """Holds the data's moments as buffers, so that saved weights take raw inputs."""
+
+    mean: Tensor
+    sd: Tensor
+
+    def __init__(self, moments: Moments) -> None:
+        super().__init__()
+        self.register_buffer("mean", moments.mean.clone())
+        self.register_buffer("sd", moments.sd.where(moments.sd > 0, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.sd
+
+
+class Encoder(Part, ABC):
+    """An architecture."""
+
+    kind: ClassVar[Kind] = "encoder"
+
+    @abstractmethod
+    def build(self, shape: tuple[int, ...], d: int) -> Network:
+        """A fresh network from samples of this shape to R^d, drawn from torch's global stream."""
+
+    @abstractmethod
+    def widest_embedding(self, shape: tuple[int, ...]) -> int:
+        """The most dimensions that the embedding can span, whatever d is."""
+
+    def needs(self, data: DataInfo) -> str | None:
+        """The kind of data that this needs, if `data` is not of that kind."""
+        return None

@@ -1,0 +1,20 @@
+import math
+
+from torch import nn
+
+from cltheory_core.encoders.base import Encoder, Network
+from cltheory_core.registry import register
+
+
+@register
+class Linear(Encoder):
+    """One matrix on the flattened input, with no bias. Its features are its embedding."""
+
+    name = "linear"
+
+    def build(self, shape: tuple[int, ...], d: int) -> Network:
+        backbone = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), d, bias=False))
+        return Network(backbone, nn.Identity())
+
+    def widest_embedding(self, shape: tuple[int, ...]) -> int:
+        return math.prod(shape)

@@ -1,0 +1,1 @@
+"""Objectives: a pure loss function, and a part that owns its state."""

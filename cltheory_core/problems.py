@@ -1,0 +1,55 @@
+"""What is wrong with an input: where, why, and what to do about it."""
+
+from __future__ import annotations
+
+import difflib
+import reprlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pydantic_core import ErrorDetails
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault in one field."""
+
+    field: str
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.cause}; {self.fix}"
+
+
+class InvalidInput(ValueError):
+    """A configuration, file or query that cannot be used. `problems` lists every fault found."""
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__(*self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The fix for an unknown name: its nearest neighbour, or else the whole choice."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    if nearest := difflib.get_close_matches(name.lower(), by_lowercase, n=1):
+        return f"did you mean {by_lowercase[nearest[0]]}?"
+    if not by_lowercase:
+        return "remove it"
+    return "use one of " + ", ".join(sorted(by_lowercase.values()))
+
+
+def rejected_value(field: str, error: ErrorDetails) -> Problem:
+    """One of pydantic's errors as a cause and a fix."""
+    if error["type"] == "missing":
+        return Problem(field, "is missing", "add it")
+    wanted = error["msg"].removeprefix("Value error, ").split(", unable to")[0]
+    if error["type"] in ("model_type", "dict_type"):
+        wanted = "use a mapping of names to values"
+    for opening, advice in (("Input should be ", "make it "), ("String should ", "make it ")):
+        wanted = wanted.replace(opening, advice)
+    return Problem(field, f"{reprlib.repr(error['input'])} is not allowed", wanted)

@@ -1,0 +1,81 @@
+"""The registry of parts. Validation, the catalog and the reference all come from it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser"]
+
+_PACKAGES: dict[Kind, str] = {
+    "dataset": "data",
+    "augmentation": "augmentations",
+    "encoder": "encoders",
+    "objective": "objectives",
+    "analyser": "analysers",
+}
+
+
+class Options(BaseModel):
+    """Typed options. A field's docstring is its meaning in the catalog.
+
+    A default is part of every stored fingerprint, so it never changes once released.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_values_as_numbers(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+            raise ValueError("this option does not take true or false")
+        return value
+
+
+class Part(Options):
+    """A data set, augmentation, encoder, objective or analyser, with its options as fields."""
+
+    kind: ClassVar[Kind]
+    name: ClassVar[str]
+
+    @property
+    def label(self) -> str:
+        """What a spec calls this part."""
+        return self.name
+
+    def packable(self, device_type: str) -> bool:
+        """Whether trials that use this part should train together under vmap."""
+        return True
+
+
+PartT = TypeVar("PartT", bound=Part)
+_registered: dict[str, type[Part]] = {}
+
+
+def register(part: type[PartT]) -> type[PartT]:
+    """Class decorator. Names are unique across kinds, because `NAME.option` names no kind."""
+    if part.name in _registered or part.name in _PACKAGES:
+        raise ValueError(f"the part name {part.name!r} is taken")
+    _registered[part.name] = part
+    return part
+
+
+def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
+    """The registered subclasses of `base`, by name."""
+    _import_builtin_parts()
+    return {name: part for name, part in sorted(_registered.items()) if issubclass(part, base)}
+
+
+@functools.cache
+def _import_builtin_parts() -> None:
+    for name in _PACKAGES.values():
+        package = importlib.import_module(f"cltheory_core.{name}")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)

@@ -1,0 +1,156 @@
+"""From a flat mapping of parameters, as a spec writes them, to a `TrialConfig`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from pydantic import ValidationError
+
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.config import Training, TrialConfig
+from cltheory_core.data.arrays import Arrays
+from cltheory_core.data.base import Dataset
+from cltheory_core.data.user import LazyArrays, UserDataset
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.naming import PART_PARAMETERS, spellings
+from cltheory_core.objectives.base import Objective
+from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.registry import Options, Part, PartT, parts
+
+UserData: TypeAlias = Mapping[str, Arrays | LazyArrays]
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+def configure(
+    parameters: Mapping[str, Any], *, seed: int = 0, datasets: UserData | None = None
+) -> TrialConfig:
+    """Validate one trial's parameters, named as in a spec. `datasets` holds your data by name.
+
+    Raises `InvalidInput` for an unknown or unused parameter, a bad value, or parts that clash.
+    """
+    datasets = datasets or {}
+    problems = unknown_parameters(parameters, datasets)
+    if not problems:
+        config, used = resolve(parameters, datasets, seed)
+        problems = conflicts(config) + [
+            Problem(name, "is not used by this trial's parts", "remove it")
+            for name in parameters
+            if name not in used
+        ]
+        if not problems:
+            return config
+    raise InvalidInput(*problems)
+
+
+def parameter_names(user_datasets: Iterable[str] = ()) -> set[str]:
+    """Every spelling of every parameter of any trial."""
+    owners: dict[str, type[Part]] = {**parts(Part), **dict.fromkeys(user_datasets, UserDataset)}
+    return {*PART_PARAMETERS, *Training.model_fields} | {
+        name
+        for label, part in owners.items()
+        if part.kind in PART_PARAMETERS
+        for option in part.model_fields
+        for name in spellings(part.kind, label, option)
+    }
+
+
+def unknown_parameters(names: Iterable[str], user_datasets: Iterable[str]) -> list[Problem]:
+    known = parameter_names(user_datasets)
+    return [Problem(name, "unknown", suggest(name, known)) for name in names if name not in known]
+
+
+def resolve(
+    parameters: Mapping[str, Any], datasets: UserData, seed: int = 0
+) -> tuple[TrialConfig, set[str]]:
+    """The parts and their options, and the names that they used. `conflicts` is a separate step."""
+    reader = _Reader(parameters)
+    dataset = reader.dataset(datasets)
+    stages = reader.choice("augmentation", dataset.default_augmentation).split("+")
+    config = TrialConfig(
+        dataset=dataset,
+        augmentations=tuple(reader.part(Augmentation, stage) for stage in stages),
+        encoder=reader.part(Encoder, reader.choice("encoder", dataset.default_encoder)),
+        objective=reader.part(Objective, reader.choice("objective", "infonce")),
+        training=reader.options(Training, lambda option: [option]),
+        seed=seed,
+    )
+    if reader.problems:
+        raise InvalidInput(*reader.problems)
+    return config, reader.used
+
+
+def conflicts(config: TrialConfig) -> list[Problem]:
+    """Why these parts cannot go together."""
+    problems = []
+    data, label = config.dataset.info, config.dataset.label
+    consumers: list[Encoder | Augmentation] = [config.encoder, *config.augmentations]
+    for part in consumers:
+        if needed := part.needs(data):
+            default = getattr(config.dataset, f"default_{part.kind}")
+            cause = f"{part.name} needs {needed}, and {label} has samples of shape {data.shape}"
+            problems.append(Problem(part.kind, cause, f"use {default}, or a data set of {needed}"))
+    stages = [stage.name for stage in config.augmentations]
+    if len(set(stages)) < len(stages):
+        problems.append(Problem("augmentation", "names a stage twice", "use each one once"))
+    if data.train_size is not None and data.train_size < config.training.N:
+        cause = (
+            f"{config.training.N} is more than the {data.train_size} training samples of {label}"
+        )
+        problems.append(Problem("N", cause, f"use at most {data.train_size}"))
+    return problems
+
+
+def cautions(config: TrialConfig) -> list[str]:
+    """What is allowed, but likely to mislead."""
+    widest = config.encoder.widest_embedding(config.dataset.info.shape)
+    if config.training.d <= widest:
+        return []
+    return [
+        f"d = {config.training.d} is more than the {widest} dimensions that this "
+        f"{config.encoder.name} encoder can span, so the laws in d do not apply there"
+    ]
+
+
+class _Reader:
+    """Reads parts out of parameters. After a fault it goes on with defaults, to find the rest."""
+
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self._parameters = parameters
+        self.used: set[str] = set()
+        self.problems: list[Problem] = []
+
+    def choice(self, kind: str, default: str) -> str:
+        self.used.add(kind)
+        return str(self._parameters.get(kind, default))
+
+    def dataset(self, datasets: UserData) -> Dataset:
+        label = self.choice("dataset", "gaussian")
+        if label not in datasets:
+            return self.part(Dataset, label, also_known=datasets)
+        dataset = self.options(UserDataset, lambda option: spellings("dataset", label, option))
+        return dataset.holding(label, datasets[label])
+
+    def part(self, base: type[PartT] | Any, name: str, also_known: Iterable[str] = ()) -> PartT:
+        known: Mapping[str, type[PartT]] = parts(base)
+        part = known.get(name.strip().lower())
+        if part is None:
+            fix = suggest(name, [*known, *also_known])
+            if base is Dataset:
+                fix += " (your own data must be uploaded first)"
+            self.problems.append(Problem(base.kind, f"{name!r} is unknown", fix))
+            return next(iter(known.values()))()
+        return self.options(part, lambda option: spellings(part.kind, part.name, option))
+
+    def options(self, model: type[OptionsT], names: Callable[[str], list[str]]) -> OptionsT:
+        written = {
+            option: given[0]
+            for option in model.model_fields
+            if (given := [name for name in names(option) if name in self._parameters])
+        }
+        self.used.update(written.values())
+        try:
+            return model(**{option: self._parameters[name] for option, name in written.items()})
+        except ValidationError as error:
+            self.problems += [rejected_value(written[str(e["loc"][0])], e) for e in error.errors()]
+            return model()

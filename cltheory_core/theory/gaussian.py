@@ -1,0 +1,16 @@
+"""The isotropic Gaussian in R^d, and the Gaussian channel."""
+
+import math
+
+from scipy.special import poch
+
+
+def gaussian_norm_cv(d: int) -> float:
+    """sd|z| / mean|z| for an isotropic Gaussian z in R^d: the chi law's, about (2d)^-1/2."""
+    mean = math.sqrt(2) * float(poch(d / 2, 0.5))
+    return math.sqrt(d / mean**2 - 1)
+
+
+def alignment_bound(eta2: float, squared_mean_norm: float) -> float:
+    """The most that E[u.v] can be, given the squared maximal correlation and |E u|^2."""
+    return eta2 + (1 - eta2) * squared_mean_norm

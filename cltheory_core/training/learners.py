@@ -1,0 +1,62 @@
+"""Building trials' learners, and running several as one batched program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.func import functional_call, stack_module_state, vmap
+
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Moments
+from cltheory_core.encoders.base import Standardise
+from cltheory_core.objectives.base import Learner
+from cltheory_core.streams import stream_seed
+
+
+def build_learner(config: TrialConfig, moments: Moments) -> Learner:
+    """The trial's initial state, on the data's device. It is drawn on the CPU, so is the same."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation"))
+        network = config.encoder.build(config.dataset.info.shape, config.training.d)
+        if config.dataset.standardises_inputs:
+            network.standardise = Standardise(moments)
+        return config.objective.build(network, config.training.d).to(moments.mean.device)
+
+
+class Stack:
+    """Learners of one shape, whose tensors become rows of shared stacked tensors.
+
+    Each learner stays a live view of its row, so hooks, analysers and saving need no unpacking.
+    Nothing here or in Adam mixes rows, so one member's NaN cannot reach another.
+    """
+
+    def __init__(self, learners: Sequence[Learner]) -> None:
+        self._learners = learners
+        if len(learners) == 1:
+            self.parameters: dict[str, Tensor] = dict(learners[0].named_parameters())
+            return
+        self.parameters, self._buffers = stack_module_state(list(learners))
+        stacked = self.parameters | self._buffers
+        for row, learner in enumerate(learners):
+            for name, tensor in (*learner.named_parameters(), *learner.named_buffers()):
+                tensor.data = stacked[name].data[row]
+
+    def __call__(self, views: list[Tensor], noise: list[Tensor] | None) -> dict[str, Tensor]:
+        """Each curve's value for every member, given every member's inputs."""
+        first = self._learners[0]
+        if len(self._learners) == 1:
+            alone = first(views[0], noise[0] if noise else None)
+            return {name: value[None] for name, value in alone.items()}
+
+        def member(state: dict[str, Tensor], *inputs: Tensor | None) -> dict[str, Tensor]:
+            curves: dict[str, Tensor] = functional_call(first, state, inputs)
+            return curves
+
+        packed: dict[str, Tensor] = vmap(member, in_dims=(0, 0, 0 if noise else None))(
+            self.parameters | self._buffers,
+            torch.stack(views),
+            torch.stack(noise) if noise else None,
+        )
+        return packed
