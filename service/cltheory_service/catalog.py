@@ -1,0 +1,120 @@
+"""Every part, option and metric, from the registry."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.config import NUMERICS_VERSION, Training
+from cltheory_core.data.base import Dataset
+from cltheory_core.data.user import UserDataset
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.naming import canonical_name
+from cltheory_core.objectives.base import Objective
+from cltheory_core.registry import Options, Part, parts
+
+_BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
+
+
+class OptionEntry(BaseModel):
+    name: str
+    type: str
+    default: Any
+    range: str | None
+    meaning: str
+
+
+class PartEntry(BaseModel):
+    name: str
+    meaning: str
+    options: list[OptionEntry]
+
+
+class ObjectiveEntry(PartEntry):
+    d: str
+    N: str
+
+
+class MetricEntry(BaseModel):
+    name: str
+    meaning: str
+    analyser: str | None
+    layer: str
+    theory: str | None
+
+
+class Catalog(BaseModel):
+    numerics_version: int
+    parameters: list[OptionEntry]
+    objectives: list[ObjectiveEntry]
+    encoders: list[PartEntry]
+    datasets: list[PartEntry]
+    uploads: PartEntry
+    augmentations: list[PartEntry]
+    analysers: list[PartEntry]
+    metrics: list[MetricEntry]
+
+
+def catalog() -> Catalog:
+    objectives: Mapping[str, type[Objective]] = parts(Objective)
+    return Catalog(
+        numerics_version=NUMERICS_VERSION,
+        parameters=_options(Training),
+        objectives=[
+            ObjectiveEntry(**dict(_entry(o)), d=o.meaning_of_d, N=o.meaning_of_n)
+            for o in objectives.values()
+        ],
+        encoders=_entries(Encoder),
+        datasets=_entries(Dataset),
+        uploads=_entry(UserDataset),
+        augmentations=_entries(Augmentation),
+        analysers=_entries(Analyser),
+        metrics=[
+            MetricEntry(
+                name=metric.name,
+                meaning=metric.meaning,
+                analyser=analyser,
+                layer=metric.layer,
+                theory=metric.law.statement if metric.law else None,
+            )
+            for metric, analyser in all_metrics().values()
+        ],
+    )
+
+
+def _entries(base: Any) -> list[PartEntry]:
+    registered: Mapping[str, type[Part]] = parts(base)
+    return [_entry(part) for part in registered.values()]
+
+
+def _entry(part: type[Part]) -> PartEntry:
+    options = _options(part)
+    if part.kind != "analyser":  # An analyser's options stand under its name in a spec.
+        for option in options:
+            option.name = canonical_name(part.kind, part.name, option.name)
+    meaning = " ".join((inspect.getdoc(part) or "").split())
+    return PartEntry(name=part.name, meaning=meaning, options=options)
+
+
+def _options(model: type[Options]) -> list[OptionEntry]:
+    return [
+        OptionEntry(
+            name=name,
+            type=schema["type"],
+            default=schema["default"],
+            range=_range(schema),
+            meaning=schema["description"],
+        )
+        for name, schema in model.model_json_schema()["properties"].items()
+    ]
+
+
+def _range(schema: dict[str, Any]) -> str | None:
+    bounds = [f"{sign} {schema[key]}" for key, sign in _BOUNDS.items() if key in schema]
+    return " or ".join(schema.get("enum", [])) or ", ".join(bounds) or None

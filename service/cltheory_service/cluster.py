@@ -1,0 +1,63 @@
+"""What a Ray cluster has, and how many packs it can run at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import httpx
+from pydantic import BaseModel
+
+from cltheory_service.errors import Unavailable
+
+_UNITS = 10_000  # Ray counts resources in ten-thousandths.
+
+
+class Resources(BaseModel):
+    """Of a node, or for one pack."""
+
+    cpu: float
+    gpu: float
+
+
+class Cluster(Protocol):
+    def nodes(self) -> list[Resources]:
+        """The live nodes. Raises `Unavailable` if the cluster cannot be reached."""
+
+
+def slots(nodes: Sequence[Resources], pack: Resources) -> int:
+    """How many such packs fit at once. A fraction of a GPU cannot straddle two."""
+
+    def fit(have: float, want: float) -> int:
+        return round(have * _UNITS) // round(want * _UNITS)
+
+    return sum(
+        min(fit(node.cpu, pack.cpu), int(node.gpu) * fit(1, pack.gpu))
+        if pack.gpu
+        else fit(node.cpu, pack.cpu)
+        for node in nodes
+    )
+
+
+class RayDashboard:
+    """A cluster, seen through its dashboard's state API, so that the service need not join it."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self._url, self._headers = url, {"Authorization": f"Bearer {token}"}
+
+    def nodes(self) -> list[Resources]:
+        try:
+            response = httpx.get(
+                f"{self._url}/api/v0/nodes",
+                params={"limit": 10_000},
+                headers=self._headers,
+                timeout=20,
+                trust_env=False,
+            )
+            listed = response.raise_for_status().json()["data"]["result"]["result"]
+        except httpx.HTTPError as error:
+            raise Unavailable(f"Ray does not answer at {self._url} ({error})") from error
+        totals = [node["resources_total"] for node in listed if node["state"] == "ALIVE"]
+        if not totals:
+            raise Unavailable(f"Ray at {self._url} has no live node")
+        return [Resources(cpu=total.get("CPU", 0), gpu=total.get("GPU", 0)) for total in totals]

@@ -1,0 +1,58 @@
+"""Users' own data sets: checked once on upload, and stored by their content."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+
+from cltheory_core.data.base import DataInfo
+from cltheory_core.data.npz import load_npz
+from cltheory_core.data.user import LazyArrays
+from cltheory_core.naming import PART_PARAMETERS
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.registry import Part, parts
+from cltheory_service.store import uploads
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Upload
+from cltheory_service.store.tables import now
+from cltheory_workers.storage import Storage, dataset_key
+
+
+class Datasets:
+    def __init__(self, db: Database, storage: Storage, max_bytes: int) -> None:
+        self._db, self._storage, self.max_bytes = db, storage, max_bytes
+
+    def check_name(self, name: str) -> None:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
+            fix = "use up to 64 letters, digits, _ and -, starting with a letter"
+            raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
+        if name.lower() in (*parts(Part), *PART_PARAMETERS):
+            raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
+
+    def add(self, name: str, file: Path) -> tuple[Upload, bool]:
+        """Store a file under a name, and say whether the name is new.
+
+        Sweeps that were submitted before keep the content that the name had then.
+        """
+        self.check_name(name)
+        arrays = load_npz(file, max_bytes=self.max_bytes)
+        info = arrays.info
+        upload = Upload.model_validate(
+            vars(info) | {"name": name, "data_hash": info.digest, "uploaded_at": now()}
+        )
+        with self._storage.create(dataset_key(upload.data_hash)) as stored:
+            arrays.save(stored)
+        return upload, uploads.put(self._db, upload)
+
+    def listed(self) -> list[Upload]:
+        return list(uploads.by_name(self._db).values())
+
+    def for_specs(self) -> dict[str, LazyArrays]:
+        return {
+            u.name: LazyArrays(
+                DataInfo(u.shape, u.classes, u.train_size, u.held_out_size, u.data_hash),
+                functools.partial(load_npz, self._storage.path(dataset_key(u.data_hash))),
+            )
+            for u in self.listed()
+        }

@@ -1,0 +1,25 @@
+"""The environment of the embedded stack's processes."""
+
+import os
+import site
+from pathlib import Path
+
+from cltheory_service.embedded.ports import LOOPBACK
+
+
+def bypass_proxies_on_loopback() -> None:
+    """A lab's `http_proxy` must not receive what the stack's processes say to each other."""
+    given = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    hosts = dict.fromkeys([*filter(None, given.split(",")), LOOPBACK, "localhost"])
+    os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
+
+
+def private_environment(scratch: Path) -> dict[str, str]:
+    """The user's environment with a HOME of our own, less what points at other clusters."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "MLFLOW_", "TUNE_"))}
+    return kept | {
+        "HOME": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+        "PYTHONUNBUFFERED": "1",
+    }

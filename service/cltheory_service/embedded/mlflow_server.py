@@ -1,0 +1,63 @@
+"""An MLflow server on SQLite."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import httpx
+
+from cltheory_service.embedded.environment import private_environment
+from cltheory_service.embedded.ports import LOOPBACK, listen_preferring, port_of
+from cltheory_service.embedded.waiting import wait_until
+from cltheory_service.errors import Unavailable
+from cltheory_service.home import Home
+from cltheory_service.mirror.worker import OFFLINE_MLFLOW
+from cltheory_service.processes.child import Child
+
+_USUAL_PORT = 5000
+
+
+class EmbeddedMlflow:
+    """Starts at once. Call `wait` before using `url`."""
+
+    def __init__(self, home: Home, scratch: Path) -> None:
+        self._home, self._scratch = home, scratch
+        self._launch(_USUAL_PORT)
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self._port}"
+
+    def wait(self) -> None:
+        try:
+            wait_until(self._answers, self.process, "MLflow")
+        except Unavailable:  # Somebody may have taken the port while MLflow was importing.
+            self.stop()
+            self._launch(0)
+            wait_until(self._answers, self.process, "MLflow")
+
+    def stop(self) -> None:
+        self.process.stop()
+
+    def _launch(self, preferred_port: int) -> None:
+        with listen_preferring(preferred_port) as probe:
+            self._port = port_of(probe)
+        # Artefacts are served through the server, so its database holds no path to them.
+        self.process = Child(
+            *("mlflow", "server", "--host", LOOPBACK, "--port", str(self._port), "--workers", "1"),
+            *("--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", "artifacts"),
+            *("--uvicorn-opts", "--no-access-log"),
+            env=private_environment(self._scratch)
+            | OFFLINE_MLFLOW
+            | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            cwd=self._home.mlflow,
+            log=self._home.logs / "mlflow.log",
+        )
+
+    def _answers(self) -> bool:
+        if not self.process.listens_on(self._port):
+            return False
+        try:
+            return httpx.get(f"{self.url}/health", trust_env=False).is_success
+        except httpx.HTTPError:
+            return False

@@ -1,0 +1,41 @@
+"""The process that holds the embedded Ray cluster. `EmbeddedRay` sets its environment."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import ray
+
+from cltheory_service.embedded.ports import LOOPBACK
+
+_OBJECT_STORE_BYTES = 256 << 20  # Only small messages pass through it.
+
+
+def main() -> None:
+    if os.environ.get("RAY_USAGE_STATS_ENABLED") != "0":
+        raise SystemExit("use `cltheory serve`: with its defaults, Ray calls outside addresses")
+    scratch = Path.cwd()
+    # Unlike `ray start`, this finds a free port for everything, the dashboard included.
+    context = ray.init(
+        address="local",
+        include_dashboard=True,
+        dashboard_host=LOOPBACK,
+        object_store_memory=_OBJECT_STORE_BYTES,
+        log_to_driver=False,
+        _node_ip_address=LOOPBACK,
+        _temp_dir=str(scratch),
+        **json.loads((scratch / "resources.json").read_text()),
+    )
+    addresses = {
+        "cluster": ray.get_runtime_context().gcs_address,
+        "dashboard": f"http://{context.dashboard_url}",
+    }
+    partial = scratch / "addresses.partial"
+    partial.write_text(json.dumps(addresses))
+    partial.rename(scratch / "addresses.json")
+    signal.pause()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""Failures that a user can act on. Bad input is the core's `InvalidInput`."""
+
+
+class ServiceError(Exception):
+    """The message is complete, and fit to show."""
+
+
+class NotFound(ServiceError):
+    pass
+
+
+class Conflict(ServiceError):
+    pass
+
+
+class TooLarge(ServiceError):
+    pass
+
+
+class Unavailable(ServiceError):
+    pass

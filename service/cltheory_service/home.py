@@ -1,0 +1,65 @@
+"""The folder that holds all state. Nothing in it refers to its own location, so it can move."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+from sqlalchemy import URL
+
+from cltheory_service.errors import Conflict, Unavailable
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @property
+    def database_url(self) -> str:
+        return URL.create("sqlite", database=str(self.root / "cltheory.db")).render_as_string()
+
+    @property
+    def storage(self) -> Path:
+        return self.root / "storage"
+
+    @property
+    def mlflow(self) -> Path:
+        return self.root / "mlflow"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def plots(self) -> Path:
+        return self.root / "plots"
+
+    @property
+    def ray_token(self) -> Path:
+        return self.root / "ray-token"
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Create the folder if need be, and keep any second service out of it."""
+        lock = filelock.FileLock(self.root / "lock", blocking=False)
+        try:
+            for folder in (self.storage, self.mlflow, self.logs, self.plots):
+                folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise Conflict(
+                f"another cltheory is using {self.root}; send your sweep to its API, stop it, "
+                "or set CLTHEORY_HOME to another folder"
+            ) from None
+        except OSError as error:
+            raise Unavailable(
+                f"cannot keep state in {self.root} ({error.strerror}); "
+                "set CLTHEORY_HOME to a folder that you can write to"
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,26 @@
+"""Whether a trial's parameter has a value, as an override or a query writes that value."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cltheory_core.naming import referents
+
+
+def matches(parameters: Mapping[str, Any], name: str, wanted: Iterable[Any]) -> bool:
+    """Whether the trial has this parameter, under any spelling, at one of the wanted values."""
+    held = [parameters[key] for key in referents(name, parameters)]
+    return any(_equal(value, written) for written in wanted for value in held)
+
+
+def _equal(value: Any, written: Any) -> bool:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        try:
+            return float(written) == value
+        except (TypeError, ValueError, OverflowError):
+            return False
+    return _words(value) == _words(written)
+
+
+def _words(value: Any) -> list[str]:
+    # In a URL, the plus of crop+flip arrives as a space.
+    return str(value).lower().replace("+", " ").split()

@@ -1,0 +1,134 @@
+"""How a sweep and a trial look in MLflow. Every step here is safe to repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import RestException
+
+from cltheory_service.labels import trial_name
+from cltheory_service.store import outbox
+from cltheory_service.store.database import Database
+from cltheory_service.store.outbox import Delivery
+from cltheory_service.store.records import Sweep, Trial
+from cltheory_service.store.tables import now
+from cltheory_workers.storage import Storage
+
+_STATUS = {
+    "finished": "FINISHED",
+    "diverged": "FAILED",
+    "failed": "FAILED",
+    "stopped": "KILLED",
+    "cancelled": "KILLED",
+}
+_MAX_TAG_LENGTH = 5000
+
+
+class Runs:
+    def __init__(self, db: Database, storage: Storage, url: str) -> None:
+        self._db, self._storage = db, storage
+        self._client = MlflowClient(tracking_uri=url, registry_uri=url)
+
+    def ping(self) -> None:
+        self._client.search_experiments(max_results=1)
+
+    def experiment(self, sweep: Sweep) -> str:
+        """The sweep's experiment, created if need be."""
+        if sweep.mlflow_experiment_id is not None:
+            return sweep.mlflow_experiment_id
+        name = f"{sweep.name} ({sweep.id})"
+        tags = {"cltheory.sweep_id": sweep.id, "mlflow.experimentKind": "custom_model_development"}
+        found = self._client.get_experiment_by_name(name)
+        experiment_id: str = (
+            found.experiment_id if found else self._client.create_experiment(name, tags=tags)
+        )
+        outbox.set_experiment(self._db, sweep.id, experiment_id)
+        return experiment_id
+
+    def send(self, sweep: Sweep, delivery: Delivery) -> str | None:
+        """Bring the trial's run up to date, and give its id. A queued trial has no run."""
+        trial, run_id = delivery.trial, delivery.trial.mlflow_run_id
+        try:
+            run_id = run_id or self._find_or_create(sweep, trial)
+            if run_id is not None:
+                self._update(run_id, delivery)
+        except RestException as error:
+            # What somebody deleted in MLflow stays deleted, and SQL still has it all.
+            if "must be in the 'active' state" not in str(error):
+                raise
+        return run_id
+
+    def _find_or_create(self, sweep: Sweep, trial: Trial) -> str | None:
+        """`create_run` is not idempotent, so runs are found by their tags first."""
+        experiment_id, current = self.experiment(sweep), None
+        by_trial = f"tags.`cltheory.trial_id` = '{trial.id}'"
+        for run in self._client.search_runs([experiment_id], by_trial):
+            if run.data.tags["cltheory.attempt"] == str(trial.attempt):
+                current = run.info.run_id
+            else:  # The trial started over, and the curves of two attempts must not mix.
+                self._client.set_terminated(run.info.run_id, "KILLED")
+                self._client.delete_run(run.info.run_id)
+        if current is not None or trial.state == "queued":
+            return current
+        created: str = self._client.create_run(
+            experiment_id,
+            start_time=_milliseconds(trial.started_at or trial.ended_at),
+            run_name=trial_name(trial.parameters, trial.seed, sweep.varying),
+            tags={"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.attempt)},
+        ).info.run_id
+        return created
+
+    def _update(self, run_id: str, delivery: Delivery) -> None:
+        trial = delivery.trial
+        first, ended = trial.mlflow_run_id is None, trial.state in _STATUS
+        self._client.log_batch(
+            run_id,
+            metrics=list(_metrics(delivery)),
+            params=_parameters(trial) if first else [],
+            tags=_tags(trial) if first or ended else [],
+            synchronous=True,
+        )
+        if ended:
+            for artifact in delivery.artifacts:
+                self._client.log_artifact(run_id, str(self._storage.path(artifact.key)))
+            self._client.set_terminated(run_id, _STATUS[trial.state], _milliseconds(trial.ended_at))
+
+
+def _milliseconds(time: datetime | None) -> int:
+    return int((time or now()).timestamp() * 1000)
+
+
+def _metrics(delivery: Delivery) -> Iterator[Metric]:
+    """Step 0 goes under `control.`, or MLflow's table would pass it off as an unfinished result."""
+    for point in delivery.points:
+        key = point.metric if point.step else f"control.{point.metric}"
+        # With its stored time, MLflow knows a point that it is sent twice.
+        yield Metric(key, point.value, _milliseconds(point.recorded_at), point.step)
+
+
+def _parameters(trial: Trial) -> list[Param]:
+    values = trial.parameters | {"seed": trial.seed} | trial.analyser_options
+    return [Param(name, str(value)) for name, value in values.items()]
+
+
+def _tags(trial: Trial) -> list[RunTag]:
+    provenance = trial.provenance or {}
+    tags = {
+        "state": trial.state,
+        "sweep_id": trial.sweep_id,
+        "fingerprint": trial.fingerprint,
+        "data_hash": trial.data_hash,
+        "numerics_version": trial.numerics_version,
+        "device": provenance.get("device"),
+        "error": trial.error,
+        "notes": "\n".join(trial.notes),
+        **{f"version.{name}": value for name, value in provenance.get("versions", {}).items()},
+    }
+    return [
+        RunTag(f"cltheory.{name}", str(value)[-_MAX_TAG_LENGTH:])
+        for name, value in tags.items()
+        if value
+    ]

@@ -1,0 +1,70 @@
+"""Carries changes from SQL to MLflow. If MLflow is down, they wait in SQL."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from typing import TYPE_CHECKING
+
+from cltheory_service.periodic import Periodic
+from cltheory_service.store import outbox, sweeps
+from cltheory_service.store.database import Database
+from cltheory_workers.storage import Storage
+
+if TYPE_CHECKING:
+    from cltheory_service.mirror.runs import Runs
+
+OFFLINE_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+"""Without these, MLflow's client and server call outside addresses."""
+
+_CLIENT_SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # We retry, from SQL. Its own take four minutes.
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+_BATCH = 16
+
+
+class Mirror(Periodic):
+    def __init__(self, db: Database, storage: Storage, url: str) -> None:
+        super().__init__("the MLflow mirror", seconds=1.0)
+        self._db, self._storage, self._url = db, storage, url
+        self._deadline = float("inf")
+
+    def tick(self) -> None:
+        """One pass over all that is due. A trial that cannot be mirrored holds up no other."""
+        for sweep in sweeps.open_sweeps(self._db):
+            self._runs.experiment(sweep)
+        after, refusal = 0, None
+        while batch := outbox.due(self._db, after=after, limit=_BATCH):
+            for delivery in batch:
+                if time.monotonic() > self._deadline:
+                    return
+                try:
+                    run_id = self._runs.send(
+                        sweeps.get(self._db, delivery.trial.sweep_id), delivery
+                    )
+                except Exception as error:
+                    self._runs.ping()  # Raises if the fault is not this trial's.
+                    refusal = error
+                else:
+                    outbox.delivered(self._db, delivery, run_id)
+            after = batch[-1].trial.number
+        if refusal is not None:
+            raise refusal
+
+    def stop(self, patience: float = 10) -> None:
+        """Deliver what fits into `patience` seconds. The rest waits for the next start."""
+        self._deadline = time.monotonic() + patience
+        super().stop()
+        if outbox.backlog(self._db):
+            self.attempt()
+
+    @functools.cached_property
+    def _runs(self) -> Runs:
+        os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
+        from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
+
+        return Runs(self._db, self._storage, self._url)

@@ -1,0 +1,48 @@
+"""A background task that runs again and again, whatever goes wrong in one round."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 15.0
+
+
+class Periodic(ABC):
+    def __init__(self, name: str, seconds: float) -> None:
+        self._seconds = seconds
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._loop, name=name, daemon=True)
+        self.last_error: str | None = None
+
+    @abstractmethod
+    def tick(self) -> None:
+        """One round. If it raises, the next comes after a pause that grows."""
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def attempt(self) -> bool:
+        """One round, and whether it went well. Only the first of a run of failures is logged."""
+        try:
+            self.tick()
+        except Exception as error:
+            if self.last_error is None:
+                logger.exception("%s failed, and will try again", self._thread.name)
+            self.last_error = str(error) or type(error).__name__
+            return False
+        self.last_error = None
+        return True
+
+    def _loop(self) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            longer = min(2 * max(pause, self._seconds), _LONGEST_PAUSE)
+            pause = self._seconds if self.attempt() else longer

@@ -1,0 +1,55 @@
+"""Starting and stopping a tethered Python module."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+
+class Child:
+    """`python -m ...` in a session of its own, so that Ctrl-C reaches only the service."""
+
+    def __init__(self, *arguments: str, env: Mapping[str, str], cwd: Path, log: Path) -> None:
+        self.log = log
+        python = [sys.executable, "-m"]
+        with log.open("wb") as output:
+            self._process = subprocess.Popen(
+                [*python, "cltheory_service.processes.tether", *python, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
+            )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def listens_on(self, port: int) -> bool:
+        """Whether the port is ours: an answer on it could come from anybody's server."""
+        with contextlib.suppress(psutil.Error):
+            return any(
+                connection.status == psutil.CONN_LISTEN and connection.laddr.port == port
+                for process in psutil.Process(self._process.pid).children(recursive=True)
+                for connection in process.net_connections("tcp")
+            )
+        return False
+
+    def ask_to_stop(self) -> None:
+        if self._process.stdin is not None:
+            self._process.stdin.close()
+
+    def stop(self) -> None:
+        """Returns once the process and all its descendants are gone."""
+        self.ask_to_stop()
+        self._process.wait()
+
+    def last_words(self, lines: int = 15) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])

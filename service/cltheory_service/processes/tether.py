@@ -1,0 +1,40 @@
+"""Runs a command until it ends or standard input closes, then ends everything that it started.
+
+Standard input is a pipe from the service, so it closes however the service ends, SIGKILL included.
+"""
+
+import contextlib
+import ctypes
+import select
+import signal
+import subprocess
+import sys
+
+import psutil
+
+_GRACE_SECONDS = 5
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(command: list[str]) -> int:
+    if sys.platform == "linux":  # Orphans become our children, so none escapes.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    while child.poll() is None and not signals and not select.select([sys.stdin], [], [], 0.2)[0]:
+        pass
+    family = psutil.Process().children(recursive=True)
+    child.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(_GRACE_SECONDS)
+    while family := family + psutil.Process().children(recursive=True):
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        family = psutil.wait_procs(family, timeout=0.1)[1]
+    return 0 if child.returncode == 0 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""How a metric scales with d and N."""

@@ -1,0 +1,61 @@
+"""The process that runs one sweep's `Tuner`: `python -m ...driver SWEEP_ID NAME`.
+
+NAME is there to be seen: Ray's dashboard lists a job by its command line.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import ray
+from ray import tune
+
+from cltheory_service.scheduling.context import DriverContext, connect
+from cltheory_service.scheduling.recorder import Recorder, job_of
+from cltheory_service.scheduling.searcher import QueuedPacks
+from cltheory_service.store import sweeps
+from cltheory_workers.trainable import PackTrainable
+
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Recovery is from SQL, never from Tune's snapshot.
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The searcher sets the real limit.
+}
+
+
+def main(sweep_id: str) -> None:
+    os.environ.update(_TUNE_SETTINGS)
+    url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
+    sweep = sweeps.get(connect(url), sweep_id)
+    context = DriverContext(sweep, url, storage)
+    ray.init(address=os.environ["RAY_ADDRESS"], namespace=sweep.id)
+    # The dashboard names actors, tasks and processes after the class.
+    name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
+    trainable = type(name, (PackTrainable,), {})
+    request = {"CPU": sweep.resources.cpu, "GPU": sweep.resources.gpu}
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
+        tune.Tuner(
+            tune.with_resources(trainable, request),
+            tune_config=tune.TuneConfig(
+                search_alg=QueuedPacks(context),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_name_creator=lambda trial: job_of(trial).label,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=name,
+                storage_path=scratch,
+                callbacks=[Recorder(context)],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,72 @@
+"""Feeds Tune with a sweep's queued packs, from SQL."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import ray
+from ray.tune.search import Searcher
+
+from cltheory_service.cluster import Resources, slots
+from cltheory_service.labels import describe
+from cltheory_service.scheduling.context import DriverContext
+from cltheory_service.scheduling.supervisor import MAX_ACTIVE_SWEEPS
+from cltheory_service.store import lifecycle, sweeps
+from cltheory_service.store.records import Trial
+from cltheory_workers.messages import PackJob, TrialJob
+
+_SECONDS_BETWEEN_SHARES = 1.0
+
+
+class QueuedPacks(Searcher):
+    """Offers no more packs at once than the sweep's share of the slots.
+
+    Reused actors keep their resources, so without that limit the first sweep would starve the rest.
+    """
+
+    def __init__(self, context: DriverContext) -> None:
+        super().__init__()
+        self._context = context
+        self._last_pack = -1
+        self._in_flight: set[str] = set()
+        self._share, self._share_expires = 1, 0.0
+
+    def suggest(self, trial_id: str) -> Any:
+        if len(self._in_flight) >= self._current_share():
+            return None
+        context = self._context
+        trials = lifecycle.next_pack(context.db, context.sweep.id, after=self._last_pack)
+        if not trials:
+            return Searcher.FINISHED
+        self._last_pack = trials[0].pack
+        self._in_flight.add(trial_id)
+        return {"job": self._job(trials).model_dump_json()}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        self._in_flight.discard(trial_id)
+
+    def _current_share(self) -> int:
+        if time.monotonic() >= self._share_expires:
+            totals = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            nodes = [Resources(cpu=t.get("CPU", 0), gpu=t.get("GPU", 0)) for t in totals]
+            active = min(max(1, len(sweeps.open_sweeps(self._context.db))), MAX_ACTIVE_SWEEPS)
+            self._share = max(1, slots(nodes, self._context.sweep.resources) // active)
+            self._share_expires = time.monotonic() + _SECONDS_BETWEEN_SHARES
+        return self._share
+
+    def _job(self, trials: list[Trial]) -> PackJob:
+        sweep, first = self._context.sweep, trials[0]
+        shared = [
+            name
+            for name in sweep.varying
+            if all(t.parameters.get(name) == first.parameters.get(name) for t in trials)
+        ]
+        return PackJob(
+            label=f"pack {first.pack} ({len(trials)} trials) {describe(first.parameters, shared)}",
+            trials=[TrialJob.model_validate(trial, from_attributes=True) for trial in trials],
+            analysers=first.analysers,
+            user_data=first.data_hash if first.uses_upload else None,
+            storage=self._context.storage,
+            threads=max(1, int(sweep.resources.cpu)),
+        )

@@ -1,0 +1,94 @@
+"""Reading a spec's bytes as JSON or YAML 1.2, whichever they are."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import math
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_service.errors import TooLarge
+
+MAX_SPEC_BYTES = 1 << 20
+_MAX_DEPTH = 20
+_MAX_VALUES = 200_000
+
+
+def read_document(content: bytes) -> Any:
+    """Plain JSON values. Raises `InvalidInput` with the line at fault, or `TooLarge`."""
+    if len(content) > MAX_SPEC_BYTES:
+        raise TooLarge(f"a spec may have at most {MAX_SPEC_BYTES:,} bytes")
+    text = _decode(content)
+    try:
+        try:
+            document = json.loads(text, object_pairs_hook=_without_duplicates)
+        except ValueError:  # YAML reads nearly all JSON too, and its errors name the line.
+            document = _read_yaml(text)
+    except RecursionError:
+        raise _refuse(f"nests deeper than {_MAX_DEPTH} levels", "flatten it") from None
+    return _Plain().copy(document, "", 0)
+
+
+def _refuse(cause: str, fix: str, field: str = "spec") -> InvalidInput:
+    return InvalidInput(Problem(field, cause, fix))
+
+
+def _decode(content: bytes) -> str:
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise _refuse(f"line {line} is not UTF-8 text", "save the file as UTF-8") from None
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError("duplicate key")
+    return mapping
+
+
+def _read_yaml(text: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = f"line {mark.line + 1}: {error.problem}"
+        tab = "\\t" in str(error.problem)
+        raise _refuse(cause, "use spaces, not tabs" if tab else "correct it there") from None
+    except (YAMLError, ValueError, TypeError, LookupError) as error:
+        cause = " ".join(str(error).split())
+        raise _refuse(f"is neither JSON nor YAML ({cause})", "send the spec as text") from None
+
+
+class _Plain:
+    """Copies a document with its aliases expanded, within limits."""
+
+    def __init__(self) -> None:
+        self._values = 0
+
+    def copy(self, value: Any, path: str, depth: int) -> Any:
+        self._values += 1
+        if self._values > _MAX_VALUES:
+            raise _refuse(f"expands to over {_MAX_VALUES:,} values", "use fewer values or aliases")
+        if depth > _MAX_DEPTH:
+            raise _refuse(f"nests deeper than {_MAX_DEPTH} levels", "flatten it")
+        if isinstance(value, dict):
+            keys = {key: self.copy(str(key), path, depth) for key in value}
+            return {
+                name: self.copy(value[key], f"{path}.{name}".lstrip("."), depth + 1)
+                for key, name in keys.items()
+            }
+        if isinstance(value, list):
+            return [self.copy(item, path, depth + 1) for item in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            raise _refuse(f"{value} is not allowed", "use a finite number", path or "spec")
+        if value is None or isinstance(value, bool | int | float):
+            return value
+        # What YAML took for a date stays text. A lone surrogate could be neither stored nor sent.
+        return str(value).encode(errors="replace").decode()

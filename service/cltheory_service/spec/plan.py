@@ -1,0 +1,106 @@
+"""A validated spec, expanded into the trials and packs that would run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.selection import (
+    all_metrics,
+    analysers_named,
+    default_analysers,
+    suited,
+)
+from cltheory_core.config import NUMERICS_VERSION, TrialConfig
+from cltheory_core.data.user import UserDataset
+from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.resolution import UserData
+from cltheory_service.cluster import Resources, slots
+from cltheory_service.spec.grid import expand
+from cltheory_service.spec.model import ResourceRequest, parse_spec
+from cltheory_service.spec.packing import pack
+from cltheory_service.store.records import Plan, PlannedTrial
+
+
+class CheckedSpec:
+    """A spec that has passed every check that needs no cluster. Raises `InvalidInput`."""
+
+    def __init__(self, document: Any, datasets: UserData) -> None:
+        self._document = document
+        self._spec = spec = parse_spec(document)
+        grid = expand(spec, datasets)
+        self._cells, self._warnings = grid.cells, grid.warnings
+        if spec.analysers is None:
+            self._analysers = default_analysers()
+        else:
+            self._analysers = analysers_named(spec.analysers)
+        for analyser in self._analysers:
+            self._check_suits(analyser)
+        if spec.metric and spec.metric.name not in all_metrics():
+            fix = suggest(spec.metric.name, all_metrics())
+            raise InvalidInput(Problem("metric.name", "unknown", fix))
+        if len(spec.seeds) == 1:
+            self._warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
+
+    def plan(self, nodes: Sequence[Resources]) -> Plan:
+        """Raises `InvalidInput` if no node has the resources."""
+        resources = _choose_resources(self._spec.resources, nodes)
+        packs = pack(self._cells, self._spec.seeds, resources, slots(nodes, resources))
+        trials = [
+            self._planned(config, number)
+            for number, members in enumerate(packs)
+            for config in members
+        ]
+        return Plan(
+            name=self._spec.name,
+            spec=self._document,
+            resources=resources,
+            warnings=self._warnings,
+            trials=trials,
+        )
+
+    def _check_suits(self, analyser: Analyser) -> None:
+        lacking = [lack for cell in self._cells if (lack := analyser.lacks(cell))]
+        field = f"analysers.{analyser.name}"
+        if 0 < len(lacking) < len(self._cells):
+            self._warnings.append(
+                f"{field}: left out of {len(lacking)} of {len(self._cells)} configurations, "
+                f"because it needs {lacking[0]}"
+            )
+        elif lacking and self._spec.analysers is not None:
+            raise InvalidInput(Problem(field, f"needs {lacking[0]}", "provide that, or remove it"))
+
+    def _planned(self, config: TrialConfig, pack_number: int) -> PlannedTrial:
+        analysers = suited(self._analysers, config)
+        return PlannedTrial(
+            pack=pack_number,
+            seed=config.seed,
+            parameters=config.parameters,
+            analysers={analyser.name: analyser.model_dump(mode="json") for analyser in analysers},
+            fingerprint=config.fingerprint,
+            numerics_version=NUMERICS_VERSION,
+            data_hash=config.data_hash,
+            uses_upload=isinstance(config.dataset, UserDataset),
+        )
+
+
+def _choose_resources(request: ResourceRequest, nodes: Sequence[Resources]) -> Resources:
+    most_cpus = max(node.cpu for node in nodes)
+    most_gpus = max((node.gpu for node in nodes if node.cpu >= request.cpu), default=0)
+    gpu = min(1, most_gpus) if request.gpu is None else request.gpu
+    problems = []
+    if request.cpu > most_cpus:
+        cause = f"no node has {request.cpu:g} CPUs"
+        problems.append(Problem("resources.cpu", cause, f"ask for at most {most_cpus:g}"))
+    elif request.cpu > 1 and request.cpu % 1:
+        problems.append(Problem("resources.cpu", "is above 1", "use a whole number"))
+    if gpu and not most_gpus:
+        cause = "no node has a GPU" + (" and that many CPUs" if any(n.gpu for n in nodes) else "")
+        problems.append(Problem("resources.gpu", cause, "set it to 0, or leave it out"))
+    elif gpu > 1 or 0 < gpu < 0.01:
+        cause = f"a pack trains on one device, so cannot use {gpu:g} GPUs"
+        problems.append(Problem("resources.gpu", cause, "use 0, 1, or a fraction from 0.01"))
+    if problems:
+        raise InvalidInput(*problems)
+    return Resources(cpu=request.cpu, gpu=gpu)

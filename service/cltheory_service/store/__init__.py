@@ -1,0 +1,1 @@
+"""SQL, the one source of truth. Each function here is one transaction."""

@@ -1,0 +1,61 @@
+"""What MLflow has not been told yet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, select, update
+
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Point, Trial
+from cltheory_service.store.tables import SweepRow, TrialRow
+from cltheory_service.store.trials import artifacts_of, points_of
+from cltheory_workers.messages import Artifact
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A trial at one revision, with the measurements that its run lacks."""
+
+    trial: Trial
+    revision: int
+    points: list[Point]
+    artifacts: list[Artifact]
+
+
+def due(db: Database, *, after: int, limit: int) -> list[Delivery]:
+    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after)
+    with db.read() as session:
+        return [
+            Delivery(
+                trial=Trial.model_validate(row),
+                revision=row.revision,
+                points=points_of(session, row.id, after=row.mirrored_until),
+                artifacts=artifacts_of(session, row.id),
+            )
+            for row in session.scalars(query.order_by(TrialRow.number).limit(limit)).all()
+        ]
+
+
+def backlog(db: Database) -> int:
+    with db.read() as session:
+        return session.execute(select(func.count()).where(TrialRow.mirror_due)).scalar_one()
+
+
+def delivered(db: Database, delivery: Delivery, run_id: str | None) -> None:
+    """A trial that changed meanwhile stays due. One that started over keeps nothing of this run."""
+    changes: dict[str, object] = {
+        "mlflow_run_id": run_id,
+        "mirror_due": TrialRow.revision != delivery.revision,
+    }
+    if delivery.points:
+        changes["mirrored_until"] = delivery.points[-1].number
+    same = (TrialRow.id == delivery.trial.id) & (TrialRow.attempt == delivery.trial.attempt)
+    with db.write() as session:
+        session.execute(update(TrialRow).where(same).values(changes))
+
+
+def set_experiment(db: Database, sweep_id: str, experiment_id: str) -> None:
+    query = update(SweepRow).where(SweepRow.id == sweep_id)
+    with db.write() as session:
+        session.execute(query.values(mlflow_experiment_id=experiment_id))

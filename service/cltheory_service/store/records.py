@@ -1,0 +1,122 @@
+"""What goes into the store, and what comes out."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+from cltheory_core.metrics import Layer
+from cltheory_service.cluster import Resources
+
+SweepState: TypeAlias = Literal["queued", "running", "paused", "finished", "cancelled"]
+TrialState: TypeAlias = Literal[
+    "queued", "running", "finished", "diverged", "stopped", "failed", "cancelled"
+]
+OPEN = ("queued", "running")
+"""The states, of a sweep or a trial, in which there is work left."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(from_attributes=True, frozen=True)
+
+
+class PlannedTrial(Record):
+    pack: int
+    seed: int
+    parameters: dict[str, Any]
+    analysers: dict[str, dict[str, Any]]
+    fingerprint: str
+    numerics_version: int
+    data_hash: str
+    uses_upload: bool
+
+
+class Plan(Record):
+    name: str
+    spec: dict[str, Any]
+    resources: Resources
+    warnings: list[str]
+    trials: list[PlannedTrial]
+
+    def parameter_values(self) -> dict[str, list[Any]]:
+        """The distinct values of each parameter, among the trials that have it."""
+        seen: dict[str, dict[Any, None]] = {}
+        for trial in self.trials:
+            for name, value in trial.parameters.items():
+                seen.setdefault(name, {})[value] = None
+        return {name: list(values) for name, values in seen.items()}
+
+
+class Trial(PlannedTrial):
+    number: int
+    id: str
+    sweep_id: str
+    state: TrialState
+    attempt: int
+    step: int
+    error: str | None
+    notes: list[str]
+    provenance: dict[str, Any] | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    mlflow_run_id: str | None
+
+    @property
+    def analyser_options(self) -> dict[str, Any]:
+        """Flat, as in `gaussianity.samples`."""
+        return {
+            f"{analyser}.{option}": value
+            for analyser, options in self.analysers.items()
+            for option, value in options.items()
+        }
+
+
+class Sweep(Record):
+    number: int
+    id: str
+    name: str
+    state: SweepState
+    spec: dict[str, Any]
+    resources: Resources
+    warnings: list[str]
+    varying: list[str]
+    """The parameters in which its trials differ."""
+    created_at: datetime
+    ended_at: datetime | None
+    mlflow_experiment_id: str | None
+
+
+class Progress(Record):
+    """How far a sweep's trials have come."""
+
+    counts: dict[TrialState, int]
+    mlflow_pending: int
+    share_done: float
+    """Of all steps. A trial that has ended counts in full."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+class Point(Record):
+    """A stored measurement."""
+
+    number: int
+    metric: str
+    step: int
+    layer: Layer
+    value: float
+    recorded_at: datetime
+
+
+class Upload(Record):
+    name: str
+    data_hash: str
+    shape: tuple[int, ...]
+    classes: int | None
+    train_size: int
+    held_out_size: int
+    uploaded_at: datetime

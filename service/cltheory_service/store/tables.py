@@ -1,0 +1,147 @@
+"""The schema. Any change needs a migration, and a test fails until it has one."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class _UtcTime(TypeDecorator[datetime]):
+    """SQLite drops the time zone, so it is put back."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC)
+
+
+class Table(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map = {  # noqa: RUF012
+        str: Text,
+        float: Double,
+        datetime: _UtcTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON,
+    }
+
+    number: Mapped[int] = mapped_column(
+        BigInteger().with_variant(Integer, "sqlite"), primary_key=True, sort_order=-1
+    )
+    """The order of insertion, and the cursor for paging."""
+
+
+class SweepRow(Table):
+    __tablename__ = "sweeps"
+
+    id: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str]
+    state: Mapped[str] = mapped_column(index=True)
+    spec: Mapped[dict[str, Any]]
+    resources: Mapped[dict[str, Any]]
+    warnings: Mapped[list[Any]]
+    varying: Mapped[list[Any]]
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    ended_at: Mapped[datetime | None]
+    mlflow_experiment_id: Mapped[str | None]
+
+
+class TrialRow(Table):
+    __tablename__ = "trials"
+    __table_args__ = (
+        Index(None, "sweep_id", "number"),
+        Index(None, "sweep_id", "state", "pack"),
+        Index(None, "mirror_due", "number"),
+    )
+
+    id: Mapped[str] = mapped_column(unique=True)
+    sweep_id: Mapped[str] = mapped_column(ForeignKey("sweeps.id"))
+    pack: Mapped[int]
+    seed: Mapped[int]
+    parameters: Mapped[dict[str, Any]]
+    analysers: Mapped[dict[str, Any]]
+    fingerprint: Mapped[str] = mapped_column(index=True)
+    numerics_version: Mapped[int]
+    data_hash: Mapped[str]
+    uses_upload: Mapped[bool]
+    steps: Mapped[int]
+
+    state: Mapped[str] = mapped_column(default="queued")
+    attempt: Mapped[int] = mapped_column(default=1)
+    step: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str | None]
+    notes: Mapped[list[Any]] = mapped_column(default=list)
+    provenance: Mapped[dict[str, Any] | None]
+    started_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None]
+
+    revision: Mapped[int] = mapped_column(default=0)
+    """Rises with each change that MLflow should see."""
+    mirror_due: Mapped[bool] = mapped_column(default=False)
+    mlflow_run_id: Mapped[str | None]
+    mirrored_until: Mapped[int] = mapped_column(BigInteger, default=0)
+    """The number of the last measurement that MLflow has."""
+
+
+class MeasurementRow(Table):
+    __tablename__ = "measurements"
+    __table_args__ = (UniqueConstraint("trial_id", "step", "metric", "layer"),)
+
+    trial_id: Mapped[str] = mapped_column(ForeignKey("trials.id"))
+    metric: Mapped[str]
+    step: Mapped[int]
+    layer: Mapped[str]
+    value: Mapped[float]
+    recorded_at: Mapped[datetime]
+
+
+class ArtifactRow(Table):
+    __tablename__ = "artifacts"
+    __table_args__ = (UniqueConstraint("trial_id", "name"),)
+
+    trial_id: Mapped[str] = mapped_column(ForeignKey("trials.id"))
+    name: Mapped[str]
+    key: Mapped[str]
+    size: Mapped[int] = mapped_column(BigInteger)
+    sha256: Mapped[str]
+
+
+class UploadRow(Table):
+    __tablename__ = "uploads"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    data_hash: Mapped[str]
+    shape: Mapped[list[Any]]
+    classes: Mapped[int | None]
+    train_size: Mapped[int]
+    held_out_size: Mapped[int]
+    uploaded_at: Mapped[datetime]

@@ -1,0 +1,82 @@
+"""Reading trials, their measurements and their artefacts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cltheory_core.metrics import Measurement
+from cltheory_service.errors import NotFound
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Point, Trial
+from cltheory_service.store.tables import ArtifactRow, MeasurementRow, TrialRow
+from cltheory_workers.messages import Artifact
+
+_BATCH = 500
+
+
+def get(db: Database, trial_id: str) -> Trial:
+    with db.read() as session:
+        row = session.scalar(select(TrialRow).where(TrialRow.id == trial_id))
+        if row is None:
+            raise NotFound(f"there is no trial {trial_id!r}; GET /v1/sweeps/ID/trials lists them")
+        return Trial.model_validate(row)
+
+
+def of_sweep(db: Database, sweep_id: str, *, after: int = 0, limit: int) -> list[Trial]:
+    with db.read() as session:
+        return _batch(session, [sweep_id], after, limit)
+
+
+def with_measurements(
+    db: Database, sweep_ids: Sequence[str], *, step: int | None, after: int = 0
+) -> Iterator[tuple[Trial, list[Measurement]]]:
+    """The trials of these sweeps (or of all), with their measurements at step 0 and at `step`.
+
+    None means each trial's own last step.
+    """
+    m = MeasurementRow
+    wanted = (m.step == 0) | (m.step == (TrialRow.steps if step is None else step))
+    query = select(m.trial_id, m.metric, m.step, m.layer, m.value).join(TrialRow).where(wanted)
+    while True:
+        with db.read() as session:
+            batch = _batch(session, sweep_ids, after, _BATCH)
+            found: dict[str, list[Measurement]] = {trial.id: [] for trial in batch}
+            rows = session.execute(query.where(m.trial_id.in_(found)).order_by(m.number))
+            for row in rows:
+                found[row.trial_id].append(Measurement(row.metric, row.step, row.layer, row.value))
+        yield from ((trial, found[trial.id]) for trial in batch)
+        if len(batch) < _BATCH:
+            return
+        after = batch[-1].number
+
+
+def _batch(session: Session, sweep_ids: Sequence[str], after: int, limit: int) -> list[Trial]:
+    query = select(TrialRow).where(TrialRow.number > after).order_by(TrialRow.number).limit(limit)
+    if sweep_ids:
+        query = query.where(TrialRow.sweep_id.in_(sweep_ids))
+    return [Trial.model_validate(row) for row in session.scalars(query)]
+
+
+def points_of(session: Session, trial_id: str, *, after: int = 0) -> list[Point]:
+    """A trial's measurements, in the order in which they were recorded."""
+    m = MeasurementRow
+    query = select(m).where(m.trial_id == trial_id, m.number > after).order_by(m.number)
+    return [Point.model_validate(row) for row in session.scalars(query)]
+
+
+def artifacts_of(session: Session, trial_id: str) -> list[Artifact]:
+    query = select(ArtifactRow).where(ArtifactRow.trial_id == trial_id).order_by(ArtifactRow.name)
+    return [Artifact.model_validate(row, from_attributes=True) for row in session.scalars(query)]
+
+
+def points(db: Database, trial_id: str) -> list[Point]:
+    with db.read() as session:
+        return points_of(session, trial_id)
+
+
+def artifacts(db: Database, trial_id: str) -> list[Artifact]:
+    with db.read() as session:
+        return artifacts_of(session, trial_id)

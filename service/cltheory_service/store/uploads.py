@@ -1,0 +1,23 @@
+"""The names of users' data sets."""
+
+from __future__ import annotations
+
+from sqlalchemy import select
+
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Upload
+from cltheory_service.store.tables import UploadRow
+
+
+def put(db: Database, upload: Upload) -> bool:
+    """Point the name at this content. True if the name is new."""
+    with db.write() as session:
+        number = session.scalar(select(UploadRow.number).where(UploadRow.name == upload.name))
+        session.merge(UploadRow(number=number, **upload.model_dump()))
+        return number is None
+
+
+def by_name(db: Database) -> dict[str, Upload]:
+    with db.read() as session:
+        rows = session.scalars(select(UploadRow).order_by(UploadRow.name))
+        return {row.name: Upload.model_validate(row) for row in rows}

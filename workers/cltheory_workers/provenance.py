@@ -1,0 +1,38 @@
+"""What a reader needs to know of where and how a number was made."""
+
+from __future__ import annotations
+
+import functools
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from cltheory_core.config import NUMERICS_VERSION, TrialConfig
+from cltheory_workers.messages import PackJob
+
+
+def provenance(
+    config: TrialConfig, job: PackJob, device: torch.device, gpu_ids: Sequence[str]
+) -> dict[str, Any]:
+    on_gpu = device.type == "cuda"
+    return {
+        "versions": _versions(),
+        "numerics_version": NUMERICS_VERSION,
+        "data_hash": config.data_hash,
+        "device": device.type,
+        "device_name": torch.cuda.get_device_name(device) if on_gpu else platform.machine(),
+        "gpu_ids": list(gpu_ids),
+        "threads": torch.get_num_threads(),
+        "platform": platform.platform(),
+        "host": platform.node(),
+        "pack": [trial.id for trial in job.trials],
+    }
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("cltheory", "numpy", "scipy", "ray")}
+    return {**packages, "torch": str(torch.__version__), "python": platform.python_version()}
