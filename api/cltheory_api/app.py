@@ -1,0 +1,25 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from cltheory_api import problems
+from cltheory_api.routes import catalog, datasets, health, results, sweeps, trials
+from cltheory_service.lab import Lab
+
+
+def create_app(lab: Lab) -> FastAPI:
+    app = FastAPI(
+        title="cltheory",
+        summary="Sweeps of contrastive learning, and how their results scale with d and N.",
+        version=version("cltheory"),
+        redoc_url=None,
+        responses={"4XX": {"model": problems.ProblemDocument}},
+    )
+    app.state.lab = lab
+    problems.install(app)
+    for module in (sweeps, trials, results, datasets, catalog):
+        app.include_router(module.router, prefix="/v1")
+    app.include_router(health.router)
+    return app

@@ -1,0 +1,50 @@
+"""How a command ends: signals unwind it in order, and known failures print no traceback."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Iterator
+
+import typer
+
+from cltheory_core.problems import InvalidInput
+from cltheory_service.errors import ServiceError
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _interrupt(number: int, _: object) -> None:
+    # A second signal ends this process at once. Its children are tethered, so they follow.
+    for each in _SIGNALS:
+        if signal.getsignal(each) is _interrupt:
+            signal.signal(each, signal.SIG_DFL)
+    raise Interrupted(number)
+
+
+@contextlib.contextmanager
+def guarded(*, interruption_is_success: bool) -> Iterator[None]:
+    """Exits with 2 for bad input, 1 for any other failure, and 128 + N after signal N."""
+    for each in _SIGNALS:
+        if each != signal.SIGHUP or signal.getsignal(each) is not signal.SIG_IGN:  # Respect nohup.
+            signal.signal(each, _interrupt)
+    try:
+        yield
+    except Interrupted as interruption:
+        raise typer.Exit(0 if interruption_is_success else 128 + interruption.number) from None
+    except InvalidInput as error:
+        for problem in error.problems:
+            _complain(str(problem))
+        raise typer.Exit(2) from None
+    except ServiceError as error:
+        _complain(str(error))
+        raise typer.Exit(1) from None
+
+
+def _complain(message: str) -> None:
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+    print(f"error: {shown}", file=sys.stderr)

@@ -1,0 +1,62 @@
+"""The commands and their flags. Each imports what it needs only when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"cltheory {version('cltheory')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Sweeps of contrastive learning, and how their results scale with d and N.
+
+    All state is kept under CLTHEORY_HOME (by default ~/.cltheory).
+    """
+
+
+@app.command()
+def run(
+    spec: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A YAML or JSON spec.")],
+    dataset: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="Upload an .npz first. May be repeated."),
+    ] = None,
+) -> None:
+    """Start Ray and MLflow, run one sweep, print how it scales, and stop."""
+    from cltheory_api.cli.exits import guarded
+
+    with guarded(interruption_is_success=False):
+        from cltheory_api.cli.run import run_sweep
+
+        succeeded = run_sweep(spec, dataset or [])
+    raise typer.Exit(0 if succeeded else 1)
+
+
+@app.command()
+def serve(
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The API's port. Left out: 8000, or else a free one."),
+    ] = None,
+) -> None:
+    """Start the API, Ray and MLflow on loopback, and keep them up until Ctrl-C."""
+    from cltheory_api.cli.exits import guarded
+
+    with guarded(interruption_is_success=True):
+        from cltheory_api.cli.service import serve_for_ever
+
+        serve_for_ever(port)

@@ -1,0 +1,66 @@
+"""Every error as an RFC 9457 problem document."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from cltheory_core.problems import InvalidInput, Problem, rejected_value
+from cltheory_service.errors import Conflict, NotFound, ServiceError, TooLarge, Unavailable
+
+_STATUS: dict[type[ServiceError], int] = {
+    NotFound: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    Unavailable: 503,
+}
+
+
+class ProblemDocument(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[Problem]
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(InvalidInput)
+    def invalid_input(_: Request, error: InvalidInput) -> JSONResponse:
+        return _respond(422, str(error), error.problems)
+
+    @app.exception_handler(RequestValidationError)
+    def invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
+        problems = (rejected_value(str(detail["loc"][1]), detail) for detail in error.errors())
+        return invalid_input(request, InvalidInput(*problems))
+
+    @app.exception_handler(ServiceError)
+    def refused(_: Request, error: ServiceError) -> JSONResponse:
+        return _respond(_STATUS[type(error)], str(error))
+
+    @app.exception_handler(HTTPException)
+    def no_such_route(request: Request, error: HTTPException) -> JSONResponse:
+        detail = f"{request.method} {request.url.path}: {error.detail}; /docs lists the routes"
+        return _respond(error.status_code, detail, headers=error.headers)
+
+    @app.exception_handler(Exception)
+    def unexpected(_: Request, error: Exception) -> JSONResponse:
+        return _respond(500, f"{type(error).__name__}; the service's log has the traceback")
+
+
+def _respond(
+    status: int,
+    detail: str,
+    problems: Sequence[Problem] = (),
+    headers: Mapping[str, str] | None = None,
+) -> JSONResponse:
+    document = ProblemDocument(
+        title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(problems)
+    )
+    return JSONResponse(document.model_dump(), status, headers, "application/problem+json")

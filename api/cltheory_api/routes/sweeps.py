@@ -1,0 +1,100 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Request, Response
+
+from cltheory_api.routes.inputs import Cursor, Limit, TheLab, limited_body
+from cltheory_api.schemas import Page, PlanOut, SweepLinks, SweepOut, TrialCounts, page
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_service.lab import Lab
+from cltheory_service.spec.document import MAX_SPEC_BYTES
+from cltheory_service.store import lifecycle, sweeps
+from cltheory_service.store.records import Plan, Sweep
+
+router = APIRouter(tags=["sweeps"])
+
+_EXAMPLE = {"name": "first", "parameters": {"temperature": 0.5, "d": [8, 16, 32], "N": 64}}
+_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {"schema": {"type": "object"}, "example": _EXAMPLE},
+        "application/yaml": {"schema": {"type": "string"}},
+    },
+}
+
+
+async def _spec(request: Request) -> bytes:
+    # A misspelt dry_run must not start a real sweep.
+    if unknown := request.query_params.keys() - {"dry_run"}:
+        raise InvalidInput(*(Problem(name, "unknown", "did you mean dry_run?") for name in unknown))
+    return b"".join([chunk async for chunk in limited_body(request, MAX_SPEC_BYTES, "a spec")])
+
+
+@router.post(
+    "/sweeps",
+    status_code=201,
+    responses={200: {"model": PlanOut, "description": "A dry run's plan"}},
+    openapi_extra={"requestBody": _BODY},
+)
+def create_sweep(
+    lab: TheLab,
+    request: Request,
+    response: Response,
+    spec: Annotated[bytes, Depends(_spec)],
+    dry_run: bool = False,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> SweepOut | PlanOut:
+    """Submit a spec, as JSON or YAML under any content type. A dry run stores nothing."""
+    if dry_run:
+        response.status_code = 200
+        return _show_plan(lab.plan(spec))
+    sweep = lab.submit(spec, idempotency_key)
+    response.headers["Location"] = str(request.url_for("get_sweep", sweep_id=sweep.id))
+    return _show(lab, request, sweep)
+
+
+@router.get("/sweeps")
+def list_sweeps(
+    lab: TheLab, request: Request, limit: Limit = 100, cursor: Cursor = None
+) -> Page[SweepOut]:
+    """Newest first."""
+    found = sweeps.newest_first(lab.db, before=cursor, limit=limit + 1)
+    return page(found, limit, lambda sweep: _show(lab, request, sweep), lambda sweep: sweep.number)
+
+
+@router.get("/sweeps/{sweep_id}")
+def get_sweep(lab: TheLab, request: Request, sweep_id: str) -> SweepOut:
+    return _show(lab, request, sweeps.get(lab.db, sweep_id))
+
+
+@router.post("/sweeps/{sweep_id}/cancel")
+def cancel_sweep(lab: TheLab, request: Request, sweep_id: str) -> SweepOut:
+    """Stop the trials that have not ended. Finished ones keep their results."""
+    lifecycle.cancel(lab.db, sweep_id)
+    return get_sweep(lab, request, sweep_id)
+
+
+def _show(lab: Lab, request: Request, sweep: Sweep) -> SweepOut:
+    progress = sweeps.progress(lab.db, sweep.id)
+    results = request.url_for("get_results").include_query_params(sweep=sweep.id)
+    return SweepOut(
+        **dict(sweep),
+        trials=TrialCounts.model_validate({"total": progress.total, **progress.counts}),
+        progress=progress.share_done,
+        mlflow_pending=progress.mlflow_pending,
+        links=SweepLinks(
+            mlflow=lab.experiment_url(sweep), ray=f"{lab.ray_url}/#/jobs", results=str(results)
+        ),
+    )
+
+
+def _show_plan(plan: Plan) -> PlanOut:
+    return PlanOut(
+        name=plan.name,
+        trials=TrialCounts(total=len(plan.trials), queued=len(plan.trials)),
+        packs=len({trial.pack for trial in plan.trials}),
+        resources=plan.resources,
+        parameters=plan.parameter_values(),
+        seeds=sorted({trial.seed for trial in plan.trials}),
+        analysers=sorted({name for trial in plan.trials for name in trial.analysers}),
+        warnings=plan.warnings,
+    )

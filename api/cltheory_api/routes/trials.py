@@ -1,0 +1,54 @@
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
+
+from cltheory_api.routes.inputs import Cursor, Limit, TheLab
+from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page
+from cltheory_service.errors import NotFound
+from cltheory_service.labels import trial_name
+from cltheory_service.store import sweeps, trials
+from cltheory_service.store.records import Sweep, Trial
+
+router = APIRouter(tags=["trials"])
+
+
+@router.get("/sweeps/{sweep_id}/trials")
+def list_trials(
+    lab: TheLab, sweep_id: str, limit: Limit = 1000, cursor: Cursor = None
+) -> Page[TrialOut]:
+    sweep = sweeps.get(lab.db, sweep_id)
+    found = trials.of_sweep(lab.db, sweep_id, after=cursor or 0, limit=limit + 1)
+    return page(found, limit, lambda t: TrialOut(**_fields(t, sweep)), lambda t: t.number)
+
+
+@router.get("/trials/{trial_id}")
+def get_trial(lab: TheLab, trial_id: str) -> TrialDetail:
+    """Its configuration, provenance, error and artefacts."""
+    trial = trials.get(lab.db, trial_id)
+    fields = _fields(trial, sweeps.get(lab.db, trial.sweep_id))
+    return TrialDetail.model_validate(fields | {"artifacts": trials.artifacts(lab.db, trial_id)})
+
+
+@router.get("/trials/{trial_id}/metrics")
+def get_metrics(lab: TheLab, trial_id: str, metric: str | None = None) -> Page[MeasurementOut]:
+    """Its curves and analyses, in order of step. Step 0 is the untrained control."""
+    points = trials.points(lab.db, trials.get(lab.db, trial_id).id)
+    wanted = [point for point in points if metric in (None, point.metric)]
+    return Page(items=[MeasurementOut.model_validate(point) for point in wanted])
+
+
+@router.get("/trials/{trial_id}/artifacts/{name}", response_class=FileResponse)
+def get_artifact(lab: TheLab, trial_id: str, name: str) -> FileResponse:
+    stored = {a.name: a for a in trials.artifacts(lab.db, trials.get(lab.db, trial_id).id)}
+    if name not in stored:
+        raise NotFound(f"{trial_id} has no artefact {name!r}; it has {', '.join(stored) or 'none'}")
+    path = lab.archive.storage.path(stored[name].key)
+    if not path.is_file():
+        raise NotFound(f"{stored[name].key} is missing from the home's storage folder")
+    return FileResponse(path, filename=name)
+
+
+def _fields(trial: Trial, sweep: Sweep) -> dict[str, Any]:
+    name = trial_name(trial.parameters, trial.seed, sweep.varying)
+    return dict(trial) | {"name": name, "config": trial.parameters}

@@ -1,0 +1,133 @@
+"""What the API returns. These shapes are public: add to them, and never change or remove."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from cltheory_service.cluster import Resources
+from cltheory_service.store.records import SweepState, TrialState
+
+Item = TypeVar("Item")
+Source = TypeVar("Source")
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+class Page(Schema, Generic[Item]):
+    items: list[Item]
+    next: str | None = None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+def page(
+    found: Sequence[Source],
+    limit: int,
+    show: Callable[[Source], Item],
+    number: Callable[[Source], int],
+) -> Page[Item]:
+    """`found` holds one more than `limit` if there is a next page."""
+    cursor = str(number(found[limit - 1])) if len(found) > limit else None
+    return Page(items=[show(one) for one in found[:limit]], next=cursor)
+
+
+class TrialCounts(Schema):
+    total: int
+    reused: int = 0
+    """Trials copied from earlier work. This version trains every trial."""
+    queued: int = 0
+    running: int = 0
+    finished: int = 0
+    diverged: int = 0
+    stopped: int = 0
+    failed: int = 0
+    cancelled: int = 0
+
+
+class SweepLinks(Schema):
+    mlflow: str
+    ray: str
+    results: str
+
+
+class SweepOut(Schema):
+    id: str
+    name: str
+    state: SweepState
+    trials: TrialCounts
+    progress: float
+    """The share of all training steps that is done."""
+    mlflow_pending: int
+    """Trials that are not yet mirrored in full, including those that have yet to end."""
+    warnings: list[str]
+    links: SweepLinks
+    resources: Resources
+    spec: dict[str, Any]
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class PlanOut(Schema):
+    """What a spec would run."""
+
+    name: str
+    trials: TrialCounts
+    packs: int
+    resources: Resources
+    parameters: dict[str, list[Any]]
+    """The values that each parameter takes, defaults included."""
+    seeds: list[int]
+    analysers: list[str]
+    warnings: list[str]
+
+
+class TrialOut(Schema):
+    id: str
+    sweep_id: str
+    name: str
+    state: TrialState
+    seed: int
+    config: dict[str, Any]
+    """Every parameter, defaults included."""
+    analysers: dict[str, dict[str, Any]]
+    fingerprint: str
+    step: int
+    error: str | None
+    notes: list[str]
+    provenance: dict[str, Any] | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    mlflow_run_id: str | None
+
+
+class ArtifactOut(Schema):
+    name: str
+    size: int
+    sha256: str
+
+
+class TrialDetail(TrialOut):
+    artifacts: list[ArtifactOut]
+
+
+class MeasurementOut(Schema):
+    metric: str
+    step: int
+    layer: str
+    value: float
+
+
+class DatasetOut(Schema):
+    name: str
+    data_hash: str
+    shape: list[int]
+    """Of one sample: [features] or [channels, height, width]."""
+    classes: int | None
+    train_size: int
+    held_out_size: int
+    uploaded_at: datetime

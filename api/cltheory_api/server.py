@@ -1,0 +1,33 @@
+"""Serving the API from a background thread, so that the main one keeps the signals."""
+
+import contextlib
+import socket
+import threading
+import time
+from collections.abc import Iterator
+
+import uvicorn
+
+from cltheory_api.app import create_app
+from cltheory_service.errors import Unavailable
+from cltheory_service.lab import Lab
+
+
+@contextlib.contextmanager
+def serving(lab: Lab, listener: socket.socket) -> Iterator[str]:
+    """Gives the API's URL, once it answers."""
+    config = uvicorn.Config(
+        create_app(lab), log_config=None, access_log=False, timeout_graceful_shutdown=3
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="api", daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise Unavailable("the API did not start; see logs/service.log in the home")
+            time.sleep(0.02)
+        yield "http://{}:{}".format(*listener.getsockname())
+    finally:
+        server.should_exit = True
+        thread.join()

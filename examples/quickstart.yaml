@@ -1,0 +1,19 @@
+# How Gaussian is InfoNCE's embedding, and how does that scale with d and N?
+#
+# The linear arm checks the instruments: a linear map of Gaussian data obeys the exact laws,
+# trained or not. The mlp arm checks the training: untrained, it is far from uniform.
+name: quickstart
+seeds: 3
+parameters:
+  objective: infonce
+  temperature: 0.5
+  augmentation_strength: 0.36
+  d: [8, 16, 32, 64]
+  N: [32, 64, 128, 256]
+  dataset: gaussian
+  dataset.dim: 256
+  encoder: [linear, mlp]
+  mlp.width: 128
+  steps: 400
+  learning_rate: 1e-3
+analysers: [gaussianity, alignment, finite_batch]
