@@ -24,7 +24,6 @@ def load_npz(path: str | PathLike[str], *, max_bytes: int | None = None) -> Arra
     Raises `InvalidInput` with the array at fault.
     """
     raw = _read(path, max_bytes)
-    _check_names(raw)
     x = {name: _samples(name, raw[name]) for name in _NAMES[:2] if name in raw}
     y = _labels(raw, x)
     if "x_test" not in x:
@@ -40,22 +39,29 @@ def _refuse(field: str, cause: str, fix: str) -> InvalidInput:
 
 
 def _read(path: str | PathLike[str], max_bytes: int | None) -> dict[str, Array]:
-    arrays: dict[str, Array] = {}
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if max_bytes is not None and size > max_bytes:
                 cause = f"unpacks to {size:,} bytes, over the limit of {max_bytes:,}"
                 raise _refuse("file", cause, "upload a subset, or store images as uint8")
-            for member in archive.namelist():
-                if member.endswith(".npy") and not member.startswith("__MACOSX/"):
-                    name = member.removesuffix(".npy").lower()
-                    if name in arrays:
-                        raise _refuse(name, "appears twice", "keep one of them")
-                    arrays[name] = _read_array(archive, member)
+            members = _members(archive)
+            _check_names(members)
+            return {name: _read_array(archive, members[name]) for name in _NAMES if name in members}
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise _refuse("file", f"is not a whole .npz file ({error})", _HOW_TO_SAVE) from error
-    return arrays
+
+
+def _members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Each array's file in the archive, by the array's name in lower case."""
+    members = {}
+    for member in archive.namelist():
+        if member.endswith(".npy") and not member.startswith("__MACOSX/"):
+            name = member.removesuffix(".npy").lower()
+            if name in members:
+                raise _refuse(name, "appears twice", "keep one of them")
+            members[name] = member
+    return members
 
 
 def _read_array(archive: zipfile.ZipFile, member: str) -> Array:
@@ -68,7 +74,7 @@ def _read_array(archive: zipfile.ZipFile, member: str) -> Array:
     return array
 
 
-def _check_names(raw: Mapping[str, Array]) -> None:
+def _check_names(raw: Mapping[str, str]) -> None:
     if "x_train" not in raw:
         found = ", ".join(raw) or "no arrays"
         raise _refuse("x_train", f"is missing (the file holds {found})", _HOW_TO_SAVE)

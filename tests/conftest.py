@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def images():
+    """Arrays in the layout of an .npz: small colour images whose class sets their tint."""
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=200)
+    x = (random.integers(150, size=(200, 8, 8, 3)) + 100 * np.eye(3)[y, None, None]).astype("uint8")
+    return {"x_train": x[:136], "y_train": y[:136], "x_test": x[136:], "y_test": y[136:]}
+
+
+@pytest.fixture
+def npz(tmp_path):
+    def save(**arrays):
+        path = tmp_path / f"{len(list(tmp_path.glob('*.npz')))}.npz"
+        np.savez(path, **arrays)
+        return path
+
+    return save

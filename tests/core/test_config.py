@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import pytest
+
+import cltheory_core
+from cltheory_core import InvalidInput, configure, load_npz, train
+from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.encoders.linear import Linear
+from cltheory_core.registry import register
+from cltheory_core.resolution import parameter_names
+
+
+def test_the_public_names_are_these():
+    names = ["NUMERICS_VERSION", "InvalidInput", "TrialResult", "configure", "load_npz", "train"]
+    assert cltheory_core.__all__ == names
+    assert all(getattr(cltheory_core, name) for name in names)
+
+
+def test_the_cores_records_load_without_torch():
+    code = "import sys, cltheory_workers.messages; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_every_spelling_of_a_trial_has_one_fingerprint():
+    ways = [
+        {"mlp.width": 64, "dataset.dim": 8, "temperature": 1},
+        {"encoder.width": "64", "gaussian.dim": 8.0, "infonce.temperature": 1.0},
+        {"encoder": "MLP", "mlp.width": 64, "dataset.dim": 8, "objective.temperature": "1", "N": 128},
+    ]
+    assert len({configure(way).fingerprint for way in ways}) == 1
+
+
+def test_parameters_describe_a_trial_completely():
+    config = configure({"dataset": "digits", "crop.min_area": 0.5}, seed=4)
+    assert configure(config.parameters, seed=4) == config
+
+
+def test_every_parameter_but_the_logging_changes_the_fingerprint():
+    base = configure({})
+    numbers = {name: v for name, v in base.parameters.items() if not isinstance(v, str)}
+    changes = [{name: 2 * value} for name, value in numbers.items()]
+    changes += [{"encoder": "linear"}, {"dataset": "laplace"}]
+    assert [c for c in changes if configure(c).fingerprint == base.fingerprint] == [{"log_points": 40}]
+    assert configure({}, seed=1).fingerprint != base.fingerprint
+
+
+def test_the_fingerprint_follows_the_datas_content_and_not_its_name(npz, images):
+    data = {"a": load_npz(npz(**images)), "b": load_npz(npz(**images))}
+    data["c"] = load_npz(npz(**images | {"x_test": images["x_test"][::-1]}))
+    a, b, c = (configure({"dataset": name}, datasets=data).fingerprint for name in "abc")
+    assert a == b != c
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"temprature": 1}, "temprature: unknown; did you mean temperature?"),
+        ({"cnn.width": 8}, "cnn.width: is not used"),
+        ({"d": True}, "d: True is not allowed"),
+        ({"temperature": float("nan")}, "finite"),
+        ({"encoder": "cnn"}, "cnn needs images"),
+    ],
+)
+def test_bad_parameters_are_refused(parameters, message):
+    with pytest.raises(InvalidInput, match=message):
+        configure(parameters)
+
+
+def test_an_analyser_that_does_not_suit_is_refused_before_training():
+    with pytest.raises(InvalidInput, match="probe: needs labelled data"):
+        train([configure({"steps": 10**9})], analysers={"probe": {}})
+
+
+def test_a_parts_name_cannot_be_taken_twice():
+    with pytest.raises(ValueError, match="taken"):
+        register(type("Again", (Linear,), {"__module__": __name__}))
+
+
+def test_parameters_metrics_and_query_options_never_share_a_name():
+    options = {"sweep", "step", "layer", "format", "metric", "by", "limit", "cursor"}
+    columns = {"trial_id", "sweep_id", "state", "seed", "data_hash", "fingerprint"}
+    groups = [parameter_names(), set(all_metrics()), options, columns]
+    assert len(set().union(*groups)) == sum(map(len, groups))

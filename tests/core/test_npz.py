@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from cltheory_core import InvalidInput, load_npz
+
+
+def each(arrays, prefix, change):
+    return {name: change(a) if name.startswith(prefix) else a for name, a in arrays.items()}
+
+
+SAME_DATA = {
+    "channels first": lambda a: each(a, "x", lambda x: x.transpose(0, 3, 1, 2)),
+    "wide integers": lambda a: each(a, "x", lambda x: x.astype(">i8")),
+    "whole floats": lambda a: each(a, "x", lambda x: x.astype("float64")),
+    "fortran order": lambda a: each(a, "x", np.asfortranarray),
+    "label columns": lambda a: each(a, "y", lambda y: y[:, None]),
+    "float labels": lambda a: each(a, "y", lambda y: y.astype("float32")),
+    "labels from one": lambda a: each(a, "y", lambda y: y + 1),
+    "text labels": lambda a: each(a, "y", lambda y: np.array(["ant", "bee", "cow"])[y]),
+    "byte labels": lambda a: each(a, "y", lambda y: np.array([b"ant", b"bee", b"cow"])[y]),
+    "capitals": lambda a: {name.replace("x", "X"): array for name, array in a.items()},
+    "extra arrays": lambda a: a | {"class_names": np.array(["a", None], dtype=object)},
+}
+
+
+@pytest.mark.parametrize("variant", SAME_DATA)
+def test_a_file_saved_another_way_is_the_same_data(variant, npz, images):
+    assert load_npz(npz(**SAME_DATA[variant](images))).info == load_npz(npz(**images)).info
+
+
+def test_one_changed_pixel_or_label_is_other_data(npz, images):
+    digests = {load_npz(npz(**images)).info.digest}
+    for name in ("x_test", "y_train"):
+        images[name].flat[0] ^= 1
+        digests.add(load_npz(npz(**images)).info.digest)
+    assert len(digests) == 3
+
+
+def test_what_is_saved_loads_as_the_same_data(npz, images, tmp_path):
+    arrays = load_npz(npz(**each(images, "x", lambda x: x / 255)))
+    with (tmp_path / "again").open("wb") as file:
+        arrays.save(file)
+    assert load_npz(tmp_path / "again").info == arrays.info
+
+
+def test_without_a_test_split_a_fifth_is_held_out_from_all_over(npz):
+    rows = np.arange(100)
+    arrays = load_npz(npz(x_train=rows[:, None], y_train=rows // 25))
+    assert sorted([*arrays.x_train[:, 0], *arrays.x_test[:, 0]]) == list(rows)
+    assert len(arrays.x_test) == 20
+    assert set(arrays.y_test) == {0, 1, 2, 3}
+    assert (arrays.y_test == arrays.x_test[:, 0] // 25).all()
+
+
+BAD_DATA = {
+    "x_train: is missing": lambda a: {"images": a["x_train"]},
+    "x_tset: .*did you mean x_test": lambda a: {"x_train": a["x_train"], "x_tset": a["x_test"]},
+    "y_test: is missing": lambda a: {k: v for k, v in a.items() if k != "y_test"},
+    "y_train: has shape": lambda a: a | {"y_train": a["y_train"][1:]},
+    "argmax": lambda a: each(a, "y", lambda y: np.eye(3)[y]),
+    "not a column of classes": lambda a: each(a, "y", lambda y: y + 0.5),
+    "x_test: has samples of shape": lambda a: a | {"x_test": a["x_test"][:, 1:]},
+    "differ in pixel range": lambda a: a | {"x_test": a["x_test"] / 255},
+    "without normalising": lambda a: each(a, "x", lambda x: x / 128 - 1),
+    "1 channel": lambda a: each(a, "x", lambda x: x[..., [0, 1, 2, 2]]),
+    "sample 1 holds NaN": lambda a: {"x_train": np.array([[1], [np.nan], [2]])},
+    "not Python objects": lambda a: {"x_train": np.array([{}, {}])},
+    "give each split at least": lambda a: {"x_train": np.zeros((3, 2))},
+}
+
+
+@pytest.mark.parametrize("message", BAD_DATA)
+def test_a_bad_file_is_refused_with_its_cause(message, npz, images):
+    with pytest.raises(InvalidInput, match=message):
+        load_npz(npz(**BAD_DATA[message](images)))
+
+
+def test_a_cut_off_or_oversized_file_is_refused(npz, images):
+    path = npz(**images)
+    with pytest.raises(InvalidInput, match="over the limit of 1,000"):
+        load_npz(path, max_bytes=1000)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InvalidInput, match=r"not a whole \.npz"):
+        load_npz(path)

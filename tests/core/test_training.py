@@ -1,0 +1,198 @@
+import copy
+
+import pytest
+import torch
+from torch.nn.functional import cosine_similarity, cross_entropy
+
+from cltheory_core import configure, load_npz, train
+from cltheory_core.analysers.selection import analysers_named
+from cltheory_core.config import TrialConfig
+from cltheory_core.objectives.base import LOSS, Learner, Objective
+from cltheory_core.streams import normal
+from cltheory_core.training.feed import Feed
+from cltheory_core.training.trainer import PackTrainer, logged_steps
+
+SMALL = {"dataset.dim": 12, "d": 4, "N": 16, "steps": 12, "log_points": 12}
+DIGITS = {"dataset": "digits", "d": 4, "N": 16, "steps": 12, "log_points": 12, "cnn.width": 4}
+ANALYSERS = {name: {"samples": 256} for name in ("gaussianity", "alignment", "finite_batch")}
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+def run(configs, analysers=ANALYSERS, device="cpu"):
+    trainer = PackTrainer(configs, analysers_named(analysers), torch.device(device))
+    for _ in trainer.run():
+        pass
+    return trainer.members
+
+
+def values(member):
+    return {(m.metric, m.step): m.value for m in member.measurements}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "parameters",
+    [SMALL | {"encoder": "linear"}, SMALL | {"encoder": "mlp", "mlp.width": 16}, DIGITS],
+    ids=["linear", "mlp", "cnn"],
+)
+def test_a_packed_trial_matches_the_same_trial_alone_at_every_step(parameters, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    configs = [
+        configure(parameters | {"temperature": t, "augmentation_strength": s}, seed=seed)
+        for seed, t, s in [(0, 0.5, 0.3), (0, 0.2, 0.3), (0, 0.5, 0.7), (1, 0.5, 0.3), (2, 1, 0)]
+    ]
+    for config, packed in zip(configs, run(configs, device=device), strict=True):
+        (alone,) = run([config], device=device)
+        assert [m.step for m in alone.measurements if m.metric == LOSS.name] == [*range(1, 13)]
+        assert values(packed) == pytest.approx(values(alone), rel=1e-3, abs=1e-5)
+        torch.testing.assert_close(
+            packed.learner.state_dict(), alone.learner.state_dict(), rtol=1e-4, atol=1e-5
+        )
+
+
+def test_the_trainer_matches_a_plain_pytorch_loop():
+    config = configure(SMALL | {"temperature": 0.3, "learning_rate": 0.01, "log_points": 4})
+    trainer = PackTrainer([config], [], torch.device("cpu"))
+    network = copy.deepcopy(trainer.members[0].learner.network)
+    optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
+    feed, losses = Feed([config], config.dataset.open(torch.device("cpu"))), []
+    for _ in range(12):
+        first, second = map(network, feed.views()[0])
+        logits = cosine_similarity(first[:, None], second[None], dim=-1) / 0.3
+        loss = cross_entropy(logits, torch.arange(16))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    list(trainer.run())
+    logged = [values(trainer.members[0])[LOSS.name, step] for step in (3, 6, 9, 12)]
+    assert logged == pytest.approx(torch.tensor(losses).view(4, 3).mean(1).tolist(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"temperature": 0.2}, {"augmentation_strength": 0.2}, {"d": 6}, {"N": 24}],
+    ids=lambda change: next(iter(change)),
+)
+def test_each_numeric_axis_changes_the_trained_network(change):
+    base, other = (train([configure(SMALL | c)], analysers=ANALYSERS)[0] for c in ({}, change))
+    for metric in ("train.loss", "alignment", "norm_cv"):
+        assert base.metrics[metric] != pytest.approx(other.metrics[metric], rel=1e-4)
+    first_layers = [next(result.network.parameters()) for result in (base, other)]
+    assert not torch.allclose(*first_layers, atol=1e-4)
+
+
+class Jittered(Learner):
+    """Uses all that an objective may own: a parameter, a buffer, noise and the hook."""
+
+    def __init__(self, network, d):
+        super().__init__(network)
+        self.target = torch.nn.Parameter(torch.ones(d))
+        self.register_buffer("average", torch.zeros(d))
+
+    def forward(self, views, noise):
+        z = self.network(views[0]) + noise
+        return {LOSS.name: (z - self.target - self.average).square().mean()}
+
+    def after_step(self):
+        self.average.lerp_(self.target, 0.1)
+
+
+class Regression(Objective):
+    name = "regression"
+
+    def build(self, network, d):
+        return Jittered(network, d)
+
+    def draw_noise(self, n, d, generator):
+        return normal(generator, n, d)
+
+
+def with_regression(config):
+    return TrialConfig(**vars(config) | {"objective": Regression()})
+
+
+def test_the_objective_changes_the_trained_network():
+    config = configure(SMALL)
+    base, other = train([config, with_regression(config)], analysers={"gaussianity": {}})
+    assert base.control == other.control
+    assert base.metrics["norm_cv"] != pytest.approx(other.metrics["norm_cv"], rel=0.01)
+
+
+def test_an_objectives_own_state_and_noise_pack_like_the_networks():
+    configs = [with_regression(configure(SMALL, seed=seed)) for seed in (0, 1)]
+    for config, packed in zip(configs, run(configs, {}), strict=True):
+        (alone,) = run([config], {})
+        assert float(alone.learner.average.min()) > 0.5
+        assert values(packed) == pytest.approx(values(alone), rel=1e-4)
+
+
+def test_a_seed_fixes_everything_and_leaves_the_global_stream_alone():
+    before = torch.get_rng_state()
+    first, again, other = (values(run([configure(SMALL, seed=seed)])[0]) for seed in (3, 3, 4))
+    assert first == again != other
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_analysis_changes_neither_training_nor_other_analyses():
+    config = configure(DIGITS)
+    bare, one, several = (run([config], a)[0] for a in ({}, {"alignment": {"samples": 256}}, ANALYSERS))
+    torch.testing.assert_close(bare.learner.state_dict(), several.learner.state_dict(), rtol=0, atol=0)
+    assert values(one).items() <= values(several).items()
+
+
+def test_the_control_sees_the_same_samples_as_the_result():
+    (result,) = train([configure(SMALL | {"learning_rate": 1e-30})], analysers=ANALYSERS)
+    assert result.control.items() <= result.metrics.items()
+    assert "uniformity_gap" in result.control
+
+
+@pytest.mark.parametrize("temperature", [1e-45, 1e-30], ids=["NaN loss", "frozen Adam"])
+def test_a_diverged_member_leaves_its_pack_untouched(temperature):
+    healthy = [configure(SMALL, seed=seed) for seed in (0, 1)]
+    first, sick, last = run([healthy[0], configure(SMALL | {"temperature": temperature}), healthy[1]])
+    assert (first.state, sick.state, last.state) == ("finished", "diverged", "finished")
+    assert "steps 1 to 1" in sick.error
+    assert {m.step for m in sick.measurements} == {0}
+    for member, expected in zip((first, last), run(healthy), strict=True):
+        assert values(member) == pytest.approx(values(expected), rel=1e-5, abs=1e-7)
+
+
+@pytest.mark.parametrize("encoder", ["linear", "mlp"])
+@pytest.mark.parametrize("steps", [1, 5])
+@pytest.mark.parametrize("rate", [1e30, 1e300])
+def test_overflowing_weights_are_a_divergence_even_under_a_finite_loss(encoder, steps, rate):
+    config = configure(SMALL | {"encoder": encoder, "learning_rate": rate, "steps": steps})
+    (result,) = train([config], analysers=ANALYSERS)
+    assert (result.state, result.metrics) == ("diverged", {})
+
+
+def test_training_spreads_an_mlps_embedding_and_keeps_under_the_bound():
+    parameters = {"dataset.dim": 32, "d": 8, "N": 64, "steps": 150, "mlp.width": 64}
+    (result,) = train([configure(parameters)], analysers={"alignment": {}})
+    assert result.metrics["uniformity_gap"] < result.control["uniformity_gap"] / 10
+    assert 0.35 < result.metrics["alignment"] < result.metrics["alignment_bound"]
+
+
+def test_a_returned_network_takes_raw_inputs_in_any_units(npz):
+    x = torch.randn(64, 5, generator=torch.Generator().manual_seed(0))
+    outputs = []
+    for raw in (x, 100 * x + 7):
+        data = {"mine": load_npz(npz(x_train=raw.numpy()))}
+        (result,) = train([configure({"dataset": "mine", "N": 8, "steps": 3}, datasets=data)])
+        outputs.append(result.network(raw))
+    torch.testing.assert_close(*outputs, atol=1e-3, rtol=0)
+
+
+def test_trials_of_different_shapes_cannot_share_a_pack():
+    with pytest.raises(ValueError, match="may differ only"):
+        run([configure(SMALL), configure(SMALL | {"learning_rate": 0.1})])
+
+
+def test_curves_are_evenly_spaced_and_end_at_the_last_step():
+    assert logged_steps(400, 20) == [*range(20, 401, 20)]
+    assert logged_steps(10, 4) == [3, 5, 8, 10]
+    assert logged_steps(2, 20) == [1, 2]
