@@ -66,4 +66,4 @@ class Lab:
     def experiment_url(self, sweep: Sweep) -> str:
         """The sweep's page in MLflow, or the list of them all until the mirror has made it."""
         page = f"/{sweep.mlflow_experiment_id}/runs" if sweep.mlflow_experiment_id else ""
-        return f"{self.mlflow_url}/#/experiments{page}"
+        return f"{self.mlflow_url}/#/experiments{page}?workflowType=machine_learning"

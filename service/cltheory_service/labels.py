@@ -1,4 +1,4 @@
-"""Names by which a person can recognise a trial."""
+"""Names by which a person can recognise a sweep or a trial."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,3 +17,8 @@ def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
 
 def trial_name(parameters: Mapping[str, Any], seed: int, varying: Iterable[str]) -> str:
     return f"{describe(parameters, varying)} seed={seed}".strip()
+
+
+def sweep_title(name: str, sweep_id: str) -> str:
+    """Names repeat, so the id goes with it."""
+    return f"{name} ({sweep_id})"

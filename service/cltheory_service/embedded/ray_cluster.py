@@ -57,7 +57,6 @@ class EmbeddedRay:
         return Child(
             "cltheory_service.scheduling.driver",
             sweep.id,
-            sweep.name,
             env=self._environment
             | {
                 "RAY_ADDRESS": self._address,

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import RestException
 
-from cltheory_service.labels import trial_name
+from cltheory_service.labels import sweep_title, trial_name
 from cltheory_service.store import outbox
 from cltheory_service.store.database import Database
 from cltheory_service.store.outbox import Delivery
@@ -39,7 +39,7 @@ class Runs:
         """The sweep's experiment, created if need be."""
         if sweep.mlflow_experiment_id is not None:
             return sweep.mlflow_experiment_id
-        name = f"{sweep.name} ({sweep.id})"
+        name = sweep_title(sweep.name, sweep.id)
         tags = {"cltheory.sweep_id": sweep.id, "mlflow.experimentKind": "custom_model_development"}
         found = self._client.get_experiment_by_name(name)
         experiment_id: str = (

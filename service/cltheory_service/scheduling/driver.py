@@ -1,7 +1,4 @@
-"""The process that runs one sweep's `Tuner`: `python -m ...driver SWEEP_ID NAME`.
-
-NAME is there to be seen: Ray's dashboard lists a job by its command line.
-"""
+"""The process that runs one sweep's `Tuner`. Its one argument is the sweep's id."""
 
 from __future__ import annotations
 
@@ -10,10 +7,13 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray import tune
+from ray.job_config import JobConfig
 
+from cltheory_service.labels import sweep_title
 from cltheory_service.scheduling.context import DriverContext, connect
 from cltheory_service.scheduling.recorder import Recorder, job_of
 from cltheory_service.scheduling.searcher import QueuedPacks
@@ -32,14 +32,15 @@ def main(sweep_id: str) -> None:
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     sweep = sweeps.get(connect(url), sweep_id)
     context = DriverContext(sweep, url, storage)
-    ray.init(address=os.environ["RAY_ADDRESS"], namespace=sweep.id)
+    title = sweep_title(sweep.name, sweep.id)
+    ray.init(address=os.environ["RAY_ADDRESS"], job_config=JobConfig(metadata={"job_name": title}))
     # The dashboard names actors, tasks and processes after the class.
     name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
-    trainable = type(name, (PackTrainable,), {})
     request = {"CPU": sweep.resources.cpu, "GPU": sweep.resources.gpu}
+    sized: Any = tune.with_resources(PackTrainable, request)
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
         tune.Tuner(
-            tune.with_resources(trainable, request),
+            type(name, (sized,), {}),
             tune_config=tune.TuneConfig(
                 search_alg=QueuedPacks(context),
                 num_samples=-1,

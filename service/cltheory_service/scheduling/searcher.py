@@ -9,12 +9,10 @@ import ray
 from ray.tune.search import Searcher
 
 from cltheory_service.cluster import Resources, slots
-from cltheory_service.labels import describe
 from cltheory_service.scheduling.context import DriverContext
+from cltheory_service.scheduling.jobs import pack_job
 from cltheory_service.scheduling.supervisor import MAX_ACTIVE_SWEEPS
 from cltheory_service.store import lifecycle, sweeps
-from cltheory_service.store.records import Trial
-from cltheory_workers.messages import PackJob, TrialJob
 
 _SECONDS_BETWEEN_SHARES = 1.0
 
@@ -41,7 +39,7 @@ class QueuedPacks(Searcher):
             return Searcher.FINISHED
         self._last_pack = trials[0].pack
         self._in_flight.add(trial_id)
-        return {"job": self._job(trials).model_dump_json()}
+        return {"job": pack_job(context.sweep, trials, context.storage).model_dump_json()}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self._in_flight.discard(trial_id)
@@ -54,19 +52,3 @@ class QueuedPacks(Searcher):
             self._share = max(1, slots(nodes, self._context.sweep.resources) // active)
             self._share_expires = time.monotonic() + _SECONDS_BETWEEN_SHARES
         return self._share
-
-    def _job(self, trials: list[Trial]) -> PackJob:
-        sweep, first = self._context.sweep, trials[0]
-        shared = [
-            name
-            for name in sweep.varying
-            if all(t.parameters.get(name) == first.parameters.get(name) for t in trials)
-        ]
-        return PackJob(
-            label=f"pack {first.pack} ({len(trials)} trials) {describe(first.parameters, shared)}",
-            trials=[TrialJob.model_validate(trial, from_attributes=True) for trial in trials],
-            analysers=first.analysers,
-            user_data=first.data_hash if first.uses_upload else None,
-            storage=self._context.storage,
-            threads=max(1, int(sweep.resources.cpu)),
-        )
