@@ -1,7 +1,15 @@
+import socket
+
 import numpy as np
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from hypothesis import settings
+
+from cltheory_api.app import create_app
+from cltheory_service.lab import Lab, open_archive
+from cltheory_service.settings import Settings
+from tests.doubles import FixedCluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -25,3 +33,23 @@ def npz(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "a home? 100%"
+
+
+@pytest.fixture
+def lab(home):
+    """Its MLflow is a loopback port on which nothing listens."""
+    with open_archive(Settings(home=home)) as archive, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        yield Lab(archive, FixedCluster(), ray_url=url, mlflow_url=url)
+
+
+@pytest.fixture
+def api(lab):
+    with TestClient(create_app(lab)) as client:
+        yield client

@@ -126,7 +126,9 @@ def test_the_bias_is_negative_when_views_are_independent():
 
 def test_the_spread_needs_no_pool_larger_than_four_batches():
     u, v = (side.view(-1, 32, 8) for side in correlated_pairs(640_000, 8, 0.64, seed=1))
-    small = [loss_sd(*correlated_pairs(128, 8, 0.64, s), 0.5, 32, 32, seeded(s)) for s in range(200)]
+    small = [
+        loss_sd(*correlated_pairs(128, 8, 0.64, s), 0.5, 32, 32, seeded(s)) for s in range(200)
+    ]
     assert np.mean(np.square(small)) == pytest.approx(float(infonce(u, v, 0.5).var()), rel=0.07)
 
 

@@ -82,8 +82,12 @@ def test_colour_jitter_matches_torchvision(channels):
     x, stage = pictures(20, channels), ColourJitter(probability=1)
     draws = stage.draw(x.shape, seeded())
     amounts = (0.9 * (2 * draws[:, 1:] - 1)).tolist()
-    for image, view, (b, c, s, h) in zip(x, stage.apply(x, draws, 0.9, MOMENTS), amounts, strict=True):
-        image = reference.adjust_contrast(reference.adjust_brightness(image, 1 + 0.8 * b), 1 + 0.8 * c)
+    for image, view, (b, c, s, h) in zip(
+        x, stage.apply(x, draws, 0.9, MOMENTS), amounts, strict=True
+    ):
+        image = reference.adjust_contrast(
+            reference.adjust_brightness(image, 1 + 0.8 * b), 1 + 0.8 * c
+        )
         image = reference.adjust_hue(reference.adjust_saturation(image, 1 + 0.8 * s), 0.2 * h)
         torch.testing.assert_close(view, image, atol=1e-3, rtol=0)
 

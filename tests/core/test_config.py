@@ -26,7 +26,13 @@ def test_every_spelling_of_a_trial_has_one_fingerprint():
     ways = [
         {"mlp.width": 64, "dataset.dim": 8, "temperature": 1},
         {"encoder.width": "64", "gaussian.dim": 8.0, "infonce.temperature": 1.0},
-        {"encoder": "MLP", "mlp.width": 64, "dataset.dim": 8, "objective.temperature": "1", "N": 128},
+        {
+            "encoder": "MLP",
+            "mlp.width": 64,
+            "dataset.dim": 8,
+            "objective.temperature": "1",
+            "N": 128,
+        },
     ]
     assert len({configure(way).fingerprint for way in ways}) == 1
 
@@ -41,7 +47,9 @@ def test_every_parameter_but_the_logging_changes_the_fingerprint():
     numbers = {name: v for name, v in base.parameters.items() if not isinstance(v, str)}
     changes = [{name: 2 * value} for name, value in numbers.items()]
     changes += [{"encoder": "linear"}, {"dataset": "laplace"}]
-    assert [c for c in changes if configure(c).fingerprint == base.fingerprint] == [{"log_points": 40}]
+    assert [c for c in changes if configure(c).fingerprint == base.fingerprint] == [
+        {"log_points": 40}
+    ]
     assert configure({}, seed=1).fingerprint != base.fingerprint
 
 

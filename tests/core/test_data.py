@@ -54,7 +54,9 @@ def test_the_mixtures_labels_explain_its_separation():
 
 
 def test_digits_splits_are_disjoint_and_complete():
-    (train, _), (held_out, labels) = (everything(source("digits"), s) for s in ("train", "held_out"))
+    (train, _), (held_out, labels) = (
+        everything(source("digits"), s) for s in ("train", "held_out")
+    )
     assert (train.shape, held_out.shape) == ((1438, 1, 8, 8), (359, 1, 8, 8))
     assert len(torch.cat([train, held_out]).unique(dim=0)) == 1797
     assert labels.unique().tolist() == list(range(10))

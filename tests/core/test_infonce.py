@@ -32,5 +32,7 @@ def test_the_loss_ignores_rotation_and_order_but_not_direction():
     rotation = torch.linalg.qr(torch.randn(4, 4, generator=seeded(1))).Q
     order = torch.randperm(16, generator=seeded(2))
     loss = float(infonce(u, v, 0.2))
-    assert float(infonce(u[order] @ rotation, v[order] @ rotation, 0.2)) == pytest.approx(loss, 1e-5)
+    assert float(infonce(u[order] @ rotation, v[order] @ rotation, 0.2)) == pytest.approx(
+        loss, 1e-5
+    )
     assert float(infonce(v, u, 0.2)) != pytest.approx(loss, 1e-3)

@@ -139,8 +139,12 @@ def test_a_seed_fixes_everything_and_leaves_the_global_stream_alone():
 
 def test_analysis_changes_neither_training_nor_other_analyses():
     config = configure(DIGITS)
-    bare, one, several = (run([config], a)[0] for a in ({}, {"alignment": {"samples": 256}}, ANALYSERS))
-    torch.testing.assert_close(bare.learner.state_dict(), several.learner.state_dict(), rtol=0, atol=0)
+    bare, one, several = (
+        run([config], a)[0] for a in ({}, {"alignment": {"samples": 256}}, ANALYSERS)
+    )
+    torch.testing.assert_close(
+        bare.learner.state_dict(), several.learner.state_dict(), rtol=0, atol=0
+    )
     assert values(one).items() <= values(several).items()
 
 
@@ -153,7 +157,9 @@ def test_the_control_sees_the_same_samples_as_the_result():
 @pytest.mark.parametrize("temperature", [1e-45, 1e-30], ids=["NaN loss", "frozen Adam"])
 def test_a_diverged_member_leaves_its_pack_untouched(temperature):
     healthy = [configure(SMALL, seed=seed) for seed in (0, 1)]
-    first, sick, last = run([healthy[0], configure(SMALL | {"temperature": temperature}), healthy[1]])
+    first, sick, last = run(
+        [healthy[0], configure(SMALL | {"temperature": temperature}), healthy[1]]
+    )
     assert (first.state, sick.state, last.state) == ("finished", "diverged", "finished")
     assert "steps 1 to 1" in sick.error
     assert {m.step for m in sick.measurements} == {0}

@@ -1,0 +1,120 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from cltheory_core.metrics import Measurement
+from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.lab import open_archive
+from cltheory_service.settings import Settings
+from cltheory_service.store import lifecycle, outbox, sweeps, trials
+from cltheory_service.store.tables import Table
+from cltheory_workers.messages import TrialUpdate
+from tests.doubles import next_job, spec, submit
+
+
+@pytest.fixture
+def started(lab):
+    """A sweep of two trials, with the first one running."""
+    sweep = submit(lab, spec(seeds=2))
+    (trial,) = next_job(lab, sweep).trials
+    lifecycle.start(lab.db, sweep.id, [trial])
+    return sweep, trial
+
+
+def tell(lab, sweep, trial, state, step):
+    point = Measurement("train.loss", step, "embedding", 1 / step)
+    news = TrialUpdate(
+        id=trial.id, attempt=trial.attempt, state=state, step=step, measurements=[point]
+    )
+    lifecycle.record(lab.db, sweep.id, [news])
+
+
+def test_the_migrations_build_the_schema_that_the_code_expects(lab):
+    with lab.db.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+
+
+def test_the_database_is_inside_the_home_whatever_its_name(lab, home):
+    assert (home / "cltheory.db").is_file()
+
+
+def test_a_sweep_finishes_with_its_last_trial(lab, started):
+    sweep, first = started
+    tell(lab, sweep, first, "running", 2)
+    assert sweeps.progress(lab.db, sweep.id).share_done == 0.25
+    tell(lab, sweep, first, "diverged", 3)
+    assert sweeps.get(lab.db, sweep.id).state == "running"
+    tell(lab, sweep, next_job(lab, sweep).trials[0], "finished", 4)
+    assert sweeps.get(lab.db, sweep.id).state == "finished"
+    lifecycle.cancel(lab.db, sweep.id)
+    assert sweeps.get(lab.db, sweep.id).state == "finished"
+
+
+def test_news_of_a_cancelled_trial_is_dropped(lab, started):
+    sweep, trial = started
+    lifecycle.cancel(lab.db, sweep.id)
+    tell(lab, sweep, trial, "finished", 4)
+    assert (trials.get(lab.db, trial.id).state, trials.points(lab.db, trial.id)) == (
+        "cancelled",
+        [],
+    )
+    assert next_job(lab, sweep) is None
+
+
+def test_a_requeued_trial_keeps_nothing_of_its_old_attempt(lab, started):
+    sweep, old = started
+    tell(lab, sweep, old, "running", 1)
+    lifecycle.requeue(lab.db, sweep.id)
+    tell(lab, sweep, old, "finished", 4)
+    assert (trials.get(lab.db, old.id).state, trials.points(lab.db, old.id)) == ("queued", [])
+    tell(lab, sweep, next_job(lab, sweep).trials[0], "running", 1)
+    assert len(trials.points(lab.db, old.id)) == 1
+
+
+def test_what_changes_during_a_delivery_is_delivered_next(lab, started):
+    sweep, trial = started
+    tell(lab, sweep, trial, "running", 1)
+    (first,) = outbox.due(lab.db, after=0, limit=9)
+    tell(lab, sweep, trial, "finished", 4)
+    outbox.delivered(lab.db, first, "run")
+    (second,) = outbox.due(lab.db, after=0, limit=9)
+    assert ([point.step for point in second.points], second.trial.mlflow_run_id) == ([4], "run")
+    outbox.delivered(lab.db, second, "run")
+    assert (outbox.backlog(lab.db), sweeps.progress(lab.db, sweep.id).mlflow_pending) == (0, 1)
+
+
+def test_a_delivery_of_an_old_attempt_does_not_count(lab, started):
+    sweep, trial = started
+    (stale,) = outbox.due(lab.db, after=0, limit=9)
+    lifecycle.requeue(lab.db, sweep.id)
+    outbox.delivered(lab.db, stale, "run")
+    assert (outbox.backlog(lab.db), trials.get(lab.db, trial.id).mlflow_run_id) == (1, None)
+
+
+def test_racing_submissions_with_one_key_make_one_sweep(lab):
+    plan = lab.plan(b"parameters: {}")
+    with ThreadPoolExecutor(8) as pool:
+        made = set(pool.map(lambda _: sweeps.create(lab.db, plan, "key").id, range(16)))
+    assert len(made) == 1
+
+
+def test_a_second_service_on_one_home_is_refused(lab, home):
+    with pytest.raises(Conflict, match="another cltheory"), open_archive(Settings(home=home)):
+        pass
+
+
+def test_a_database_from_a_newer_version_is_refused(lab):
+    with lab.db.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(Unavailable, match="newer cltheory"):
+        lab.db.migrate()
+
+
+def test_a_damaged_database_is_named_and_left_alone(tmp_path):
+    (tmp_path / "cltheory.db").write_text("not a database " * 20)
+    with pytest.raises(Unavailable, match=r"cltheory\.db"), open_archive(Settings(home=tmp_path)):
+        pass
+    assert (tmp_path / "cltheory.db").read_text() == "not a database " * 20

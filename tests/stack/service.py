@@ -1,0 +1,134 @@
+"""The `cltheory` command as a real process, and what it says over HTTP."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+import psutil
+
+CLTHEORY = str(Path(sys.executable).with_name("cltheory"))
+
+
+def eventually(condition, seconds=240):
+    """The first true value. The limit only keeps a hang from lasting for ever."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.2)
+    return value
+
+
+class Command:
+    def __init__(self, home, *arguments, prefix=(), **env):
+        self.home, self._mark = home, uuid.uuid4().hex
+        self._log = home.with_name(f"{self._mark}.log")
+        settings = {"CLTHEORY_HOME": str(home), "CLTHEORY_CPUS": "2", "CLTHEORY_GPUS": "0"}
+        # Ray's processes overwrite their environment with their title unless told not to.
+        marks = {"TEST_MARK": self._mark, "SPT_NOENV": "1"}
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*prefix, CLTHEORY, *map(str, arguments)],
+                env=os.environ | settings | marks | env,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(120)
+        print(self.output)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def processes(self):
+        """All that this command started, even if they have lost their parent."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("TEST_MARK") == self._mark:
+                    found.append(process)
+        return found
+
+    def connect(self):
+        eventually(lambda: "sign in" in self.output or self.process.poll() is not None)
+        self.urls = dict(re.findall(r"^  (API|MLflow|Ray) +(\S+)", self.output, re.MULTILINE))
+        return self
+
+    def request(self, method, path, at="API", **options):
+        response = httpx.request(
+            method, self.urls[at] + path, timeout=60, trust_env=False, **options
+        )
+        return response.raise_for_status()
+
+    def get(self, path):
+        return self.request("GET", path).json()
+
+    def submit(self, document):
+        return self.request("POST", "/v1/sweeps", json=document).json()["id"]
+
+    def trials(self, sweep):
+        return self.get(f"/v1/sweeps/{sweep}/trials")["items"]
+
+    def training(self, sweep):
+        return [t for t in self.trials(sweep) if t["state"] == "running" and t["step"] > 0]
+
+    def settled(self, sweep):
+        eventually(lambda: self.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 0)
+        return self.get(f"/v1/sweeps/{sweep}")
+
+    def ray(self, resource):
+        token = {"Authorization": f"Bearer {(self.home / 'ray-token').read_text().strip()}"}
+        found = self.request("GET", f"/api/v0/{resource}?detail=true", "Ray", headers=token)
+        return found.json()["data"]["result"]["result"]
+
+    def mlflow(self, path, **query):
+        return self.request("GET", f"/api/2.0/mlflow/{path}", "MLflow", params=query).json()
+
+    def runs(self, sweep):
+        link = self.get(f"/v1/sweeps/{sweep}")["links"]["mlflow"]
+        query = {"experiment_ids": re.findall(r"experiments/(\d+)", link)}
+        found = self.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query)
+        return found.json().get("runs", [])
+
+    def curve(self, run_id, metric):
+        history = self.mlflow(
+            "metrics/get-history", run_id=run_id, metric_key=metric, max_results=20000
+        )
+        return sorted((point["step"], point["value"]) for point in history.get("metrics", []))
+
+    def assert_mlflow_agrees(self, sweep):
+        """One run for each trial, with its status, parameters, values, curve and artefacts."""
+        self.settled(sweep)
+        statuses = {"finished": "FINISHED", "cancelled": "KILLED"}
+        runs, trials = {run["info"]["run_id"]: run for run in self.runs(sweep)}, self.trials(sweep)
+        assert sorted(runs) == sorted(trial["mlflow_run_id"] for trial in trials)
+        for trial in trials:
+            run_id, url = trial["mlflow_run_id"], f"/v1/trials/{trial['id']}"
+            info, data = runs[run_id]["info"], runs[run_id]["data"]
+            assert (info["run_name"], info["status"]) == (
+                trial["name"],
+                statuses.get(trial["state"], "FAILED"),
+            )
+            parameters = {entry["key"]: entry["value"] for entry in data["params"]}
+            assert {
+                name: str(v) for name, v in trial["config"].items()
+            }.items() <= parameters.items()
+            points = self.get(f"{url}/metrics")["items"]
+            latest = {("" if p["step"] else "control.") + p["metric"]: p["value"] for p in points}
+            assert {entry["key"]: entry["value"] for entry in data.get("metrics", [])} == latest
+            losses = [(p["step"], p["value"]) for p in points if p["metric"] == "train.loss"]
+            assert self.curve(run_id, "train.loss") == losses
+            for name in (artifact["name"] for artifact in self.get(url)["artifacts"]):
+                copy = self.request("GET", f"/get-artifact?run_id={run_id}&path={name}", "MLflow")
+                assert copy.content == self.request("GET", f"{url}/artifacts/{name}").content

@@ -1,0 +1,109 @@
+import ipaddress
+import json
+import re
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from cltheory_core.theory.sphere import sphere_excess_kurtosis
+from cltheory_service.lab import open_archive
+from cltheory_service.settings import Settings
+from cltheory_workers.storage import dataset_key
+from tests.doubles import spec
+from tests.stack.service import Command, eventually
+
+pytestmark = pytest.mark.stack
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(document):
+        (tmp_path / "spec.json").write_text(json.dumps(document))
+        return tmp_path / "spec.json"
+
+    return save
+
+
+def test_the_quickstart_obeys_the_exact_laws_and_trains_its_mlp(home, request):
+    with Command(home, "run", "examples/quickstart.yaml") as run:
+        assert (run.process.wait(1800), run.processes()) == (0, [])
+    assert re.search(r"norm_cv +linear +d +-0\.4\d\d \[", run.output)
+    assert "cltheory serve" in run.output
+    assert Image.open(re.search(r"Plot: (.*)", run.output)[1]).format == "PNG"
+    files = [path for path in home.rglob("*") if path.is_file()]
+    assert [path for path in files if str(home.parent).encode() in path.read_bytes()] == []
+
+    api = request.getfixturevalue("api")
+    assert api.get("/v1/sweeps").json()["items"][0]["mlflow_pending"] == 0
+    for metric, axis, law, tolerance in (
+        ("norm_cv", "d", -0.5, 0.07),
+        ("loss_bias", "N", -1, 0.2),
+        ("loss_sd", "N", -0.5, 0.12),
+    ):
+        series = api.get(f"/v1/scaling?metric={metric}&by={axis}&encoder=linear").json()["series"]
+        exponents = [one["fit"]["exponents"][axis]["value"] for one in series]
+        assert exponents == pytest.approx([law] * 4, abs=tolerance)
+    rows = pd.DataFrame(api.get("/v1/results").json()["items"])
+    linear, mlp = (rows[rows.encoder == encoder] for encoder in ("linear", "mlp"))
+    assert len(linear) == len(mlp) == 48
+    assert ((linear.excess_kurtosis - sphere_excess_kurtosis(linear.d)).abs() < 0.04).all()
+    assert (linear.alignment < linear.alignment_bound).all()
+    assert (mlp.uniformity_gap < mlp["control.uniformity_gap"] / 5).all()
+
+
+def test_a_failed_trial_is_shown_and_fails_the_command(home, saved, npz, images):
+    with open_archive(Settings(home=home)) as archive:
+        upload, _ = archive.datasets.add("lost", npz(**images))
+        archive.storage.path(dataset_key(upload.data_hash)).unlink()
+    parameters = {"dataset": ["gaussian", "lost"], "N": 8, "steps": 2}
+    document = {"name": "[red]x[/]", "parameters": parameters, "seeds": 1}
+    with Command(home, "run", saved(document)) as run:
+        assert (run.process.wait(600), run.processes()) == (1, [])
+    assert "1 finished, 1 failed" in run.output
+    assert "1 failed: FileNotFoundError" in run.output
+    assert "[red]x[/]" in run.output
+
+
+def test_ctrl_c_cancels_the_sweep_and_leaves_no_process(home, saved, request):
+    with Command(home, "run", saved(spec({"steps": 2_000_000, "log_points": 10_000}))) as run:
+        sweep = eventually(lambda: run.connect().get("/v1/sweeps")["items"])[0]["id"]
+        eventually(lambda: run.training(sweep))
+        run.process.send_signal(signal.SIGINT)
+        assert (run.process.wait(120), run.processes()) == (130, [])
+    assert "Traceback" not in run.output
+    stored = request.getfixturevalue("api").get(f"/v1/sweeps/{sweep}").json()
+    assert (stored["state"], stored["mlflow_pending"]) == ("cancelled", 0)
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_run_talks_to_loopback_only(home, saved, npz, images, tmp_path):
+    calls = "trace=connect,sendto,sendmsg,sendmmsg"
+    strace = ["strace", "-f", "--seccomp-bpf", "-e", calls, "-s", "0", "-o", tmp_path / "calls"]
+    document = {"parameters": {"dataset": "tints", "N": 8, "steps": 2}, "seeds": 1}
+    upload = f"tints={npz(**images)}"
+    with Command(home, "run", saved(document), "--dataset", upload, prefix=strace) as run:
+        assert run.process.wait(900) == 0
+    trace = Path(tmp_path / "calls").read_text()
+    found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace))
+    addresses = [ipaddress.ip_address(text.removeprefix("::ffff:")) for text in found]
+    assert {address.is_loopback for address in addresses} == {True}, found
+    assert "htons(53)" not in trace
+
+
+def test_a_bad_spec_is_refused_before_anything_starts(home, saved):
+    with Command(home, "run", saved(spec({"N": 1}))) as run:
+        assert run.process.wait(120) == 2
+    assert run.output.startswith("error: parameters.N: 1 is not allowed")
+
+
+def test_a_port_that_was_asked_for_and_is_taken_is_an_error(home):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with Command(home, "serve", "--port", port) as serve:
+            assert serve.process.wait(120) == 1
+    assert serve.output.startswith(f"error: cannot listen on port {port}")

@@ -1,0 +1,147 @@
+"""Sweeps over HTTP, through real Ray and real MLflow. The one GPU is Ray's fake."""
+
+import signal
+
+import httpx
+import psutil
+import pytest
+
+from cltheory_core import configure, train
+from tests.doubles import spec
+from tests.stack.service import Command, eventually
+
+pytestmark = pytest.mark.stack
+
+ON_CPU = {"resources": {"gpu": 0}}
+ENDLESS = {"steps": 2_000_000, "log_points": 10_000}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    home = tmp_path_factory.mktemp("serve") / "home"
+    with Command(home, "serve", CLTHEORY_GPUS="1") as command:
+        yield command.connect()
+
+
+def cancel(served, sweep):
+    served.request("POST", f"/v1/sweeps/{sweep}/cancel")
+
+
+def actors(served, sweep):
+    return [a for a in served.ray("actors") if sweep in a["class_name"] and a["state"] == "ALIVE"]
+
+
+def test_the_stack_is_ready_on_loopback_only_and_ray_asks_for_its_token(served):
+    assert set(served.get("/readyz")["checks"].values()) == {"ok"}
+    sockets = [c for process in served.processes() for c in process.net_connections("inet")]
+    listening = {c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN}
+    assert listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert len(sockets) > 10
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        served.request("GET", "/api/v0/nodes", "Ray")
+    assert (served.home / "ray-token").stat().st_mode & 0o077 == 0
+
+
+def test_a_sweep_gives_the_cores_numbers_in_sql_and_in_mlflow(served):
+    name = "--it's <b>$5</b> & `ü`"
+    parameters = {"d": [4, 8, 16], "temperature": [0.5, 1e-45], "steps": 30}
+    sweep = served.submit(spec(parameters, name=name, seeds=2, **ON_CPU))
+    counts = served.settled(sweep)["trials"]
+    assert (counts["finished"], counts["diverged"]) == (6, 6)
+    served.assert_mlflow_agrees(sweep)
+    assert served.mlflow("experiments/get-by-name", experiment_name=f"{name} ({sweep})")
+    assert f"{name} ({sweep})" in [job["metadata"].get("job_name") for job in served.ray("jobs")]
+
+    trial = served.trials(sweep)[0]
+    (direct,) = train(
+        [configure(trial["config"], seed=trial["seed"])], analysers=trial["analysers"]
+    )
+    row = served.get(f"/v1/results?sweep={sweep}")["items"][0]
+    assert {metric: row[metric] for metric in direct.metrics} == pytest.approx(
+        direct.metrics, rel=1e-3
+    )
+    healthy, sick = served.get(f"/v1/scaling?sweep={sweep}&metric=norm_cv&by=d")["series"]
+    assert healthy["fit"]["exponents"]["d"]["value"] == pytest.approx(-0.45, abs=0.15)
+    assert (sick["fit"], sick["excluded"]) == (None, {"diverged": 6})
+
+
+def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):
+    served.request("PUT", "/v1/datasets/tints", content=npz(**images).read_bytes())
+    parameters = {"dataset": "tints", "N": 16, "steps": 5, "cnn.width": 4}
+    sweep = served.submit({"parameters": parameters, "seeds": 1, **ON_CPU})
+    served.settled(sweep)
+    assert served.get(f"/v1/results?sweep={sweep}")["items"][0]["knn_accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(("fraction", "at_once"), [(0.5, 2), (0.6, 1)])
+def test_packs_share_a_gpu_by_their_fraction(served, fraction, at_once):
+    sweep = served.submit(spec(ENDLESS, seeds=4, resources={"cpu": 0.25, "gpu": fraction}))
+    eventually(lambda: len(served.training(sweep)) == at_once)
+    assert {tuple(trial["provenance"]["gpu_ids"]) for trial in served.training(sweep)} == {("0",)}
+    held = [fraction in actor["required_resources"].values() for actor in actors(served, sweep)]
+    assert held == [True] * at_once
+    assert served.get(f"/v1/sweeps/{sweep}")["trials"]["queued"] == 4 - at_once
+    cancel(served, sweep)
+    eventually(lambda: not actors(served, sweep))
+
+
+def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_workers(served):
+    sweep = served.submit(spec(ENDLESS, **ON_CPU))
+    run_id = eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])
+    seen = len(eventually(lambda: served.curve(run_id, "train.loss")))
+    eventually(lambda: len(served.curve(run_id, "train.loss")) > seen)
+    assert served.mlflow("runs/get", run_id=run_id)["run"]["info"]["status"] == "RUNNING"
+    cancel(served, sweep)
+    served.assert_mlflow_agrees(sweep)
+    assert served.settled(sweep)["trials"]["cancelled"] == 3
+    eventually(lambda: not actors(served, sweep))
+
+
+def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
+    long = served.submit(spec({"d": [*range(2, 300)], "steps": 1500}, seeds=1, **ON_CPU))
+    eventually(lambda: served.get(f"/v1/sweeps/{long}")["trials"]["finished"] >= 6)
+    assert len([a for a in served.ray("actors") if long in a["class_name"]]) == 2, "not reused"
+    assert served.settled(served.submit(spec(**ON_CPU)))["trials"]["finished"] == 3
+    assert served.get(f"/v1/sweeps/{long}")["state"] == "running"
+    cancel(served, long)
+    served.settled(long)
+
+
+def test_a_killed_worker_fails_its_trial_and_the_rest_go_on(served):
+    document = spec({"d": [4, 8]}, seeds=1, resources={"cpu": 2, "gpu": 0})
+    sweep = served.submit(document | {"overrides": [{"when": {"d": 4}, "set": ENDLESS}]})
+    eventually(lambda: served.training(sweep))
+    (actor,) = actors(served, sweep)
+    (worker,) = (process for process in served.processes() if process.pid == actor["pid"])
+    worker.kill()
+    served.assert_mlflow_agrees(sweep)
+    killed, spared = served.trials(sweep)
+    assert (killed["state"], spared["state"]) == ("failed", "finished")
+    assert "the worker died" in killed["error"]
+
+
+def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
+    sweep = served.submit(spec(ENDLESS, seeds=1, **ON_CPU))
+    run_id = eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])
+    served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json={"run_id": run_id})
+    cancel(served, sweep)
+    assert served.settled(sweep)["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name)
+def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, tmp_path, ending):
+    """`served` holds the usual ports meanwhile."""
+    with Command(tmp_path / "old", "serve") as first:
+        assert not set(first.connect().urls.values()) & set(served.urls.values())
+        sweep = first.submit(spec({"steps": 12_000, "log_points": 100}, seeds=1))
+        eventually(lambda: first.training(sweep) and first.trials(sweep)[0]["mlflow_run_id"])
+        assert len(first.processes()) > 10
+        first.process.send_signal(ending)
+        status = first.process.wait(120)
+        if ending == signal.SIGTERM:
+            assert (status, first.processes()) == (0, [])
+        eventually(lambda: not first.processes())
+    with Command(first.home.rename(tmp_path / "new place"), "serve") as second:
+        assert second.connect().settled(sweep)["trials"]["finished"] == 1
+        second.assert_mlflow_agrees(sweep)
+    assert not first.home.exists()
