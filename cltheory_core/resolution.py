@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -43,20 +44,24 @@ def configure(
     raise InvalidInput(*problems)
 
 
-def parameter_names(user_datasets: Iterable[str] = ()) -> set[str]:
-    """Every spelling of every parameter of any trial."""
+def parameter_types(user_datasets: Iterable[str] = ()) -> dict[str, Any]:
+    """Every spelling of every parameter of any trial, with its type."""
     owners: dict[str, type[Part]] = {**parts(Part), **dict.fromkeys(user_datasets, UserDataset)}
-    return {*PART_PARAMETERS, *Training.model_fields} | {
-        name
-        for label, part in owners.items()
-        if part.kind in PART_PARAMETERS
-        for option in part.model_fields
-        for name in spellings(part.kind, label, option)
+    return {
+        **dict.fromkeys(PART_PARAMETERS, str),
+        **{name: field.annotation for name, field in Training.model_fields.items()},
+        **{
+            name: field.annotation
+            for label, part in owners.items()
+            if part.kind in PART_PARAMETERS
+            for option, field in part.model_fields.items()
+            for name in spellings(part.kind, label, option)
+        },
     }
 
 
 def unknown_parameters(names: Iterable[str], user_datasets: Iterable[str]) -> list[Problem]:
-    known = parameter_names(user_datasets)
+    known = parameter_types(user_datasets)
     return [Problem(name, "unknown", suggest(name, known)) for name in names if name not in known]
 
 
@@ -103,13 +108,14 @@ def conflicts(config: TrialConfig) -> list[Problem]:
 
 def cautions(config: TrialConfig) -> list[str]:
     """What is allowed, but likely to mislead."""
-    widest = config.encoder.widest_embedding(config.dataset.info.shape)
-    if config.training.d <= widest:
-        return []
-    return [
-        f"d = {config.training.d} is more than the {widest} dimensions that this "
-        f"{config.encoder.name} encoder can span, so the laws in d do not apply there"
-    ]
+    shape, d = config.dataset.info.shape, config.training.d
+    limits = {
+        "of the input": math.prod(shape),
+        f"that this {config.encoder.name} encoder can span": config.encoder.widest_embedding(shape),
+    }
+    what, least = min(limits.items(), key=lambda limit: limit[1])
+    warning = f"d = {d} is more than the {least} dimensions {what}, so the laws in d do not apply"
+    return [warning] if d > least else []
 
 
 class _Reader:

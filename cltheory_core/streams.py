@@ -8,7 +8,14 @@ from typing import Literal, TypeAlias
 import torch
 
 Purpose: TypeAlias = Literal[
-    "initialisation", "batches", "views", "objective", "held_out", "references", "analysis"
+    "initialisation",
+    "batches",
+    "views",
+    "objective",
+    "held_out",
+    "references",
+    "analysis",
+    "calibration",
 ]
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from pydantic import Field
 
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import Measurement, Metric
 from cltheory_core.registry import Kind, Part
 
 
@@ -33,6 +34,22 @@ class Analyser(Part, ABC):
 
     @abstractmethod
     def measure(self, subject: Subject) -> Findings: ...
+
+    def report(self, subject: Subject, step: int) -> tuple[list[Measurement], list[str]]:
+        """The finite findings, and a note for all that is withheld."""
+        try:
+            findings = self.measure(subject)
+        except Unmeasurable as reason:
+            findings = Findings(notes=[f"all of {self.name} is withheld: {reason}"])
+        layers = {metric.name: metric.layer for metric in self.metrics}
+        measurements = []
+        for name, value in findings.values.items():
+            if math.isfinite(value):
+                layer = layers[name.partition(":")[0]]
+                measurements.append(Measurement(name, step, layer, float(value)))
+            else:
+                findings.notes.append(f"{name} is withheld: it came out as {value}")
+        return measurements, [f"step {step}: {note}" for note in findings.notes]
 
     def lacks(self, config: TrialConfig) -> str | None:
         """What this analyser needs and the trial does not have, or None if it suits the trial."""

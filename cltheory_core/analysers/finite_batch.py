@@ -21,6 +21,7 @@ from cltheory_core.streams import permutation, stream
 MIN_BATCHES = 4
 _LOGITS_PER_TILE = 1 << 20
 _MAX_SHUFFLES = 64
+_ROUNDING = 1e-6  # Of a float32 loss, relative to its largest logit.
 
 
 def loss_bias(u: Tensor, v: Tensor, temperature: float, n: int) -> float | None:
@@ -102,13 +103,18 @@ class FiniteBatch(Analyser):
         u, v = subject.unit_pairs(self.samples)
         findings = Findings()
         sizes = {"": subject.config.training.N} | {f":N{n}": n for n in self.sizes}
+        rounding = _ROUNDING * max(1, 1 / subject.temperature)
         for variant, n in sizes.items():
             generator = stream(subject.config.seed, "analysis", subject.device)
-            spread = loss_sd(u, v, subject.temperature, n, self.batches, generator)
-            findings.values[f"loss_sd{variant}"] = spread
-            if (bias := loss_bias(u, v, subject.temperature, n)) is not None:
-                findings.values[f"loss_bias{variant}"] = bias
-            else:
-                reason = partition.TOO_FEW_NEIGHBOURS
-                findings.notes.append(f"loss_bias{variant} is withheld: {reason}")
+            values = {
+                f"loss_bias{variant}": loss_bias(u, v, subject.temperature, n),
+                f"loss_sd{variant}": loss_sd(u, v, subject.temperature, n, self.batches, generator),
+            }
+            for name, value in values.items():
+                if value is None:
+                    findings.notes.append(f"{name} is withheld: {partition.TOO_FEW_NEIGHBOURS}")
+                elif abs(value) < rounding:
+                    findings.notes.append(f"{name} is withheld: it is within float32 rounding of 0")
+                else:
+                    findings.values[name] = value
         return findings

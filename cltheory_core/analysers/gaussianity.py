@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from scipy import stats
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from cltheory_core.analysers.base import Analyser, Findings
-from cltheory_core.analysers.subject import Inputs, Subject
+from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.registry import register
 from cltheory_core.theory.gaussian import gaussian_norm_cv
@@ -33,9 +32,12 @@ def norm_cv(z: Tensor) -> float:
 
 
 def excess_kurtosis(x: Tensor) -> float:
-    """The mean over the columns of x of each one's excess kurtosis."""
-    squares = (x.double() - x.double().mean(dim=0)).square()
-    return float((squares.square().mean(dim=0) / squares.mean(dim=0).square()).mean()) - 3
+    """The mean over the columns of x of each one's excess kurtosis.
+
+    The plain moment ratio is low by about 6/n, as large as the law -6/(d + 2) once d nears n. This
+    form is unbiased for a Gaussian.
+    """
+    return float(stats.kurtosis(x.double().cpu().numpy(), bias=False).mean())
 
 
 def anderson_darling(x: Tensor) -> Tensor:
@@ -94,14 +96,18 @@ class Gaussianity(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         z = subject.embeddings(self.samples, self.inputs)
-        u = normalize(z, dim=-1)
         findings = Findings({"norm_cv": norm_cv(z), "normality_samples": len(z)})
-        if min(z.std(dim=0).min() / z.abs().max(), u.std(dim=0).min()) > 1e-6:
-            findings.values |= {"excess_kurtosis": excess_kurtosis(u), **normality(z)}
+        try:
+            findings.values |= normality(_varying(z))
+            u = _varying(directions(z))
+            findings.values["excess_kurtosis"] = excess_kurtosis(u)
             findings.values |= {f"unit_{name}": value for name, value in normality(u).items()}
-        else:
-            findings.notes.append(
-                "excess_kurtosis and the normality tests are withheld: "
-                "a coordinate of the embedding is constant, to rounding"
-            )
+        except Unmeasurable as reason:
+            findings.notes.append(f"excess_kurtosis and normality tests are withheld: {reason}")
         return findings
+
+
+def _varying(x: Tensor) -> Tensor:
+    if not (x.double().std(dim=0) > 1e-5 * x.abs().amax(dim=0)).all():
+        raise Unmeasurable("a coordinate of the embedding is constant, to rounding")
+    return x

@@ -48,6 +48,14 @@ def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:
     return [analyser for analyser in analysers if analyser.lacks(config) is None]
 
 
+def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
+    """The metric, or the one that `name` is a variant of, and its analyser's name."""
+    known = all_metrics()
+    if (found := known.get(name.partition(":")[0])) is None:
+        raise InvalidInput(Problem(field, "unknown", suggest(name, known)))
+    return found
+
+
 def all_metrics() -> dict[str, tuple[Metric, str | None]]:
     """Every metric by name, with the name of its analyser, or None for a training curve."""
     analysers: Mapping[str, type[Analyser]] = parts(Analyser)

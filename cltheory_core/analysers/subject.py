@@ -8,7 +8,6 @@ from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
@@ -23,6 +22,19 @@ _VALUES_PER_CHUNK = 1 << 18
 
 class NonFiniteOutput(ArithmeticError):
     """The network's outputs, or their norms, overflowed or are NaN."""
+
+
+class Unmeasurable(ArithmeticError):
+    """An analyser's quantities are undefined for this network. The message says why."""
+
+
+def directions(z: Tensor) -> Tensor:
+    """u = z/|z|, however small z is. Raises `Unmeasurable` where it is zero."""
+    norms = z.double().norm(dim=-1, keepdim=True)
+    if zeros := int((norms == 0).sum()):
+        raise Unmeasurable(f"{zeros} of {len(z)} embeddings are zero, and so have no direction")
+    unit: Tensor = (z / norms).to(z.dtype)
+    return unit
 
 
 class Subject:
@@ -52,7 +64,7 @@ class Subject:
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         """u and v: the normalised embeddings of two views of each held-out sample."""
         first, second = self._embedded_pairs(count)
-        return normalize(first, dim=-1), normalize(second, dim=-1)
+        return directions(first), directions(second)
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
         """The features before the projector, with their labels."""
@@ -74,8 +86,7 @@ class Subject:
         strength = self.config.training.augmentation_strength
         for x, y in self._source.chunks(split, count, size, generator):
             if views:
-                x = x.repeat_interleave(views, dim=0)
-                x = self._pipeline.apply(x, self._pipeline.draw(x, generator), strength)
+                x = self._pipeline.view(x.repeat_interleave(views, dim=0), strength, generator)
             yield Samples(x, y)
 
 

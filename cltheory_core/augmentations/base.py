@@ -60,6 +60,9 @@ class Pipeline:
                 x = stage.apply(x, drawn, strength, self._moments)
         return x
 
+    def view(self, x: Tensor, strength: float, generator: torch.Generator) -> Tensor:
+        return self.apply(x, self.draw(x, generator), strength)
+
 
 def per_image(values: Tensor) -> Tensor:
     """One value for each image, shaped to broadcast over its channels and pixels."""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import zipfile
-import zlib
 from collections.abc import Mapping
 from os import PathLike
 
 import numpy as np
 
 from cltheory_core.data.arrays import Array, Arrays, held_out_fifth
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import InvalidInput, Problem
 
 _NAMES: tuple[str, ...] = ("x_train", "x_test", "y_train", "y_test")
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
@@ -48,7 +47,11 @@ def _read(path: str | PathLike[str], max_bytes: int | None) -> dict[str, Array]:
             members = _members(archive)
             _check_names(members)
             return {name: _read_array(archive, members[name]) for name in _NAMES if name in members}
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except InvalidInput:
+        raise
+    except Exception as error:  # A damaged file raises almost anything, from zipfile or NumPy.
+        if isinstance(error, FileNotFoundError | PermissionError):
+            raise
         raise _refuse("file", f"is not a whole .npz file ({error})", _HOW_TO_SAVE) from error
 
 
@@ -78,11 +81,11 @@ def _check_names(raw: Mapping[str, str]) -> None:
     if "x_train" not in raw:
         found = ", ".join(raw) or "no arrays"
         raise _refuse("x_train", f"is missing (the file holds {found})", _HOW_TO_SAVE)
-    # Other arrays are passed over, unless one may be a split or labels under another name.
-    for name in raw.keys() - _NAMES:
-        hint = suggest(name, [wanted for wanted in _NAMES if wanted not in raw])
-        if hint.startswith("did you mean"):
-            raise _refuse(name, "is not an array that is read", hint)
+    # Other arrays are passed over only if none of them can be a split or labels in disguise.
+    absent = [name for name in _NAMES if name not in raw]
+    if absent and (unread := sorted(raw.keys() - _NAMES)):
+        fix = f"rename it to whichever of {', '.join(absent)} it is, or remove it"
+        raise _refuse(unread[0], "would not be read", fix)
     if "y_test" in raw and not {"y_train", "x_test"} <= raw.keys():
         raise _refuse("y_test", "needs y_train and x_test beside it", "add them, or remove it")
     if {"y_train", "x_test"} <= raw.keys() and "y_test" not in raw:

@@ -30,18 +30,21 @@ class Network(nn.Module):
 
 
 class Standardise(nn.Module):
-    """Holds the data's moments as buffers, so that saved weights take raw inputs."""
+    """Holds the data's moments as buffers, so that saved weights take raw inputs.
+
+    A feature that is constant in training has no scale to measure it by, so it becomes 0.
+    """
 
     mean: Tensor
-    sd: Tensor
+    scale: Tensor
 
     def __init__(self, moments: Moments) -> None:
         super().__init__()
         self.register_buffer("mean", moments.mean.clone())
-        self.register_buffer("sd", moments.sd.where(moments.sd > 0, 1))
+        self.register_buffer("scale", (1 / moments.sd).where(moments.sd > 0, 0))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean) / self.sd
+        return (x - self.mean) * self.scale
 
 
 class Encoder(Part, ABC):

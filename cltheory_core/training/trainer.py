@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +16,7 @@ from cltheory_core.analysers.subject import NonFiniteOutput, Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
 from cltheory_core.objectives.base import LOSS, Learner
+from cltheory_core.training.calibration import calibrate
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import Stack, build_learner
 
@@ -66,7 +68,9 @@ class PackTrainer:
         for stop in logged_steps(self._training.steps, self._training.log_points):
             if not self._running():
                 return
-            self._record(self._train(stop - start), start, stop)
+            with _float32_convolutions():
+                curves = self._train(stop - start)
+            self._record(curves, start, stop)
             start = stop
             yield
         for member in self._running():
@@ -117,22 +121,21 @@ class PackTrainer:
 
     def _analyse(self, member: Member) -> None:
         network = member.learner.network
-        subject = Subject(member.config, network, self._source)
-        network.eval()
         try:
-            with torch.no_grad():
-                results = [(analyser, analyser.measure(subject)) for analyser in self._analysers]
+            with torch.no_grad(), _float32_convolutions():
+                calibrate(network, member.config, self._source)
+                subject = Subject(member.config, network.eval(), self._source)
+                results = [analyser.report(subject, member.step) for analyser in self._analysers]
         except NonFiniteOutput:
             member.diverge(f"the outputs on held-out data are not finite at step {member.step}")
             return
         finally:
             network.train()
-        for analyser, findings in results:
-            layers = {metric.name: metric.layer for metric in analyser.metrics}
-            for name, value in findings.values.items():
-                if math.isfinite(value):
-                    layer = layers[name.partition(":")[0]]
-                    member.measurements.append(Measurement(name, member.step, layer, float(value)))
-                else:
-                    findings.notes.append(f"{name} is withheld: it came out as {value}")
-            member.notes += [f"step {member.step}: {note}" for note in findings.notes]
+        for measurements, notes in results:
+            member.measurements += measurements
+            member.notes += notes
+
+
+def _float32_convolutions() -> AbstractContextManager[None]:
+    """cuDNN would otherwise round to TF32, and choose algorithms that vary from run to run."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

@@ -18,7 +18,7 @@ from cltheory_core.analysers.gaussianity import (
     normality,
 )
 from cltheory_core.analysers.probe import knn_predict
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import Subject, directions
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.infonce import infonce
 from cltheory_core.theory.gaussian import gaussian_norm_cv
@@ -36,9 +36,12 @@ def test_uniform_points_have_the_predicted_kurtosis_and_cube_corners_do_not():
     points = sphere(100_000, 16)
     assert excess_kurtosis(points) == pytest.approx(sphere_excess_kurtosis(16), abs=0.01)
     assert excess_kurtosis(points.sign()) == pytest.approx(-2, abs=0.001)
-    assert excess_kurtosis(points[:50] + 3) == pytest.approx(
-        stats.kurtosis(points[:50].numpy()).mean(), abs=1e-4
-    )
+
+
+def test_the_kurtosis_has_no_bias_in_a_small_held_out_set():
+    """The plain moment ratio would be off by 0.017, most of the law's own value."""
+    estimates = [excess_kurtosis(sphere(359, 256, seed) + 3) for seed in range(100)]
+    assert np.mean(estimates) == pytest.approx(sphere_excess_kurtosis(256), abs=0.005)
 
 
 def test_anderson_darling_matches_scipy():
@@ -163,3 +166,25 @@ def test_the_probe_scores_held_out_samples(npz, images):
         config = configure({"dataset": "a", "steps": 1}, datasets={"a": load_npz(npz(**arrays))})
         scores.append(train([config], analysers={"probe": {}})[0].control["knn_accuracy"])
     assert scores == [1, 0]
+
+
+def test_embeddings_of_zero_have_no_direction_and_get_a_note():
+    parameters = {"dataset": "sparse_binary", "dataset.density": 0.005, "encoder": "linear"}
+    config = configure(parameters | {"augmentation_strength": 0, "steps": 1})
+    (result,) = train(
+        [config], analysers={"alignment": {"samples": 256}, "gaussianity": {"samples": 256}}
+    )
+    assert "norm_cv" in result.control
+    assert not {"alignment", "uniformity_gap", "excess_kurtosis"} & result.control.keys()
+    assert "have no direction" in result.notes[0]
+
+
+def test_tiny_embeddings_keep_their_directions():
+    torch.testing.assert_close(directions(1e-25 * sphere(9, 4)), sphere(9, 4))
+
+
+def test_rounding_is_not_reported_as_bias_or_spread():
+    config = configure({"mlp.depth": 16, "mlp.width": 32, "steps": 1})
+    (result,) = train([config], analysers={"finite_batch": {"samples": 1024}})
+    assert result.control == {}
+    assert "rounding" in result.notes[0]

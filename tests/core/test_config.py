@@ -8,7 +8,7 @@ from cltheory_core import InvalidInput, configure, load_npz, train
 from cltheory_core.analysers.selection import all_metrics
 from cltheory_core.encoders.linear import Linear
 from cltheory_core.registry import register
-from cltheory_core.resolution import parameter_names
+from cltheory_core.resolution import parameter_types
 
 
 def test_the_public_names_are_these():
@@ -88,5 +88,5 @@ def test_a_parts_name_cannot_be_taken_twice():
 def test_parameters_metrics_and_query_options_never_share_a_name():
     options = {"sweep", "step", "layer", "format", "metric", "by", "limit", "cursor"}
     columns = {"trial_id", "sweep_id", "state", "seed", "data_hash", "fingerprint"}
-    groups = [parameter_names(), set(all_metrics()), options, columns]
+    groups = [set(parameter_types()), set(all_metrics()), options, columns]
     assert len(set().union(*groups)) == sum(map(len, groups))

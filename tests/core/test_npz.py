@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -54,7 +56,7 @@ def test_without_a_test_split_a_fifth_is_held_out_from_all_over(npz):
 
 BAD_DATA = {
     "x_train: is missing": lambda a: {"images": a["x_train"]},
-    "x_tset: .*did you mean x_test": lambda a: {"x_train": a["x_train"], "x_tset": a["x_test"]},
+    "labels: would not be read": lambda a: {"x_train": a["x_train"], "labels": a["y_train"]},
     "y_test: is missing": lambda a: {k: v for k, v in a.items() if k != "y_test"},
     "y_train: has shape": lambda a: a | {"y_train": a["y_train"][1:]},
     "argmax": lambda a: each(a, "y", lambda y: np.eye(3)[y]),
@@ -82,3 +84,12 @@ def test_a_cut_off_or_oversized_file_is_refused(npz, images):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(InvalidInput, match=r"not a whole \.npz"):
         load_npz(path)
+
+
+def test_a_file_with_a_damaged_byte_is_refused_or_reads_the_same(npz):
+    path = npz(x_train=np.arange(40).reshape(20, 2))
+    content, digest = path.read_bytes(), load_npz(path).info.digest
+    for at in range(len(content)):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 0xFF]) + content[at + 1 :])
+        with contextlib.suppress(InvalidInput):
+            assert load_npz(path).info.digest == digest

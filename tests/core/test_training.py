@@ -7,6 +7,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 from cltheory_core import configure, load_npz, train
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
+from cltheory_core.data.arrays import held_out_fifth
 from cltheory_core.objectives.base import LOSS, Learner, Objective
 from cltheory_core.streams import normal
 from cltheory_core.training.feed import Feed
@@ -38,8 +39,7 @@ def values(member):
     [SMALL | {"encoder": "linear"}, SMALL | {"encoder": "mlp", "mlp.width": 16}, DIGITS],
     ids=["linear", "mlp", "cnn"],
 )
-def test_a_packed_trial_matches_the_same_trial_alone_at_every_step(parameters, device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_a_packed_trial_matches_the_same_trial_alone_at_every_step(parameters, device):
     configs = [
         configure(parameters | {"temperature": t, "augmentation_strength": s}, seed=seed)
         for seed, t, s in [(0, 0.5, 0.3), (0, 0.2, 0.3), (0, 0.5, 0.7), (1, 0.5, 0.3), (2, 1, 0)]
@@ -148,23 +148,27 @@ def test_analysis_changes_neither_training_nor_other_analyses():
     assert values(one).items() <= values(several).items()
 
 
-def test_the_control_sees_the_same_samples_as_the_result():
-    (result,) = train([configure(SMALL | {"learning_rate": 1e-30})], analysers=ANALYSERS)
-    assert result.control.items() <= result.metrics.items()
+@pytest.mark.parametrize("parameters", [SMALL, DIGITS], ids=["mlp", "cnn"])
+def test_where_no_weight_moves_the_result_is_its_control(parameters):
+    (result,) = train([configure(parameters | {"learning_rate": 1e-30})], analysers=ANALYSERS)
+    assert {name: result.metrics[name] for name in result.control} == pytest.approx(result.control)
     assert "uniformity_gap" in result.control
 
 
 @pytest.mark.parametrize("temperature", [1e-45, 1e-30], ids=["NaN loss", "frozen Adam"])
-def test_a_diverged_member_leaves_its_pack_untouched(temperature):
-    healthy = [configure(SMALL, seed=seed) for seed in (0, 1)]
-    first, sick, last = run(
-        [healthy[0], configure(SMALL | {"temperature": temperature}), healthy[1]]
-    )
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("parameters", [SMALL, DIGITS], ids=["mlp", "cnn"])
+def test_a_diverged_member_leaves_its_pack_untouched(temperature, parameters, device):
+    healthy = [configure(parameters, seed=seed) for seed in (0, 1)]
+    doomed = configure(parameters | {"temperature": temperature})
+    first, sick, last = run([healthy[0], doomed, healthy[1]], device=device)
     assert (first.state, sick.state, last.state) == ("finished", "diverged", "finished")
     assert "steps 1 to 1" in sick.error
     assert {m.step for m in sick.measurements} == {0}
-    for member, expected in zip((first, last), run(healthy), strict=True):
-        assert values(member) == pytest.approx(values(expected), rel=1e-5, abs=1e-7)
+    for member, expected in zip(
+        (first, last), run([healthy[0], *healthy], device=device)[::2], strict=True
+    ):
+        assert values(member) == values(expected)
 
 
 @pytest.mark.parametrize("encoder", ["linear", "mlp"])
@@ -185,6 +189,7 @@ def test_training_spreads_an_mlps_embedding_and_keeps_under_the_bound():
 
 def test_a_returned_network_takes_raw_inputs_in_any_units(npz):
     x = torch.randn(64, 5, generator=torch.Generator().manual_seed(0))
+    x[:, 0] = torch.from_numpy(held_out_fifth(64))  # Constant in training, but not held out.
     outputs = []
     for raw in (x, 100 * x + 7):
         data = {"mine": load_npz(npz(x_train=raw.numpy()))}

@@ -47,7 +47,7 @@ def run_pack(job: PackJob, gpu_ids: Sequence[str] = ()) -> Iterator[PackReport]:
         yield _report(reporters)
     except Exception:
         # The store ignores this for trials that it already knows to have ended.
-        error = traceback.format_exc()
+        error = traceback.format_exc().replace(job.storage, "storage")  # The home may move.
         yield PackReport(
             updates=[
                 TrialUpdate(id=trial.id, attempt=trial.attempt, state="failed", error=error)
@@ -61,7 +61,6 @@ def _prepare_device(threads: int, gpu_ids: Sequence[str]) -> torch.device:
     # A worker with no GPU assigned may still see them all, so Ray's word decides.
     if not (gpu_ids and torch.cuda.is_available()):
         return torch.device("cpu")
-    torch.backends.cudnn.allow_tf32 = False  # Convolutions in float32, as on a CPU.
     torch.cuda.empty_cache()  # The last pack's memory, for others on a shared GPU.
     return torch.device("cuda")
 

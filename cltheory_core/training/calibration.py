@@ -1,0 +1,33 @@
+"""Setting BatchNorm's statistics from the weights as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torch import Tensor
+from torch.optim.swa_utils import update_bn
+
+from cltheory_core.augmentations.base import Pipeline
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Source
+from cltheory_core.encoders.base import Network
+from cltheory_core.streams import stream
+
+_BATCHES, _BATCH_SIZE = 16, 256
+
+
+def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
+    """Estimate the statistics afresh on fixed training views. Training itself never reads them.
+
+    A new network's statistics are placeholders. Left so, a control would differ from its result
+    even if no weight had moved, and training would get the credit.
+    """
+
+    def views() -> Iterator[Tensor]:
+        generator = stream(config.seed, "calibration", source.moments.mean.device)
+        pipeline = Pipeline(config.augmentations, source.moments)
+        size = min(_BATCH_SIZE, config.dataset.info.train_size or _BATCH_SIZE)
+        for _, x in zip(range(_BATCHES), source.batches(size, generator), strict=False):
+            yield pipeline.view(x, config.training.augmentation_strength, generator)
+
+    update_bn(views(), network)
