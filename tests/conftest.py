@@ -51,5 +51,5 @@ def lab(home):
 
 @pytest.fixture
 def api(lab):
-    with TestClient(create_app(lab)) as client:
+    with TestClient(create_app(lab), "http://127.0.0.1") as client:
         yield client

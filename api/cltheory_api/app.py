@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from cltheory_api import problems
+from cltheory_api.loopback import LocalCallersOnly
 from cltheory_api.routes import catalog, datasets, health, results, sweeps, trials
 from cltheory_service.lab import Lab
 
@@ -18,6 +19,7 @@ def create_app(lab: Lab) -> FastAPI:
         responses={"4XX": {"model": problems.ProblemDocument}},
     )
     app.state.lab = lab
+    app.add_middleware(LocalCallersOnly)
     problems.install(app)
     for module in (sweeps, trials, results, datasets, catalog):
         app.include_router(module.router, prefix="/v1")

@@ -33,7 +33,7 @@ class ProblemDocument(BaseModel):
 def install(app: FastAPI) -> None:
     @app.exception_handler(InvalidInput)
     def invalid_input(_: Request, error: InvalidInput) -> JSONResponse:
-        return _respond(422, str(error), error.problems)
+        return respond(422, str(error), error.problems)
 
     @app.exception_handler(RequestValidationError)
     def invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -42,19 +42,19 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(ServiceError)
     def refused(_: Request, error: ServiceError) -> JSONResponse:
-        return _respond(_STATUS[type(error)], str(error))
+        return respond(_STATUS[type(error)], str(error))
 
     @app.exception_handler(HTTPException)
     def no_such_route(request: Request, error: HTTPException) -> JSONResponse:
         detail = f"{request.method} {request.url.path}: {error.detail}; /docs lists the routes"
-        return _respond(error.status_code, detail, headers=error.headers)
+        return respond(error.status_code, detail, headers=error.headers)
 
     @app.exception_handler(Exception)
     def unexpected(_: Request, error: Exception) -> JSONResponse:
-        return _respond(500, f"{type(error).__name__}; the service's log has the traceback")
+        return respond(500, f"{type(error).__name__}; the service's log has the traceback")
 
 
-def _respond(
+def respond(
     status: int,
     detail: str,
     problems: Sequence[Problem] = (),

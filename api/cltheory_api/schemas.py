@@ -61,7 +61,7 @@ class SweepOut(Schema):
     state: SweepState
     trials: TrialCounts
     progress: float
-    """The share of all training steps that is done."""
+    """From 0 to 1, by training steps. A trial that has ended in any way counts in full."""
     mlflow_pending: int
     """Trials that are not yet mirrored in full, including those that have yet to end."""
     warnings: list[str]

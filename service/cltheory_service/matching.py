@@ -1,5 +1,6 @@
 """Whether a trial's parameter has a value, as an override or a query writes that value."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,9 +19,9 @@ def _equal(value: Any, written: Any) -> bool:
             return float(written) == value
         except (TypeError, ValueError, OverflowError):
             return False
-    return _words(value) == _words(written)
+    return words(value) == words(written)
 
 
-def _words(value: Any) -> list[str]:
-    # In a URL, the plus of crop+flip arrives as a space.
-    return str(value).lower().replace("+", " ").split()
+def words(value: Any) -> list[str]:
+    """Its parts, in lower case. In a URL, the plus of crop+flip arrives as a space."""
+    return re.findall(r"[^\s+,]+", str(value).lower())

@@ -2,7 +2,7 @@ import pytest
 
 from tests.doubles import submit, work_off
 
-SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2, "cnn.width": 4}, "seeds": 1}
+SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2}, "seeds": 1}
 
 
 def test_an_upload_is_listed_and_trains_with_the_analysers_that_suit(api, lab, npz, images):

@@ -45,6 +45,12 @@ def test_filters_take_any_spelling_and_several_values(ran, rows):
     [
         ("results?temprature=1", "did you mean temperature?"),
         ("results?d=4,8", "repeat the filter"),
+        ("results?temperature=abc", "valid number"),
+        ("results?state=finshed", "'finished'"),
+        ("results?encoder=lienar", "did you mean linear?"),
+        ("sweeps?state=running", "state: unknown"),
+        ("trials/x/metrics?metric=loss", "metric: unknown"),
+        ("scaling?metric=norm_cv&metric=alignment&by=d", "give it once"),
         ("results?format=xls", "'csv'"),
         ("scaling?metric=normcv&by=d", "did you mean norm_cv?"),
         ("scaling?metric=norm_cv&by=n", "d, N or d,N"),
@@ -149,3 +155,29 @@ def test_any_answer_can_be_drawn(api, ran, query):
     png, svg = (api.get(f"/v1/scaling?metric={query}&format={f}").content for f in ("png", "svg"))
     assert Image.open(io.BytesIO(png)).convert("L").getextrema()[0] < 128
     assert ElementTree.fromstring(svg).tag.endswith("svg")
+
+
+def test_sweeps_with_different_ties_keep_their_own_series(ran, series):
+    for ratio in (4, 8):
+        overrides = [{"when": {"d": d}, "set": {"N": ratio * d}} for d in (4, 8)]
+        overrides += [{"when": {"N": 32}, "set": {"learning_rate": 0.01}}]
+        ran({"d": [4, 8]}, overrides=overrides, analysers=[])
+    found = [
+        [(p["N"], p["learning_rate"]) for p in s["points"]]
+        for s in series("metric=train.loss&by=d")
+    ]
+    assert found == [[(16, 0.001), (32, 0.01)], [(32, 0.01), (64, 0.001)]]
+
+
+def test_unrelated_ties_of_two_sweeps_are_not_pooled(ran, series):
+    for small, rate in ((4, 0.01), (16, 0.5)):
+        overrides = [{"when": {"d": small}, "set": {"learning_rate": rate}}]
+        ran({"d": [small, 2 * small]}, overrides=overrides, analysers=[])
+    assert [len(one["points"]) for one in series("metric=train.loss&by=d")] == [2, 2]
+
+
+def test_a_series_says_where_its_theory_does_not_apply(ran, series):
+    ran({"encoder": "mlp", "dataset.dim": 6, "d": [4, 5, 8]})
+    assert "d = 8 is more than the 6 dimensions" in "".join(
+        series("metric=norm_cv&by=d")[0]["notes"]
+    )

@@ -60,6 +60,8 @@ def test_an_idempotency_key_gives_one_sweep_and_only_for_one_spec(api):
         (spec(name="two\nlines"), "name", "one line"),
         (spec(method="bayes"), "method", "grid"),
         (spec(metric={"name": "normcv"}), "metric.name", "norm_cv"),
+        (spec(metric={"name": "knn_accuracy"}), "metric.name", "probe"),
+        (spec(seeds=[True]), "seeds", "whole numbers"),
         (spec(analysers=["probe"]), "analysers.probe", "remove it"),
         (spec(analysers=["alinment"]), "analysers.alinment", "did you mean alignment?"),
         (spec(analysers=[{"probe": {"k": 0}}]), "analysers.probe.k", "equal to 1"),
@@ -154,3 +156,16 @@ def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
             response = api.post("/v1/sweeps?dry_run=true", json=document)
             assert response.status_code == 200 or "needs colour images" in response.text
     assert "/v1/scaling" in api.get("/openapi.json").json()["paths"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Origin": "https://site.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "site.example:8000"}, 403),
+        ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 201),
+    ],
+)
+def test_a_page_on_another_site_cannot_submit(api, headers, status):
+    assert api.post("/v1/sweeps", json=spec(), headers=headers).status_code == status

@@ -51,7 +51,10 @@ def test_a_spec_saved_another_way_gives_the_same_trials(content):
         (b"name: caf\xe9\n", "line 1 is not UTF-8"),
         (b"parameters: {temperature: .nan}", "parameters.temperature: nan"),
         (b"parameters: !!python/object/apply:os.getcwd []", "line 1"),
-        (b"", "spec: .*use a mapping"),
+        (b"# What curl -d leaves.name: a", "is empty.*--data-binary"),
+        (b"[1]", "spec: .*use a mapping"),
+        (b"%YAML 1.3\n---\na: 1", "neither JSON nor YAML"),
+        (b"parameters: {d: 0x" + b"f" * 5000 + b"}", "parameters.d: is too large"),
         (b"[" * 5000 + b"]" * 5000, "deeper"),
         (b"a: &a [*a]", "deeper"),
         (
@@ -60,7 +63,7 @@ def test_a_spec_saved_another_way_gives_the_same_trials(content):
             "expands to over",
         ),
     ],
-    ids=range(10),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_an_unreadable_spec_is_refused_with_its_cause(content, message):
     with pytest.raises(InvalidInput, match=message):

@@ -107,3 +107,11 @@ def test_a_port_that_was_asked_for_and_is_taken_is_an_error(home):
         with Command(home, "serve", "--port", port) as serve:
             assert serve.process.wait(120) == 1
     assert serve.output.startswith(f"error: cannot listen on port {port}")
+
+
+def test_a_run_whose_ray_dies_ends_with_the_cause(home, saved):
+    with Command(home, "run", saved(spec({"steps": 2_000_000}))) as run:
+        (raylet,) = (p for p in run.connect().processes() if p.name() == "raylet")
+        raylet.kill()
+        assert (run.process.wait(300), run.processes()) == (1, [])
+    assert "error: Ray " in run.output

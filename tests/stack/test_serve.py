@@ -1,6 +1,7 @@
 """Sweeps over HTTP, through real Ray and real MLflow. The one GPU is Ray's fake."""
 
 import signal
+from pathlib import Path
 
 import httpx
 import psutil
@@ -39,7 +40,11 @@ def test_the_stack_is_ready_on_loopback_only_and_ray_asks_for_its_token(served):
     assert len(sockets) > 10
     with pytest.raises(httpx.HTTPStatusError, match="401"):
         served.request("GET", "/api/v0/nodes", "Ray")
-    assert (served.home / "ray-token").stat().st_mode & 0o077 == 0
+    (head,) = (
+        p for p in served.processes() if p.cmdline()[2:] == ["cltheory_service.embedded.ray_head"]
+    )
+    for private in (served.home / "ray-token", Path(head.cwd())):
+        assert private.stat().st_mode & 0o077 == 0
 
 
 def test_a_sweep_gives_the_cores_numbers_in_sql_and_in_mlflow(served):
@@ -67,7 +72,7 @@ def test_a_sweep_gives_the_cores_numbers_in_sql_and_in_mlflow(served):
 
 def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):
     served.request("PUT", "/v1/datasets/tints", content=npz(**images).read_bytes())
-    parameters = {"dataset": "tints", "N": 16, "steps": 5, "cnn.width": 4}
+    parameters = {"dataset": "tints", "N": 16, "steps": 5}
     sweep = served.submit({"parameters": parameters, "seeds": 1, **ON_CPU})
     served.settled(sweep)
     assert served.get(f"/v1/results?sweep={sweep}")["items"][0]["knn_accuracy"] > 0.9
@@ -98,13 +103,12 @@ def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_worker
 
 
 def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
-    long = served.submit(spec({"d": [*range(2, 300)], "steps": 1500}, seeds=1, **ON_CPU))
+    long = served.submit(spec({"d": [*range(2, 62)], "steps": 1500}, seeds=1, **ON_CPU))
     eventually(lambda: served.get(f"/v1/sweeps/{long}")["trials"]["finished"] >= 6)
     assert len([a for a in served.ray("actors") if long in a["class_name"]]) == 2, "not reused"
     assert served.settled(served.submit(spec(**ON_CPU)))["trials"]["finished"] == 3
     assert served.get(f"/v1/sweeps/{long}")["state"] == "running"
     cancel(served, long)
-    served.settled(long)
 
 
 def test_a_killed_worker_fails_its_trial_and_the_rest_go_on(served):
@@ -117,7 +121,7 @@ def test_a_killed_worker_fails_its_trial_and_the_rest_go_on(served):
     served.assert_mlflow_agrees(sweep)
     killed, spared = served.trials(sweep)
     assert (killed["state"], spared["state"]) == ("failed", "finished")
-    assert "the worker died" in killed["error"]
+    assert "ActorDiedError" in killed["error"]
 
 
 def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):

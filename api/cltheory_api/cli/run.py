@@ -56,8 +56,12 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
     console.print(f"Sweep {sweep.id} ({sweep.name}): {sweeps.progress(db, sweep.id).total} trials")
     for warning in sweep.warnings:
         console.print(f"warning: {warning}", style="yellow")
-    if others := len(sweeps.open_sweeps(db)) - 1:
-        console.print(f"It shares the machine with {others} unfinished from before.")
+    for other in sweeps.open_sweeps(db):
+        if other.id != sweep.id:
+            console.print(
+                f"The unfinished sweep {other.id} ({other.name}) goes on beside it. "
+                f"To stop that: POST /v1/sweeps/{other.id}/cancel"
+            )
     with SweepProgress(console) as bar:
         while sweeps.get(db, sweep.id).state in OPEN:
             stack.check()

@@ -1,14 +1,13 @@
 """What several routes take from a request."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import Annotated
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Query, Request, params
 
+from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.errors import TooLarge
 from cltheory_service.lab import Lab
-
-MAX_NUMBER = (1 << 31) - 1
 
 
 def _lab(request: Request) -> Lab:
@@ -18,7 +17,27 @@ def _lab(request: Request) -> Lab:
 
 TheLab = Annotated[Lab, Depends(_lab)]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="Most items on a page.")]
-Cursor = Annotated[int | None, Query(ge=0, le=MAX_NUMBER, description="A page's `next`.")]
+Step = Annotated[int | None, Query(ge=0, lt=1 << 31)]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="A page's `next`.")]
+
+
+def check_query(request: Request, single: Collection[str], *, closed: bool = True) -> None:
+    """An option that is misspelt or repeated must not be passed over in silence."""
+    query = request.query_params
+    problems = [Problem(n, "is repeated", "give it once") for n in single if query.getlist(n)[1:]]
+    if closed:
+        problems += [Problem(n, "unknown", suggest(n, single)) for n in query if n not in single]
+    if problems:
+        raise InvalidInput(*problems)
+
+
+def only(*options: str) -> list[params.Depends]:
+    """The dependencies of a route that takes just these query options."""
+
+    def check(request: Request) -> None:
+        check_query(request, options)
+
+    return [Depends(check)]
 
 
 async def limited_body(request: Request, limit: int, what: str) -> AsyncIterator[bytes]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from cltheory_api.routes.inputs import MAX_NUMBER, Cursor, Limit, TheLab
+from cltheory_api.routes.inputs import Cursor, Limit, Step, TheLab, check_query
 from cltheory_api.schemas import Page, page
 from cltheory_core.metrics import Layer
 from cltheory_service.results import Outcome, Selection, select
@@ -27,10 +27,12 @@ def _selection(*options: str) -> Callable[..., Selection]:
     def read(
         request: Request,
         sweep: Annotated[list[str] | None, Query(description="Left out: all sweeps.")] = None,
-        step: Annotated[int | None, Query(ge=0, le=MAX_NUMBER)] = None,
+        step: Step = None,
         layer: Layer | None = None,
     ) -> Selection:
-        names = request.query_params.keys() - {"sweep", "step", "layer", "format", *options}
+        single = {"step", "layer", "format", *options}
+        check_query(request, single, closed=False)
+        names = request.query_params.keys() - {"sweep", *single}
         filters = {name: request.query_params.getlist(name) for name in sorted(names)}
         return Selection(sweep or (), filters, step, layer)
 
@@ -47,7 +49,7 @@ def get_results(
 ) -> Page[dict[str, Any]] | Response:
     """A row for each trial. Any parameter filters, as in `&temperature=0.5`. Only JSON is paged."""
     if format == "json":
-        found = list(itertools.islice(select(lab.db, selection, after=cursor or 0), limit + 1))
+        found = list(itertools.islice(select(lab.db, selection, after=int(cursor or 0)), limit + 1))
         return page(found, limit, Outcome.as_row, lambda outcome: outcome.trial.number)
     from cltheory_service.export import table  # pandas is slow to import.
 
@@ -60,11 +62,11 @@ def get_scaling(
     lab: TheLab,
     selection: Annotated[Selection, Depends(_selection("metric", "by"))],
     metric: str,
-    by: Annotated[list[str], Query(description="`d`, `N` or `d,N`.")],
+    by: Annotated[str, Query(description="`d`, `N` or `d,N`.")],
     format: Literal["json", "png", "svg"] = "json",
 ) -> Scaling | Response:
     """Power-law exponents with intervals, the control and the theory. Any parameter filters."""
-    axes = [axis.strip() for given in by for axis in given.split(",")]
+    axes = [axis.strip() for axis in by.split(",")]
     answer = scaling(list(select(lab.db, selection)), metric, axes)
     if format == "json":
         return answer

@@ -2,9 +2,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Request, Response
 
-from cltheory_api.routes.inputs import Cursor, Limit, TheLab, limited_body
+from cltheory_api.routes.inputs import Cursor, Limit, TheLab, limited_body, only
 from cltheory_api.schemas import Page, PlanOut, SweepLinks, SweepOut, TrialCounts, page
-from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.lab import Lab
 from cltheory_service.spec.document import MAX_SPEC_BYTES
 from cltheory_service.store import lifecycle, sweeps
@@ -23,16 +22,18 @@ _BODY = {
 
 
 async def _spec(request: Request) -> bytes:
-    # A misspelt dry_run must not start a real sweep.
-    if unknown := request.query_params.keys() - {"dry_run"}:
-        raise InvalidInput(*(Problem(name, "unknown", "did you mean dry_run?") for name in unknown))
     return b"".join([chunk async for chunk in limited_body(request, MAX_SPEC_BYTES, "a spec")])
 
 
 @router.post(
     "/sweeps",
     status_code=201,
-    responses={200: {"model": PlanOut, "description": "A dry run's plan"}},
+    response_model=None,
+    dependencies=only("dry_run"),
+    responses={
+        201: {"model": SweepOut},
+        200: {"model": PlanOut, "description": "A dry run's plan"},
+    },
     openapi_extra={"requestBody": _BODY},
 )
 def create_sweep(
@@ -52,12 +53,12 @@ def create_sweep(
     return _show(lab, request, sweep)
 
 
-@router.get("/sweeps")
+@router.get("/sweeps", dependencies=only("limit", "cursor"))
 def list_sweeps(
     lab: TheLab, request: Request, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[SweepOut]:
     """Newest first."""
-    found = sweeps.newest_first(lab.db, before=cursor, limit=limit + 1)
+    found = sweeps.newest_first(lab.db, before=int(cursor) if cursor else None, limit=limit + 1)
     return page(found, limit, lambda sweep: _show(lab, request, sweep), lambda sweep: sweep.number)
 
 

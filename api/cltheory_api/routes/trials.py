@@ -3,8 +3,10 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from cltheory_api.routes.inputs import Cursor, Limit, TheLab
+from cltheory_api.routes.inputs import Cursor, Limit, Step, TheLab, only
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.metrics import Layer
 from cltheory_service.errors import NotFound
 from cltheory_service.labels import trial_name
 from cltheory_service.store import sweeps, trials
@@ -13,12 +15,12 @@ from cltheory_service.store.records import Sweep, Trial
 router = APIRouter(tags=["trials"])
 
 
-@router.get("/sweeps/{sweep_id}/trials")
+@router.get("/sweeps/{sweep_id}/trials", dependencies=only("limit", "cursor"))
 def list_trials(
     lab: TheLab, sweep_id: str, limit: Limit = 1000, cursor: Cursor = None
 ) -> Page[TrialOut]:
     sweep = sweeps.get(lab.db, sweep_id)
-    found = trials.of_sweep(lab.db, sweep_id, after=cursor or 0, limit=limit + 1)
+    found = trials.of_sweep(lab.db, sweep_id, after=int(cursor or 0), limit=limit + 1)
     return page(found, limit, lambda t: TrialOut(**_fields(t, sweep)), lambda t: t.number)
 
 
@@ -30,11 +32,24 @@ def get_trial(lab: TheLab, trial_id: str) -> TrialDetail:
     return TrialDetail.model_validate(fields | {"artifacts": trials.artifacts(lab.db, trial_id)})
 
 
-@router.get("/trials/{trial_id}/metrics")
-def get_metrics(lab: TheLab, trial_id: str, metric: str | None = None) -> Page[MeasurementOut]:
+@router.get("/trials/{trial_id}/metrics", dependencies=only("metric", "step", "layer"))
+def get_metrics(
+    lab: TheLab,
+    trial_id: str,
+    metric: str | None = None,
+    step: Step = None,
+    layer: Layer | None = None,
+) -> Page[MeasurementOut]:
     """Its curves and analyses, in order of step. Step 0 is the untrained control."""
-    points = trials.points(lab.db, trials.get(lab.db, trial_id).id)
-    wanted = [point for point in points if metric in (None, point.metric)]
+    if metric is not None:
+        metric_named(metric)
+    wanted = [
+        point
+        for point in trials.points(lab.db, trials.get(lab.db, trial_id).id)
+        if metric in (None, point.metric)
+        and step in (None, point.step)
+        and layer in (None, point.layer)
+    ]
     return Page(items=[MeasurementOut.model_validate(point) for point in wanted])
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-import signal
+import time
 from pathlib import Path
 
 import ray
@@ -24,7 +24,7 @@ def main() -> None:
         object_store_memory=_OBJECT_STORE_BYTES,
         log_to_driver=False,
         _node_ip_address=LOOPBACK,
-        _temp_dir=str(scratch),
+        _temp_dir=str(scratch / "r"),  # Ray lets everybody write there. Its parent stays private.
         **json.loads((scratch / "resources.json").read_text()),
     )
     addresses = {
@@ -34,7 +34,9 @@ def main() -> None:
     partial = scratch / "addresses.partial"
     partial.write_text(json.dumps(addresses))
     partial.rename(scratch / "addresses.json")
-    signal.pause()
+    while any(node["Alive"] for node in ray.nodes()):
+        time.sleep(2)
+    raise SystemExit("Ray's only node has died")
 
 
 if __name__ == "__main__":

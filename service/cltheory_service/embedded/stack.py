@@ -17,7 +17,7 @@ from cltheory_service.mirror.worker import Mirror
 from cltheory_service.scheduling.supervisor import Supervisor
 from cltheory_service.settings import Settings
 
-_LONGEST_TEMP_ROOT = 20  # Ray's socket paths must stay under 108 bytes.
+_LONGEST_TEMP_ROOT = 12  # Ray's socket paths must stay under 108 bytes.
 
 
 @dataclass(frozen=True)

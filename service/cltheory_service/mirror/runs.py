@@ -92,8 +92,9 @@ class Runs:
             synchronous=True,
         )
         if ended:
-            for artifact in delivery.artifacts:
-                self._client.log_artifact(run_id, str(self._storage.path(artifact.key)))
+            for path in (self._storage.path(artifact.key) for artifact in delivery.artifacts):
+                if path.is_file():  # A file that somebody removed must not leave the run open.
+                    self._client.log_artifact(run_id, str(path))
             self._client.set_terminated(run_id, _STATUS[trial.state], _milliseconds(trial.ended_at))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import time
 from typing import TYPE_CHECKING
@@ -25,27 +26,41 @@ _CLIENT_SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
 _BATCH = 16
+_SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
 
 
 class Mirror(Periodic):
     def __init__(self, db: Database, storage: Storage, url: str) -> None:
         super().__init__("the MLflow mirror", seconds=1.0)
         self._db, self._storage, self._url = db, storage, url
-        self._deadline = float("inf")
+        self._deadline = math.inf
 
     def tick(self) -> None:
-        """One pass over all that is due. A trial that cannot be mirrored holds up no other."""
+        """Trials that ran come first, so a large cancelled sweep cannot freeze the live curves."""
         for sweep in sweeps.open_sweeps(self._db):
             self._runs.experiment(sweep)
-        after, refusal = 0, None
-        while batch := outbox.due(self._db, after=after, limit=_BATCH):
+        try:
+            self._deliver(started=True, seconds=math.inf)
+        finally:
+            self._deliver(started=False, seconds=_SECONDS_FOR_UNSTARTED)
+
+    def stop(self) -> None:
+        """Deliver what fits into a few seconds. The rest waits for the next start."""
+        self._deadline = time.monotonic() + _SECONDS_AT_STOP
+        super().stop()
+        while outbox.backlog(self._db) and time.monotonic() < self._deadline and self.attempt():
+            pass
+
+    def _deliver(self, *, started: bool, seconds: float) -> None:
+        """One pass. A trial that cannot be mirrored holds up no other."""
+        until, after, refusal = time.monotonic() + seconds, 0, None
+        while batch := outbox.due(self._db, after=after, limit=_BATCH, started=started):
             for delivery in batch:
-                if time.monotonic() > self._deadline:
+                if time.monotonic() > min(until, self._deadline):
                     return
+                sweep = sweeps.get(self._db, delivery.trial.sweep_id)
                 try:
-                    run_id = self._runs.send(
-                        sweeps.get(self._db, delivery.trial.sweep_id), delivery
-                    )
+                    run_id = self._runs.send(sweep, delivery)
                 except Exception as error:
                     self._runs.ping()  # Raises if the fault is not this trial's.
                     refusal = error
@@ -54,13 +69,6 @@ class Mirror(Periodic):
             after = batch[-1].trial.number
         if refusal is not None:
             raise refusal
-
-    def stop(self, patience: float = 10) -> None:
-        """Deliver what fits into `patience` seconds. The rest waits for the next start."""
-        self._deadline = time.monotonic() + patience
-        super().stop()
-        if outbox.backlog(self._db):
-            self.attempt()
 
     @functools.cached_property
     def _runs(self) -> Runs:

@@ -21,17 +21,15 @@ class Group:
 
 
 def group(outcomes: Iterable[Outcome], by: Sequence[str], analyser: str | None) -> list[Group]:
-    """Trials share a series if they agree in all but the axes, the seed and what is tied."""
-    loose: dict[str, list[Outcome]] = defaultdict(list)
+    """Trials share a series if they agree in all but the axes, the seed and what is tied alike."""
+    loose: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        loose[_key(_settings(outcome, analyser), {*by, *_ties(outcome, by)})].append(outcome)
+        ties, rule = _ties(outcome, by)
+        loose[rule, _key(_settings(outcome, analyser), {*by, *ties})].append(outcome)
     groups = []
     for members in loose.values():
-        ties = {name for outcome in members for name in _ties(outcome, by)}
-        tied = tuple(n for n in sorted(ties) if len({o.trial.parameters[n] for o in members}) > 1)
-        points = {_values(outcome, by) for outcome in members}
-        if len({_values(outcome, (*by, *tied)) for outcome in members}) > len(points):
-            tied = ()  # They also vary at one point, so are no function of the axes.
+        ties = {name for outcome in members for name in _ties(outcome, by)[0]}
+        tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in members:
             strict[_key(_settings(outcome, analyser), {*by, *tied})].append(outcome)
@@ -53,19 +51,30 @@ def _settings(outcome: Outcome, analyser: str | None) -> dict[str, Any]:
     return settings | {"numerics_version": trial.numerics_version}
 
 
-def _ties(outcome: Outcome, by: Sequence[str]) -> set[str]:
-    """What the sweep's overrides set according to an axis. A change of part is never a tie."""
-    return {
-        name
-        for override in outcome.sweep.spec.get("overrides", [])
-        if override["when"].keys() & set(by)
-        for written in override["set"]
-        for name in referents(written, outcome.trial.parameters)
-    } - {*by, *PART_PARAMETERS}
+def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[set[str], str]:
+    """What the spec's overrides set according to an axis, even by way of each other, and how.
+
+    A change of part is never a tie.
+    """
+    spec, parameters = outcome.sweep.spec, outcome.trial.parameters
+
+    def meant(names: Iterable[str]) -> set[str]:
+        return {key for name in names for key in referents(name, parameters)}
+
+    overrides, moving = spec.get("overrides", []), set(by)
+    for override in overrides:
+        if meant(override["when"]) & moving:
+            moving |= meant(override["set"])
+    ties = moving - {*by, *PART_PARAMETERS}
+    rule = [override for override in overrides if meant(override["set"]) & ties]
+    rule += [{name: value} for name, value in spec["parameters"].items() if meant([name]) & ties]
+    return ties, json.dumps(rule, sort_keys=True)
 
 
-def _values(outcome: Outcome, names: Sequence[str]) -> tuple[Any, ...]:
-    return tuple(outcome.trial.parameters[name] for name in names)
+def _follows(name: str, by: Sequence[str], members: Sequence[Outcome]) -> bool:
+    """Whether the parameter varies, and has one value at each point."""
+    pairs = {(tuple(o.trial.parameters[a] for a in by), o.trial.parameters[name]) for o in members}
+    return len({value for _, value in pairs}) > 1 and len(dict(pairs)) == len(pairs)
 
 
 def _without(settings: dict[str, Any], names: set[str]) -> dict[str, Any]:

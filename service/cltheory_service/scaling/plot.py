@@ -43,6 +43,8 @@ def draw(answers: Sequence[Scaling], file_format: Literal["png", "svg"]) -> byte
     elif len(shown) < len(panels):
         figure.suptitle(f"The first {len(shown)} of {len(panels)} panels: filter to see the rest")
     key = [Line2D([], [], label=name, **{"color": "0.25", **s}) for name, s in _STYLES.items()]
+    if not any(series.theory for _, series, _ in shown):
+        key.pop()
     figure.legend(handles=key, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     content = io.BytesIO()
     figure.savefig(content, format=file_format, dpi=110)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
-from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Law
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.results import Outcome
-from cltheory_service.scaling.answers import Fit, Scaling, ScalingPoint, Series, Theory
+from cltheory_service.scaling.answers import Fit, Interval, Scaling, ScalingPoint, Series, Theory
 from cltheory_service.scaling.fit import fit_power_law, mean_interval
 from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.store.records import OPEN
@@ -22,14 +22,10 @@ _Cells: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
 
 def scaling(outcomes: Sequence[Outcome], metric: str, by: Sequence[str]) -> Scaling:
     """Raises `InvalidInput` for an unknown metric or axis."""
-    known, base = all_metrics(), metric.partition(":")[0]
-    problems = [] if base in known else [Problem("metric", "unknown", suggest(metric, known))]
+    definition, analyser = metric_named(metric)
     if not by or len(set(by) & set(SCALING_AXES)) < len(by):
-        problems.append(Problem("by", f"{','.join(by)!r} is not allowed", "use d, N or d,N"))
-    if problems:
-        raise InvalidInput(*problems)
-    definition, analyser = known[base]
-    law = definition.law if base == metric else None  # A variant ignores the trial's own setting.
+        raise InvalidInput(Problem("by", f"{','.join(by)!r} is not allowed", "use d, N or d,N"))
+    law = definition.law if definition.name == metric else None  # A variant has its own setting.
     relevant = [o for o in outcomes if analyser is None or analyser in o.trial.analysers]
     notes = [] if outcomes else ["no trial matches this query"]
     if skipped := len(outcomes) - len(relevant):
@@ -57,13 +53,13 @@ def _series(one: Group, metric: str, by: Sequence[str], law: Law | None) -> Seri
     excluded.pop("counted", None)
     fit, notes = _fit(by, cells, lambda outcome: outcome.values.get(metric))
     points = [_point(cell, metric, (*by, *one.tied), law) for cell in cells.values()]
-    if fit and any(point.ci and point.ci[0] <= 0 <= point.ci[1] for point in points):
+    if fit and any(_near_zero(point.ci) for point in points):
         notes.append("some means cannot be told from zero, so their logarithms are unreliable")
     return Series(
         fixed=one.fixed,
         points=points,
         fit=fit,
-        control_fit=_fit(by, cells, lambda outcome: outcome.control.get(metric))[0],
+        control_fit=_control_fit(by, cells, metric),
         theory=None if law is None else _theory(law, by, cells, one.tied),
         excluded=excluded,
         notes=notes + _caveats(one, excluded, repeats=len(one.outcomes) - len(distinct)),
@@ -78,6 +74,18 @@ def _fit(
         for at, cell in cells.items()
     }
     return fit_power_law(by, values) if all(values.values()) else (None, [])
+
+
+def _control_fit(by: Sequence[str], cells: _Cells, metric: str) -> Fit | None:
+    """It has no notes of its own, so it is given only where it needs no caveat."""
+    controls = ([o.control[metric] for o in cell if metric in o.control] for cell in cells.values())
+    if any(_near_zero(mean_interval(values)) for values in controls):
+        return None
+    return _fit(by, cells, lambda outcome: outcome.control.get(metric))[0]
+
+
+def _near_zero(interval: Interval | None) -> bool:
+    return interval is not None and interval[0] <= 0 <= interval[1]
 
 
 def _point(
@@ -118,7 +126,7 @@ def _theory(law: Law, by: Sequence[str], cells: _Cells, tied: Sequence[str]) -> 
 
 
 def _caveats(one: Group, excluded: Mapping[str, int], repeats: int) -> list[str]:
-    notes = []
+    notes = list(dict.fromkeys(note for o in one.outcomes for note in o.trial.cautions))
     if one.tied:
         notes.append(f"the spec ties {', '.join(one.tied)} to the axes, so the fit includes that")
     if waiting := sum(excluded.get(state, 0) for state in OPEN):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from ray.tune import Callback
@@ -28,7 +29,9 @@ class Recorder(Callback):
         lifecycle.record(self._context.db, self._context.sweep.id, updates)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
-        error = f"the worker died: {trial.get_error() or 'Ray gave no reason'}"
+        # Tune has written the reason locally, but not yet where `get_error` looks for it.
+        reason = Path(trial.error_file).read_text() if trial.error_file else "Ray gave no reason"
+        error = f"the worker died: {reason}"
         updates = [
             TrialUpdate(id=member.id, attempt=member.attempt, state="failed", error=error)
             for member in job_of(trial).trials

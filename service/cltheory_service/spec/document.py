@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import TooLarge
@@ -16,6 +16,7 @@ from cltheory_service.errors import TooLarge
 MAX_SPEC_BYTES = 1 << 20
 _MAX_DEPTH = 20
 _MAX_VALUES = 200_000
+_CURL_HINT = "if you send a file with curl, use --data-binary @FILE, since -d drops its line breaks"
 
 
 def read_document(content: bytes) -> Any:
@@ -30,6 +31,8 @@ def read_document(content: bytes) -> Any:
             document = _read_yaml(text)
     except RecursionError:
         raise _refuse(f"nests deeper than {_MAX_DEPTH} levels", "flatten it") from None
+    if document is None:
+        raise _refuse("is empty", _CURL_HINT)
     return _Plain().copy(document, "", 0)
 
 
@@ -60,8 +63,11 @@ def _read_yaml(text: str) -> Any:
         mark = error.problem_mark or error.context_mark
         cause = f"line {mark.line + 1}: {error.problem}"
         tab = "\\t" in str(error.problem)
-        raise _refuse(cause, "use spaces, not tabs" if tab else "correct it there") from None
-    except (YAMLError, ValueError, TypeError, LookupError) as error:
+        fix = "correct it there" + ("" if "\n" in text else f" ({_CURL_HINT})")
+        raise _refuse(cause, "use spaces, not tabs" if tab else fix) from None
+    except RecursionError:
+        raise
+    except Exception as error:  # The parser also lets built-in errors of many kinds through.
         cause = " ".join(str(error).split())
         raise _refuse(f"is neither JSON nor YAML ({cause})", "send the spec as text") from None
 
@@ -79,7 +85,7 @@ class _Plain:
         if depth > _MAX_DEPTH:
             raise _refuse(f"nests deeper than {_MAX_DEPTH} levels", "flatten it")
         if isinstance(value, dict):
-            keys = {key: self.copy(str(key), path, depth) for key in value}
+            keys = {key: str(self.copy(key, path, depth)) for key in value}
             return {
                 name: self.copy(value[key], f"{path}.{name}".lstrip("."), depth + 1)
                 for key, name in keys.items()
@@ -88,6 +94,8 @@ class _Plain:
             return [self.copy(item, path, depth + 1) for item in value]
         if isinstance(value, float) and not math.isfinite(value):
             raise _refuse(f"{value} is not allowed", "use a finite number", path or "spec")
+        if isinstance(value, int) and abs(value) >= 1 << 63:
+            raise _refuse("is too large a whole number", "use a smaller one", path or "spec")
         if value is None or isinstance(value, bool | int | float):
             return value
         # What YAML took for a date stays text. A lone surrogate could be neither stored nor sent.

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options
-from cltheory_core.resolution import parameter_names
+from cltheory_core.resolution import parameter_types
 
 MAX_TRIALS = 100_000
 _SEED = TypeAdapter[int](Annotated[int, Field(ge=0, lt=1 << 31)])
@@ -43,7 +43,7 @@ def _single(written: Any) -> Any:
 def _seeds(written: Any) -> list[int]:
     try:
         if isinstance(written, list):
-            seeds = [_SEED.validate_python(seed) for seed in written]
+            seeds = [_SEED.validate_python(str(seed)) for seed in written]
         else:
             seeds = list(range(min(_SEED.validate_python(written), MAX_TRIALS + 1)))
     except ValidationError:
@@ -74,7 +74,7 @@ class Override(Options):
 
 
 class ResourceRequest(Options):
-    cpu: float = Field(1, ge=0.01, le=1_000_000)
+    cpu: float = Field(1, ge=0.1, le=1_000_000)
     gpu: float | None = Field(None, ge=0, le=1_000_000)
 
 
@@ -114,7 +114,7 @@ def _problem(error: ErrorDetails) -> Problem:
     field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in (*parents, last))[1:]
     if error["type"] != "extra_forbidden":
         return rejected_value(field, error)
-    if not parents and last in parameter_names():
+    if not parents and last in parameter_types():
         return Problem(field, "is a parameter", "move it under `parameters`")
     return Problem(field, "unknown", suggest(str(last), _model_at(parents).model_fields))
 

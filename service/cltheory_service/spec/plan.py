@@ -7,20 +7,23 @@ from typing import Any
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.selection import (
-    all_metrics,
     analysers_named,
     default_analysers,
+    metric_named,
     suited,
 )
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.user import UserDataset
-from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.resolution import UserData
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.resolution import UserData, cautions
+from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Resources, slots
 from cltheory_service.spec.grid import expand
 from cltheory_service.spec.model import ResourceRequest, parse_spec
 from cltheory_service.spec.packing import pack
 from cltheory_service.store.records import Plan, PlannedTrial
+
+_MUCH_MEMORY = 8 << 30
 
 
 class CheckedSpec:
@@ -37,9 +40,10 @@ class CheckedSpec:
             self._analysers = analysers_named(spec.analysers)
         for analyser in self._analysers:
             self._check_suits(analyser)
-        if spec.metric and spec.metric.name not in all_metrics():
-            fix = suggest(spec.metric.name, all_metrics())
-            raise InvalidInput(Problem("metric.name", "unknown", fix))
+        if spec.metric:
+            self._check_metric(spec.metric.name)
+        if (most := max(footprint(cell).bytes for cell in self._cells)) > _MUCH_MEMORY:
+            self._warnings.append(f"the largest trial needs roughly {most >> 30:,} GiB of memory")
         if len(spec.seeds) == 1:
             self._warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
 
@@ -59,6 +63,13 @@ class CheckedSpec:
             warnings=self._warnings,
             trials=trials,
         )
+
+    def _check_metric(self, name: str) -> None:
+        _, analyser = metric_named(name, "metric.name")
+        running = {a.name for cell in self._cells for a in suited(self._analysers, cell)}
+        if analyser and analyser not in running:
+            fix = f"run the {analyser} analyser on data that suits it, or choose another metric"
+            raise InvalidInput(Problem("metric.name", f"no trial measures {name}", fix))
 
     def _check_suits(self, analyser: Analyser) -> None:
         lacking = [lack for cell in self._cells if (lack := analyser.lacks(cell))]
@@ -82,6 +93,7 @@ class CheckedSpec:
             numerics_version=NUMERICS_VERSION,
             data_hash=config.data_hash,
             uses_upload=isinstance(config.dataset, UserDataset),
+            cautions=cautions(config),
         )
 
 

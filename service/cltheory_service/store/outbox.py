@@ -23,8 +23,10 @@ class Delivery:
     artifacts: list[Artifact]
 
 
-def due(db: Database, *, after: int, limit: int) -> list[Delivery]:
-    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after)
+def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[Delivery]:
+    """Among the trials that have started, or among those that have not."""
+    kind = TrialRow.started_at.is_not(None) if started else TrialRow.started_at.is_(None)
+    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after, kind)
     with db.read() as session:
         return [
             Delivery(

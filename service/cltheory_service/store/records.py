@@ -31,6 +31,8 @@ class PlannedTrial(Record):
     numerics_version: int
     data_hash: str
     uses_upload: bool
+    cautions: list[str]
+    """Why the theory may not apply to it."""
 
 
 class Plan(Record):

@@ -93,6 +93,7 @@ class TrialRow(Table):
     numerics_version: Mapped[int]
     data_hash: Mapped[str]
     uses_upload: Mapped[bool]
+    cautions: Mapped[list[Any]]
     steps: Mapped[int]
 
     state: Mapped[str] = mapped_column(default="queued")

@@ -51,7 +51,7 @@ def upgrade() -> None:
         dict.fromkeys(("id", "sweep_id", "state", "fingerprint", "data_hash"), sa.Text)
         | dict.fromkeys(("pack", "seed", "numerics_version", "steps", "step"), sa.Integer)
         | dict.fromkeys(("attempt", "revision"), sa.Integer)
-        | dict.fromkeys(("parameters", "analysers", "notes"), sa.JSON)
+        | dict.fromkeys(("parameters", "analysers", "cautions", "notes"), sa.JSON)
         | dict.fromkeys(("uses_upload", "mirror_due"), sa.Boolean)
         | {"mirrored_until": sa.BigInteger},
         {"error": sa.Text, "provenance": sa.JSON, "mlflow_run_id": sa.Text}
