@@ -28,6 +28,13 @@ def cancel(served, sweep):
     served.request("POST", f"/v1/sweeps/{sweep}/cancel")
 
 
+@pytest.fixture(autouse=True)
+def _free_the_cluster(served):
+    yield
+    for sweep in served.get("/v1/sweeps")["items"]:
+        cancel(served, sweep["id"])
+
+
 def actors(served, sweep):
     return [a for a in served.ray("actors") if sweep in a["class_name"] and a["state"] == "ALIVE"]
 
@@ -80,7 +87,8 @@ def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):
 
 @pytest.mark.parametrize(("fraction", "at_once"), [(0.5, 2), (0.6, 1)])
 def test_packs_share_a_gpu_by_their_fraction(served, fraction, at_once):
-    sweep = served.submit(spec(ENDLESS, seeds=4, resources={"cpu": 0.25, "gpu": fraction}))
+    four_packs = spec(ENDLESS | {"d": [2, 3, 4, 5]}, seeds=1)
+    sweep = served.submit(four_packs | {"resources": {"cpu": 0.25, "gpu": fraction}})
     eventually(lambda: len(served.training(sweep)) == at_once)
     assert {tuple(trial["provenance"]["gpu_ids"]) for trial in served.training(sweep)} == {("0",)}
     held = [fraction in actor["required_resources"].values() for actor in actors(served, sweep)]
@@ -121,7 +129,7 @@ def test_a_killed_worker_fails_its_trial_and_the_rest_go_on(served):
     served.assert_mlflow_agrees(sweep)
     killed, spared = served.trials(sweep)
     assert (killed["state"], spared["state"]) == ("failed", "finished")
-    assert "ActorDiedError" in killed["error"]
+    assert "The actor died unexpectedly" in killed["error"]
 
 
 def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
