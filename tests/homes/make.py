@@ -1,0 +1,69 @@
+"""Stores a small home as this version writes it: `python -m tests.homes.make NAME`.
+
+Add one whenever the stored format changes. Never change or remove one that is here.
+"""
+
+import hashlib
+import io
+import json
+import shutil
+import sqlite3
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.doubles import spec
+from tests.stack.service import Command, eventually
+
+
+def fill(served):
+    """A sweep in each state, and trials that finished, diverged, were cancelled, and never ran."""
+    random, file = np.random.default_rng(0), io.BytesIO()
+    pixels = random.integers(256, size=(160, 4, 4, 3), dtype="uint8")
+    np.savez(file, x_train=pixels, y_train=np.arange(160) % 2)
+    served.request("PUT", "/v1/datasets/noise", content=file.getvalue())
+    ties = [{"when": {"d": 8}, "set": {"N": 16}}]
+    served.settled(served.submit(spec({"d": [4, 8]}, name="vectors", seeds=2, overrides=ties)))
+    images = {"dataset": "noise", "d": 2, "N": 8, "steps": 2, "cnn.width": 2}
+    images |= {"temperature": [0.5, 1e-45]}
+    served.settled(served.submit({"name": "images", "parameters": images, "seeds": [7]}))
+    cancelled = served.submit(spec({"steps": 10**6, "log_points": 500}, name="long", seeds=1))
+    eventually(lambda: served.training(cancelled))
+    served.request("POST", f"/v1/sweeps/{cancelled}/cancel")
+    served.settled(cancelled)
+    served.submit(spec({"dataset": "laplace"}, name="waiting", seeds=1))
+
+
+def answers(served):
+    """What the API says, by path. Files are given by their SHA-256."""
+    paths, files = ["/v1/datasets", "/v1/results", "/v1/scaling?metric=norm_cv&by=d"], []
+    for sweep in served.get("/v1/sweeps")["items"]:
+        paths += [f"/v1/sweeps/{sweep['id']}"]
+        for url in (f"/v1/trials/{trial['id']}" for trial in served.trials(sweep["id"])):
+            paths += [url, f"{url}/metrics"]
+            files += [f"{url}/artifacts/{a['name']}" for a in served.get(url)["artifacts"]]
+    said = {path: served.get(path) for path in paths}
+    for answer in said.values():
+        answer.pop("links", None)
+    return said | {f: hashlib.sha256(served.request("GET", f).content).hexdigest() for f in files}
+
+
+def main(name):
+    target = Path(__file__).with_name(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        with Command(Path(scratch, "home"), "serve") as served:
+            fill(served.connect())
+            said = answers(served)  # Long before the last sweep's driver is up.
+        transient = shutil.ignore_patterns("logs", "plots", "lock", "ray-token")
+        shutil.copytree(served.home, target / "home", ignore=transient)
+    for database in target.rglob("*.db"):
+        connection = sqlite3.connect(database)
+        connection.execute("VACUUM")
+        connection.close()
+    (target / "answers.json").write_text(json.dumps(said, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,76 @@
+"""Homes that released versions stored. Every later version must open them, whole."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cltheory_core import NUMERICS_VERSION, configure, train
+from tests.stack.service import Command
+
+STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.name)
+def stored(request):
+    return request.param
+
+
+@pytest.fixture
+def home(stored, tmp_path):
+    return shutil.copytree(stored / "home", tmp_path / "somewhere else")
+
+
+def assert_holds(now, then, where):
+    """A later version may add fields, and may not change or drop one."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value, f"{where}.{key}")
+    elif where.startswith("/v1/scaling") and where.endswith(".notes"):
+        pass  # Advice that is worked out afresh, and not stored.
+    elif isinstance(then, list):
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{where}[{index}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then), where
+
+
+def test_the_first_release_is_among_the_stored_homes():
+    assert "0.1.0" in [path.name for path in STORED]
+
+
+def test_everything_reads_as_it_did(stored, api):
+    for path, then in json.loads((stored / "answers.json").read_text()).items():
+        response = api.get(path).raise_for_status()
+        if "/artifacts/" in path:
+            assert hashlib.sha256(response.content).hexdigest() == then, path
+        else:
+            assert_holds(response.json(), then, path)
+
+
+def test_stored_data_and_parameters_still_mean_the_same_trials(api, lab):
+    datasets = lab.archive.datasets.for_specs()
+    assert [data.load().info for data in datasets.values()] == [d.info for d in datasets.values()]
+    for row in api.get("/v1/results?state=finished").json()["items"]:
+        trial = api.get(f"/v1/trials/{row['trial_id']}").json()
+        config = configure(trial["config"], seed=trial["seed"], datasets=datasets)
+        if row["numerics_version"] == NUMERICS_VERSION:
+            (again,) = train([config], analysers=trial["analysers"])
+            assert config.fingerprint == trial["fingerprint"]
+            for metric in ("train.loss", "norm_cv", "alignment"):
+                assert again.metrics[metric] == pytest.approx(row[metric], rel=1e-3), (
+                    "numerics moved"
+                )
+
+
+@pytest.mark.stack
+def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
+    with Command(home, "serve") as served:
+        for sweep in served.connect().get("/v1/sweeps")["items"]:
+            served.assert_mlflow_agrees(sweep["id"])
+        left = served.get(
+            f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"
+        )
+        assert left["items"] == []
