@@ -14,6 +14,6 @@ parameters:
   dataset.dim: 256
   encoder: [linear, mlp]
   mlp.width: 128
-  steps: 400
+  steps: 300
   learning_rate: 1e-3
 analysers: [gaussianity, alignment, finite_batch]

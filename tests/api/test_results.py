@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from cltheory_core.theory.gaussian import gaussian_norm_cv
-from tests.doubles import spec, submit, work_off
+from tests.doubles import QUICK, spec, submit, work_off
 
 
 @pytest.fixture
@@ -181,3 +181,12 @@ def test_a_series_says_where_its_theory_does_not_apply(ran, series):
     assert "d = 8 is more than the 6 dimensions" in "".join(
         series("metric=norm_cv&by=d")[0]["notes"]
     )
+
+
+def test_the_control_has_a_fit_unless_it_scatters_about_zero(ran, rows, series):
+    ran({"d": [4, 8, 16]}, seeds=8, analysers=[{"alignment": {"samples": 32}}, QUICK[0]])
+    (before,) = series("metric=norm_cv&by=d&step=0")
+    assert series("metric=norm_cv&by=d")[0]["control_fit"] == before["fit"] is not None
+    gaps = [row["control.uniformity_gap"] for row in rows()]
+    assert min(gaps) < 0 < max(gaps)
+    assert series("metric=uniformity_gap&by=d")[0]["control_fit"] is None

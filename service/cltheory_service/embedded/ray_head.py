@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import ray
+from ray.job_config import JobConfig
 
 from cltheory_service.embedded.ports import LOOPBACK
 
@@ -23,6 +24,7 @@ def main() -> None:
         dashboard_host=LOOPBACK,
         object_store_memory=_OBJECT_STORE_BYTES,
         log_to_driver=False,
+        job_config=JobConfig(metadata={"job_name": "cltheory (holds the cluster)"}),
         _node_ip_address=LOOPBACK,
         _temp_dir=str(scratch / "r"),  # Ray lets everybody write there. Its parent stays private.
         **json.loads((scratch / "resources.json").read_text()),

@@ -63,7 +63,7 @@ class Series(Answer):
     points: list[ScalingPoint]
     fit: Fit | None
     control_fit: Fit | None
-    """The same fit before training. Null also where a control cannot be told from zero."""
+    """The same fit before training. Null also where the controls differ in sign."""
     theory: Theory | None
     excluded: dict[str, int]
     """Trials that are left out, by their state. `unmeasured` ones finished without this metric."""

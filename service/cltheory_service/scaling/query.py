@@ -11,7 +11,7 @@ from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Law
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.results import Outcome
-from cltheory_service.scaling.answers import Fit, Interval, Scaling, ScalingPoint, Series, Theory
+from cltheory_service.scaling.answers import Fit, Scaling, ScalingPoint, Series, Theory
 from cltheory_service.scaling.fit import fit_power_law, mean_interval
 from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.store.records import OPEN
@@ -53,7 +53,7 @@ def _series(one: Group, metric: str, by: Sequence[str], law: Law | None) -> Seri
     excluded.pop("counted", None)
     fit, notes = _fit(by, cells, lambda outcome: outcome.values.get(metric))
     points = [_point(cell, metric, (*by, *one.tied), law) for cell in cells.values()]
-    if fit and any(_near_zero(point.ci) for point in points):
+    if fit and any(point.ci and point.ci[0] <= 0 <= point.ci[1] for point in points):
         notes.append("some means cannot be told from zero, so their logarithms are unreliable")
     return Series(
         fixed=one.fixed,
@@ -77,15 +77,11 @@ def _fit(
 
 
 def _control_fit(by: Sequence[str], cells: _Cells, metric: str) -> Fit | None:
-    """It has no notes of its own, so it is given only where it needs no caveat."""
-    controls = ([o.control[metric] for o in cell if metric in o.control] for cell in cells.values())
-    if any(_near_zero(mean_interval(values)) for values in controls):
+    """It has no notes of its own, so it is not given for controls that scatter about zero."""
+    controls = [o.control[metric] for cell in cells.values() for o in cell if metric in o.control]
+    if controls and min(controls) <= 0 <= max(controls):
         return None
     return _fit(by, cells, lambda outcome: outcome.control.get(metric))[0]
-
-
-def _near_zero(interval: Interval | None) -> bool:
-    return interval is not None and interval[0] <= 0 <= interval[1]
 
 
 def _point(
