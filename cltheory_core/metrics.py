@@ -34,6 +34,11 @@ class Metric:
     """Whether a sweep's summary shows it."""
 
 
+def without_variant(name: str) -> str:
+    """`loss_bias` for `loss_bias:N64`."""
+    return name.partition(":")[0]
+
+
 @dataclass(frozen=True)
 class Measurement:
     """The value of a metric at one step and layer of one trial. Always finite."""

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Measurement, Metric
+from cltheory_core.metrics import Measurement, Metric, without_variant
 from cltheory_core.registry import Kind, Part
 
 
@@ -45,7 +45,7 @@ class Analyser(Part, ABC):
         measurements = []
         for name, value in findings.values.items():
             if math.isfinite(value):
-                layer = layers[name.partition(":")[0]]
+                layer = layers[without_variant(name)]
                 measurements.append(Measurement(name, step, layer, float(value)))
             else:
                 findings.notes.append(f"{name} is withheld: it came out as {value}")

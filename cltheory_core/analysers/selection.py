@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import parts
@@ -51,7 +51,7 @@ def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:
 def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
     """The metric, or the one that `name` is a variant of, and its analyser's name."""
     known = all_metrics()
-    if (found := known.get(name.partition(":")[0])) is None:
+    if (found := known.get(without_variant(name))) is None:
         raise InvalidInput(Problem(field, "unknown", suggest(name, known)))
     return found
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import httpx
@@ -18,6 +18,10 @@ class Resources(BaseModel):
 
     cpu: float
     gpu: float
+
+    @classmethod
+    def from_ray(cls, totals: Mapping[str, float]) -> Resources:
+        return cls(cpu=totals.get("CPU", 0), gpu=totals.get("GPU", 0))
 
 
 class Cluster(Protocol):
@@ -60,4 +64,4 @@ class RayDashboard:
         totals = [node["resources_total"] for node in listed if node["state"] == "ALIVE"]
         if not totals:
             raise Unavailable(f"Ray at {self._url} has no live node")
-        return [Resources(cpu=total.get("CPU", 0), gpu=total.get("GPU", 0)) for total in totals]
+        return [Resources.from_ray(total) for total in totals]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cltheory_core.analysers.selection import all_metrics
-from cltheory_core.metrics import Layer
+from cltheory_core.metrics import Layer, without_variant
 from cltheory_core.naming import referents
 from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.store import sweeps, trials, uploads
@@ -75,7 +75,7 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
         chosen = [
             m
             for m in measurements
-            if m.layer == (selection.layer or layers.get(m.metric.partition(":")[0], m.layer))
+            if m.layer == (selection.layer or layers.get(without_variant(m.metric), m.layer))
         ]
         yield Outcome(
             trial,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich import progress as bars
 from rich.console import Console
 
-from cltheory_service.store.records import OPEN, Progress
+from cltheory_service.store.records import Progress
 
 
 class SweepProgress(bars.Progress):
@@ -22,7 +22,7 @@ class SweepProgress(bars.Progress):
         self._tenths_logged = 0
 
     def show(self, progress: Progress) -> None:
-        ended = sum(count for state, count in progress.counts.items() if state not in OPEN)
+        ended = progress.total - progress.left
         words = f"{ended}/{progress.total} trials, {progress.counts['running']} running"
         self.update(self._task, completed=progress.share_done, description=words)
         tenths = int(10 * progress.share_done)

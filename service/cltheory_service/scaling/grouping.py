@@ -22,13 +22,12 @@ class Group:
 
 def group(outcomes: Iterable[Outcome], by: Sequence[str], analyser: str | None) -> list[Group]:
     """Trials share a series if they agree in all but the axes, the seed and what is tied alike."""
-    loose: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         ties, rule = _ties(outcome, by)
-        loose[rule, _key(_settings(outcome, analyser), {*by, *ties})].append(outcome)
+        loose[ties, rule, _key(_settings(outcome, analyser), {*by, *ties})].append(outcome)
     groups = []
-    for members in loose.values():
-        ties = {name for outcome in members for name in _ties(outcome, by)[0]}
+    for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in members:
@@ -51,7 +50,7 @@ def _settings(outcome: Outcome, analyser: str | None) -> dict[str, Any]:
     return settings | {"numerics_version": trial.numerics_version}
 
 
-def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[set[str], str]:
+def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:
     """What the spec's overrides set according to an axis, even by way of each other, and how.
 
     A change of part is never a tie.
@@ -65,7 +64,7 @@ def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[set[str], str]:
     for override in overrides:
         if meant(override["when"]) & moving:
             moving |= meant(override["set"])
-    ties = moving - {*by, *PART_PARAMETERS}
+    ties = frozenset(moving - {*by, *PART_PARAMETERS})
     rule = [override for override in overrides if meant(override["set"]) & ties]
     rule += [{name: value} for name, value in spec["parameters"].items() if meant([name]) & ties]
     return ties, json.dumps(rule, sort_keys=True)

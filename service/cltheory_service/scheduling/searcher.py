@@ -46,8 +46,7 @@ class QueuedPacks(Searcher):
 
     def _current_share(self) -> int:
         if time.monotonic() >= self._share_expires:
-            totals = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            nodes = [Resources(cpu=t.get("CPU", 0), gpu=t.get("GPU", 0)) for t in totals]
+            nodes = [Resources.from_ray(node["Resources"]) for node in ray.nodes() if node["Alive"]]
             active = min(max(1, len(sweeps.open_sweeps(self._context.db))), MAX_ACTIVE_SWEEPS)
             self._share = max(1, slots(nodes, self._context.sweep.resources) // active)
             self._share_expires = time.monotonic() + _SECONDS_BETWEEN_SHARES

@@ -10,7 +10,7 @@ from cltheory_service.periodic import Periodic
 from cltheory_service.processes.child import Child
 from cltheory_service.store import lifecycle, sweeps
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Sweep
+from cltheory_service.store.records import Sweep
 from cltheory_service.store.tables import now
 
 logger = logging.getLogger(__name__)
@@ -66,8 +66,7 @@ class Supervisor(Periodic):
         """Give up on a sweep whose driver keeps dying with no trial ending in between."""
         words = driver.last_words()
         logger.error("The driver of sweep %s ended early:\n%s", sweep_id, words)
-        counts = sweeps.progress(self._db, sweep_id).counts
-        left = sum(count for state, count in counts.items() if state in OPEN)
+        left = sweeps.progress(self._db, sweep_id).left
         history = self._crashes.setdefault(sweep_id, [])
         history.append(left)
         if history.count(left) >= _MAX_CRASHES:

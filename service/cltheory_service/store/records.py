@@ -102,6 +102,11 @@ class Progress(Record):
     def total(self) -> int:
         return sum(self.counts.values())
 
+    @property
+    def left(self) -> int:
+        """Trials that have yet to end."""
+        return sum(count for state, count in self.counts.items() if state in OPEN)
+
 
 class Point(Record):
     """A stored measurement."""
