@@ -11,12 +11,22 @@ if TYPE_CHECKING:
     from cltheory_core.data.npz import load_npz
     from cltheory_core.problems import InvalidInput
     from cltheory_core.resolution import configure
+    from cltheory_core.theory.gaussian_model import GaussianModel
     from cltheory_core.training.results import TrialResult, train
 
-__all__ = ["NUMERICS_VERSION", "InvalidInput", "TrialResult", "configure", "load_npz", "train"]
+__all__ = [
+    "NUMERICS_VERSION",
+    "GaussianModel",
+    "InvalidInput",
+    "TrialResult",
+    "configure",
+    "load_npz",
+    "train",
+]
 
 _MODULES = {
     "NUMERICS_VERSION": "config",
+    "GaussianModel": "theory.gaussian_model",
     "InvalidInput": "problems",
     "TrialResult": "training.results",
     "configure": "resolution",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 Layer: TypeAlias = Literal["embedding", "features"]
+Goal: TypeAlias = Literal["minimize", "maximize"]
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,8 @@ class Law:
     """The asymptotic power of each axis that the law names."""
     at_dimension: Callable[[int], float] | None = None
     """The exact value at embedding dimension d."""
-    bounded_by: str | None = None
-    """A metric of the same trial that bounds this one from above."""
+    given_by: str | None = None
+    """The metric of the same trial that holds the law's value: a bound, or a null."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,13 @@ class Metric:
     layer: Layer = "embedding"
     headline: bool = False
     """Whether a sweep's summary shows it."""
+    goal: Goal | None = None
+    """Which way is better. Only a metric with a goal is measured on validation data too."""
+
+
+def on_validation(name: str) -> str:
+    """The variant of a metric that is measured on validation data."""
+    return f"{name}:validation"
 
 
 def without_variant(name: str) -> str:

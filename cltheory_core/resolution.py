@@ -46,13 +46,14 @@ def configure(
 
 def parameter_types(user_datasets: Iterable[str] = ()) -> dict[str, Any]:
     """Every spelling of every parameter of any trial, with its type."""
-    owners: dict[str, type[Part]] = {**parts(Part), **dict.fromkeys(user_datasets, UserDataset)}
+    owners: list[tuple[str, type[Part]]] = [*parts(Part).items()]
+    owners += [(label, UserDataset) for label in user_datasets]
     return {
         **dict.fromkeys(PART_PARAMETERS, str),
         **{name: field.annotation for name, field in Training.model_fields.items()},
         **{
             name: field.annotation
-            for label, part in owners.items()
+            for label, part in owners
             if part.kind in PART_PARAMETERS
             for option, field in part.model_fields.items()
             for name in spellings(part.kind, label, option)
@@ -76,7 +77,7 @@ def resolve(
         dataset=dataset,
         augmentations=tuple(reader.part(Augmentation, stage) for stage in stages),
         encoder=reader.part(Encoder, reader.choice("encoder", dataset.default_encoder)),
-        objective=reader.part(Objective, reader.choice("objective", "infonce")),
+        objective=reader.part(Objective, reader.choice("objective", dataset.default_objective)),
         training=reader.options(Training, lambda option: [option]),
         seed=seed,
     )
@@ -87,13 +88,14 @@ def resolve(
 
 def conflicts(config: TrialConfig) -> list[Problem]:
     """Why these parts cannot go together."""
-    problems = []
+    problems = config.objective.conflicts(config.training.N, config.training.d)
     data, label = config.dataset.info, config.dataset.label
-    consumers: list[Encoder | Augmentation] = [config.encoder, *config.augmentations]
-    for part in consumers:
+    consumers: list[Objective | Encoder | Augmentation] = [config.objective, config.encoder]
+    for part in (*consumers, *config.augmentations):
         if needed := part.needs(data):
             default = getattr(config.dataset, f"default_{part.kind}")
-            cause = f"{part.name} needs {needed}, and {label} has samples of shape {data.shape}"
+            samples = "samples" if data.classes else "unlabelled samples"
+            cause = f"{part.name} needs {needed}, and {label} has {samples} of shape {data.shape}"
             problems.append(Problem(part.kind, cause, f"use {default}, or a data set of {needed}"))
     stages = [stage.name for stage in config.augmentations]
     if len(set(stages)) < len(stages):

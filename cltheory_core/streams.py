@@ -16,6 +16,8 @@ Purpose: TypeAlias = Literal[
     "references",
     "analysis",
     "calibration",
+    "validation",
+    "outliers",
 ]
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from cltheory_service.cluster import Resources
 from cltheory_service.errors import Unavailable
-from cltheory_service.scheduling.jobs import pack_job
-from cltheory_service.store import lifecycle
+from cltheory_service.scheduling import jobs
+from cltheory_service.store import sweeps
 from cltheory_workers.pack import run_pack
 
 TINY = {"encoder": "linear", "dataset.dim": 32, "d": 4, "N": 8, "steps": 4}
@@ -32,14 +32,14 @@ def submit(lab, document):
 
 
 def next_job(lab, sweep):
-    trials = lifecycle.next_pack(lab.db, sweep.id, after=-1)
-    return pack_job(sweep, trials, str(lab.archive.storage.root)) if trials else None
+    current = sweeps.get(lab.db, sweep.id)
+    return jobs.next_job(lab.db, current, str(lab.archive.storage.root), after=-1)
 
 
 def work_off(lab, sweep):
     """Do in this process what a driver and its workers would."""
     while job := next_job(lab, sweep):
-        lifecycle.start(lab.db, sweep.id, job.trials)
+        jobs.start(lab.db, sweep.id, job)
         for report in run_pack(job):
-            lifecycle.record(lab.db, sweep.id, report.updates)
+            jobs.record(lab.db, sweep.id, job, report.updates)
     return sweep

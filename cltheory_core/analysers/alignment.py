@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+from scipy import stats
 from torch import Tensor
 
 from cltheory_core.analysers import partition
 from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.charting import histogram
 from cltheory_core.analysers.subject import Subject
-from cltheory_core.config import TrialConfig
+from cltheory_core.charts import Chart
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.registry import register
 from cltheory_core.theory.gaussian import alignment_bound
@@ -40,8 +43,9 @@ class Alignment(Analyser):
         Metric(
             "alignment",
             "E[u.v], the mean cosine between two views of a sample.",
-            Law("at most eta2 + (1 - eta2)|E u|^2", bounded_by="alignment_bound"),
+            Law("at most eta2 + (1 - eta2)|E u|^2", given_by="alignment_bound"),
             headline=True,
+            goal="maximize",
         ),
         Metric(
             "alignment_bound",
@@ -53,25 +57,47 @@ class Alignment(Analyser):
             "E_u log E_v exp(u.v / temperature), less its value on the uniform sphere. "
             "Its true value is never negative.",
             headline=True,
+            goal="minimize",
+        ),
+        Metric(
+            "population_loss",
+            "L, the limit of L_N - log N: -E[u.v] / temperature + E_u log E_v exp(u.v / "
+            "temperature).",
+            goal="minimize",
+        ),
+        Metric(
+            "excess_loss",
+            "population_loss, less that of the same seed trained at the largest N that was "
+            "run. Scaling queries work it out, so no trial stores it.",
+            Law("falls at least as fast as N^-1/2", {"N": -0.5}),
         ),
     )
 
-    def lacks(self, config: TrialConfig) -> str | None:
-        if "temperature" not in config.parameters:
-            return "an objective with a temperature"
-        return super().lacks(config)
+    fallback_temperature: float = Field(0.5, gt=0)
+    """The temperature to measure at, for an objective that has none."""
 
     def measure(self, subject: Subject) -> Findings:
-        config = subject.config
+        config, d = subject.config, subject.config.training.d
+        temperature = config.objective.model_dump().get("temperature", self.fallback_temperature)
         u, v = subject.unit_pairs(self.samples)
-        findings = Findings({"alignment": alignment(u, v)})
+        findings = Findings({"alignment": (aligned := alignment(u, v))}, charts=_charts(u, v))
         if config.eta2 is not None:
             bound = alignment_bound(config.eta2, squared_mean_norm(u, v))
             findings.values["alignment_bound"] = bound
-        potential = uniformity_potential(u, v, subject.temperature)
+        potential = uniformity_potential(u, v, temperature)
         if potential is None:
-            findings.notes.append(f"uniformity_gap is withheld: {partition.TOO_FEW_NEIGHBOURS}")
+            withheld = "uniformity_gap and population_loss are withheld"
+            findings.notes.append(f"{withheld}: {partition.TOO_FEW_NEIGHBOURS}")
         else:
-            least = uniform_potential(config.training.d, subject.temperature)
-            findings.values["uniformity_gap"] = potential - least
+            findings.values["uniformity_gap"] = potential - uniform_potential(d, temperature)
+            findings.values["population_loss"] = potential - aligned / temperature
         return findings
+
+
+def _charts(u: Tensor, v: Tensor) -> list[Chart]:
+    half = (u.shape[1] - 1) / 2
+    uniform = ("uniform sphere", stats.beta(half, half, loc=-1, scale=2).cdf)
+    return [
+        histogram((u * v).sum(dim=-1), "Two views of one sample", "cosine"),
+        histogram((u * v.roll(1, 0)).sum(dim=-1), "Two different samples", "cosine", uniform),
+    ]

@@ -5,22 +5,36 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Measurement, Metric, without_variant
+from cltheory_core.metrics import Measurement, Metric, on_validation, without_variant
 from cltheory_core.registry import Kind, Part
+
+EXTENT = frozenset({"steps", "validation"})
+"""The options that say where else to measure, and so change no value."""
 
 
 @dataclass
 class Findings:
-    """Values by metric name, and the reason for each value that is withheld."""
+    """Values by metric name, the reason for each value that is withheld, and figures."""
 
     values: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+
+
+@dataclass
+class Analysis:
+    """One analyser's findings at one step, fit to store."""
+
+    measurements: list[Measurement]
+    notes: list[str]
+    charts: list[Chart]
 
 
 class Analyser(Part, ABC):
@@ -31,16 +45,21 @@ class Analyser(Part, ABC):
 
     samples: int = Field(16384, ge=32, le=1 << 22)
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
+    steps: tuple[Annotated[int, Field(ge=0, lt=1 << 31)], ...] = ()
+    """Steps at which to measure as well as at 0 and at the last."""
+    validation: bool = False
+    """Measure each metric that has a goal on validation data too, as `NAME:validation`."""
 
     @abstractmethod
     def measure(self, subject: Subject) -> Findings: ...
 
-    def report(self, subject: Subject, step: int) -> tuple[list[Measurement], list[str]]:
+    def report(self, subject: Subject, step: int) -> Analysis:
         """The finite findings, and a note for all that is withheld."""
-        try:
-            findings = self.measure(subject)
-        except Unmeasurable as reason:
-            findings = Findings(notes=[f"all of {self.name} is withheld: {reason}"])
+        findings = self._attempt(subject)
+        if self.validation and step and (wanted := {m.name for m in self.metrics if m.goal}):
+            again = self._attempt(subject.on_validation_data)
+            findings.values |= {on_validation(n): v for n, v in again.values.items() if n in wanted}
+            findings.notes += [f"on validation data, {note}" for note in again.notes]
         layers = {metric.name: metric.layer for metric in self.metrics}
         measurements = []
         for name, value in findings.values.items():
@@ -49,7 +68,11 @@ class Analyser(Part, ABC):
                 measurements.append(Measurement(name, step, layer, float(value)))
             else:
                 findings.notes.append(f"{name} is withheld: it came out as {value}")
-        return measurements, [f"step {step}: {note}" for note in findings.notes]
+        return Analysis(
+            measurements,
+            [f"step {step}: {note}" for note in findings.notes],
+            [chart.model_copy(update={"step": step}) for chart in findings.charts],
+        )
 
     def lacks(self, config: TrialConfig) -> str | None:
         """What this analyser needs and the trial does not have, or None if it suits the trial."""
@@ -58,3 +81,9 @@ class Analyser(Part, ABC):
     def available(self, config: TrialConfig) -> int:
         """How many held-out samples there will be."""
         return min(self.samples, config.dataset.info.held_out_size or self.samples)
+
+    def _attempt(self, subject: Subject) -> Findings:
+        try:
+            return self.measure(subject)
+        except Unmeasurable as reason:
+            return Findings(notes=[f"all of {self.name} is withheld: {reason}"])

@@ -90,7 +90,7 @@ class FiniteBatch(Analyser):
 
     def lacks(self, config: TrialConfig) -> str | None:
         if not isinstance(config.objective, InfoNce):
-            return "the infonce objective"
+            return "the infonce or regularised objective"
         n = max([config.training.N, *self.sizes])
         if self.available(config) < MIN_BATCHES * n:
             return (
@@ -101,14 +101,14 @@ class FiniteBatch(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         u, v = subject.unit_pairs(self.samples)
-        findings = Findings()
+        findings, temperature = Findings(), subject.config.objective.model_dump()["temperature"]
         sizes = {"": subject.config.training.N} | {f":N{n}": n for n in self.sizes}
-        rounding = _ROUNDING * max(1, 1 / subject.temperature)
+        rounding = _ROUNDING * max(1, 1 / temperature)
         for variant, n in sizes.items():
             generator = stream(subject.config.seed, "analysis", subject.device)
             values = {
-                f"loss_bias{variant}": loss_bias(u, v, subject.temperature, n),
-                f"loss_sd{variant}": loss_sd(u, v, subject.temperature, n, self.batches, generator),
+                f"loss_bias{variant}": loss_bias(u, v, temperature, n),
+                f"loss_sd{variant}": loss_sd(u, v, temperature, n, self.batches, generator),
             }
             for name, value in values.items():
                 if value is None:

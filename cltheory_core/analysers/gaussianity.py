@@ -1,75 +1,74 @@
-"""How Gaussian the embedding is: its thin shell, and the law of each coordinate."""
+"""How Gaussian the embedding is: its thin shell, and the law of its projections."""
 
 from __future__ import annotations
 
-import numpy as np
-import torch
+import contextlib
+from collections.abc import Iterator
+
+from pydantic import Field
 from scipy import stats
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.charting import histogram, quantile_chart
+from cltheory_core.analysers.normality import excess_kurtosis, joint_normality, norm_cv, normality
+from cltheory_core.analysers.nulls import null_direction_figures, null_figures
+from cltheory_core.analysers.pursuit import direction_figures, worst_projection
 from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import Goal, Law, Metric
 from cltheory_core.registry import register
+from cltheory_core.streams import stream, uniform
 from cltheory_core.theory.gaussian import gaussian_norm_cv
 from cltheory_core.theory.sphere import sphere_excess_kurtosis
 
-ANDERSON_CRITICAL = 0.752
-DAGOSTINO_LEVEL = 0.05
-
-_NORMALITY = {
-    "anderson_mean": "Mean Anderson-Darling statistic of the coordinates of {}.",
-    "anderson_pass": "Share of the coordinates of {} with an Anderson-Darling statistic < 0.752.",
-    "dagostino_mean": "Mean D'Agostino-Pearson p-value of the coordinates of {}.",
-    "dagostino_pass": "Share of the coordinates of {} with a D'Agostino-Pearson p-value > 0.05.",
+_PROJECTIONS, _COLUMNS_CHARTED = 8, 16
+_FIGURES: dict[str, tuple[str, Goal | None]] = {
+    "anderson_mean": ("Mean Anderson-Darling statistic of the coordinates of {}.", "minimize"),
+    "anderson_pass": (
+        "Share of the coordinates of {} with an Anderson-Darling statistic < 0.752.",
+        "maximize",
+    ),
+    "dagostino_mean": ("Mean D'Agostino-Pearson p-value of the coordinates of {}.", "maximize"),
+    "dagostino_pass": (
+        "Share of the coordinates of {} with a D'Agostino-Pearson p-value > 0.05.",
+        "maximize",
+    ),
+    "mardia_skewness": ("Mardia's skewness b1 of k coordinates of {} jointly.", "minimize"),
+    "mardia_kurtosis": (
+        "Mardia's kurtosis of k coordinates of {}, as an excess: 3 (b2 / k(k + 2) - 1).",
+        None,
+    ),
+    "mardia_pass": (
+        "Share of the sets of k coordinates of {} that pass both of Mardia's tests, at 5% in all.",
+        "maximize",
+    ),
 }
+_WORST = "{} of u along its least Gaussian direction, found on one half and scored on the other."
+_GAUSSIAN, _SPHERE = "a Gaussian", "the uniform sphere"
 
 
-def norm_cv(z: Tensor) -> float:
-    """sd|z| / mean|z| over the rows of z."""
-    norms = z.double().norm(dim=-1)
-    return float(norms.std() / norms.mean())
+def _with_null(name: str, meaning: str, goal: Goal | None, null: str) -> tuple[Metric, Metric]:
+    law = Law(f"its null: the value for {null}", given_by=f"null_{name}")
+    return (
+        Metric(name, meaning, law, goal=goal),
+        Metric(f"null_{name}", f"{name} of {null}, at the same sample size and d."),
+    )
 
 
-def excess_kurtosis(x: Tensor) -> float:
-    """The mean over the columns of x of each one's excess kurtosis.
-
-    The plain moment ratio is low by about 6/n, as large as the law -6/(d + 2) once d nears n. This
-    form is unbiased for a Gaussian.
-    """
-    return float(stats.kurtosis(x.double().cpu().numpy(), bias=False).mean())
-
-
-def anderson_darling(x: Tensor) -> Tensor:
-    """A^2 of each column of x against the normal law with that column's own mean and variance."""
-    n = len(x)
-    # NumPy's sort is several times faster than torch's on a CPU.
-    ordered = torch.from_numpy(np.sort(x.T.contiguous().cpu().numpy())).double()
-    scores = (ordered - ordered.mean(dim=1, keepdim=True)) / ordered.std(dim=1, keepdim=True)
-    weights = torch.arange(1, 2 * n, 2, dtype=torch.float64) / n
-    below, above = torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
-    statistics: Tensor = -n - below @ weights - above @ weights.flip(0)
-    return statistics
-
-
-def normality(x: Tensor) -> dict[str, float]:
-    """Both tests on every column of x: the mean result, and the share of columns that pass."""
-    statistics = anderson_darling(x).numpy()
-    p_values = stats.normaltest(x.double().cpu().numpy()).pvalue
-    return {
-        "anderson_mean": float(statistics.mean()),
-        "anderson_pass": float((statistics < ANDERSON_CRITICAL).mean()),
-        "dagostino_mean": float(p_values.mean()),
-        "dagostino_pass": float((p_values > DAGOSTINO_LEVEL).mean()),
-    }
+def _tested() -> Iterator[Metric]:
+    for prefix, of, null in (("", "z", _GAUSSIAN), ("unit_", "u", _SPHERE)):
+        for name, (meaning, goal) in _FIGURES.items():
+            yield from _with_null(prefix + name, meaning.format(of), goal, null)
+    for name, what in (("ks", "Kolmogorov distance"), ("anderson", "Anderson-Darling statistic")):
+        yield from _with_null(f"worst_direction_{name}", _WORST.format(what), "minimize", _SPHERE)
 
 
 @register
 class Gaussianity(Analyser):
-    """Whether the embedding z, and u = z/|z|, look Gaussian.
+    """Whether the embedding z, and u = z/|z|, look Gaussian: singly, jointly, and at their worst.
 
-    A true Gaussian passes each test on 95% of its coordinates. The tests gain power with the
-    sample size: given thousands of samples they reject the exact sphere at d up to about 32.
+    Each figure comes with its null, because a true Gaussian passes a test on only 95% of its
+    coordinates, and thousands of samples reject the exact sphere at d up to about 32.
     """
 
     name = "gaussianity"
@@ -79,32 +78,71 @@ class Gaussianity(Analyser):
             "sd|z| / mean|z|: the relative thickness of the shell.",
             Law("the chi law of an isotropic Gaussian", {"d": -0.5}, gaussian_norm_cv),
             headline=True,
+            goal="minimize",
         ),
+        Metric("null_norm_cv", "norm_cv of an isotropic Gaussian at the same d."),
         Metric(
             "excess_kurtosis",
             "Mean excess kurtosis of the coordinates of u.",
             Law("-6/(d + 2) on the uniform sphere", {"d": -1}, sphere_excess_kurtosis),
             headline=True,
         ),
-        *(Metric(name, meaning.format("z")) for name, meaning in _NORMALITY.items()),
-        *(Metric(f"unit_{name}", meaning.format("u")) for name, meaning in _NORMALITY.items()),
+        Metric("null_excess_kurtosis", "excess_kurtosis of the uniform sphere at the same d."),
+        *_tested(),
         Metric("normality_samples", "The sample size of the normality tests."),
     )
 
     inputs: Inputs = "augmented"
     """Embed augmented views, which the theorems are about, or clean samples."""
+    projection_dim: int = Field(4, ge=1, le=16)
+    """k, the number of coordinates tested jointly, in 8 random sets. At most d - 1 are."""
 
     def measure(self, subject: Subject) -> Findings:
         z = subject.embeddings(self.samples, self.inputs)
-        findings = Findings({"norm_cv": norm_cv(z), "normality_samples": len(z)})
-        try:
-            findings.values |= normality(_varying(z))
+        (n, d), generator = z.shape, stream(subject.config.seed, "analysis", subject.device)
+        k = min(self.projection_dim, d - 1)
+        chosen = uniform(generator, _PROJECTIONS, d).argsort(dim=1)[:, :k]
+        findings = Findings({"norm_cv": norm_cv(z), "normality_samples": n})
+
+        def record(prefix: str, values: dict[str, float], nulls: dict[str, float]) -> None:
+            for name, value in values.items():
+                findings.values |= {prefix + name: value, f"null_{prefix}{name}": nulls[name]}
+
+        def test(prefix: str, x: Tensor, nulls: dict[str, float]) -> None:
+            record(prefix, normality(x), nulls)
+            with _or_withheld(findings, f"the {prefix}mardia figures"):
+                record(prefix, joint_normality(x[:, chosen].transpose(0, 1)), nulls)
+
+        findings.values["null_norm_cv"] = gaussian_norm_cv(d)
+        with _or_withheld(findings, "excess_kurtosis and normality tests"):
+            test("", _varying(z), null_figures(n, k, None))
+            _chart(findings, z)
             u = _varying(directions(z))
             findings.values["excess_kurtosis"] = excess_kurtosis(u)
-            findings.values |= {f"unit_{name}": value for name, value in normality(u).items()}
-        except Unmeasurable as reason:
-            findings.notes.append(f"excess_kurtosis and normality tests are withheld: {reason}")
+            findings.values["null_excess_kurtosis"] = sphere_excess_kurtosis(d)
+            test("unit_", u, null_figures(n, k, d))
+            worst = _varying(worst_projection(u, generator))
+            record("", direction_figures(worst), null_direction_figures(len(worst), d))
+            findings.charts.append(quantile_chart(worst, "QQ plot of u's worst direction"))
         return findings
+
+
+def _chart(findings: Findings, z: Tensor) -> None:
+    norms, chi = z.double().norm(dim=-1), stats.chi(z.shape[1])
+    gaussian = ("Gaussian", lambda relative: chi.cdf(relative * chi.mean()))
+    columns = z[:, :: -(-z.shape[1] // _COLUMNS_CHARTED)].double()
+    findings.charts += [
+        histogram(norms / norms.mean(), "Norm histogram", "|z| / mean |z|", gaussian),
+        quantile_chart(columns, "QQ plot of z's coordinates"),
+    ]
+
+
+@contextlib.contextmanager
+def _or_withheld(findings: Findings, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Unmeasurable as reason:
+        findings.notes.append(f"{what} are withheld: {reason}")
 
 
 def _varying(x: Tensor) -> Tensor:

@@ -44,6 +44,7 @@ class Probe(Analyser):
             "Share of held-out samples that a vote of their nearest neighbours gets right.",
             layer="features",
             headline=True,
+            goal="maximize",
         ),
     )
 
@@ -59,8 +60,8 @@ class Probe(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         count = subject.config.dataset.info.train_size or self.samples
-        references, labels = subject.features("train", count, self.inputs)
-        queries, truth = subject.features("held_out", self.samples, self.inputs)
+        references, labels = subject.features(subject.fitted, count, self.inputs)
+        queries, truth = subject.features(subject.scored, self.samples, self.inputs)
         if labels is None or truth is None:
             raise ValueError("the probe needs labelled data")
         predicted = knn_predict(references, labels, queries, self.k, self.vote_temperature)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
-from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.base import EXTENT, Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
@@ -48,6 +49,24 @@ def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:
     return [analyser for analyser in analysers if analyser.lacks(config) is None]
 
 
+def check_suitability(
+    analysers: Sequence[Analyser], configs: Sequence[TrialConfig], *, named: bool
+) -> list[str]:
+    """Warns of any that suits only some. Raises `InvalidInput` if a `named` one suits none."""
+    warnings = []
+    for analyser in analysers:
+        lacking = [lack for config in configs if (lack := analyser.lacks(config))]
+        field = f"analysers.{analyser.name}"
+        if 0 < len(lacking) < len(configs):
+            warnings.append(
+                f"{field}: left out of {len(lacking)} of {len(configs)} configurations, "
+                f"because it needs {lacking[0]}"
+            )
+        elif lacking and named:
+            raise InvalidInput(Problem(field, f"needs {lacking[0]}", "provide that, or remove it"))
+    return warnings
+
+
 def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
     """The metric, or the one that `name` is a variant of, and its analyser's name."""
     known = all_metrics()
@@ -64,3 +83,13 @@ def all_metrics() -> dict[str, tuple[Metric, str | None]]:
         **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
         **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
     }
+
+
+def deciding_options(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that decide an analyser's values. One that a record lacks was at its default."""
+    return {key: value for key, value in (_defaults(name) | stored).items() if key not in EXTENT}
+
+
+@functools.cache
+def _defaults(name: str) -> Any:
+    return analysers_named({name: {}})[0].model_dump(mode="json")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
@@ -11,13 +12,15 @@ from torch import Tensor
 
 from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Samples, Source, Split
+from cltheory_core.data.base import Moments, Samples, Source, Split
 from cltheory_core.encoders.base import Network
-from cltheory_core.streams import stream
+from cltheory_core.streams import Purpose, stream
 
 Inputs: TypeAlias = Literal["augmented", "clean"]
 
 _VALUES_PER_CHUNK = 1 << 18
+_FEWEST = 32
+_STREAMS: dict[Split, Purpose] = {"held_out": "held_out", "validation": "validation"}
 
 
 class NonFiniteOutput(ArithmeticError):
@@ -43,57 +46,69 @@ class Subject:
     The network must be in evaluation mode, and must not change while this object is in use.
     """
 
-    def __init__(self, config: TrialConfig, network: Network, source: Source) -> None:
-        self.config = config
+    def __init__(
+        self, config: TrialConfig, network: Network, source: Source, *, validation: bool = False
+    ) -> None:
+        self.config, self.network = config, network
+        self.moments: Moments = source.moments
         self.device = source.moments.mean.device
-        self._network, self._source = network, source
+        self.scored: Split = "validation" if validation else "held_out"
+        """The split on which to measure."""
+        self.fitted: Split = "rest_of_train" if validation else "train"
+        """The split on which to fit whatever a measurement needs."""
+        self._source = source
         self._pipeline = Pipeline(config.augmentations, source.moments)
         self._pairs: dict[int, tuple[Tensor, Tensor]] = {}
 
-    @property
-    def temperature(self) -> float:
-        """The objective's temperature. Only for analysers that require one."""
-        return float(self.config.objective.model_dump()["temperature"])
+    @functools.cached_property
+    def on_validation_data(self) -> Subject:
+        """The same network, with no sample of the held-out split in sight."""
+        return Subject(self.config, self.network, self._source, validation=True)
 
-    def embeddings(self, count: int, inputs: Inputs) -> Tensor:
-        """z of distinct held-out samples: (count, d)."""
-        if inputs == "augmented":
+    def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
+        """z of distinct samples: (count, d). The split is `scored` unless given."""
+        if inputs == "augmented" and split is None:
             return self._embedded_pairs(count)[0]
-        return _outputs(self._network, self._chunks("held_out", count, views=0)).x
+        views = int(inputs == "augmented")
+        return outputs(self.network, self.chunks(split or self.scored, count, views)).x
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
-        """u and v: the normalised embeddings of two views of each held-out sample."""
+        """u and v: the normalised embeddings of two views of each scored sample."""
         first, second = self._embedded_pairs(count)
         return directions(first), directions(second)
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
         """The features before the projector, with their labels."""
-        chunks = self._chunks(split, count, views=int(inputs == "augmented"))
-        return _outputs(self._network.features, chunks)
+        chunks = self.chunks(split, count, views=int(inputs == "augmented"))
+        return outputs(self.network.features, chunks)
+
+    def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
+        """Clean samples if `views` is 0, or else that many consecutive views of each."""
+        info = self.config.dataset.info
+        if split == "validation" and (held := info.size(split)) is not None and held < _FEWEST:
+            raise Unmeasurable(f"the validation split has only {held} samples")
+        generator = stream(self.config.seed, _STREAMS.get(split, "references"), self.device)
+        size = max(16, _VALUES_PER_CHUNK // math.prod(info.shape))
+        for x, y in self._source.chunks(split, count, size, generator):
+            if views:
+                x = self.view(x.repeat_interleave(views, dim=0), generator)
+            yield Samples(x, y)
+
+    def view(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        return self._pipeline.view(x, self.config.training.augmentation_strength, generator)
 
     def _embedded_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         if count not in self._pairs:
-            z = _outputs(self._network, self._chunks("held_out", count, views=2)).x
+            z = outputs(self.network, self.chunks(self.scored, count, views=2)).x
             self._pairs[count] = z[0::2].contiguous(), z[1::2].contiguous()
         return self._pairs[count]
 
-    def _chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
-        """Clean samples if `views` is 0, or else that many consecutive views of each."""
-        generator = stream(
-            self.config.seed, "held_out" if split == "held_out" else "references", self.device
-        )
-        size = max(16, _VALUES_PER_CHUNK // math.prod(self.config.dataset.info.shape))
-        strength = self.config.training.augmentation_strength
-        for x, y in self._source.chunks(split, count, size, generator):
-            if views:
-                x = self._pipeline.view(x.repeat_interleave(views, dim=0), strength, generator)
-            yield Samples(x, y)
 
-
-def _outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> Samples:
+def outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> Samples:
+    """Raises `NonFiniteOutput`."""
     results = [(function(x), y) for x, y in chunks]
-    outputs = torch.cat([output for output, _ in results])
-    if not outputs.norm(dim=-1).isfinite().all():
+    values = torch.cat([output for output, _ in results])
+    if not values.norm(dim=-1).isfinite().all():
         raise NonFiniteOutput
     labels = [y for _, y in results if y is not None]
-    return Samples(outputs, torch.cat(labels) if labels else None)
+    return Samples(values, torch.cat(labels) if labels else None)

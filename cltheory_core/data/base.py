@@ -12,7 +12,8 @@ from torch import Tensor
 
 from cltheory_core.registry import Kind, Part
 
-Split: TypeAlias = Literal["train", "held_out"]
+Split: TypeAlias = Literal["train", "held_out", "validation", "rest_of_train"]
+"""Of stored data, `validation` is a fixed fifth of `train`, and `rest_of_train` the other four."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,20 @@ class DataInfo:
     held_out_size: int | None = None
     digest: str | None = None
     """SHA-256 of stored content."""
+    family: Literal["binary", "mixture"] | None = None
+    """What else an augmentation may rely on."""
 
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    def size(self, split: Split) -> int | None:
+        if self.train_size is None or split == "held_out":
+            return self.held_out_size
+        fifth = self.train_size // 5
+        return {"validation": fifth, "rest_of_train": self.train_size - fifth}.get(
+            split, self.train_size
+        )
 
 
 class Samples(NamedTuple):
@@ -43,6 +54,12 @@ class Moments(NamedTuple):
 
     mean: Tensor
     sd: Tensor
+    components: Moments | None = None
+    """Those of each component, if the data is a known mixture of equally likely Gaussians."""
+
+    def to(self, device: torch.device) -> Moments:
+        components = self.components.to(device) if self.components else None
+        return Moments(self.mean.to(device), self.sd.to(device), components)
 
 
 class Source(ABC):
@@ -51,7 +68,7 @@ class Source(ABC):
     moments: Moments
 
     @abstractmethod
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Tensor]:
+    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
         """Training batches for ever. No sample appears twice in one batch."""
 
     @abstractmethod
@@ -66,6 +83,7 @@ class Dataset(Part, ABC):
 
     kind: ClassVar[Kind] = "dataset"
     standard_gaussian: ClassVar[bool] = False
+    default_objective: ClassVar[str] = "infonce"
 
     @property
     @abstractmethod

@@ -27,7 +27,7 @@ class GaussianMixture(SyntheticDataset):
 
     @property
     def info(self) -> DataInfo:
-        return DataInfo(shape=(self.dim,), classes=self.components)
+        return DataInfo(shape=(self.dim,), classes=self.components, family="mixture")
 
     def draw(self, count: int, generator: torch.Generator) -> Samples:
         device = generator.device
@@ -38,9 +38,11 @@ class GaussianMixture(SyntheticDataset):
         return Samples(x, labels)
 
     def moments(self) -> Moments:
-        between = _unit_centres(self.components, self.dim, torch.device("cpu")).square().mean(0)
-        variance = self.separation * between + 1 - self.separation
-        return Moments(torch.zeros(self.dim), variance.sqrt())
+        centres = _unit_centres(self.components, self.dim, torch.device("cpu"))
+        variance = self.separation * centres.square().mean(0) + 1 - self.separation
+        within = torch.tensor(math.sqrt(1 - self.separation))
+        components = Moments(math.sqrt(self.separation) * centres, within)
+        return Moments(torch.zeros(self.dim), variance.sqrt(), components)
 
 
 @functools.lru_cache(maxsize=8)

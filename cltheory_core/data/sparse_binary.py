@@ -3,7 +3,7 @@ import math
 import torch
 from pydantic import Field
 
-from cltheory_core.data.base import Moments, Samples
+from cltheory_core.data.base import DataInfo, Moments, Samples
 from cltheory_core.data.synthetic import SyntheticDataset
 from cltheory_core.registry import register
 from cltheory_core.streams import uniform
@@ -17,6 +17,10 @@ class SparseBinary(SyntheticDataset):
 
     density: float = Field(0.05, gt=0, lt=1)
     """Probability that a coordinate is 1."""
+
+    @property
+    def info(self) -> DataInfo:
+        return DataInfo(shape=(self.dim,), family="binary")
 
     def draw(self, count: int, generator: torch.Generator) -> Samples:
         return Samples((uniform(generator, count, self.dim) < self.density).float())

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from cltheory_core.data.arrays import Array, Arrays
+from cltheory_core.data.arrays import Array, Arrays, held_out_fifth
 from cltheory_core.data.base import Dataset, Moments, Samples, Source, Split
 from cltheory_core.streams import permutation
 
@@ -38,30 +38,35 @@ class _ArraySource(Source):
             inputs = torch.from_numpy(x).to(device).movedim(-1, 1).contiguous()
             return Samples(inputs, None if y is None else torch.from_numpy(y).to(device))
 
-        self._splits: dict[Split, Samples] = {
-            "train": place(arrays.x_train, arrays.y_train),
-            "held_out": place(arrays.x_test, arrays.y_test),
+        self._train = place(arrays.x_train, arrays.y_train)
+        self._held_out = place(arrays.x_test, arrays.y_test)
+        fifth = torch.from_numpy(held_out_fifth(len(arrays.x_train))).to(device)
+        self._rows: dict[Split, Tensor] = {
+            "train": torch.arange(len(arrays.x_train), device=device),
+            "held_out": torch.arange(len(arrays.x_test), device=device),
+            "validation": fifth.nonzero()[:, 0],
+            "rest_of_train": (~fifth).nonzero()[:, 0],
         }
         shape = (-1, 1, 1) if arrays.info.is_image else (-1,)
-        self.moments = Moments(
-            *(torch.from_numpy(moment).float().to(device).view(shape) for moment in arrays.moments)
-        )
+        mean, sd = (torch.from_numpy(moment).float().view(shape) for moment in arrays.moments)
+        self.moments = Moments(mean, sd).to(device)
 
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Tensor]:
-        x = self._splits["train"].x
+    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
+        x = self._train.x
         if size > len(x):
             raise ValueError(f"a batch of {size} needs more than {len(x)} training samples")
         while True:
             for rows in permutation(generator, len(x)).unfold(0, size, size):
-                yield _as_float(x[rows])
+                yield _take(self._train, rows)
 
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator
     ) -> Iterator[Samples]:
-        x, y = self._splits[split]
-        for rows in permutation(generator, len(x))[:count].split(chunk):
-            yield Samples(_as_float(x[rows]), None if y is None else y[rows])
+        samples, own = self._held_out if split == "held_out" else self._train, self._rows[split]
+        for rows in own[permutation(generator, len(own))[:count]].split(chunk):
+            yield _take(samples, rows)
 
 
-def _as_float(x: Tensor) -> Tensor:
-    return x / 255 if x.dtype == torch.uint8 else x
+def _take(samples: Samples, rows: Tensor) -> Samples:
+    x, y = samples.x[rows], None if samples.y is None else samples.y[rows]
+    return Samples(x / 255 if x.dtype == torch.uint8 else x, y)

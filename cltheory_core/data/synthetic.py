@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import torch
 from pydantic import Field
-from torch import Tensor
 
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source, Split
 
@@ -37,11 +36,11 @@ class SyntheticDataset(Dataset):
 class _LawSource(Source):
     def __init__(self, law: SyntheticDataset, device: torch.device) -> None:
         self._law = law
-        self.moments = Moments(*(moment.to(device) for moment in law.moments()))
+        self.moments = law.moments().to(device)
 
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Tensor]:
+    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
         while True:
-            yield self._law.draw(size, generator).x
+            yield self._law.draw(size, generator)
 
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Metric
+from cltheory_core.problems import Problem
 from cltheory_core.registry import Kind, Part
 
 LOSS = Metric("train.loss", "The training loss, averaged over the steps since the last point.")
+
+
+class Batch(NamedTuple):
+    """One trial's inputs for one step."""
+
+    views: Tensor
+    """Two of each sample: (2, N, ...)."""
+    labels: Tensor | None
+    noise: Tensor | None
+    """What the objective's `draw_noise` gave."""
 
 
 class Learner(nn.Module, ABC):
@@ -27,8 +39,13 @@ class Learner(nn.Module, ABC):
         self.network = network
 
     @abstractmethod
-    def forward(self, views: Tensor, noise: Tensor | None) -> dict[str, Tensor]:
-        """The objective's curves as scalars, for views of shape (2, N, ...)."""
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """The objective's curves, as scalars."""
+
+    def embed(self, batch: Batch) -> Tensor:
+        """z of both views, from one pass: (2, N, d)."""
+        z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (2, -1))
+        return z
 
     def after_step(self) -> None:
         """Called after each update, outside vmap and autograd. Change tensors in place."""
@@ -45,7 +62,15 @@ class Objective(Part, ABC):
     """The options that the learner keeps in buffers, so that a pack's members may differ."""
 
     @abstractmethod
-    def build(self, network: Network, d: int) -> Learner: ...
+    def build(self, network: Network, d: int, data: DataInfo) -> Learner: ...
+
+    def needs(self, data: DataInfo) -> str | None:
+        """The kind of data that this needs, if `data` is not of that kind."""
+        return None
+
+    def conflicts(self, n: int, d: int) -> list[Problem]:
+        """Why it cannot run at this N and d."""
+        return []
 
     def draw_noise(self, n: int, d: int, generator: torch.Generator) -> Tensor | None:
         """The random numbers that one evaluation of the loss needs, if any."""

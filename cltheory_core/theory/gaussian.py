@@ -2,13 +2,19 @@
 
 import math
 
-from scipy.special import poch
+import numpy as np
+from scipy.special import digamma, poch
 
 
 def gaussian_norm_cv(d: int) -> float:
     """sd|z| / mean|z| for an isotropic Gaussian z in R^d: the chi law's, about (2d)^-1/2."""
     mean = math.sqrt(2) * float(poch(d / 2, 0.5))
     return math.sqrt(d / mean**2 - 1)
+
+
+def logdet_bias(n: int, d: int) -> float:
+    """E logdet S - logdet Sigma, for the unbiased covariance S of n > d Gaussian samples."""
+    return float(digamma((n - 1 - np.arange(d)) / 2).sum()) - d * math.log((n - 1) / 2)
 
 
 def alignment_bound(eta2: float, squared_mean_norm: float) -> float:

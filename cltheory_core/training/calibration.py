@@ -27,7 +27,7 @@ def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
         generator = stream(config.seed, "calibration", source.moments.mean.device)
         pipeline = Pipeline(config.augmentations, source.moments)
         size = min(_BATCH_SIZE, config.dataset.info.train_size or _BATCH_SIZE)
-        for _, x in zip(range(_BATCHES), source.batches(size, generator), strict=False):
+        for _, (x, _) in zip(range(_BATCHES), source.batches(size, generator), strict=False):
             yield pipeline.view(x, config.training.augmentation_strength, generator)
 
     update_bn(views(), network)

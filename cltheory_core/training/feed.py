@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
 from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
+from cltheory_core.objectives.base import Batch
 from cltheory_core.streams import stream
 
 
@@ -29,24 +29,16 @@ class Feed:
         self._view_streams = {s: stream(s, "views", device) for s in seeds}
         self._noise_streams = {s: stream(s, "objective", device) for s in seeds}
 
-    def views(self) -> list[Tensor]:
-        """For each member, two views of its next batch: (2, N, ...)."""
-        drawn = {}
-        for seed, batches in self._batches.items():
-            twice = torch.cat([next(batches)] * 2)
-            drawn[seed] = twice, self._pipeline.draw(twice, self._view_streams[seed])
-        views = {
-            (seed, strength): self._pipeline.apply(*drawn[seed], strength).unflatten(0, (2, -1))
-            for seed, strength in set(self._members)
-        }
-        return [views[member] for member in self._members]
-
-    def noise(self) -> list[Tensor] | None:
-        """For each member, its objective's next draws, if the objective needs any."""
+    def next(self) -> list[Batch]:
+        """Each member's next batch."""
         objective, training = self._shared.objective, self._shared.training
-        drawn = {
-            seed: noise
-            for seed, generator in self._noise_streams.items()
-            if (noise := objective.draw_noise(training.N, training.d, generator)) is not None
-        }
-        return [drawn[seed] for seed, _ in self._members] if drawn else None
+        batches = {}
+        for seed, samples in self._batches.items():
+            x, labels = next(samples)
+            twice = torch.cat([x, x])
+            draws = self._pipeline.draw(twice, self._view_streams[seed])
+            noise = objective.draw_noise(training.N, training.d, self._noise_streams[seed])
+            for strength in {strength for its, strength in self._members if its == seed}:
+                views = self._pipeline.apply(twice, draws, strength).unflatten(0, (2, -1))
+                batches[seed, strength] = Batch(views, labels, noise)
+        return [batches[member] for member in self._members]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.base import Encoder
+from cltheory_core.objectives.tiles import LOGITS_PER_TILE
 
 _FLOPS_PER_INPUT_VALUE = 200  # Drawing and augmenting a value, in the time that matmul would take.
 
@@ -27,7 +28,7 @@ def footprint(config: TrialConfig) -> Footprint:
     shape, n, d = config.dataset.info.shape, config.training.N, config.training.d
     weights, activations, products = _trace(config.encoder, shape, d)
     inputs = 2 * n * math.prod(shape)
-    floats = 4 * weights + 4 * inputs + 2 * (2 * n * activations) + 3 * n**2
+    floats = 4 * weights + 4 * inputs + 2 * (2 * n * activations) + 3 * min(n**2, LOGITS_PER_TILE)
     per_step = 6 * (2 * n * products + n**2 * d) + _FLOPS_PER_INPUT_VALUE * inputs
     return Footprint(bytes=4 * floats, flops=per_step * config.training.steps)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from torch.func import functional_call, stack_module_state, vmap
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Moments
 from cltheory_core.encoders.base import Standardise
-from cltheory_core.objectives.base import Learner
+from cltheory_core.objectives.base import Batch, Learner
 from cltheory_core.streams import stream_seed
 
 
@@ -22,7 +23,8 @@ def build_learner(config: TrialConfig, moments: Moments) -> Learner:
         network = config.encoder.build(config.dataset.info.shape, config.training.d)
         if config.dataset.standardises_inputs:
             network.standardise = Standardise(moments)
-        return config.objective.build(network, config.training.d).to(moments.mean.device)
+        learner = config.objective.build(network, config.training.d, config.dataset.info)
+        return learner.to(moments.mean.device)
 
 
 class Stack:
@@ -43,20 +45,17 @@ class Stack:
             for name, tensor in (*learner.named_parameters(), *learner.named_buffers()):
                 tensor.data = stacked[name].data[row]
 
-    def __call__(self, views: list[Tensor], noise: list[Tensor] | None) -> dict[str, Tensor]:
-        """Each curve's value for every member, given every member's inputs."""
+    def __call__(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
+        """Each curve's value for every member, given every member's batch."""
         first = self._learners[0]
         if len(self._learners) == 1:
-            alone = first(views[0], noise[0] if noise else None)
-            return {name: value[None] for name, value in alone.items()}
+            return {name: value[None] for name, value in first(batches[0]).items()}
 
-        def member(state: dict[str, Tensor], *inputs: Tensor | None) -> dict[str, Tensor]:
-            curves: dict[str, Tensor] = functional_call(first, state, inputs)
+        def member(state: dict[str, Tensor], *inputs: Any) -> dict[str, Tensor]:
+            curves: dict[str, Tensor] = functional_call(first, state, (Batch(*inputs),))
             return curves
 
-        packed: dict[str, Tensor] = vmap(member, in_dims=(0, 0, 0 if noise else None))(
-            self.parameters | self._buffers,
-            torch.stack(views),
-            torch.stack(noise) if noise else None,
-        )
+        fields = [None if f[0] is None else torch.stack(f) for f in zip(*batches, strict=True)]
+        in_dims = (0, *(None if field is None else 0 for field in fields))
+        packed: dict[str, Tensor] = vmap(member, in_dims)(self.parameters | self._buffers, *fields)
         return packed

@@ -10,11 +10,16 @@ from typing import Any
 import torch
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.selection import analysers_named, default_analysers, suited
+from cltheory_core.analysers.selection import (
+    analysers_named,
+    check_suitability,
+    default_analysers,
+    suited,
+)
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
-from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.training.trainer import Member, PackTrainer
+from cltheory_core.training.member import Member
+from cltheory_core.training.trainer import PackTrainer
 
 
 @dataclass(frozen=True)
@@ -74,10 +79,7 @@ def _analysers_for(
     if choices is None:
         return suited(default_analysers(), config)
     chosen = analysers_named(choices)
-    for analyser in chosen:
-        if lacking := analyser.lacks(config):
-            field = f"analysers.{analyser.name}"
-            raise InvalidInput(Problem(field, f"needs {lacking}", "provide that, or remove it"))
+    check_suitability(chosen, [config], named=True)
     return chosen
 
 

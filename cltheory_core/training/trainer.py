@@ -2,39 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
-from cltheory_core.objectives.base import LOSS, Learner
-from cltheory_core.training.calibration import calibrate
+from cltheory_core.objectives.base import LOSS
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import Stack, build_learner
-
-
-@dataclass
-class Member:
-    """One trial of a pack, as it stands. Its lists only grow."""
-
-    config: TrialConfig
-    learner: Learner
-    state: Literal["running", "finished", "diverged"] = "running"
-    step: int = 0
-    measurements: list[Measurement] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    error: str | None = None
-
-    def diverge(self, error: str) -> None:
-        self.state, self.error = "diverged", error
+from cltheory_core.training.member import Member, float32_convolutions
 
 
 def logged_steps(steps: int, points: int) -> list[int]:
@@ -43,7 +24,7 @@ def logged_steps(steps: int, points: int) -> list[int]:
 
 
 class PackTrainer:
-    """Analyses at step 0, trains with Adam, and analyses again."""
+    """Trains with Adam, and analyses at step 0, at the analysers' chosen steps and at the end."""
 
     def __init__(
         self, configs: Sequence[TrialConfig], analysers: Sequence[Analyser], device: torch.device
@@ -61,32 +42,41 @@ class PackTrainer:
 
     def run(self) -> Iterator[None]:
         """Does the work, and yields whenever `members` has something new."""
-        for member in self._running():
-            self._analyse(member)
-            yield
-        start = 0
-        for stop in logged_steps(self._training.steps, self._training.log_points):
+        yield from self._analyse(self._analysers, step=0)
+        last = self._training.steps
+        logged = set(logged_steps(last, self._training.log_points))
+        chosen = {
+            step for analyser in self._analysers for step in analyser.steps if 0 < step < last
+        }
+        totals: dict[str, Tensor] = {}
+        since = 0
+        for start, stop in itertools.pairwise([0, *sorted(logged | chosen)]):
             if not self._running():
                 return
-            with _float32_convolutions():
-                curves = self._train(stop - start)
-            self._record(curves, start, stop)
-            start = stop
-            yield
+            with float32_convolutions():
+                self._train(stop - start, totals)
+            if stop in logged:
+                self._record({name: t / (stop - since) for name, t in totals.items()}, since, stop)
+                totals, since = {}, stop
+                yield
+            if stop in chosen:
+                yield from self._analyse([a for a in self._analysers if stop in a.steps], stop)
         for member in self._running():
-            self._analyse(member)
-            if member.state == "running":
-                member.state = "finished"
+            member.finish(self._analysers, self._source)
             yield
 
     def _running(self) -> list[Member]:
         return [member for member in self.members if member.state == "running"]
 
-    def _train(self, steps: int) -> dict[str, Tensor]:
-        """Each curve's mean over these steps, by member. Nothing here waits for the device."""
-        totals: dict[str, Tensor] = {}
+    def _analyse(self, analysers: Sequence[Analyser], step: int) -> Iterator[None]:
+        for member in self._running():
+            member.analyse(analysers, self._source, step)
+            yield
+
+    def _train(self, steps: int, totals: dict[str, Tensor]) -> None:
+        """Adds each curve's values, by member, to `totals`. Nothing here waits for the device."""
         for _ in range(steps):
-            curves = self._stack(self._feed.views(), self._feed.noise())
+            curves = self._stack(self._feed.next())
             self._optimiser.zero_grad()
             curves[LOSS.name].sum().backward()
             self._optimiser.step()
@@ -95,7 +85,6 @@ class PackTrainer:
                     member.learner.after_step()
                 for name, value in curves.items():
                     totals[name] = totals.get(name, 0) + value.double()
-        return {name: total / steps for name, total in totals.items()}
 
     def _record(self, curves: dict[str, Tensor], start: int, stop: int) -> None:
         points = {name: values.tolist() for name, values in curves.items()}
@@ -118,24 +107,3 @@ class PackTrainer:
         tensors += [state["exp_avg_sq"] for state in self._optimiser.state.values()]
         rows = [t.isfinite().reshape(len(self.members), -1).all(dim=1) for t in tensors]
         return torch.stack(rows).all(dim=0).tolist()
-
-    def _analyse(self, member: Member) -> None:
-        network = member.learner.network
-        try:
-            with torch.no_grad(), _float32_convolutions():
-                calibrate(network, member.config, self._source)
-                subject = Subject(member.config, network.eval(), self._source)
-                results = [analyser.report(subject, member.step) for analyser in self._analysers]
-        except NonFiniteOutput:
-            member.diverge(f"the outputs on held-out data are not finite at step {member.step}")
-            return
-        finally:
-            network.train()
-        for measurements, notes in results:
-            member.measurements += measurements
-            member.notes += notes
-
-
-def _float32_convolutions() -> AbstractContextManager[None]:
-    """cuDNN would otherwise round to TF32, and choose algorithms that vary from run to run."""
-    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

@@ -103,15 +103,18 @@ def _entry(part: type[Part]) -> PartEntry:
 
 
 def _options(model: type[Options]) -> list[OptionEntry]:
+    properties = model.model_json_schema()["properties"]
+    # An option that may be null is described by its other alternative.
+    schemas = {name: s | s.get("anyOf", [{}])[0] for name, s in properties.items()}
     return [
         OptionEntry(
             name=name,
             type=schema["type"],
             default=schema["default"],
             range=_range(schema),
-            meaning=schema["description"],
+            meaning=" ".join(schema["description"].split()),
         )
-        for name, schema in model.model_json_schema()["properties"].items()
+        for name, schema in schemas.items()
     ]
 
 

@@ -6,12 +6,13 @@ import functools
 import re
 from pathlib import Path
 
-from cltheory_core.data.base import DataInfo
+from cltheory_core.data.base import DataInfo, Dataset
 from cltheory_core.data.npz import load_npz
 from cltheory_core.data.user import LazyArrays
 from cltheory_core.naming import PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.registry import Part, parts
+from cltheory_core.registry import parts
+from cltheory_service.errors import NotFound
 from cltheory_service.store import uploads
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import Upload
@@ -27,7 +28,7 @@ class Datasets:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
             raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
-        if name.lower() in (*parts(Part), *PART_PARAMETERS):
+        if name.lower() in (*parts(Dataset), *PART_PARAMETERS):
             raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
 
     def add(self, name: str, file: Path) -> tuple[Upload, bool]:
@@ -47,6 +48,13 @@ class Datasets:
 
     def listed(self) -> list[Upload]:
         return list(uploads.by_name(self._db).values())
+
+    def by_hash(self, data_hash: str) -> LazyArrays:
+        """The content that a trial used, whatever its name holds now."""
+        path = self._storage.path(dataset_key(data_hash))
+        if not path.is_file():
+            raise NotFound(f"{dataset_key(data_hash)} is missing from the home's storage folder")
+        return LazyArrays(load_npz(path).info, functools.partial(load_npz, path))
 
     def for_specs(self) -> dict[str, LazyArrays]:
         return {

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 
 from cltheory_service.cluster import Cluster
 from cltheory_service.datasets import Datasets
+from cltheory_service.errors import Conflict
 from cltheory_service.home import Home
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
+from cltheory_service.spec.model import MAX_TRIALS, AnalysisRequest, parse
 from cltheory_service.spec.plan import CheckedSpec
-from cltheory_service.store import sweeps
+from cltheory_service.spec.reanalysis import plan_analyses
+from cltheory_service.store import analyses, sweeps, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Plan, Sweep
+from cltheory_service.store.records import OPEN, Plan, Sweep
 from cltheory_workers.storage import Storage
 
 
@@ -62,6 +65,25 @@ class Lab:
         ):
             return earlier
         return sweeps.create(self.db, self.plan(content), idempotency_key)
+
+    def analyse(self, sweep_id: str, content: bytes) -> None:
+        """Queue the analyses that this request asks for and the sweep's finished trials lack."""
+        sweep = sweeps.get(self.db, sweep_id)
+        request = parse(AnalysisRequest, read_document(content) if content.strip() else {})
+        if sweep.state in OPEN:
+            raise Conflict(f"{sweep_id} is {sweep.state}; wait until it ends, or cancel it")
+        stored = trials.of_sweep(self.db, sweep_id, limit=MAX_TRIALS)
+        if not (finished := [trial for trial in stored if trial.state == "finished"]):
+            raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
+        if planned := plan_analyses(request, finished, self.archive.datasets):
+            analyses.request(self.db, sweep, planned)
+
+    @property
+    def jobs_url(self) -> str:
+        return f"{self.ray_url}/#/jobs"
+
+    def run_url(self, sweep: Sweep, run_id: str) -> str:
+        return f"{self.mlflow_url}/#/experiments/{sweep.mlflow_experiment_id}/runs/{run_id}"
 
     def experiment_url(self, sweep: Sweep) -> str:
         """The sweep's page in MLflow, or the list of them all until the mirror has made it."""

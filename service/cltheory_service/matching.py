@@ -13,10 +13,14 @@ def matches(parameters: Mapping[str, Any], name: str, wanted: Iterable[Any]) -> 
     return any(_equal(value, written) for written in wanted for value in held)
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def _equal(value: Any, written: Any) -> bool:
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if is_number(value):
         try:
-            return float(written) == value
+            return bool(float(written) == value)
         except (TypeError, ValueError, OverflowError):
             return False
     return words(value) == words(written)

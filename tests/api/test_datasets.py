@@ -27,7 +27,7 @@ def test_new_content_under_a_name_leaves_earlier_sweeps_their_data(api, lab, npz
     assert old["points"][0]["mean"] > 0.9 > 0.1 > new["points"][0]["mean"]
 
 
-@pytest.mark.parametrize("name", ["=1+1", "a.b", "Gaussian", "mlp", "x" * 65])
+@pytest.mark.parametrize("name", ["=1+1", "a.b", "Gaussian", "encoder", "x" * 65])
 def test_a_name_that_could_be_mistaken_is_refused(api, npz, images, name):
     problem = api.put(f"/v1/datasets/{name}", content=npz(**images).read_bytes()).json()
     assert (problem["status"], problem["errors"][0]["field"]) == (422, "name")

@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 from cltheory_core import configure, load_npz, train
 from cltheory_core.analysers.alignment import alignment, squared_mean_norm, uniformity_potential
 from cltheory_core.analysers.finite_batch import loss_bias, loss_sd
-from cltheory_core.analysers.gaussianity import (
-    Gaussianity,
+from cltheory_core.analysers.gaussianity import Gaussianity
+from cltheory_core.analysers.normality import (
     anderson_darling,
     excess_kurtosis,
     norm_cv,
@@ -67,7 +67,11 @@ def test_a_collapsed_embedding_gets_a_note_in_place_of_normality_figures():
     findings = Gaussianity(samples=64).measure(
         Subject(config, Network(layer, torch.nn.Identity()), source)
     )
-    assert findings.values == {"norm_cv": pytest.approx(0, abs=1e-9), "normality_samples": 64}
+    assert findings.values == {
+        "norm_cv": pytest.approx(0, abs=1e-9),
+        "null_norm_cv": gaussian_norm_cv(2),
+        "normality_samples": 64,
+    }
     assert "constant" in findings.notes[0]
 
 

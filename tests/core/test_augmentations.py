@@ -9,12 +9,14 @@ from cltheory_core.augmentations.crop import Crop, resized_crop
 from cltheory_core.augmentations.flip import Flip
 from cltheory_core.augmentations.gaussian_channel import GaussianChannel
 from cltheory_core.augmentations.grey import Grey
-from cltheory_core.data.base import Moments
+from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.registry import parts
 from tests.draws import seeded
 
+COLOUR = DataInfo((3, 12, 16))
 MOMENTS = Moments(torch.full((1, 1, 1), 0.5), torch.full((1, 1, 1), 0.3))
-EVERY = pytest.mark.parametrize("stage", [p() for p in parts(Augmentation).values()], ids=str)
+STAGES = [part() for part in parts(Augmentation).values()]
+EVERY = pytest.mark.parametrize("stage", [s for s in STAGES if not s.needs(COLOUR)], ids=str)
 
 
 def pictures(n, channels=3):
@@ -45,7 +47,7 @@ def test_each_sample_has_its_own_draw_and_the_input_is_untouched(stage):
 @pytest.mark.parametrize("dataset", ["gaussian", "sparse_binary", "gaussian_mixture"])
 def test_the_channels_strength_is_the_noises_share_of_the_variance(dataset):
     source = configure({"dataset": dataset, "dataset.dim": 4}).dataset.open(torch.device("cpu"))
-    x = next(source.batches(200_000, seeded(1)))
+    x = next(source.batches(200_000, seeded(1))).x
     view = augment(GaussianChannel(), x, 0.36, source.moments)
     torch.testing.assert_close(view.var(0), x.var(0), rtol=0.02, atol=0)
     torch.testing.assert_close(view.mean(0), x.mean(0), rtol=0, atol=0.01)
@@ -105,3 +107,35 @@ def test_flip_and_grey_match_torchvision_on_their_share_of_the_images(stage, exp
     changed = (views != x).flatten(1).any(1)
     assert float(changed.float().mean()) == pytest.approx(share, abs=0.025)
     torch.testing.assert_close(views[changed], expected(x[changed]), atol=2e-4, rtol=0)
+
+
+def two_views(parameters, strength):
+    config = configure(parameters)
+    source = config.dataset.open(torch.device("cpu"))
+    x, labels = next(source.batches(100_000, seeded(1)))
+    (stage,) = config.augmentations
+    views = [augment(stage, x, strength, source.moments, seed) for seed in (2, 3)]
+    return x, labels, views, source.moments
+
+
+def test_switching_on_keeps_the_ones_and_turns_that_share_of_the_zeros():
+    parameters = {"dataset": "sparse_binary", "dataset.dim": 16, "augmentation": "switch_on"}
+    x, _, (view, _), _ = two_views(parameters, 0.01)
+    assert view[x == 1].min() == 1
+    assert float(view[x == 0].mean()) == pytest.approx(0.01, rel=0.03)
+
+
+@pytest.mark.parametrize("strength", [0, 0.4, 1])
+def test_redrawn_views_share_their_component_and_the_rest_by_the_strength(strength):
+    parameters = {"dataset": "gaussian_mixture", "dataset.dim": 128, "augmentation": "redraw"}
+    _, labels, views, moments = two_views(parameters, strength)
+    first, second = (view - moments.components.mean[labels] for view in views)
+    assert float(first.var()) == pytest.approx(0.5, rel=0.01)
+    assert float((first * second).mean()) == pytest.approx(0.5 * (1 - strength), abs=0.005)
+
+
+def test_redrawing_keeps_the_law_of_a_mixture_whose_components_overlap():
+    parameters = {"dataset": "gaussian_mixture", "dataset.dim": 2, "dataset.components": 3}
+    x, _, (view, _), _ = two_views(parameters | {"augmentation": "redraw"}, 1)
+    torch.testing.assert_close(view.T.cov(), x.T.cov(), atol=0.02, rtol=0)
+    torch.testing.assert_close(view.mean(0), x.mean(0), atol=0.015, rtol=0)

@@ -12,7 +12,15 @@ from cltheory_core.resolution import parameter_types
 
 
 def test_the_public_names_are_these():
-    names = ["NUMERICS_VERSION", "InvalidInput", "TrialResult", "configure", "load_npz", "train"]
+    names = [
+        "NUMERICS_VERSION",
+        "GaussianModel",
+        "InvalidInput",
+        "TrialResult",
+        "configure",
+        "load_npz",
+        "train",
+    ]
     assert cltheory_core.__all__ == names
     assert all(getattr(cltheory_core, name) for name in names)
 

@@ -64,9 +64,9 @@ def test_digits_splits_are_disjoint_and_complete():
 
 def test_an_epoch_never_repeats_a_sample_and_the_next_is_reshuffled():
     batches = source("digits").batches(100, seeded())
-    epoch = torch.cat([next(batches) for _ in range(14)])
+    epoch = torch.cat([next(batches).x for _ in range(14)])
     assert len(epoch.unique(dim=0)) == 1400
-    assert not torch.equal(next(batches), epoch[:100])
+    assert not torch.equal(next(batches).x, epoch[:100])
 
 
 def test_stored_images_reach_the_trainer_scaled_with_their_labels(npz, images):

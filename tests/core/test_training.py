@@ -1,4 +1,5 @@
 import copy
+import math
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from cltheory_core.data.arrays import held_out_fifth
 from cltheory_core.objectives.base import LOSS, Learner, Objective
 from cltheory_core.streams import normal
 from cltheory_core.training.feed import Feed
+from cltheory_core.training.member import analyse_stored
 from cltheory_core.training.trainer import PackTrainer, logged_steps
 
 SMALL = {"dataset.dim": 12, "d": 4, "N": 16, "steps": 12, "log_points": 12}
@@ -60,7 +62,7 @@ def test_the_trainer_matches_a_plain_pytorch_loop():
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
     feed, losses = Feed([config], config.dataset.open(torch.device("cpu"))), []
     for _ in range(12):
-        first, second = map(network, feed.views()[0])
+        first, second = map(network, feed.next()[0].views)
         logits = cosine_similarity(first[:, None], second[None], dim=-1) / 0.3
         loss = cross_entropy(logits, torch.arange(16))
         optimiser.zero_grad()
@@ -93,8 +95,8 @@ class Jittered(Learner):
         self.target = torch.nn.Parameter(torch.ones(d))
         self.register_buffer("average", torch.zeros(d))
 
-    def forward(self, views, noise):
-        z = self.network(views[0]) + noise
+    def forward(self, batch):
+        z = self.network(batch.views[0]) + batch.noise
         return {LOSS.name: (z - self.target - self.average).square().mean()}
 
     def after_step(self):
@@ -104,7 +106,7 @@ class Jittered(Learner):
 class Regression(Objective):
     name = "regression"
 
-    def build(self, network, d):
+    def build(self, network, d, data):
         return Jittered(network, d)
 
     def draw_noise(self, n, d, generator):
@@ -207,3 +209,45 @@ def test_curves_are_evenly_spaced_and_end_at_the_last_step():
     assert logged_steps(400, 20) == [*range(20, 401, 20)]
     assert logged_steps(10, 4) == [3, 5, 8, 10]
     assert logged_steps(2, 20) == [1, 2]
+
+
+@pytest.mark.parametrize("parameters", [SMALL, DIGITS], ids=["mlp", "cnn"])
+def test_an_analysis_at_a_chosen_step_is_that_of_a_trial_that_ends_there(parameters):
+    long, short = (
+        [configure(parameters | {"steps": steps, "log_points": 3}, seed=s) for s in (0, 1)]
+        for steps in (12, 5)
+    )
+    plain = {"alignment": {"samples": 256}}
+    watched = values(run(long, {"alignment": {"samples": 256, "steps": [0, 5, 12, 99]}})[1])
+    assert watched["alignment", 5] == values(run(short, plain)[1])["alignment", 5]
+    assert {k: v for k, v in watched.items() if k[1] != 5} == values(run(long, plain)[1])
+
+
+@pytest.mark.parametrize("parameters", [SMALL, DIGITS], ids=["mlp", "cnn"])
+def test_stored_weights_give_the_analyses_of_the_training_that_made_them(parameters):
+    config = configure(parameters)
+    (trained,) = run([config])
+    source = config.dataset.open(torch.device("cpu"))
+    again = analyse_stored(config, trained.learner.state_dict(), analysers_named(ANALYSERS), source)
+    assert values(again) == {k: v for k, v in values(trained).items() if "train." not in k[0]}
+
+
+def test_validation_values_come_from_training_samples_that_are_not_their_own_references(npz):
+    random = torch.Generator().manual_seed(0)
+    x, y = torch.randn(2, 1000, 6, generator=random).numpy(), torch.arange(1000).numpy() % 2
+    found = []
+    for held_out in (x[1], -x[1]):
+        data = {"a": load_npz(npz(x_train=x[0], y_train=y, x_test=held_out, y_test=y))}
+        config = configure({"dataset": "a", "steps": 1}, datasets=data)
+        found.append(train([config], analysers={"probe": {"k": 1, "validation": True}})[0].metrics)
+    assert found[0]["knn_accuracy"] != found[1]["knn_accuracy"]
+    assert found[0]["knn_accuracy:validation"] == found[1]["knn_accuracy:validation"] < 0.6
+
+
+def test_the_population_loss_is_the_limit_of_the_batch_loss():
+    config = configure(SMALL | {"N": 1024, "steps": 20, "log_points": 1, "learning_rate": 1e-30})
+    found = train([config], analysers={"alignment": {"validation": True}})[0].metrics
+    limit = found["train.loss"] - math.log(1024)
+    assert found["population_loss"] == pytest.approx(limit, abs=0.004)
+    assert found["population_loss"] != found["population_loss:validation"]
+    assert found["train.alignment"] == pytest.approx(found["alignment"], abs=0.004)

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cltheory_core import InvalidInput, load_npz
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.registry import parts
 from cltheory_service.cluster import Resources, slots
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
@@ -81,7 +83,7 @@ def test_the_five_axes_are_enough():
     trials = plan({"parameters": axes}).trials
     assert [trial.seed for trial in trials] == [0, 1, 2]
     assert axes.items() <= trials[0].parameters.items()
-    assert set(trials[0].analysers) == {"gaussianity", "alignment", "finite_batch"}
+    assert set(trials[0].analysers) == set(parts(Analyser)) - {"probe"}
 
 
 def test_an_option_that_a_part_lacks_is_dropped_and_the_duplicates_merge():
@@ -147,7 +149,7 @@ def test_packs_hold_each_trial_once_share_a_shape_and_fill_the_slots(temperature
     ("parameters", "gpus", "packs"),
     [
         ({}, 0, 1),
-        ({"N": 8192, "steps": 1}, 0, 4),
+        ({"N": 65_536, "steps": 1}, 0, 4),
         ({"steps": 100_000}, 0, 4),
         ({"dataset": "digits"}, 0, 4),
         ({"dataset": "digits"}, 1, 1),
@@ -169,7 +171,7 @@ def test_slots_count_whole_packs_on_each_node_and_each_gpu():
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.yaml")), ids=str)
 def test_every_example_is_valid(path, npz, images):
-    stand_in = load_npz(npz(**images | {k: images[k].repeat(10, 0) for k in ("x_test", "y_test")}))
+    stand_in = load_npz(npz(**{name: array.repeat(10, 0) for name, array in images.items()}))
     planned = plan(path.read_bytes(), datasets={"cifar10_subset": stand_in})
     assert planned.trials
     assert planned.warnings == []

@@ -8,26 +8,12 @@ from pydantic import BaseModel
 
 from cltheory_core.metrics import Measurement
 
-
-class TrialJob(BaseModel):
-    id: str
-    attempt: int
-    """Rises whenever the trial starts over, so that a late word from an old attempt is ignored."""
-    seed: int
-    parameters: dict[str, Any]
-    fingerprint: str
+WEIGHTS = "weights.safetensors"
 
 
-class PackJob(BaseModel):
-    """Trials that train together."""
-
-    label: str
-    trials: list[TrialJob]
-    analysers: dict[str, dict[str, Any]]
-    user_data: str | None
-    """The content hash of the uploaded data set, if they use one."""
-    storage: str
-    threads: int
+def record_name(round_number: int) -> str:
+    """The artefact that holds all that one round found."""
+    return f"analysis-{round_number}.json" if round_number else "trial.json"
 
 
 class Artifact(BaseModel):
@@ -36,6 +22,32 @@ class Artifact(BaseModel):
     """Its place in the storage, relative to the root."""
     size: int
     sha256: str
+
+
+class TrialJob(BaseModel):
+    id: str
+    attempt: int
+    """Rises whenever the trial starts over, so that a late word from an old attempt is ignored."""
+    seed: int
+    parameters: dict[str, Any]
+    fingerprint: str
+    weights: Artifact | None = None
+    """What to analyse, in place of training."""
+
+
+class PackJob(BaseModel):
+    """Trials that train together, or whose stored weights get the same analyses."""
+
+    number: int
+    label: str
+    trials: list[TrialJob]
+    analysers: dict[str, dict[str, Any]]
+    user_data: str | None
+    """The content hash of the uploaded data set, if they use one."""
+    storage: str
+    threads: int
+    round: int = 0
+    """0 trains. Each later request to analyse the sweep is a round of its own."""
 
 
 class TrialUpdate(BaseModel):

@@ -20,7 +20,7 @@ class PackTrainable(tune.Trainable):
         from cltheory_workers.pack import run_pack  # Imports torch, which the driver never needs.
 
         job = PackJob.model_validate_json(config["job"])
-        print(f"Training {job.label}", flush=True)
+        print(f"{'Analysing' if job.round else 'Training'} {job.label}", flush=True)
         self._reports = run_pack(job, [str(gpu) for gpu in ray.get_gpu_ids()])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -87,7 +87,7 @@ class Runs:
         self._client.log_batch(
             run_id,
             metrics=list(_metrics(delivery)),
-            params=_parameters(trial) if first else [],
+            params=_parameters(trial) if first or ended else [],
             tags=_tags(trial) if first or ended else [],
             synchronous=True,
         )

@@ -106,7 +106,7 @@ def _mean_of_all(values: Sequence[float | None]) -> float | None:
 def _predicted(law: Law, outcome: Outcome) -> float | None:
     if law.at_dimension is not None:
         return law.at_dimension(outcome.trial.parameters["d"])
-    return outcome.values.get(law.bounded_by) if law.bounded_by else None
+    return outcome.values.get(law.given_by) if law.given_by else None
 
 
 def _theory(law: Law, by: Sequence[str], cells: _Cells, tied: Sequence[str]) -> Theory:

@@ -8,8 +8,8 @@ from typing import Any
 from ray.tune import Callback
 from ray.tune.experiment import Trial as TuneTrial
 
+from cltheory_service.scheduling import jobs
 from cltheory_service.scheduling.context import DriverContext
-from cltheory_service.store import lifecycle
 from cltheory_workers.messages import PackJob, PackReport, TrialUpdate
 
 
@@ -20,13 +20,13 @@ class Recorder(Callback):
         self._context = context
 
     def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
-        lifecycle.start(self._context.db, self._context.sweep.id, job_of(trial).trials)
+        jobs.start(self._context.db, self._context.sweep.id, job_of(trial))
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: TuneTrial, result: dict[str, Any], **info: Any
     ) -> None:
         updates = PackReport.model_validate_json(result["report"]).updates
-        lifecycle.record(self._context.db, self._context.sweep.id, updates)
+        jobs.record(self._context.db, self._context.sweep.id, job_of(trial), updates)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         # Tune has written the reason locally, but not yet where `get_error` looks for it.
@@ -36,7 +36,7 @@ class Recorder(Callback):
             TrialUpdate(id=member.id, attempt=member.attempt, state="failed", error=error)
             for member in job_of(trial).trials
         ]
-        lifecycle.record(self._context.db, self._context.sweep.id, updates)
+        jobs.record(self._context.db, self._context.sweep.id, job_of(trial), updates)
 
 
 def job_of(trial: TuneTrial) -> PackJob:

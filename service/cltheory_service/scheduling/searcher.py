@@ -10,9 +10,9 @@ from ray.tune.search import Searcher
 
 from cltheory_service.cluster import Resources, slots
 from cltheory_service.scheduling.context import DriverContext
-from cltheory_service.scheduling.jobs import pack_job
+from cltheory_service.scheduling.jobs import next_job
 from cltheory_service.scheduling.supervisor import MAX_ACTIVE_SWEEPS
-from cltheory_service.store import lifecycle, sweeps
+from cltheory_service.store import sweeps
 
 _SECONDS_BETWEEN_SHARES = 1.0
 
@@ -34,12 +34,12 @@ class QueuedPacks(Searcher):
         if len(self._in_flight) >= self._current_share():
             return None
         context = self._context
-        trials = lifecycle.next_pack(context.db, context.sweep.id, after=self._last_pack)
-        if not trials:
+        job = next_job(context.db, context.sweep, context.storage, after=self._last_pack)
+        if job is None:
             return Searcher.FINISHED
-        self._last_pack = trials[0].pack
+        self._last_pack = job.number
         self._in_flight.add(trial_id)
-        return {"job": pack_job(context.sweep, trials, context.storage).model_dump_json()}
+        return {"job": job.model_dump_json()}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self._in_flight.discard(trial_id)

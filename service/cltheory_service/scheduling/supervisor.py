@@ -27,24 +27,28 @@ class Supervisor(Periodic):
         super().__init__("the supervisor", seconds=0.25)
         self._db, self._launch = db, launch
         self._drivers: dict[str, Child] = {}
-        self._crashes: dict[str, list[int]] = {}
+        self._rounds: dict[str, int] = {}
+        self._crashes: dict[str, list[tuple[int, int]]] = {}
 
     def tick(self) -> None:
         # Read in this order: a driver that ends between the two lines has not crashed.
         ended = {sweep_id for sweep_id, driver in self._drivers.items() if not driver.alive}
         active = {sweep.id: sweep for sweep in sweeps.open_sweeps(self._db)[:MAX_ACTIVE_SWEEPS]}
         for sweep_id, driver in list(self._drivers.items()):
+            # A driver serves one round. If the sweep is reopened, another takes over.
+            needed = sweep_id in active and active[sweep_id].round == self._rounds[sweep_id]
             if sweep_id in ended:
-                del self._drivers[sweep_id]
+                del self._drivers[sweep_id], self._rounds[sweep_id]
                 driver.stop()
-                if active.pop(sweep_id, None):
-                    self._crashed(sweep_id, driver)
-            elif sweep_id not in active and self._overstayed(sweep_id):
+                if needed:
+                    self._crashed(active.pop(sweep_id), driver)
+            elif not needed and self._overstayed(sweep_id):
                 driver.ask_to_stop()
         for sweep in active.values():
             if sweep.id not in self._drivers:
                 lifecycle.requeue(self._db, sweep.id)
                 self._drivers[sweep.id] = self._launch(sweep)
+                self._rounds[sweep.id] = sweep.round
 
     def stop(self) -> None:
         """Stop the drivers. Their running trials start over when the service next starts."""
@@ -62,13 +66,13 @@ class Supervisor(Periodic):
             return True
         return now() - sweep.ended_at > _TIME_TO_WIND_UP
 
-    def _crashed(self, sweep_id: str, driver: Child) -> None:
+    def _crashed(self, sweep: Sweep, driver: Child) -> None:
         """Give up on a sweep whose driver keeps dying with no trial ending in between."""
         words = driver.last_words()
-        logger.error("The driver of sweep %s ended early:\n%s", sweep_id, words)
-        left = sweeps.progress(self._db, sweep_id).left
-        history = self._crashes.setdefault(sweep_id, [])
-        history.append(left)
-        if history.count(left) >= _MAX_CRASHES:
+        logger.error("The driver of sweep %s ended early:\n%s", sweep.id, words)
+        stage = sweep.round, sweeps.progress(self._db, sweep.id).left
+        history = self._crashes.setdefault(sweep.id, [])
+        history.append(stage)
+        if history.count(stage) >= _MAX_CRASHES:
             error = f"the Tune driver died {_MAX_CRASHES} times in a row. Its log ends:\n{words}"
-            lifecycle.fail_remaining(self._db, sweep_id, error)
+            lifecycle.fail_remaining(self._db, sweep.id, error)

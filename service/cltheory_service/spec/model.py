@@ -6,12 +6,19 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options
-from cltheory_core.resolution import parameter_types
+from cltheory_core.resolution import OptionsT, parameter_types
 
 MAX_TRIALS = 100_000
 _SEED = TypeAdapter[int](Annotated[int, Field(ge=0, lt=1 << 31)])
@@ -66,6 +73,8 @@ def _analysers(written: Any) -> dict[str, Any]:
 
 
 Axis = Annotated[list[Any], BeforeValidator(_axis)]
+Analysers = Annotated[dict[str, dict[str, Any]], BeforeValidator(_analysers)]
+Step = Annotated[int, Field(ge=0, lt=1 << 31)]
 
 
 class Override(Options):
@@ -85,11 +94,18 @@ class Goal(Options):
 
 class Spec(Options):
     name: str = Field("sweep", min_length=1, max_length=120, coerce_numbers_to_str=True)
+    notes: str | None = Field(
+        None,
+        max_length=10_000,
+        coerce_numbers_to_str=True,
+        validation_alias=AliasChoices("notes", "description"),
+    )
     method: Literal["grid"] = "grid"
     seeds: Annotated[list[int], BeforeValidator(_seeds)] = Field([0, 1, 2])
     parameters: dict[str, Axis]
     overrides: list[Override] = Field([])
-    analysers: Annotated[dict[str, dict[str, Any]], BeforeValidator(_analysers)] | None = None
+    analysers: Analysers | None = None
+    analyse_at: list[Step] = Field([], max_length=1000)
     resources: ResourceRequest = ResourceRequest()
     metric: Goal | None = None
 
@@ -101,27 +117,34 @@ class Spec(Options):
         return name.strip()
 
 
-def parse_spec(document: Any) -> Spec:
-    """Raises `InvalidInput` with every fault in the spec's shape."""
+class AnalysisRequest(Options):
+    analysers: Analysers | None = None
+    replace: bool = False
+
+
+def parse(model: type[OptionsT], document: Any) -> OptionsT:
+    """Raises `InvalidInput` with every fault in the document's shape."""
     try:
-        return Spec.model_validate(document)
+        return model.model_validate(document)
     except ValidationError as error:
-        raise InvalidInput(*map(_problem, error.errors())) from None
+        raise InvalidInput(*(_problem(model, detail) for detail in error.errors())) from None
 
 
-def _problem(error: ErrorDetails) -> Problem:
+def _problem(model: type[Options], error: ErrorDetails) -> Problem:
     *parents, last = error["loc"] or ("spec",)
     field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in (*parents, last))[1:]
     if error["type"] != "extra_forbidden":
         return rejected_value(field, error)
-    if not parents and last in parameter_types():
+    if model is Spec and not parents and last == "description":
+        return Problem(field, "is another name for notes", "give one of the two")
+    if model is Spec and not parents and last in parameter_types():
         return Problem(field, "is a parameter", "move it under `parameters`")
-    return Problem(field, "unknown", suggest(str(last), _model_at(parents).model_fields))
+    return Problem(field, "unknown", suggest(str(last), _model_at(model, parents).model_fields))
 
 
-def _model_at(path: Sequence[int | str]) -> type[Options]:
+def _model_at(root: type[Options], path: Sequence[int | str]) -> type[Options]:
     if not path:
-        return Spec
-    annotation: Any = Spec.model_fields[str(path[0])].annotation
+        return root
+    annotation: Any = root.model_fields[str(path[0])].annotation
     model: type[Options] = (get_args(annotation) or [annotation])[0]
     return model

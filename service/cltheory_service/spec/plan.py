@@ -8,18 +8,21 @@ from typing import Any
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.selection import (
     analysers_named,
+    check_suitability,
     default_analysers,
     metric_named,
     suited,
 )
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.user import UserDataset
+from cltheory_core.naming import referents
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.resolution import UserData, cautions
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Resources, slots
+from cltheory_service.matching import is_number
 from cltheory_service.spec.grid import expand
-from cltheory_service.spec.model import ResourceRequest, parse_spec
+from cltheory_service.spec.model import ResourceRequest, Spec, parse
 from cltheory_service.spec.packing import pack
 from cltheory_service.store.records import Plan, PlannedTrial
 
@@ -31,15 +34,15 @@ class CheckedSpec:
 
     def __init__(self, document: Any, datasets: UserData) -> None:
         self._document = document
-        self._spec = spec = parse_spec(document)
+        self._spec = spec = parse(Spec, document)
         grid = expand(spec, datasets)
         self._cells, self._warnings = grid.cells, grid.warnings
-        if spec.analysers is None:
-            self._analysers = default_analysers()
-        else:
-            self._analysers = analysers_named(spec.analysers)
-        for analyser in self._analysers:
-            self._check_suits(analyser)
+        self._analysers = _choose_analysers(spec, self._cells)
+        named = spec.analysers is not None
+        self._warnings += check_suitability(self._analysers, self._cells, named=named)
+        longest = max(cell.training.steps for cell in self._cells)
+        if late := sorted({s for a in self._analysers for s in a.steps if s > longest}):
+            self._warnings.append(f"no trial is analysed at step {late[0]}: none trains so long")
         if spec.metric:
             self._check_metric(spec.metric.name)
         if (most := max(footprint(cell).bytes for cell in self._cells)) > _MUCH_MEMORY:
@@ -71,17 +74,6 @@ class CheckedSpec:
             fix = f"run the {analyser} analyser on data that suits it, or choose another metric"
             raise InvalidInput(Problem("metric.name", f"no trial measures {name}", fix))
 
-    def _check_suits(self, analyser: Analyser) -> None:
-        lacking = [lack for cell in self._cells if (lack := analyser.lacks(cell))]
-        field = f"analysers.{analyser.name}"
-        if 0 < len(lacking) < len(self._cells):
-            self._warnings.append(
-                f"{field}: left out of {len(lacking)} of {len(self._cells)} configurations, "
-                f"because it needs {lacking[0]}"
-            )
-        elif lacking and self._spec.analysers is not None:
-            raise InvalidInput(Problem(field, f"needs {lacking[0]}", "provide that, or remove it"))
-
     def _planned(self, config: TrialConfig, pack_number: int) -> PlannedTrial:
         analysers = suited(self._analysers, config)
         return PlannedTrial(
@@ -95,6 +87,23 @@ class CheckedSpec:
             uses_upload=isinstance(config.dataset, UserDataset),
             cautions=cautions(config),
         )
+
+
+def _choose_analysers(spec: Spec, cells: Sequence[TrialConfig]) -> list[Analyser]:
+    """A sweep over a number other than d and N may be asked for its best, so gets validation."""
+    swept = [name for name, values in spec.parameters.items() if len(values) > 1]
+    tuned = {
+        key
+        for parameters in (cell.parameters for cell in cells)
+        for name in swept
+        for key in referents(name, parameters)
+        if is_number(parameters[key])
+    }
+    shared = {"steps": spec.analyse_at, "validation": bool(tuned - {"d", "N"})}
+    choices = spec.analysers
+    if choices is None:
+        choices = {analyser.name: {} for analyser in default_analysers()}
+    return analysers_named({name: shared | options for name, options in choices.items()})
 
 
 def _choose_resources(request: ResourceRequest, nodes: Sequence[Resources]) -> Resources:

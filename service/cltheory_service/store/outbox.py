@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, update
+from sqlalchemy import exists, func, select, update
 
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Point, Trial
+from cltheory_service.store.records import Point, Sweep, Trial
 from cltheory_service.store.tables import SweepRow, TrialRow
 from cltheory_service.store.trials import artifacts_of, points_of
 from cltheory_workers.messages import Artifact
@@ -40,8 +40,10 @@ def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[D
 
 
 def backlog(db: Database) -> int:
+    """Trials and reports."""
+    counts = [select(func.count()).where(due) for due in (TrialRow.mirror_due, SweepRow.report_due)]
     with db.read() as session:
-        return session.execute(select(func.count()).where(TrialRow.mirror_due)).scalar_one()
+        return sum(session.execute(count).scalar_one() for count in counts)
 
 
 def delivered(db: Database, delivery: Delivery, run_id: str | None) -> None:
@@ -61,3 +63,21 @@ def set_experiment(db: Database, sweep_id: str, experiment_id: str) -> None:
     query = update(SweepRow).where(SweepRow.id == sweep_id)
     with db.write() as session:
         session.execute(query.values(mlflow_experiment_id=experiment_id))
+
+
+def reports_due(db: Database) -> list[tuple[Sweep, str | None]]:
+    """The ended sweeps whose trials are all mirrored, each with the run of its first trial."""
+    theirs = TrialRow.sweep_id == SweepRow.id
+    first_run = select(TrialRow.mlflow_run_id).where(theirs).order_by(TrialRow.number).limit(1)
+    query = select(SweepRow, first_run.scalar_subquery()).where(
+        SweepRow.report_due, ~exists().where(theirs, TrialRow.mirror_due)
+    )
+    with db.read() as session:
+        return [(Sweep.model_validate(row), run_id) for row, run_id in session.execute(query)]
+
+
+def report_delivered(db: Database, sweep: Sweep) -> None:
+    """One that was reopened and has ended again meanwhile stays due."""
+    same = (SweepRow.id == sweep.id) & (SweepRow.round == sweep.round)
+    with db.write() as session:
+        session.execute(update(SweepRow).where(same).values(report_due=False))

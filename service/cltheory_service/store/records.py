@@ -14,6 +14,7 @@ SweepState: TypeAlias = Literal["queued", "running", "paused", "finished", "canc
 TrialState: TypeAlias = Literal[
     "queued", "running", "finished", "diverged", "stopped", "failed", "cancelled"
 ]
+AnalysisState: TypeAlias = Literal["queued", "running", "finished", "failed", "cancelled"]
 OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work left."""
 
@@ -75,6 +76,19 @@ class Trial(PlannedTrial):
         }
 
 
+class PlannedAnalysis(Record):
+    trial_id: str
+    pack: int
+    analysers: dict[str, dict[str, Any]]
+    replaced_metrics: list[str]
+
+
+class Analysis(PlannedAnalysis):
+    round: int
+    state: AnalysisState
+    error: str | None
+
+
 class Sweep(Record):
     number: int
     id: str
@@ -88,15 +102,26 @@ class Sweep(Record):
     created_at: datetime
     ended_at: datetime | None
     mlflow_experiment_id: str | None
+    round: int
+
+    @property
+    def notes(self) -> str:
+        """As its author typed them."""
+        written = self.spec.get("notes", self.spec.get("description"))
+        return "" if written is None else str(written)
 
 
 class Progress(Record):
     """How far a sweep's trials have come."""
 
     counts: dict[TrialState, int]
+    analyses: dict[AnalysisState, int]
+    """Those of its latest round."""
     mlflow_pending: int
     share_done: float
-    """Of all steps. A trial that has ended counts in full."""
+    """Of all steps, or of the latest round's analyses. What has ended counts in full."""
+    revision: int
+    """Rises with each change to a trial."""
 
     @property
     def total(self) -> int:
@@ -104,8 +129,9 @@ class Progress(Record):
 
     @property
     def left(self) -> int:
-        """Trials that have yet to end."""
-        return sum(count for state, count in self.counts.items() if state in OPEN)
+        """Trials and analyses that have yet to end."""
+        counts = [*self.counts.items(), *self.analyses.items()]
+        return sum(count for state, count in counts if state in OPEN)
 
 
 class Point(Record):

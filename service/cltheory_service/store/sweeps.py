@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session
 
 from cltheory_service.errors import Conflict, NotFound
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Plan, Progress, Sweep, TrialState
-from cltheory_service.store.tables import SweepRow, TrialRow
+from cltheory_service.store.records import OPEN, AnalysisState, Plan, Progress, Sweep, TrialState
+from cltheory_service.store.tables import AnalysisRow, SweepRow, TrialRow
 
 
 def create(db: Database, plan: Plan, idempotency_key: str | None = None) -> Sweep:
@@ -96,14 +96,23 @@ def progress(db: Database, sweep_id: str) -> Progress:
             func.sum(case((is_open | TrialRow.mirror_due, 1), else_=0)),
             func.sum(case((is_open, TrialRow.step), else_=TrialRow.steps)),
             func.sum(TrialRow.steps),
+            func.sum(TrialRow.revision),
         )
         .where(TrialRow.sweep_id == sweep_id)
         .group_by(TrialRow.state)
     )
     with db.read() as session:
-        states, counts, pending, done, steps = zip(*session.execute(query), strict=True)
-    return Progress(
-        counts=dict.fromkeys(get_args(TrialState), 0) | dict(zip(states, counts, strict=True)),
-        mlflow_pending=sum(pending),
-        share_done=sum(done) / sum(steps),
-    )
+        sweep = row_of(session, sweep_id)
+        states, counts, pending, done, steps, revisions = zip(*session.execute(query), strict=True)
+        latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
+        by_state = select(AnalysisRow.state, func.count()).where(latest).group_by(AnalysisRow.state)
+        analyses: dict[Any, int] = dict(session.execute(by_state).all())
+        waiting = sum(analyses.get(state, 0) for state in OPEN)
+        return Progress(
+            counts=dict.fromkeys(get_args(TrialState), 0) | dict(zip(states, counts, strict=True)),
+            analyses=dict.fromkeys(get_args(AnalysisState), 0) | analyses,
+            # The report goes to a trial's run, so until then one trial is not mirrored in full.
+            mlflow_pending=max(min(sum(pending) + waiting, sum(counts)), int(sweep.report_due)),
+            share_done=1 - waiting / sum(analyses.values()) if analyses else sum(done) / sum(steps),
+            revision=sum(revisions),
+        )

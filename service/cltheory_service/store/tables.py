@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -73,6 +74,10 @@ class SweepRow(Table):
     created_at: Mapped[datetime] = mapped_column(default=now)
     ended_at: Mapped[datetime | None]
     mlflow_experiment_id: Mapped[str | None]
+    round: Mapped[int] = mapped_column(default=0, server_default="0")
+    """How often it has been reopened to analyse its stored weights."""
+    report_due: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether it has ended since MLflow last got its report."""
 
 
 class TrialRow(Table):
@@ -111,6 +116,26 @@ class TrialRow(Table):
     mlflow_run_id: Mapped[str | None]
     mirrored_until: Mapped[int] = mapped_column(BigInteger, default=0)
     """The number of the last measurement that MLflow has."""
+
+
+class AnalysisRow(Table):
+    """A request to analyse one finished trial's stored weights."""
+
+    __tablename__ = "analyses"
+    __table_args__ = (
+        UniqueConstraint("trial_id", "round"),
+        Index(None, "sweep_id", "round", "state", "pack"),
+    )
+
+    trial_id: Mapped[str] = mapped_column(ForeignKey("trials.id"))
+    sweep_id: Mapped[str] = mapped_column(ForeignKey("sweeps.id"))
+    round: Mapped[int]
+    pack: Mapped[int]
+    analysers: Mapped[dict[str, Any]]
+    replaced_metrics: Mapped[list[Any]]
+    """Those whose stored values came from other options, and give way."""
+    state: Mapped[str] = mapped_column(default="queued")
+    error: Mapped[str | None]
 
 
 class MeasurementRow(Table):

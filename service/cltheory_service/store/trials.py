@@ -77,6 +77,18 @@ def points(db: Database, trial_id: str) -> list[Point]:
         return points_of(session, trial_id)
 
 
+def curves(db: Database, trial_ids: Sequence[str], metric: str) -> dict[str, dict[int, float]]:
+    """For each of these trials, the metric's value by step, in order."""
+    m, found = MeasurementRow, dict[str, dict[int, float]]()
+    query = select(m.trial_id, m.step, m.value).where(m.metric == metric).order_by(m.step)
+    with db.read() as session:
+        for start in range(0, len(trial_ids), _BATCH):
+            batch = trial_ids[start : start + _BATCH]
+            for trial_id, step, value in session.execute(query.where(m.trial_id.in_(batch))):
+                found.setdefault(trial_id, {})[step] = value
+    return found
+
+
 def artifacts(db: Database, trial_id: str) -> list[Artifact]:
     with db.read() as session:
         return artifacts_of(session, trial_id)

@@ -1,0 +1,95 @@
+"""Tests of normality: of each coordinate alone, and of several jointly."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from cltheory_core.analysers.subject import Unmeasurable
+
+ANDERSON_CRITICAL = 0.752
+LEVEL = 0.05
+
+
+def norm_cv(z: Tensor) -> float:
+    """sd|z| / mean|z| over the rows of z."""
+    norms = z.double().norm(dim=-1)
+    return float(norms.std() / norms.mean())
+
+
+def excess_kurtosis(x: Tensor) -> float:
+    """The mean over the columns of x of each one's excess kurtosis.
+
+    The plain moment ratio is low by about 6/n, as large as the law -6/(d + 2) once d nears n. This
+    form is unbiased for a Gaussian.
+    """
+    return float(stats.kurtosis(x.double().cpu().numpy(), bias=False).mean())
+
+
+def anderson_darling(x: Tensor) -> Tensor:
+    """A^2 of each column of x against the normal law with that column's own mean and variance."""
+    n, scores = len(x), _sorted_scores(x)
+    weights = torch.arange(1, 2 * n, 2, dtype=torch.float64) / n
+    below, above = torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
+    statistics: Tensor = -n - below @ weights - above @ weights.flip(0)
+    return statistics
+
+
+def normality(x: Tensor) -> dict[str, float]:
+    """Both tests on every column of x: the mean result, and the share of columns that pass."""
+    statistics = anderson_darling(x).numpy()
+    p_values = stats.normaltest(x.double().cpu().numpy()).pvalue
+    return {
+        "anderson_mean": float(statistics.mean()),
+        "anderson_pass": float((statistics < ANDERSON_CRITICAL).mean()),
+        "dagostino_mean": float(p_values.mean()),
+        "dagostino_pass": float((p_values > LEVEL).mean()),
+    }
+
+
+def kolmogorov_distance(x: Tensor) -> Tensor:
+    """sup|F_n - F| of each column of x, F being the normal law of its own mean and variance."""
+    n = len(x)
+    from_midpoints = torch.special.ndtr(_sorted_scores(x)) - (torch.arange(n).double() + 0.5) / n
+    distances: Tensor = from_midpoints.abs().amax(dim=1) + 0.5 / n
+    return distances
+
+
+def mardia(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Mardia's skewness b1 and kurtosis b2 of each (n, k) matrix in x.
+
+    With y whitened, b1 = mean_ij (y_i.y_j)^3 is the sum of y's squared third moments, which takes
+    time linear in n, and b2 = mean |y|^4.
+    """
+    n = x.shape[-2]
+    centred = x.double() - x.double().mean(dim=-2, keepdim=True)
+    variances, axes = torch.linalg.eigh(centred.mT @ centred / n)
+    if not (variances[..., 0] > 1e-10 * variances[..., -1]).all():
+        raise Unmeasurable("some coordinates of the embedding are linearly dependent")
+    y = centred @ (axes / variances.sqrt()[..., None, :])
+    third = torch.stack([(y * column[..., None]).mT @ y / n for column in y.unbind(-1)], dim=-1)
+    return third.square().sum(dim=(-3, -2, -1)), y.square().sum(dim=-1).square().mean(dim=-1)
+
+
+def joint_normality(x: Tensor) -> dict[str, float]:
+    """Mardia's figures averaged over the (n, k) matrices in x, and the share that pass both."""
+    n, k = x.shape[-2:]
+    skewness, kurtosis = (statistic.cpu().numpy() for statistic in mardia(x))
+    gaussian = k * (k + 2)
+    skew_p = stats.chi2.sf(n * skewness / 6, gaussian * (k + 1) / 6)
+    score = (kurtosis - gaussian * (n - 1) / (n + 1)) / (8 * gaussian / n) ** 0.5
+    return {
+        "mardia_skewness": float(skewness.mean()),
+        "mardia_kurtosis": float(3 * (kurtosis / gaussian - 1).mean()),
+        "mardia_pass": float(
+            (np.minimum(skew_p, 2 * stats.norm.sf(abs(score))) > LEVEL / 2).mean()
+        ),
+    }
+
+
+def _sorted_scores(x: Tensor) -> Tensor:
+    # NumPy's sort is several times faster than torch's on a CPU.
+    ordered = torch.from_numpy(np.sort(x.T.contiguous().cpu().numpy())).double()
+    return (ordered - ordered.mean(dim=1, keepdim=True)) / ordered.std(dim=1, keepdim=True)

@@ -1,0 +1,35 @@
+import math
+
+import torch
+from torch import Tensor
+
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.data.base import DataInfo, Moments
+from cltheory_core.registry import register
+from cltheory_core.streams import normal
+
+
+@register
+class Redraw(Augmentation):
+    """The Gaussian channel within a mixture's component. Strength 1 gives a fresh draw of it.
+
+    Each view draws the component from its posterior given the sample, so views keep the mixture's
+    law. Where components do not overlap, that is the sample's own.
+    """
+
+    name = "redraw"
+
+    def needs(self, data: DataInfo) -> str | None:
+        return None if data.family == "mixture" else "gaussian_mixture samples"
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return normal(generator, shape[0], shape[1] + 1)
+
+    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+        if moments.components is None:
+            raise ValueError("redraw needs a mixture")
+        centres, sd, _ = moments.components
+        posterior = ((x @ centres.T - centres.square().sum(dim=1) / 2) / sd**2).softmax(dim=1)
+        chosen = (posterior.cumsum(dim=1)[:, :-1] < torch.special.ndtr(draws[:, :1])).sum(dim=1)
+        kept = torch.lerp(centres[chosen], x, math.sqrt(1 - strength))
+        return kept.addcmul_(draws[:, 1:], sd, value=math.sqrt(strength))

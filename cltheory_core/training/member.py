@@ -1,0 +1,83 @@
+"""One trial of a pack, and its analysis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.subject import NonFiniteOutput, Subject
+from cltheory_core.charts import Chart
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Source
+from cltheory_core.metrics import Measurement
+from cltheory_core.objectives.base import Learner
+from cltheory_core.training.calibration import calibrate
+from cltheory_core.training.learners import build_learner
+
+
+@dataclass
+class Member:
+    """One trial of a pack, as it stands. Its lists only grow."""
+
+    config: TrialConfig
+    learner: Learner
+    state: Literal["running", "finished", "diverged"] = "running"
+    step: int = 0
+    measurements: list[Measurement] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    charts: dict[str, list[Chart]] = field(default_factory=lambda: defaultdict(list))
+    """By analyser."""
+    error: str | None = None
+
+    def diverge(self, error: str) -> None:
+        self.state, self.error = "diverged", error
+
+    def analyse(self, analysers: Sequence[Analyser], source: Source, step: int) -> None:
+        """Measure the network as it stands, which is after `step` updates."""
+        network = self.learner.network
+        try:
+            with torch.no_grad(), float32_convolutions():
+                calibrate(network, self.config, source)
+                subject = Subject(self.config, network.eval(), source)
+                analyses = {analyser.name: analyser.report(subject, step) for analyser in analysers}
+        except NonFiniteOutput:
+            self.diverge(f"the outputs on held-out data are not finite at step {step}")
+            return
+        finally:
+            network.train()
+        for name, analysis in analyses.items():
+            self.measurements += analysis.measurements
+            self.notes += analysis.notes
+            self.charts[name] += analysis.charts
+
+    def finish(self, analysers: Sequence[Analyser], source: Source) -> None:
+        self.analyse(analysers, source, self.step)
+        if self.state == "running":
+            self.state = "finished"
+
+
+def analyse_stored(
+    config: TrialConfig,
+    weights: Mapping[str, Tensor],
+    analysers: Sequence[Analyser],
+    source: Source,
+) -> Member:
+    """What the analysers would have found in training. The seed gives the control's weights."""
+    member = Member(config, build_learner(config, source.moments))
+    member.analyse(analysers, source, step=0)
+    member.learner.load_state_dict(weights)
+    member.step = config.training.steps
+    member.finish(analysers, source)
+    return member
+
+
+def float32_convolutions() -> AbstractContextManager[None]:
+    """cuDNN would otherwise round to TF32, and choose algorithms that vary from run to run."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

@@ -1,0 +1,88 @@
+"""From a request to analyse a sweep's stored weights, to the analyses that are missing."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.selection import (
+    analysers_named,
+    check_suitability,
+    deciding_options,
+    default_analysers,
+    suited,
+)
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.resolution import configure
+from cltheory_service.datasets import Datasets
+from cltheory_service.errors import Conflict
+from cltheory_service.spec.model import AnalysisRequest
+from cltheory_service.store.records import PlannedAnalysis, Trial
+
+_PER_PACK = 8
+
+
+def plan_analyses(
+    request: AnalysisRequest, finished: Sequence[Trial], datasets: Datasets
+) -> list[PlannedAnalysis]:
+    """Raises `InvalidInput`, or `Conflict` if it would change values and may not replace them."""
+    choices = request.analysers
+    if choices is None:
+        choices = {analyser.name: {} for analyser in default_analysers()}
+    for analyser in analysers_named(choices):
+        if analyser.steps:
+            cause, fix = "only the last step's weights are stored", "set it in a new sweep's spec"
+            raise InvalidInput(Problem(f"analysers.{analyser.name}.steps", cause, fix))
+    by_hash = functools.cache(datasets.by_hash)
+    planned, packs, unsuited = [], dict[str, list[int]](), []
+    for index, trial in enumerate(finished):
+        data = {trial.parameters["dataset"]: by_hash(trial.data_hash)} if trial.uses_upload else {}
+        config = configure(trial.parameters, datasets=data)
+        # An option that the request leaves out stays as the trial had it.
+        wanted = analysers_named({n: trial.analysers.get(n, {}) | o for n, o in choices.items()})
+        unsuited.append({a.name: (a, config) for a in wanted if a.lacks(config)})
+        todo, replaced = _missing(trial, suited(wanted, config), request.replace)
+        if todo:
+            alike = packs.setdefault(json.dumps([trial.pack, todo]), [])
+            alike.append(index)
+            first = alike[(len(alike) - 1) // _PER_PACK * _PER_PACK]
+            planned.append(
+                PlannedAnalysis(
+                    trial_id=trial.id, pack=first, analysers=todo, replaced_metrics=replaced
+                )
+            )
+    for name, (analyser, config) in unsuited[0].items():
+        if all(name in others for others in unsuited):
+            check_suitability([analyser], [config], named=request.analysers is not None)
+    return planned
+
+
+def _missing(
+    trial: Trial, wanted: Sequence[Analyser], may_replace: bool
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """The analysers to run with their options, and the metrics whose values they replace."""
+    todo, replaced = {}, []
+    for analyser in wanted:
+        name, options = analyser.name, analyser.model_dump(mode="json")
+        if (stored := trial.analysers.get(name)) is not None:
+            if changed := _changed(name, stored, options):
+                if not may_replace:
+                    raise Conflict(
+                        f"{trial.id} was analysed with {changed}, and its values would change; "
+                        "to allow that, ask to replace them (`replace: true`)"
+                    )
+                options["steps"] = []
+                replaced += [metric.name for metric in analyser.metrics]
+            else:
+                options["validation"] |= stored.get("validation", False)
+        if options != stored:
+            todo[name] = options
+    return todo, replaced
+
+
+def _changed(name: str, stored: Mapping[str, Any], options: Mapping[str, Any]) -> str:
+    before = deciding_options(name, stored)
+    return ", ".join(f"{name}.{key} = {was}" for key, was in before.items() if options[key] != was)

@@ -1,0 +1,107 @@
+"""Analyses of stored weights. A trial stays finished, and gains the results in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, delete, insert, select
+from sqlalchemy.orm import Session
+
+from cltheory_core.metrics import without_variant
+from cltheory_service.errors import Conflict
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import OPEN, Analysis, PlannedAnalysis, Sweep
+from cltheory_service.store.tables import AnalysisRow, MeasurementRow, TrialRow
+from cltheory_service.store.transitions import (
+    add_results,
+    change_analyses,
+    change_trials,
+    changing,
+    open_analyses,
+    with_a_new_run,
+)
+from cltheory_service.store.trials import points_of
+from cltheory_workers.messages import TrialJob, TrialUpdate, record_name
+
+
+def request(db: Database, sweep: Sweep, planned: Sequence[PlannedAnalysis]) -> None:
+    """Reopen the ended sweep for a new round. Raises `Conflict` if another request came first."""
+    with changing(db, sweep.id) as (session, row):
+        if row.state in OPEN or row.round != sweep.round:
+            raise Conflict(f"another request to analyse {sweep.id} came first; send this one again")
+        row.state, row.ended_at, row.round, row.report_due = "queued", None, row.round + 1, False
+        shared = {"sweep_id": sweep.id, "round": row.round}
+        session.execute(insert(AnalysisRow), [one.model_dump() | shared for one in planned])
+
+
+def next_pack(db: Database, sweep: Sweep, *, after: int) -> list[Analysis]:
+    """The queued analyses of this round's first pack whose number is above `after`."""
+    queued = _open_in(sweep.id, sweep.round) & (AnalysisRow.state == "queued")
+    first = select(AnalysisRow.pack).where(queued, AnalysisRow.pack > after)
+    lowest = first.order_by(AnalysisRow.pack).limit(1).scalar_subquery()
+    return _read(db, queued & (AnalysisRow.pack == lowest))
+
+
+def of_trial(db: Database, trial_id: str) -> list[Analysis]:
+    return _read(db, AnalysisRow.trial_id == trial_id)
+
+
+def failed(db: Database, sweep: Sweep) -> list[Analysis]:
+    """In its latest round."""
+    latest = (AnalysisRow.sweep_id == sweep.id) & (AnalysisRow.round == sweep.round)
+    return _read(db, latest & (AnalysisRow.state == "failed"))
+
+
+def start(db: Database, sweep_id: str, round_number: int, trials: Sequence[TrialJob]) -> None:
+    theirs = AnalysisRow.trial_id.in_([trial.id for trial in trials])
+    with changing(db, sweep_id) as (session, sweep):
+        change_analyses(session, _open_in(sweep_id, round_number) & theirs, state="running")
+        if sweep.state == "queued":
+            sweep.state = "running"
+
+
+def record(db: Database, sweep_id: str, round_number: int, updates: Sequence[TrialUpdate]) -> None:
+    """Store a worker's news. News of an analysis that has ended is dropped."""
+    with changing(db, sweep_id) as (session, _):
+        for news in (news for news in updates if news.state != "running"):
+            which = _open_in(sweep_id, round_number) & (AnalysisRow.trial_id == news.id)
+            if (analysis := session.scalar(select(AnalysisRow).where(which))) is None:
+                continue
+            state = "finished" if news.state == "finished" else "failed"
+            change_analyses(session, which, state=state, error=news.error)
+            if state == "finished":
+                _merge(session, analysis, news)
+
+
+def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> None:
+    """A stored value stands, unless the request replaces it."""
+    stored = points_of(session, news.id)
+    outdated = {p.number for p in stored if without_variant(p.metric) in analysis.replaced_metrics}
+    session.execute(delete(MeasurementRow).where(MeasurementRow.number.in_(outdated)))
+    kept = {(p.metric, p.step, p.layer) for p in stored if p.number not in outdated}
+    fresh = [m for m in news.measurements if (m.metric, m.step, m.layer) not in kept]
+    add_results(session, news.id, fresh, news.artifacts)
+    trial = session.scalars(select(TrialRow).where(TrialRow.id == news.id)).one()
+    notes = [*trial.notes]
+    if analysis.replaced_metrics:
+        notes.append(
+            f"{record_name(analysis.round)} replaced some analyses; the notes before this one, "
+            "and the earlier artefacts, describe the values that it replaced"
+        )
+        notes += news.notes
+    notes += [note for note in news.notes if note not in notes]
+    analysers = trial.analysers | analysis.analysers
+    # MLflow can neither change a parameter nor drop a value, so such a trial gets a new run.
+    only_adds = all(old.items() <= analysers[name].items() for name, old in trial.analysers.items())
+    changes = {} if only_adds and not outdated else with_a_new_run()
+    change_trials(session, TrialRow.id == news.id, analysers=analysers, notes=notes, **changes)
+
+
+def _open_in(sweep_id: str, round_number: int) -> ColumnElement[bool]:
+    return open_analyses(sweep_id) & (AnalysisRow.round == round_number)
+
+
+def _read(db: Database, which: ColumnElement[bool]) -> list[Analysis]:
+    with db.read() as session:
+        rows = session.scalars(select(AnalysisRow).where(which).order_by(AnalysisRow.number))
+        return [Analysis.model_validate(row) for row in rows]
