@@ -8,9 +8,11 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser"]
+from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+
+Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
 
 _PACKAGES: dict[Kind, str] = {
     "dataset": "data",
@@ -40,7 +42,7 @@ class Options(BaseModel):
 
 
 class Part(Options):
-    """A data set, augmentation, encoder, objective or analyser, with its options as fields."""
+    """A data set, augmentation, encoder, objective, analyser or claim. Fields are its options."""
 
     kind: ClassVar[Kind]
     name: ClassVar[str]
@@ -73,9 +75,39 @@ def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
     return {name: part for name, part in sorted(_registered.items()) if issubclass(part, base)}
 
 
+def chosen_parts(
+    known: Mapping[str, type[PartT]], choices: Mapping[str, Mapping[str, Any]], *, place: str
+) -> list[PartT]:
+    """The parts with these names and options. `place` starts the field of each problem."""
+    chosen, problems = [], []
+    for name, options in choices.items():
+        if name not in known:
+            problems.append(Problem(f"{place}{name}", "unknown", suggest(name, known)))
+            continue
+        try:
+            chosen.append(known[name].model_validate(options))
+        except ValidationError as error:
+            for detail in error.errors():
+                option = str(detail["loc"][0])
+                field = f"{place}{name}.{option}"
+                problems.append(
+                    rejected_value(field, detail)
+                    if option in known[name].model_fields
+                    else Problem(field, "unknown", suggest(option, known[name].model_fields))
+                )
+    if problems:
+        raise InvalidInput(*problems)
+    return chosen
+
+
 @functools.cache
 def _import_builtin_parts() -> None:
     for name in _PACKAGES.values():
-        package = importlib.import_module(f"cltheory_core.{name}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+        import_parts(f"cltheory_core.{name}")
+
+
+@functools.cache
+def import_parts(package: str) -> None:
+    """Register the parts in each of a package's modules."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)

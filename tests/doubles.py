@@ -3,10 +3,15 @@
 import json
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.metrics import Measurement
 from cltheory_service.cluster import Resources
 from cltheory_service.errors import Unavailable
 from cltheory_service.scheduling import jobs
 from cltheory_service.store import sweeps
+from cltheory_workers.messages import TrialUpdate
 from cltheory_workers.pack import run_pack
 
 TINY = {"encoder": "linear", "dataset.dim": 32, "d": 4, "N": 8, "steps": 4}
@@ -43,3 +48,31 @@ def work_off(lab, sweep):
         for report in run_pack(job):
             jobs.record(lab.db, sweep.id, job, report.updates)
     return sweep
+
+
+def plant(lab, document, measure, noise=0.0):
+    """Store a sweep whose results are made up, to see what is concluded from them.
+
+    `measure(p, step)` gives a trial's values at each quarter of its steps, or None to diverge it.
+    `p` holds its parameters and seed. Each value gets this much relative noise.
+    """
+    sweep, random = submit(lab, document), np.random.default_rng(0)
+    while job := next_job(lab, sweep):
+        updates = []
+        for trial in job.trials:
+            p, last = trial.parameters | {"seed": trial.seed}, trial.parameters["steps"]
+            found = {step: measure(p, step) for step in range(0, last + 1, last // 4)}
+            points = [
+                Measurement(
+                    name, step, metric_named(name)[0].layer, value * random.normal(1, noise)
+                )
+                for step, values in found.items()
+                for name, value in (values or {}).items()
+                if step or not name.startswith("train.")
+            ]
+            state = "diverged" if found[last] is None else "finished"
+            updates.append(
+                TrialUpdate(id=trial.id, attempt=1, state=state, step=last, measurements=points)
+            )
+        jobs.record(lab.db, sweep.id, job, updates)
+    return sweep.id

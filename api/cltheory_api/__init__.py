@@ -1,3 +1,13 @@
-"""The REST API and the command line. Their routes and flags are public; no Python name is."""
+"""The REST API, its Python client and the command line.
 
-__all__: list[str] = []
+The routes, the command's flags and the names in `__all__` are public.
+"""
+
+from cltheory_api.client import Client
+from cltheory_api.connection import ApiError
+from cltheory_api.schemas import SweepOut as Sweep
+from cltheory_api.schemas import TrialOut as Trial
+from cltheory_service.claims.answers import Verdict
+from cltheory_service.scaling.answers import Relation, Scaling
+
+__all__ = ["ApiError", "Client", "Relation", "Scaling", "Sweep", "Trial", "Verdict"]

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 
 from cltheory_api import problems
 from cltheory_api.loopback import LocalCallersOnly
-from cltheory_api.routes import catalog, datasets, health, results, sweeps, trials
+from cltheory_api.routes import answers, catalog, datasets, health, pages, results, sweeps, trials
 from cltheory_service.lab import Lab
 
 
@@ -21,7 +21,8 @@ def create_app(lab: Lab) -> FastAPI:
     app.state.lab = lab
     app.add_middleware(LocalCallersOnly)
     problems.install(app)
-    for module in (sweeps, trials, results, datasets, catalog):
+    for module in (sweeps, trials, results, answers, datasets, catalog):
         app.include_router(module.router, prefix="/v1")
     app.include_router(health.router)
+    app.include_router(pages.router)
     return app

@@ -5,9 +5,8 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cltheory_api.connection import LOCAL_HOSTS
 from cltheory_api.problems import respond
-
-_LOCAL_HOSTS = {"127.0.0.1", "localhost", "::1"}
 
 
 class LocalCallersOnly:
@@ -28,6 +27,6 @@ class LocalCallersOnly:
 
 def _is_local(url: str) -> bool:
     try:
-        return urlsplit(url).hostname in _LOCAL_HOSTS
+        return urlsplit(url).hostname in LOCAL_HOSTS
     except ValueError:
         return False

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_service.cluster import Resources
-from cltheory_service.store.records import SweepState, TrialState
+from cltheory_service.store.records import AnalysisState, SweepState, TrialState
 
 Item = TypeVar("Item")
 Source = TypeVar("Source")
@@ -49,19 +49,32 @@ class TrialCounts(Schema):
     cancelled: int = 0
 
 
+class AnalysisCounts(Schema):
+    total: int = 0
+    queued: int = 0
+    running: int = 0
+    finished: int = 0
+    failed: int = 0
+    cancelled: int = 0
+
+
 class SweepLinks(Schema):
     mlflow: str
     ray: str
     results: str
+    report: str
 
 
 class SweepOut(Schema):
     id: str
     name: str
+    notes: str
     state: SweepState
     trials: TrialCounts
+    analyses: AnalysisCounts
+    """One for each trial that the latest request to `/analyse` found work for."""
     progress: float
-    """From 0 to 1, by training steps. A trial that has ended in any way counts in full."""
+    """From 0 to 1, by training steps, or by those analyses. What has ended counts in full."""
     mlflow_pending: int
     """Trials that are not yet mirrored in full, including those that have yet to end."""
     warnings: list[str]
@@ -111,8 +124,17 @@ class ArtifactOut(Schema):
     sha256: str
 
 
+class AnalysisOut(Schema):
+    round: int
+    analysers: dict[str, dict[str, Any]]
+    state: AnalysisState
+    error: str | None
+
+
 class TrialDetail(TrialOut):
     artifacts: list[ArtifactOut]
+    analyses: list[AnalysisOut]
+    """Of its stored weights, oldest first."""
 
 
 class MeasurementOut(Schema):
@@ -131,3 +153,10 @@ class DatasetOut(Schema):
     train_size: int
     held_out_size: int
     uploaded_at: datetime
+
+
+class Readiness(Schema):
+    ready: bool
+    """Whether sweeps can run. MLflow being down only delays its mirror, so does not count."""
+    checks: dict[str, str]
+    """`ok`, or what went wrong, for `sql`, `ray` and `mlflow`."""

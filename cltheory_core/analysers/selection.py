@@ -6,38 +6,18 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from cltheory_core.analysers.base import EXTENT, Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
-from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-from cltheory_core.registry import parts
+from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.registry import chosen_parts, parts
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
     """The analysers with these names and options. Raises `InvalidInput`."""
     known: Mapping[str, type[Analyser]] = parts(Analyser)
-    chosen, problems = [], []
-    for name, options in choices.items():
-        if name not in known:
-            problems.append(Problem(f"analysers.{name}", "unknown", suggest(name, known)))
-            continue
-        try:
-            chosen.append(known[name].model_validate(options))
-        except ValidationError as error:
-            for detail in error.errors():
-                option = str(detail["loc"][0])
-                field = f"analysers.{name}.{option}"
-                problems.append(
-                    rejected_value(field, detail)
-                    if option in known[name].model_fields
-                    else Problem(field, "unknown", suggest(option, known[name].model_fields))
-                )
-    if problems:
-        raise InvalidInput(*problems)
-    return chosen
+    return chosen_parts(known, choices, place="analysers.")
 
 
 def default_analysers() -> list[Analyser]:

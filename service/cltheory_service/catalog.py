@@ -6,8 +6,6 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel
-
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.selection import all_metrics
 from cltheory_core.augmentations.base import Augmentation
@@ -18,47 +16,17 @@ from cltheory_core.encoders.base import Encoder
 from cltheory_core.naming import canonical_name
 from cltheory_core.objectives.base import Objective
 from cltheory_core.registry import Options, Part, parts
+from cltheory_service.catalog_entries import (
+    Catalog,
+    ClaimEntry,
+    MetricEntry,
+    ObjectiveEntry,
+    OptionEntry,
+    PartEntry,
+)
+from cltheory_service.claims.base import registered_claims
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
-
-
-class OptionEntry(BaseModel):
-    name: str
-    type: str
-    default: Any
-    range: str | None
-    meaning: str
-
-
-class PartEntry(BaseModel):
-    name: str
-    meaning: str
-    options: list[OptionEntry]
-
-
-class ObjectiveEntry(PartEntry):
-    d: str
-    N: str
-
-
-class MetricEntry(BaseModel):
-    name: str
-    meaning: str
-    analyser: str | None
-    layer: str
-    theory: str | None
-
-
-class Catalog(BaseModel):
-    numerics_version: int
-    parameters: list[OptionEntry]
-    objectives: list[ObjectiveEntry]
-    encoders: list[PartEntry]
-    datasets: list[PartEntry]
-    uploads: PartEntry
-    augmentations: list[PartEntry]
-    analysers: list[PartEntry]
-    metrics: list[MetricEntry]
 
 
 def catalog() -> Catalog:
@@ -82,8 +50,14 @@ def catalog() -> Catalog:
                 analyser=analyser,
                 layer=metric.layer,
                 theory=metric.law.statement if metric.law else None,
+                goal=metric.goal,
+                headline=metric.headline,
             )
             for metric, analyser in all_metrics().values()
+        ],
+        claims=[
+            ClaimEntry(**dict(_entry(claim)), source=claim.source, conditions=claim.conditions)
+            for claim in registered_claims().values()
         ],
     )
 

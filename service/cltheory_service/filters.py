@@ -19,7 +19,7 @@ Filters: TypeAlias = Mapping[str, Sequence[str]]
 """A trial must have one of the values given for each name."""
 
 _OWN: dict[str, Any] = {"seed": int, "state": TrialState, "data_hash": str, "numerics_version": int}
-_QUERY_OPTIONS = ("sweep", "step", "layer", "format")
+_QUERY_OPTIONS = ("sweep", "step", "layer", "format", "range", "predict", "floor", "best_over")
 
 
 def passes(trial: Trial, filters: Filters) -> bool:

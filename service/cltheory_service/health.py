@@ -5,29 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import httpx
-from pydantic import BaseModel
 
 from cltheory_service.lab import Lab
 from cltheory_service.store import outbox
 
 
-class Readiness(BaseModel):
-    ready: bool
-    """Whether sweeps can run. MLflow being down only delays its mirror, so does not count."""
-    checks: dict[str, str]
+def check_dependencies(lab: Lab) -> dict[str, str]:
     """`ok`, or what went wrong, for `sql`, `ray` and `mlflow`."""
 
-
-def readiness(lab: Lab) -> Readiness:
     def mlflow() -> None:
         httpx.get(f"{lab.mlflow_url}/health", trust_env=False).raise_for_status()
 
-    checks = {
+    return {
         "sql": _outcome(lambda: outbox.backlog(lab.db)),
         "ray": _outcome(lab.cluster.nodes),
         "mlflow": _outcome(mlflow),
     }
-    return Readiness(ready=checks["sql"] == checks["ray"] == "ok", checks=checks)
 
 
 def _outcome(check: Callable[[], object]) -> str:

@@ -38,6 +38,10 @@ class Home:
         return self.root / "plots"
 
     @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
     def ray_token(self) -> Path:
         return self.root / "ray-token"
 
@@ -46,7 +50,7 @@ class Home:
         """Create the folder if need be, and keep any second service out of it."""
         lock = filelock.FileLock(self.root / "lock", blocking=False)
         try:
-            for folder in (self.storage, self.mlflow, self.logs, self.plots):
+            for folder in (self.storage, self.mlflow, self.logs, self.plots, self.reports):
                 folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:

@@ -10,6 +10,7 @@ from cltheory_service.cluster import Cluster
 from cltheory_service.datasets import Datasets
 from cltheory_service.errors import Conflict
 from cltheory_service.home import Home
+from cltheory_service.reports.cache import Reports
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.model import MAX_TRIALS, AnalysisRequest, parse
@@ -29,6 +30,7 @@ class Archive:
     db: Database
     storage: Storage
     datasets: Datasets
+    reports: Reports
 
     def check(self, content: bytes) -> CheckedSpec:
         return CheckedSpec(read_document(content), self.datasets.for_specs())
@@ -41,7 +43,8 @@ def open_archive(settings: Settings) -> Iterator[Archive]:
     with home.claim(), contextlib.closing(Database(home.database_url)) as db:
         db.migrate()
         storage = Storage(home.storage)
-        yield Archive(home, db, storage, Datasets(db, storage, settings.max_upload_bytes))
+        datasets = Datasets(db, storage, settings.max_upload_bytes)
+        yield Archive(home, db, storage, datasets, Reports(db, storage))
 
 
 @dataclass(frozen=True)

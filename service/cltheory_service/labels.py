@@ -1,9 +1,12 @@
 """Names by which a person can recognise a sweep or a trial."""
 
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.naming import PART_PARAMETERS
+
+_REORDERING = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A))))
 
 
 def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
@@ -22,3 +25,30 @@ def trial_name(parameters: Mapping[str, Any], seed: int, varying: Iterable[str])
 def sweep_title(name: str, sweep_id: str) -> str:
     """Names repeat, so the id goes with it."""
     return f"{name} ({sweep_id})"
+
+
+def distinguishing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The fewest names, taken in order, that tell these settings apart."""
+    names: list[str] = []
+    groups = 1
+    for name in dict.fromkeys(name for one in settings for name in one):
+        keys = {repr([one.get(n) for n in (*names, name)]) for one in settings}
+        if len(keys) > groups:
+            names, groups = [*names, name], len(keys)
+    return names
+
+
+def short_names(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """For each of these settings, the words that tell it from the others."""
+    names = distinguishing(settings)
+    return [describe(one, names) for one in settings]
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that users' text cannot command a terminal."""
+    return "".join(
+        c
+        if c in "\n\t" or (unicodedata.category(c) != "Cc" and c not in _REORDERING)
+        else ascii(c)[1:-1]
+        for c in text.replace("\r\n", "\n")
+    )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from cltheory_service.catalog import ObjectiveEntry, OptionEntry, PartEntry, catalog
+from cltheory_service.catalog import catalog
+from cltheory_service.catalog_entries import ClaimEntry, ObjectiveEntry, OptionEntry, PartEntry
 
 
 def reference() -> str:
@@ -23,6 +24,7 @@ def _blocks() -> Iterator[str]:
         "Data sets": [*entries.datasets, entries.uploads],
         "Augmentations": entries.augmentations,
         "Analysers": entries.analysers,
+        "Claims": entries.claims,
     }
     for heading, members in sections.items():
         yield f"## {heading}"
@@ -31,12 +33,17 @@ def _blocks() -> Iterator[str]:
             yield part.meaning
             if isinstance(part, ObjectiveEntry):
                 yield f"`d` is {part.d}. `N` is {part.N}."
+            if isinstance(part, ClaimEntry):
+                yield f"Conditions: {part.conditions} Source: {part.source}."
             if part.options:
                 yield _options(part.options)
     yield "## Metrics"
     yield _table(
-        ("metric", "analyser", "layer", "meaning", "theory"),
-        ((f"`{m.name}`", m.analyser, m.layer, m.meaning, m.theory) for m in entries.metrics),
+        ("metric", "analyser", "layer", "goal", "meaning", "theory"),
+        (
+            (f"`{m.name}`", m.analyser, m.layer, m.goal, m.meaning, m.theory)
+            for m in entries.metrics
+        ),
     )
 
 

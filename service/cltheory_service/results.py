@@ -33,6 +33,10 @@ class Outcome:
     sweep: Sweep
     values: dict[str, float]
     control: dict[str, float]
+    context: dict[str, Any] = field(default_factory=dict)
+    """What a value that was worked out from several trials also depends on."""
+    notes: tuple[str, ...] = ()
+    """What a reader should know of how it was chosen."""
 
     def as_row(self) -> dict[str, Any]:
         trial = self.trial
@@ -55,15 +59,22 @@ class Outcome:
             "data_hash": trial.data_hash,
             "numerics_version": trial.numerics_version,
             "fingerprint": trial.fingerprint,
+            "sweep_name": self.sweep.name,
+            **({"sweep_notes": self.sweep.notes} if self.sweep.notes else {}),
         }
+
+
+def check(db: Database, selection: Selection) -> None:
+    """Raises `InvalidInput` for a bad filter, and `NotFound` for an unknown sweep."""
+    check_filters(selection.filters, uploads.by_name(db))
+    for sweep_id in selection.sweeps:
+        sweeps.get(db, sweep_id)
 
 
 def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Outcome]:
     """In the order of submission. Only a finished trial has final values."""
-    check_filters(selection.filters, uploads.by_name(db))
+    check(db, selection)
     sweep_of = functools.cache(functools.partial(sweeps.get, db))
-    for sweep_id in selection.sweeps:
-        sweep_of(sweep_id)
     layers = {name: metric.layer for name, (metric, _) in all_metrics().items()}
     stored = trials.with_measurements(db, selection.sweeps, step=selection.step, after=after)
     for trial, measurements in stored:

@@ -7,22 +7,7 @@ import pytest
 from PIL import Image
 
 from cltheory_core.theory.gaussian import gaussian_norm_cv
-from tests.doubles import QUICK, spec, submit, work_off
-
-
-@pytest.fixture
-def ran(lab):
-    return lambda *args, **fields: work_off(lab, submit(lab, spec(*args, **fields))).id
-
-
-@pytest.fixture
-def rows(api):
-    return lambda query="": api.get(f"/v1/results?{query}").raise_for_status().json()["items"]
-
-
-@pytest.fixture
-def series(api):
-    return lambda query: api.get(f"/v1/scaling?{query}").raise_for_status().json()["series"]
+from tests.doubles import QUICK, spec, submit
 
 
 def test_a_row_has_parameters_as_the_spec_named_them_results_and_controls(ran, rows):
@@ -53,7 +38,7 @@ def test_filters_take_any_spelling_and_several_values(ran, rows):
         ("scaling?metric=norm_cv&metric=alignment&by=d", "give it once"),
         ("results?format=xls", "'csv'"),
         ("scaling?metric=normcv&by=d", "did you mean norm_cv?"),
-        ("scaling?metric=norm_cv&by=n", "d, N or d,N"),
+        ("scaling?metric=norm_cv&by=n", "did you mean N?"),
         ("scaling?metric=norm_cv&by=d,d", "d, N or d,N"),
         ("scaling?by=d", "metric: is missing"),
     ],

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from cltheory_core import NUMERICS_VERSION, configure, train
+from cltheory_service.store import sweeps
+from tests.doubles import work_off
 from tests.stack.service import Command
 
 STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
@@ -74,3 +76,15 @@ def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
             f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"
         )
         assert left["items"] == []
+
+
+def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, lab):
+    (sweep,) = (s for s in api.get("/v1/sweeps").json()["items"] if s["name"] == "vectors")
+    url, results = f"/v1/sweeps/{sweep['id']}", f"/v1/results?sweep={sweep['id']}"
+    before = api.get(results).json()
+    assert "Thin shell" in api.get(f"{url}/report").text
+    api.post(f"{url}/analyse", json={"analysers": ["gaussianity"]}).raise_for_status()
+    work_off(lab, sweeps.get(lab.db, sweep["id"]))
+    after = api.get(results).json()
+    assert_holds(after, before, results)
+    assert all("control.worst_direction_ks" in row for row in after["items"])

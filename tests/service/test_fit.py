@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cltheory_service.scaling.fit import fit_power_law, mean_interval
+from cltheory_service.scaling.fit import fit_power_law
+from cltheory_service.scaling.seeds import mean_interval
 
 DS = (8, 16, 32, 64)
 

@@ -7,7 +7,7 @@ import pytest
 from cltheory_service.processes.child import Child
 from cltheory_service.scheduling.supervisor import MAX_ACTIVE_SWEEPS, Supervisor
 from cltheory_service.store import lifecycle, sweeps, trials
-from tests.doubles import spec, submit
+from tests.doubles import spec, submit, work_off
 from tests.stack.service import eventually
 
 
@@ -69,3 +69,18 @@ def test_stopping_a_child_ends_even_its_orphans_that_ignore_sigterm(tmp_path):
     orphan = psutil.Process(int(eventually(child.last_words)))
     child.stop()
     assert not orphan.is_running()
+
+
+def test_a_reopened_sweep_gets_a_new_driver_and_the_old_ones_end_is_no_crash(
+    lab, supervisor, drivers
+):
+    sweep = submit(lab, spec(analysers=[], seeds=1))
+    supervisor.tick()
+    work_off(lab, sweep)
+    for _ in range(4):
+        lifecycle.cancel(lab.db, sweep.id)
+        lab.analyse(sweep.id, b"analysers: [eta2]")
+        supervisor.tick()
+        supervisor.tick()
+    assert [driver.alive for driver in drivers] == [False] * 4 + [True]
+    assert sweeps.progress(lab.db, sweep.id).analyses["queued"] == 1

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 import typer
 
+from cltheory_api.connection import ApiError
 from cltheory_core.problems import InvalidInput
 from cltheory_service.errors import ServiceError
+from cltheory_service.labels import printable
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -36,15 +38,19 @@ def guarded(*, interruption_is_success: bool) -> Iterator[None]:
         yield
     except Interrupted as interruption:
         raise typer.Exit(0 if interruption_is_success else 128 + interruption.number) from None
-    except InvalidInput as error:
-        for problem in error.problems:
+    except (InvalidInput, ApiError) as error:
+        for problem in error.problems or [error]:
             _complain(str(problem))
-        raise typer.Exit(2) from None
-    except ServiceError as error:
+        raise typer.Exit(2 if error.problems else 1) from None
+    except (ServiceError, TimeoutError) as error:
         _complain(str(error))
+        raise typer.Exit(1) from None
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _complain(f"{error.filename}: {error.strerror}")
         raise typer.Exit(1) from None
 
 
 def _complain(message: str) -> None:
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
-    print(f"error: {shown}", file=sys.stderr)
+    print(f"error: {printable(message)}", file=sys.stderr)

@@ -1,9 +1,12 @@
-"""The commands and their flags. Each imports what it needs only when it runs."""
+"""The commands and their flags. Those that start the stack import it only when they run."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from cltheory_api.cli import answer_commands, store_commands, sweep_commands
+from cltheory_api.cli.exits import guarded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -24,7 +27,8 @@ def main(
 ) -> None:
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
-    All state is kept under CLTHEORY_HOME (by default ~/.cltheory).
+    `run` and `serve` keep all state under CLTHEORY_HOME (by default ~/.cltheory). The other
+    commands talk to the service at CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 
 
@@ -36,9 +40,7 @@ def run(
         typer.Option(metavar="NAME=FILE", help="Upload an .npz first. May be repeated."),
     ] = None,
 ) -> None:
-    """Start Ray and MLflow, run one sweep, print how it scales, and stop."""
-    from cltheory_api.cli.exits import guarded
-
+    """Start Ray and MLflow, run one sweep, print its scaling and verdicts, and stop."""
     with guarded(interruption_is_success=False):
         from cltheory_api.cli.run import run_sweep
 
@@ -54,9 +56,11 @@ def serve(
     ] = None,
 ) -> None:
     """Start the API, Ray and MLflow on loopback, and keep them up until Ctrl-C."""
-    from cltheory_api.cli.exits import guarded
-
     with guarded(interruption_is_success=True):
         from cltheory_api.cli.service import serve_for_ever
 
         serve_for_ever(port)
+
+
+for commands in (sweep_commands, answer_commands, store_commands):
+    app.add_typer(commands.app)

@@ -7,21 +7,22 @@ import shlex
 import shutil
 import sys
 import time
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from cltheory_api.cli.progress import SweepProgress
-from cltheory_api.cli.service import console, read_settings, running
-from cltheory_api.cli.tables import print_scaling
+from cltheory_api.cli.listings import counts
+from cltheory_api.cli.output import console, say
+from cltheory_api.cli.service import read_settings, running
+from cltheory_api.cli.tables import print_summary, print_verdicts
+from cltheory_api.progress import SweepProgress
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.embedded.stack import Stack
-from cltheory_service.lab import Archive, open_archive
-from cltheory_service.scaling.summary import summarise
-from cltheory_service.store import lifecycle, sweeps, trials
-from cltheory_service.store.records import OPEN, Sweep
+from cltheory_service.lab import Archive, Lab, open_archive
+from cltheory_service.reports.html import report_file
+from cltheory_service.store import lifecycle, sweeps
+from cltheory_service.store.records import Sweep
 
-_MIRROR_PATIENCE_SECONDS = 30
+_MIRROR_PATIENCE_SECONDS = 60
 
 
 def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
@@ -37,10 +38,10 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
                 _follow(stack, sweep)
             except KeyboardInterrupt:
                 lifecycle.cancel(archive.db, sweep.id)
-                console.print(f"Cancelled sweep {sweep.id}. Its finished trials are kept.")
+                say(f"Cancelled sweep {sweep.id}. Its finished trials are kept.")
                 raise
             _wait_for_mirror(stack, sweep)
-        return _conclude(archive, sweeps.get(archive.db, sweep.id))
+        return _conclude(stack.lab, sweep.id)
 
 
 def _upload(archive: Archive, assignment: str) -> None:
@@ -53,21 +54,23 @@ def _upload(archive: Archive, assignment: str) -> None:
 
 def _follow(stack: Stack, sweep: Sweep) -> None:
     db = stack.lab.db
-    console.print(f"Sweep {sweep.id} ({sweep.name}): {sweeps.progress(db, sweep.id).total} trials")
+    say(f"Sweep {sweep.id} ({sweep.name}): {sweeps.progress(db, sweep.id).total} trials")
     for warning in sweep.warnings:
-        console.print(f"warning: {warning}", style="yellow")
+        say(f"warning: {warning}", style="yellow")
     for other in sweeps.open_sweeps(db):
         if other.id != sweep.id:
-            console.print(
+            say(
                 f"The unfinished sweep {other.id} ({other.name}) goes on beside it. "
-                f"To stop that: POST /v1/sweeps/{other.id}/cancel"
+                f"To stop that: cltheory cancel {other.id}"
             )
     with SweepProgress(console) as bar:
-        while sweeps.get(db, sweep.id).state in OPEN:
+        while True:
+            progress = sweeps.progress(db, sweep.id)
+            bar.show(progress.share_done, progress.counts, progress.analyses)
+            if not progress.left:
+                return
             stack.check()
-            bar.show(sweeps.progress(db, sweep.id))
             time.sleep(0.5)
-        bar.show(sweeps.progress(db, sweep.id))
 
 
 def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
@@ -79,36 +82,33 @@ def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
         if time.monotonic() > deadline:
             reason = stack.mirror.last_error or "it is slow"
             warning = f"MLflow lacks {pending} trials ({reason}). It catches up at the next start."
-            console.print(f"warning: {warning}", style="yellow")
+            say(f"warning: {warning}", style="yellow")
             return
         time.sleep(0.2)
 
 
-def _conclude(archive: Archive, sweep: Sweep) -> bool:
-    from cltheory_service.scaling.plot import draw  # matplotlib is slow to import.
+def _conclude(lab: Lab, sweep_id: str) -> bool:
+    from cltheory_service.figures.scaling import draw  # matplotlib is slow to import.
 
-    progress = sweeps.progress(archive.db, sweep.id)
-    console.print(
-        ", ".join(f"{count} {state}" for state, count in progress.counts.items() if count)
+    report, home = lab.archive.reports.of(sweep_id), lab.archive.home
+    by_state = report.progress.counts
+    say(counts(by_state.items()))
+    for fault in report.faults[:5]:
+        say(f"  {len(fault.trials)} {fault.state}: {fault.summary}", style="red")
+    if by_state["finished"]:
+        answers = [section.answer for section in report.metrics]
+        print_summary(answers)
+        (plot := home.plots / f"{sweep_id}.png").write_bytes(draw(answers, "png"))
+        say(f"\nPlot: {plot}")
+    (page := home.reports / f"{sweep_id}.html").write_bytes(report_file(lab, sweep_id))
+    say(f"Report: {page}")
+    setting = (
+        f"CLTHEORY_HOME={shlex.quote(str(home.root))} " if "CLTHEORY_HOME" in os.environ else ""
     )
-    errors = Counter(
-        (trial.state, trial.error.strip().splitlines()[-1])
-        for trial in trials.of_sweep(archive.db, sweep.id, limit=progress.total)
-        if trial.error
-    )
-    for (state, error), count in errors.most_common(5):
-        console.print(f"  {count} {state}: {error}", style="red")
-    if progress.counts["finished"]:
-        answers = summarise(archive.db, sweep)
-        print_scaling(console, answers)
-        plot = archive.home.plots / f"{sweep.id}.png"
-        plot.write_bytes(draw(answers, "png"))
-        console.print(f"\nPlot: {plot}")
-    home = f"CLTHEORY_HOME={shlex.quote(str(archive.home.root))} "
-    command = (home if "CLTHEORY_HOME" in os.environ else "") + f"{_program()} serve"
-    console.print(f"To browse the results: {command}")
-    console.print(f"  then open MLflow, or the API's /v1/results?sweep={sweep.id}")
-    return sweep.state == "finished" and not progress.counts["failed"]
+    say(f"To browse and query the results: {setting}{_program()} serve\n")
+    if by_state["finished"]:
+        print_verdicts(report.verdicts)
+    return report.sweep.state == "finished" and not by_state["failed"]
 
 
 def _program() -> str:

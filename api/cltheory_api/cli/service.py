@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator
 
 from pydantic import ValidationError
-from rich.console import Console
 
+from cltheory_api.cli.output import say
 from cltheory_api.server import serving
 from cltheory_core.problems import InvalidInput, rejected_value
 from cltheory_service.embedded import ports
@@ -21,9 +21,6 @@ from cltheory_service.lab import Archive, open_archive
 from cltheory_service.settings import Settings
 
 USUAL_PORT = 8000
-
-# Without markup, whatever users typed is shown as they typed it.
-console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def read_settings() -> Settings:
@@ -37,7 +34,7 @@ def read_settings() -> Settings:
 def serve_for_ever(port: int | None) -> None:
     settings = read_settings()
     with open_archive(settings) as archive, running(archive, settings, port) as stack:
-        console.print("Ready. Ctrl-C stops everything; unfinished sweeps go on at the next start.")
+        say("Ready. Ctrl-C stops everything; unfinished sweeps go on at the next start.")
         while True:
             stack.check()
             time.sleep(0.5)
@@ -51,14 +48,12 @@ def running(archive: Archive, settings: Settings, port: int | None = None) -> It
         format="%(asctime)s %(levelname)s %(name)s: %(message)s",
     )
     with _listen(port) as listener:
-        console.print(f"Starting Ray and MLflow. State is kept in {archive.home.root}")
+        say(f"Starting Ray and MLflow. State is kept in {archive.home.root}")
         with embedded_stack(archive, settings) as stack, serving(stack.lab, listener) as url:
             token = shlex.quote(str(archive.home.ray_token))
-            console.print(f"  API     {url}")
-            console.print(f"  MLflow  {stack.lab.mlflow_url}")
-            console.print(
-                f"  Ray     {stack.lab.ray_url}  (sign in with the token from: cat {token})"
-            )
+            say(f"  API     {url}  (open it in a browser to watch)")
+            say(f"  MLflow  {stack.lab.mlflow_url}")
+            say(f"  Ray     {stack.lab.ray_url}  (sign in with the token from: cat {token})")
             yield stack
 
 

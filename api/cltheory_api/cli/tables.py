@@ -1,76 +1,171 @@
-"""Scaling answers for the terminal."""
+"""Answers for the terminal: scaling, relations and verdicts."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from rich.text import Text
 
-from cltheory_service.labels import describe
-from cltheory_service.scaling.answers import Scaling, Series
+from cltheory_api.cli.output import print_table, say
+from cltheory_service.claims.answers import Finding, Verdict
+from cltheory_service.claims.overview import overview
+from cltheory_service.labels import describe, short_names
+from cltheory_service.scaling.answers import Relation, Scaling, Series
+from cltheory_service.scaling.rows import exponent_rows, value_spans, with_interval
 
 _MAX_SERIES = 12
+_EXPONENTS = ("by", "exponent [95%]", "untrained", "theory", "r2")
+_COLOURS: dict[Finding, str] = {
+    "supported": "green",
+    "holds_without_training": "blue",
+    "contradicted": "red",
+    "inconclusive": "yellow",
+    "not_applicable": "dim",
+}
 
 
-def print_scaling(console: Console, answers: Sequence[Scaling]) -> None:
+def print_summary(answers: Sequence[Scaling]) -> None:
     """A table of values, and a table of exponents for the series that have them."""
-    values = _table("metric", "series", "trained", "untrained", "theory")
-    exponents = _table("metric", "series", "by", "exponent [95%]", "untrained", "theory", "r2")
+    values, exponents = [], list[tuple[str, ...]]()
     notes: dict[str, list[str]] = defaultdict(list)
     for answer in answers:
-        names = answer.distinguishing()
-        for series in answer.series[:_MAX_SERIES]:
-            label = describe(series.fixed, names)
-            values.add_row(answer.metric, label, *_spans(series))
-            for row in _exponents(series):
-                exponents.add_row(answer.metric, label, *row)
+        for label, series in _named(answer.series)[:_MAX_SERIES]:
+            values.append((answer.metric, label, *value_spans(series)))
+            exponents += [(answer.metric, label, *row) for row in exponent_rows(series)]
             for note in series.notes:
                 notes[note].append(f"{answer.metric} {label}".strip())
         if (more := len(answer.series) - _MAX_SERIES) > 0:
             notes[f"{more} more series are not shown: ask /v1/scaling"].append(answer.metric)
-    console.print("\nMeans over seeds, from the lowest cell to the highest", style="bold")
-    _print_whole(console, values)
-    if exponents.rows:
-        console.print("\nScaling exponents. Intervals cover seed noise only", style="bold")
-        _print_whole(console, exponents)
+    title = "Means over seeds, from the lowest cell to the highest"
+    print_table(("metric", "series", "trained", "untrained", "theory"), values, title)
+    if exponents:
+        title = "Scaling exponents. Intervals cover seed noise only"
+        print_table(("metric", "series", *_EXPONENTS), exponents, title)
     for note, subjects in notes.items():
-        scope = "every row" if len(subjects) == len(values.rows) else ", ".join(subjects)
-        console.print(f"note: {note} ({scope})")
-
-
-def _table(*headers: str) -> Table:
-    return Table(
-        *headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-    )
-
-
-def _print_whole(console: Console, table: Table) -> None:
-    """At its natural width: a number cut short to fit the terminal would be a wrong number."""
-    table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
-    console.print(table)
-
-
-def _spans(series: Series) -> Iterator[str]:
-    for name in ("mean", "control", "theory"):
-        values = [v for point in series.points if (v := getattr(point, name)) is not None]
-        ends = (f"{end(values):.3g}" for end in (min, max) if values)
-        yield " to ".join(dict.fromkeys(ends))
-
-
-def _exponents(series: Series) -> Iterator[tuple[str, ...]]:
-    if series.fit is None:
-        return
-    for axis, exponent in series.fit.exponents.items():
-        interval = f" [{exponent.ci[0]:+z.3f}, {exponent.ci[1]:+z.3f}]" if exponent.ci else ""
-        control = series.control_fit.exponents[axis].value if series.control_fit else None
-        theory = series.theory.expected(axis) if series.theory else None
-        yield (
-            axis,
-            f"{exponent.value:+z.3f}{interval}",
-            "" if control is None else f"{control:+z.3f}",
-            "" if theory is None else f"{theory:+z.3f}",
-            "" if series.fit.r2 is None else f"{series.fit.r2:.3f}",
+        say(
+            f"note: {note} ({'every row' if len(subjects) == len(values) else ', '.join(subjects)})"
         )
+
+
+def print_scaling(answer: Scaling) -> None:
+    """Each series in full."""
+    for label, series in _named(answer.series):
+        places = [point.model_extra or {} for point in series.points]
+        rows = [
+            (*at.values(), with_interval(p.mean, p.ci), p.seeds, p.control, p.theory)
+            + (() if p.in_fit else ("not fitted",))
+            for at, p in zip(places, series.points, strict=True)
+        ]
+        headers = (
+            *(places[0] if places else answer.by),
+            "mean [95%]",
+            "seeds",
+            "untrained",
+            "theory",
+        )
+        print_table(headers, rows, f"{answer.metric} {label}")
+        _print_fits(series)
+        _print_notes(series.notes)
+    if best := answer.best_over:
+        say(f"\nEach {best.parameter} was chosen to {best.goal} {best.criterion}.")
+    _print_notes(answer.notes)
+
+
+def _print_fits(series: Series) -> None:
+    if exponents := exponent_rows(series):
+        say()
+        print_table(_EXPONENTS, exponents)
+    slopes = defaultdict(list)
+    for slope in series.local_slopes:
+        held = "".join(f" at {axis}={value:g}" for axis, value in slope.at.items())
+        slopes[slope.axis + held].append(f"{slope.value:+z.2f}")
+    for line, values in slopes.items():
+        say(f"local slopes in {line}: {', '.join(values)}")
+    if floor := series.floor_fit:
+        parts = (f"{name} {with_interval(e.value, e.ci)}" for name, e in floor)
+        say(f"with a floor: {', '.join(parts)}")
+    for p in series.predictions:
+        theory = "" if p.theory is None else f", theory {p.theory:.4g}"
+        place = " ".join(f"{axis}={value:g}" for axis, value in p.at.items())
+        say(f"predicted at {place}: {with_interval(p.mean, p.ci)}{theory}")
+
+
+def print_relation(answer: Relation) -> None:
+    names = short_names([series.fixed for series in answer.series])
+    for label, series in zip(names, answer.series, strict=True):
+        rows = [
+            (
+                describe(p.config, p.config),
+                with_interval(p.x, p.x_ci),
+                with_interval(p.y, p.y_ci),
+                p.seeds,
+            )
+            for p in series.points
+        ]
+        title = f"{answer.metric} against {answer.against} {label}"
+        print_table(("configuration", answer.against, answer.metric, "seeds"), rows, title)
+        for name, found in (
+            ("trained", series.correlation),
+            ("untrained", series.control_correlation),
+        ):
+            if found:
+                pearson = with_interval(found.pearson.value, found.pearson.ci, "+.2f")
+                spearman = f"Spearman {found.spearman:+.2f} (p = {found.p_value:.2g})"
+                say(f"{name}: Pearson {pearson}, {spearman}")
+        _print_notes(series.notes)
+    _print_notes(answer.notes)
+
+
+def print_verdicts(verdicts: Sequence[Verdict]) -> None:
+    """Counts for the series that differ only in d or N, and the gravest reasons among them."""
+    arms = overview(verdicts)
+    for arm in arms:
+        name, verdict = arm.gravest
+        if verdict.verdict in ("contradicted", "inconclusive", "not_applicable"):
+            say(f"{' '.join(filter(None, (arm.claim, arm.name, name)))}: {verdict.reason}")
+    rows = []
+    for arm in arms:
+        of = f"{{}} ({{}} of {len(arm.series)})" if len(arm.counts) > 1 else "{}"
+        counts = (Text(of.format(f, n), _COLOURS[f]) for f, n in arm.counts.items())
+        rows.append((arm.claim, arm.name, Text(", ").join(counts)))
+    print_table(("claim", "series", "verdict"), rows, "Verdicts")
+
+
+def print_checks(verdicts: Sequence[Verdict]) -> None:
+    """Every series, with every number."""
+    headers = (
+        "quantity",
+        "at",
+        "measured",
+        "expected",
+        "deviation [95%]",
+        "allowed",
+        "untrained",
+        "",
+    )
+    for arm in overview(verdicts):
+        for name, verdict in arm.series:
+            subject = " ".join(filter(None, (arm.claim, arm.name, name)))
+            say(f"\n{subject}: {verdict.verdict}", style=f"bold {_COLOURS[verdict.verdict]}")
+            say(verdict.reason)
+            rows = [
+                (
+                    *(c.quantity, describe(c.at, c.at), c.value, c.expected),
+                    with_interval(c.deviation, c.ci, "+z.3g"),
+                    *(f"{'+' if c.one_sided else '+-'}{c.tolerance:.3g}", c.control, c.status),
+                )
+                for c in verdict.checks
+            ]
+            if rows:
+                print_table(headers, rows)
+            _print_notes(verdict.notes)
+
+
+def _named(series: Sequence[Series]) -> list[tuple[str, Series]]:
+    return list(zip(short_names([one.fixed for one in series]), series, strict=True))
+
+
+def _print_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        say(f"note: {note}")

@@ -1,8 +1,8 @@
 from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
 
 from cltheory_api.routes.inputs import TheLab
-from cltheory_service.health import Readiness, readiness
+from cltheory_api.schemas import Readiness
+from cltheory_service.health import check_dependencies
 
 router = APIRouter(tags=["health"])
 
@@ -16,11 +16,7 @@ async def get_health() -> dict[str, str]:
 @router.get("/readyz", responses={503: {"model": Readiness}})
 def get_readiness(lab: TheLab, response: Response) -> Readiness:
     """200 if SQL and Ray answer, and 503 if not."""
-    state = readiness(lab)
+    checks = check_dependencies(lab)
+    state = Readiness(ready=checks["sql"] == checks["ray"] == "ok", checks=checks)
     response.status_code = 200 if state.ready else 503
     return state
-
-
-@router.get("/", include_in_schema=False)
-async def get_root() -> RedirectResponse:
-    return RedirectResponse("docs")

@@ -1,13 +1,15 @@
 """What several routes take from a request."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Annotated
 
 from fastapi import Depends, Query, Request, params
 
+from cltheory_core.metrics import Layer
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.errors import TooLarge
 from cltheory_service.lab import Lab
+from cltheory_service.results import Selection
 
 
 def _lab(request: Request) -> Lab:
@@ -38,6 +40,24 @@ def only(*options: str) -> list[params.Depends]:
         check_query(request, options)
 
     return [Depends(check)]
+
+
+def selection(*options: str, repeatable: Collection[str] = ()) -> Callable[..., Selection]:
+    """Every query name that is not one of the route's own options is a filter."""
+
+    def read(
+        request: Request,
+        sweep: Annotated[list[str] | None, Query(description="Left out: all sweeps.")] = None,
+        step: Step = None,
+        layer: Layer | None = None,
+    ) -> Selection:
+        single = {"step", "layer", "format", *options}
+        check_query(request, single, closed=False)
+        names = request.query_params.keys() - {"sweep", *single, *repeatable}
+        filters = {name: request.query_params.getlist(name) for name in sorted(names)}
+        return Selection(sweep or (), filters, step, layer)
+
+    return read
 
 
 async def limited_body(request: Request, limit: int, what: str) -> AsyncIterator[bytes]:

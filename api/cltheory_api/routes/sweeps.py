@@ -3,8 +3,18 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Request, Response
 
 from cltheory_api.routes.inputs import Cursor, Limit, TheLab, limited_body, only
-from cltheory_api.schemas import Page, PlanOut, SweepLinks, SweepOut, TrialCounts, page
+from cltheory_api.routes.media import download
+from cltheory_api.schemas import (
+    AnalysisCounts,
+    Page,
+    PlanOut,
+    SweepLinks,
+    SweepOut,
+    TrialCounts,
+    page,
+)
 from cltheory_service.lab import Lab
+from cltheory_service.reports.html import report_file
 from cltheory_service.spec.document import MAX_SPEC_BYTES
 from cltheory_service.store import lifecycle, sweeps
 from cltheory_service.store.records import Plan, Sweep
@@ -17,6 +27,11 @@ _BODY = {
     "content": {
         "application/json": {"schema": {"type": "object"}, "example": _EXAMPLE},
         "application/yaml": {"schema": {"type": "string"}},
+    },
+}
+_ANALYSE_BODY = {
+    "content": {
+        "application/json": {"schema": {"type": "object"}, "example": {"analysers": ["eta2"]}},
     },
 }
 
@@ -74,16 +89,40 @@ def cancel_sweep(lab: TheLab, request: Request, sweep_id: str) -> SweepOut:
     return get_sweep(lab, request, sweep_id)
 
 
+@router.post(
+    "/sweeps/{sweep_id}/analyse", dependencies=only(), openapi_extra={"requestBody": _ANALYSE_BODY}
+)
+def analyse_sweep(
+    lab: TheLab, request: Request, sweep_id: str, body: Annotated[bytes, Depends(_spec)]
+) -> SweepOut:
+    """Run analysers on an ended sweep's stored weights. It is open again until they are done."""
+    lab.analyse(sweep_id, body)
+    return get_sweep(lab, request, sweep_id)
+
+
+@router.get("/sweeps/{sweep_id}/report", response_class=Response, dependencies=only())
+def get_report(lab: TheLab, sweep_id: str) -> Response:
+    """The sweep's report, as one self-contained HTML file."""
+    return download(report_file(lab, sweep_id), sweep_id, "html")
+
+
 def _show(lab: Lab, request: Request, sweep: Sweep) -> SweepOut:
     progress = sweeps.progress(lab.db, sweep.id)
     results = request.url_for("get_results").include_query_params(sweep=sweep.id)
     return SweepOut(
         **dict(sweep),
         trials=TrialCounts.model_validate({"total": progress.total, **progress.counts}),
+        notes=sweep.notes,
+        analyses=AnalysisCounts.model_validate(
+            {"total": sum(progress.analyses.values()), **progress.analyses}
+        ),
         progress=progress.share_done,
         mlflow_pending=progress.mlflow_pending,
         links=SweepLinks(
-            mlflow=lab.experiment_url(sweep), ray=f"{lab.ray_url}/#/jobs", results=str(results)
+            mlflow=lab.experiment_url(sweep),
+            ray=lab.jobs_url,
+            results=str(results),
+            report=str(request.url_for("get_report_page", sweep_id=sweep.id)),
         ),
     )
 

@@ -1,15 +1,17 @@
-from typing import Any
+from typing import Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 from cltheory_api.routes.inputs import Cursor, Limit, Step, TheLab, only
+from cltheory_api.routes.media import shown
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Layer
+from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound
 from cltheory_service.labels import trial_name
-from cltheory_service.store import sweeps, trials
+from cltheory_service.store import analyses, sweeps, trials
 from cltheory_service.store.records import Sweep, Trial
 
 router = APIRouter(tags=["trials"])
@@ -29,7 +31,8 @@ def get_trial(lab: TheLab, trial_id: str) -> TrialDetail:
     """Its configuration, provenance, error and artefacts."""
     trial = trials.get(lab.db, trial_id)
     fields = _fields(trial, sweeps.get(lab.db, trial.sweep_id))
-    return TrialDetail.model_validate(fields | {"artifacts": trials.artifacts(lab.db, trial_id)})
+    fields["artifacts"] = trials.artifacts(lab.db, trial_id)
+    return TrialDetail.model_validate(fields | {"analyses": analyses.of_trial(lab.db, trial_id)})
 
 
 @router.get("/trials/{trial_id}/metrics", dependencies=only("metric", "step", "layer"))
@@ -62,6 +65,23 @@ def get_artifact(lab: TheLab, trial_id: str, name: str) -> FileResponse:
     if not path.is_file():
         raise NotFound(f"{stored[name].key} is missing from the home's storage folder")
     return FileResponse(path, filename=name)
+
+
+@router.get(
+    "/trials/{trial_id}/figures", response_class=Response, dependencies=only("format", "step")
+)
+def get_figures(
+    lab: TheLab, trial_id: str, format: Literal["png", "svg"] = "png", step: Step = None
+) -> Response:
+    """Its analysers' figures, such as the QQ plot and the norm histogram, over their controls."""
+    from cltheory_service.figures.charts import draw  # matplotlib is slow to import.
+
+    step = trials.get(lab.db, trial_id).step if step is None else step
+    charts = stored_charts(lab.db, lab.archive.storage, trial_id)
+    if step not in (steps := sorted({chart.step for chart in charts})):
+        others = f"it has them at steps {steps}" if steps else "it gets them when its analysers end"
+        raise NotFound(f"{trial_id} has no figures at step {step}; {others}")
+    return shown(draw(charts, step, format), format)
 
 
 def _fields(trial: Trial, sweep: Sweep) -> dict[str, Any]:

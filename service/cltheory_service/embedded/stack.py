@@ -48,8 +48,9 @@ def embedded_stack(archive: Archive, settings: Settings) -> Iterator[Stack]:
         cleanup.callback(ray.stop)
         ray.wait()
         mlflow.wait()
-        mirror = Mirror(archive.db, archive.storage, mlflow.url)
+        lab = Lab(archive, ray.cluster, ray.url, mlflow.url)
+        mirror = Mirror(lab)
         for task in (mirror, Supervisor(archive.db, ray.launch_driver)):
             task.start()
             cleanup.callback(task.stop)
-        yield Stack(Lab(archive, ray.cluster, ray.url, mlflow.url), mirror, ray)
+        yield Stack(lab, mirror, ray)

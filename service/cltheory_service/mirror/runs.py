@@ -10,6 +10,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import RestException
 
 from cltheory_service.labels import sweep_title, trial_name
+from cltheory_service.reports.html import REPORT_NAME
 from cltheory_service.store import outbox
 from cltheory_service.store.database import Database
 from cltheory_service.store.outbox import Delivery
@@ -25,6 +26,7 @@ _STATUS = {
     "cancelled": "KILLED",
 }
 _MAX_TAG_LENGTH = 5000
+_DESCRIPTION, _LINK = "mlflow.note.content", "[The sweep's report]"
 
 
 class Runs:
@@ -60,6 +62,16 @@ class Runs:
             if "must be in the 'active' state" not in str(error):
                 raise
         return run_id
+
+    def send_report(self, sweep: Sweep, run_id: str, content: bytes) -> None:
+        """Only a run can hold a file, and an extra run would pass for a trial in MLflow."""
+        self._client.log_text(run_id, content.decode(), REPORT_NAME)
+        experiment_id = self.experiment(sweep)
+        described = self._client.get_experiment(experiment_id).tags.get(_DESCRIPTION, _LINK)
+        if described.startswith(_LINK):  # A description that somebody wrote stays.
+            place = f"#/experiments/{experiment_id}/runs/{run_id}/artifacts/{REPORT_NAME}"
+            text = f"{_LINK}({place}) is an artefact of its first run."
+            self._client.set_experiment_tag(experiment_id, _DESCRIPTION, text)
 
     def _find_or_create(self, sweep: Sweep, trial: Trial) -> str | None:
         """`create_run` is not idempotent, so runs are found by their tags first."""

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
+import logging
 import math
 import os
 import time
 from typing import TYPE_CHECKING
 
+from cltheory_service.lab import Lab
 from cltheory_service.periodic import Periodic
+from cltheory_service.reports.html import report_file
 from cltheory_service.store import outbox, sweeps
-from cltheory_service.store.database import Database
-from cltheory_workers.storage import Storage
 
 if TYPE_CHECKING:
     from cltheory_service.mirror.runs import Runs
+
+logger = logging.getLogger(__name__)
 
 OFFLINE_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 """Without these, MLflow's client and server call outside addresses."""
@@ -30,9 +33,9 @@ _SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
 
 
 class Mirror(Periodic):
-    def __init__(self, db: Database, storage: Storage, url: str) -> None:
+    def __init__(self, lab: Lab) -> None:
         super().__init__("the MLflow mirror", seconds=1.0)
-        self._db, self._storage, self._url = db, storage, url
+        self._lab, self._db = lab, lab.db
         self._deadline = math.inf
 
     def tick(self) -> None:
@@ -43,6 +46,7 @@ class Mirror(Periodic):
             self._deliver(started=True, seconds=math.inf)
         finally:
             self._deliver(started=False, seconds=_SECONDS_FOR_UNSTARTED)
+            self._deliver_report()
 
     def stop(self) -> None:
         """Deliver what fits into a few seconds. The rest waits for the next start."""
@@ -70,9 +74,20 @@ class Mirror(Periodic):
         if refusal is not None:
             raise refusal
 
+    def _deliver_report(self) -> None:
+        """One at a time, for drawing takes seconds. One that cannot be made holds up nothing."""
+        for sweep, run_id in outbox.reports_due(self._db)[:1]:
+            try:
+                if run_id is not None:
+                    self._runs.send_report(sweep, run_id, report_file(self._lab, sweep.id))
+            except Exception:
+                self._runs.ping()  # Raises if the fault is not this report's.
+                logger.exception("MLflow gets no report of sweep %s", sweep.id)
+            outbox.report_delivered(self._db, sweep)
+
     @functools.cached_property
     def _runs(self) -> Runs:
         os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
         from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
 
-        return Runs(self._db, self._storage, self._url)
+        return Runs(self._db, self._lab.archive.storage, self._lab.mlflow_url)

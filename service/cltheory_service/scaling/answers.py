@@ -1,10 +1,12 @@
-"""The answer to a scaling query."""
+"""The answers to scaling queries. These shapes are public: add to them, and never change them."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+
+from cltheory_core.metrics import Goal
 
 Interval = tuple[float, float]
 
@@ -13,23 +15,58 @@ class Answer(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Exponent(Answer):
+class Estimate(Answer):
     value: float
     ci: Interval | None
     """95%, from the leave-one-seed-out jackknife. It covers seed noise only."""
 
 
+class LackOfFit(Answer):
+    largest_residual: float
+    """The most that a mean differs from the fit, as a share of the fit."""
+    p_value: float | None
+    """The chance of such residuals from seed noise alone, if the power law holds."""
+
+
 class Fit(Answer):
     """mean = prefactor x the product of each axis to its exponent."""
 
-    exponents: dict[str, Exponent]
+    exponents: dict[str, Estimate]
     prefactor: float
     r2: float | None
     """In logarithms. Null where the fit has no freedom left, or nothing to explain."""
+    lack_of_fit: LackOfFit | None = None
+    """Null where the fit has no freedom left."""
+
+
+class FloorFit(Answer):
+    """mean = floor + prefactor x the axis to the exponent."""
+
+    floor: Estimate
+    prefactor: Estimate
+    exponent: Estimate
+
+
+class LocalSlope(Estimate):
+    """The exponent between two neighbouring points."""
+
+    axis: str
+    between: tuple[float, float]
+    at: dict[str, float]
+    """The other axes' values."""
+    theory: float | None = None
+
+
+class Prediction(Answer):
+    at: dict[str, float]
+    mean: float
+    ci: Interval | None
+    """95%. It covers seed noise, and assumes that the fitted form holds that far."""
+    theory: float | None = None
 
 
 class ScalingPoint(Answer):
-    """One cell. It also holds its `d` or `N`, and any parameter tied to them."""
+    """One cell. It also holds its value of each axis, of `best_over`, and of what they tie."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -40,6 +77,8 @@ class ScalingPoint(Answer):
     control: float | None
     """The mean of the same trials before training."""
     theory: float | None
+    in_fit: bool = True
+    """False outside `range`, and where an axis is 0."""
 
     def at(self, axis: str) -> float:
         return float(getattr(self, axis))
@@ -64,24 +103,69 @@ class Series(Answer):
     fit: Fit | None
     control_fit: Fit | None
     """The same fit before training. Null also where the controls differ in sign."""
+    floor_fit: FloorFit | None = None
+    """Only if asked for."""
+    local_slopes: list[LocalSlope] = []
+    predictions: list[Prediction] = []
+    """From the fit with a floor if that was asked for, and else from the power law."""
     theory: Theory | None
     excluded: dict[str, int]
     """Trials that are left out, by their state. `unmeasured` ones finished without this metric."""
     notes: list[str]
 
 
+class Choice(Answer):
+    """How each cell's value of a parameter was chosen."""
+
+    parameter: str
+    criterion: str
+    goal: Goal
+
+
 class Scaling(Answer):
     metric: str
     by: list[str]
+    best_over: Choice | None = None
     series: list[Series]
     notes: list[str]
 
-    def distinguishing(self) -> list[str]:
-        """The fewest names of `fixed`, taken in order, that tell the series apart."""
-        names: list[str] = []
-        groups = 1
-        for name in dict.fromkeys(name for series in self.series for name in series.fixed):
-            keys = {repr([s.fixed.get(n) for n in (*names, name)]) for s in self.series}
-            if len(keys) > groups:
-                names, groups = [*names, name], len(keys)
-        return names
+
+class RelationPoint(Answer):
+    """One configuration's means over seeds: x of `against`, and y of `metric`."""
+
+    config: dict[str, Any]
+    """Its values of the parameters that vary in the series."""
+    x: float
+    y: float
+    x_ci: Interval | None
+    y_ci: Interval | None
+    control_x: float | None
+    control_y: float | None
+    seeds: int
+
+
+class Correlation(Answer):
+    """Across configurations."""
+
+    pearson: Estimate
+    spearman: float
+    p_value: float
+    """Two-sided: the chance of such a Spearman correlation if the points were paired at random."""
+
+
+class RelationSeries(Answer):
+    fixed: dict[str, Any]
+    varying: list[str]
+    """The parameters across which the points are pooled. Any of them may drive both metrics."""
+    points: list[RelationPoint]
+    correlation: Correlation | None
+    control_correlation: Correlation | None
+    excluded: dict[str, int]
+    notes: list[str]
+
+
+class Relation(Answer):
+    metric: str
+    against: str
+    series: list[RelationSeries]
+    notes: list[str]

@@ -1,93 +1,146 @@
-"""Power laws through means over seeds.
-
-Cells that share a seed share their random draws, so the seed is the unit of replication, and
-intervals come from leaving out one seed at a time, in every cell at once.
-"""
+"""Power laws through means over seeds."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
-from cltheory_service.scaling.answers import Exponent, Fit, Interval
+from cltheory_service.scaling.answers import Estimate, Fit, LackOfFit, LocalSlope
+from cltheory_service.scaling.seeds import Cells, Floats, Jackknife, Uncertain, one_sign
 
-Cells: TypeAlias = Mapping[tuple[float, ...], Mapping[int, float]]
-"""For each point on the axes, each seed's value."""
-Floats: TypeAlias = NDArray[np.float64]
+_LEVEL = 0.05
+_NEGLIGIBLE, _EVIDENT = 0.01, 0.1  # Residuals: too small to matter, and too large to need a test.
 
 
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's 95% interval for the mean. One value gives none."""
-    if len(values) < 2:
-        return None
-    error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
-    return _interval(float(np.mean(values)), error, len(values))
+class NoFit(ValueError):
+    """The message says why."""
+
+
+class PowerLaw:
+    """Least squares of log|mean| on the log of each axis. Raises `NoFit`."""
+
+    def __init__(self, axes: Sequence[str], cells: Cells) -> None:
+        if len(cells) <= len(axes):
+            raise NoFit(f"it needs {len(axes) + 1} points, and there are {len(cells)}")
+        self._axes = axes
+        self._design = np.column_stack([np.ones(len(cells)), np.log(list(cells))])
+        _check_identifiable(axes, self._design)
+        self._jackknife = jackknife = Jackknife(cells.values())
+        if not one_sign(jackknife.means):
+            raise NoFit("the means change sign or are zero, which no power law does")
+        self._sign = math.copysign(1, jackknife.means[0])
+        self._solve, self._logs = np.linalg.pinv(self._design), np.log(np.abs(jackknife.means))
+        self._left_out: Floats | None = None
+        self.notes = [*jackknife.notes]
+        if jackknife.left_out is not None and one_sign(jackknife.left_out):
+            self._left_out = np.log(np.abs(jackknife.left_out))
+        elif jackknife.left_out is not None:
+            self.notes += ["no interval: leaving out a seed changes a mean's sign; run more seeds"]
+
+    def exponent(self, axis: str) -> Uncertain:
+        return self._combination(self._solve[1 + self._axes.index(axis)])
+
+    def predict(self, at: Sequence[float]) -> Estimate:
+        log = self._combination(np.array([1, *np.log(at)]) @ self._solve)
+        ends = sorted(map(self._from_log, log.interval() or ()))
+        return Estimate(value=self._from_log(log.value), ci=(ends[0], ends[1]) if ends else None)
+
+    def describe(self) -> tuple[Fit, list[str]]:
+        """The fit, and what limits it."""
+        notes, r2, lack = [*self.notes], None, None
+        if len(self._design) == len(self._solve):
+            notes.append(
+                "the fit passes through every point, so cannot show that a power law holds"
+            )
+        else:
+            lack = self._lack_of_fit()
+            notes += _lack_note(lack)
+            if np.ptp(self._logs) > 1e-12:
+                r2 = float(1 - np.var(self._residuals(self._logs)) / np.var(self._logs))
+        fit = Fit(
+            exponents={axis: self.exponent(axis).estimate() for axis in self._axes},
+            prefactor=self._from_log(self._solve[0] @ self._logs),
+            r2=r2,
+            lack_of_fit=lack,
+        )
+        return fit, notes
+
+    def _lack_of_fit(self) -> LackOfFit:
+        """The residuals' size against their own noise, by repeated-measures analysis of variance.
+
+        The noise need not be alike in every cell, so the degrees of freedom are Box's: those that
+        its covariance shows. From few seeds they come out low, which errs towards no alarm.
+        """
+        residuals, p_value = self._residuals(self._logs), None
+        if self._left_out is not None and np.abs(residuals).max() > 1e-9:
+            noise = self._residuals(self._left_out)
+            noise -= noise.mean(axis=0)
+            gram = noise @ noise.T * (len(noise) - 1) / len(noise)
+            p_value = 0.0
+            if (variance := np.trace(gram)) > 1e-24:
+                freedom = variance**2 / np.square(gram).sum()
+                ratio = residuals @ residuals / variance
+                p_value = float(stats.f.sf(ratio, freedom, freedom * (self._jackknife.seeds - 1)))
+        largest = float(np.abs(np.expm1(residuals.clip(max=700))).max())
+        return LackOfFit(largest_residual=largest, p_value=p_value)
+
+    def _residuals(self, logs: Floats) -> Floats:
+        return np.asarray(logs - logs @ self._solve.T @ self._design.T)
+
+    def _combination(self, weights: Floats) -> Uncertain:
+        replicates = None if self._left_out is None else self._left_out @ weights
+        return self._jackknife.uncertain(float(self._logs @ weights), replicates)
+
+    def _from_log(self, log: float) -> float:
+        return self._sign * math.exp(min(log, 700))
 
 
 def fit_power_law(axes: Sequence[str], cells: Cells) -> tuple[Fit | None, list[str]]:
-    """Least squares of log|mean| on the log of each axis, and why anything is missing from it."""
-    if len(cells) <= len(axes):
-        return None, [f"no fit: it needs {len(axes) + 1} points, and there are {len(cells)}"]
-    design = np.column_stack([np.ones(len(cells)), np.log(list(cells))])
-    if obstacle := _unidentifiable(axes, design):
-        return None, [f"no fit: {obstacle}"]
-    seeds = sorted({seed for cell in cells.values() for seed in cell})
-    table = np.array([[cell.get(seed, np.nan) for cell in cells.values()] for seed in seeds])
-    means = np.nanmean(table, axis=0)
-    if not _one_sign(means):
-        return None, ["no fit: the means change sign or are zero, which no power law does"]
-    solve, logs = np.linalg.pinv(design), np.log(np.abs(means))
-    coefficients = solve @ logs
-    intervals, notes = _jackknife(table, solve, coefficients)
-    r2 = None
-    if len(cells) == len(coefficients):
-        notes.append("the fit passes through every point, so cannot show that a power law holds")
-    elif np.ptp(logs) > 1e-12:
-        r2 = float(1 - np.var(logs - design @ coefficients) / np.var(logs))
-    exponents = {
-        axis: Exponent(value=coefficients[index], ci=intervals[index] if intervals else None)
-        for index, axis in enumerate(axes, start=1)
-    }
-    prefactor = math.copysign(math.exp(min(coefficients[0], 700)), means[0])
-    return Fit(exponents=exponents, prefactor=prefactor, r2=r2), notes
+    """The fit, and why it or anything in it is missing."""
+    try:
+        return PowerLaw(axes, cells).describe()
+    except NoFit as reason:
+        return None, [f"no fit: {reason}"]
 
 
-def _unidentifiable(axes: Sequence[str], design: Floats) -> str | None:
+def local_slopes(axes: Sequence[str], cells: Cells) -> Iterator[LocalSlope]:
+    """Between neighbours along each axis, where their means have one sign."""
+    for index, axis in enumerate(axes):
+        lines = defaultdict(list)
+        for at in sorted(cells):
+            lines[at[:index] + at[index + 1 :]].append(at)
+        for held, line in lines.items():
+            for low, high in itertools.pairwise(line):
+                try:
+                    law = PowerLaw([axis], {(at[index],): cells[at] for at in (low, high)})
+                except NoFit:
+                    continue
+                yield LocalSlope(
+                    **dict(law.exponent(axis).estimate()),
+                    axis=axis,
+                    between=(low[index], high[index]),
+                    at=dict(zip([other for other in axes if other != axis], held, strict=True)),
+                )
+
+
+def _check_identifiable(axes: Sequence[str], design: Floats) -> None:
     for axis, column in zip(axes, design.T[1:], strict=True):
         if np.ptp(column) == 0:
-            return f"{axis} has only one value"
+            raise NoFit(f"{axis} has only one value")
     if np.linalg.matrix_rank(design, tol=1e-9) < design.shape[1]:
-        return f"{' and '.join(axes)} move together (are collinear); ask for one of them"
-    return None
+        raise NoFit(f"{' and '.join(axes)} move together (are collinear); ask for one of them")
 
 
-def _jackknife(
-    table: Floats, solve: Floats, coefficients: Floats
-) -> tuple[list[Interval] | None, list[str]]:
-    """`table` is seeds by cells, with NaN where a cell lacks a seed."""
-    present = ~np.isnan(table)
-    counts, seeds = present.sum(axis=0), len(table)
-    if counts.min() < 2:
-        whose = "one seed gives none" if counts.max() < 2 else "a point has only one seed"
-        return None, [f"no interval: {whose}"]
-    left_out = (np.nansum(table, axis=0) - np.nan_to_num(table)) / (counts - present)
-    if not _one_sign(left_out):
-        return None, ["no interval: leaving out a seed changes a mean's sign; run more seeds"]
-    replicates = np.log(np.abs(left_out)) @ solve.T
-    errors = np.sqrt((seeds - 1) * replicates.var(axis=0))
-    # Where cells have unequal numbers of seeds, the poorest sets the degrees of freedom.
-    return [_interval(c, e, counts.min()) for c, e in zip(coefficients, errors, strict=True)], []
-
-
-def _one_sign(values: Floats) -> bool:
-    return bool((values > 0).all() or (values < 0).all())
-
-
-def _interval(centre: float, error: float, replicates: int) -> Interval:
-    half = float(stats.t.ppf(0.975, replicates - 1)) * error
-    return centre - half, centre + half
+def _lack_note(lack: LackOfFit) -> list[str]:
+    misses = f"a point misses the power law by {lack.largest_residual:.0%}"
+    advice = "read the local slopes, or fit a range or a floor"
+    if lack.p_value is not None and lack.p_value < _LEVEL and lack.largest_residual > _NEGLIGIBLE:
+        return [f"lack of fit: {misses}, beyond seed noise; {advice}"]
+    if lack.largest_residual > _EVIDENT:
+        return [f"possible lack of fit: {misses}, but there are too few seeds to rule out noise"]
+    return []

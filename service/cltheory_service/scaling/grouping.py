@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cltheory_core.analysers.selection import deciding_options, metric_named
 from cltheory_core.naming import PART_PARAMETERS, referents
 from cltheory_service.results import Outcome
 
@@ -20,34 +21,43 @@ class Group:
     outcomes: list[Outcome]
 
 
-def group(outcomes: Iterable[Outcome], by: Sequence[str], analyser: str | None) -> list[Group]:
+def group(outcomes: Iterable[Outcome], by: Sequence[str], metrics: Sequence[str]) -> list[Group]:
     """Trials share a series if they agree in all but the axes, the seed and what is tied alike."""
+    analysers = analysers_behind(metrics)
     loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         ties, rule = _ties(outcome, by)
-        loose[ties, rule, _key(_settings(outcome, analyser), {*by, *ties})].append(outcome)
+        loose[ties, rule, key(settings(outcome, analysers), {*by, *ties})].append(outcome)
     groups = []
     for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in members:
-            strict[_key(_settings(outcome, analyser), {*by, *tied})].append(outcome)
+            strict[key(settings(outcome, analysers), {*by, *tied})].append(outcome)
         for series in strict.values():
-            fixed = _without(_settings(series[0], analyser), {*by, *tied})
+            fixed = _without(settings(series[0], analysers), {*by, *tied})
             groups.append(Group(fixed, tied, series))
     return groups
 
 
-def _settings(outcome: Outcome, analyser: str | None) -> dict[str, Any]:
-    """All that can change the metric's value, but the seed."""
+def analysers_behind(metrics: Iterable[str]) -> list[str | None]:
+    """None stands for the training curves."""
+    return list(dict.fromkeys(metric_named(metric)[1] for metric in metrics))
+
+
+def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any]:
+    """All that can change these analysers' values, but the seed."""
     trial = outcome.trial
-    settings = dict(trial.parameters)
-    if analyser is not None:
-        del settings["log_points"]  # It changes only the training curves.
-        settings |= {f"{analyser}.{k}": v for k, v in trial.analysers[analyser].items()}
+    found = dict(trial.parameters)
+    if None not in analysers:
+        del found["log_points"]  # It changes only the training curves.
+    for name in analysers:
+        if name in trial.analysers:
+            options = deciding_options(name, trial.analysers[name])
+            found |= {f"{name}.{option}": value for option, value in options.items()}
     if trial.uses_upload:  # A name can be given new content. Other data is fixed by its options.
-        settings["data_hash"] = trial.data_hash
-    return settings | {"numerics_version": trial.numerics_version}
+        found["data_hash"] = trial.data_hash
+    return found | outcome.context | {"numerics_version": trial.numerics_version}
 
 
 def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:
@@ -76,9 +86,9 @@ def _follows(name: str, by: Sequence[str], members: Sequence[Outcome]) -> bool:
     return len({value for _, value in pairs}) > 1 and len(dict(pairs)) == len(pairs)
 
 
-def _without(settings: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in names}
+def _without(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
 
 
-def _key(settings: dict[str, Any], free: set[str]) -> str:
-    return json.dumps(_without(settings, free), sort_keys=True)
+def key(values: dict[str, Any], free: Collection[str] = ()) -> str:
+    return json.dumps(_without(values, free), sort_keys=True)

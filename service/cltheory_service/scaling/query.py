@@ -2,138 +2,94 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean
-from typing import TypeAlias
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
 
 from cltheory_core.analysers.selection import metric_named
-from cltheory_core.metrics import Law
+from cltheory_core.naming import referents
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.results import Outcome
-from cltheory_service.scaling.answers import Fit, Scaling, ScalingPoint, Series, Theory
-from cltheory_service.scaling.fit import fit_power_law, mean_interval
-from cltheory_service.scaling.grouping import Group, group
-from cltheory_service.store.records import OPEN
-
-SCALING_AXES = ("d", "N")
-_Cells: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
-
-
-def scaling(outcomes: Sequence[Outcome], metric: str, by: Sequence[str]) -> Scaling:
-    """Raises `InvalidInput` for an unknown metric or axis."""
-    definition, analyser = metric_named(metric)
-    if not by or len(set(by) & set(SCALING_AXES)) < len(by):
-        raise InvalidInput(Problem("by", f"{','.join(by)!r} is not allowed", "use d, N or d,N"))
-    law = definition.law if definition.name == metric else None  # A variant has its own setting.
-    relevant = [o for o in outcomes if analyser is None or analyser in o.trial.analysers]
-    notes = [] if outcomes else ["no trial matches this query"]
-    if skipped := len(outcomes) - len(relevant):
-        notes.append(f"{skipped} of the trials do not run the {analyser} analyser")
-    series = [_series(one, metric, by, law) for one in group(relevant, by, analyser)]
-    return Scaling(metric=metric, by=list(by), series=series, notes=notes)
+from cltheory_service.filters import Filters, passes
+from cltheory_service.matching import is_number
+from cltheory_service.results import Outcome, Selection, check, select
+from cltheory_service.scaling.answers import Choice, Scaling
+from cltheory_service.scaling.best import keep_best
+from cltheory_service.scaling.excess import with_excess_loss
+from cltheory_service.scaling.grouping import analysers_behind, group
+from cltheory_service.scaling.question import EXCESS_LOSS, Question
+from cltheory_service.scaling.series import series
+from cltheory_service.store.database import Database
 
 
-def _series(one: Group, metric: str, by: Sequence[str], law: Law | None) -> Series:
-    def status(outcome: Outcome) -> str:
-        if outcome.trial.state != "finished":
-            return outcome.trial.state
-        return "counted" if metric in outcome.values else "unmeasured"
+def ask(db: Database, selection: Selection, question: Question) -> Scaling:
+    """A filter on N must not hide the trials that an excess loss is measured from."""
+    check(db, selection)
+    filters = dict(selection.filters)
+    late = {"N": filters.pop("N")} if question.metric == EXCESS_LOSS and "N" in filters else {}
+    outcomes = list(select(db, dataclasses.replace(selection, filters=filters)))
+    return scaling(outcomes, question, late)
 
-    # The same training in two sweeps is one observation. Its earliest usable copy stands for it.
-    distinct: dict[str, Outcome] = {}
-    for outcome in sorted(one.outcomes, key=lambda outcome: status(outcome) != "counted"):
-        distinct.setdefault(outcome.trial.fingerprint, outcome)
-    found: dict[tuple[float, ...], list[Outcome]] = defaultdict(list)
-    for outcome in distinct.values():
-        if status(outcome) == "counted":
-            found[tuple(outcome.trial.parameters[axis] for axis in by)].append(outcome)
-    cells = dict(sorted(found.items()))
-    excluded = {"diverged": 0, **Counter(map(status, distinct.values()))}
-    excluded.pop("counted", None)
-    fit, notes = _fit(by, cells, lambda outcome: outcome.values.get(metric))
-    points = [_point(cell, metric, (*by, *one.tied), law) for cell in cells.values()]
-    if fit and any(point.ci and point.ci[0] <= 0 <= point.ci[1] for point in points):
-        notes.append("some means cannot be told from zero, so their logarithms are unreliable")
-    return Series(
-        fixed=one.fixed,
-        points=points,
-        fit=fit,
-        control_fit=_control_fit(by, cells, metric),
-        theory=None if law is None else _theory(law, by, cells, one.tied),
-        excluded=excluded,
-        notes=notes + _caveats(one, excluded, repeats=len(one.outcomes) - len(distinct)),
+
+def scaling(
+    outcomes: Sequence[Outcome], question: Question, late: Filters | None = None
+) -> Scaling:
+    """`late` filters the trials once they have been compared. Raises `InvalidInput`."""
+    best = question.best
+    metrics = [question.metric, *([best.criterion] if best else [])]
+    relevant, notes = measuring(outcomes, [question.metric])
+    if best:
+        _check_criterion(relevant, best)
+    names = [*question.by, *([best.parameter] if best else [])]
+    answers = []
+    for stored, members in _by_stored_names(relevant, names).items():
+        keys = {name: key for name, key in zip(names, stored, strict=True) if key}
+        if lacking := [axis for axis in question.by if axis not in keys]:
+            notes.append(f"{len(members)} of the trials have no numeric {lacking[0]}")
+            continue
+        if len(set(keys.values())) < len(keys):
+            raise InvalidInput(Problem("by", "names one parameter twice", "use one spelling"))
+        free = [keys[best.parameter]] if best and best.parameter in keys else []
+        if best and free:
+            members = list(keep_best(members, free[0], best, question.metric))
+        if question.metric == EXCESS_LOSS and not (members := [*with_excess_loss(members, free)]):
+            notes.append("excess_loss needs population_loss at two or more values of N")
+        members = [outcome for outcome in members if passes(outcome.trial, late or {})]
+        answers += [
+            series(one, question, keys) for one in group(members, [*keys.values()], metrics)
+        ]
+    return Scaling(
+        metric=question.metric, by=[*question.by], best_over=best, series=answers, notes=notes
     )
 
 
-def _fit(
-    by: Sequence[str], cells: _Cells, value: Callable[[Outcome], float | None]
-) -> tuple[Fit | None, list[str]]:
-    values = {
-        at: {o.trial.seed: found for o in cell if (found := value(o)) is not None}
-        for at, cell in cells.items()
-    }
-    return fit_power_law(by, values) if all(values.values()) else (None, [])
+def measuring(
+    outcomes: Sequence[Outcome], metrics: Sequence[str]
+) -> tuple[list[Outcome], list[str]]:
+    """The trials that run the analysers of these metrics, and notes on the rest."""
+    kept, notes = list(outcomes), [] if outcomes else ["no trial matches this query"]
+    for analyser in filter(None, analysers_behind(metrics)):
+        running = [outcome for outcome in kept if analyser in outcome.trial.analysers]
+        if skipped := len(kept) - len(running):
+            notes.append(f"{skipped} of the trials do not run the {analyser} analyser")
+        kept = running
+    return kept, notes
 
 
-def _control_fit(by: Sequence[str], cells: _Cells, metric: str) -> Fit | None:
-    """It has no notes of its own, so it is not given for controls that scatter about zero."""
-    controls = [o.control[metric] for cell in cells.values() for o in cell if metric in o.control]
-    if controls and min(controls) <= 0 <= max(controls):
-        return None
-    return _fit(by, cells, lambda outcome: outcome.control.get(metric))[0]
+def _by_stored_names(
+    outcomes: Sequence[Outcome], names: Sequence[str]
+) -> dict[tuple[str, ...], list[Outcome]]:
+    """`encoder.width` is `mlp.width` in one trial, `cnn.width` in another, and "" in a third."""
+    found = defaultdict(list)
+    for outcome in outcomes:
+        parameters = outcome.trial.parameters
+        meant = ([k for k in referents(n, parameters) if is_number(parameters[k])] for n in names)
+        found[tuple(keys[0] if len(keys) == 1 else "" for keys in meant)].append(outcome)
+    return found
 
 
-def _point(
-    cell: Sequence[Outcome], metric: str, coordinates: Sequence[str], law: Law | None
-) -> ScalingPoint:
-    values = [outcome.values[metric] for outcome in cell]
-    return ScalingPoint(
-        **{name: cell[0].trial.parameters[name] for name in coordinates},
-        mean=fmean(values),
-        ci=mean_interval(values),
-        seeds=len(values),
-        control=_mean_of_all([outcome.control.get(metric) for outcome in cell]),
-        theory=law and _mean_of_all([_predicted(law, outcome) for outcome in cell]),
-    )
-
-
-def _mean_of_all(values: Sequence[float | None]) -> float | None:
-    present = [value for value in values if value is not None]
-    return fmean(present) if len(present) == len(values) else None
-
-
-def _predicted(law: Law, outcome: Outcome) -> float | None:
-    if law.at_dimension is not None:
-        return law.at_dimension(outcome.trial.parameters["d"])
-    return outcome.values.get(law.given_by) if law.given_by else None
-
-
-def _theory(law: Law, by: Sequence[str], cells: _Cells, tied: Sequence[str]) -> Theory:
-    # A law in d alone holds whatever else moves. A rate says nothing once other things move too.
-    exact = law.at_dimension is not None
-    named = [axis for axis in by if axis in law.exponents and (exact or not tied)]
-    on_grid = _fit(by, cells, lambda outcome: _predicted(law, outcome))[0] if exact else None
-    return Theory(
-        statement=law.statement,
-        exponents={axis: law.exponents[axis] for axis in named},
-        exponents_on_grid={a: on_grid.exponents[a].value for a in named} if on_grid else {},
-    )
-
-
-def _caveats(one: Group, excluded: Mapping[str, int], repeats: int) -> list[str]:
-    notes = list(dict.fromkeys(note for o in one.outcomes for note in o.trial.cautions))
-    if one.tied:
-        notes.append(f"the spec ties {', '.join(one.tied)} to the axes, so the fit includes that")
-    if waiting := sum(excluded.get(state, 0) for state in OPEN):
-        notes.append(f"provisional: {waiting} of its trials have yet to end")
-    if excluded["diverged"]:
-        notes.append(f"{excluded['diverged']} of its trials diverged, and are left out")
-    if excluded.get("unmeasured"):
-        notes.append(
-            f"{excluded['unmeasured']} of its trials have no such value at this step and layer; "
-            "a trial's notes give the reason for any value that is withheld"
-        )
-    if repeats:
-        notes.append(f"{repeats} trials repeat others of the same fingerprint, and count once")
-    return notes
+def _check_criterion(outcomes: Sequence[Outcome], best: Choice) -> None:
+    finished = [outcome for outcome in outcomes if outcome.trial.state == "finished"]
+    if finished and not any(best.criterion in outcome.values for outcome in finished):
+        request = f"{{analysers: [{{{metric_named(best.criterion)[1]}: {{validation: true}}}}]}}"
+        fix = f"POST {request} to the sweep's /analyse, or give another best_by"
+        raise InvalidInput(Problem("best_over", f"no trial has {best.criterion} to choose by", fix))

@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from cltheory_core.analysers.selection import all_metrics
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.base import LOSS
-from cltheory_service.results import Selection, select
+from cltheory_service.matching import is_number
+from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Scaling
-from cltheory_service.scaling.query import SCALING_AXES, scaling
-from cltheory_service.store.database import Database
+from cltheory_service.scaling.query import scaling
+from cltheory_service.scaling.question import Question
 from cltheory_service.store.records import Sweep
 
 
-def summarise(db: Database, sweep: Sweep) -> list[Scaling]:
+def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
     """The spec's own metric and each headline one that was measured, by the axes that vary."""
-    outcomes = list(select(db, Selection(sweeps=[sweep.id])))
     measured = {name for outcome in outcomes for name in outcome.values}
     chosen = [sweep.spec["metric"]["name"]] if sweep.spec.get("metric") else []
     headlines = [metric for metric, _ in all_metrics().values() if metric.headline]
     chosen += [metric.name for metric in sorted(headlines, key=_least_theory_last)]
     names = [name for name in dict.fromkeys(chosen) if name in measured] or [LOSS.name]
-    by = [axis for axis in SCALING_AXES if axis in sweep.varying] or ["d"]
-    return [scaling(outcomes, name, by) for name in names]
+    by = [axis for axis in ("d", "N") if axis in sweep.varying] or _other_axis(sweep, outcomes)
+    return [scaling(outcomes, Question(name, by)) for name in names]
+
+
+def _other_axis(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[str]:
+    """The first number that the spec sweeps and every trial has, or else d."""
+    for name in (name for name in sweep.varying if name in sweep.spec["parameters"]):
+        swept = isinstance(sweep.spec["parameters"][name], list | dict)
+        if swept and all(is_number(outcome.trial.parameters.get(name)) for outcome in outcomes):
+            return [name]
+    return ["d"]
 
 
 def _least_theory_last(metric: Metric) -> tuple[bool, bool]:

@@ -1,0 +1,166 @@
+"""Commands that ask a service about results."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from cltheory_api.cli import listings, tables
+from cltheory_api.cli.options import (
+    AsJson,
+    Plot,
+    Step,
+    SweepId,
+    SweepIds,
+    Title,
+    Where,
+    assignments,
+    filters,
+    saved,
+    service,
+)
+from cltheory_api.cli.output import emit
+from cltheory_core.metrics import without_variant
+from cltheory_core.problems import InvalidInput, Problem, suggest
+
+app = typer.Typer()
+
+Metric = Annotated[str, typer.Option("--metric", "-m", help="As in the catalog.")]
+
+
+@app.command()
+def claims(
+    sweep: SweepId,
+    claim: Annotated[list[str] | None, typer.Option(help="Only this one. May be repeated.")] = None,
+    tolerance: Annotated[
+        list[str] | None, typer.Option(metavar="CLAIM.OPTION=VALUE", help="May be repeated.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Show every series and check.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether the theory held."""
+    with service() as client:
+        limits = {
+            name: values[-1] for name, values in assignments("--tolerance", tolerance).items()
+        }
+        found = client.claims(sweep, claim, tolerances=limits)
+        emit(found, as_json, tables.print_checks if full else tables.print_verdicts)
+
+
+@app.command()
+def scaling(
+    metric: Metric,
+    by: Annotated[str, typer.Option(help="Numeric parameters, as in d or d,N.")],
+    sweeps: SweepIds = None,
+    where: Where = None,
+    step: Step = None,
+    range: Annotated[list[str] | None, typer.Option(help="To fit over, as in d:16..128.")] = None,
+    predict: Annotated[list[str] | None, typer.Option(help="As in d:256 or d:256,N:64.")] = None,
+    floor: Annotated[bool, typer.Option("--floor", help="Fit a + b x^c as well.")] = False,
+    best_over: Annotated[str | None, typer.Option(help="A parameter to choose per cell.")] = None,
+    best_by: Annotated[str | None, typer.Option(help="The metric to choose it by.")] = None,
+    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
+    plot: Plot = None,
+    heatmap: Annotated[bool, typer.Option("--heatmap", help="Draw two axes as a map.")] = False,
+    title: Title = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit how a metric scales, beside the theory and the untrained control."""
+    with service() as client:
+        if plot is None and (heatmap or title):
+            raise InvalidInput(Problem("--plot", "is missing", "name a file for the figure"))
+        answer = client.scaling(
+            metric,
+            by,
+            sweeps or None,
+            range=range,
+            predict=predict,
+            floor=floor,
+            best_over=best_over,
+            best_by=best_by,
+            goal=goal,
+            plot=plot,
+            heatmap=heatmap,
+            title=title,
+            **filters(where, step),
+        )
+        emit(answer, as_json, tables.print_scaling)
+
+
+@app.command()
+def relation(
+    metric: Metric,
+    against: Annotated[str, typer.Option(help="The metric on the x axis.")],
+    sweeps: SweepIds = None,
+    within: Annotated[list[str] | None, typer.Option(help="A parameter to hold fixed.")] = None,
+    where: Where = None,
+    step: Step = None,
+    plot: Plot = None,
+    title: Title = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set one metric against another, across configurations."""
+    with service() as client:
+        answer = client.relation(
+            metric,
+            against,
+            sweeps or None,
+            within=within,
+            plot=plot,
+            title=title,
+            **filters(where, step),
+        )
+        emit(answer, as_json, tables.print_relation)
+
+
+@app.command()
+def results(
+    sweeps: SweepIds = None,
+    metric: Annotated[
+        list[str] | None, typer.Option("--metric", "-m", help="A column to show. May be repeated.")
+    ] = None,
+    where: Where = None,
+    step: Step = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a row for each trial. --json has every column."""
+    with service() as client:
+        rows, entries = (
+            client.rows(sweeps or None, **filters(where, step)),
+            client.catalog().metrics,
+        )
+        known = [entry.name for entry in entries]
+        if unknown := [name for name in metric or () if without_variant(name) not in known]:
+            raise InvalidInput(
+                Problem("--metric", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
+            )
+        shown = metric or ["train.loss", *(entry.name for entry in entries if entry.headline)]
+        emit(
+            rows, as_json, lambda _: listings.print_rows(rows, known, shown, controls=bool(metric))
+        )
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .parquet or .json file.")],
+    sweeps: SweepIds = None,
+    where: Where = None,
+    step: Step = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a row for each trial."""
+    with service() as client:
+        saved(client.export(output, sweeps or None, **filters(where, step)), as_json)
+
+
+@app.command()
+def report(
+    sweep: SweepId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Left out: SWEEP.html.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a sweep's report as one self-contained HTML file."""
+    with service() as client:
+        saved(client.report(sweep, output or f"{sweep}.html"), as_json)

@@ -1,0 +1,153 @@
+"""Sweeps, trials and the rest of what is stored, for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from cltheory_api.cli.output import print_table, say
+from cltheory_api.schemas import (
+    DatasetOut,
+    MeasurementOut,
+    PlanOut,
+    SweepOut,
+    TrialDetail,
+    TrialOut,
+)
+from cltheory_core.metrics import without_variant
+from cltheory_service.catalog_entries import Catalog
+from cltheory_service.labels import describe, distinguishing
+
+_BOOKKEEPING = {"trial_id", "sweep_id", "sweep_name", "sweep_notes", "state", "seed", "fingerprint"}
+
+
+def counts(by_state: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{n} {state}" for state, n in by_state if n and state != "total")
+
+
+def print_sweeps(sweeps: Sequence[SweepOut]) -> None:
+    rows = (
+        (s.id, s.name, s.state, _percent(s), counts(s.trials), f"{s.created_at:%Y-%m-%d %H:%M}")
+        for s in sweeps
+    )
+    print_table(("id", "name", "state", "done", "trials", "submitted (UTC)"), rows)
+
+
+def print_sweep(sweep: SweepOut) -> None:
+    _print_fields(
+        {
+            "sweep": sweep.id,
+            "name": sweep.name,
+            "notes": sweep.notes,
+            "state": f"{sweep.state} ({_percent(sweep)})",
+            "trials": counts(sweep.trials),
+            "analyses": counts(sweep.analyses),
+            "report": sweep.links.report,
+            "MLflow": sweep.links.mlflow,
+            "Ray": sweep.links.ray,
+        },
+        sweep.warnings,
+    )
+
+
+def print_plan(plan: PlanOut) -> None:
+    values = {name: ", ".join(map(str, v)) for name, v in plan.parameters.items()}
+    about = {"name": plan.name, "trials": f"{plan.trials.total} in {plan.packs} packs"}
+    chosen = {"seeds": ", ".join(map(str, plan.seeds)), "analysers": ", ".join(plan.analysers)}
+    _print_fields(about | values | chosen, plan.warnings)
+
+
+def print_trials(trials: Sequence[TrialOut]) -> None:
+    rows = ((t.id, t.name, t.state, t.step, _last_line(t.error)) for t in trials)
+    print_table(("id", "name", "state", "step", "error"), rows)
+
+
+def print_trial(trial: TrialDetail) -> None:
+    files = ", ".join(artifact.name for artifact in trial.artifacts)
+    about = {"trial": trial.id, "state": f"{trial.state} at step {trial.step}", "seed": trial.seed}
+    stored = {"analysers": ", ".join(trial.analysers), "artefacts": files}
+    _print_fields(about | trial.config | stored | {"fingerprint": trial.fingerprint})
+    for note in trial.notes:
+        say(f"note: {note}")
+    for error in filter(None, (trial.error, *(analysis.error for analysis in trial.analyses))):
+        say(error, style="red")
+
+
+def print_measurements(points: Sequence[MeasurementOut]) -> None:
+    ordered = sorted(points, key=lambda point: (point.metric, point.step))
+    print_table(("metric", "step", "value"), ((p.metric, p.step, p.value) for p in ordered))
+
+
+def print_rows(
+    rows: Sequence[Mapping[str, Any]],
+    known: Collection[str],
+    shown: Sequence[str],
+    *,
+    controls: bool,
+) -> None:
+    """What tells the trials apart, and the metrics to be shown. `known` names all metrics."""
+
+    def is_setting(name: str) -> bool:
+        return (
+            name not in _BOOKKEEPING and without_variant(name.removeprefix("control.")) not in known
+        )
+
+    names = distinguishing([{n: v for n, v in row.items() if is_setting(n)} for row in rows])
+    wanted = [c for m in shown for c in ((m, f"control.{m}") if controls else (m,))]
+    columns = [column for column in wanted if any(column in row for row in rows)]
+    cells = (
+        (row["trial_id"], row["state"], describe(row, [*names, "seed"]), *map(row.get, columns))
+        for row in rows
+    )
+    print_table(("trial", "state", "", *columns), cells)
+
+
+def print_datasets(datasets: Sequence[DatasetOut]) -> None:
+    rows = (
+        (
+            d.name,
+            "x".join(map(str, d.shape)),
+            d.classes,
+            d.train_size,
+            d.held_out_size,
+            d.data_hash[:12],
+        )
+        for d in datasets
+    )
+    print_table(("name", "shape", "classes", "training", "held out", "hash"), rows)
+
+
+def print_catalog(catalog: Catalog) -> None:
+    def first_sentence(text: str) -> str:
+        return text.partition(". ")[0].rstrip(".")
+
+    print_table(
+        ("name", "default", "meaning"),
+        ((o.name, o.default, first_sentence(o.meaning)) for o in catalog.parameters),
+        "parameters",
+    )
+    for kind in ("objectives", "encoders", "datasets", "augmentations", "analysers", "claims"):
+        rows = []
+        for part in getattr(catalog, kind):
+            rows.append((part.name, None, first_sentence(part.meaning)))
+            rows += [(f"  {o.name}", o.default, first_sentence(o.meaning)) for o in part.options]
+        print_table(("name", "default", "meaning"), rows, kind)
+    metrics = ((m.name, m.analyser, first_sentence(m.meaning)) for m in catalog.metrics)
+    print_table(("name", "analyser", "meaning"), metrics, "metrics")
+
+
+def _print_fields(fields: Mapping[str, Any], warnings: Sequence[str] = ()) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        if value != "":
+            say(f"{name:{width}}  " + str(value).strip().replace("\n", "\n" + " " * (width + 2)))
+    for warning in warnings:
+        say(f"warning: {warning}", style="yellow")
+
+
+def _percent(sweep: SweepOut) -> str:
+    return f"{int(100 * sweep.progress)}%"
+
+
+def _last_line(error: str | None) -> str:
+    return (error or "").strip().rpartition("\n")[2]

@@ -1,0 +1,58 @@
+"""What the commands that talk to a service share."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cltheory_api.cli.exits import guarded
+from cltheory_api.cli.output import emit, say
+from cltheory_api.client import Client
+from cltheory_core.problems import InvalidInput, Problem
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+SweepId = Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep's id.")]
+TrialId = Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's id.")]
+SweepIds = Annotated[
+    list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Left out: all sweeps.")
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
+]
+Step = Annotated[int | None, typer.Option(help="Left out: the last.")]
+Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
+Title = Annotated[str | None, typer.Option(help="The figure's title.")]
+
+_OWN_FLAGS = {"sweep", "metric", "by", "against", "within", "range", "predict", "floor", "goal"}
+_OWN_FLAGS |= {"best_over", "best_by", "plot", "heatmap", "title", "file", "self"}
+
+
+@contextlib.contextmanager
+def service() -> Iterator[Client]:
+    with guarded(interruption_is_success=False), Client() as client:
+        yield client
+
+
+def assignments(flag: str, written: Sequence[str] | None) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for text in written or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise InvalidInput(Problem(flag, f"{text!r} is not allowed", "write it as NAME=VALUE"))
+        found[name].append(value)
+    return found
+
+
+def filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
+    found = assignments("--where", where)
+    if own := sorted(found.keys() & _OWN_FLAGS):
+        raise InvalidInput(Problem("--where", f"{own[0]} is no filter", "see --help for its flag"))
+    return {"step": step, **found}
+
+
+def saved(path: Path, as_json: bool) -> None:
+    emit({"file": str(path)}, as_json, lambda _: say(f"Saved {path}"))

@@ -1,0 +1,104 @@
+"""Requests to a service, and its refusals as exceptions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import httpx
+
+from cltheory_core.problems import InvalidInput, Problem
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+LOCAL_HOSTS = {"127.0.0.1", "localhost", "::1"}
+
+
+class ApiError(Exception):
+    """A request failed. `status` is None if no answer came, and `problems` lists bad input."""
+
+    def __init__(
+        self, detail: str, status: int | None = None, problems: Sequence[Problem] = ()
+    ) -> None:
+        super().__init__(detail)
+        self.status, self.problems = status, tuple(problems)
+
+
+class Connection:
+    def __init__(self, url: str | None, token: str | None, timeout: float) -> None:
+        url = url or os.environ.get("CLTHEORY_URL") or DEFAULT_URL
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        token = (token or os.environ.get("CLTHEORY_TOKEN", "")).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise ApiError("the token has characters that no token has; copy it again")
+        try:
+            self._http = httpx.Client(
+                base_url=self.url,
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=httpx.Timeout(timeout, connect=10),
+                trust_env=httpx.URL(self.url).host not in LOCAL_HOSTS,  # No proxy for loopback.
+            )
+        except httpx.InvalidURL as error:
+            raise ApiError(f"{url!r} is no address ({error}); write it as {DEFAULT_URL}") from None
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        *,
+        tolerate: int | None = None,
+        **options: Any,
+    ) -> httpx.Response:
+        """In the query None is left out, and a collection repeats its name. Raises `ApiError`."""
+        pairs: Any = [(n, str(v)) for n, value in (query or {}).items() for v in _each(n, value)]
+        try:
+            response = self._http.request(method, path, params=pairs, **options)
+        except httpx.HTTPError as error:
+            cause = str(error) or type(error).__name__
+            fix = "start `cltheory serve`, or set CLTHEORY_URL to the address that it prints"
+            raise ApiError(f"no answer from {self.url} ({cause}); {fix}") from error
+        if response.is_success or response.status_code == tolerate:
+            return response
+        if not response.headers.get("content-type", "").startswith("application/problem+json"):
+            raise self._stranger(response.status_code)
+        document = response.json()
+        problems = [Problem(e["field"], e["cause"], e["fix"]) for e in document.get("errors", ())]
+        raise ApiError(document["detail"], response.status_code, problems)
+
+    def json(
+        self, method: str, path: str, query: Mapping[str, Any] | None = None, **options: Any
+    ) -> Any:
+        response = self.send(method, path, query, **options)
+        try:
+            return response.json()
+        except ValueError:
+            raise self._stranger(response.status_code) from None
+
+    def items(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Any]:
+        """Of every page of a list."""
+        cursor = None
+        while True:
+            page = self.json("GET", path, {**(query or {}), "cursor": cursor})
+            if not isinstance(page, dict) or "items" not in page:
+                raise self._stranger(200)
+            yield from page["items"]
+            if (cursor := page["next"]) is None:
+                return
+
+    def _stranger(self, status: int) -> ApiError:
+        detail = f"{self.url} answered {status}, but not as a cltheory service does"
+        return ApiError(f"{detail}; check CLTHEORY_URL", status)
+
+
+def _each(name: str, value: Any) -> list[Any]:
+    if value is None:
+        return []
+    if isinstance(value, str) or not hasattr(value, "__iter__"):
+        return [value]
+    if not (values := list(value)):  # It would be sent as no filter, and so match everything.
+        raise InvalidInput(Problem(name, "is empty", "give it a value, or leave it out"))
+    return values

@@ -1,0 +1,25 @@
+"""Responses that are files."""
+
+from typing import Literal, TypeAlias
+
+from fastapi import Response
+
+AnswerFormat: TypeAlias = Literal["json", "png", "svg"]
+
+_MEDIA = {
+    "csv": "text/csv",
+    "html": "text/html",
+    "parquet": "application/vnd.apache.parquet",
+    "png": "image/png",
+    "svg": "image/svg+xml",
+}
+
+
+def shown(content: bytes, file_format: str) -> Response:
+    return Response(content, media_type=_MEDIA[file_format])
+
+
+def download(content: bytes, stem: str, file_format: str) -> Response:
+    """`stem` goes into a header, so is never a user's text."""
+    headers = {"Content-Disposition": f'attachment; filename="{stem}.{file_format}"'}
+    return Response(content, 200, headers, _MEDIA[file_format])

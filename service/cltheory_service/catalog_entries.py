@@ -1,0 +1,52 @@
+"""The shape of the catalog. It is public: add to it, and never change it."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class OptionEntry(BaseModel):
+    name: str
+    type: str
+    default: Any
+    range: str | None
+    meaning: str
+
+
+class PartEntry(BaseModel):
+    name: str
+    meaning: str
+    options: list[OptionEntry]
+
+
+class ObjectiveEntry(PartEntry):
+    d: str
+    N: str
+
+
+class ClaimEntry(PartEntry):
+    source: str
+    conditions: str
+
+
+class MetricEntry(BaseModel):
+    name: str
+    meaning: str
+    analyser: str | None
+    layer: str
+    theory: str | None
+    goal: str | None
+    headline: bool
+
+
+class Catalog(BaseModel):
+    numerics_version: int
+    parameters: list[OptionEntry]
+    objectives: list[ObjectiveEntry]
+    encoders: list[PartEntry]
+    datasets: list[PartEntry]
+    uploads: PartEntry
+    augmentations: list[PartEntry]
+    analysers: list[PartEntry]
+    metrics: list[MetricEntry]
+    claims: list[ClaimEntry]

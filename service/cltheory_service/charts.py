@@ -1,0 +1,35 @@
+"""The charts that a trial's analysers left in its artefacts."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.charts import Chart
+from cltheory_service.errors import NotFound
+from cltheory_service.store import analyses, trials
+from cltheory_service.store.database import Database
+from cltheory_workers.messages import record_name
+from cltheory_workers.storage import Storage
+
+
+def stored_charts(db: Database, storage: Storage, trial_id: str) -> list[Chart]:
+    """A later analysis's take the place of earlier ones. Raises `NotFound` if a file is lost."""
+    keys = {artifact.name: artifact.key for artifact in trials.artifacts(db, trial_id)}
+    found: dict[tuple[str, int], list[Chart]] = {}
+    finished = [one for one in analyses.of_trial(db, trial_id) if one.state == "finished"]
+    for number, replaced in [(0, []), *((one.round, one.replaced_metrics) for one in finished)]:
+        if (key := keys.get(record_name(number))) is None:
+            continue
+        try:
+            record = json.loads(storage.path(key).read_bytes())
+        except (OSError, ValueError):
+            raise NotFound(f"{key} is missing from the home's storage folder, or damaged") from None
+        outdated = {metric_named(metric)[1] for metric in replaced}
+        fresh = defaultdict(list)
+        for analyser, charts in record.get("charts", {}).items():
+            for chart in map(Chart.model_validate, charts):
+                fresh[analyser, chart.step].append(chart)
+        found = {at: charts for at, charts in found.items() if at[0] not in outdated} | fresh
+    return [chart for charts in found.values() for chart in charts]

@@ -1,0 +1,1 @@
+"""What theory claims, and verdicts on whether a sweep bears it out."""

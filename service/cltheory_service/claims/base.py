@@ -1,0 +1,78 @@
+"""What every claim provides, and the evidence that it gets."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from cltheory_core.objectives.contrastive import Contrastive
+from cltheory_core.registry import Kind, Part, import_parts, parts
+from cltheory_service.claims.checks import Check
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.sample import TrialsByCell
+from cltheory_service.store.records import Trial
+
+Tolerance = Annotated[float, Field(ge=1e-9)]
+
+
+@dataclass
+class Evidence:
+    """One series: its finished trials that have the claim's metrics, by the value of its axis."""
+
+    cells: TrialsByCell
+    tied: Sequence[str]
+    curves: Callable[[Sequence[Outcome], str], Mapping[str, Mapping[int, float]]]
+    """A training curve of each of these trials: by trial id, and then by step."""
+    gaps: list[str] = field(default_factory=list)
+    """A claim adds what is missing, and how to get it. It then cannot be found to hold."""
+    notes: list[str] = field(default_factory=list)
+
+
+class Claim(Part, ABC):
+    """A statement of theory, with a test. The docstring is the statement, the fields tolerances."""
+
+    kind: ClassVar[Kind] = "claim"
+    source: ClassVar[str]
+    conditions: ClassVar[str]
+    """Where it applies, in words. `obstacle` enforces them."""
+    axis: ClassVar[str] = "d"
+    metrics: ClassVar[tuple[str, ...]]
+    """What every trial must have."""
+    also_reads: ClassVar[tuple[str, ...]] = ()
+    """Other metrics that it may use. Trials that measure them differently are not pooled."""
+
+    @classmethod
+    def statement(cls) -> str:
+        return " ".join((inspect.getdoc(cls) or "").split())
+
+    def obstacle(self, trial: Trial) -> str | None:
+        """Why the claim says nothing about this trial."""
+        return None
+
+    @abstractmethod
+    def checks(self, evidence: Evidence) -> Iterator[Check]: ...
+
+
+class InfoNceClaim(Claim):
+    """A claim about the embedding that a contrastive objective trains."""
+
+    source = "Betser, Gofer, Levi and Gilboa, arXiv 2602.24012"
+    conditions = (
+        "A contrastive objective, and a d that the input and the encoder can fill. The theory is "
+        "about the optimum, and the verdict about the networks as far as they were trained."
+    )
+
+    def obstacle(self, trial: Trial) -> str | None:
+        if (objective := trial.parameters["objective"]) not in parts(Contrastive):
+            return f"the claim is about contrastive objectives, and {objective} is not one"
+        return next(iter(trial.cautions), None)
+
+
+def registered_claims() -> Mapping[str, type[Claim]]:
+    import_parts("cltheory_service.claims.theories")
+    return parts(Claim)

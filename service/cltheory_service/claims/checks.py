@@ -1,0 +1,131 @@
+"""One quantity, held against what theory expects of it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.fit import NoFit, PowerLaw
+from cltheory_service.scaling.seeds import Cells, Uncertain
+
+
+class Reading(NamedTuple):
+    value: float
+    expected: float
+
+    @property
+    def deviation(self) -> float:
+        return self.value - self.expected
+
+
+@dataclass(frozen=True)
+class Check:
+    """It holds if the deviation is within the tolerance: either way, or only upwards."""
+
+    quantity: str
+    expected: float
+    deviation: Uncertain
+    control: Reading | None
+    pairs: Mapping[int, tuple[float, float]]
+    """For each seed that has both, its deviation after training and before."""
+    tolerance: float
+    one_sided: bool = False
+    at: Mapping[str, float] = field(default_factory=dict)
+    unless: str | None = None
+    """Why a miss would not refute the claim, and what to run then."""
+
+    def miss(self, deviation: float) -> float:
+        """In tolerances: at most 1 holds."""
+        return (max(deviation, 0) if self.one_sided else abs(deviation)) / self.tolerance
+
+    def misses(self, tail: float) -> tuple[float, float]:
+        """The least and the greatest miss in the deviation's interval."""
+        if (ends := self.deviation.interval(tail)) is None:
+            return 0, math.inf
+        nearest = min(max(0, ends[0]), ends[1])
+        return self.miss(nearest), max(map(self.miss, ends))
+
+
+def level_check(
+    quantity: str,
+    cell: Sequence[Outcome],
+    read: Callable[[Outcome, bool], Reading | None],
+    tolerance: float,
+    *,
+    at: Mapping[str, float],
+    one_sided: bool = False,
+    unless: str | None = None,
+) -> Check:
+    """Of a cell's mean. `read` gives a trial's reading if passed True, else its control's."""
+    trained, before = (
+        {o.trial.seed: reading for o in cell if (reading := read(o, after)) is not None}
+        for after in (True, False)
+    )
+    control = None
+    if trained.keys() <= before.keys():
+        control = Reading(
+            *(fmean(column) for column in zip(*map(before.__getitem__, trained), strict=True))
+        )
+    return Check(
+        quantity=quantity,
+        expected=fmean(reading.expected for reading in trained.values()),
+        deviation=Uncertain.mean_of([reading.deviation for reading in trained.values()]),
+        control=control,
+        pairs={s: (r.deviation, before[s].deviation) for s, r in trained.items() if s in before},
+        tolerance=tolerance,
+        one_sided=one_sided,
+        at=at,
+        unless=unless,
+    )
+
+
+def against(metric: str, expected: str | float) -> Callable[[Outcome, bool], Reading | None]:
+    """Reads a metric beside a number, or beside another metric of the same network."""
+
+    def read(outcome: Outcome, trained: bool) -> Reading | None:
+        values = outcome.values if trained else outcome.control
+        target = values.get(expected) if isinstance(expected, str) else expected
+        return Reading(values[metric], target) if metric in values and target is not None else None
+
+    return read
+
+
+def exponent_check(
+    metric: str,
+    axis: str,
+    trained: Cells,
+    before: Cells | None,
+    expected: float,
+    tolerance: float,
+    *,
+    one_sided: bool = False,
+    unless: str | None = None,
+) -> Check:
+    """Of the exponent that `/scaling` gives for the same cells. Raises `NoFit`."""
+
+    def slope(cells: Cells, seed: int) -> float:
+        own = {at: {seed: cell[seed]} for at, cell in cells.items() if seed in cell}
+        return PowerLaw([axis], own).exponent(axis).value - expected
+
+    exponent, control, pairs = PowerLaw([axis], trained).exponent(axis), None, {}
+    if before:
+        with contextlib.suppress(NoFit):
+            control = Reading(PowerLaw([axis], before).exponent(axis).value, expected)
+        for seed in {seed for cell in trained.values() for seed in cell}:
+            with contextlib.suppress(NoFit):
+                pairs[seed] = slope(trained, seed), slope(before, seed)
+    return Check(
+        quantity=f"exponent of {metric} in {axis}",
+        expected=expected,
+        deviation=Uncertain(exponent.value - expected, exponent.error, exponent.seeds),
+        control=control,
+        pairs=pairs,
+        tolerance=tolerance,
+        one_sided=one_sided,
+        unless=unless,
+    )

@@ -1,0 +1,114 @@
+"""From checks to a verdict.
+
+A claim holds if every check's interval lies within its tolerance. It is contradicted if one lies
+wholly outside, after widening for the number of checks. Anything between is inconclusive.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from cltheory_service.claims.answers import CheckResult, Finding, Status
+from cltheory_service.claims.checks import Check
+from cltheory_service.labels import describe
+from cltheory_service.scaling.seeds import Uncertain, t_quantile
+
+_TAIL, _MOST_SEEDS = 0.025, 50
+
+
+def judge(checks: Sequence[Check], gap: str | None = None) -> tuple[Finding, str]:
+    """The verdict and its reason. `gap` is evidence that is missing, without which none holds."""
+    failing = [check for check in checks if status(check, len(checks)) == "fails"]
+    if refuting := [check for check in failing if not check.unless]:
+        return "contradicted", f"{_numbers(_worst(refuting))}. That is beyond sampling error."
+    if gap:
+        return "inconclusive", gap
+    if unsettled := [check for check in checks if status(check, len(checks)) != "holds"]:
+        worst = _worst(failing or unsettled)
+        return "inconclusive", f"{_numbers(worst)}. {_advice(worst, len(checks))}"
+    return _against_control(checks)
+
+
+def status(check: Check, among: int) -> Status:
+    if check.misses(_TAIL)[1] <= 1:
+        return "holds"
+    return "fails" if check.misses(_TAIL / among)[0] > 1 else "undecided"
+
+
+def result(check: Check, among: int) -> CheckResult:
+    return CheckResult(
+        quantity=check.quantity,
+        at=dict(check.at),
+        value=check.expected + check.deviation.value,
+        expected=check.expected,
+        deviation=check.deviation.value,
+        ci=check.deviation.interval(),
+        tolerance=check.tolerance,
+        one_sided=check.one_sided,
+        control=check.control.value if check.control else None,
+        control_deviation=check.control.deviation if check.control else None,
+        seeds=check.deviation.seeds,
+        status=status(check, among),
+    )
+
+
+def _against_control(checks: Sequence[Check]) -> tuple[Finding, str]:
+    """Training gets the credit only if the control misses, and each seed improves on its own."""
+    holds = f"Every check holds. Closest to its limit: {_numbers(_worst(checks))}."
+    controlled = [(c.miss(c.control.deviation), c, c.control) for c in checks if c.control]
+    if not controlled:
+        return "inconclusive", f"{holds} But no untrained control was measured to compare with."
+    miss, check, control = max(controlled, key=lambda entry: entry[0])
+    if miss <= 1:
+        return "holds_without_training", f"{holds} The untrained control meets the tolerance too."
+    worst: dict[int, tuple[float, float]] = defaultdict(lambda: (0, 0))
+    for one in checks:
+        for seed, (after, before) in one.pairs.items():
+            worst[seed] = (
+                max(worst[seed][0], one.miss(after)),
+                max(worst[seed][1], one.miss(before)),
+            )
+    gains = [before - after for after, before in worst.values()]
+    least_gain = (Uncertain.mean_of(gains).interval() or (0, 0))[0] if gains else 0
+    all_miss = all(before > 1 for _, before in worst.values())
+    untrained = f"Untrained, {_name(check)} is {control.deviation:+.3g} from its expected value"
+    if gains and min(gains) > 0 and (all_miss or least_gain > 0):
+        return "supported", f"{holds} {untrained}, and every seed improves on its own control."
+    return "holds_without_training", f"{holds} {untrained}, but seed for seed it is no worse."
+
+
+def _worst(checks: Sequence[Check]) -> Check:
+    return max(checks, key=lambda check: check.miss(check.deviation.value))
+
+
+def _name(check: Check) -> str:
+    return check.quantity + (f" at {describe(check.at, check.at)}" if check.at else "")
+
+
+def _numbers(check: Check) -> str:
+    expected, ends = check.expected, check.deviation.interval()
+    interval = f" [{expected + ends[0]:.3g}, {expected + ends[1]:.3g}]" if ends else ""
+    allowed = "at most {:.3g} + {:.3g}" if check.one_sided else "{:.3g} within {:.3g}"
+    value = f"{expected + check.deviation.value:.3g}{interval}"
+    return f"{_name(check)} is {value}, against {allowed.format(expected, check.tolerance)}"
+
+
+def _advice(check: Check, among: int) -> str:
+    miss, error, seeds = (
+        check.miss(check.deviation.value),
+        check.deviation.error,
+        check.deviation.seeds,
+    )
+    if miss > 1 and check.unless:
+        return check.unless
+    if error is None:
+        return "Without an interval nothing is settled: run 3 seeds or more."
+    deviation = check.deviation.value
+    margin = abs(check.tolerance - (deviation if check.one_sided else abs(deviation)))
+    tail = _TAIL / among if miss > 1 else _TAIL
+    for count in range(seeds + 1, _MOST_SEEDS + 1):
+        if t_quantile(count, tail) * error * math.sqrt(seeds / count) < margin:
+            return f"Seed noise leaves it open: about {count} seeds in all would settle it."
+    return "It is too near its limit for seeds to settle: raise the analyser's samples, or steps."

@@ -1,0 +1,56 @@
+"""Many verdicts at a glance."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cltheory_service.claims.answers import Finding, Verdict
+from cltheory_service.labels import short_names
+
+_GRAVEST_FIRST: tuple[Finding, ...] = (
+    "contradicted",
+    "inconclusive",
+    "holds_without_training",
+    "supported",
+    "not_applicable",
+)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One claim's verdicts on the series that differ only in d or N."""
+
+    claim: str
+    name: str
+    series: list[tuple[str, Verdict]]
+    """Each with the words that tell it from the others here."""
+
+    @property
+    def counts(self) -> dict[Finding, int]:
+        found = Counter(verdict.verdict for _, verdict in self.series)
+        return {finding: found[finding] for finding in _GRAVEST_FIRST if found[finding]}
+
+    @property
+    def gravest(self) -> tuple[str, Verdict]:
+        return min(self.series, key=lambda named: _GRAVEST_FIRST.index(named[1].verdict))
+
+
+def overview(verdicts: Sequence[Verdict]) -> list[Arm]:
+    by_claim: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
+    for verdict in verdicts:
+        by_claim[verdict.id][repr(_besides_size(verdict))].append(verdict)
+    return [
+        Arm(claim, name, list(zip(short_names([v.fixed for v in members]), members, strict=True)))
+        for claim, arms in by_claim.items()
+        for name, members in zip(
+            short_names([_besides_size(members[0]) for members in arms.values()]),
+            arms.values(),
+            strict=True,
+        )
+    ]
+
+
+def _besides_size(verdict: Verdict) -> dict[str, object]:
+    return {name: value for name, value in verdict.fixed.items() if name not in ("d", "N")}

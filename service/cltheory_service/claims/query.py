@@ -1,0 +1,91 @@
+"""Each claim's verdict on each series of a sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.registry import chosen_parts
+from cltheory_service.claims.answers import Finding, Verdict
+from cltheory_service.claims.base import Claim, Evidence, registered_claims
+from cltheory_service.claims.checks import Check
+from cltheory_service.claims.judgement import judge, result
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.grouping import Group, group
+from cltheory_service.scaling.sample import Sample
+from cltheory_service.store import trials
+from cltheory_service.store.database import Database
+
+
+def claims_named(
+    names: Sequence[str] = (), tolerances: Mapping[str, str] | None = None
+) -> list[Claim]:
+    """These claims, or all, with tolerances named as `CLAIM.option`. Raises `InvalidInput`."""
+    known = registered_claims()
+    choices: dict[str, dict[str, str]] = {name: {} for name in names or known}
+    for written, value in (tolerances or {}).items():
+        name, _, option = written.partition(".")
+        choices.setdefault(name, {})[option] = value
+    return chosen_parts(known, choices, place="")
+
+
+def verdicts(db: Database, outcomes: Sequence[Outcome], claims: Sequence[Claim]) -> list[Verdict]:
+    return [
+        _verdict(db, claim, one)
+        for claim in claims
+        for one in group(outcomes, [claim.axis], [*claim.metrics, *claim.also_reads])
+    ]
+
+
+def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
+    obstacles = [claim.obstacle(outcome.trial) for outcome in one.outcomes]
+    covered = [o for o, obstacle in zip(one.outcomes, obstacles, strict=True) if obstacle is None]
+    reasons = list(dict.fromkeys(filter(None, obstacles)))
+    sample = Sample(covered, claim.metrics)
+    evidence = Evidence(
+        sample.cells([claim.axis]),
+        one.tied,
+        lambda some, metric: trials.curves(db, [outcome.trial.id for outcome in some], metric),
+    )
+    checks: list[Check] = list(claim.checks(evidence)) if sample.counted else []
+    finding: Finding
+    if not covered:
+        finding, reason = "not_applicable", f"{reasons.pop(0)}."
+    elif sample.waiting:
+        finding, reason = "inconclusive", f"{sample.waiting} of its trials have yet to end."
+    else:
+        gap = _gap(claim, sample) or next(iter(evidence.gaps), None)
+        finding, reason = judge(checks, gap and f"{gap}.")
+    return Verdict(
+        id=claim.name,
+        statement=claim.statement(),
+        source=claim.source,
+        by=claim.axis,
+        fixed=one.fixed,
+        verdict=finding,
+        reason=reason,
+        tolerances=claim.model_dump(),
+        checks=[result(check, len(checks)) for check in checks],
+        excluded=sample.excluded,
+        notes=[*(f"left out: {r}" for r in reasons), *evidence.notes, *sample.caveats(one.tied)],
+    )
+
+
+def _gap(claim: Claim, sample: Sample) -> str | None:
+    """Values go missing where networks do badly, so the rest cannot speak for them."""
+    for outcome in (o for o in sample.distinct if o.trial.state == "finished"):
+        for metric in (name for name in claim.metrics if name not in outcome.values):
+            _, analyser = metric_named(metric)
+            if analyser is None:
+                return f"{outcome.trial.id} did not record {metric}: run the sweep again"
+            if any("withheld" in note for note in outcome.trial.notes) and (
+                analyser in outcome.trial.analysers
+            ):
+                return f"{metric} is withheld for {outcome.trial.id}: its notes say why"
+            return f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse"
+    measured = {outcome.trial.parameters[claim.axis] for outcome in sample.counted}
+    for trial in (outcome.trial for outcome in sample.distinct):
+        if (value := trial.parameters[claim.axis]) not in measured:
+            fix = "with a lower learning rate" if trial.state == "diverged" else "again"
+            return f"no trial finished at {claim.axis} = {value} ({trial.state}): run it {fix}"
+    return None

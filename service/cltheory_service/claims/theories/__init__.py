@@ -1,0 +1,1 @@
+"""The registered claims, one in each module."""

@@ -1,0 +1,52 @@
+"""A trial's analysers' own figures, after training and before."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from cltheory_core.charts import Chart
+from cltheory_service.figures import canvas
+from cltheory_service.figures.canvas import Format, Style
+
+_STYLES: dict[str, Style] = {
+    "points": {"marker": "o", "markersize": 2.5, "linestyle": "none"},
+    "line": {"linewidth": 1.3},
+    "histogram": {"drawstyle": "steps-mid", "linewidth": 1.1},
+}
+_EXPECTED: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1, "zorder": 1.9}
+
+
+def draw(charts: Sequence[Chart], step: int, file_format: Format) -> bytes:
+    """Those at this step, each over its control."""
+    by_title = defaultdict(list)
+    for chart in sorted(charts, key=lambda chart: chart.step):
+        if chart.step in (0, step):
+            by_title[chart.title].append(chart)
+    panels = [functools.partial(_panel, versions) for versions in by_title.values()]
+    return canvas.render(panels, file_format, columns=3)
+
+
+def _panel(versions: Sequence[Chart], axes: Axes) -> None:
+    for chart in versions:
+        colour, label = (
+            (canvas.TRAINED, "trained") if chart.step else (canvas.UNTRAINED, "untrained")
+        )
+        axes.plot(chart.x, chart.y, color=colour, label=label, **_STYLES[chart.style])
+        if chart.style == "histogram":
+            axes.fill_between(chart.x, chart.y, step="mid", color=colour, alpha=0.2, linewidth=0)
+    # Each has the expected curve at its own x. The trained one's wins where they overlap.
+    last = versions[-1]
+    expected = sorted(
+        (x, y)
+        for chart in versions
+        for x, y in zip(chart.x, chart.expected or (), strict=False)
+        if chart is last or not last.x[0] <= x <= last.x[-1]
+    )
+    if expected:
+        axes.plot(*zip(*expected, strict=True), label=last.expected_label, **_EXPECTED)
+    axes.set(xlabel=last.x_label, ylabel=last.y_label, title=last.title)
+    axes.legend(**canvas.KEY)

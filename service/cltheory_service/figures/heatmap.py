@@ -1,0 +1,54 @@
+"""A scaling answer in two axes as a map of its means."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cltheory_service.figures import canvas
+from cltheory_service.figures.canvas import Format, Panel
+from cltheory_service.labels import short_names
+from cltheory_service.scaling.answers import Scaling, Series
+
+_MOST_LABELLED = 7
+
+
+def draw(answer: Scaling, file_format: Format, title: str | None = None) -> bytes:
+    named = zip(answer.series, short_names([s.fixed for s in answer.series]), strict=True)
+    shown = [panel for series, name in named for panel in panels(answer, series, name)]
+    return canvas.render(shown, file_format, title=title)
+
+
+def panels(answer: Scaling, series: Series, name: str) -> list[Panel]:
+    possible = len(answer.by) == 2 and series.points
+    return [functools.partial(_panel, answer, series, name)] if possible else []
+
+
+def _panel(answer: Scaling, series: Series, name: str, axes: Axes) -> None:
+    down, across = answer.by
+    rows, columns = (sorted({point.at(axis) for point in series.points}) for axis in answer.by)
+    means = np.full((len(rows), len(columns)), np.nan)
+    for point in series.points:
+        means[rows.index(point.at(down)), columns.index(point.at(across))] = point.mean
+    mesh = axes.pcolormesh(means, cmap="Blues", edgecolors="white", linewidth=1)
+    if max(means.shape) <= _MOST_LABELLED:
+        for (row, column), mean in np.ndenumerate(means):
+            colour = "white" if np.asarray(mesh.norm(mean)) > 0.55 else "black"
+            text = "" if np.isnan(mean) else f"{mean:.3g}"
+            size = 8 if len(columns) < 6 else 6
+            axes.text(
+                column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=size
+            )
+    else:
+        axes.figure.colorbar(mesh, ax=axes)
+    for axis, values in ((axes.xaxis, columns), (axes.yaxis, rows)):
+        stride = -(-len(values) // _MOST_LABELLED)
+        axis.set_ticks(
+            np.arange(0, len(values), stride) + 0.5, [f"{v:g}" for v in values[::stride]]
+        )
+    axes.set(xlabel=across, ylabel=down, title=canvas.heading(name, f"mean {answer.metric}"))
+    axes.tick_params(length=0)
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)

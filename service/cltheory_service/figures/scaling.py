@@ -1,0 +1,192 @@
+"""A scaling answer as log-log panels: one for each series and axis."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+
+from cltheory_service.figures import canvas
+from cltheory_service.figures.canvas import Format, Panel, Style
+from cltheory_service.labels import short_names
+from cltheory_service.scaling.answers import Estimate, Prediction, Scaling, ScalingPoint, Series
+from cltheory_service.scaling.rows import with_interval
+
+_MEASURED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
+_UNFITTED: Style = _MEASURED | {"markerfacecolor": "white", "zorder": 4}
+_PREDICTED: Style = _UNFITTED | {"marker": "D"}
+_FIT: Style = {"linewidth": 1.2}
+_CONTROL: Style = {"marker": "x", "markersize": 5, "linestyle": ":", "linewidth": 0.8}
+_THEORY: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1.2, "zorder": 5}
+_MOST_TICKS = 9
+
+
+def draw(answers: Sequence[Scaling], file_format: Format, title: str | None = None) -> bytes:
+    shown = [
+        panel
+        for answer in answers
+        for series, name in zip(
+            answer.series, short_names([s.fixed for s in answer.series]), strict=True
+        )
+        for panel in panels(answer, series, name)
+    ]
+    everything = [series for answer in answers for series in answer.series]
+    return canvas.render(shown, file_format, key=key(everything), title=title)
+
+
+def panels(answer: Scaling, series: Series, name: str) -> list[Panel]:
+    axes = answer.by if series.points else []
+    return [functools.partial(_panel, answer, series, name, axis) for axis in axes]
+
+
+def key(series: Sequence[Series]) -> dict[str, Style]:
+    points = [point for one in series for point in one.points]
+    entries = [
+        ("trained, 95% interval", _MEASURED, True),
+        ("not fitted", _UNFITTED, not all(point.in_fit for point in points)),
+        ("fit", _FIT, any(one.fit or one.floor_fit for one in series)),
+        ("prediction", _PREDICTED, any(one.predictions for one in series)),
+        ("untrained control", _CONTROL, any(point.control is not None for point in points)),
+        ("theory", _THEORY, any(map(_shows_theory, series))),
+    ]
+    return {label: style for label, style, used in entries if used}
+
+
+def _shows_theory(series: Series) -> bool:
+    has_rate = bool(series.theory and series.theory.exponents)
+    return has_rate or any(point.theory is not None for point in series.points)
+
+
+def _panel(answer: Scaling, series: Series, name: str, axis: str, axes: Axes) -> None:
+    points = series.points
+    sign = -1 if all(point.mean < 0 for point in points) else 1
+    others = [other for other in answer.by if other != axis]
+    lines: dict[tuple[float, ...], list[ScalingPoint]] = defaultdict(list)
+    for point in points:
+        lines[tuple(point.at(other) for other in others)].append(point)
+    for (values, line), colour in zip(
+        sorted(lines.items()), canvas.shades(len(lines)), strict=True
+    ):
+        held = dict(zip(others, values, strict=True))
+        label = " ".join(f"{other}={value:g}" for other, value in held.items())
+        _line(axes, series, line, axis, sign, {"color": colour}, label)
+        _fit(axes, series, line, axis, held, sign, {"color": colour})
+    for prediction in series.predictions:
+        _marks(axes, [prediction.at[axis]], [prediction], sign, _PREDICTED, {"color": "0.25"})
+    _scale(axes, series, axis, sign)
+    if answer.best_over and not others:
+        for point in points:
+            if (best := getattr(point, answer.best_over.parameter, None)) is not None:
+                place: Style = {"xytext": (5, 5), "textcoords": "offset points", "fontsize": 7}
+                axes.annotate(f"{best:g}", (point.at(axis), sign * point.mean), **place)
+    chosen = f", at the best {answer.best_over.parameter}" if answer.best_over else ""
+    axes.set(xlabel=axis + chosen, ylabel=("\N{MINUS SIGN}" if sign < 0 else "") + answer.metric)
+    axes.set_title(canvas.heading(name, _caption(series, axis)))
+    if others:
+        axes.legend(**canvas.SIDE_KEY)
+
+
+def _line(
+    axes: Axes,
+    series: Series,
+    points: Sequence[ScalingPoint],
+    axis: str,
+    sign: int,
+    colour: Style,
+    label: str,
+) -> None:
+    def signed(values: Sequence[float | None]) -> Any:
+        return sign * np.array(values, dtype=float)
+
+    x, unfitted = np.array([p.at(axis) for p in points]), [p for p in points if not p.in_fit]
+    _marks(axes, x, points, sign, _MEASURED | {"label": label}, colour)
+    _marks(axes, [p.at(axis) for p in unfitted], unfitted, sign, _UNFITTED, colour)
+    axes.plot(x, signed([p.control for p in points]), **_CONTROL, **colour)
+    if any(point.theory is not None for point in points):
+        marker = "_" if len(points) == 1 else ""
+        axes.plot(x, signed([p.theory for p in points]), marker=marker, markersize=14, **_THEORY)
+    elif series.theory and (rate := series.theory.expected(axis)) is not None:
+        # The theory gives a rate and no level, so its line starts from the largest x.
+        axes.plot(x, sign * points[-1].mean * (x / x[-1]) ** rate, **_THEORY)
+
+
+def _marks(
+    axes: Axes,
+    x: Any,
+    points: Sequence[ScalingPoint | Prediction],
+    sign: int,
+    style: Style,
+    colour: Style,
+) -> None:
+    if not points:
+        return
+    means = np.array([sign * point.mean for point in points])
+    ends = np.sort([[sign * end for end in p.ci or (p.mean, p.mean)] for p in points])
+    axes.plot(x, means, **style, **colour)
+    axes.errorbar(x, means, abs(ends.T - means), fmt="none", capsize=2, linewidth=0.8, **colour)
+
+
+def _fit(
+    axes: Axes,
+    series: Series,
+    points: Sequence[ScalingPoint],
+    axis: str,
+    held: Mapping[str, float],
+    sign: int,
+    colour: Style,
+) -> None:
+    reach = [point.at(axis) for point in points if point.in_fit]
+    reach += [p.at[axis] for p in series.predictions if held.items() <= p.at.items()]
+    if not reach:
+        return
+    x = np.geomspace(min(reach), max(reach), 40)
+    if floor := series.floor_fit:
+        y = floor.floor.value + floor.prefactor.value * x**floor.exponent.value
+    elif fit := series.fit:
+        level = math.prod(value ** fit.exponents[other].value for other, value in held.items())
+        y = fit.prefactor * level * x ** fit.exponents[axis].value
+    else:
+        return
+    axes.plot(x, sign * y, **_FIT, **colour)
+
+
+def _scale(axes: Axes, series: Series, axis: str, sign: int) -> None:
+    ticks = sorted({p.at(axis) for p in series.points} | {p.at[axis] for p in series.predictions})
+    if ticks[0] > 0:
+        axes.set_xscale("log")
+    ticks = ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    values = [
+        sign * v for p in series.points for v in (p.mean, p.control, p.theory) if v is not None
+    ]
+    values += [sign * prediction.mean for prediction in series.predictions]
+    if min(values) > 0:
+        axes.set_yscale("log")
+        # An interval may reach below zero, where a logarithmic axis has no end.
+        axes.set_ylim(bottom=max(axes.get_ylim()[0], min(values) / 3))
+        low, high = axes.get_ylim()
+        steps = (1, 2, 5) if high < 300 * low else (1,)
+        axes.yaxis.set_major_locator(MaxNLocator(5) if high < 6 * low else LogLocator(subs=steps))
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.yaxis.set_minor_locator(NullLocator())
+
+
+def _caption(series: Series, axis: str) -> str:
+    def shown(estimate: Estimate) -> str:
+        return with_interval(estimate.value, estimate.ci, "z.2f")
+
+    if floor := series.floor_fit:
+        return f"exponent {shown(floor.exponent)}, floor {floor.floor.value:.3g}"
+    if series.fit is None:
+        return "no fit"
+    caption = f"slope {shown(series.fit.exponents[axis])}"
+    if series.theory and (expected := series.theory.expected(axis)) is not None:
+        caption += f", theory {expected:z.2f}"
+    return caption

@@ -1,0 +1,102 @@
+"""All that a sweep's report says, worked out from SQL at one revision."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from cltheory_core.analysers.selection import metric_named
+from cltheory_service.claims.query import claims_named, verdicts
+from cltheory_service.labels import trial_name
+from cltheory_service.reports import pictures
+from cltheory_service.reports.pictures import MOST_SERIES, Picture
+from cltheory_service.results import Selection, select
+from cltheory_service.scaling.answers import Scaling
+from cltheory_service.scaling.summary import summarise
+from cltheory_service.store import analyses
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Progress, Sweep, Trial
+from cltheory_workers.storage import Storage
+
+
+@dataclass(frozen=True)
+class MetricSection:
+    answer: Scaling
+    meaning: str
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Trials that ended with the same last line of error."""
+
+    state: str
+    summary: str
+    error: str
+    trials: list[tuple[str, Trial]]
+
+
+class Report:
+    def __init__(self, db: Database, storage: Storage, sweep: Sweep, progress: Progress) -> None:
+        self.sweep, self.progress = sweep, progress
+        outcomes = list(select(db, Selection(sweeps=[sweep.id])))
+        self.trials = [outcome.trial for outcome in outcomes]
+        self.verdicts = verdicts(db, outcomes, claims_named())
+        self.metrics = [
+            MetricSection(a, metric_named(a.metric)[0].meaning, [*pictures.scaling_pictures(a)])
+            for a in summarise(sweep, outcomes)
+        ]
+        arms = pictures.arms(outcomes)
+        self.most_series, self.arms_left_out = MOST_SERIES, max(0, len(arms) - MOST_SERIES)
+        self.curves, self.analyses = list[Picture](), list[Picture]()
+        for index, (name, members) in enumerate(arms[:MOST_SERIES]):
+            if curves := pictures.curve_picture(db, index, name, members):
+                self.curves.append(curves)
+            if charts := pictures.analyser_picture(db, storage, index, members, sweep.varying):
+                self.analyses.append(charts)
+        self.faults = self._faults(db)
+        self.trial_notes = Counter(note for trial in self.trials for note in trial.notes)
+
+    @property
+    def pictures(self) -> dict[str, Picture]:
+        drawn = [picture for section in self.metrics for picture in section.pictures]
+        return {picture.key: picture for picture in (*drawn, *self.curves, *self.analyses)}
+
+    @property
+    def parameters(self) -> dict[str, list[object]]:
+        """Each one's distinct values, those that vary first."""
+        seen: dict[str, dict[object, None]] = defaultdict(dict)
+        for trial in self.trials:
+            for name, value in (trial.parameters | {"seed": trial.seed}).items():
+                seen[name][value] = None
+        return {name: [*seen[name]] for name in sorted(seen, key=lambda n: len(seen[n]) == 1)}
+
+    @property
+    def provenance(self) -> list[str]:
+        """Each distinct setting in which trials ran."""
+        origins = (trial.provenance for trial in self.trials if trial.provenance)
+        lines = (
+            f"{o['device']} ({o['device_name']}), numerics version {o['numerics_version']}, "
+            + ", ".join(f"{name} {version}" for name, version in o["versions"].items())
+            for o in origins
+        )
+        return list(dict.fromkeys(lines))
+
+    def _faults(self, db: Database) -> list[Fault]:
+        by_id = {trial.id: trial for trial in self.trials}
+        errors: list[tuple[str, str | None, Trial]] = [
+            (trial.state, trial.error, trial) for trial in self.trials
+        ]
+        errors += [
+            ("analysis failed", analysis.error, by_id[analysis.trial_id])
+            for analysis in analyses.failed(db, self.sweep)
+        ]
+        faults: dict[tuple[str, str], Fault] = {}
+        for state, error, trial in errors:
+            if error and error.strip():
+                summary = error.strip().splitlines()[-1]
+                fault = faults.setdefault((state, summary), Fault(state, summary, error, []))
+                fault.trials.append(
+                    (trial_name(trial.parameters, trial.seed, self.sweep.varying), trial)
+                )
+        return sorted(faults.values(), key=lambda fault: -len(fault.trials))

@@ -1,0 +1,96 @@
+"""Which figures a report shows. Each is drawn only when it is first asked for."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
+
+from cltheory_core.analysers.selection import all_metrics
+from cltheory_service.charts import stored_charts
+from cltheory_service.errors import NotFound
+from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
+from cltheory_service.figures.canvas import Format
+from cltheory_service.labels import short_names, trial_name
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.answers import Scaling
+from cltheory_service.scaling.grouping import group
+from cltheory_service.store import trials
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Trial
+from cltheory_workers.storage import Storage
+
+MOST_SERIES = 6
+
+
+class Picture:
+    def __init__(self, key: str, caption: str, draw: Callable[[Format], bytes]) -> None:
+        self.key, self.caption, self.draw = key, caption, functools.cache(draw)
+
+
+def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
+    """With two axes, a figure for each series. With one, the series stand side by side."""
+    names = short_names([series.fixed for series in answer.series])
+    shown = [(s, name) for s, name in zip(answer.series, names, strict=True) if len(s.points) > 1]
+    shown = shown[:MOST_SERIES]
+    for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
+        panels = [
+            p for one in row for kind in (scaling, heatmap) for p in kind.panels(answer, *one)
+        ]
+        key = scaling.key([series for series, _ in row])
+        if panels:
+            draw = functools.partial(canvas.render, panels, key=key, columns=3)
+            caption = f"{answer.metric} by {' and '.join(answer.by)}"
+            yield Picture(f"scaling-{answer.metric}-{index}", caption, draw)
+
+
+def arms(outcomes: Sequence[Outcome]) -> list[tuple[str, list[Trial]]]:
+    """The trials that have begun to train, in sets that differ only in d, N and seed."""
+    groups = group([o for o in outcomes if o.trial.step], ["d", "N"], [])
+    names = short_names([one.fixed for one in groups])
+    return [(n, [o.trial for o in one.outcomes]) for n, one in zip(names, groups, strict=True)]
+
+
+def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial]) -> Picture | None:
+    """The training curves, and the headline metrics of analysers that ran in mid-training."""
+    kept = [trial for trial in members if trial.state in ("running", "finished")] or members
+    watched = {
+        a for trial in kept for a, options in trial.analysers.items() if options.get("steps")
+    }
+    found = {}
+    for metric, analyser in all_metrics().values():
+        if analyser is None or (analyser in watched and metric.headline):
+            stored = trials.curves(db, [trial.id for trial in kept], metric.name)
+            if means := _mean_curves(kept, stored):
+                found[metric.name] = means
+    if not found:
+        return None
+    ordered = dict(sorted(found.items(), key=lambda item: not item[0].startswith("train.")))
+    return Picture(f"curves-{index}", name, functools.partial(curves.draw, ordered))
+
+
+def analyser_picture(
+    db: Database, storage: Storage, index: int, members: Sequence[Trial], varying: Sequence[str]
+) -> Picture | None:
+    """Of the first seed at the largest d and N, where the theory should hold best."""
+    if finished := [trial for trial in members if trial.state == "finished"]:
+        trial = max(finished, key=lambda t: (t.parameters["d"], t.parameters["N"], -t.seed))
+        with contextlib.suppress(NotFound):
+            if found := stored_charts(db, storage, trial.id):
+                caption = f"{trial_name(trial.parameters, trial.seed, varying)} ({trial.id})"
+                draw = functools.partial(charts.draw, found, trial.step)
+                return Picture(f"analysers-{index}", caption, draw)
+    return None
+
+
+def _mean_curves(members: Sequence[Trial], stored: dict[str, dict[int, float]]) -> curves.Curves:
+    """Over seeds, at the steps that all of a cell's seeds have reached."""
+    cells = defaultdict(list)
+    for trial in (trial for trial in members if trial.id in stored):
+        cells[trial.parameters["d"], trial.parameters["N"]].append(stored[trial.id])
+    return {
+        cell: {s: fmean(c[s] for c in seeds) for s in seeds[0] if all(s in c for c in seeds)}
+        for cell, seeds in cells.items()
+    }

@@ -1,0 +1,67 @@
+"""Each cell at its best value of one parameter, chosen on validation data."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from cltheory_core.metrics import without_variant
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.answers import Choice
+from cltheory_service.scaling.grouping import group
+from cltheory_service.scaling.sample import Sample, by_seed
+
+_SCALED_BY_TEMPERATURE = ("population_loss", "uniformity_gap")
+
+
+def keep_best(
+    outcomes: Sequence[Outcome], parameter: str, choice: Choice, metric: str
+) -> Iterator[Outcome]:
+    """One value serves all of a cell's seeds. A cell with nothing to choose by loses its values."""
+    for one in group(outcomes, [parameter], [metric, choice.criterion]):
+        sample = Sample(one.outcomes, [choice.criterion])
+        best = _best_value(sample, parameter, choice)
+        if best is None:
+            note = f"a cell has no {choice.criterion} to choose by; POST /analyse can add it"
+            yield from (dataclasses.replace(o, values={}, notes=(note,)) for o in one.outcomes)
+            continue
+        notes = tuple(_notes(sample, parameter, best, choice))
+        for outcome in one.outcomes:
+            if outcome.trial.parameters[parameter] == best:
+                yield dataclasses.replace(outcome, notes=notes)
+
+
+def _best_value(sample: Sample, parameter: str, choice: Choice) -> float | None:
+    """The survivors of a value that diverges would flatter it, so the steadiest values compete."""
+    scores = by_seed(sample.cells([parameter]), lambda outcome: outcome.values[choice.criterion])
+    if not scores:
+        return None
+    diverged = [
+        o.trial.parameters[parameter] for o in sample.distinct if o.trial.state == "diverged"
+    ]
+    fewest = min(diverged.count(value) for (value,) in scores)
+    rivals = {value: seeds for (value,), seeds in scores.items() if diverged.count(value) == fewest}
+    shared = set.intersection(*map(set, rivals.values()))
+    sign = -1 if choice.goal == "maximize" else 1
+    return min(rivals, key=lambda v: sign * fmean(rivals[v][seed] for seed in shared or rivals[v]))
+
+
+def _notes(sample: Sample, parameter: str, best: float, choice: Choice) -> Iterator[str]:
+    tried = {o.trial.parameters[parameter] for o in sample.distinct}
+    if len(tried) == 1:
+        yield f"a cell has only one {parameter}, so nothing was chosen there"
+    elif best in (min(tried), max(tried)):
+        end = "lowest" if best == min(tried) else "highest"
+        yield f"a cell's best {parameter} is the {end} tried, so a better one may lie beyond"
+    if sample.waiting:
+        yield f"provisional: some values of {parameter} have trials yet to end"
+    if sample.excluded.get("unmeasured"):
+        yield f"some trials have no {choice.criterion}, and took no part in the choice"
+    if sample.excluded["diverged"]:
+        yield f"values of {parameter} at which more trials diverged were passed over"
+    if parameter == "temperature" and without_variant(choice.criterion) in _SCALED_BY_TEMPERATURE:
+        yield f"{choice.criterion} is on another scale at each temperature; give best_by"
+    first = sample.counted[0].trial
+    if first.parameters["objective"] == "supervised" and "dataset.standardise" in first.parameters:
+        yield "supervised training saw the validation split's labels, so the choice may overfit"

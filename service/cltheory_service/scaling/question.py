@@ -1,0 +1,129 @@
+"""A scaling query, checked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from cltheory_core.analysers.selection import all_metrics, metric_named
+from cltheory_core.metrics import Goal, on_validation
+from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.resolution import parameter_types
+from cltheory_service.scaling.answers import Choice, Interval
+
+EXCESS_LOSS, POPULATION_LOSS = "excess_loss", "population_loss"
+_MAX_AXES, _LARGEST = 3, 1e30
+
+
+@dataclass(frozen=True)
+class Question:
+    metric: str
+    by: Sequence[str]
+    ranges: Mapping[str, Interval] = field(default_factory=dict)
+    """Of the axes' values to fit over, ends included."""
+    predictions: Sequence[tuple[float, ...]] = ()
+    floor: bool = False
+    best: Choice | None = None
+
+    def fits(self, at: Sequence[float]) -> bool:
+        """Whether the point at these values of the axes counts in a fit."""
+        limits = (self.ranges.get(axis, (0, math.inf)) for axis in self.by)
+        return all(x > 0 and low <= x <= high for x, (low, high) in zip(at, limits, strict=True))
+
+
+def read_question(
+    metric: str,
+    by: str,
+    *,
+    ranges: Sequence[str] = (),
+    predictions: Sequence[str] = (),
+    floor: bool = False,
+    best_over: str | None = None,
+    best_by: str | None = None,
+    goal: Goal | None = None,
+) -> Question:
+    """From the options as a query writes them. Raises `InvalidInput`."""
+    metric_named(metric)
+    axes = [_numeric("by", axis.strip()) for axis in by.split(",")]
+    if len(set(axes)) < len(axes) or len(axes) > _MAX_AXES:
+        raise _refuse("by", by, f"name up to {_MAX_AXES} parameters once each, as in d, N or d,N")
+    if floor and len(axes) > 1:
+        raise InvalidInput(Problem("floor", "needs a single axis", f"ask by={axes[0]}"))
+    limits = dict(_range(text, axes) for text in ranges)
+    if len(limits) < len(ranges):
+        raise InvalidInput(Problem("range", "names an axis twice", "give each axis one range"))
+    if best_over is None and (best_by or goal):
+        idle = "best_by" if best_by else "goal"
+        raise InvalidInput(Problem(idle, "does nothing alone", "give best_over too"))
+    if best_over in axes:
+        raise InvalidInput(Problem("best_over", "is also in `by`", "choose another parameter"))
+    best = None if best_over is None else _choice(metric, best_over, best_by, goal)
+    return Question(metric, axes, limits, [_place(text, axes) for text in predictions], floor, best)
+
+
+def _numeric(option: str, name: str) -> str:
+    types = parameter_types()
+    numeric = [n for n, kind in types.items() if {kind, *get_args(kind)} & {int, float}]
+    if name in numeric:
+        return name
+    if name in all_metrics():
+        fix = "to set one metric against another, ask /v1/relation"
+        raise InvalidInput(Problem(option, f"{name} is a metric, not a parameter", fix))
+    if name in types:
+        raise InvalidInput(Problem(option, f"{name} is not a number", "choose a numeric parameter"))
+    raise InvalidInput(Problem(option, f"{name!r} is unknown", suggest(name, numeric)))
+
+
+def _choice(metric: str, parameter: str, best_by: str | None, goal: Goal | None) -> Choice:
+    """By the metric itself where one way is better, and else by the population loss."""
+    own, _ = metric_named(metric)
+    name = best_by or (own.name if own.goal else POPULATION_LOSS)
+    criterion, _ = metric_named(name, "best_by")
+    if criterion.goal is None:
+        fix = suggest(name, [n for n, (one, _) in all_metrics().items() if one.goal])
+        raise InvalidInput(Problem("best_by", f"{name} is not measured on validation data", fix))
+    return Choice(
+        parameter=_numeric("best_over", parameter),
+        criterion=on_validation(criterion.name),
+        goal=goal or criterion.goal,
+    )
+
+
+def _range(text: str, axes: Sequence[str]) -> tuple[str, Interval]:
+    """`d:16..128`. Either end may be left out, and so may the name of a lone axis."""
+    axis, value = _assignment(text, axes)
+    low, dots, high = value.partition("..")
+    ends = _number(low or "0"), _number(high or "inf")
+    if axis not in axes or not dots or not ends[0] <= ends[1]:
+        raise _refuse("range", text, f"write it as {axes[0]}:16..128, for an axis in `by`")
+    return axis, ends
+
+
+def _place(text: str, axes: Sequence[str]) -> tuple[float, ...]:
+    """`d:256,N:1024`."""
+    pairs = [_assignment(part, axes) for part in text.split(",")]
+    values = {axis: _number(value) for axis, value in pairs}
+    in_reach = all(1 / _LARGEST <= value <= _LARGEST for value in values.values())
+    if sorted(axis for axis, _ in pairs) != sorted(axes) or not in_reach:
+        example = ",".join(f"{axis}:256" for axis in axes)
+        fix = f"give each axis one positive value, as in {example}; repeat it for more points"
+        raise _refuse("predict", text, fix)
+    return tuple(values[axis] for axis in axes)
+
+
+def _assignment(text: str, axes: Sequence[str]) -> tuple[str, str]:
+    axis, _, value = text.replace("=", ":").rpartition(":")
+    return axis.strip() or (axes[0] if len(axes) == 1 else ""), value.strip()
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _refuse(option: str, text: str, fix: str) -> InvalidInput:
+    return InvalidInput(Problem(option, f"{text!r} is not allowed", fix))

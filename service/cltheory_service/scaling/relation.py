@@ -1,0 +1,142 @@
+"""One metric against another, across configurations."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
+from scipy import stats
+
+from cltheory_core.naming import referents
+from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.resolution import parameter_types
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.answers import (
+    Correlation,
+    Estimate,
+    Relation,
+    RelationPoint,
+    RelationSeries,
+)
+from cltheory_service.scaling.excess import with_excess_loss
+from cltheory_service.scaling.grouping import analysers_behind, key, settings
+from cltheory_service.scaling.query import measuring
+from cltheory_service.scaling.question import EXCESS_LOSS
+from cltheory_service.scaling.sample import Sample, mean_of_all
+from cltheory_service.scaling.seeds import Floats, Jackknife, mean_interval
+
+_PERMUTATIONS = 9999
+
+
+def relation(
+    outcomes: Sequence[Outcome], metric: str, against: str, within: Sequence[str] = ()
+) -> Relation:
+    """A series for each data set, way of measuring, and value of the parameters in `within`."""
+    known = parameter_types()
+    if unknown := [name for name in within if name not in known]:
+        raise InvalidInput(
+            Problem("within", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
+        )
+    metrics = [against, metric]
+    analysers = analysers_behind(metrics)
+    relevant, notes = measuring(outcomes, metrics)
+    groups = defaultdict(list)
+    for outcome in with_excess_loss(relevant) if EXCESS_LOSS in metrics else relevant:
+        parameters = outcome.trial.parameters
+        held = {name for asked in within for name in referents(asked, parameters)}
+        free = {name for name in parameters if name.partition(".")[0] != "dataset"} - held
+        groups[key(settings(outcome, analysers), free)].append(outcome)
+    series = [_series(members, metrics, analysers) for members in groups.values()]
+    return Relation(metric=metric, against=against, series=series, notes=notes)
+
+
+def _series(
+    outcomes: Sequence[Outcome], metrics: Sequence[str], analysers: Sequence[str | None]
+) -> RelationSeries:
+    sample, by_config = Sample(outcomes, metrics), defaultdict(list)
+    for outcome in sample.counted:
+        by_config[key(settings(outcome, analysers))].append(outcome)
+    cells = list(by_config.values())
+    configs = [settings(outcome, analysers) for outcome in outcomes]
+    names = dict.fromkeys(name for config in configs for name in config)
+    varying = [n for n in names if len({repr(c[n]) for c in configs if n in c}) > 1]
+    correlation = _correlation(cells, metrics, lambda outcome: outcome.values)
+    notes = sample.caveats()
+    if correlation is None:
+        notes.append("no correlation: it needs 3 configurations that differ in both metrics")
+    else:
+        notes.append(
+            f"the points differ in {', '.join(varying)}, which may drive both metrics; "
+            "`within` holds a parameter fixed"
+        )
+    return RelationSeries(
+        fixed={
+            n: configs[0][n] for n in names if n not in varying and all(n in c for c in configs)
+        },
+        varying=varying,
+        points=[_point(cell, metrics, varying) for cell in cells],
+        correlation=correlation,
+        control_correlation=_correlation(cells, metrics, lambda outcome: outcome.control),
+        excluded=sample.excluded,
+        notes=notes,
+    )
+
+
+def _point(
+    cell: Sequence[Outcome], metrics: Sequence[str], varying: Sequence[str]
+) -> RelationPoint:
+    x, y = ([outcome.values[name] for outcome in cell] for name in metrics)
+    control_x, control_y = (mean_of_all([o.control.get(name) for o in cell]) for name in metrics)
+    parameters = cell[0].trial.parameters
+    return RelationPoint(
+        config={name: parameters[name] for name in varying if name in parameters},
+        x=fmean(x),
+        y=fmean(y),
+        x_ci=mean_interval(x),
+        y_ci=mean_interval(y),
+        control_x=control_x,
+        control_y=control_y,
+        seeds=len(cell),
+    )
+
+
+def _correlation(
+    cells: Sequence[Sequence[Outcome]],
+    metrics: Sequence[str],
+    values: Callable[[Outcome], dict[str, float]],
+) -> Correlation | None:
+    if len(cells) < 3 or any(n not in values(o) for cell in cells for o in cell for n in metrics):
+        return None
+    x, y = (
+        Jackknife({o.trial.seed: values(o)[name] for o in cell} for cell in cells)
+        for name in metrics
+    )
+    if math.isnan(pearson := _pearson(x.means, y.means)):
+        return None
+    replicates = None
+    if x.left_out is not None and y.left_out is not None:
+        replicates = np.array(
+            [_fisher(_pearson(*rows)) for rows in zip(x.left_out, y.left_out, strict=True)]
+        )
+    ends = x.uncertain(_fisher(pearson), replicates).interval()
+    ranks = stats.rankdata(x.means), stats.rankdata(y.means)
+    method = stats.PermutationMethod(_PERMUTATIONS, batch=500, rng=np.random.default_rng(0))
+    spearman = stats.pearsonr(*ranks, method=method)
+    return Correlation(
+        pearson=Estimate(value=pearson, ci=ends and (math.tanh(ends[0]), math.tanh(ends[1]))),
+        spearman=spearman.statistic,
+        p_value=spearman.pvalue,
+    )
+
+
+def _pearson(x: Floats, y: Floats) -> float:
+    if any(np.ptp(side) <= 1e-12 * np.abs(side).max() for side in (x, y)):
+        return math.nan
+    return float(np.corrcoef(x, y)[0, 1])
+
+
+def _fisher(correlation: float) -> float:
+    return float(np.arctanh(np.clip(correlation, -1 + 1e-12, 1 - 1e-12)))

@@ -1,0 +1,33 @@
+"""A series as the cells of a table, for a terminal or a page."""
+
+from __future__ import annotations
+
+from cltheory_service.scaling.answers import Interval, Series
+
+
+def with_interval(value: float, ci: Interval | None, form: str = "z.4g") -> str:
+    return f"{value:{form}}" + (f" [{ci[0]:{form}}, {ci[1]:{form}}]" if ci else "")
+
+
+def value_spans(series: Series) -> list[str]:
+    """Trained, untrained and theory, each from its lowest cell to its highest."""
+    spans = []
+    for name in ("mean", "control", "theory"):
+        values = [v for point in series.points if (v := getattr(point, name)) is not None]
+        ends = (f"{end(values):.3g}" for end in (min, max) if values)
+        spans.append(" to ".join(dict.fromkeys(ends)))
+    return spans
+
+
+def exponent_rows(series: Series) -> list[tuple[str, ...]]:
+    """For each axis: its name, the exponent, the control's, the theory's, and r2."""
+    if series.fit is None:
+        return []
+    rows: list[tuple[str, ...]] = []
+    for axis, exponent in series.fit.exponents.items():
+        control = series.control_fit.exponents[axis].value if series.control_fit else None
+        theory = series.theory.expected(axis) if series.theory else None
+        others = ("" if value is None else f"{value:+z.3f}" for value in (control, theory))
+        r2 = "" if series.fit.r2 is None else f"{series.fit.r2:.3f}"
+        rows.append((axis, with_interval(exponent.value, exponent.ci, "+z.3f"), *others, r2))
+    return rows

@@ -1,0 +1,75 @@
+"""The trials of a series that count, and an account of those that do not."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import TypeAlias
+
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.seeds import Cells
+from cltheory_service.store.records import OPEN
+
+TrialsByCell: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
+
+
+class Sample:
+    """A trial counts if it finished with all these metrics, and its training counts only once."""
+
+    def __init__(self, outcomes: Sequence[Outcome], metrics: Sequence[str]) -> None:
+        def status(outcome: Outcome) -> str:
+            if outcome.trial.state != "finished":
+                return outcome.trial.state
+            return "counted" if all(name in outcome.values for name in metrics) else "unmeasured"
+
+        # The same training in two sweeps is one observation. Its earliest usable copy stands.
+        distinct: dict[str, Outcome] = {}
+        for outcome in sorted(outcomes, key=lambda outcome: status(outcome) != "counted"):
+            distinct.setdefault(outcome.trial.fingerprint, outcome)
+        self._all, self._repeats = outcomes, len(outcomes) - len(distinct)
+        self.distinct = list(distinct.values())
+        self.counted = [outcome for outcome in self.distinct if status(outcome) == "counted"]
+        self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
+        self.excluded.pop("counted", None)
+        self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
+
+    def cells(self, axes: Sequence[str]) -> TrialsByCell:
+        found: dict[tuple[float, ...], list[Outcome]] = defaultdict(list)
+        for outcome in self.counted:
+            found[tuple(outcome.trial.parameters[axis] for axis in axes)].append(outcome)
+        return dict(sorted(found.items()))
+
+    def caveats(self, tied: Sequence[str] = ()) -> list[str]:
+        notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
+        if tied:
+            notes.append(f"the spec ties {', '.join(tied)} to the axes, so the fit includes that")
+        if self.waiting:
+            notes.append(f"provisional: {self.waiting} of its trials have yet to end")
+        if self.excluded["diverged"]:
+            notes.append(f"{self.excluded['diverged']} of its trials diverged, and are left out")
+        if self.excluded.get("unmeasured"):
+            notes.append(
+                f"{self.excluded['unmeasured']} of its trials have no such value at this step and "
+                "layer; a trial's notes give the reason for any value that is withheld"
+            )
+        if self._repeats:
+            notes.append(
+                f"{self._repeats} trials repeat others of the same fingerprint, and count once"
+            )
+        return notes
+
+
+def by_seed(cells: TrialsByCell, value: Callable[[Outcome], float | None]) -> Cells | None:
+    """None if a cell has no value at all."""
+    values = {
+        at: {o.trial.seed: found for o in cell if (found := value(o)) is not None}
+        for at, cell in cells.items()
+    }
+    return values if all(values.values()) else None
+
+
+def mean_of_all(values: Sequence[float | None]) -> float | None:
+    """None if any is missing: a mean of fewer seeds would not match the one beside it."""
+    present = [value for value in values if value is not None]
+    return fmean(present) if len(present) == len(values) else None

@@ -1,0 +1,217 @@
+"""Verdicts: on planted results, where the right one is known, and on trained networks."""
+
+import numpy as np
+import pytest
+
+from cltheory_core.theory.gaussian import gaussian_norm_cv
+from cltheory_service.claims.base import registered_claims
+from cltheory_service.claims.checks import Check, Reading
+from cltheory_service.claims.judgement import judge
+from cltheory_service.scaling.seeds import Uncertain
+from tests.doubles import plant, spec, submit, work_off
+
+GRID = {"d": [4, 8, 16], "N": [8, 16, 32]}
+NULLS = {
+    "excess_kurtosis": -0.3,
+    "unit_mardia_kurtosis": -0.3,
+    "unit_mardia_skewness": 0.01,
+    "worst_direction_ks": 0.01,
+}
+
+
+def lawful(p):
+    return {
+        "alignment": 0.49,
+        "train.alignment": 0.49,
+        "alignment_bound": 0.5,
+        "uniformity_gap": 0.01,
+        "norm_cv": gaussian_norm_cv(p["d"]),
+        "loss_sd": p["N"] ** -0.5,
+        "loss_bias": 1 / p["N"],
+        **NULLS,
+        **{f"null_{name}": value for name, value in NULLS.items()},
+    }
+
+
+BREACHES = {
+    "alignment_bound": [lambda p: {"alignment": 0.55}],
+    "alignment_plateau": [lambda p: {"alignment": 0.55, "train.alignment": 0.55}],
+    "uniformity": [lambda p: {"uniformity_gap": 0.3 if p["d"] == 16 else 0.01}],
+    "thin_shell": [
+        lambda p: {"norm_cv": 2 * gaussian_norm_cv(p["d"])},
+        lambda p: {"norm_cv": gaussian_norm_cv(p["d"]) / 2},
+        lambda p: {"norm_cv": gaussian_norm_cv(p["d"]) * (p["d"] / 8) ** 0.2},
+    ],
+    "gaussian_projections": [lambda p, name=name: {name: 0.3} for name in NULLS],
+    "finite_batch_rate": [lambda p: {"loss_sd": p["N"] ** -0.2}, lambda p: {"loss_bias": -0.1}],
+}
+EACH_BREACH = [(claim, breach) for claim, some in BREACHES.items() for breach in some]
+
+
+@pytest.fixture
+def verdicts(api):
+    def ask(sweep, claim=None, query=""):
+        path = f"/v1/sweeps/{sweep}/claims?{f'claim={claim}&' if claim else ''}{query}"
+        return api.get(path).raise_for_status().json()["items"]
+
+    return ask
+
+
+def findings(items):
+    return {item["verdict"] for item in items}
+
+
+def test_every_claim_has_a_breach_here():
+    assert set(BREACHES) == set(registered_claims())
+
+
+@pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)
+def test_a_breach_contradicts_its_claim(lab, verdicts, claim, breach):
+    sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | breach(p), noise=0.002)
+    assert findings(verdicts(sweep, claim)) == {"contradicted"}
+
+
+@pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)
+def test_a_breach_that_training_mends_supports_its_claim(lab, verdicts, claim, breach):
+    sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | ({} if step else breach(p)), 0.002)
+    assert findings(verdicts(sweep, claim)) == {"supported"}
+
+
+def test_what_was_true_untrained_gives_training_no_credit_though_it_got_a_little_better(
+    lab, verdicts
+):
+    def measure(p, step):
+        return lawful(p) | {"uniformity_gap": 0.001 if step else 0.02}
+
+    found = verdicts(plant(lab, spec(GRID), measure, noise=0.002))
+    assert (len(found), findings(found)) == (18, {"holds_without_training"})
+
+
+def test_a_verdict_has_its_series_its_numbers_and_a_tolerance_that_can_be_set(lab, verdicts):
+    def measure(p, step):
+        return {"uniformity_gap": 0.1 + 0.001 * p["seed"] if step else 0.7}
+
+    sweep = plant(lab, spec(), measure)
+    (verdict,) = verdicts(sweep, "uniformity")
+    (check,) = verdict["checks"]
+    assert (verdict["id"], verdict["fixed"]["N"], check["at"]) == ("uniformity", 8, {"d": 4})
+    assert (check["value"], check["control"], check["tolerance"]) == pytest.approx(
+        (0.101, 0.7, 0.05)
+    )
+    assert check["ci"] == pytest.approx(
+        [0.101 + s * 4.3027 * 0.001 / 3**0.5 for s in (-1, 1)], 1e-5
+    )
+    assert "0.101" in verdict["reason"]
+    (lenient,) = verdicts(sweep, "uniformity", "uniformity.tolerance=0.2")
+    assert (lenient["verdict"], lenient["tolerances"]) == ("supported", {"tolerance": 0.2})
+
+
+def steepening(p):
+    return {"loss_sd": {8: 1, 16: 0.95, 32: 0.75}[p["N"]]}
+
+
+@pytest.mark.parametrize(
+    ("claim", "change", "advice"),
+    [
+        (
+            "alignment_bound",
+            lambda p, step: {"alignment": 0.52 + 0.02 * (p["seed"] - 1)},
+            "seeds in all",
+        ),
+        ("alignment_plateau", lambda p, step: {"train.alignment": step / 10}, "more steps"),
+        ("finite_batch_rate", lambda p, step: steepening(p), "larger N"),
+    ],
+)
+def test_a_miss_that_cannot_refute_is_inconclusive_and_says_what_to_run(
+    lab, verdicts, claim, change, advice
+):
+    sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | change(p, step))
+    for verdict in verdicts(sweep, claim):
+        assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("alignment", "finding"), [(0.3, "holds_without_training"), (0.9, "inconclusive")]
+)
+def test_an_estimate_of_eta2_can_confirm_the_bound_and_never_refute_it(
+    lab, verdicts, alignment, finding
+):
+    values = {"alignment": alignment, "alignment_bound_estimate": 0.5}
+    sweep = plant(lab, spec({"dataset": "laplace"}), lambda p, step: values)
+    assert findings(verdicts(sweep, "alignment_bound")) == {finding}
+
+
+def test_one_seed_settles_nothing(lab, verdicts):
+    sweep = plant(lab, spec(GRID, seeds=1), lambda p, step: lawful(p) | {"uniformity_gap": 5})
+    assert findings(verdicts(sweep)) == {"inconclusive"}
+
+
+@pytest.mark.parametrize(
+    ("lost", "advice"), [(None, "no trial finished at d = 16"), ({}, "was not measured")]
+)
+def test_a_lost_cell_keeps_the_rest_from_supporting_a_claim(lab, verdicts, lost, advice):
+    sweep = plant(lab, spec({"d": [4, 16]}), lambda p, step: lost if p["d"] == 16 else lawful(p))
+    (verdict,) = verdicts(sweep, "uniformity")
+    assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_a_sweep_that_has_not_ended_is_inconclusive(lab, verdicts):
+    found = verdicts(submit(lab, spec()).id)
+    assert (findings(found), found[0]["reason"]) == (
+        {"inconclusive"},
+        "3 of its trials have yet to end.",
+    )
+
+
+def test_claims_do_not_apply_outside_their_conditions(lab, verdicts):
+    grid = {"dataset": "gaussian_mixture", "objective": ["supervised", "ntxent"], "d": 64}
+    found = verdicts(plant(lab, spec(grid, analysers=["alignment"]), lambda p, step: lawful(p)))
+    assert {v["id"] for v in found if v["verdict"] != "not_applicable"} == {"alignment_bound"}
+    reasons = {v["fixed"]["objective"]: v["reason"] for v in found if v["id"] == "thin_shell"}
+    assert "supervised is not one" in reasons["supervised"]
+    assert "more than the 32 dimensions" in reasons["ntxent"]
+
+
+def test_many_checks_at_their_limit_are_rarely_a_contradiction():
+    random = np.random.default_rng(0)
+
+    def check():
+        deviation = Uncertain.mean_of(random.normal(1, 0.1, 3).tolist())
+        return Check("x", 0, deviation, Reading(0, 0), {}, tolerance=1)
+
+    found = [judge([check() for _ in range(16)])[0] for _ in range(1000)]
+    assert found.count("contradicted") < 40
+
+
+def test_a_control_that_misses_for_one_seed_only_is_no_support(lab, verdicts):
+    def measure(p, step):
+        return {"uniformity_gap": 0.01 if step else (0.005, 0.005, 0.9)[p["seed"]]}
+
+    assert findings(verdicts(plant(lab, spec(), measure), "uniformity")) == {
+        "holds_without_training"
+    }
+
+
+@pytest.mark.parametrize(
+    "query", ["claim=thinshell", "uniformity.tol=1", "uniformity.tolerance=0", "d=4"]
+)
+def test_a_bad_option_is_refused(api, lab, query):
+    assert api.get(f"/v1/sweeps/{submit(lab, spec()).id}/claims?{query}").status_code == 422
+
+
+def test_trained_networks_get_the_verdicts_that_theory_expects(lab, verdicts):
+    """A linear map of Gaussian data needs no training. An mlp does, and fails without it."""
+    grid = {"encoder": ["linear", "mlp"], "mlp.width": 64, "dataset.dim": 128, "d": 8, "N": 64}
+    grid |= {"steps": 200, "learning_rate": [1e-9, 0.003]}
+    analysers = {"alignment": {}, "gaussianity": {}, "finite_batch": {"sizes": [16, 256]}}
+    for options in analysers.values():
+        options["validation"] = False
+    found = verdicts(work_off(lab, submit(lab, spec(grid, analysers=analysers, seeds=4))).id)
+    by = {
+        (v["id"], v["fixed"]["encoder"], v["fixed"]["learning_rate"]): v["verdict"] for v in found
+    }
+    assert {by[claim, "linear", 1e-9] for claim in BREACHES} == {"holds_without_training"}
+    assert by["uniformity", "mlp", 0.003] == "supported"
+    assert (
+        by["uniformity", "mlp", 1e-9] == by["gaussian_projections", "mlp", 1e-9] == "contradicted"
+    )

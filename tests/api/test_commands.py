@@ -1,0 +1,108 @@
+"""The commands that talk to a service."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from cltheory_api import connection
+from cltheory_api.cli import exits
+from cltheory_api.cli.main import app
+from cltheory_service.store import sweeps
+from tests.doubles import spec, work_off
+from tests.stack.service import CLTHEORY
+
+NAME, NOTES = "[red]x[/] :smile: $5", "\x1b]0;title\x07 \u202eturned"
+
+
+@pytest.fixture
+def command(url, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLTHEORY_URL", url)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(exits, "_SIGNALS", ())  # They belong to pytest.
+
+    def run(line, status=0, **options):
+        result = CliRunner().invoke(app, line.split(), catch_exceptions=False, **options)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in line else result.output
+
+    return run
+
+
+def test_the_commands_cover_every_route_for_people_and_for_scripts(
+    command, api, lab, npz, images, monkeypatch
+):
+    called, send = set(), connection.Connection.send
+
+    def watched(self, method, path, *rest, **options):
+        called.add((method.lower(), path))
+        return send(self, method, path, *rest, **options)
+
+    monkeypatch.setattr(connection.Connection, "send", watched)
+    document = json.dumps(spec({"d": [4, 8, 16, 32]}, seeds=2, name=NAME))
+    assert "8 in 4 packs" in command("submit - --dry-run", input=document)
+    sweep = command("submit - --json", input=document)["id"]
+    work_off(lab, sweeps.get(lab.db, sweep))
+    trial = f"{sweep}-0"
+    for line, words in {
+        "status": NAME,
+        f"wait {sweep}": "8 finished",
+        f"trials {sweep}": "d=32 seed=1",
+        f"trial {trial}": "weights.safetensors",
+        f"metrics {trial} -m norm_cv": "norm_cv",
+        f"artifact {trial} trial.json": f"{trial}-trial.json",
+        f"figures {trial}": f"{trial}.png",
+        f"results {sweep} -w d=4 -m norm_cv": "control.norm_cv",
+        f"export {sweep} -o out.csv": "out.csv",
+        f"scaling {sweep} -m norm_cv --by d --predict 64 --floor --plot s.png": "local slopes in d",
+        "relation -m alignment --against norm_cv": "Spearman",
+        f"claims {sweep}": "thin_shell",
+        f"claims {sweep} --full --claim uniformity": "uniformity_gap",
+        f"report {sweep}": f"{sweep}.html",
+        f"analyse {sweep} gaussianity": "nothing to do",
+        f"cancel {sweep}": "finished",
+        f"upload tints {npz(**images)}": "3x8x8",
+        "datasets": "tints",
+        "catalog": "ntxent",
+        "health": "sql",
+    }.items():
+        assert words in command(line), line
+        assert command(f"{line} --json"), line
+    names = {"sweep_id": sweep, "trial_id": trial}
+    for route, methods in api.get("/openapi.json").json()["paths"].items():
+        path = route.format(**names, name="tints" if "datasets" in route else "trial.json")
+        assert route == "/healthz" or {(method, path) for method in methods} <= called
+
+
+def test_users_text_cannot_command_the_terminal(command):
+    sweep = command("submit - --json", input=json.dumps(spec(name=NAME, notes=NOTES)))
+    shown = command(f"status {sweep['id']}")
+    assert (sweep["notes"], NAME in shown) == (NOTES, True)
+    assert r"\x1b]0;title\x07 \u202eturned" in shown
+
+
+def test_the_exit_status_tells_bad_input_from_failure(command):
+    assert "did you mean norm_cv?" in command("scaling -m normcv --by d", status=2)
+    assert "NAME=VALUE" in command("results -w d", status=2)
+    assert "no sweep 'x'" in command("claims x", status=1)
+    assert "absent.yaml: No such file" in command("submit absent.yaml", status=1)
+    sweep = command("submit - --json", input=json.dumps(spec()))["id"]
+    assert "still queued" in command(f"wait {sweep} --timeout 0", status=1)
+    command(f"cancel {sweep}")
+    assert "3 cancelled" in command(f"wait {sweep}", status=1)
+
+
+def test_a_client_command_imports_nothing_heavy(url):
+    process = subprocess.run(
+        [sys.executable, "-X", "importtime", CLTHEORY, "status"],
+        env=os.environ | {"CLTHEORY_URL": url},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
+    heavy = {"torch", "ray", "mlflow", "numpy", "pandas", "scipy", "sqlalchemy", "fastapi"}
+    assert ("httpx" in imported, imported & heavy) == (True, set())

@@ -1,0 +1,93 @@
+"""Pages, the report as a file, and users' text in them and in exports."""
+
+import base64
+import csv
+import io
+import re
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from tests.doubles import spec, submit, work_off
+
+NAME = "=1+1;@x <script>alert('$5 $\\bad')</script>"
+NOTES = "+line one\n<img src=x onerror=alert(1)> \x1b[31m"
+
+
+def test_the_file_holds_every_section_and_figure_and_loads_nothing(api, ran):
+    sweep = ran(
+        {"d": [4, 8], "N": [8, 16], "temperature": [0.5, 1e-45]}, seeds=2, name=NAME, notes=NOTES
+    )
+    response = api.get(f"/v1/sweeps/{sweep}/report")
+    page = response.text
+    assert response.headers["content-disposition"] == f'attachment; filename="{sweep}.html"'
+    assert not re.search(r"<script|<img src=x|url\(|@import|\x1b", page)
+    assert "&lt;script&gt;alert(" in page
+    sources = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]+)"', page)
+    assert len(sources) == page.count("<img ")
+    drawn = "".join(base64.b64decode(source).decode() for source in sources)
+    for words in ("mean norm_cv", "train.loss", "QQ plot", "Norm histogram", "untrained control"):
+        assert words in drawn
+    for words in (
+        "Thin shell",
+        "8 diverged",
+        "became NaN or infinite",
+        "/#/jobs",
+        "/#/experiments",
+    ):
+        assert words in page
+
+
+def test_the_page_of_a_waiting_sweep_is_provisional_until_it_ends(api, lab):
+    sweep = submit(lab, spec(name=NAME))
+    link = api.get(f"/v1/sweeps/{sweep.id}").json()["links"]["report"]
+    assert "Provisional" in api.get(link).text
+    assert "data-live" in api.get(f"{link}/progress").text
+    work_off(lab, sweep)
+    page = api.get(link).text
+    assert "Provisional" not in page
+    assert "data-live" not in api.get(f"{link}/progress").text
+    for source in re.findall(r'<img src="([^"]+)"', page):
+        assert ElementTree.fromstring(api.get(source).content).tag.endswith("svg")
+
+
+def test_the_list_has_every_sweep_on_its_pages_with_names_as_text(api, lab):
+    assert "no sweep here yet" in api.get("/").text
+    ids = [submit(lab, spec(name=NAME, seeds=1)).id for _ in range(51)]
+    first = api.get("/").text
+    second = api.get(re.search(r'href="([^"]+)">Older', first)[1]).text
+    assert re.findall(r'href="/sweeps/(\w+)"', first + second) == ids[::-1]
+    assert "<script>alert" not in first
+
+
+def test_an_unknown_sweep_gets_a_page_that_says_so(api):
+    response = api.get("/sweeps/<b>")
+    assert (response.status_code, "no sweep &lt;b&gt;" in response.text) == (404, True)
+
+
+def test_a_report_survives_lost_artefacts_and_a_sweep_in_which_all_diverged(api, lab, ran):
+    lost, diverged = ran(seeds=1), ran({"temperature": 1e-45})
+    lab.archive.storage.path(f"trials/{lost}-0/1/trial.json").unlink()
+    assert "missing" in api.get(f"/v1/trials/{lost}-0/figures").json()["detail"]
+    for sweep in (lost, diverged):
+        assert "Verdicts" in api.get(f"/v1/sweeps/{sweep}/report").text
+
+
+def test_a_trials_figures_are_drawn_at_each_step_that_has_them(api, ran):
+    figures = f"/v1/trials/{ran(seeds=1, analyse_at=[2])}-0/figures"
+    last, midway = (api.get(figures + query).content for query in ("", "?step=2"))
+    assert (Image.open(io.BytesIO(last)).format, last != midway) == ("PNG", True)
+    assert "at steps [0, 2, 4]" in api.get(f"{figures}?step=3").json()["detail"]
+
+
+@pytest.mark.parametrize("delimiter", [",", ";"])
+def test_no_cell_of_a_csv_is_a_formula_and_parquet_keeps_the_text(api, ran, delimiter):
+    ran(name=NAME, description=NOTES, seeds=1)
+    text, parquet = (api.get(f"/v1/results?format={f}").content for f in ("csv", "parquet"))
+    cells = [c for row in csv.reader(io.StringIO(text.decode()), delimiter=delimiter) for c in row]
+    assert [cell for cell in cells if cell.startswith(("=", "+", "@"))] == []
+    assert pd.read_csv(io.BytesIO(text)).excess_kurtosis[0] < 0
+    row = pd.read_parquet(io.BytesIO(parquet)).iloc[0]
+    assert (row.sweep_name, row.sweep_notes) == (NAME, NOTES)
