@@ -16,7 +16,7 @@ Source = TypeVar("Source")
 
 
 class Schema(BaseModel):
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True, defer_build=True)
 
 
 class Page(Schema, Generic[Item]):

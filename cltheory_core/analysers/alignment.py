@@ -43,7 +43,10 @@ class Alignment(Analyser):
         Metric(
             "alignment",
             "E[u.v], the mean cosine between two views of a sample.",
-            Law("at most eta2 + (1 - eta2)|E u|^2", given_by="alignment_bound"),
+            Law(
+                "at most eta2 + (1 - eta2)|E u|^2, so a control has its own bound",
+                given_by="alignment_bound",
+            ),
             headline=True,
             goal="maximize",
         ),

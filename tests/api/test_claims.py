@@ -102,8 +102,11 @@ def test_a_verdict_has_its_series_its_numbers_and_a_tolerance_that_can_be_set(la
         [0.101 + s * 4.3027 * 0.001 / 3**0.5 for s in (-1, 1)], 1e-5
     )
     assert "0.101" in verdict["reason"]
-    (lenient,) = verdicts(sweep, "uniformity", "uniformity.tolerance=0.2")
-    assert (lenient["verdict"], lenient["tolerances"]) == ("supported", {"tolerance": 0.2})
+    (lenient,) = verdicts(sweep, "uniformity", "uniformity.tolerance=0.2&uniformity.share=1")
+    assert (lenient["verdict"], lenient["tolerances"]) == (
+        "supported",
+        {"tolerance": 0.2, "share": 1},
+    )
 
 
 def steepening(p):
@@ -215,3 +218,18 @@ def test_trained_networks_get_the_verdicts_that_theory_expects(lab, verdicts):
     assert (
         by["uniformity", "mlp", 1e-9] == by["gaussian_projections", "mlp", 1e-9] == "contradicted"
     )
+
+
+def test_a_collapsed_embedding_is_not_uniform_though_a_high_temperature_hides_it(lab, verdicts):
+    sweep = plant(lab, spec({"temperature": 50}), lambda p, step: {"uniformity_gap": 0.0199})
+    assert findings(verdicts(sweep, "uniformity")) == {"contradicted"}
+
+
+def test_the_rate_of_the_excess_loss_is_reported_and_decides_nothing(lab, verdicts):
+    def measure(p, step):
+        return lawful(p) | {"population_loss": -p["N"] / 100}
+
+    (verdict,) = verdicts(plant(lab, spec({"N": GRID["N"]}), measure), "finite_batch_rate")
+    excess = verdict["checks"][-1]
+    assert (excess["status"], excess["decisive"]) == ("fails", False)
+    assert verdict["verdict"] == "holds_without_training"

@@ -153,7 +153,11 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
                 (
                     *(c.quantity, describe(c.at, c.at), c.value, c.expected),
                     with_interval(c.deviation, c.ci, "+z.3g"),
-                    *(f"{'+' if c.one_sided else '+-'}{c.tolerance:.3g}", c.control, c.status),
+                    *(
+                        f"{'+' if c.one_sided else '+-'}{c.tolerance:.3g}",
+                        c.control,
+                        c.status + ("" if c.decisive else " (not counted)"),
+                    ),
                 )
                 for c in verdict.checks
             ]

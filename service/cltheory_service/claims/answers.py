@@ -30,6 +30,8 @@ class CheckResult(Answer):
     control_deviation: float | None
     seeds: int
     status: Status
+    decisive: bool
+    """False for one that is only reported, and has no part in the verdict."""
 
 
 class Verdict(Answer):

@@ -40,6 +40,8 @@ class Claim(Part, ABC):
     source: ClassVar[str]
     conditions: ClassVar[str]
     """Where it applies, in words. `obstacle` enforces them."""
+    if_contradicted: ClassVar[str] = ""
+    """What a contradiction does not show."""
     axis: ClassVar[str] = "d"
     metrics: ClassVar[tuple[str, ...]]
     """What every trial must have."""
@@ -66,6 +68,8 @@ class InfoNceClaim(Claim):
         "A contrastive objective, and a d that the input and the encoder can fill. The theory is "
         "about the optimum, and the verdict about the networks as far as they were trained."
     )
+
+    if_contradicted = "The theory is about the optimum, which more steps or a larger N may near."
 
     def obstacle(self, trial: Trial) -> str | None:
         if (objective := trial.parameters["objective"]) not in parts(Contrastive):

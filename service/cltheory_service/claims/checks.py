@@ -38,6 +38,8 @@ class Check:
     at: Mapping[str, float] = field(default_factory=dict)
     unless: str | None = None
     """Why a miss would not refute the claim, and what to run then."""
+    decisive: bool = True
+    """False for one that is only reported beside the rest."""
 
     def miss(self, deviation: float) -> float:
         """In tolerances: at most 1 holds."""

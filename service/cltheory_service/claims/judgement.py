@@ -51,6 +51,7 @@ def result(check: Check, among: int) -> CheckResult:
         control_deviation=check.control.deviation if check.control else None,
         seeds=check.deviation.seeds,
         status=status(check, among),
+        decisive=check.decisive,
     )
 
 
@@ -110,5 +111,6 @@ def _advice(check: Check, among: int) -> str:
     tail = _TAIL / among if miss > 1 else _TAIL
     for count in range(seeds + 1, _MOST_SEEDS + 1):
         if t_quantile(count, tail) * error * math.sqrt(seeds / count) < margin:
-            return f"Seed noise leaves it open: about {count} seeds in all would settle it."
+            noise = f"Seed noise over {among} checks" if miss > 1 and among > 1 else "Seed noise"
+            return f"{noise} leaves it open: about {count} seeds in all would settle it."
     return "It is too near its limit for seeds to settle: raise the analyser's samples, or steps."

@@ -48,6 +48,7 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
         lambda some, metric: trials.curves(db, [outcome.trial.id for outcome in some], metric),
     )
     checks: list[Check] = list(claim.checks(evidence)) if sample.counted else []
+    decisive = [check for check in checks if check.decisive]
     finding: Finding
     if not covered:
         finding, reason = "not_applicable", f"{reasons.pop(0)}."
@@ -55,7 +56,9 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
         finding, reason = "inconclusive", f"{sample.waiting} of its trials have yet to end."
     else:
         gap = _gap(claim, sample) or next(iter(evidence.gaps), None)
-        finding, reason = judge(checks, gap and f"{gap}.")
+        finding, reason = judge(decisive, gap and f"{gap}.")
+        if finding == "contradicted":
+            reason = f"{reason} {claim.if_contradicted}".strip()
     return Verdict(
         id=claim.name,
         statement=claim.statement(),
@@ -65,7 +68,7 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
         verdict=finding,
         reason=reason,
         tolerances=claim.model_dump(),
-        checks=[result(check, len(checks)) for check in checks],
+        checks=[result(check, len(decisive)) for check in checks],
         excluded=sample.excluded,
         notes=[*(f"left out: {r}" for r in reasons), *evidence.notes, *sample.caveats(one.tied)],
     )

@@ -13,6 +13,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from cltheory_service.labels import printable
@@ -58,14 +59,14 @@ def render(
     rows = math.ceil(len(shown) / columns) or 1
     size = max(5.2, 3.9 * columns), (3 if columns > 1 else 3.6) * rows + (0.4 if key else 0)
     with _drawing, matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Figure(figsize=size, layout=ConstrainedLayoutEngine(hspace=0.07, wspace=0.05))
         for index, panel in enumerate(shown, start=1):
             panel(figure.add_subplot(rows, columns, index))
         if not shown:
             figure.text(0.5, 0.5, "No finished trial has anything to show", ha="center")
         elif key:
             handles = [Line2D([], [], label=n, **{"color": "0.25", **s}) for n, s in key.items()]
-            place: Style = {"loc": "outside lower center", "ncols": 6 if columns > 1 else 3}
+            place: Style = {"loc": "outside lower center", "ncols": 3 * columns}
             figure.legend(handles=handles, frameon=False, fontsize=8, **place)
         if lines:
             figure.suptitle("\n".join(textwrap.fill(line, int(11 * size[0])) for line in lines))

@@ -22,6 +22,14 @@ if TYPE_CHECKING:
     from cltheory_service.reports.pictures import Picture
 
 REPORT_NAME = "report.html"
+_SYMBOLS = {
+    "eta2": "\N{GREEK SMALL LETTER ETA}\N{SUBSCRIPT TWO}",
+    "^2": "\N{SUPERSCRIPT TWO}",
+    "u.v": "u\N{MIDDLE DOT}v",
+    "|E u|": "|E\N{NO-BREAK SPACE}u|",
+    "N^-1/2": "1/\N{SQUARE ROOT}N",
+    "(2d)^-1/2": "1/\N{SQUARE ROOT}(2d)",
+}
 
 
 def report_file(lab: Lab, sweep_id: str) -> bytes:
@@ -63,6 +71,13 @@ def script() -> str:
     return _render("live.js")
 
 
+def _maths(text: str) -> str:
+    """The catalog's plain-text formulas, in the symbols of a page."""
+    for plain, symbol in _SYMBOLS.items():
+        text = text.replace(plain, symbol)
+    return text
+
+
 def _render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(**context)
 
@@ -81,6 +96,7 @@ def _environment() -> jinja2.Environment:
         "words": lambda name: name.replace("_", " "),
         "time": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
         "printable": printable,
+        "maths": _maths,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
     helpers = (describe, exponent_rows, overview, short_names, value_spans)

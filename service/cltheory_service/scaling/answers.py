@@ -12,7 +12,7 @@ Interval = tuple[float, float]
 
 
 class Answer(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
 
 class Estimate(Answer):

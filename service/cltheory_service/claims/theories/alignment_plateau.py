@@ -17,6 +17,7 @@ class AlignmentPlateau(InfoNceClaim):
     """Training takes alignment to a plateau, which lies under the bound."""
 
     name = "alignment_plateau"
+    if_contradicted = ""
     metrics = ("alignment", ALIGNMENT.name)
 
     drift: Tolerance = 0.02

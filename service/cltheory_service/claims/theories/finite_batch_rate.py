@@ -1,3 +1,4 @@
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,19 +16,20 @@ from cltheory_service.store.records import Trial
 
 _RATE, _STEEPENING = -0.5, 0.05
 _NOT_YET_ASYMPTOTIC = "The rate is asymptotic, and the fall may still be steepening: run larger N."
-_NOT_THE_OPTIMUM = "The rate is that of optima, which training may not have reached: train longer."
 
 
 @register
 class FiniteBatchRate(InfoNceClaim):
-    """What a finite batch changes falls at least as fast as N^-1/2: the loss's spread and bias, and
-    the excess population loss of training at N."""
+    """The spread and the bias of the loss on a finite batch fall at least as fast as N^-1/2."""
 
     name = "finite_batch_rate"
     conditions = (
         "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an asymptotic "
-        "upper bound: a faster fall supports it, and one that is still steepening cannot refute it."
+        "upper bound: a faster fall supports it, and one that is still steepening cannot refute "
+        "it. The rate of excess_loss is reported too, but decides nothing: at a fixed number of "
+        "steps, a smaller N also sees less data."
     )
+    if_contradicted = ""
     axis = "N"
     metrics = ("loss_sd",)
     also_reads = (EXCESS_LOSS,)
@@ -74,19 +76,13 @@ class FiniteBatchRate(InfoNceClaim):
         excess = by_seed(cells, lambda outcome: outcome.values[EXCESS_LOSS]) or {}
         ends = [mean_interval([*cell.values()]) for cell in excess.values()]
         if len(cells) < 2 or not all(end and end[0] > 0 for end in ends):
-            evidence.notes.append("excess_loss is not tested: it needs two N, each clearly above 0")
+            evidence.notes.append("excess_loss has no rate: it must be clearly above 0 at two N")
             return
         bound = PowerLaw(["N"], by_seed(cells, bound_shape) or {}).exponent("N").value
-        yield exponent_check(
-            EXCESS_LOSS,
-            "N",
-            excess,
-            None,
-            bound,
-            self.tolerance,
-            one_sided=True,
-            unless=_NOT_THE_OPTIMUM,
+        check = exponent_check(
+            EXCESS_LOSS, "N", excess, None, bound, self.tolerance, one_sided=True
         )
+        yield dataclasses.replace(check, decisive=False)
 
 
 def _by_size(cells: TrialsByCell, metric: str, across_trials: bool, trained: bool) -> Cells:
