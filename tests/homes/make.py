@@ -33,6 +33,12 @@ def fill(served):
     eventually(lambda: served.training(cancelled))
     served.request("POST", f"/v1/sweeps/{cancelled}/cancel")
     served.settled(cancelled)
+    analysed = served.submit(spec(name="analysed", notes="Twice.", seeds=1, analyse_at=[2]))
+    for body in ({"eta2": {"samples": 64}}, {"alignment": {"samples": 64}}):
+        served.settled(analysed)
+        request = {"analysers": [body], "replace": True}
+        served.request("POST", f"/v1/sweeps/{analysed}/analyse", json=request)
+    served.settled(analysed)
     served.submit(spec({"dataset": "laplace"}, name="waiting", seeds=1))
 
 
@@ -56,7 +62,9 @@ def main(name):
         with Command(Path(scratch, "home"), "serve") as served:
             fill(served.connect())
             said = answers(served)  # Long before the last sweep's driver is up.
-        transient = shutil.ignore_patterns("logs", "plots", "lock", "ray-token")
+        transient = shutil.ignore_patterns(
+            "logs", "plots", "reports", "report.html", "lock", "ray-token"
+        )
         shutil.copytree(served.home, target / "home", ignore=transient)
     for database in target.rglob("*.db"):
         connection = sqlite3.connect(database)

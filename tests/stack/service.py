@@ -107,6 +107,11 @@ class Command:
         )
         return sorted((point["step"], point["value"]) for point in history.get("metrics", []))
 
+    def report_in_mlflow(self, sweep):
+        self.settled(sweep)
+        path = f"/get-artifact?run_id={self.trials(sweep)[0]['mlflow_run_id']}&path=report.html"
+        return self.request("GET", path, "MLflow").text
+
     def assert_mlflow_agrees(self, sweep):
         """One run for each trial, with its status, parameters, values, curve and artefacts."""
         self.settled(sweep)
@@ -125,7 +130,10 @@ class Command:
                 name: str(v) for name, v in trial["config"].items()
             }.items() <= parameters.items()
             points = self.get(f"{url}/metrics")["items"]
-            latest = {("" if p["step"] else "control.") + p["metric"]: p["value"] for p in points}
+            latest = {
+                ("" if p["step"] else "control.") + p["metric"]: p["value"]
+                for p in sorted(points, key=lambda point: point["step"])
+            }
             assert {entry["key"]: entry["value"] for entry in data.get("metrics", [])} == latest
             losses = [(p["step"], p["value"]) for p in points if p["metric"] == "train.loss"]
             assert self.curve(run_id, "train.loss") == losses

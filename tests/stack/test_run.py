@@ -34,6 +34,10 @@ def test_the_quickstart_obeys_the_exact_laws_and_trains_its_mlp(home, request):
         assert (run.process.wait(1800), run.processes()) == (0, [])
     assert re.search(r"norm_cv +linear +d +-0\.4\d\d \[", run.output)
     assert "cltheory serve" in run.output
+    verdicts = run.output.rpartition("\nVerdicts\n")[2].splitlines()[2:]
+    assert len(verdicts) == 12
+    assert [row.split()[1:] for row in verdicts[::2]] == [["linear", "holds_without_training"]] * 6
+    assert "Thin shell" in Path(re.search(r"Report: (.*)", run.output)[1]).read_text()
     assert Image.open(re.search(r"Plot: (.*)", run.output)[1]).format == "PNG"
     files = [path for path in home.rglob("*") if path.is_file()]
     assert [path for path in files if str(home.parent).encode() in path.read_bytes()] == []

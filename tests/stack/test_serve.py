@@ -77,6 +77,25 @@ def test_a_sweep_gives_the_cores_numbers_in_sql_and_in_mlflow(served):
     assert (sick["fit"], sick["excluded"]) == (None, {"diverged": 6})
 
 
+def test_analyses_of_stored_weights_run_on_ray_and_reach_mlflow_and_its_report(served):
+    shell = {"gaussianity": {"samples": 256}}
+    sweep = served.submit(spec(seeds=2, analysers=[shell], analyse_at=[2], **ON_CPU))
+    assert "uniformity_gap was not measured" in served.report_in_mlflow(sweep)
+    first_runs = [trial["mlflow_run_id"] for trial in served.trials(sweep)]
+    requests = [
+        {"analysers": [{"alignment": {"samples": 256}}]},
+        {"analysers": [{"gaussianity": {"samples": 512}}], "replace": True},
+    ]
+    for body in requests:
+        served.request("POST", f"/v1/sweeps/{sweep}/analyse", json=body)
+        served.assert_mlflow_agrees(sweep)
+        assert served.settled(sweep)["analyses"]["finished"] == 2
+        assert "uniformity_gap was not measured" not in served.report_in_mlflow(sweep)
+        kept = [trial["mlflow_run_id"] for trial in served.trials(sweep)] == first_runs
+        assert kept == ("replace" not in body)
+    assert served.get(f"/v1/results?sweep={sweep}")["items"][0]["normality_samples"] == 512
+
+
 def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):
     served.request("PUT", "/v1/datasets/tints", content=npz(**images).read_bytes())
     parameters = {"dataset": "tints", "N": 16, "steps": 5}

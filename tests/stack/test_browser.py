@@ -1,0 +1,81 @@
+"""A real sweep's pages and report, in a real browser."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.doubles import spec
+from tests.stack.service import CLTHEORY, Command
+
+BROWSER = next(
+    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+)
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
+]
+NAME = "<img src=x onerror=alert(1)> $5 & more"
+PATIENCE_MS = 240_000
+
+pytestmark = [pytest.mark.stack, pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH")]
+
+
+@pytest.fixture
+def page():
+    """Any dialog, script error or blocked resource fails the test."""
+    complaints = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=BROWSER, args=OFFLINE).new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
+        for event in ("dialog", "pageerror"):
+            page.on(event, lambda cause: complaints.append(cause))
+        page.on("console", lambda line: line.type == "error" and complaints.append(line.text))
+        yield page
+    assert complaints == []
+
+
+def assert_is_the_whole_report(page):
+    expect(page.get_by_role("heading", level=1)).to_contain_text(NAME)
+    shell = page.locator("#claim-thin_shell details").first
+    expect(shell.get_by_role("table").first).to_be_hidden()
+    shell.locator("summary").click()
+    expect(shell.get_by_role("table").first).to_contain_text("exponent of norm_cv in d")
+    expect(page.locator(".claim")).to_have_count(6)
+    expect(page.locator(".fault")).to_contain_text("NaN or infinite")
+    assert len(images := page.locator("img").all()) >= 8
+    for image in images:
+        image.scroll_into_view_if_needed()
+        assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 400
+
+
+def test_a_sweep_is_watched_live_and_its_saved_report_opens_with_no_service(page, home, tmp_path):
+    grid = {"d": [4, 8, 16], "N": [8, 16], "temperature": [0.5, 1e-45], "steps": 20}
+    with Command(home, "serve") as served:
+        api = served.connect().urls["API"]
+        page.goto(api)
+        expect(page.locator("main")).to_contain_text("no sweep here yet")
+        sweep = served.submit(spec(grid, name=NAME))
+        page.get_by_role("link", name=NAME).click()  # The list has refreshed itself.
+        expect(page.locator("#progress")).to_contain_text("18 finished")
+        expect(page.get_by_text("Provisional")).to_have_count(0)  # The page has reloaded itself.
+        assert_is_the_whole_report(page)
+        for name in ("MLflow", "Ray"):
+            link = page.locator("header").get_by_role("link", name=name)
+            assert link.get_attribute("href").startswith(served.urls[name])
+        save = [CLTHEORY, "report", sweep, "-o", tmp_path / "report.html"]
+        subprocess.run(save, env=os.environ | {"CLTHEORY_URL": api}, check=True)
+        assert NAME not in served.report_in_mlflow(sweep)
+        assert "Thin shell" in served.report_in_mlflow(sweep)
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert_is_the_whole_report(page)
+    assert [url for url in requested if not url.startswith("data:")] == [page.url]
