@@ -37,9 +37,9 @@ class Metric:
     """Which way is better. Only a metric with a goal is measured on validation data too."""
 
 
-def on_validation(name: str) -> str:
-    """The variant of a metric that is measured on validation data."""
-    return f"{name}:validation"
+def on_split(name: str, split: str) -> str:
+    """The variant of a metric that is measured on the `validation` or the `test` split."""
+    return f"{name}:{split}"
 
 
 def without_variant(name: str) -> str:

@@ -9,7 +9,7 @@ from torch import Tensor
 from cltheory_core.analysers import partition
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import histogram
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import Subject, dropped_note
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.registry import register
@@ -84,6 +84,7 @@ class Alignment(Analyser):
         temperature = config.objective.model_dump().get("temperature", self.fallback_temperature)
         u, v = subject.unit_pairs(self.samples)
         findings = Findings({"alignment": (aligned := alignment(u, v))}, charts=_charts(u, v))
+        findings.notes += dropped_note(len(subject.embeddings(self.samples, "augmented")), len(u))
         if config.eta2 is not None:
             bound = alignment_bound(config.eta2, squared_mean_norm(u, v))
             findings.values["alignment_bound"] = bound

@@ -12,7 +12,7 @@ from pydantic import Field
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Measurement, Metric, on_validation, without_variant
+from cltheory_core.metrics import Measurement, Metric, on_split, without_variant
 from cltheory_core.registry import Kind, Part
 
 EXTENT = frozenset({"steps", "validation"})
@@ -48,7 +48,8 @@ class Analyser(Part, ABC):
     steps: tuple[Annotated[int, Field(ge=0, lt=1 << 31)], ...] = ()
     """Steps at which to measure as well as at 0 and at the last."""
     validation: bool = False
-    """Measure each metric that has a goal on validation data too, as `NAME:validation`."""
+    """Measure each metric that has a goal on validation data too, as `NAME:validation`. Of stored
+    data that is one half of the held-out split, and `NAME:test` is the other."""
 
     @abstractmethod
     def measure(self, subject: Subject) -> Findings: ...
@@ -56,10 +57,10 @@ class Analyser(Part, ABC):
     def report(self, subject: Subject, step: int) -> Analysis:
         """The finite findings, and a note for all that is withheld."""
         findings = self._attempt(subject)
-        if self.validation and step and (wanted := {m.name for m in self.metrics if m.goal}):
-            again = self._attempt(subject.on_validation_data)
-            findings.values |= {on_validation(n): v for n, v in again.values.items() if n in wanted}
-            findings.notes += [f"on validation data, {note}" for note in again.notes]
+        if self.validation and step:
+            self._add(findings, subject.on("validation"))
+        if self.validation and subject.config.dataset.info.held_out_size is not None:
+            self._add(findings, subject.on("test"))  # The held-out values include validation's.
         layers = {metric.name: metric.layer for metric in self.metrics}
         measurements = []
         for name, value in findings.values.items():
@@ -81,6 +82,19 @@ class Analyser(Part, ABC):
     def available(self, config: TrialConfig) -> int:
         """How many held-out samples there will be."""
         return min(self.samples, config.dataset.info.held_out_size or self.samples)
+
+    def _add(self, findings: Findings, subject: Subject) -> None:
+        """The metrics that have a goal, and what their laws read, on the subject's split."""
+        chosen = [metric for metric in self.metrics if metric.goal]
+        wanted = {metric.name for metric in chosen}
+        if subject.scored == "test":
+            wanted |= {m.law.given_by for m in chosen if m.law and m.law.given_by}
+        if wanted:
+            again, split = self._attempt(subject), subject.scored
+            findings.values |= {
+                on_split(n, split): v for n, v in again.values.items() if n in wanted
+            }
+            findings.notes += [f"on {split} data, {note}" for note in again.notes]
 
     def _attempt(self, subject: Subject) -> Findings:
         try:

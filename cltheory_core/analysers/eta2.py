@@ -9,14 +9,14 @@ from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, normal
 from cltheory_core.analysers.alignment import squared_mean_norm
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.maximal_correlation import best_critic, view_correlation
-from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
+from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, Unmeasurable, outputs
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.metrics import Metric
 from cltheory_core.registry import register
 from cltheory_core.theory.gaussian import alignment_bound
 
-_WIDEST, _LONGEST_SIDE, _FEWEST_TO_TRAIN = 1024, 8, 160
+_WIDEST, _LONGEST_SIDE = 1024, 8
 
 
 @register
@@ -24,7 +24,7 @@ class Eta2(Analyser):
     """Estimates eta2 with a critic: the function of a view that changes least between views.
 
     The critic sees the input and the encoder's output. It is fitted on training samples, chosen on
-    validation samples and scored on held-out ones, so up to sampling error it gives a lower bound.
+    validation samples and scored on test ones, so up to sampling error it gives a lower bound.
     That bound can rise as the encoder learns, though eta2 itself does not depend on the encoder.
     """
 
@@ -38,8 +38,8 @@ class Eta2(Analyser):
     )
 
     def lacks(self, config: TrialConfig) -> str | None:
-        if (config.dataset.info.train_size or _FEWEST_TO_TRAIN) < _FEWEST_TO_TRAIN:
-            return f"at least {_FEWEST_TO_TRAIN} training samples"
+        if (config.dataset.info.held_out_size or 2 * LEAST_SAMPLES) < 2 * LEAST_SAMPLES:
+            return f"at least {2 * LEAST_SAMPLES} held-out samples"
         return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
@@ -50,12 +50,12 @@ class Eta2(Analyser):
             views = outputs(describe, subject.chunks(split, count, views=2)).x
             return views.view(-1, 2, views.shape[1])
 
-        width, half = min(subject.config.training.d, _WIDEST), max(32, self.samples // 2)
+        width, half = min(subject.config.training.d, _WIDEST), max(LEAST_SAMPLES, self.samples // 2)
         blocks = [slice(None, -width), slice(-width, None)]
-        critic = best_critic(pairs("rest_of_train", half), pairs("validation", half), blocks)
+        critic = best_critic(pairs("train", half), pairs("validation", half), blocks)
         if critic is None:
             raise Unmeasurable("the views do not vary")
-        estimate = float(view_correlation(critic(pairs("held_out", self.samples))).clamp(min=0))
+        estimate = float(view_correlation(critic(pairs("test", self.samples))).clamp(min=0))
         findings = Findings({"eta2_estimate": estimate})
         try:
             centre = squared_mean_norm(*subject.unit_pairs(self.samples))

@@ -66,7 +66,7 @@ class FittedGaussian(Analyser):
         return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
-        fitted = subject.embeddings(self.samples, self.inputs, subject.fitted)
+        fitted = subject.embeddings(self.samples, self.inputs, "train")
         z = subject.embeddings(self.samples, self.inputs)
         try:
             model = GaussianModel.fit(fitted)

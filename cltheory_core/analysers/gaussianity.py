@@ -14,7 +14,7 @@ from cltheory_core.analysers.charting import histogram, quantile_chart
 from cltheory_core.analysers.normality import excess_kurtosis, joint_normality, norm_cv, normality
 from cltheory_core.analysers.nulls import null_direction_figures, null_figures
 from cltheory_core.analysers.pursuit import direction_figures, worst_projection
-from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions
+from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions, dropped_note
 from cltheory_core.metrics import Goal, Law, Metric
 from cltheory_core.registry import register
 from cltheory_core.streams import stream, uniform
@@ -114,13 +114,15 @@ class Gaussianity(Analyser):
                 record(prefix, joint_normality(x[:, chosen].transpose(0, 1)), nulls)
 
         findings.values["null_norm_cv"] = gaussian_norm_cv(d)
-        with _or_withheld(findings, "excess_kurtosis and normality tests"):
+        with _or_withheld(findings, "the normality tests of z"):
             test("", _varying(z), null_figures(n, k, None))
             _chart(findings, z)
+        with _or_withheld(findings, "excess_kurtosis and the normality tests of u"):
             u = _varying(directions(z))
             findings.values["excess_kurtosis"] = excess_kurtosis(u)
             findings.values["null_excess_kurtosis"] = sphere_excess_kurtosis(d)
-            test("unit_", u, null_figures(n, k, d))
+            findings.notes += dropped_note(n, len(u))
+            test("unit_", u, null_figures(len(u), k, d))
             worst = _varying(worst_projection(u, generator))
             record("", direction_figures(worst), null_direction_figures(len(worst), d))
             findings.charts.append(quantile_chart(worst, "QQ plot of u's worst direction"))

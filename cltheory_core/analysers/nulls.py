@@ -19,13 +19,13 @@ from cltheory_core.analysers.pursuit import direction_figures
 _VALUES_IN_ALL, _VALUES_AT_ONCE, _MOST_COLUMNS = 1 << 23, 1 << 19, 1024
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def null_figures(n: int, k: int, d: int | None) -> dict[str, float]:
     """For n uniform points on the sphere in R^d, k coordinates at a time. No d: for a Gaussian."""
     return _simulate(lambda x: normality(_columns(x)) | joint_normality(x), n, k, d, share=1)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def null_direction_figures(n: int, d: int) -> dict[str, float]:
     """On the sphere all directions are alike, so on fresh samples the worst is a coordinate."""
     return _simulate(lambda x: direction_figures(_columns(x)), n, 1, d, share=0.25)

@@ -60,7 +60,7 @@ class Probe(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         count = subject.config.dataset.info.train_size or self.samples
-        references, labels = subject.features(subject.fitted, count, self.inputs)
+        references, labels = subject.features("train", count, self.inputs)
         queries, truth = subject.features(subject.scored, self.samples, self.inputs)
         if labels is None or truth is None:
             raise ValueError("the probe needs labelled data")

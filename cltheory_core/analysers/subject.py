@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
@@ -19,8 +18,9 @@ from cltheory_core.streams import Purpose, stream
 Inputs: TypeAlias = Literal["augmented", "clean"]
 
 _VALUES_PER_CHUNK = 1 << 18
-_FEWEST = 32
-_STREAMS: dict[Split, Purpose] = {"held_out": "held_out", "validation": "validation"}
+_MOST_ZEROS = 0.01
+LEAST_SAMPLES = 32
+_STREAMS: dict[Split, Purpose] = {"train": "references", "validation": "validation"}
 
 
 class NonFiniteOutput(ArithmeticError):
@@ -32,12 +32,22 @@ class Unmeasurable(ArithmeticError):
 
 
 def directions(z: Tensor) -> Tensor:
-    """u = z/|z|, however small z is. Raises `Unmeasurable` where it is zero."""
+    """u = z/|z| for (samples, ..., d), however small z is.
+
+    A sample with a z of exactly 0 has no direction, and is dropped. Raises `Unmeasurable` if more
+    than 1% are.
+    """
     norms = z.double().norm(dim=-1, keepdim=True)
-    if zeros := int((norms == 0).sum()):
+    kept = (norms > 0).flatten(1).all(dim=1)
+    if (zeros := len(z) - int(kept.sum())) > _MOST_ZEROS * len(z):
         raise Unmeasurable(f"{zeros} of {len(z)} embeddings are zero, and so have no direction")
     unit: Tensor = (z / norms).to(z.dtype)
-    return unit
+    return unit[kept] if zeros else unit
+
+
+def dropped_note(before: int, after: int) -> list[str]:
+    dropped = f"{before - after} of {before} samples have an embedding of exactly zero"
+    return [f"{dropped}, and are left out of what is measured on u"] if after < before else []
 
 
 class Subject:
@@ -47,35 +57,33 @@ class Subject:
     """
 
     def __init__(
-        self, config: TrialConfig, network: Network, source: Source, *, validation: bool = False
+        self, config: TrialConfig, network: Network, source: Source, scored: Split = "held_out"
     ) -> None:
-        self.config, self.network = config, network
+        self.config, self.network, self.scored = config, network, scored
         self.moments: Moments = source.moments
         self.device = source.moments.mean.device
-        self.scored: Split = "validation" if validation else "held_out"
-        """The split on which to measure."""
-        self.fitted: Split = "rest_of_train" if validation else "train"
-        """The split on which to fit whatever a measurement needs."""
         self._source = source
         self._pipeline = Pipeline(config.augmentations, source.moments)
-        self._pairs: dict[int, tuple[Tensor, Tensor]] = {}
+        self._pairs: dict[int, Tensor] = {}
+        self._others: dict[Split, Subject] = {}
 
-    @functools.cached_property
-    def on_validation_data(self) -> Subject:
-        """The same network, with no sample of the held-out split in sight."""
-        return Subject(self.config, self.network, self._source, validation=True)
+    def on(self, split: Split) -> Subject:
+        """The same network, scored on another split."""
+        if split not in self._others:
+            self._others[split] = Subject(self.config, self.network, self._source, split)
+        return self._others[split]
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
         """z of distinct samples: (count, d). The split is `scored` unless given."""
         if inputs == "augmented" and split is None:
-            return self._embedded_pairs(count)[0]
+            return self._embedded_pairs(count)[:, 0].contiguous()
         views = int(inputs == "augmented")
         return outputs(self.network, self.chunks(split or self.scored, count, views)).x
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         """u and v: the normalised embeddings of two views of each scored sample."""
-        first, second = self._embedded_pairs(count)
-        return directions(first), directions(second)
+        units = directions(self._embedded_pairs(count))
+        return units[:, 0].contiguous(), units[:, 1].contiguous()
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
         """The features before the projector, with their labels."""
@@ -85,9 +93,10 @@ class Subject:
     def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
         """Clean samples if `views` is 0, or else that many consecutive views of each."""
         info = self.config.dataset.info
-        if split == "validation" and (held := info.size(split)) is not None and held < _FEWEST:
-            raise Unmeasurable(f"the validation split has only {held} samples")
-        generator = stream(self.config.seed, _STREAMS.get(split, "references"), self.device)
+        half = info.held_out_size and info.held_out_size // 2
+        if split in ("validation", "test") and half is not None and half < LEAST_SAMPLES:
+            raise Unmeasurable(f"half of the held-out split is only {half} samples")
+        generator = stream(self.config.seed, _STREAMS.get(split, "held_out"), self.device)
         size = max(16, _VALUES_PER_CHUNK // math.prod(info.shape))
         for x, y in self._source.chunks(split, count, size, generator):
             if views:
@@ -97,10 +106,10 @@ class Subject:
     def view(self, x: Tensor, generator: torch.Generator) -> Tensor:
         return self._pipeline.view(x, self.config.training.augmentation_strength, generator)
 
-    def _embedded_pairs(self, count: int) -> tuple[Tensor, Tensor]:
+    def _embedded_pairs(self, count: int) -> Tensor:
         if count not in self._pairs:
             z = outputs(self.network, self.chunks(self.scored, count, views=2)).x
-            self._pairs[count] = z[0::2].contiguous(), z[1::2].contiguous()
+            self._pairs[count] = z.view(-1, 2, z.shape[1])
         return self._pairs[count]
 
 

@@ -67,7 +67,11 @@ class Arrays:
         return digest.hexdigest()
 
 
-def held_out_fifth(count: int) -> NDArray[np.bool_]:
-    """A fixed pseudo-random fifth of the rows, so that a sorted file splits fairly too."""
+def fixed_order(count: int) -> NDArray[np.int64]:
+    """A pseudo-random order of the rows, so that a sorted file splits fairly too."""
     # NumPy promises that this legacy generator's stream never changes.
-    return np.random.RandomState(0).permutation(count) < count // 5
+    return np.random.RandomState(0).permutation(count)
+
+
+def held_out_fifth(count: int) -> NDArray[np.bool_]:
+    return fixed_order(count) < count // 5

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from cltheory_core.registry import Kind, Part
 
-Split: TypeAlias = Literal["train", "held_out", "validation", "rest_of_train"]
-"""Of stored data, `validation` is a fixed fifth of `train`, and `rest_of_train` the other four."""
+Split: TypeAlias = Literal["train", "held_out", "validation", "test"]
+"""Of stored data, `validation` and `test` are the two fixed halves of `held_out`."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,6 @@ class DataInfo:
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
-
-    def size(self, split: Split) -> int | None:
-        if self.train_size is None or split == "held_out":
-            return self.held_out_size
-        fifth = self.train_size // 5
-        return {"validation": fifth, "rest_of_train": self.train_size - fifth}.get(
-            split, self.train_size
-        )
 
 
 class Samples(NamedTuple):

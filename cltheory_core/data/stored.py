@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from cltheory_core.data.arrays import Array, Arrays, held_out_fifth
+from cltheory_core.data.arrays import Array, Arrays, fixed_order
 from cltheory_core.data.base import Dataset, Moments, Samples, Source, Split
 from cltheory_core.streams import permutation
 
@@ -40,12 +40,12 @@ class _ArraySource(Source):
 
         self._train = place(arrays.x_train, arrays.y_train)
         self._held_out = place(arrays.x_test, arrays.y_test)
-        fifth = torch.from_numpy(held_out_fifth(len(arrays.x_train))).to(device)
+        shuffled = torch.from_numpy(fixed_order(len(arrays.x_test))).to(device)
         self._rows: dict[Split, Tensor] = {
             "train": torch.arange(len(arrays.x_train), device=device),
             "held_out": torch.arange(len(arrays.x_test), device=device),
-            "validation": fifth.nonzero()[:, 0],
-            "rest_of_train": (~fifth).nonzero()[:, 0],
+            "validation": shuffled[: len(shuffled) // 2],
+            "test": shuffled[len(shuffled) // 2 :],
         }
         shape = (-1, 1, 1) if arrays.info.is_image else (-1,)
         mean, sd = (torch.from_numpy(moment).float().view(shape) for moment in arrays.moments)
@@ -62,7 +62,7 @@ class _ArraySource(Source):
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator
     ) -> Iterator[Samples]:
-        samples, own = self._held_out if split == "held_out" else self._train, self._rows[split]
+        samples, own = self._train if split == "train" else self._held_out, self._rows[split]
         for rows in own[permutation(generator, len(own))[:count]].split(chunk):
             yield _take(samples, rows)
 

@@ -10,7 +10,7 @@ from cltheory_service.claims.judgement import judge
 from cltheory_service.scaling.seeds import Uncertain
 from tests.doubles import plant, spec, submit, work_off
 
-GRID = {"d": [4, 8, 16], "N": [8, 16, 32]}
+GRID = {"d": [4, 8, 16], "N": [16, 32, 64]}
 NULLS = {
     "excess_kurtosis": -0.3,
     "unit_mardia_kurtosis": -0.3,
@@ -102,15 +102,20 @@ def test_a_verdict_has_its_series_its_numbers_and_a_tolerance_that_can_be_set(la
         [0.101 + s * 4.3027 * 0.001 / 3**0.5 for s in (-1, 1)], 1e-5
     )
     assert "0.101" in verdict["reason"]
-    (lenient,) = verdicts(sweep, "uniformity", "uniformity.tolerance=0.2&uniformity.share=1")
+    (lenient,) = verdicts(sweep, "uniformity", "uniformity.tolerance=0.2")
     assert (lenient["verdict"], lenient["tolerances"]) == (
         "supported",
-        {"tolerance": 0.2, "share": 1},
+        {"tolerance": 0.2, "subspace": 0.25},
     )
 
 
+def ramp(step):
+    """Each quarter's move is small, but no smaller than the one before."""
+    return dict.fromkeys(("alignment", "train.alignment"), 0.4 + step / 100)
+
+
 def steepening(p):
-    return {"loss_sd": {8: 1, 16: 0.95, 32: 0.75}[p["N"]]}
+    return {"loss_sd": {16: 1, 32: 0.95, 64: 0.75}[p["N"]]}
 
 
 @pytest.mark.parametrize(
@@ -122,7 +127,19 @@ def steepening(p):
             "seeds in all",
         ),
         ("alignment_plateau", lambda p, step: {"train.alignment": step / 10}, "more steps"),
+        ("alignment_plateau", lambda p, step: ramp(step), "more steps"),
         ("finite_batch_rate", lambda p, step: steepening(p), "larger N"),
+        (
+            "finite_batch_rate",
+            lambda p, step: {"loss_sd": 1, "loss_bias": 100 / p["N"]},
+            "larger N",
+        ),
+        ("finite_batch_rate", lambda p, step: {"loss_bias": (p["N"] - 20) / 1000}, "change sign"),
+        (
+            "uniformity",
+            lambda p, step: {"uniformity_gap": 0.01 if step else (0.04, 0.2, 0.9)[p["seed"]]},
+            "more seeds",
+        ),
     ],
 )
 def test_a_miss_that_cannot_refute_is_inconclusive_and_says_what_to_run(
@@ -150,7 +167,7 @@ def test_one_seed_settles_nothing(lab, verdicts):
 
 
 @pytest.mark.parametrize(
-    ("lost", "advice"), [(None, "no trial finished at d = 16"), ({}, "was not measured")]
+    ("lost", "advice"), [(None, "0 of 3 trials finished at d = 16"), ({}, "was not measured")]
 )
 def test_a_lost_cell_keeps_the_rest_from_supporting_a_claim(lab, verdicts, lost, advice):
     sweep = plant(lab, spec({"d": [4, 16]}), lambda p, step: lost if p["d"] == 16 else lawful(p))
@@ -220,8 +237,13 @@ def test_trained_networks_get_the_verdicts_that_theory_expects(lab, verdicts):
     )
 
 
-def test_a_collapsed_embedding_is_not_uniform_though_a_high_temperature_hides_it(lab, verdicts):
-    sweep = plant(lab, spec({"temperature": 50}), lambda p, step: {"uniformity_gap": 0.0199})
+@pytest.mark.parametrize(("d", "temperature", "rank"), [(32, 5, 2), (256, 1, 25)])
+def test_a_collapsed_embedding_is_not_uniform_though_its_gap_is_small(
+    lab, verdicts, d, temperature, rank
+):
+    gap = (1 / rank - 1 / d) / (2 * temperature**2)
+    grid = {"d": d, "dataset.dim": 256, "temperature": temperature}
+    sweep = plant(lab, spec(grid), lambda p, step: {"uniformity_gap": gap})
     assert findings(verdicts(sweep, "uniformity")) == {"contradicted"}
 
 
@@ -233,3 +255,8 @@ def test_the_rate_of_the_excess_loss_is_reported_and_decides_nothing(lab, verdic
     excess = verdict["checks"][-1]
     assert (excess["status"], excess["decisive"]) == ("fails", False)
     assert verdict["verdict"] == "holds_without_training"
+
+
+def test_a_few_survivors_cannot_support_a_claim(lab, verdicts):
+    sweep = plant(lab, spec(seeds=10), lambda p, step: lawful(p) if p["seed"] < 3 else None)
+    assert "3 of 10 trials finished" in verdicts(sweep, "uniformity")[0]["reason"]

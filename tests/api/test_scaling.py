@@ -86,6 +86,25 @@ def test_best_over_chooses_on_validation_data_and_reports_the_held_out_value(lab
     assert [point["learning_rate"] for point in worst["points"]] == [0.001, 0.001]
 
 
+def test_on_stored_data_best_over_reports_the_half_that_did_not_choose(lab, series):
+    def measure(p, step):
+        return tuned(p, step) | {"knn_accuracy:test": 0.3 if step else 0.1}
+
+    document = {"parameters": {"dataset": "digits", "d": 4, "steps": 4, "learning_rate": RATES}}
+    plant(lab, document | {"analysers": ["probe"]}, measure)
+    (point,) = series("metric=knn_accuracy&by=d&best_over=learning_rate")[0]["points"]
+    assert (point["learning_rate"], point["mean"], point["control"]) == pytest.approx(
+        (0.1, 0.3, 0.1)
+    )
+
+
+def test_losses_at_different_temperatures_are_never_subtracted(lab, series):
+    tie = [{"when": {"N": 64}, "set": {"temperature": 0.1}}]
+    plant(lab, spec({"N": [4, 64]}, overrides=tie), lambda p, step: {"population_loss": 1})
+    (found,) = series("metric=excess_loss&by=N")
+    assert (found["points"], "differ in temperature" in "".join(found["notes"])) == ([], True)
+
+
 def test_a_value_that_diverges_for_some_seeds_is_not_the_best(lab, series):
     def measure(p, step):
         return None if (p["learning_rate"], p["seed"]) == (0.1, 0) else tuned(p, step)

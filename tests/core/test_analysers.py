@@ -192,3 +192,11 @@ def test_rounding_is_not_reported_as_bias_or_spread():
     (result,) = train([config], analysers={"finite_batch": {"samples": 1024}})
     assert result.control == {}
     assert "rounding" in result.notes[0]
+
+
+def test_a_few_embeddings_of_zero_are_left_out_with_a_note():
+    parameters = {"dataset": "sparse_binary", "dataset.density": 0.023, "encoder": "linear"}
+    config = configure(parameters | {"augmentation_strength": 0, "steps": 1})
+    (result,) = train([config], analysers={"alignment": {"samples": 2048}})
+    assert result.control["alignment"] == pytest.approx(1)
+    assert "of 2048 samples have an embedding of exactly zero" in result.notes[0]

@@ -1,6 +1,7 @@
 import copy
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cosine_similarity, cross_entropy
@@ -8,7 +9,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 from cltheory_core import configure, load_npz, train
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.arrays import held_out_fifth
+from cltheory_core.data.arrays import fixed_order, held_out_fifth
 from cltheory_core.objectives.base import LOSS, Learner, Objective
 from cltheory_core.streams import normal
 from cltheory_core.training.feed import Feed
@@ -232,16 +233,12 @@ def test_stored_weights_give_the_analyses_of_the_training_that_made_them(paramet
     assert values(again) == {k: v for k, v in values(trained).items() if "train." not in k[0]}
 
 
-def test_validation_values_come_from_training_samples_that_are_not_their_own_references(npz):
-    random = torch.Generator().manual_seed(0)
-    x, y = torch.randn(2, 1000, 6, generator=random).numpy(), torch.arange(1000).numpy() % 2
-    found = []
-    for held_out in (x[1], -x[1]):
-        data = {"a": load_npz(npz(x_train=x[0], y_train=y, x_test=held_out, y_test=y))}
-        config = configure({"dataset": "a", "steps": 1}, datasets=data)
-        found.append(train([config], analysers={"probe": {"k": 1, "validation": True}})[0].metrics)
-    assert found[0]["knn_accuracy"] != found[1]["knn_accuracy"]
-    assert found[0]["knn_accuracy:validation"] == found[1]["knn_accuracy:validation"] < 0.6
+def test_stored_data_is_validated_on_half_its_held_out_split_and_tested_on_the_other(npz, images):
+    wrong = np.where(np.isin(np.arange(64), fixed_order(64)[:32]), 1, 0)
+    data = {"a": load_npz(npz(**images | {"y_test": (images["y_test"] + wrong) % 3}))}
+    config = configure({"dataset": "a", "steps": 1}, datasets=data)
+    found = train([config], analysers={"probe": {"validation": True}})[0].metrics
+    assert [found[f"knn_accuracy{split}"] for split in (":validation", "", ":test")] == [0, 0.5, 1]
 
 
 def test_the_population_loss_is_the_limit_of_the_batch_loss():

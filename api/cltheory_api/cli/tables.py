@@ -120,10 +120,14 @@ def print_relation(answer: Relation) -> None:
 def print_verdicts(verdicts: Sequence[Verdict]) -> None:
     """Counts for the series that differ only in d or N, and the gravest reasons among them."""
     arms = overview(verdicts)
+    subjects = defaultdict(list)
     for arm in arms:
         name, verdict = arm.gravest
         if verdict.verdict in ("contradicted", "inconclusive", "not_applicable"):
-            say(f"{' '.join(filter(None, (arm.claim, arm.name, name)))}: {verdict.reason}")
+            subjects[arm.claim, verdict.reason].append(f"{arm.name} {name}".strip())
+    for (claim, reason), (first, *others) in subjects.items():
+        more = f" and {len(others)} more" if others else ""
+        say(f"{claim} {first}{more}".strip() + f": {reason}")
     rows = []
     for arm in arms:
         of = f"{{}} ({{}} of {len(arm.series)})" if len(arm.counts) > 1 else "{}"

@@ -69,7 +69,10 @@ class InfoNceClaim(Claim):
         "about the optimum, and the verdict about the networks as far as they were trained."
     )
 
-    if_contradicted = "The theory is about the optimum, which more steps or a larger N may near."
+    if_contradicted = (
+        "The theory assumes an optimum at which alignment costs no uniformity: training may not "
+        "have reached it, or this data may have none."
+    )
 
     def obstacle(self, trial: Trial) -> str | None:
         if (objective := trial.parameters["objective"]) not in parts(Contrastive):

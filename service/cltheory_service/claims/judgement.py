@@ -62,6 +62,8 @@ def _against_control(checks: Sequence[Check]) -> tuple[Finding, str]:
     if not controlled:
         return "inconclusive", f"{holds} But no untrained control was measured to compare with."
     miss, check, control = max(controlled, key=lambda entry: entry[0])
+    if miss <= 1 and (lacking := [check for check in checks if not check.control]):
+        return "inconclusive", f"{holds} But {_name(lacking[0])} has no control to compare with."
     if miss <= 1:
         return "holds_without_training", f"{holds} The untrained control meets the tolerance too."
     worst: dict[int, tuple[float, float]] = defaultdict(lambda: (0, 0))
@@ -74,10 +76,18 @@ def _against_control(checks: Sequence[Check]) -> tuple[Finding, str]:
     gains = [before - after for after, before in worst.values()]
     least_gain = (Uncertain.mean_of(gains).interval() or (0, 0))[0] if gains else 0
     all_miss = all(before > 1 for _, before in worst.values())
-    untrained = f"Untrained, {_name(check)} is {control.deviation:+.3g} from its expected value"
-    if gains and min(gains) > 0 and (all_miss or least_gain > 0):
+    untrained = f"The control misses in {_name(check)}, by {control.deviation:+.3g}"
+    if not gains or min(gains) <= 0:
+        return (
+            "holds_without_training",
+            f"{holds} {untrained}, but some seeds did as well untrained.",
+        )
+    if all_miss or least_gain > 0:
         return "supported", f"{holds} {untrained}, and every seed improves on its own control."
-    return "holds_without_training", f"{holds} {untrained}, but seed for seed it is no worse."
+    return (
+        "inconclusive",
+        f"{holds} {untrained}, but the gain is within seed noise: run more seeds.",
+    )
 
 
 def _worst(checks: Sequence[Check]) -> Check:

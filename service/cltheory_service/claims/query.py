@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from cltheory_core.analysers.selection import metric_named
@@ -86,9 +87,11 @@ def _gap(claim: Claim, sample: Sample) -> str | None:
             ):
                 return f"{metric} is withheld for {outcome.trial.id}: its notes say why"
             return f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse"
-    measured = {outcome.trial.parameters[claim.axis] for outcome in sample.counted}
-    for trial in (outcome.trial for outcome in sample.distinct):
-        if (value := trial.parameters[claim.axis]) not in measured:
+    counted = Counter(outcome.trial.parameters[claim.axis] for outcome in sample.counted)
+    planned = Counter(outcome.trial.parameters[claim.axis] for outcome in sample.distinct)
+    for trial in (o.trial for o in sample.distinct if o.trial.state != "finished"):
+        if 2 * counted[value := trial.parameters[claim.axis]] <= planned[value]:
             fix = "with a lower learning rate" if trial.state == "diverged" else "again"
-            return f"no trial finished at {claim.axis} = {value} ({trial.state}): run it {fix}"
+            share = f"{counted[value]} of {planned[value]} trials finished"
+            return f"{share} at {claim.axis} = {value} ({trial.state}): run it {fix}"
     return None

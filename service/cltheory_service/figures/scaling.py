@@ -180,7 +180,7 @@ def _scale(axes: Axes, series: Series, axis: str, sign: int) -> None:
 
 def _caption(series: Series, axis: str) -> str:
     def shown(estimate: Estimate) -> str:
-        return with_interval(estimate.value, estimate.ci, "z.2f")
+        return with_interval(estimate.value, estimate.ci, "z.3f")
 
     if floor := series.floor_fit:
         return f"exponent {shown(floor.exponent)}, floor {floor.floor.value:.3g}"
@@ -188,5 +188,5 @@ def _caption(series: Series, axis: str) -> str:
         return "no fit"
     caption = f"slope {shown(series.fit.exponents[axis])}"
     if series.theory and (expected := series.theory.expected(axis)) is not None:
-        caption += f", theory {expected:z.2f}"
+        caption += f", theory {expected:z.3f}"
     return caption

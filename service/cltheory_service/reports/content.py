@@ -9,7 +9,7 @@ from cltheory_core.analysers.selection import metric_named
 from cltheory_service.claims.query import claims_named, verdicts
 from cltheory_service.labels import trial_name
 from cltheory_service.reports import pictures
-from cltheory_service.reports.pictures import MOST_SERIES, Picture
+from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results import Selection, select
 from cltheory_service.scaling.answers import Scaling
 from cltheory_service.scaling.summary import summarise
@@ -24,6 +24,10 @@ class MetricSection:
     answer: Scaling
     meaning: str
     pictures: list[Picture]
+
+    @property
+    def most_drawn(self) -> int:
+        return pictures.most_series(self.answer)
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,9 @@ class Report:
             for a in summarise(sweep, outcomes)
         ]
         arms = pictures.arms(outcomes)
-        self.most_series, self.arms_left_out = MOST_SERIES, max(0, len(arms) - MOST_SERIES)
+        self.arms_left_out = max(0, len(arms) - MOST_ARMS)
         self.curves, self.analyses = list[Picture](), list[Picture]()
-        for index, (name, members) in enumerate(arms[:MOST_SERIES]):
+        for index, (name, members) in enumerate(pictures.spread(arms, MOST_ARMS)):
             if curves := pictures.curve_picture(db, index, name, members):
                 self.curves.append(curves)
             if charts := pictures.analyser_picture(db, storage, index, members, sweep.varying):

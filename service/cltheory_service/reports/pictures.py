@@ -7,6 +7,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
+from typing import TypeVar
 
 from cltheory_core.analysers.selection import all_metrics
 from cltheory_service.charts import stored_charts
@@ -22,7 +23,8 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.records import Trial
 from cltheory_workers.storage import Storage
 
-MOST_SERIES = 6
+MOST_PANELS, MOST_ARMS = 12, 4
+Item = TypeVar("Item")
 
 
 class Picture:
@@ -30,11 +32,23 @@ class Picture:
         self.key, self.caption, self.draw = key, caption, functools.cache(draw)
 
 
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    """All of them, or so many from the first to the last. The first few would be much alike."""
+    if len(items) <= most:
+        return list(items)
+    return [items[round(index * (len(items) - 1) / (most - 1))] for index in range(most)]
+
+
+def most_series(answer: Scaling) -> int:
+    """With two axes, each has a panel for either and a heat map."""
+    return MOST_PANELS if len(answer.by) == 1 else MOST_PANELS // 3
+
+
 def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
     """With two axes, a figure for each series. With one, the series stand side by side."""
     names = short_names([series.fixed for series in answer.series])
     shown = [(s, name) for s, name in zip(answer.series, names, strict=True) if len(s.points) > 1]
-    shown = shown[:MOST_SERIES]
+    shown = spread(shown, most_series(answer))
     for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
         panels = [
             p for one in row for kind in (scaling, heatmap) for p in kind.panels(answer, *one)

@@ -6,10 +6,14 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from cltheory_core.metrics import without_variant
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.data.stored import StoredDataset
+from cltheory_core.metrics import on_split, without_variant
+from cltheory_core.registry import parts
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Choice
 from cltheory_service.scaling.grouping import group
+from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.scaling.sample import Sample, by_seed
 
 _SCALED_BY_TEMPERATURE = ("population_loss", "uniformity_gap")
@@ -29,7 +33,34 @@ def keep_best(
         notes = tuple(_notes(sample, parameter, best, choice))
         for outcome in one.outcomes:
             if outcome.trial.parameters[parameter] == best:
-                yield dataclasses.replace(outcome, notes=notes)
+                yield _apart_from_validation(dataclasses.replace(outcome, notes=notes), metric)
+
+
+def _apart_from_validation(outcome: Outcome, metric: str) -> Outcome:
+    """Stored data's validation split is half of its held-out one, so the other half reports."""
+    trial = outcome.trial
+    if not trial.uses_upload and trial.parameters["dataset"] not in parts(StoredDataset):
+        return outcome
+    definition, analyser = metric_named(metric)
+    if analyser is None or metric != definition.name:
+        return outcome
+    if definition.goal is None and metric != EXCESS_LOSS:
+        note = f"{metric} is measured on the whole held-out split, half of which made the choice"
+        return dataclasses.replace(outcome, notes=(*outcome.notes, note))
+
+    def of_test(values: dict[str, float]) -> dict[str, float]:
+        names = {without_variant(name) for name in values}
+        return {n: values[on_split(n, "test")] for n in names if on_split(n, "test") in values}
+
+    note = (
+        "the values are those of the held-out split's test half, which took no part in the choice"
+    )
+    return dataclasses.replace(
+        outcome,
+        values=of_test(outcome.values),
+        control=of_test(outcome.control),
+        notes=(*outcome.notes, note),
+    )
 
 
 def _best_value(sample: Sample, parameter: str, choice: Choice) -> float | None:
@@ -62,6 +93,3 @@ def _notes(sample: Sample, parameter: str, best: float, choice: Choice) -> Itera
         yield f"values of {parameter} at which more trials diverged were passed over"
     if parameter == "temperature" and without_variant(choice.criterion) in _SCALED_BY_TEMPERATURE:
         yield f"{choice.criterion} is on another scale at each temperature; give best_by"
-    first = sample.counted[0].trial
-    if first.parameters["objective"] == "supervised" and "dataset.standardise" in first.parameters:
-        yield "supervised training saw the validation split's labels, so the choice may overfit"

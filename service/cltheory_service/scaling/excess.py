@@ -11,6 +11,7 @@ from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample
 
 REFERENCE = "reference_N"
+_ONLY_THE_TRAINING = ("N", "learning_rate", "steps", "log_points")
 
 
 def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> Iterator[Outcome]:
@@ -19,16 +20,32 @@ def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> I
     One seed's trials share their initial weights and held-out samples, so most noise cancels.
     """
     for one in group(outcomes, ["N", *free], [POPULATION_LOSS]):
-        if not (cells := Sample(one.outcomes, [POPULATION_LOSS]).cells(["N"])):
+        sample = Sample(one.outcomes, [POPULATION_LOSS])
+        if not (cells := sample.cells(["N"])):
             continue
         (largest,) = max(cells)
-        references = {o.trial.seed: o.values[POPULATION_LOSS] for o in cells[(largest,)]}
-        for outcome in one.outcomes:
-            if outcome.trial.parameters["N"] < largest:
-                values = dict(outcome.values)
-                if POPULATION_LOSS in values and outcome.trial.seed in references:
-                    values[EXCESS_LOSS] = values[POPULATION_LOSS] - references[outcome.trial.seed]
-                yield dataclasses.replace(outcome, values=values, context={REFERENCE: largest})
+        references = {outcome.trial.seed: outcome for outcome in cells[(largest,)]}
+        notes = []
+        if lost := sum(o.trial.parameters["N"] >= largest for o in sample.distinct) - len(
+            references
+        ):
+            notes = [
+                f"{lost} trials at N = {largest} or above have no loss to serve as a reference"
+            ]
+        for outcome in (o for o in one.outcomes if o.trial.parameters["N"] < largest):
+            values, own = dict(outcome.values), [*outcome.notes, *notes]
+            reference = references.get(outcome.trial.seed)
+            if reference and (other := _other_loss(outcome, reference)):
+                own.append(f"a trial and its reference differ in {other}, so have different losses")
+            elif reference and POPULATION_LOSS in values:
+                values[EXCESS_LOSS] = values[POPULATION_LOSS] - reference.values[POPULATION_LOSS]
+            context = {REFERENCE: largest}
+            yield dataclasses.replace(outcome, values=values, context=context, notes=tuple(own))
+
+
+def _other_loss(outcome: Outcome, reference: Outcome) -> str:
+    ours, theirs = outcome.trial.parameters, reference.trial.parameters
+    return ", ".join(n for n in ours if n not in _ONLY_THE_TRAINING and ours[n] != theirs.get(n))
 
 
 def bound_shape(outcome: Outcome) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from cltheory_core.analysers.selection import all_metrics, metric_named
-from cltheory_core.metrics import Goal, on_validation
+from cltheory_core.metrics import Goal, on_split
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_core.resolution import parameter_types
 from cltheory_service.scaling.answers import Choice, Interval
@@ -86,7 +86,7 @@ def _choice(metric: str, parameter: str, best_by: str | None, goal: Goal | None)
         raise InvalidInput(Problem("best_by", f"{name} is not measured on validation data", fix))
     return Choice(
         parameter=_numeric("best_over", parameter),
-        criterion=on_validation(criterion.name),
+        criterion=on_split(criterion.name, "validation"),
         goal=goal or criterion.goal,
     )
 

@@ -72,6 +72,10 @@ def _series(
             f"the points differ in {', '.join(varying)}, which may drive both metrics; "
             "`within` holds a parameter fixed"
         )
+        notes.append(
+            "Pearson's interval covers seed noise at these configurations only; the p-value says "
+            "whether so many could line up by chance"
+        )
     return RelationSeries(
         fixed={
             n: configs[0][n] for n in names if n not in varying and all(n in c for c in configs)

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from cltheory_core.objectives.contrastive import ALIGNMENT
@@ -21,8 +21,10 @@ class AlignmentPlateau(InfoNceClaim):
     metrics = ("alignment", ALIGNMENT.name)
 
     drift: Tolerance = 0.02
-    """How far train.alignment may move from the third quarter of training to the fourth. The
-    control is on the plateau already if its alignment is this near the trained network's."""
+    """How far train.alignment may move from the third quarter of training to the fourth. If it
+    moves no further than this in all, the control was on the plateau already."""
+    share: Tolerance = 0.1
+    """If it does, the last move may be at most this share of the whole. A ramp's is a quarter."""
     tolerance: Tolerance = 0.01
     """How far the plateau may lie above the bound, where eta2 is known."""
 
@@ -33,24 +35,38 @@ class AlignmentPlateau(InfoNceClaim):
             evidence.gaps.append("a plateau needs a curve: run 4 or more steps and log_points")
             return
 
-        def movement(outcome: Outcome, trained: bool) -> Reading | None:
-            if trained:
-                return Reading(_late_drift(curves[outcome.trial.id]), 0)
-            start = outcome.control.get("alignment")
-            return None if start is None else Reading(outcome.values["alignment"] - start, 0)
-
         for (d,), cell in evidence.cells.items():
             at = {"d": d}
-            yield level_check(
-                "alignment's drift", cell, movement, self.drift, at=at, unless=_STILL_MOVING
-            )
+            yield self._levelling(cell, curves, at)
             if all("alignment_bound" in outcome.values for outcome in cell):
                 bounded = against("alignment", "alignment_bound")
                 yield level_check("alignment", cell, bounded, self.tolerance, at=at, one_sided=True)
             elif not evidence.notes:
                 evidence.notes.append("eta2 is not known exactly, so only the levelling is tested")
 
+    def _levelling(
+        self,
+        cell: Sequence[Outcome],
+        curves: Mapping[str, Mapping[int, float]],
+        at: dict[str, float],
+    ) -> Check:
+        """The control's reading is the whole move: to the last level, from the furthest before it."""
+        levels = {o.trial.id: _levels(o, [*curves[o.trial.id].values()]) for o in cell}
+        moves = [fmean(one[-1] - one[stage] for one in levels.values()) for stage in range(3)]
+        furthest = max(range(3), key=lambda stage: abs(moves[stage]))
+        whole = abs(moves[furthest])
 
-def _late_drift(curve: Mapping[int, float]) -> float:
-    values, quarter = list(curve.values()), len(curve) // 4
-    return fmean(values[-quarter:]) - fmean(values[-2 * quarter : -quarter])
+        def movement(outcome: Outcome, trained: bool) -> Reading:
+            own = levels[outcome.trial.id]
+            return Reading(own[-1] - own[-2 if trained else furthest], 0)
+
+        limit = self.drift if whole <= self.drift else min(self.drift, self.share * whole)
+        return level_check(
+            "alignment's last move", cell, movement, limit, at=at, unless=_STILL_MOVING
+        )
+
+
+def _levels(outcome: Outcome, curve: Sequence[float]) -> list[float]:
+    """Alignment before training, and its mean in each quarter of it."""
+    quarters = [fmean(curve[len(curve) * q // 4 : len(curve) * (q + 1) // 4]) for q in range(4)]
+    return [outcome.control.get("alignment", curve[0]), *quarters]

@@ -2,6 +2,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from statistics import fmean
 
 from cltheory_core.objectives.infonce import InfoNce
 from cltheory_core.registry import parts, register
@@ -14,8 +15,11 @@ from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed
 from cltheory_service.scaling.seeds import Cells, mean_interval
 from cltheory_service.store.records import Trial
 
+_FIXED_ENCODER = ("loss_sd", "loss_bias")
 _RATE, _STEEPENING = -0.5, 0.05
-_NOT_YET_ASYMPTOTIC = "The rate is asymptotic, and the fall may still be steepening: run larger N."
+_NOT_YET_ASYMPTOTIC = (
+    "The rate is asymptotic, and these N may be too small to show it: run larger N."
+)
 
 
 @register
@@ -25,9 +29,9 @@ class FiniteBatchRate(InfoNceClaim):
     name = "finite_batch_rate"
     conditions = (
         "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an asymptotic "
-        "upper bound: a faster fall supports it, and one that is still steepening cannot refute "
-        "it. The rate of excess_loss is reported too, but decides nothing: at a fixed number of "
-        "steps, a smaller N also sees less data."
+        "upper bound: a faster fall supports it, and neither a small N nor a fall that is still "
+        "steepening can refute it. The rate of excess_loss is reported too, but decides nothing: "
+        "at a fixed number of steps, a smaller N also sees less data."
     )
     if_contradicted = ""
     axis = "N"
@@ -35,7 +39,8 @@ class FiniteBatchRate(InfoNceClaim):
     also_reads = (EXCESS_LOSS,)
 
     tolerance: Tolerance = 0.12
-    """How far an exponent in N may lie above -1/2."""
+    """How far an exponent in N may lie above -1/2. An N counts as large enough once |loss_bias| is
+    within this too."""
 
     def obstacle(self, trial: Trial) -> str | None:
         if (objective := trial.parameters["objective"]) not in parts(InfoNce):
@@ -44,16 +49,29 @@ class FiniteBatchRate(InfoNceClaim):
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         across_trials = len(evidence.cells) > 1 and not evidence.tied
-        for metric in ("loss_sd", "loss_bias"):
-            trained, before = (
-                _by_size(evidence.cells, metric, across_trials, after) for after in (True, False)
+        spread, bias = (_by_size(evidence.cells, m, across_trials, True) for m in _FIXED_ENCODER)
+        if len(spread) < 2:
+            evidence.gaps.append(
+                "a rate needs N alone to vary: sweep N, or give finite_batch `sizes`"
             )
-            if len(trained) < 2 and metric == "loss_sd":
-                evidence.gaps.append(
-                    "a rate needs N alone to vary: sweep N, or give finite_batch some `sizes`"
-                )
-                return
-            unless = _NOT_YET_ASYMPTOTIC if _may_steepen(trained) else None
+            return
+        # Where the positive pair still weighs on the sum, it flattens the slope by about the bias.
+        large = [
+            at for at in bias if at in spread and abs(fmean(bias[at].values())) <= self.tolerance
+        ]
+        fitted = large if len(large) > 1 else [*spread]
+        if small := [f"{n:g}" for (n,) in sorted(spread) if (n,) not in fitted]:
+            evidence.notes.append(f"N = {', '.join(small)} is too small for the rate, and left out")
+        for metric in _FIXED_ENCODER:
+            trained, before = (
+                {
+                    at: seeds
+                    for at, seeds in _by_size(evidence.cells, metric, across_trials, after).items()
+                    if at in fitted
+                }
+                for after in (True, False)
+            )
+            unless = _NOT_YET_ASYMPTOTIC if len(large) < 2 or _steepens(trained) else None
             try:
                 yield exponent_check(
                     metric,
@@ -66,7 +84,8 @@ class FiniteBatchRate(InfoNceClaim):
                     unless=unless,
                 )
             except NoFit as reason:
-                evidence.notes.append(f"{metric} is not tested, for it has no fit: {reason}")
+                fix = "run larger N, or raise finite_batch's samples"
+                evidence.gaps.append(f"{metric} has no rate, because {reason}: {fix}")
         if across_trials:
             yield from self._excess(evidence)
 
@@ -98,6 +117,6 @@ def _by_size(cells: TrialsByCell, metric: str, across_trials: bool, trained: boo
     return found
 
 
-def _may_steepen(cells: Cells) -> bool:
+def _steepens(cells: Cells) -> bool:
     slopes = [slope.value for slope in local_slopes(["N"], cells)]
-    return len(slopes) < 2 or slopes[-1] < slopes[0] - _STEEPENING
+    return len(slopes) > 1 and slopes[-1] < slopes[0] - _STEEPENING

@@ -14,6 +14,9 @@ class ThinShell(InfoNceClaim):
     """|z| concentrates as a Gaussian's does: norm_cv follows the chi law, about (2d)^-1/2."""
 
     name = "thin_shell"
+    if_contradicted = (
+        "The shell may still be thin, but InfoNCE alone does not make it a Gaussian's."
+    )
     metrics = ("norm_cv",)
 
     tolerance: Tolerance = 0.2
