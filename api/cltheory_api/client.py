@@ -37,6 +37,7 @@ File: TypeAlias = str | os.PathLike[str]
 Spec: TypeAlias = Mapping[str, Any] | File | bytes
 SweepRef: TypeAlias = SweepOut | str
 Sweeps: TypeAlias = SweepRef | Sequence[SweepRef] | None
+Ends: TypeAlias = tuple[float | None, float | None]
 TrialRef: TypeAlias = TrialOut | str
 
 _SECONDS_BETWEEN_POLLS, _SECONDS_OF_SILENCE = 1.0, 60.0
@@ -179,7 +180,7 @@ class Client:
         by: str | Sequence[str],
         sweep: Sweeps = None,
         *,
-        range: Mapping[str, tuple[float | None, float | None]] | Sequence[str] | str | None = None,
+        range: Mapping[str, Ends] | Ends | list[str] | str | None = None,
         predict: Iterable[Mapping[str, float] | float | str] | float | str | None = None,
         floor: bool = False,
         best_over: str | None = None,
@@ -194,16 +195,19 @@ class Client:
 
         `range` is as in `{"d": (16, None)}`; `predict` as in `[256]` or `[{"d": 256, "N": 64}]`.
         """
+        if isinstance(range, tuple):
+            range = {"": range}
         if isinstance(range, Mapping):
             range = [f"{axis}:{low or ''}..{high or ''}" for axis, (low, high) in range.items()]
-        places = [predict] if isinstance(predict, str | int | float | Mapping) else predict
+        several = isinstance(predict, Iterable) and not isinstance(predict, str | Mapping)
+        places: Any = predict if several else [predict]
         query = _selection(
             sweep,
             filters,
             metric=metric,
             by=by if isinstance(by, str) else ",".join(by),
             range=range or None,
-            predict=[_place(place) for place in ([] if places is None else places)] or None,
+            predict=[_place(place) for place in places if place is not None] or None,
             floor=floor,
             best_over=best_over,
             best_by=best_by,

@@ -1,12 +1,13 @@
 """Names by which a person can recognise a sweep or a trial."""
 
-import unicodedata
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.naming import PART_PARAMETERS
 
-_REORDERING = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A))))
+# Controls but tab and line feed, those that reorder text, and what XML forbids.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
 def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
@@ -46,9 +47,4 @@ def short_names(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def printable(text: str) -> str:
     """With control characters spelt out, so that users' text cannot command a terminal."""
-    return "".join(
-        c
-        if c in "\n\t" or (unicodedata.category(c) != "Cc" and c not in _REORDERING)
-        else ascii(c)[1:-1]
-        for c in text.replace("\r\n", "\n")
-    )
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

@@ -35,7 +35,7 @@ def lawful(p):
 
 BREACHES = {
     "alignment_bound": [lambda p: {"alignment": 0.55}],
-    "alignment_plateau": [lambda p: {"alignment": 0.55, "train.alignment": 0.55}],
+    "alignment_plateau": [lambda p: {"alignment": 0.8, "train.alignment": 0.8}],
     "uniformity": [lambda p: {"uniformity_gap": 0.3 if p["d"] == 16 else 0.01}],
     "thin_shell": [
         lambda p: {"norm_cv": 2 * gaussian_norm_cv(p["d"])},

@@ -10,7 +10,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from tests.doubles import spec, submit, work_off
+from cltheory_service.scheduling import jobs
+from cltheory_workers.pack import run_pack
+from tests.doubles import next_job, spec, submit, work_off
 
 NAME = "=1+1;@x <script>alert('$5 $\\bad')</script>"
 NOTES = "+line one\n<img src=x onerror=alert(1)> \x1b[31m"
@@ -91,3 +93,17 @@ def test_no_cell_of_a_csv_is_a_formula_and_parquet_keeps_the_text(api, ran, deli
     assert pd.read_csv(io.BytesIO(text)).excess_kurtosis[0] < 0
     row = pd.read_parquet(io.BytesIO(parquet)).iloc[0]
     assert (row.sweep_name, row.sweep_notes) == (NAME, NOTES)
+
+
+def test_a_pages_figures_stay_those_of_its_own_tables_while_the_sweep_moves_on(api, lab):
+    sweep = submit(lab, spec({"d": [4, 8, 16]}))
+    for _ in range(2):
+        job = next_job(lab, sweep)
+        for report in run_pack(job):
+            jobs.record(lab.db, sweep.id, job, report.updates)
+    source = re.search(r'<img src="([^"]+)"', api.get(f"/sweeps/{sweep.id}").text)[1]
+    then = api.get(source).content
+    work_off(lab, sweep)
+    later = re.search(r'<img src="([^"]+)"', api.get(f"/sweeps/{sweep.id}").text)[1]
+    assert api.get(source).content == then != api.get(later).content
+    assert api.get(re.sub(r"figures/\d+", "figures/1", source)).status_code == 404

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from cltheory_core.theory.gaussian import gaussian_norm_cv
-from tests.doubles import plant, spec
+from tests.doubles import plant, spec, submit
 
 DS, RATES = [2, 4, 8, 16, 32], [0.001, 0.01, 0.1]
 LABELLED = {"dataset": "gaussian_mixture"}
@@ -225,3 +225,11 @@ def test_every_kind_of_answer_is_drawn_and_a_title_stays_text(lab, api, query):
     drawn = api.get(f"/v1/scaling?metric=norm_cv&format=svg&{query}&title={title}")
     assert ElementTree.fromstring(drawn.content).tag.endswith("svg")
     assert r"$5 or $\nonsense{6 &lt;b&gt;" in drawn.text
+
+
+def test_a_series_says_that_trials_were_cancelled(lab, api, series):
+    api.post(f"/v1/sweeps/{submit(lab, spec()).id}/cancel")
+    assert (
+        "3 of its trials were cancelled, and are left out"
+        in series("metric=norm_cv&by=d")[0]["notes"]
+    )

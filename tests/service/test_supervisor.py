@@ -84,3 +84,12 @@ def test_a_reopened_sweep_gets_a_new_driver_and_the_old_ones_end_is_no_crash(
         supervisor.tick()
     assert [driver.alive for driver in drivers] == [False] * 4 + [True]
     assert sweeps.progress(lab.db, sweep.id).analyses["queued"] == 1
+
+
+def test_a_reopened_sweep_waits_for_a_place_and_takes_none_away(lab, supervisor, drivers):
+    old = work_off(lab, submit(lab, spec(analysers=[], seeds=1)))
+    ids = [submit(lab, spec()).id for _ in range(MAX_ACTIVE_SWEEPS)]
+    supervisor.tick()
+    lab.analyse(old.id, b"analysers: [eta2]")
+    supervisor.tick()
+    assert [driver.sweep_id for driver in drivers if driver.alive] == ids

@@ -50,7 +50,8 @@ def assert_is_the_whole_report(page):
     expect(shell.get_by_role("table").first).to_contain_text("exponent of norm_cv in d")
     expect(page.locator(".claim")).to_have_count(6)
     expect(page.locator(".fault")).to_contain_text("NaN or infinite")
-    assert len(images := page.locator("img").all()) >= 8
+    images = page.locator("img").all()
+    assert len(images) >= 8
     for image in images:
         image.scroll_into_view_if_needed()
         assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 400

@@ -20,7 +20,6 @@ from cltheory_api.cli.options import (
     service,
 )
 from cltheory_api.cli.output import emit
-from cltheory_core.metrics import without_variant
 from cltheory_core.problems import InvalidInput, Problem, suggest
 
 app = typer.Typer()
@@ -130,10 +129,14 @@ def results(
             client.catalog().metrics,
         )
         known = [entry.name for entry in entries]
-        if unknown := [name for name in metric or () if without_variant(name) not in known]:
-            raise InvalidInput(
-                Problem("--metric", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
+        columns = {name for row in rows for name in row}
+        if rows and (lacking := [name for name in metric or () if name not in columns]):
+            fix = (
+                "see the catalog for what measures it"
+                if lacking[0] in known
+                else suggest(lacking[0], known)
             )
+            raise InvalidInput(Problem("--metric", f"no trial has {lacking[0]!r}", fix))
         shown = metric or ["train.loss", *(entry.name for entry in entries if entry.headline)]
         emit(
             rows, as_json, lambda _: listings.print_rows(rows, known, shown, controls=bool(metric))

@@ -99,7 +99,7 @@ def print_rows(
         (row["trial_id"], row["state"], describe(row, [*names, "seed"]), *map(row.get, columns))
         for row in rows
     )
-    print_table(("trial", "state", "", *columns), cells)
+    print_table(("trial", "state", "name", *columns), cells)
 
 
 def print_datasets(datasets: Sequence[DatasetOut]) -> None:

@@ -36,11 +36,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     table = Table(
         *headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
-    table.show_header = any(headers)
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else printable(_cell(cell)) for cell in row))
     if title:
         say(f"\n{title}", style="bold")
+    if not table.rows:
+        say("none", style="dim")
+        return
     table.width = console.measure(table, options=console.options.update_width(100_000)).maximum
     console.print(table)
 

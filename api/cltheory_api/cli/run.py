@@ -17,12 +17,12 @@ from cltheory_api.cli.tables import print_summary, print_verdicts
 from cltheory_api.progress import SweepProgress
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.embedded.stack import Stack
-from cltheory_service.lab import Archive, Lab, open_archive
+from cltheory_service.lab import Archive, open_archive
 from cltheory_service.reports.html import report_file
 from cltheory_service.store import lifecycle, sweeps
 from cltheory_service.store.records import Sweep
 
-_MIRROR_PATIENCE_SECONDS = 60
+_MIRROR_PATIENCE_SECONDS = 30
 
 
 def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
@@ -40,8 +40,10 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
                 lifecycle.cancel(archive.db, sweep.id)
                 say(f"Cancelled sweep {sweep.id}. Its finished trials are kept.")
                 raise
+            say("Drawing the report")
+            page = report_file(stack.lab, sweep.id)
             _wait_for_mirror(stack, sweep)
-        return _conclude(stack.lab, sweep.id)
+        return _conclude(archive, sweep.id, page)
 
 
 def _upload(archive: Archive, assignment: str) -> None:
@@ -87,10 +89,10 @@ def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
         time.sleep(0.2)
 
 
-def _conclude(lab: Lab, sweep_id: str) -> bool:
+def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
     from cltheory_service.figures.scaling import draw  # matplotlib is slow to import.
 
-    report, home = lab.archive.reports.of(sweep_id), lab.archive.home
+    report, home = archive.reports.of(sweep_id), archive.home
     by_state = report.progress.counts
     say(counts(by_state.items()))
     for fault in report.faults[:5]:
@@ -100,8 +102,8 @@ def _conclude(lab: Lab, sweep_id: str) -> bool:
         print_summary(answers)
         (plot := home.plots / f"{sweep_id}.png").write_bytes(draw(answers, "png"))
         say(f"\nPlot: {plot}")
-    (page := home.reports / f"{sweep_id}.html").write_bytes(report_file(lab, sweep_id))
-    say(f"Report: {page}")
+    (file := home.reports / f"{sweep_id}.html").write_bytes(page)
+    say(f"Report: {file}")
     setting = (
         f"CLTHEORY_HOME={shlex.quote(str(home.root))} " if "CLTHEORY_HOME" in os.environ else ""
     )

@@ -10,7 +10,7 @@ import typer
 from cltheory_api.cli import listings
 from cltheory_api.cli.options import AsJson, SweepId, assignments, service
 from cltheory_api.cli.output import emit, print_table
-from cltheory_api.schemas import SweepOut
+from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
 
 app = typer.Typer()
 
@@ -38,7 +38,8 @@ def submit(
             print(
                 f"Submitted {sweep.id}. Ctrl-C stops waiting, and not the sweep.", file=sys.stderr
             )
-        _show(client.wait(sweep) if wait else sweep, as_json, waited=wait)
+            sweep = client.wait(sweep)
+        _show(sweep, as_json, *([sweep.trials] if wait else []))
 
 
 @app.command()
@@ -64,7 +65,8 @@ def wait(
 ) -> None:
     """Follow a sweep until it ends. Exits with 1 if any of its work failed or was cancelled."""
     with service() as client:
-        _show(client.wait(sweep, timeout=timeout), as_json, waited=True)
+        ended = client.wait(sweep, timeout=timeout)
+        _show(ended, as_json, ended.trials, ended.analyses)
 
 
 @app.command()
@@ -100,7 +102,11 @@ def analyse(
                 "Its trials have these analyses already, so there is nothing to do.",
                 file=sys.stderr,
             )
-        _show(client.wait(reopened) if wait else reopened, as_json, waited=wait)
+        elif wait:
+            ended = client.wait(reopened)
+            _show(ended, as_json, ended.analyses)
+            return
+        _show(reopened, as_json)
 
 
 @app.command()
@@ -112,10 +118,10 @@ def health(as_json: AsJson = False) -> None:
     raise typer.Exit(0 if state.ready else 1)
 
 
-def _show(sweep: SweepOut, as_json: bool, *, waited: bool = False) -> None:
+def _show(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
+    """Exits with 1 if any of the judged work failed or was cancelled."""
     emit(sweep, as_json, listings.print_sweep)
-    latest = sweep.analyses if sweep.analyses.total else sweep.trials
-    if waited and (latest.failed or latest.cancelled):
+    if any(counts.failed or counts.cancelled for counts in judged):
         raise typer.Exit(1)
 
 

@@ -52,9 +52,10 @@ def print_scaling(answer: Scaling) -> None:
     """Each series in full."""
     for label, series in _named(answer.series):
         places = [point.model_extra or {} for point in series.points]
+        all_fitted = all(point.in_fit for point in series.points)
         rows = [
             (*at.values(), with_interval(p.mean, p.ci), p.seeds, p.control, p.theory)
-            + (() if p.in_fit else ("not fitted",))
+            + (() if all_fitted else ("yes" if p.in_fit else "no",))
             for at, p in zip(places, series.points, strict=True)
         ]
         headers = (
@@ -64,7 +65,7 @@ def print_scaling(answer: Scaling) -> None:
             "untrained",
             "theory",
         )
-        print_table(headers, rows, f"{answer.metric} {label}")
+        print_table(headers + (() if all_fitted else ("fitted",)), rows, f"{answer.metric} {label}")
         _print_fits(series)
         _print_notes(series.notes)
     if best := answer.best_over:
@@ -146,7 +147,7 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
         "deviation [95%]",
         "allowed",
         "untrained",
-        "",
+        "check",
     )
     for arm in overview(verdicts):
         for name, verdict in arm.series:

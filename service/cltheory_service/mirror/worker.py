@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import math
 import os
 import time
@@ -11,13 +10,10 @@ from typing import TYPE_CHECKING
 
 from cltheory_service.lab import Lab
 from cltheory_service.periodic import Periodic
-from cltheory_service.reports.html import report_file
 from cltheory_service.store import outbox, sweeps
 
 if TYPE_CHECKING:
     from cltheory_service.mirror.runs import Runs
-
-logger = logging.getLogger(__name__)
 
 OFFLINE_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 """Without these, MLflow's client and server call outside addresses."""
@@ -46,7 +42,6 @@ class Mirror(Periodic):
             self._deliver(started=True, seconds=math.inf)
         finally:
             self._deliver(started=False, seconds=_SECONDS_FOR_UNSTARTED)
-            self._deliver_report()
 
     def stop(self) -> None:
         """Deliver what fits into a few seconds. The rest waits for the next start."""
@@ -74,20 +69,13 @@ class Mirror(Periodic):
         if refusal is not None:
             raise refusal
 
-    def _deliver_report(self) -> None:
-        """One at a time, for drawing takes seconds. One that cannot be made holds up nothing."""
-        for sweep, run_id in outbox.reports_due(self._db)[:1]:
-            try:
-                if run_id is not None:
-                    self._runs.send_report(sweep, run_id, report_file(self._lab, sweep.id))
-            except Exception:
-                self._runs.ping()  # Raises if the fault is not this report's.
-                logger.exception("MLflow gets no report of sweep %s", sweep.id)
-            outbox.report_delivered(self._db, sweep)
-
     @functools.cached_property
     def _runs(self) -> Runs:
-        os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
-        from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
+        return connect(self._lab)
 
-        return Runs(self._db, self._lab.archive.storage, self._lab.mlflow_url)
+
+def connect(lab: Lab) -> Runs:
+    os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
+    from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
+
+    return Runs(lab.db, lab.archive.storage, lab.mlflow_url)

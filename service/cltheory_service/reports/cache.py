@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+from cltheory_service.errors import NotFound
 from cltheory_service.store import sweeps
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage
@@ -12,29 +13,29 @@ from cltheory_workers.storage import Storage
 if TYPE_CHECKING:
     from cltheory_service.reports.content import Report
 
-_KEPT = 4
+_KEPT = 8
 
 
 class Reports:
     def __init__(self, db: Database, storage: Storage) -> None:
         self._db, self._storage = db, storage
-        self._recent: dict[str, Report] = {}
+        self._recent: dict[tuple[str, int], Report] = {}
         self._building = threading.Lock()
 
     def of(self, sweep_id: str, revision: int | None = None) -> Report:
-        """The report as the sweep now stands, or at this revision if that is still kept."""
+        """The report as the sweep now stands, or at this revision. Raises `NotFound`."""
         from cltheory_service.reports.content import Report  # Imports matplotlib, which is slow.
 
         with self._building:
             sweep, progress = sweeps.get(self._db, sweep_id), sweeps.progress(self._db, sweep_id)
-            report = self._recent.pop(sweep_id, None)
-            if report is None or (
-                report.progress.revision != revision
-                and (report.sweep, report.progress.revision, report.progress.analyses)
-                != (sweep, progress.revision, progress.analyses)
-            ):
+            key = sweep_id, progress.revision if revision is None else revision
+            report = self._recent.pop(key, None)
+            if key[1] != progress.revision:
+                if report is None:
+                    raise NotFound("the sweep has moved on from that report; load its page again")
+            elif report is None or not report.describes(sweep, progress):
                 report = Report(self._db, self._storage, sweep, progress)
-            self._recent[sweep_id] = report
+            self._recent[key] = report
             if len(self._recent) > _KEPT:
                 del self._recent[next(iter(self._recent))]
             return report

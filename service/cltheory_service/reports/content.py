@@ -61,6 +61,11 @@ class Report:
         self.faults = self._faults(db)
         self.trial_notes = Counter(note for trial in self.trials for note in trial.notes)
 
+    def describes(self, sweep: Sweep, progress: Progress) -> bool:
+        """Whether it still holds, at its own revision. Only failed trials link to their runs."""
+        same_links = not self.faults or self.progress.mirrored == progress.mirrored
+        return same_links and (self.sweep, self.progress.analyses) == (sweep, progress.analyses)
+
     @property
     def pictures(self) -> dict[str, Picture]:
         drawn = [picture for section in self.metrics for picture in section.pictures]

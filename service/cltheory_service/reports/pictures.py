@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
@@ -29,7 +30,13 @@ Item = TypeVar("Item")
 
 class Picture:
     def __init__(self, key: str, caption: str, draw: Callable[[Format], bytes]) -> None:
-        self.key, self.caption, self.draw = key, caption, functools.cache(draw)
+        self.key, self.caption = key, caption
+        self._draw, self._drawing = functools.cache(draw), threading.Lock()
+
+    def draw(self, file_format: Format) -> bytes:
+        """Once, however many ask at the same time."""
+        with self._drawing:
+            return self._draw(file_format)
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:

@@ -24,6 +24,8 @@ from cltheory_service.store.database import Database
 def ask(db: Database, selection: Selection, question: Question) -> Scaling:
     """A filter on N must not hide the trials that an excess loss is measured from."""
     check(db, selection)
+    if question.best and selection.step == 0:
+        raise InvalidInput(Problem("step", "0 is before any choice matters", "read each `control`"))
     filters = dict(selection.filters)
     late = {"N": filters.pop("N")} if question.metric == EXCESS_LOSS and "N" in filters else {}
     outcomes = list(select(db, dataclasses.replace(selection, filters=filters)))

@@ -12,6 +12,12 @@ from cltheory_service.scaling.seeds import Cells
 from cltheory_service.store.records import OPEN
 
 TrialsByCell: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
+_LOST = {
+    "diverged": "diverged",
+    "failed": "failed",
+    "cancelled": "were cancelled",
+    "stopped": "were stopped early",
+}
 
 
 class Sample:
@@ -46,8 +52,9 @@ class Sample:
             notes.append(f"the spec ties {', '.join(tied)} to the axes, so the fit includes that")
         if self.waiting:
             notes.append(f"provisional: {self.waiting} of its trials have yet to end")
-        if self.excluded["diverged"]:
-            notes.append(f"{self.excluded['diverged']} of its trials diverged, and are left out")
+        for state, what in _LOST.items():
+            if lost := self.excluded.get(state):
+                notes.append(f"{lost} of its trials {what}, and are left out")
         if self.excluded.get("unmeasured"):
             notes.append(
                 f"{self.excluded['unmeasured']} of its trials have no such value at this step and "

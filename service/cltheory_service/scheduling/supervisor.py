@@ -33,7 +33,9 @@ class Supervisor(Periodic):
     def tick(self) -> None:
         # Read in this order: a driver that ends between the two lines has not crashed.
         ended = {sweep_id for sweep_id, driver in self._drivers.items() if not driver.alive}
-        active = {sweep.id: sweep for sweep in sweeps.open_sweeps(self._db)[:MAX_ACTIVE_SWEEPS]}
+        # A sweep keeps its place, even against an older one that is reopened.
+        queue = sorted(sweeps.open_sweeps(self._db), key=lambda s: s.id not in self._drivers)
+        active = {sweep.id: sweep for sweep in queue[:MAX_ACTIVE_SWEEPS]}
         for sweep_id, driver in list(self._drivers.items()):
             # A driver serves one round. If the sweep is reopened, another takes over.
             needed = sweep_id in active and active[sweep_id].round == self._rounds[sweep_id]

@@ -78,6 +78,7 @@ def _missing(
                 replaced += [metric.name for metric in analyser.metrics]
             else:
                 options["validation"] |= stored.get("validation", False)
+                options["steps"] = stored.get("steps", [])
         if options != stored:
             todo[name] = options
     return todo, replaced

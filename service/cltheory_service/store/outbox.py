@@ -40,10 +40,8 @@ def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[D
 
 
 def backlog(db: Database) -> int:
-    """Trials and reports."""
-    counts = [select(func.count()).where(due) for due in (TrialRow.mirror_due, SweepRow.report_due)]
     with db.read() as session:
-        return sum(session.execute(count).scalar_one() for count in counts)
+        return session.execute(select(func.count()).where(TrialRow.mirror_due)).scalar_one()
 
 
 def delivered(db: Database, delivery: Delivery, run_id: str | None) -> None:

@@ -118,6 +118,8 @@ class Progress(Record):
     analyses: dict[AnalysisState, int]
     """Those of its latest round."""
     mlflow_pending: int
+    mirrored: int
+    """Trials that have a run in MLflow."""
     share_done: float
     """Of all steps, or of the latest round's analyses. What has ended counts in full."""
     revision: int

@@ -97,13 +97,16 @@ def progress(db: Database, sweep_id: str) -> Progress:
             func.sum(case((is_open, TrialRow.step), else_=TrialRow.steps)),
             func.sum(TrialRow.steps),
             func.sum(TrialRow.revision),
+            func.count(TrialRow.mlflow_run_id),
         )
         .where(TrialRow.sweep_id == sweep_id)
         .group_by(TrialRow.state)
     )
     with db.read() as session:
         sweep = row_of(session, sweep_id)
-        states, counts, pending, done, steps, revisions = zip(*session.execute(query), strict=True)
+        states, counts, pending, done, steps, revisions, runs = zip(
+            *session.execute(query), strict=True
+        )
         latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
         by_state = select(AnalysisRow.state, func.count()).where(latest).group_by(AnalysisRow.state)
         analyses: dict[Any, int] = dict(session.execute(by_state).all())
@@ -115,4 +118,5 @@ def progress(db: Database, sweep_id: str) -> Progress:
             mlflow_pending=max(min(sum(pending) + waiting, sum(counts)), int(sweep.report_due)),
             share_done=1 - waiting / sum(analyses.values()) if analyses else sum(done) / sum(steps),
             revision=sum(revisions),
+            mirrored=sum(runs),
         )

@@ -50,7 +50,7 @@ class AlignmentPlateau(InfoNceClaim):
         curves: Mapping[str, Mapping[int, float]],
         at: dict[str, float],
     ) -> Check:
-        """The control's reading is the whole move: to the last level, from the furthest before it."""
+        """The control's reading is the whole move: from the furthest level to the last."""
         levels = {o.trial.id: _levels(o, [*curves[o.trial.id].values()]) for o in cell}
         moves = [fmean(one[-1] - one[stage] for one in levels.values()) for stage in range(3)]
         furthest = max(range(3), key=lambda stage: abs(moves[stage]))
