@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,10 +32,13 @@ class Connection:
         token = (token or os.environ.get("CLTHEORY_TOKEN", "")).strip()
         if not (token.isascii() and token.isprintable()):
             raise ApiError("the token has characters that no token has; copy it again")
+        plain = self.url.startswith("http://")
         try:
             self._http = httpx.Client(
                 base_url=self.url,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
+                # Loading the trusted certificates is slow, so without TLS none is trusted.
+                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,
                 timeout=httpx.Timeout(timeout, connect=10),
                 trust_env=httpx.URL(self.url).host not in LOCAL_HOSTS,  # No proxy for loopback.
             )

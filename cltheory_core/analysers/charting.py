@@ -14,9 +14,9 @@ from cltheory_core.charts import Chart
 _QUANTILES, _BINS = 61, 48
 
 
-def quantile_chart(x: Tensor, title: str) -> Chart:
-    """The columns of x, each standardised and then pooled, against the normal law."""
-    scores = ((x - x.mean(dim=0)) / x.std(dim=0)).flatten().cpu().numpy()
+def quantile_chart(values: Tensor, title: str) -> Chart:
+    """The values, standardised, against the normal law."""
+    scores = stats.zscore(values.double().cpu().numpy())
     reach = min(3.5, stats.norm.isf(5 / len(scores)))  # At least 5 values lie beyond each end.
     normal = np.linspace(-reach, reach, _QUANTILES)
     return Chart(
@@ -25,7 +25,7 @@ def quantile_chart(x: Tensor, title: str) -> Chart:
         y_label="sample quantile",
         style="points",
         x=rounded(normal),
-        y=rounded(np.quantile(np.sort(scores), stats.norm.cdf(normal))),
+        y=rounded(np.quantile(scores, stats.norm.cdf(normal))),
         expected=rounded(normal),
         expected_label="Gaussian",
     )

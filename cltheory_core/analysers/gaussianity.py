@@ -21,7 +21,7 @@ from cltheory_core.streams import stream, uniform
 from cltheory_core.theory.gaussian import gaussian_norm_cv
 from cltheory_core.theory.sphere import sphere_excess_kurtosis
 
-_PROJECTIONS, _COLUMNS_CHARTED = 8, 16
+_PROJECTIONS = 8
 _FIGURES: dict[str, tuple[str, Goal | None]] = {
     "anderson_mean": ("Mean Anderson-Darling statistic of the coordinates of {}.", "minimize"),
     "anderson_pass": (
@@ -125,17 +125,16 @@ class Gaussianity(Analyser):
             test("unit_", u, null_figures(len(u), k, d))
             worst = _varying(worst_projection(u, generator))
             record("", direction_figures(worst), null_direction_figures(len(worst), d))
-            findings.charts.append(quantile_chart(worst, "QQ plot of u's worst direction"))
+            findings.charts.append(quantile_chart(worst[:, 0], "QQ plot of u's worst direction"))
         return findings
 
 
 def _chart(findings: Findings, z: Tensor) -> None:
     norms, chi = z.double().norm(dim=-1), stats.chi(z.shape[1])
     gaussian = ("Gaussian", lambda relative: chi.cdf(relative * chi.mean()))
-    columns = z[:, :: -(-z.shape[1] // _COLUMNS_CHARTED)].double()
     findings.charts += [
         histogram(norms / norms.mean(), "Norm histogram", "|z| / mean |z|", gaussian),
-        quantile_chart(columns, "QQ plot of z's coordinates"),
+        quantile_chart(z[:, 0], "QQ plot of z's first coordinate"),
     ]
 
 

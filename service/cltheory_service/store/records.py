@@ -20,7 +20,7 @@ OPEN = ("queued", "running")
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(from_attributes=True, frozen=True)
+    model_config = ConfigDict(from_attributes=True, frozen=True, defer_build=True)
 
 
 class PlannedTrial(Record):

@@ -14,9 +14,7 @@ class ThinShell(InfoNceClaim):
     """|z| concentrates as a Gaussian's does: norm_cv follows the chi law, about (2d)^-1/2."""
 
     name = "thin_shell"
-    if_contradicted = (
-        "The shell may still be thin, but InfoNCE alone does not make it a Gaussian's."
-    )
+    if_contradicted = "The shell may still be thin: InfoNCE itself puts no constraint on |z|."
     metrics = ("norm_cv",)
 
     tolerance: Tolerance = 0.2
