@@ -6,13 +6,25 @@ import hashlib
 import io
 import json
 import math
-import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any, Self
 
+from cltheory_api.arguments import (
+    Ends,
+    File,
+    Spec,
+    SweepRef,
+    Sweeps,
+    TrialRef,
+    format_of,
+    request_body,
+    route,
+    save,
+    selection_query,
+    written_place,
+)
 from cltheory_api.connection import ApiError, Connection
 from cltheory_api.schemas import (
     DatasetOut,
@@ -24,7 +36,6 @@ from cltheory_api.schemas import (
     TrialOut,
 )
 from cltheory_core.metrics import Goal, Layer
-from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.catalog_entries import Catalog
 from cltheory_service.claims.answers import Verdict
 from cltheory_service.scaling.answers import Relation, Scaling
@@ -32,13 +43,6 @@ from cltheory_service.store.records import OPEN
 
 if TYPE_CHECKING:
     import pandas as pd
-
-File: TypeAlias = str | os.PathLike[str]
-Spec: TypeAlias = Mapping[str, Any] | File | bytes
-SweepRef: TypeAlias = SweepOut | str
-Sweeps: TypeAlias = SweepRef | Sequence[SweepRef] | None
-Ends: TypeAlias = tuple[float | None, float | None]
-TrialRef: TypeAlias = TrialOut | str
 
 _SECONDS_BETWEEN_POLLS, _SECONDS_OF_SILENCE = 1.0, 60.0
 
@@ -67,12 +71,16 @@ class Client:
     def submit(self, spec: Spec, *, idempotency_key: str | None = None) -> SweepOut:
         """`spec` is a mapping, a file's path, or a file's bytes."""
         headers = {"Idempotency-Key": idempotency_key.encode()} if idempotency_key else {}
-        answer = self._service.json("POST", "/v1/sweeps", content=_body(spec), headers=headers)
+        answer = self._service.json(
+            "POST", "/v1/sweeps", content=request_body(spec), headers=headers
+        )
         return SweepOut.model_validate(answer)
 
     def plan(self, spec: Spec) -> PlanOut:
         """What the spec would run. Nothing is stored."""
-        answer = self._service.json("POST", "/v1/sweeps", {"dry_run": True}, content=_body(spec))
+        answer = self._service.json(
+            "POST", "/v1/sweeps", {"dry_run": True}, content=request_body(spec)
+        )
         return PlanOut.model_validate(answer)
 
     def sweeps(self) -> list[SweepOut]:
@@ -80,7 +88,7 @@ class Client:
         return [SweepOut.model_validate(item) for item in self._service.items("/v1/sweeps")]
 
     def sweep(self, sweep: SweepRef) -> SweepOut:
-        return SweepOut.model_validate(self._service.json("GET", _path("sweeps", sweep)))
+        return SweepOut.model_validate(self._service.json("GET", route("sweeps", sweep)))
 
     def wait(
         self, sweep: SweepRef, *, timeout: float | None = None, progress: bool = True
@@ -110,7 +118,7 @@ class Client:
                         raise
 
     def cancel(self, sweep: SweepRef) -> SweepOut:
-        return SweepOut.model_validate(self._service.json("POST", _path("sweeps", sweep, "cancel")))
+        return SweepOut.model_validate(self._service.json("POST", route("sweeps", sweep, "cancel")))
 
     def analyse(
         self,
@@ -120,16 +128,16 @@ class Client:
         replace: bool = False,
     ) -> SweepOut:
         """Run analysers, written as in a spec, on an ended sweep's stored weights. Then `wait`."""
-        body = _body({"analysers": analysers, "replace": replace})
-        answer = self._service.json("POST", _path("sweeps", sweep, "analyse"), content=body)
+        body = request_body({"analysers": analysers, "replace": replace})
+        answer = self._service.json("POST", route("sweeps", sweep, "analyse"), content=body)
         return SweepOut.model_validate(answer)
 
     def trials(self, sweep: SweepRef) -> list[TrialOut]:
-        found = self._service.items(_path("sweeps", sweep, "trials"))
+        found = self._service.items(route("sweeps", sweep, "trials"))
         return [TrialOut.model_validate(item) for item in found]
 
     def trial(self, trial: TrialRef) -> TrialDetail:
-        return TrialDetail.model_validate(self._service.json("GET", _path("trials", trial)))
+        return TrialDetail.model_validate(self._service.json("GET", route("trials", trial)))
 
     def metrics(
         self,
@@ -141,12 +149,12 @@ class Client:
     ) -> list[MeasurementOut]:
         """Its curves and analyses. Step 0 is the untrained control."""
         query = {"metric": metric, "step": step, "layer": layer}
-        found = self._service.items(_path("trials", trial, "metrics"), query)
+        found = self._service.items(route("trials", trial, "metrics"), query)
         return [MeasurementOut.model_validate(item) for item in found]
 
     def artifact(self, trial: TrialRef, name: str) -> bytes:
         """The file's content, checked against the hash that the trial stored with it."""
-        content = self._service.send("GET", _path("trials", trial, "artifacts", name)).content
+        content = self._service.send("GET", route("trials", trial, "artifacts", name)).content
         digests = {artifact.name: artifact.sha256 for artifact in self.trial(trial).artifacts}
         if hashlib.sha256(content).hexdigest() != digests.get(name):
             raise ApiError(f"{name} has changed since the trial stored it")
@@ -154,25 +162,25 @@ class Client:
 
     def figures(self, trial: TrialRef, file: File, *, step: int | None = None) -> Path:
         """Save its analysers' figures, as .png or .svg."""
-        return self._draw(_path("trials", trial, "figures"), {"step": step}, file)
+        return self._draw(route("trials", trial, "figures"), {"step": step}, file)
 
     def results(self, sweep: Sweeps = None, **filters: Any) -> pd.DataFrame:
         """A row for each trial of these sweeps, or of all. `step` and `layer` choose the values."""
         import pandas as pd  # Slow to import.
 
-        query = _selection(sweep, filters, format="parquet")
+        query = selection_query(sweep, filters, format="parquet")
         return pd.read_parquet(io.BytesIO(self._service.send("GET", "/v1/results", query).content))
 
     def rows(self, sweep: Sweeps = None, **filters: Any) -> list[dict[str, Any]]:
         """The same as `results`, without pandas."""
-        return list(self._service.items("/v1/results", _selection(sweep, filters)))
+        return list(self._service.items("/v1/results", selection_query(sweep, filters)))
 
     def export(self, file: File, sweep: Sweeps = None, **filters: Any) -> Path:
         """Save the results, as .csv, .parquet or .json."""
-        if (file_format := _format(file, "csv", "parquet", "json")) == "json":
-            return _save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
-        query = _selection(sweep, filters, format=file_format)
-        return _save(file, self._service.send("GET", "/v1/results", query).content)
+        if (file_format := format_of(file, "csv", "parquet", "json")) == "json":
+            return save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
+        query = selection_query(sweep, filters, format=file_format)
+        return save(file, self._service.send("GET", "/v1/results", query).content)
 
     def scaling(
         self,
@@ -201,13 +209,13 @@ class Client:
             range = [f"{axis}:{low or ''}..{high or ''}" for axis, (low, high) in range.items()]
         several = isinstance(predict, Iterable) and not isinstance(predict, str | Mapping)
         places: Any = predict if several else [predict]
-        query = _selection(
+        query = selection_query(
             sweep,
             filters,
             metric=metric,
             by=by if isinstance(by, str) else ",".join(by),
             range=range or None,
-            predict=[_place(place) for place in places if place is not None] or None,
+            predict=[written_place(place) for place in places if place is not None] or None,
             floor=floor,
             best_over=best_over,
             best_by=best_by,
@@ -230,7 +238,9 @@ class Client:
         **filters: Any,
     ) -> Relation:
         """One metric against another, across configurations. `within` holds parameters fixed."""
-        query = _selection(sweep, filters, metric=metric, against=against, within=within or None)
+        query = selection_query(
+            sweep, filters, metric=metric, against=against, within=within or None
+        )
         if plot is not None:
             self._draw("/v1/relation", query | {"title": title}, plot)
         return Relation.model_validate(self._service.json("GET", "/v1/relation", query))
@@ -244,17 +254,17 @@ class Client:
     ) -> list[Verdict]:
         """One for each claim and series. `tolerances` is as in `{"thin_shell.exponent": 0.2}`."""
         query = {**(tolerances or {}), "claim": claim or None}
-        found = self._service.items(_path("sweeps", sweep, "claims"), query)
+        found = self._service.items(route("sweeps", sweep, "claims"), query)
         return [Verdict.model_validate(item) for item in found]
 
     def report(self, sweep: SweepRef, file: File) -> Path:
         """Save the report, as one self-contained HTML file."""
-        return _save(file, self._service.send("GET", _path("sweeps", sweep, "report")).content)
+        return save(file, self._service.send("GET", route("sweeps", sweep, "report")).content)
 
     def upload(self, name: str, file: File) -> DatasetOut:
         """An .npz, which a spec can then use as `dataset: NAME`."""
         with Path(file).expanduser().open("rb") as content:
-            answer = self._service.json("PUT", _path("datasets", name), content=content)
+            answer = self._service.json("PUT", route("datasets", name), content=content)
         return DatasetOut.model_validate(answer)
 
     def datasets(self) -> list[DatasetOut]:
@@ -268,54 +278,5 @@ class Client:
         return Readiness.model_validate(self._service.json("GET", "/readyz", tolerate=503))
 
     def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
-        chosen = {**query, "format": _format(file, "png", "svg")}
-        return _save(file, self._service.send("GET", path, chosen).content)
-
-
-def _id(thing: SweepRef | TrialRef) -> str:
-    return thing if isinstance(thing, str) else thing.id
-
-
-def _path(*steps: SweepRef | TrialRef) -> str:
-    """Each step stays one step of the path, whatever it holds."""
-    names = [_id(step) for step in steps]
-    if odd := [name for name in names if not name.strip(".") or "/" in name]:
-        raise InvalidInput(Problem(names[0], f"{odd[0]!r} is no id or name", "give a whole one"))
-    return "/v1/" + "/".join(quote(name, safe="") for name in names)
-
-
-def _selection(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
-    if clash := sorted(filters.keys() & {"format", "cursor", "view"}):
-        raise InvalidInput(Problem(clash[0], "is no filter", "remove it"))
-    sweeps = [sweep] if isinstance(sweep, str | SweepOut) else sweep
-    return {**filters, **options, "sweep": None if sweeps is None else [*map(_id, sweeps)]}
-
-
-def _place(place: Any) -> str:
-    named = isinstance(place, Mapping)
-    return ",".join(f"{axis}:{value}" for axis, value in place.items()) if named else str(place)
-
-
-def _body(spec: Spec) -> bytes:
-    def plain(value: Any) -> Any:
-        """NumPy's arrays and numbers, and ranges, as lists and numbers."""
-        if isinstance(value, Mapping):
-            return dict(value)
-        return value.tolist() if hasattr(value, "tolist") else list(value)
-
-    if isinstance(spec, Mapping):
-        return json.dumps(spec, default=plain).encode()
-    return spec if isinstance(spec, bytes) else Path(spec).expanduser().read_bytes()
-
-
-def _format(file: File, *formats: str) -> str:
-    if (suffix := Path(file).suffix.lower().lstrip(".")) not in formats:
-        endings = ", ".join(f".{one}" for one in formats)
-        raise InvalidInput(Problem(str(file), "has no known format", f"end it in one of {endings}"))
-    return suffix
-
-
-def _save(file: File, content: bytes) -> Path:
-    path = Path(file).expanduser()
-    path.write_bytes(content)
-    return path
+        chosen = {**query, "format": format_of(file, "png", "svg")}
+        return save(file, self._service.send("GET", path, chosen).content)
