@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
@@ -46,6 +47,11 @@ class Part(Options):
 
     kind: ClassVar[Kind]
     name: ClassVar[str]
+
+    @classmethod
+    def meaning(cls) -> str:
+        """Its docstring, on one line."""
+        return " ".join((inspect.getdoc(cls) or "").split())
 
     @property
     def label(self) -> str:

@@ -15,6 +15,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement, Metric, on_split, without_variant
 from cltheory_core.registry import Kind, Part
 
+Step = Annotated[int, Field(ge=0, lt=1 << 31)]
 EXTENT = frozenset({"steps", "validation"})
 """The options that say where else to measure, and so change no value."""
 
@@ -45,7 +46,7 @@ class Analyser(Part, ABC):
 
     samples: int = Field(16384, ge=32, le=1 << 22)
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
-    steps: tuple[Annotated[int, Field(ge=0, lt=1 << 31)], ...] = ()
+    steps: tuple[Step, ...] = ()
     """Steps at which to measure as well as at 0 and at the last."""
     validation: bool = False
     """Measure each metric that has a goal on validation data too, as `NAME:validation`. Of stored

@@ -20,9 +20,14 @@ def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
     return chosen_parts(known, choices, place="analysers.")
 
 
+def default_choices() -> dict[str, dict[str, Any]]:
+    """What a spec that names no analysers asks for."""
+    return {name: {} for name in parts(Analyser)}
+
+
 def default_analysers() -> list[Analyser]:
     """Every analyser, with its default options."""
-    return analysers_named({name: {} for name in parts(Analyser)})
+    return analysers_named(default_choices())
 
 
 def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -72,8 +71,7 @@ def _entry(part: type[Part]) -> PartEntry:
     if part.kind != "analyser":  # An analyser's options stand under its name in a spec.
         for option in options:
             option.name = canonical_name(part.kind, part.name, option.name)
-    meaning = " ".join((inspect.getdoc(part) or "").split())
-    return PartEntry(name=part.name, meaning=meaning, options=options)
+    return PartEntry(name=part.name, meaning=part.meaning(), options=options)
 
 
 def _options(model: type[Options]) -> list[OptionEntry]:

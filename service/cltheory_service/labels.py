@@ -2,12 +2,20 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from cltheory_core.naming import PART_PARAMETERS
 
 # Controls but tab and line feed, those that reorder text, and what XML forbids.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+class _Fixed(Protocol):
+    @property
+    def fixed(self) -> Mapping[str, Any]: ...
+
+
+FixedT = TypeVar("FixedT", bound=_Fixed)
 
 
 def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
@@ -43,6 +51,11 @@ def short_names(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     """For each of these settings, the words that tell it from the others."""
     names = distinguishing(settings)
     return [describe(one, names) for one in settings]
+
+
+def named(series: Sequence[FixedT]) -> list[tuple[str, FixedT]]:
+    """Each series, after the words that tell it from the others."""
+    return list(zip(short_names([one.fixed for one in series]), series, strict=True))
 
 
 def printable(text: str) -> str:

@@ -64,17 +64,12 @@ class Outcome:
         }
 
 
-def check(db: Database, selection: Selection) -> None:
-    """Raises `InvalidInput` for a bad filter, and `NotFound` for an unknown sweep."""
-    check_filters(selection.filters, uploads.by_name(db))
-    for sweep_id in selection.sweeps:
-        sweeps.get(db, sweep_id)
-
-
 def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Outcome]:
     """In the order of submission. Only a finished trial has final values."""
-    check(db, selection)
+    check_filters(selection.filters, uploads.by_name(db))
     sweep_of = functools.cache(functools.partial(sweeps.get, db))
+    for sweep_id in selection.sweeps:
+        sweep_of(sweep_id)
     layers = {name: metric.layer for name, (metric, _) in all_metrics().items()}
     stored = trials.with_measurements(db, selection.sweeps, step=selection.step, after=after)
     for trial, measurements in stored:

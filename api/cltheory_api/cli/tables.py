@@ -10,7 +10,7 @@ from rich.text import Text
 from cltheory_api.cli.output import print_table, say
 from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.overview import overview
-from cltheory_service.labels import describe, short_names
+from cltheory_service.labels import describe, named
 from cltheory_service.scaling.answers import Relation, Scaling, Series
 from cltheory_service.scaling.rows import exponent_rows, value_spans, with_interval
 
@@ -30,7 +30,7 @@ def print_summary(answers: Sequence[Scaling]) -> None:
     values, exponents = [], list[tuple[str, ...]]()
     notes: dict[str, list[str]] = defaultdict(list)
     for answer in answers:
-        for label, series in _named(answer.series)[:_MAX_SERIES]:
+        for label, series in named(answer.series)[:_MAX_SERIES]:
             values.append((answer.metric, label, *value_spans(series)))
             exponents += [(answer.metric, label, *row) for row in exponent_rows(series)]
             for note in series.notes:
@@ -50,7 +50,7 @@ def print_summary(answers: Sequence[Scaling]) -> None:
 
 def print_scaling(answer: Scaling) -> None:
     """Each series in full."""
-    for label, series in _named(answer.series):
+    for label, series in named(answer.series):
         places = [point.model_extra or {} for point in series.points]
         all_fitted = all(point.in_fit for point in series.points)
         rows = [
@@ -93,8 +93,7 @@ def _print_fits(series: Series) -> None:
 
 
 def print_relation(answer: Relation) -> None:
-    names = short_names([series.fixed for series in answer.series])
-    for label, series in zip(names, answer.series, strict=True):
+    for label, series in named(answer.series):
         rows = [
             (
                 describe(p.config, p.config),
@@ -169,10 +168,6 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
             if rows:
                 print_table(headers, rows)
             _print_notes(verdict.notes)
-
-
-def _named(series: Sequence[Series]) -> list[tuple[str, Series]]:
-    return list(zip(short_names([one.fixed for one in series]), series, strict=True))
 
 
 def _print_notes(notes: Sequence[str]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,10 +46,6 @@ class Claim(Part, ABC):
     """What every trial must have."""
     also_reads: ClassVar[tuple[str, ...]] = ()
     """Other metrics that it may use. Trials that measure them differently are not pooled."""
-
-    @classmethod
-    def statement(cls) -> str:
-        return " ".join((inspect.getdoc(cls) or "").split())
 
     def obstacle(self, trial: Trial) -> str | None:
         """Why the claim says nothing about this trial."""

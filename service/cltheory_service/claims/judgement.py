@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from cltheory_service.claims.answers import CheckResult, Finding, Status
 from cltheory_service.claims.checks import Check
 from cltheory_service.labels import describe
+from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.seeds import Uncertain, t_quantile
 
 _TAIL, _MOST_SEEDS = 0.025, 50
@@ -100,9 +101,9 @@ def _name(check: Check) -> str:
 
 def _numbers(check: Check) -> str:
     expected, ends = check.expected, check.deviation.interval()
-    interval = f" [{expected + ends[0]:.3g}, {expected + ends[1]:.3g}]" if ends else ""
+    interval = ends and (expected + ends[0], expected + ends[1])
+    value = with_interval(expected + check.deviation.value, interval, ".3g")
     allowed = "at most {:.3g} + {:.3g}" if check.one_sided else "{:.3g} within {:.3g}"
-    value = f"{expected + check.deviation.value:.3g}{interval}"
     return f"{_name(check)} is {value}, against {allowed.format(expected, check.tolerance)}"
 
 

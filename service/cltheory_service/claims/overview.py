@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cltheory_service.claims.answers import Finding, Verdict
-from cltheory_service.labels import short_names
+from cltheory_service.labels import named, short_names
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (
     "contradicted",
@@ -42,7 +42,7 @@ def overview(verdicts: Sequence[Verdict]) -> list[Arm]:
     for verdict in verdicts:
         by_claim[verdict.id][repr(_besides_size(verdict))].append(verdict)
     return [
-        Arm(claim, name, list(zip(short_names([v.fixed for v in members]), members, strict=True)))
+        Arm(claim, name, named(members))
         for claim, arms in by_claim.items()
         for name, members in zip(
             short_names([_besides_size(members[0]) for members in arms.values()]),

@@ -62,7 +62,7 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
             reason = f"{reason} {claim.if_contradicted}".strip()
     return Verdict(
         id=claim.name,
-        statement=claim.statement(),
+        statement=claim.meaning(),
         source=claim.source,
         by=claim.axis,
         fixed=one.fixed,

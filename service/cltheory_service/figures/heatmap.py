@@ -9,15 +9,16 @@ from matplotlib.axes import Axes
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Panel
-from cltheory_service.labels import short_names
+from cltheory_service.labels import named
 from cltheory_service.scaling.answers import Scaling, Series
 
 _MOST_LABELLED = 7
 
 
 def draw(answer: Scaling, file_format: Format, title: str | None = None) -> bytes:
-    named = zip(answer.series, short_names([s.fixed for s in answer.series]), strict=True)
-    shown = [panel for series, name in named for panel in panels(answer, series, name)]
+    shown = [
+        panel for name, series in named(answer.series) for panel in panels(answer, series, name)
+    ]
     return canvas.render(shown, file_format, title=title)
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
-from cltheory_service.labels import describe, distinguishing, short_names
+from cltheory_service.labels import describe, distinguishing, named
 from cltheory_service.scaling.answers import Relation, RelationSeries
 
 _TRAINED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
@@ -17,8 +17,9 @@ _MOST_NAMED = 10
 
 
 def draw(answer: Relation, file_format: Format, title: str | None = None) -> bytes:
-    named = zip(answer.series, short_names([s.fixed for s in answer.series]), strict=True)
-    panels = [functools.partial(_panel, answer, s, name) for s, name in named if s.points]
+    panels = [
+        functools.partial(_panel, answer, s, name) for name, s in named(answer.series) if s.points
+    ]
     key = {"trained, 95% intervals": _TRAINED, "untrained control": _CONTROL}
     return canvas.render(panels, file_format, key=key, title=title, columns=2)
 

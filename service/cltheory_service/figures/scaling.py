@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Panel, Style
-from cltheory_service.labels import short_names
+from cltheory_service.labels import named
 from cltheory_service.scaling.answers import Estimate, Prediction, Scaling, ScalingPoint, Series
 from cltheory_service.scaling.rows import with_interval
 
@@ -31,9 +31,7 @@ def draw(answers: Sequence[Scaling], file_format: Format, title: str | None = No
     shown = [
         panel
         for answer in answers
-        for series, name in zip(
-            answer.series, short_names([s.fixed for s in answer.series]), strict=True
-        )
+        for name, series in named(answer.series)
         for panel in panels(answer, series, name)
     ]
     everything = [series for answer in answers for series in answer.series]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 from cltheory_core.analysers.selection import metric_named
@@ -15,7 +15,7 @@ from cltheory_service.scaling.answers import Scaling
 from cltheory_service.scaling.summary import summarise
 from cltheory_service.store import analyses
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Progress, Sweep, Trial
+from cltheory_service.store.records import Progress, Sweep, Trial, distinct_values
 from cltheory_workers.storage import Storage
 
 
@@ -74,11 +74,8 @@ class Report:
     @property
     def parameters(self) -> dict[str, list[object]]:
         """Each one's distinct values, those that vary first."""
-        seen: dict[str, dict[object, None]] = defaultdict(dict)
-        for trial in self.trials:
-            for name, value in (trial.parameters | {"seed": trial.seed}).items():
-                seen[name][value] = None
-        return {name: [*seen[name]] for name in sorted(seen, key=lambda n: len(seen[n]) == 1)}
+        seen = distinct_values(trial.parameters | {"seed": trial.seed} for trial in self.trials)
+        return dict(sorted(seen.items(), key=lambda item: len(item[1]) == 1))
 
     @property
     def provenance(self) -> list[str]:

@@ -15,7 +15,7 @@ from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
 from cltheory_service.figures.canvas import Format
-from cltheory_service.labels import short_names, trial_name
+from cltheory_service.labels import named, trial_name
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Scaling
 from cltheory_service.scaling.grouping import group
@@ -53,8 +53,7 @@ def most_series(answer: Scaling) -> int:
 
 def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
     """With two axes, a figure for each series. With one, the series stand side by side."""
-    names = short_names([series.fixed for series in answer.series])
-    shown = [(s, name) for s, name in zip(answer.series, names, strict=True) if len(s.points) > 1]
+    shown = [(s, name) for name, s in named(answer.series) if len(s.points) > 1]
     shown = spread(shown, most_series(answer))
     for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
         panels = [
@@ -70,8 +69,7 @@ def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
 def arms(outcomes: Sequence[Outcome]) -> list[tuple[str, list[Trial]]]:
     """The trials that have begun to train, in sets that differ only in d, N and seed."""
     groups = group([o for o in outcomes if o.trial.step], ["d", "N"], [])
-    names = short_names([one.fixed for one in groups])
-    return [(n, [o.trial for o in one.outcomes]) for n, one in zip(names, groups, strict=True)]
+    return [(name, [o.trial for o in one.outcomes]) for name, one in named(groups)]
 
 
 def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial]) -> Picture | None:

@@ -9,25 +9,27 @@ from collections.abc import Sequence
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.naming import referents
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.filters import Filters, passes
+from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.matching import is_number
-from cltheory_service.results import Outcome, Selection, check, select
+from cltheory_service.results import Outcome, Selection, select
 from cltheory_service.scaling.answers import Choice, Scaling
 from cltheory_service.scaling.best import keep_best
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import analysers_behind, group
 from cltheory_service.scaling.question import EXCESS_LOSS, Question
 from cltheory_service.scaling.series import series
+from cltheory_service.store import uploads
 from cltheory_service.store.database import Database
 
 
 def ask(db: Database, selection: Selection, question: Question) -> Scaling:
     """A filter on N must not hide the trials that an excess loss is measured from."""
-    check(db, selection)
     if question.best and selection.step == 0:
         raise InvalidInput(Problem("step", "0 is before any choice matters", "read each `control`"))
     filters = dict(selection.filters)
     late = {"N": filters.pop("N")} if question.metric == EXCESS_LOSS and "N" in filters else {}
+    if late:  # `select` checks only the filters that it gets.
+        check_filters(selection.filters, uploads.by_name(db))
     outcomes = list(select(db, dataclasses.replace(selection, filters=filters)))
     return scaling(outcomes, question, late)
 

@@ -47,7 +47,7 @@ def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
         points=points,
         fit=fit,
         control_fit=_control_fit(by, fitted, metric),
-        local_slopes=_local_slopes(by, cells, metric, exact),
+        local_slopes=_local_slopes(by, cells, metric, law, exact),
         theory=law and _theory(law, by, one.tied, exact and by_seed(fitted, exact)),
         excluded=sample.excluded,
         notes=notes,
@@ -99,6 +99,7 @@ def _local_slopes(
     by: Sequence[str],
     cells: TrialsByCell,
     metric: str,
+    law: Law | None,
     exact: Callable[[Outcome], float | None] | None,
 ) -> list[LocalSlope]:
     def slopes(value: Callable[[Outcome], float | None]) -> dict[str, LocalSlope]:
@@ -107,9 +108,8 @@ def _local_slopes(
         return {repr((slope.axis, slope.between, slope.at)): slope for slope in found}
 
     measured, expected = slopes(lambda o: o.values[metric]), slopes(exact) if exact else {}
-    named = ("N",) if metric == EXCESS_LOSS else ("d",)
     for place, slope in measured.items():
-        if place in expected and slope.axis in named:
+        if place in expected and law and slope.axis in law.exponents:
             slope.theory = expected[place].value
     return list(measured.values())
 

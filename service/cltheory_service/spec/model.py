@@ -16,6 +16,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from cltheory_core.analysers.base import Step
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options
 from cltheory_core.resolution import OptionsT, parameter_types
@@ -74,7 +75,6 @@ def _analysers(written: Any) -> dict[str, Any]:
 
 Axis = Annotated[list[Any], BeforeValidator(_axis)]
 Analysers = Annotated[dict[str, dict[str, Any]], BeforeValidator(_analysers)]
-Step = Annotated[int, Field(ge=0, lt=1 << 31)]
 
 
 class Override(Options):

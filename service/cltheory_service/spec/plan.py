@@ -9,7 +9,7 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
-    default_analysers,
+    default_choices,
     metric_named,
     suited,
 )
@@ -100,9 +100,7 @@ def _choose_analysers(spec: Spec, cells: Sequence[TrialConfig]) -> list[Analyser
         if is_number(parameters[key])
     }
     shared = {"steps": spec.analyse_at, "validation": bool(tuned - {"d", "N"})}
-    choices = spec.analysers
-    if choices is None:
-        choices = {analyser.name: {} for analyser in default_analysers()}
+    choices = default_choices() if spec.analysers is None else spec.analysers
     return analysers_named({name: shared | options for name, options in choices.items()})
 
 

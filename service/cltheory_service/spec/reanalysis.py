@@ -12,7 +12,7 @@ from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
     deciding_options,
-    default_analysers,
+    default_choices,
     suited,
 )
 from cltheory_core.problems import InvalidInput, Problem
@@ -29,9 +29,7 @@ def plan_analyses(
     request: AnalysisRequest, finished: Sequence[Trial], datasets: Datasets
 ) -> list[PlannedAnalysis]:
     """Raises `InvalidInput`, or `Conflict` if it would change values and may not replace them."""
-    choices = request.analysers
-    if choices is None:
-        choices = {analyser.name: {} for analyser in default_analysers()}
+    choices = default_choices() if request.analysers is None else request.analysers
     for analyser in analysers_named(choices):
         if analyser.steps:
             cause, fix = "only the last step's weights are stored", "set it in a new sweep's spec"

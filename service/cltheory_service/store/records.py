@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
@@ -17,6 +18,15 @@ TrialState: TypeAlias = Literal[
 AnalysisState: TypeAlias = Literal["queued", "running", "finished", "failed", "cancelled"]
 OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work left."""
+
+
+def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Of each parameter, among the trials that have it."""
+    seen: dict[str, dict[Any, None]] = {}
+    for parameters in trials:
+        for name, value in parameters.items():
+            seen.setdefault(name, {})[value] = None
+    return {name: list(values) for name, values in seen.items()}
 
 
 class Record(BaseModel):
@@ -44,12 +54,7 @@ class Plan(Record):
     trials: list[PlannedTrial]
 
     def parameter_values(self) -> dict[str, list[Any]]:
-        """The distinct values of each parameter, among the trials that have it."""
-        seen: dict[str, dict[Any, None]] = {}
-        for trial in self.trials:
-            for name, value in trial.parameters.items():
-                seen.setdefault(name, {})[value] = None
-        return {name: list(values) for name, values in seen.items()}
+        return distinct_values(trial.parameters for trial in self.trials)
 
 
 class Trial(PlannedTrial):
