@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 PART_PARAMETERS = ("objective", "encoder", "dataset", "augmentation")
 AXES = ("objective", "temperature", "augmentation_strength", "d", "N")
+ALIASES = {"batch_size": "N", "dim": "d", "lr": "learning_rate"}
 
 
 def canonical_name(kind: str, part: str, option: str) -> str:
@@ -21,7 +22,7 @@ def spellings(kind: str, part: str, option: str) -> list[str]:
 
 def referents(name: str, parameters: Mapping[str, object]) -> list[str]:
     """The keys of a trial's canonical `parameters` that `name` refers to, however it is spelled."""
-    if name in parameters:
+    if (name := ALIASES.get(name, name)) in parameters:
         return [name]
     owner, _, option = name.rpartition(".")
     candidates = [

@@ -63,6 +63,10 @@ class Source(ABC):
     def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
         """Training batches for ever. No sample appears twice in one batch."""
 
+    def epoch(self, size: int) -> int:
+        """After each run of this many batches, the rest depend on the generator's state alone."""
+        return 1
+
     @abstractmethod
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator

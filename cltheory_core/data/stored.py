@@ -59,6 +59,9 @@ class _ArraySource(Source):
             for rows in permutation(generator, len(x)).unfold(0, size, size):
                 yield _take(self._train, rows)
 
+    def epoch(self, size: int) -> int:
+        return len(self._train.x) // size
+
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator
     ) -> Iterator[Samples]:

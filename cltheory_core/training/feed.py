@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -25,9 +25,12 @@ class Feed:
         self._pipeline = Pipeline(self._shared.augmentations, source.moments)
         seeds, device = {config.seed for config in configs}, source.moments.mean.device
         size = self._shared.training.N
-        self._batches = {s: source.batches(size, stream(s, "batches", device)) for s in seeds}
+        self._batch_streams = {s: stream(s, "batches", device) for s in seeds}
+        self._batches = {s: source.batches(size, g) for s, g in self._batch_streams.items()}
         self._view_streams = {s: stream(s, "views", device) for s in seeds}
         self._noise_streams = {s: stream(s, "objective", device) for s in seeds}
+        self._epoch, self._step = source.epoch(size), 0
+        self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
 
     def next(self) -> list[Batch]:
         """Each member's next batch."""
@@ -41,4 +44,26 @@ class Feed:
             for strength in {strength for its, strength in self._members if its == seed}:
                 views = self._pipeline.apply(twice, draws, strength).unflatten(0, (2, -1))
                 batches[seed, strength] = Batch(views, labels, noise)
+        self._step += 1
+        if self._step % self._epoch == 0:
+            self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
         return [batches[member] for member in self._members]
+
+    def position(self, seed: int) -> dict[str, torch.Tensor]:
+        """Where this seed's streams stand."""
+        return {
+            "batches": self._epoch_starts[seed],
+            "views": self._view_streams[seed].get_state(),
+            "objective": self._noise_streams[seed].get_state(),
+        }
+
+    def seek(self, step: int, positions: Mapping[int, Mapping[str, torch.Tensor]]) -> None:
+        """Move a new feed to where `position` found each seed after this many steps."""
+        self._step = step
+        for seed, position in positions.items():
+            self._epoch_starts[seed] = position["batches"]
+            self._batch_streams[seed].set_state(position["batches"])
+            self._view_streams[seed].set_state(position["views"])
+            self._noise_streams[seed].set_state(position["objective"])
+            for _ in range(step % self._epoch):
+                next(self._batches[seed])

@@ -45,6 +45,14 @@ class Stack:
             for name, tensor in (*learner.named_parameters(), *learner.named_buffers()):
                 tensor.data = stacked[name].data[row]
 
+    def row(self, stacked: Tensor, member: int) -> Tensor:
+        """One member's part of a tensor that has a parameter's shape."""
+        return stacked if len(self._learners) == 1 else stacked[member]
+
+    def join(self, rows: Sequence[Tensor]) -> Tensor:
+        """The inverse of `row`."""
+        return rows[0].clone() if len(self._learners) == 1 else torch.stack(list(rows))
+
     def __call__(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
         """Each curve's value for every member, given every member's batch."""
         first = self._learners[0]

@@ -30,6 +30,8 @@ class Member:
     learner: Learner
     state: Literal["running", "finished", "diverged"] = "running"
     step: int = 0
+    """The last at which its curves were logged, and found finite."""
+    analysed_at: int | None = None
     measurements: list[Measurement] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     charts: dict[str, list[Chart]] = field(default_factory=lambda: defaultdict(list))
@@ -41,7 +43,7 @@ class Member:
 
     def analyse(self, analysers: Sequence[Analyser], source: Source, step: int) -> None:
         """Measure the network as it stands, which is after `step` updates."""
-        network = self.learner.network
+        network, self.analysed_at = self.learner.network, step
         try:
             with torch.no_grad(), float32_convolutions():
                 calibrate(network, self.config, source)

@@ -16,6 +16,9 @@ from cltheory_core.objectives.base import LOSS
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import Stack, build_learner
 from cltheory_core.training.member import Member, float32_convolutions
+from cltheory_core.training.snapshot import History, Snapshot
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def logged_steps(steps: int, points: int) -> list[int]:
@@ -39,52 +42,102 @@ class PackTrainer:
         self._optimiser = torch.optim.Adam(
             self._stack.parameters.values(), lr=self._training.learning_rate, fused=True
         )
+        self._device, self.step = device, 0
+        self._totals: dict[str, Tensor] = {}
+        """Each curve's sum by member, over the steps since the last logged one."""
 
     def run(self) -> Iterator[None]:
-        """Does the work, and yields whenever `members` has something new."""
-        yield from self._analyse(self._analysers, step=0)
+        """Does the work. It yields after each step and each analysis, and can be saved at any."""
         last = self._training.steps
-        logged = set(logged_steps(last, self._training.log_points))
-        chosen = {
-            step for analyser in self._analysers for step in analyser.steps if 0 < step < last
-        }
-        totals: dict[str, Tensor] = {}
-        since = 0
-        for start, stop in itertools.pairwise([0, *sorted(logged | chosen)]):
+        logged = [0, *logged_steps(last, self._training.log_points)]
+        logged_before = {stop: start for start, stop in itertools.pairwise(logged)}
+        analysed = {0, last, *(step for analyser in self._analysers for step in analyser.steps)}
+        while True:
+            if self.step in analysed:
+                yield from self._analyse()
             if not self._running():
                 return
             with float32_convolutions():
-                self._train(stop - start, totals)
-            if stop in logged:
-                self._record({name: t / (stop - since) for name, t in totals.items()}, since, stop)
-                totals, since = {}, stop
-                yield
-            if stop in chosen:
-                yield from self._analyse([a for a in self._analysers if stop in a.steps], stop)
-        for member in self._running():
-            member.finish(self._analysers, self._source)
+                self._update()
+            if (since := logged_before.get(self.step)) is not None:
+                means = {name: t / (self.step - since) for name, t in self._totals.items()}
+                self._record(means, since, self.step)
+                self._totals = {}
             yield
+
+    def snapshot(self, row: int) -> Snapshot:
+        """Of a running member. It shares memory with the trainer, so save it before going on."""
+        member, state = self.members[row], self._optimiser.state
+        history = History(
+            step=self.step,
+            logged_at=member.step,
+            analysed_at=member.analysed_at,
+            device=self._device.type,
+            measurements=member.measurements,
+            notes=member.notes,
+            charts=member.charts,
+        )
+        trained = {name: state[p] for name, p in self._stack.parameters.items() if p in state}
+        tensors = {
+            "learner": member.learner.state_dict(),
+            "feed": self._feed.position(member.config.seed),
+            "totals": {name: total[row] for name, total in self._totals.items()},
+            "updates": {name: adam["step"] for name, adam in trained.items()},
+        }
+        for moment in _MOMENTS:
+            tensors[moment] = {n: self._stack.row(adam[moment], row) for n, adam in trained.items()}
+        return Snapshot(history, tensors)
+
+    def restore(self, snapshots: Sequence[Snapshot]) -> None:
+        """Before `run`: one for each member, all from one step and from this type of device."""
+        step, first = snapshots[0].history.step, snapshots[0].tensors
+        if {(s.history.step, s.history.device) for s in snapshots} != {(step, self._device.type)}:
+            raise ValueError("a pack resumes from one step, on the type of device that it left")
+
+        def rows(owner: str, name: str) -> list[Tensor]:
+            return [snapshot.tensors[owner][name].to(self._device) for snapshot in snapshots]
+
+        positions = {}
+        for member, snapshot in zip(self.members, snapshots, strict=True):
+            history = snapshot.history
+            member.learner.load_state_dict(snapshot.tensors["learner"])
+            member.step, member.analysed_at = history.logged_at, history.analysed_at
+            member.measurements, member.notes = [*history.measurements], [*history.notes]
+            member.charts.update(history.charts)
+            positions[member.config.seed] = snapshot.tensors["feed"]
+        self.step = step
+        self._feed.seek(step, positions)
+        self._totals = {name: torch.stack(rows("totals", name)) for name in first["totals"]}
+        for name in first["updates"]:
+            adam = {moment: self._stack.join(rows(moment, name)) for moment in _MOMENTS}
+            adam["step"] = rows("updates", name)[0].clone()
+            self._optimiser.state[self._stack.parameters[name]] = adam
 
     def _running(self) -> list[Member]:
         return [member for member in self.members if member.state == "running"]
 
-    def _analyse(self, analysers: Sequence[Analyser], step: int) -> Iterator[None]:
+    def _analyse(self) -> Iterator[None]:
+        due = [a for a in self._analysers if self.step == 0 or self.step in a.steps]
         for member in self._running():
-            member.analyse(analysers, self._source, step)
+            if member.analysed_at == self.step:
+                continue
+            if self.step == self._training.steps:
+                member.finish(self._analysers, self._source)
+            else:
+                member.analyse(due, self._source, self.step)
             yield
 
-    def _train(self, steps: int, totals: dict[str, Tensor]) -> None:
-        """Adds each curve's values, by member, to `totals`. Nothing here waits for the device."""
-        for _ in range(steps):
-            curves = self._stack(self._feed.next())
-            self._optimiser.zero_grad()
-            curves[LOSS.name].sum().backward()
-            self._optimiser.step()
-            with torch.no_grad():
-                for member in self.members:
-                    member.learner.after_step()
-                for name, value in curves.items():
-                    totals[name] = totals.get(name, 0) + value.double()
+    def _update(self) -> None:
+        """One step. Nothing here waits for the device."""
+        curves = self._stack(self._feed.next())
+        self._optimiser.zero_grad()
+        curves[LOSS.name].sum().backward()
+        self._optimiser.step()
+        with torch.no_grad():
+            for member in self.members:
+                member.learner.after_step()
+            self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
+        self.step += 1
 
     def _record(self, curves: dict[str, Tensor], start: int, stop: int) -> None:
         points = {name: values.tolist() for name, values in curves.items()}
