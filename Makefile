@@ -20,7 +20,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 reference: $(INSTALLED)
-	$(BIN)/python -m cltheory_service.reference > docs/catalog.md
+	$(BIN)/python -m cltheory_api.documents docs
 
 install: $(INSTALLED)
 

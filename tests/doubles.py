@@ -7,10 +7,13 @@ import numpy as np
 
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Measurement
-from cltheory_service.cluster import Resources
+from cltheory_service.cluster import Node
 from cltheory_service.errors import Unavailable
 from cltheory_service.scheduling import jobs
-from cltheory_service.store import sweeps
+from cltheory_service.scheduling.planner import Planner
+from cltheory_service.spec.document import read_document
+from cltheory_service.spec.plan import CheckedSpec
+from cltheory_service.store import lifecycle, sweeps
 from cltheory_workers.messages import TrialUpdate
 from cltheory_workers.pack import run_pack
 
@@ -24,12 +27,25 @@ def spec(parameters=(), **fields):
 
 @dataclass
 class FixedCluster:
-    machines: list = field(default_factory=lambda: [Resources(cpu=2, gpu=0)])
+    machines: list = field(default_factory=lambda: [Node(cpu=2, gpu=0)])
 
     def nodes(self):
         if not self.machines:
             raise Unavailable("Ray does not answer")
         return self.machines
+
+
+@dataclass
+class Clock:
+    now: float = 0
+
+    def __call__(self):
+        return self.now
+
+
+def plan(document, nodes=None, datasets=None):
+    content = document if isinstance(document, bytes) else json.dumps(document).encode()
+    return CheckedSpec(read_document(content), datasets or {}).plan(nodes or FixedCluster().nodes())
 
 
 def submit(lab, document):
@@ -38,15 +54,18 @@ def submit(lab, document):
 
 def next_job(lab, sweep):
     current = sweeps.get(lab.db, sweep.id)
-    return jobs.next_job(lab.db, current, str(lab.archive.storage.root), after=-1)
+    while Planner(lab).serve(current):
+        pass
+    return jobs.next_job(lab.db, current, str(lab.archive.storage.root))
 
 
 def work_off(lab, sweep):
     """Do in this process what a driver and its workers would."""
+    lease = lifecycle.take_over(lab.db, sweep.id)
     while job := next_job(lab, sweep):
-        jobs.start(lab.db, sweep.id, job)
+        jobs.start(lab.db, lease, job)
         for report in run_pack(job):
-            jobs.record(lab.db, sweep.id, job, report.updates)
+            jobs.record(lab.db, lease, job, report.updates)
     return sweep
 
 
@@ -57,6 +76,7 @@ def plant(lab, document, measure, noise=0.0):
     `p` holds its parameters and seed. Each value gets this much relative noise.
     """
     sweep, random = submit(lab, document), np.random.default_rng(0)
+    lease = lifecycle.take_over(lab.db, sweep.id)
     while job := next_job(lab, sweep):
         updates = []
         for trial in job.trials:
@@ -74,5 +94,5 @@ def plant(lab, document, measure, noise=0.0):
             updates.append(
                 TrialUpdate(id=trial.id, attempt=1, state=state, step=last, measurements=points)
             )
-        jobs.record(lab.db, sweep.id, job, updates)
+        jobs.record(lab.db, lease, job, updates)
     return sweep.id

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote
@@ -63,7 +65,12 @@ def format_of(file: File, *formats: str) -> str:
     return suffix
 
 
-def save(file: File, content: bytes) -> Path:
+def save(file: File, content: bytes | Iterable[bytes]) -> Path:
+    """A download that breaks off leaves the file as it was."""
     path = Path(file).expanduser()
-    path.write_bytes(content)
+    with tempfile.TemporaryFile() as whole:
+        whole.writelines([content] if isinstance(content, bytes) else content)
+        whole.seek(0)
+        with path.open("wb") as target:
+            shutil.copyfileobj(whole, target)
     return path

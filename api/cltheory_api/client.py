@@ -7,7 +7,7 @@ import io
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,14 +32,14 @@ from cltheory_api.schemas import (
     PlanOut,
     Readiness,
     SweepOut,
+    SweepStatus,
     TrialDetail,
     TrialOut,
 )
 from cltheory_core.metrics import Goal, Layer
 from cltheory_service.catalog_entries import Catalog
 from cltheory_service.claims.answers import Verdict
-from cltheory_service.scaling.answers import Relation, Scaling
-from cltheory_service.store.records import OPEN
+from cltheory_service.scaling.answers import Ranking, Relation, Scaling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,7 +95,8 @@ class Client:
     ) -> SweepOut:
         """The sweep, once it has ended. Its counts say how. The progress bar goes to stderr.
 
-        It sits out a restart of the service. After `timeout` seconds it raises `TimeoutError`.
+        It sits out a pause, and a restart of the service.
+        After `timeout` seconds it raises `TimeoutError`.
         """
         from cltheory_api.progress import SweepProgress  # rich is slow to import.
 
@@ -103,8 +104,8 @@ class Client:
         deadline = math.inf if timeout is None else heard + timeout
         with SweepProgress(disable=not progress) as bar:
             while True:
-                bar.show(current.progress, dict(current.trials), dict(current.analyses))
-                if current.state not in OPEN:
+                bar.show(current)
+                if current.ended_at is not None:
                     return current
                 if time.monotonic() >= deadline:
                     raise TimeoutError(f"{current.id} is still {current.state} after {timeout:g} s")
@@ -117,8 +118,48 @@ class Client:
                     ) < 500 or time.monotonic() > heard + _SECONDS_OF_SILENCE:
                         raise
 
+    def events(self, sweep: SweepRef) -> Iterator[SweepStatus]:
+        """Its status now, and at each change, until it has ended."""
+        with self._service.stream("GET", route("sweeps", sweep, "events")) as response:
+            for line in response.iter_lines():
+                if line.startswith("data:"):
+                    yield (status := SweepStatus.model_validate_json(line.removeprefix("data:")))
+                    if status.ended_at is not None:
+                        return
+        raise ApiError("the service closed the stream before the sweep had ended")
+
     def cancel(self, sweep: SweepRef) -> SweepOut:
-        return SweepOut.model_validate(self._service.json("POST", route("sweeps", sweep, "cancel")))
+        return self._change(sweep, "cancel")
+
+    def cancel_trial(self, trial: TrialRef) -> TrialDetail:
+        answer = self._service.json("POST", route("trials", trial, "cancel"))
+        return TrialDetail.model_validate(answer)
+
+    def pause(self, sweep: SweepRef) -> SweepOut:
+        """Its running trials save checkpoints, and give up their slots."""
+        return self._change(sweep, "pause")
+
+    def resume(self, sweep: SweepRef) -> SweepOut:
+        return self._change(sweep, "resume")
+
+    def retry(self, sweep: SweepRef) -> SweepOut:
+        """Queue its failed trials and analyses again."""
+        return self._change(sweep, "retry")
+
+    def extend(self, sweep: SweepRef, extension: Spec) -> SweepOut:
+        """`extension` is part of a spec, as in `{"parameters": {"d": [128]}, "seeds": 5}`."""
+        return self._change(sweep, "extend", request_body(extension))
+
+    def plan_extension(self, sweep: SweepRef, extension: Spec) -> PlanOut:
+        """What `extend` would add. Nothing is stored."""
+        path, body = route("sweeps", sweep, "extend"), request_body(extension)
+        return PlanOut.model_validate(
+            self._service.json("POST", path, {"dry_run": True}, content=body)
+        )
+
+    def delete(self, sweep: SweepRef) -> None:
+        """An ended sweep, with its results, its artefacts and its MLflow experiment."""
+        self._service.send("DELETE", route("sweeps", sweep))
 
     def analyse(
         self,
@@ -129,8 +170,7 @@ class Client:
     ) -> SweepOut:
         """Run analysers, written as in a spec, on an ended sweep's stored weights. Then `wait`."""
         body = request_body({"analysers": analysers, "replace": replace})
-        answer = self._service.json("POST", route("sweeps", sweep, "analyse"), content=body)
-        return SweepOut.model_validate(answer)
+        return self._change(sweep, "analyse", body)
 
     def trials(self, sweep: SweepRef) -> list[TrialOut]:
         found = self._service.items(route("sweeps", sweep, "trials"))
@@ -180,7 +220,8 @@ class Client:
         if (file_format := format_of(file, "csv", "parquet", "json")) == "json":
             return save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
         query = selection_query(sweep, filters, format=file_format)
-        return save(file, self._service.send("GET", "/v1/results", query).content)
+        with self._service.stream("GET", "/v1/results", query) as response:
+            return save(file, response.iter_bytes())
 
     def scaling(
         self,
@@ -257,6 +298,20 @@ class Client:
         found = self._service.items(route("sweeps", sweep, "claims"), query)
         return [Verdict.model_validate(item) for item in found]
 
+    def best(
+        self,
+        sweep: SweepRef,
+        metric: str | None = None,
+        *,
+        goal: Goal | None = None,
+        limit: int = 10,
+    ) -> Ranking:
+        """Its configurations by their mean over seeds. `metric` is by default the spec's."""
+        query = {"metric": metric, "goal": goal, "limit": limit}
+        return Ranking.model_validate(
+            self._service.json("GET", route("sweeps", sweep, "best"), query)
+        )
+
     def report(self, sweep: SweepRef, file: File) -> Path:
         """Save the report, as one self-contained HTML file."""
         return save(file, self._service.send("GET", route("sweeps", sweep, "report")).content)
@@ -273,9 +328,16 @@ class Client:
     def catalog(self) -> Catalog:
         return Catalog.model_validate(self._service.json("GET", "/v1/catalog"))
 
+    def spec_schema(self) -> dict[str, Any]:
+        return dict(self._service.json("GET", "/v1/spec-schema"))
+
     def readiness(self) -> Readiness:
         """Whether sweeps can run, and the state of SQL, Ray and MLflow."""
         return Readiness.model_validate(self._service.json("GET", "/readyz", tolerate=503))
+
+    def _change(self, sweep: SweepRef, action: str, body: bytes | None = None) -> SweepOut:
+        answer = self._service.json("POST", route("sweeps", sweep, action), content=body)
+        return SweepOut.model_validate(answer)
 
     def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
         chosen = {**query, "format": format_of(file, "png", "svg")}

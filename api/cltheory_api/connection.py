@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,20 +60,31 @@ class Connection:
         **options: Any,
     ) -> httpx.Response:
         """In the query None is left out, and a collection repeats its name. Raises `ApiError`."""
+        with self.stream(method, path, query, tolerate=tolerate, **options) as response:
+            response.read()
+        return response
+
+    @contextlib.contextmanager
+    def stream(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        *,
+        tolerate: int | None = None,
+        **options: Any,
+    ) -> Iterator[httpx.Response]:
+        """As `send`, with the body still to be read."""
         pairs: Any = [(n, str(v)) for n, value in (query or {}).items() for v in _each(n, value)]
         try:
-            response = self._http.request(method, path, params=pairs, **options)
+            with self._http.stream(method, path, params=pairs, **options) as response:
+                if not (response.is_success or response.status_code == tolerate):
+                    raise self._refusal(response)
+                yield response
         except httpx.HTTPError as error:
             cause = str(error) or type(error).__name__
             fix = "start `cltheory serve`, or set CLTHEORY_URL to the address that it prints"
             raise ApiError(f"no answer from {self.url} ({cause}); {fix}") from error
-        if response.is_success or response.status_code == tolerate:
-            return response
-        if not response.headers.get("content-type", "").startswith("application/problem+json"):
-            raise self._stranger(response.status_code)
-        document = response.json()
-        problems = [Problem(e["field"], e["cause"], e["fix"]) for e in document.get("errors", ())]
-        raise ApiError(document["detail"], response.status_code, problems)
 
     def json(
         self, method: str, path: str, query: Mapping[str, Any] | None = None, **options: Any
@@ -92,6 +105,13 @@ class Connection:
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return
+
+    def _refusal(self, response: httpx.Response) -> ApiError:
+        if not response.headers.get("content-type", "").startswith("application/problem+json"):
+            return self._stranger(response.status_code)
+        document = json.loads(response.read())
+        problems = [Problem(e["field"], e["cause"], e["fix"]) for e in document.get("errors", ())]
+        return ApiError(document["detail"], response.status_code, problems)
 
     def _stranger(self, status: int) -> ApiError:
         detail = f"{self.url} answered {status}, but not as a cltheory service does"

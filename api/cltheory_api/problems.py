@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
@@ -12,13 +13,24 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from cltheory_core.problems import InvalidInput, Problem, rejected_value
-from cltheory_service.errors import Conflict, NotFound, ServiceError, TooLarge, Unavailable
+from cltheory_service import disk
+from cltheory_service.errors import (
+    Conflict,
+    DiskFull,
+    Forbidden,
+    NotFound,
+    ServiceError,
+    TooLarge,
+    Unavailable,
+)
 
 _STATUS: dict[type[ServiceError], int] = {
+    Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
     TooLarge: 413,
     Unavailable: 503,
+    DiskFull: 507,
 }
 
 
@@ -43,6 +55,12 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(ServiceError)
     def refused(_: Request, error: ServiceError) -> JSONResponse:
         return respond(_STATUS[type(error)], str(error))
+
+    @app.exception_handler(OSError)
+    def no_room(request: Request, error: OSError) -> JSONResponse:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise error
+        return refused(request, DiskFull(disk.FULL))
 
     @app.exception_handler(HTTPException)
     def no_such_route(request: Request, error: HTTPException) -> JSONResponse:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from rich import progress as bars
 from rich.console import Console
 
-from cltheory_service.store.records import OPEN
+from cltheory_api.schemas import SweepStatus
+from cltheory_service.labels import duration
+
+
+def summary(status: SweepStatus) -> str:
+    """Once all trials have ended, any analyses are the work that is left."""
+    analysing = status.analyses.total and not (status.trials.queued or status.trials.running)
+    counts, what = (status.analyses, "analyses") if analysing else (status.trials, "trials")
+    words = f"{counts.total - counts.queued - counts.running}/{counts.total} {what}"
+    if status.state == "paused" or status.ended_at:
+        return f"{words}, {status.state}"
+    if status.waiting:
+        return f"{words}, waiting: {status.waiting}"
+    left = f", about {duration(status.seconds_left)} left" if status.seconds_left else ""
+    return f"{words}, {counts.running} running{left}"
 
 
 class SweepProgress(bars.Progress):
@@ -16,7 +27,7 @@ class SweepProgress(bars.Progress):
         super().__init__(
             bars.BarColumn(),
             bars.TaskProgressColumn(),
-            bars.TextColumn("{task.description}"),
+            bars.TextColumn("{task.description}", markup=False),
             bars.TimeElapsedColumn(),
             console=console or Console(stderr=True),
             refresh_per_second=2,
@@ -26,12 +37,8 @@ class SweepProgress(bars.Progress):
         self._task = self.add_task("", total=1)
         self._tenths_logged = 0
 
-    def show(self, share: float, trials: Mapping[Any, int], analyses: Mapping[Any, int]) -> None:
-        """The counts are by state. Once a sweep has analyses, they are the work that is left."""
-        what, counts = ("analyses", analyses) if any(analyses.values()) else ("trials", trials)
-        total = counts.get("total", sum(counts.values()))
-        ended = total - sum(counts[state] for state in OPEN)
-        words = f"{ended}/{total} {what}, {counts['running']} running"
+    def show(self, status: SweepStatus) -> None:
+        share, words = status.progress, summary(status)
         self.update(self._task, completed=share, description=words)
         live = self.console.is_terminal or self.console.is_jupyter
         if not (live or self.disable) and self._tenths_logged < (tenths := int(10 * share)) < 10:

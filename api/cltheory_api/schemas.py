@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_service.cluster import Resources
-from cltheory_service.store.records import AnalysisState, SweepState, TrialState
+from cltheory_service.store.records import LOCAL_USER, AnalysisState, SweepState, TrialState
 
 Item = TypeVar("Item")
 Source = TypeVar("Source")
@@ -36,10 +36,17 @@ def page(
     return Page(items=[show(one) for one in found[:limit]], next=cursor)
 
 
+def page_of(items: Sequence[Item], limit: int | None, cursor: str | None) -> Page[Item]:
+    """Of a list that is worked out whole. Without a limit, all the rest."""
+    start = int(cursor or 0)
+    stop = len(items) if limit is None else start + limit
+    return Page(items=list(items[start:stop]), next=str(stop) if stop < len(items) else None)
+
+
 class TrialCounts(Schema):
     total: int
     reused: int = 0
-    """Trials copied from earlier work. This version trains every trial."""
+    """Those that copy an earlier finished trial. They count under their states as well."""
     queued: int = 0
     running: int = 0
     finished: int = 0
@@ -65,10 +72,8 @@ class SweepLinks(Schema):
     report: str
 
 
-class SweepOut(Schema):
+class SweepStatus(Schema):
     id: str
-    name: str
-    notes: str
     state: SweepState
     trials: TrialCounts
     analyses: AnalysisCounts
@@ -77,12 +82,27 @@ class SweepOut(Schema):
     """From 0 to 1, by training steps, or by those analyses. What has ended counts in full."""
     mlflow_pending: int
     """Trials that are not yet mirrored in full, including those that have yet to end."""
+    slots: int = 0
+    """How many packs it may run at once."""
+    waiting: str | None = None
+    """Why none of its work is running, unless it is paused or has ended."""
+    seconds_left: float | None = None
+    """An estimate, from its pace so far and its slots."""
+    ended_at: datetime | None
+
+
+class SweepOut(SweepStatus):
+    name: str
+    notes: str
+    owner: str = LOCAL_USER
+    priority: int = 0
     warnings: list[str]
     links: SweepLinks
     resources: Resources
     spec: dict[str, Any]
+    """As it was sent."""
+    extensions: list[dict[str, Any]] = []
     created_at: datetime
-    ended_at: datetime | None
 
 
 class PlanOut(Schema):
@@ -91,9 +111,12 @@ class PlanOut(Schema):
     name: str
     trials: TrialCounts
     packs: int
+    """Those that would train."""
+    memory_bytes: int = 0
+    """What the largest pack needs, roughly, beside the worker process and any stored data set."""
     resources: Resources
     parameters: dict[str, list[Any]]
-    """The values that each parameter takes, defaults included."""
+    """The values that each parameter takes, defaults included. Under bayes, at first."""
     seeds: list[int]
     analysers: list[str]
     warnings: list[str]
@@ -109,6 +132,12 @@ class TrialOut(Schema):
     """Every parameter, defaults included."""
     analysers: dict[str, dict[str, Any]]
     fingerprint: str
+    reused_from: str | None = None
+    """The finished trial that it copies."""
+    attempt: int = 1
+    """Rises whenever it is queued again."""
+    checkpoint_step: int | None = None
+    """From which it would go on."""
     step: int
     error: str | None
     notes: list[str]
@@ -153,10 +182,13 @@ class DatasetOut(Schema):
     train_size: int
     held_out_size: int
     uploaded_at: datetime
+    owner: str = LOCAL_USER
 
 
 class Readiness(Schema):
     ready: bool
     """Whether sweeps can run. MLflow being down only delays its mirror, so does not count."""
     checks: dict[str, str]
-    """`ok`, or what went wrong, for `sql`, `ray` and `mlflow`."""
+    """`ok`, or what went wrong, for `disk`, `sql`, `ray` and `mlflow`."""
+    mlflow_lag_seconds: float | None = None
+    """The age of the oldest change that MLflow lacks."""

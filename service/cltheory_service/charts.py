@@ -15,6 +15,10 @@ from cltheory_workers.storage import Storage
 
 
 def stored_charts(db: Database, storage: Storage, trial_id: str) -> list[Chart]:
+    return [chart for own in charts_by_analyser(db, storage, trial_id).values() for chart in own]
+
+
+def charts_by_analyser(db: Database, storage: Storage, trial_id: str) -> dict[str, list[Chart]]:
     """A later analysis's take the place of earlier ones. Raises `NotFound` if a file is lost."""
     keys = {artifact.name: artifact.key for artifact in trials.artifacts(db, trial_id)}
     found: dict[tuple[str, int], list[Chart]] = {}
@@ -32,4 +36,7 @@ def stored_charts(db: Database, storage: Storage, trial_id: str) -> list[Chart]:
             for chart in map(Chart.model_validate, charts):
                 fresh[analyser, chart.step].append(chart)
         found = {at: charts for at, charts in found.items() if at[0] not in outdated} | fresh
-    return [chart for charts in found.values() for chart in charts]
+    by_analyser: dict[str, list[Chart]] = defaultdict(list)
+    for (analyser, _), charts in found.items():
+        by_analyser[analyser] += charts
+    return by_analyser

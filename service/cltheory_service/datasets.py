@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from cltheory_core.data.base import DataInfo, Dataset
@@ -13,9 +14,10 @@ from cltheory_core.naming import PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
 from cltheory_service.errors import NotFound
+from cltheory_service.ownership import check_may_change
 from cltheory_service.store import uploads
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Upload
+from cltheory_service.store.records import LOCAL, Caller, Trial, Upload
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage, dataset_key
 
@@ -24,23 +26,29 @@ class Datasets:
     def __init__(self, db: Database, storage: Storage, max_bytes: int) -> None:
         self._db, self._storage, self.max_bytes = db, storage, max_bytes
 
-    def check_name(self, name: str) -> None:
+    def check_name(self, name: str, caller: Caller) -> str:
+        """Gives its owner, who is the first to use it."""
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
             raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
         if name.lower() in (*parts(Dataset), *PART_PARAMETERS):
             raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
+        taken = uploads.by_name(self._db).get(name)
+        owner = taken.owner if taken else caller.user
+        check_may_change(caller, f"the data set {name}", owner)
+        return owner
 
-    def add(self, name: str, file: Path) -> tuple[Upload, bool]:
+    def add(self, name: str, file: Path, caller: Caller = LOCAL) -> tuple[Upload, bool]:
         """Store a file under a name, and say whether the name is new.
 
         Sweeps that were submitted before keep the content that the name had then.
         """
-        self.check_name(name)
+        owner = self.check_name(name, caller)
         arrays = load_npz(file, max_bytes=self.max_bytes)
         info = arrays.info
         upload = Upload.model_validate(
-            vars(info) | {"name": name, "data_hash": info.digest, "uploaded_at": now()}
+            vars(info)
+            | {"name": name, "owner": owner, "data_hash": info.digest, "uploaded_at": now()}
         )
         with self._storage.create(dataset_key(upload.data_hash)) as stored:
             arrays.save(stored)
@@ -55,6 +63,13 @@ class Datasets:
         if not path.is_file():
             raise NotFound(f"{dataset_key(data_hash)} is missing from the home's storage folder")
         return LazyArrays(load_npz(path).info, functools.partial(load_npz, path))
+
+    def as_used_by(self, trials: Iterable[Trial]) -> dict[str, LazyArrays]:
+        """As `for_specs`, but each name that these trials use has the content that they got."""
+        known = self.for_specs()
+        used = {t.parameters["dataset"]: t.data_hash for t in trials if t.uses_upload}
+        moved = {name: digest for name, digest in used.items() if known[name].info.digest != digest}
+        return known | {name: self.by_hash(digest) for name, digest in moved.items()}
 
     def for_specs(self) -> dict[str, LazyArrays]:
         return {

@@ -19,3 +19,15 @@ class TooLarge(ServiceError):
 
 class Unavailable(ServiceError):
     pass
+
+
+class Forbidden(ServiceError):
+    pass
+
+
+class DiskFull(ServiceError):
+    pass
+
+
+class Superseded(Exception):
+    """A driver tried to write after another had taken over its sweep."""

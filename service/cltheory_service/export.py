@@ -2,34 +2,110 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import json
 import re
-from collections.abc import Iterable
-from typing import Literal
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Literal
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from cltheory_service.results import Outcome
 
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
+_ROWS_AT_A_TIME, _CHUNK_BYTES = 2000, 1 << 16
+_ARROW = {
+    "Int64": pa.int64(),
+    "int64": pa.int64(),
+    "float64": pa.float64(),
+    "bool": pa.bool_(),
+    "boolean": pa.bool_(),
+    "str": pa.large_string(),
+}
 
 
-def table(outcomes: Iterable[Outcome], file_format: Literal["csv", "parquet"]) -> bytes:
-    """A row for each trial."""
-    rows = [outcome.as_row() for outcome in outcomes]
-    if file_format == "csv":
-        rows = [{name: _as_text(value) for name, value in row.items()} for row in rows]
-    names = dict.fromkeys(["trial_id", "sweep_id", "state", "seed", *(n for r in rows for n in r)])
-    frame = pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
-    content: bytes = (
-        frame.to_csv(index=False).encode() if file_format == "csv" else frame.to_parquet()
-    )
-    return content
+def table(outcomes: Iterable[Outcome], file_format: Literal["csv", "parquet"]) -> Iterator[bytes]:
+    """A row for each trial, in bounded memory. Any fault is raised before the first byte.
+
+    The last row may bring a new column, so the rows wait in a temporary file until all are known.
+    """
+    with contextlib.ExitStack() as cleanup:
+        spool = cleanup.enter_context(tempfile.TemporaryFile("w+"))
+        dtypes = _spool(outcomes, spool)
+        file = cleanup.enter_context(tempfile.TemporaryFile())
+        if file_format == "csv":
+            file.write(pd.DataFrame(columns=[*dtypes]).to_csv(index=False).encode())
+            for frame in _frames(spool, dtypes, _as_text):
+                file.write(frame.to_csv(index=False, header=False).encode())
+        else:
+            _write_parquet(_frames(spool, dtypes, lambda value: value), dtypes, file)
+        return _chunks(file, cleanup.pop_all())
 
 
-def _column(values: list[object]) -> pd.Series:
-    """Whole numbers stay whole where some trials lack the value."""
-    whole = all(type(value) is int or value is None for value in values)
-    return pd.Series(values, dtype="Int64" if whole and None in values else None)
+def _spool(outcomes: Iterable[Outcome], spool: IO[str]) -> dict[str, str]:
+    """Gives each column's type. Whole numbers stay whole where some trials lack the value."""
+    kinds: dict[str, Counter[type]] = {
+        n: Counter() for n in ("trial_id", "sweep_id", "state", "seed")
+    }
+    for outcome in outcomes:
+        row = outcome.as_row()
+        spool.write(json.dumps(row) + "\n")
+        for name, value in row.items():
+            kinds.setdefault(name, Counter()).update([] if value is None else [type(value)])
+
+    def dtype(seen: Counter[type]) -> str:
+        gaps = seen.total() < kinds["trial_id"].total()
+        if seen.keys() == {int}:
+            return "Int64" if gaps else "int64"
+        if seen.keys() == {bool}:
+            return "boolean" if gaps else "bool"
+        if seen.keys() == {list}:
+            return "object"
+        return "float64" if seen and seen.keys() <= {int, float} else "str"
+
+    return {name: dtype(seen) for name, seen in kinds.items()}
+
+
+def _frames(
+    spool: IO[str], dtypes: Mapping[str, str], cell: Callable[[object], object]
+) -> Iterator[pd.DataFrame]:
+    spool.seek(0)
+    while rows := [json.loads(line) for line in itertools.islice(spool, _ROWS_AT_A_TIME)]:
+        yield _frame(rows, dtypes, cell)
+
+
+def _frame(
+    rows: Sequence[Mapping[str, object]],
+    dtypes: Mapping[str, str],
+    cell: Callable[[object], object],
+) -> pd.DataFrame:
+    def column(name: str) -> pd.Series:
+        dtype = "object" if dtypes[name] == "str" else dtypes[name]
+        return pd.Series([cell(row.get(name)) for row in rows], dtype=dtype)
+
+    return pd.DataFrame({name: column(name) for name in dtypes})
+
+
+def _write_parquet(
+    frames: Iterable[pd.DataFrame], dtypes: Mapping[str, str], file: IO[bytes]
+) -> None:
+    types = pa.schema({name: _ARROW.get(t, pa.list_(pa.int64())) for name, t in dtypes.items()})
+    # From an empty frame, pandas' own note of which columns are whole numbers with gaps.
+    schema = pa.Table.from_pandas(_frame([], dtypes, str), types, preserve_index=False).schema
+    with parquet.ParquetWriter(file, schema) as writer:
+        for frame in frames:
+            writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
+
+
+def _chunks(file: IO[bytes], cleanup: contextlib.ExitStack) -> Iterator[bytes]:
+    with cleanup:
+        file.seek(0)
+        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
 def _as_text(value: object) -> object:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.naming import PART_PARAMETERS
+from cltheory_core.naming import ALIASES, PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Part, parts
 from cltheory_core.resolution import parameter_types
@@ -35,6 +35,7 @@ def check_filters(filters: Filters, user_datasets: Collection[str]) -> None:
     types = parameter_types(user_datasets) | _OWN
     for label, analyser in analysers.items():
         types |= {f"{label}.{name}": f.annotation for name, f in analyser.model_fields.items()}
+    types |= {alias: types[name] for alias, name in ALIASES.items()}
     problems = []
     for name, values in filters.items():
         if name not in types:

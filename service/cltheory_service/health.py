@@ -11,12 +11,13 @@ from cltheory_service.store import outbox
 
 
 def check_dependencies(lab: Lab) -> dict[str, str]:
-    """`ok`, or what went wrong, for `sql`, `ray` and `mlflow`."""
+    """`ok`, or what went wrong, for `disk`, `sql`, `ray` and `mlflow`."""
 
     def mlflow() -> None:
         httpx.get(f"{lab.mlflow_url}/health", trust_env=False).raise_for_status()
 
     return {
+        "disk": _outcome(lab.archive.check_room),
         "sql": _outcome(lambda: outbox.backlog(lab.db)),
         "ray": _outcome(lab.cluster.nodes),
         "mlflow": _outcome(mlflow),

@@ -11,6 +11,7 @@ import filelock
 from sqlalchemy import URL
 
 from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.store.database import Database
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Home:
         return self.root / "logs"
 
     @property
+    def service_log(self) -> Path:
+        return self.logs / "service.log"
+
+    @property
     def plots(self) -> Path:
         return self.root / "plots"
 
@@ -55,8 +60,8 @@ class Home:
             lock.acquire()
         except filelock.Timeout:
             raise Conflict(
-                f"another cltheory is using {self.root}; send your sweep to its API, stop it, "
-                "or set CLTHEORY_HOME to another folder"
+                f"another cltheory is using the database in {self.root}; send your sweep to its "
+                "API, stop it, or set CLTHEORY_HOME to another folder"
             ) from None
         except OSError as error:
             raise Unavailable(
@@ -67,3 +72,20 @@ class Home:
             yield
         finally:
             lock.release()
+
+
+@contextlib.contextmanager
+def open_database(home: Home) -> Iterator[Database]:
+    """Even while a service is using it. Only a home that is free is created or upgraded."""
+    with contextlib.ExitStack() as cleanup:
+        db = cleanup.enter_context(contextlib.closing(Database(home.database_url)))
+        try:
+            cleanup.enter_context(home.claim())
+        except Conflict:
+            if not db.is_current():
+                raise Conflict(
+                    f"another version of cltheory is using {home.root}; stop it"
+                ) from None
+        else:
+            db.migrate()
+        yield db

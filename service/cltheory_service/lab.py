@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
+from cltheory_service import disk
 from cltheory_service.cluster import Cluster
 from cltheory_service.datasets import Datasets
-from cltheory_service.errors import Conflict
+from cltheory_service.errors import Conflict, DiskFull
 from cltheory_service.home import Home
+from cltheory_service.leftovers import tidy
 from cltheory_service.reports.cache import Reports
+from cltheory_service.reuse import find_originals
 from cltheory_service.settings import Settings
+from cltheory_service.spec.dialect import without_ignored
 from cltheory_service.spec.document import read_document
-from cltheory_service.spec.model import MAX_TRIALS, AnalysisRequest, parse
+from cltheory_service.spec.expansion import Cell
+from cltheory_service.spec.extension import extended
+from cltheory_service.spec.model import AnalysisRequest, parse
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.reanalysis import plan_analyses
-from cltheory_service.store import analyses, sweeps, trials
+from cltheory_service.store import analyses, control, sweeps, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Plan, Sweep
+from cltheory_service.store.records import LOCAL_USER, Plan, Sweep, Trial
 from cltheory_workers.storage import Storage
 
 
@@ -31,6 +39,12 @@ class Archive:
     storage: Storage
     datasets: Datasets
     reports: Reports
+    growing: threading.Lock = field(default_factory=threading.Lock)
+    """Held while working out what to add to a sweep."""
+
+    def check_room(self) -> None:
+        if disk.is_full(self.storage.root):
+            raise DiskFull(disk.FULL)
 
     def check(self, content: bytes) -> CheckedSpec:
         return CheckedSpec(read_document(content), self.datasets.for_specs())
@@ -58,28 +72,73 @@ class Lab:
     def db(self) -> Database:
         return self.archive.db
 
-    def plan(self, content: bytes) -> Plan:
+    def plan(self, spec: bytes | CheckedSpec) -> Plan:
         """What this spec would run. Nothing is stored."""
-        return self.archive.check(content).plan(self.cluster.nodes())
+        checked = self.archive.check(spec) if isinstance(spec, bytes) else spec
+        return checked.plan(self.cluster.nodes(), functools.partial(find_originals, self.db))
 
-    def submit(self, content: bytes, idempotency_key: str | None = None) -> Sweep:
-        if idempotency_key is not None and (
-            earlier := sweeps.replayed(self.db, idempotency_key, read_document(content))
-        ):
-            return earlier
-        return sweeps.create(self.db, self.plan(content), idempotency_key)
+    def plan_growth(
+        self,
+        sweep: Sweep,
+        checked: CheckedSpec,
+        stored: Sequence[Trial],
+        chosen: Sequence[Cell] = (),
+    ) -> Plan:
+        """What the sweep lacks of this spec, on the resources that it has."""
+        originals = functools.partial(find_originals, self.db)
+        nodes, resources = self.cluster.nodes(), sweep.resources
+        return checked.plan(nodes, originals, stored=stored, chosen=chosen, resources=resources)
+
+    def submit(
+        self, content: bytes, idempotency_key: str | None = None, owner: str = LOCAL_USER
+    ) -> Sweep:
+        if idempotency_key is not None:
+            if owner != LOCAL_USER:  # Each user's keys are their own. No header holds a line break.
+                idempotency_key = f"{owner}\n{idempotency_key}"
+            sent = without_ignored(read_document(content))
+            if earlier := sweeps.replayed(self.db, idempotency_key, sent):
+                return earlier
+        self.archive.check_room()
+        return sweeps.create(self.db, self.plan(content), idempotency_key, owner)
+
+    def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
+        """Add the trials that the sweep lacks for more values, seeds or draws."""
+        document = read_document(content)
+        with self.archive.growing:
+            sweep, stored = sweeps.get(self.db, sweep_id), trials.of_sweep(self.db, sweep_id)
+            datasets = self.archive.datasets.as_used_by(stored)
+            checked = CheckedSpec(extended(sweep, stored, document, datasets), datasets)
+            plan = self.plan_growth(sweep, checked, stored)
+            if not dry_run:
+                self.archive.check_room()
+                if not control.grow(self.db, sweep, plan, without_ignored(document)):
+                    raise Conflict(f"{sweep_id} changed meanwhile; send this request again")
+        return plan
 
     def analyse(self, sweep_id: str, content: bytes) -> None:
         """Queue the analyses that this request asks for and the sweep's finished trials lack."""
         sweep = sweeps.get(self.db, sweep_id)
         request = parse(AnalysisRequest, read_document(content) if content.strip() else {})
-        if sweep.state in OPEN:
+        if sweep.ended_at is None:
             raise Conflict(f"{sweep_id} is {sweep.state}; wait until it ends, or cancel it")
-        stored = trials.of_sweep(self.db, sweep_id, limit=MAX_TRIALS)
+        stored = trials.of_sweep(self.db, sweep_id)
         if not (finished := [trial for trial in stored if trial.state == "finished"]):
             raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
         if planned := plan_analyses(request, finished, self.archive.datasets):
             analyses.request(self.db, sweep, planned)
+
+    def cancel(self, sweep_id: str, trial_id: str | None = None) -> None:
+        """The whole sweep, or one of its trials."""
+        if trial_id is None:
+            control.cancel(self.db, sweep_id)
+        else:
+            control.cancel_trial(self.db, sweep_id, trial_id)
+        tidy(self.db, self.archive.storage, sweep_id)
+
+    def delete(self, sweep_id: str) -> None:
+        """Its rows and its files go now, and its MLflow experiment when the mirror gets to it."""
+        control.remove(self.db, sweep_id)
+        tidy(self.db, self.archive.storage, sweep_id)
 
     @property
     def jobs_url(self) -> str:

@@ -58,6 +58,14 @@ def named(series: Sequence[FixedT]) -> list[tuple[str, FixedT]]:
     return list(zip(short_names([one.fixed for one in series]), series, strict=True))
 
 
+def duration(seconds: float) -> str:
+    """Roughly, in one unit."""
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
 def printable(text: str) -> str:
     """With control characters spelt out, so that users' text cannot command a terminal."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

@@ -1,4 +1,4 @@
-"""Prints the catalog as Markdown. `make reference` writes it to the docs."""
+"""The catalog as Markdown."""
 
 from __future__ import annotations
 
@@ -56,7 +56,3 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> str:
     lines = (header, ["---"] * len(header), *rows)
     cells = ([(cell or "").replace("|", r"\|") for cell in line] for line in lines)
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
-
-
-if __name__ == "__main__":
-    print(reference(), end="")

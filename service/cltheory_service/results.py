@@ -43,7 +43,7 @@ class Outcome:
         # Each parameter under its canonical name, and also as its spec spelled it.
         as_written = {
             name: trial.parameters[meant[0]]
-            for name in self.sweep.spec["parameters"]
+            for name in self.sweep.spec["parameters"] | self.sweep.definition["parameters"]
             if (meant := referents(name, trial.parameters))
         }
         return {
@@ -59,6 +59,7 @@ class Outcome:
             "data_hash": trial.data_hash,
             "numerics_version": trial.numerics_version,
             "fingerprint": trial.fingerprint,
+            **({"reused_from": trial.reused_from} if trial.reused_from else {}),
             "sweep_name": self.sweep.name,
             **({"sweep_notes": self.sweep.notes} if self.sweep.notes else {}),
         }

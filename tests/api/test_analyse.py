@@ -5,7 +5,8 @@ import json
 import pytest
 
 from cltheory_service.scheduling import jobs
-from cltheory_service.store import lifecycle, sweeps
+from cltheory_service.store import control, lifecycle, sweeps
+from cltheory_service.store.records import Lease
 from cltheory_workers.pack import run_pack
 from tests.doubles import QUICK, next_job, spec, submit, work_off
 
@@ -126,7 +127,7 @@ def test_a_cancelled_analysis_leaves_the_sweep_finished_and_its_late_news_unhear
     ended = api.post(f"/v1/sweeps/{sweep}/cancel").json()
     assert (ended["state"], ended["analyses"]["cancelled"]) == ("finished", 3)
     for report in run_pack(job):
-        jobs.record(lab.db, sweep, job, report.updates)
+        jobs.record(lab.db, Lease(sweep_id=sweep, epoch=1), job, report.updates)
     assert "alignment" not in rows()[0]
 
 
@@ -134,11 +135,11 @@ def test_an_interrupted_analysis_starts_over_and_a_cancelled_sweep_stays_cancell
     sweep = submit(lab, spec({"d": [4, 8]}, analysers=[]))
     job = next_job(lab, sweep)
     for report in run_pack(job):
-        jobs.record(lab.db, sweep.id, job, report.updates)
-    lifecycle.cancel(lab.db, sweep.id)
+        jobs.record(lab.db, Lease(sweep_id=sweep.id, epoch=0), job, report.updates)
+    control.cancel(lab.db, sweep.id)
     api.post(f"/v1/sweeps/{sweep.id}/analyse", json={"analysers": [ALIGNED]})
-    jobs.start(lab.db, sweep.id, next_job(lab, sweep))
-    lifecycle.requeue(lab.db, sweep.id)
+    jobs.start(lab.db, lifecycle.take_over(lab.db, sweep.id), next_job(lab, sweep))
+    lifecycle.take_over(lab.db, sweep.id)
     work_off(lab, sweep)
     assert sweeps.get(lab.db, sweep.id).state == "cancelled"
     assert ["alignment" in row for row in rows()] == [True] * 3 + [False] * 3

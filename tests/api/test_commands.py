@@ -35,13 +35,13 @@ def command(url, tmp_path, monkeypatch):
 def test_the_commands_cover_every_route_for_people_and_for_scripts(
     command, api, lab, npz, images, monkeypatch
 ):
-    called, send = set(), connection.Connection.send
+    called, send = set(), connection.Connection.stream
 
     def watched(self, method, path, *rest, **options):
         called.add((method.lower(), path))
         return send(self, method, path, *rest, **options)
 
-    monkeypatch.setattr(connection.Connection, "send", watched)
+    monkeypatch.setattr(connection.Connection, "stream", watched)
     document = json.dumps(spec({"d": [4, 8, 16, 32]}, seeds=2, name=NAME))
     assert "8 in 4 packs" in command("submit - --dry-run", input=document)
     sweep = command("submit - --json", input=document)["id"]
@@ -64,6 +64,15 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         f"report {sweep}": f"{sweep}.html",
         f"analyse {sweep} gaussianity": "nothing to do",
         f"cancel {sweep}": "finished",
+        f"cancel {trial}": "finished at step 4",
+        f"retry {sweep} --wait": "8 finished",
+        f"events {sweep}": "8/8 trials, finished",
+        f"best {sweep} -m norm_cv --goal minimize": "norm_cv [95%]",
+        f"extend {sweep} --add d=2,3 --seeds 3 --dry-run": "10 in 6 packs",
+        f"extend {sweep} --seeds 3": "4 queued",
+        f"pause {sweep}": "paused",
+        f"resume {sweep}": "waiting",
+        "schema": "early_terminate",
         f"upload tints {npz(**images)}": "3x8x8",
         "datasets": "tints",
         "catalog": "ntxent",
@@ -71,10 +80,14 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
     }.items():
         assert words in command(line), line
         assert command(f"{line} --json"), line
+    assert "cancel it before" in command(f"delete {sweep} --yes", status=1)
+    command(f"cancel {sweep}")
+    command(f"delete {sweep}", status=1, input="n\n")
+    assert command(f"delete {sweep} -y --json") == {"deleted": sweep}
     names = {"sweep_id": sweep, "trial_id": trial}
     for route, methods in api.get("/openapi.json").json()["paths"].items():
         path = route.format(**names, name="tints" if "datasets" in route else "trial.json")
-        assert route == "/healthz" or {(method, path) for method in methods} <= called
+        assert route in ("/healthz", "/metrics") or {(method, path) for method in methods} <= called
 
 
 def test_users_text_cannot_command_the_terminal(command):
@@ -106,3 +119,17 @@ def test_a_client_command_imports_nothing_heavy(url):
     imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
     heavy = {"torch", "ray", "mlflow", "numpy", "pandas", "scipy", "sqlalchemy", "fastapi"}
     assert ("httpx" in imported, imported & heavy) == (True, set())
+
+
+def test_tokens_are_made_and_revoked_while_the_service_is_up(command, home, monkeypatch):
+    monkeypatch.setenv("CLTHEORY_HOME", str(home))
+    secret = command("token create laptop --user ada --json")["token"]
+    assert "set CLTHEORY_TOKEN" in command("status", status=1)
+    monkeypatch.setenv("CLTHEORY_TOKEN", secret)
+    assert command("submit - --json", input=json.dumps(spec()))["owner"] == "ada"
+    assert "there is a token named laptop" in command("token create laptop", status=1)
+    assert "not allowed" in command("token create local", status=2)
+    assert ("ada" in (listing := command("token list")), secret in listing) == (True, False)
+    command("token revoke laptop")
+    assert "revoked" in command("status", status=1)
+    assert not any(secret.encode() in f.read_bytes() for f in home.rglob("*") if f.is_file())

@@ -175,3 +175,12 @@ def test_the_control_has_a_fit_unless_it_scatters_about_zero(ran, rows, series):
     gaps = [row["control.uniformity_gap"] for row in rows()]
     assert min(gaps) < 0 < max(gaps)
     assert series("metric=uniformity_gap&by=d")[0]["control_fit"] is None
+
+
+def test_an_export_in_many_batches_has_the_columns_that_only_late_rows_bring(ran, api, monkeypatch):
+    monkeypatch.setattr("cltheory_service.export._ROWS_AT_A_TIME", 2)
+    ran(seeds=3, analysers=[]), ran({"encoder": "mlp", "mlp.width": 8}, seeds=2, analyse_at=[2])
+    for ending, read in (("csv", pd.read_csv), ("parquet", pd.read_parquet)):
+        frame = read(io.BytesIO(api.get(f"/v1/results?format={ending}").content))
+        assert frame["norm_cv"].notna().tolist() == [False] * 3 + [True] * 2
+    assert (frame["mlp.width"].dtype, list(frame["gaussianity.steps"][4])) == ("Int64", [2])

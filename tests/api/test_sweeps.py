@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from cltheory_service.cluster import Resources
+from cltheory_service.cluster import Node
 from tests.doubles import spec, submit, work_off
 
 
@@ -44,7 +44,7 @@ def test_an_idempotency_key_gives_one_sweep_and_only_for_one_spec(api):
         (spec({"d": [[4]]}), "parameters.d", "integer"),
         (spec({"augmentation_strength": 1.5}), "parameters.augmentation_strength", "equal to 1"),
         (spec({"d": []}), "parameters.d", "at least one value"),
-        (spec({"d": {"min": 1, "max": 5}}), "parameters.d", "a grid takes"),
+        (spec({"d": {"mn": 1}}), "parameters.d", "min and max"),
         (spec({"seed": [1, 2]}), "parameters.seed", "`seeds`"),
         (spec({"encoder": "cnn"}), "parameters.encoder", "data set of images"),
         (spec({"encoder": "lineal"}), "parameters.encoder", "did you mean linear?"),
@@ -58,7 +58,7 @@ def test_an_idempotency_key_gives_one_sweep_and_only_for_one_spec(api):
         (spec(seeds=0), "seeds", "1 or more"),
         (spec(seeds=[1, 1]), "seeds", "different"),
         (spec(name="two\nlines"), "name", "one line"),
-        (spec(method="bayes"), "method", "grid"),
+        (spec(method="bayesian"), "method", "grid"),
         (spec(metric={"name": "normcv"}), "metric.name", "norm_cv"),
         (spec(metric={"name": "knn_accuracy"}), "metric.name", "probe"),
         (spec(seeds=[True]), "seeds", "whole numbers"),
@@ -91,7 +91,7 @@ def test_every_bad_value_is_reported_at_once(api):
 
 @pytest.mark.parametrize(("gpu", "status"), [(0.25, 201), (1, 201), (1.5, 422), (2, 422)])
 def test_a_pack_takes_a_fraction_of_one_gpu(api, lab, gpu, status):
-    lab.cluster.machines = [Resources(cpu=8, gpu=2)]
+    lab.cluster.machines = [Node(cpu=8, gpu=2)]
     assert api.post("/v1/sweeps", json=spec(resources={"gpu": gpu})).status_code == status
 
 

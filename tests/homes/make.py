@@ -19,7 +19,7 @@ from tests.stack.service import Command, eventually
 
 
 def fill(served):
-    """A sweep in each state, and trials that finished, diverged, were cancelled, and never ran."""
+    """A sweep in each state, and trials in each state but failed, copies and checkpoints too."""
     random, file = np.random.default_rng(0), io.BytesIO()
     pixels = random.integers(256, size=(160, 4, 4, 3), dtype="uint8")
     np.savez(file, x_train=pixels, y_train=np.arange(160) % 2)
@@ -39,6 +39,21 @@ def fill(served):
         request = {"analysers": [body], "replace": True}
         served.request("POST", f"/v1/sweeps/{analysed}/analyse", json=request)
     served.settled(analysed)
+    served.settled(served.submit(spec(name="copied", seeds=1, analysers=["eta2"])))
+    served.post(analysed, "extend", seeds=[9])
+    served.settled(analysed)
+    search = {"method": "bayes", "metric": {"name": "train.loss"}, "run_cap": 9, "concurrency": 1}
+    space = {"lr": {"min": 1e-4, "max": 0.1, "scale": "log"}, "steps": 3000, "log_points": 4}
+    halving = {"early_terminate": {"min_iter": 1}, "analysers": [], "seeds": 1}
+    paused = served.submit(spec(space, name="paused", **search, **halving))
+    eventually(
+        lambda: (
+            any(t["state"] == "stopped" for t in served.trials(paused)) and served.training(paused)
+        )
+    )
+    served.post(paused, "pause")
+    eventually(lambda: not served.running("cltheory_service.scheduling.driver"))
+    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
     served.submit(spec({"dataset": "laplace"}, name="waiting", seeds=1))
 
 
@@ -52,7 +67,8 @@ def answers(served):
             files += [f"{url}/artifacts/{a['name']}" for a in served.get(url)["artifacts"]]
     said = {path: served.get(path) for path in paths}
     for answer in said.values():
-        answer.pop("links", None)
+        for passing in ("links", "slots", "waiting"):
+            answer.pop(passing, None)
     return said | {f: hashlib.sha256(served.request("GET", f).content).hexdigest() for f in files}
 
 

@@ -71,6 +71,8 @@ def test_stored_data_and_parameters_still_mean_the_same_trials(api, lab):
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
     with Command(home, "serve") as served:
         for sweep in served.connect().get("/v1/sweeps")["items"]:
+            if sweep["state"] == "paused":
+                served.post(sweep["id"], "resume")
             served.assert_mlflow_agrees(sweep["id"])
         left = served.get(
             f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"

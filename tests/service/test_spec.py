@@ -8,17 +8,10 @@ from hypothesis import strategies as st
 from cltheory_core import InvalidInput, load_npz
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.registry import parts
-from cltheory_service.cluster import Resources, slots
-from cltheory_service.spec.document import read_document
-from cltheory_service.spec.plan import CheckedSpec
+from cltheory_service.cluster import Node, Resources, slots
+from tests.doubles import plan
 
-NODE = [Resources(cpu=2, gpu=0)]
 CLEAN = "name: a\nparameters:\n  temperature: [0.001, 0.5]\n  N: 128\n  objective: infonce\n"
-
-
-def plan(document, nodes=NODE, datasets=None):
-    content = document if isinstance(document, bytes) else json.dumps(document).encode()
-    return CheckedSpec(read_document(content), datasets or {}).plan(nodes)
 
 
 def cells(document, *names):
@@ -37,6 +30,8 @@ def cells(document, *names):
         CLEAN.replace("[0.001, 0.5]", "{values: [0.001, 0.5]}")
         .replace("128", "{value: 128}")
         .encode(),
+        CLEAN.replace("N:", "batch_size:").encode(),
+        CLEAN.replace("  N: 128\n", "  <<: &shared {N: 128}\n").encode(),
         json.dumps({"parameters": {"temperature": [1e-3, 0.5]}}, indent="\t").encode(),
     ],
 )
@@ -62,6 +57,13 @@ def test_a_spec_saved_another_way_gives_the_same_trials(content):
         (
             b"k0: &k0 [1]\n"
             + b"".join(b"k%d: &k%d [%s]\n" % (i + 1, i + 1, b"*k%d," % i * 9) for i in range(9)),
+            "expands to over",
+        ),
+        (
+            b"k0: &k0 {a: 1}\n"
+            + b"".join(
+                b"k%d: &k%d {<<: [%s]}\n" % (i + 1, i + 1, b"*k%d," % i * 9) for i in range(12)
+            ),
             "expands to over",
         ),
     ],
@@ -137,7 +139,7 @@ def test_what_may_mislead_gets_a_warning():
 )
 def test_packs_hold_each_trial_once_share_a_shape_and_fill_the_slots(temperatures, ds, seeds, cpus):
     document = {"parameters": {"temperature": [*temperatures], "d": [*ds]}, "seeds": seeds}
-    trials = plan(document, [Resources(cpu=cpus, gpu=0)]).trials
+    trials = plan(document, [Node(cpu=cpus, gpu=0)]).trials
     found = sorted((t.parameters["temperature"], t.parameters["d"], t.seed) for t in trials)
     assert found == sorted((t, d, s) for t in temperatures for d in ds for s in range(seeds))
     packs = {trial.pack for trial in trials}
@@ -157,13 +159,13 @@ def test_packs_hold_each_trial_once_share_a_shape_and_fill_the_slots(temperature
     ids=["small", "much memory", "long", "cnn on a CPU", "cnn on a GPU"],
 )
 def test_packs_split_where_packing_would_cost(parameters, gpus, packs):
-    planned = plan({"parameters": parameters, "seeds": 4}, [Resources(cpu=1, gpu=gpus)])
+    planned = plan({"parameters": parameters, "seeds": 4}, [Node(cpu=1, gpu=gpus)])
     assert len({trial.pack for trial in planned.trials}) == packs
     assert planned.resources.gpu == gpus
 
 
 def test_slots_count_whole_packs_on_each_node_and_each_gpu():
-    nodes = [Resources(cpu=16, gpu=2), Resources(cpu=3, gpu=0)]
+    nodes = [Node(cpu=16, gpu=2), Node(cpu=3, gpu=0)]
     assert slots(nodes, Resources(cpu=2, gpu=0)) == 9
     assert slots(nodes, Resources(cpu=1, gpu=0.4)) == 4
     assert slots(nodes, Resources(cpu=0.1, gpu=0.1)) == 20

@@ -3,13 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from cltheory_core.metrics import Measurement
-from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.errors import Conflict, DiskFull, Superseded, Unavailable
 from cltheory_service.lab import open_archive
 from cltheory_service.settings import Settings
-from cltheory_service.store import lifecycle, outbox, sweeps, trials
+from cltheory_service.store import control, lifecycle, outbox, sweeps, trials
+from cltheory_service.store.progress import progress_of
+from cltheory_service.store.records import Lease
 from cltheory_service.store.tables import Table
 from cltheory_workers.messages import TrialUpdate
 from tests.doubles import next_job, spec, submit
@@ -20,16 +22,16 @@ def started(lab):
     """A sweep of two trials, with the first one running."""
     sweep = submit(lab, spec(seeds=2))
     (trial,) = next_job(lab, sweep).trials
-    lifecycle.start(lab.db, sweep.id, [trial])
+    lifecycle.start(lab.db, lifecycle.take_over(lab.db, sweep.id), [trial])
     return sweep, trial
 
 
-def tell(lab, sweep, trial, state, step):
-    point = Measurement("train.loss", step, "embedding", 1 / step)
+def tell(lab, sweep, trial, state, step, epoch=1, loss=None):
+    point = Measurement("train.loss", step, "embedding", loss or 1 / step)
     news = TrialUpdate(
         id=trial.id, attempt=trial.attempt, state=state, step=step, measurements=[point]
     )
-    lifecycle.record(lab.db, sweep.id, [news])
+    lifecycle.record(lab.db, Lease(sweep_id=sweep.id, epoch=epoch), [news])
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(lab):
@@ -44,18 +46,18 @@ def test_the_database_is_inside_the_home_whatever_its_name(lab, home):
 def test_a_sweep_finishes_with_its_last_trial(lab, started):
     sweep, first = started
     tell(lab, sweep, first, "running", 2)
-    assert sweeps.progress(lab.db, sweep.id).share_done == 0.25
+    assert progress_of(lab.db, sweep.id).share_done == 0.25
     tell(lab, sweep, first, "diverged", 3)
     assert sweeps.get(lab.db, sweep.id).state == "running"
     tell(lab, sweep, next_job(lab, sweep).trials[0], "finished", 4)
     assert sweeps.get(lab.db, sweep.id).state == "finished"
-    lifecycle.cancel(lab.db, sweep.id)
+    control.cancel(lab.db, sweep.id)
     assert sweeps.get(lab.db, sweep.id).state == "finished"
 
 
 def test_news_of_a_cancelled_trial_is_dropped(lab, started):
     sweep, trial = started
-    lifecycle.cancel(lab.db, sweep.id)
+    control.cancel(lab.db, sweep.id)
     tell(lab, sweep, trial, "finished", 4)
     assert (trials.get(lab.db, trial.id).state, trials.points(lab.db, trial.id)) == (
         "cancelled",
@@ -64,14 +66,34 @@ def test_news_of_a_cancelled_trial_is_dropped(lab, started):
     assert next_job(lab, sweep) is None
 
 
-def test_a_requeued_trial_keeps_nothing_of_its_old_attempt(lab, started):
+def test_neither_a_stale_driver_nor_its_worker_can_write(lab, started):
     sweep, old = started
-    tell(lab, sweep, old, "running", 1)
-    lifecycle.requeue(lab.db, sweep.id)
-    tell(lab, sweep, old, "finished", 4)
+    lifecycle.take_over(lab.db, sweep.id)
+    with pytest.raises(Superseded):
+        tell(lab, sweep, old, "finished", 4)
+    tell(lab, sweep, old, "finished", 4, epoch=2)
     assert (trials.get(lab.db, old.id).state, trials.points(lab.db, old.id)) == ("queued", [])
-    tell(lab, sweep, next_job(lab, sweep).trials[0], "running", 1)
-    assert len(trials.points(lab.db, old.id)) == 1
+
+
+@pytest.mark.parametrize(
+    ("state", "loss", "curve", "run"),
+    [
+        ("running", None, [1, 1 / 2, 1 / 3], 1),
+        ("running", 0.7, [1, 0.7], 2),
+        ("diverged", None, [1, 1 / 2], 2),
+    ],
+    ids=["the same value", "another value", "an earlier end"],
+)
+def test_a_resumed_trial_keeps_its_curve_and_run_only_as_far_as_it_repeats_them(
+    lab, started, state, loss, curve, run
+):
+    sweep, old = started
+    for step in (1, 2, 3):
+        tell(lab, sweep, old, "running", step)
+    lifecycle.take_over(lab.db, sweep.id)
+    tell(lab, sweep, next_job(lab, sweep).trials[0], state, 2, epoch=2, loss=loss)
+    assert [point.value for point in trials.points(lab.db, old.id)] == curve
+    assert trials.get(lab.db, old.id).run_generation == run
 
 
 def test_what_changes_during_a_delivery_is_delivered_next(lab, started):
@@ -83,15 +105,26 @@ def test_what_changes_during_a_delivery_is_delivered_next(lab, started):
     (second,) = outbox.due(lab.db, after=0, limit=9)
     assert ([point.step for point in second.points], second.trial.mlflow_run_id) == ([4], "run")
     outbox.delivered(lab.db, second, "run")
-    assert (outbox.backlog(lab.db), sweeps.progress(lab.db, sweep.id).mlflow_pending) == (0, 1)
+    assert (outbox.backlog(lab.db), progress_of(lab.db, sweep.id).mlflow_pending) == (0, 1)
 
 
-def test_a_delivery_of_an_old_attempt_does_not_count(lab, started):
+def test_a_delivery_to_a_run_that_has_given_way_does_not_count(lab, started):
     sweep, trial = started
+    tell(lab, sweep, trial, "running", 1)
     (stale,) = outbox.due(lab.db, after=0, limit=9)
-    lifecycle.requeue(lab.db, sweep.id)
+    lifecycle.take_over(lab.db, sweep.id)
+    tell(lab, sweep, next_job(lab, sweep).trials[0], "running", 1, epoch=2, loss=0.7)
     outbox.delivered(lab.db, stale, "run")
     assert (outbox.backlog(lab.db), trials.get(lab.db, trial.id).mlflow_run_id) == (1, None)
+
+
+def test_a_database_that_cannot_grow_says_so_and_keeps_what_it_has(lab):
+    kept = submit(lab, spec())
+    lab.db.close()
+    event.listen(lab.db.engine, "connect", lambda raw, _: raw.execute("PRAGMA max_page_count = 1"))
+    with pytest.raises(DiskFull, match="disk is full"):
+        submit(lab, spec(seeds=500))
+    assert sweeps.open_sweeps(lab.db) == [kept]
 
 
 def test_racing_submissions_with_one_key_make_one_sweep(lab):

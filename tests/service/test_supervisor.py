@@ -5,9 +5,10 @@ import psutil
 import pytest
 
 from cltheory_service.processes.child import Child
-from cltheory_service.scheduling.supervisor import MAX_ACTIVE_SWEEPS, Supervisor
-from cltheory_service.store import lifecycle, sweeps, trials
-from tests.doubles import spec, submit, work_off
+from cltheory_service.scheduling.allotter import Allotter
+from cltheory_service.scheduling.supervisor import Supervisor
+from cltheory_service.store import control, sweeps, trials
+from tests.doubles import spec, submit
 from tests.stack.service import eventually
 
 
@@ -15,6 +16,7 @@ from tests.stack.service import eventually
 class Driver:
     sweep_id: str
     alive: bool = True
+    failed: bool = False
 
     def stop(self):
         self.alive = False
@@ -31,27 +33,55 @@ def drivers():
 
 
 @pytest.fixture
-def supervisor(lab, drivers):
-    return Supervisor(lab.db, lambda sweep: drivers.append(Driver(sweep.id)) or drivers[-1])
+def tick(lab, drivers):
+    def launch(lease):
+        drivers.append(Driver(lease.sweep_id))
+        return drivers[-1]
+
+    tasks = Allotter(lab, most_active=2), Supervisor(lab.archive, launch)
+    return lambda: [task.tick() for task in tasks]
 
 
-def test_a_waiting_sweep_gets_the_place_of_a_cancelled_one(lab, supervisor, drivers):
-    ids = [submit(lab, spec()).id for _ in range(MAX_ACTIVE_SWEEPS + 1)]
-    supervisor.tick()
+def test_a_waiting_sweep_gets_the_place_of_a_cancelled_one(lab, tick, drivers, monkeypatch):
+    ids = [submit(lab, spec()).id for _ in range(3)]
+    tick()
     assert [driver.sweep_id for driver in drivers] == ids[:-1]
-    lifecycle.cancel(lab.db, ids[0])
-    supervisor.tick()
-    assert [driver.sweep_id for driver in drivers if driver.alive] == ids[1:]
+    monkeypatch.setattr("cltheory_service.scheduling.supervisor._SECONDS_TO_WIND_UP", -1)
+    lab.cancel(ids[0])
+    tick()
+    assert (drivers[0].alive, drivers[-1].sweep_id) == (False, ids[2])
 
 
-def test_a_driver_that_keeps_dying_fails_its_trials_with_its_log(lab, supervisor, drivers):
+def test_a_driver_that_keeps_dying_fails_its_trials_with_its_log(lab, tick, drivers):
     sweep = submit(lab, spec())
     for _ in range(10):
-        supervisor.tick()
-        drivers[-1].stop()
+        tick()
+        drivers[-1].alive, drivers[-1].failed = False, True
     assert (len(drivers), sweeps.get(lab.db, sweep.id).state) == (3, "finished")
-    for trial in trials.of_sweep(lab.db, sweep.id, limit=9):
+    for trial in trials.of_sweep(lab.db, sweep.id):
         assert (trial.state, "broken on purpose" in trial.error) == ("failed", True)
+    control.retry(lab.db, sweep.id)
+    tick()
+    assert len(drivers) == 4
+
+
+def test_a_driver_that_ends_in_good_order_is_replaced_however_often(lab, tick, drivers):
+    sweep = submit(lab, spec())
+    for _ in range(6):
+        tick()
+        drivers[-1].stop()
+    assert (len(drivers), sweeps.get(lab.db, sweep.id).state) == (6, "queued")
+
+
+def test_a_sweep_may_be_deleted_before_its_driver_has_gone(lab, tick, drivers):
+    first = submit(lab, spec())
+    tick()
+    lab.cancel(first.id)
+    lab.delete(first.id)
+    drivers[0].alive, drivers[0].failed = False, True
+    second = submit(lab, spec())
+    tick()
+    assert drivers[-1].sweep_id == second.id
 
 
 def test_stopping_a_child_ends_even_its_orphans_that_ignore_sigterm(tmp_path):
@@ -69,27 +99,3 @@ def test_stopping_a_child_ends_even_its_orphans_that_ignore_sigterm(tmp_path):
     orphan = psutil.Process(int(eventually(child.last_words)))
     child.stop()
     assert not orphan.is_running()
-
-
-def test_a_reopened_sweep_gets_a_new_driver_and_the_old_ones_end_is_no_crash(
-    lab, supervisor, drivers
-):
-    sweep = submit(lab, spec(analysers=[], seeds=1))
-    supervisor.tick()
-    work_off(lab, sweep)
-    for _ in range(4):
-        lifecycle.cancel(lab.db, sweep.id)
-        lab.analyse(sweep.id, b"analysers: [eta2]")
-        supervisor.tick()
-        supervisor.tick()
-    assert [driver.alive for driver in drivers] == [False] * 4 + [True]
-    assert sweeps.progress(lab.db, sweep.id).analyses["queued"] == 1
-
-
-def test_a_reopened_sweep_waits_for_a_place_and_takes_none_away(lab, supervisor, drivers):
-    old = work_off(lab, submit(lab, spec(analysers=[], seeds=1)))
-    ids = [submit(lab, spec()).id for _ in range(MAX_ACTIVE_SWEEPS)]
-    supervisor.tick()
-    lab.analyse(old.id, b"analysers: [eta2]")
-    supervisor.tick()
-    assert [driver.sweep_id for driver in drivers if driver.alive] == ids

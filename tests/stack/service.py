@@ -29,6 +29,7 @@ class Command:
         self.home, self._mark = home, uuid.uuid4().hex
         self._log = home.with_name(f"{self._mark}.log")
         settings = {"CLTHEORY_HOME": str(home), "CLTHEORY_CPUS": "2", "CLTHEORY_GPUS": "0"}
+        self.headers = {}
         # Ray's processes overwrite their environment with their title unless told not to.
         marks = {"TEST_MARK": self._mark, "SPT_NOENV": "1"}
         with self._log.open("wb") as log:
@@ -66,6 +67,7 @@ class Command:
         return self
 
     def request(self, method, path, at="API", **options):
+        options.setdefault("headers", self.headers if at == "API" else {})
         response = httpx.request(
             method, self.urls[at] + path, timeout=60, trust_env=False, **options
         )
@@ -79,6 +81,25 @@ class Command:
 
     def trials(self, sweep):
         return self.get(f"/v1/sweeps/{sweep}/trials")["items"]
+
+    def post(self, sweep, action, **body):
+        return self.request("POST", f"/v1/sweeps/{sweep}/{action}", json=body or None).json()
+
+    def actors(self, sweep):
+        return [a for a in self.ray("actors") if sweep in a["class_name"] and a["state"] == "ALIVE"]
+
+    def workers(self, sweep):
+        pids = {actor["pid"] for actor in self.actors(sweep)}
+        return [process for process in self.processes() if process.pid in pids]
+
+    def running(self, *words):
+        """Its processes that have these arguments, outermost first."""
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if set(words) <= set(process.cmdline()):
+                    found.append((len(process.parents()), process.pid, process))
+        return [process for *_, process in sorted(found)]
 
     def training(self, sweep):
         return [t for t in self.trials(sweep) if t["state"] == "running" and t["step"] > 0]
@@ -95,9 +116,9 @@ class Command:
     def mlflow(self, path, **query):
         return self.request("GET", f"/api/2.0/mlflow/{path}", "MLflow", params=query).json()
 
-    def runs(self, sweep):
+    def runs(self, sweep, view="ACTIVE_ONLY"):
         link = self.get(f"/v1/sweeps/{sweep}")["links"]["mlflow"]
-        query = {"experiment_ids": re.findall(r"experiments/(\d+)", link)}
+        query = {"experiment_ids": re.findall(r"experiments/(\d+)", link), "run_view_type": view}
         found = self.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query)
         return found.json().get("runs", [])
 
@@ -115,7 +136,7 @@ class Command:
     def assert_mlflow_agrees(self, sweep):
         """One run for each trial, with its status, parameters, values, curve and artefacts."""
         self.settled(sweep)
-        statuses = {"finished": "FINISHED", "cancelled": "KILLED"}
+        statuses = {"finished": "FINISHED", "cancelled": "KILLED", "stopped": "KILLED"}
         runs, trials = {run["info"]["run_id"]: run for run in self.runs(sweep)}, self.trials(sweep)
         assert sorted(runs) == sorted(trial["mlflow_run_id"] for trial in trials)
         for trial in trials:

@@ -59,9 +59,15 @@ def assert_is_the_whole_report(page):
 
 def test_a_sweep_is_watched_live_and_its_saved_report_opens_with_no_service(page, home, tmp_path):
     grid = {"d": [4, 8, 16], "N": [8, 16], "temperature": [0.5, 1e-45], "steps": 20}
-    with Command(home, "serve") as served:
-        api = served.connect().urls["API"]
-        page.goto(api)
+    make = [CLTHEORY, "token", "create", "ada"]
+    token = subprocess.check_output(
+        make, env=os.environ | {"CLTHEORY_HOME": home}, text=True
+    ).strip()
+    with Command(home, "serve", CLTHEORY_TOKEN=token, WANDB_API_KEY=token) as served:
+        api, served.headers = served.connect().urls["API"], {"Authorization": f"Bearer {token}"}
+        page.goto(f"{api}/sign-in")
+        page.get_by_label("API token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
         expect(page.locator("main")).to_contain_text("no sweep here yet")
         sweep = served.submit(spec(grid, name=NAME))
         page.get_by_role("link", name=NAME).click()  # The list has refreshed itself.
@@ -72,9 +78,14 @@ def test_a_sweep_is_watched_live_and_its_saved_report_opens_with_no_service(page
             link = page.locator("header").get_by_role("link", name=name)
             assert link.get_attribute("href").startswith(served.urls[name])
         save = [CLTHEORY, "report", sweep, "-o", tmp_path / "report.html"]
-        subprocess.run(save, env=os.environ | {"CLTHEORY_URL": api}, check=True)
+        subprocess.run(
+            save, env=os.environ | {"CLTHEORY_URL": api, "CLTHEORY_TOKEN": token}, check=True
+        )
         assert NAME not in served.report_in_mlflow(sweep)
         assert "Thin shell" in served.report_in_mlflow(sweep)
+        knowing = [p.pid for p in served.processes() if token in p.environ().values()]
+        assert knowing == [served.process.pid]
+    assert not any(token.encode() in f.read_bytes() for f in home.rglob("*") if f.is_file())
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.goto((tmp_path / "report.html").as_uri())

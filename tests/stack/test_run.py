@@ -119,3 +119,9 @@ def test_a_run_whose_ray_dies_ends_with_the_cause(home, saved):
         raylet.kill()
         assert (run.process.wait(300), run.processes()) == (1, [])
     assert "error: Ray " in run.output
+
+
+def test_the_service_does_not_listen_beyond_loopback_without_a_token(home):
+    with Command(home, "serve", "--host", "0.0.0.0") as serve:
+        assert serve.process.wait(120) == 1
+    assert "cltheory token create" in serve.output

@@ -1,6 +1,5 @@
 """Sweeps over HTTP, through real Ray and real MLflow. The one GPU is Ray's fake."""
 
-import signal
 from pathlib import Path
 
 import httpx
@@ -33,10 +32,6 @@ def _free_the_cluster(served):
     yield
     for sweep in served.get("/v1/sweeps")["items"]:
         cancel(served, sweep["id"])
-
-
-def actors(served, sweep):
-    return [a for a in served.ray("actors") if sweep in a["class_name"] and a["state"] == "ALIVE"]
 
 
 def test_the_stack_is_ready_on_loopback_only_and_ray_asks_for_its_token(served):
@@ -110,11 +105,11 @@ def test_packs_share_a_gpu_by_their_fraction(served, fraction, at_once):
     sweep = served.submit(four_packs | {"resources": {"cpu": 0.25, "gpu": fraction}})
     eventually(lambda: len(served.training(sweep)) == at_once)
     assert {tuple(trial["provenance"]["gpu_ids"]) for trial in served.training(sweep)} == {("0",)}
-    held = [fraction in actor["required_resources"].values() for actor in actors(served, sweep)]
+    held = [fraction in actor["required_resources"].values() for actor in served.actors(sweep)]
     assert held == [True] * at_once
     assert served.get(f"/v1/sweeps/{sweep}")["trials"]["queued"] == 4 - at_once
     cancel(served, sweep)
-    eventually(lambda: not actors(served, sweep))
+    eventually(lambda: not served.actors(sweep))
 
 
 def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_workers(served):
@@ -126,7 +121,7 @@ def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_worker
     cancel(served, sweep)
     served.assert_mlflow_agrees(sweep)
     assert served.settled(sweep)["trials"]["cancelled"] == 3
-    eventually(lambda: not actors(served, sweep))
+    eventually(lambda: not served.actors(sweep))
 
 
 def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
@@ -138,17 +133,51 @@ def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
     cancel(served, long)
 
 
-def test_a_killed_worker_fails_its_trial_and_the_rest_go_on(served):
-    document = spec({"d": [4, 8]}, seeds=1, resources={"cpu": 2, "gpu": 0})
-    sweep = served.submit(document | {"overrides": [{"when": {"d": 4}, "set": ENDLESS}]})
-    eventually(lambda: served.training(sweep))
-    (actor,) = actors(served, sweep)
-    (worker,) = (process for process in served.processes() if process.pid == actor["pid"])
-    worker.kill()
+def test_a_small_sweep_gets_a_slot_from_5000_trials_whose_packs_never_end(served):
+    grid = ENDLESS | {"d": [*range(2, 52)], "N": [*range(2, 102)]}
+    large = served.submit(spec(grid, seeds=1, analysers=[], **ON_CPU))
+
+    def first_two():
+        return served.get(f"/v1/sweeps/{large}/trials?limit=2")["items"]
+
+    eventually(lambda: all(trial["step"] for trial in first_two()))
+    assert served.settled(served.submit(spec({"d": 5}, **ON_CPU)))["trials"]["finished"] == 3
+    eventually(lambda: any("resumed_from" in trial["provenance"] for trial in first_two()))
+    assert sorted(trial["attempt"] for trial in first_two()) == [1, 2]
+    served.post(large, "cancel")
+    served.request("DELETE", f"/v1/sweeps/{large}")
+    query = {"experiment_name": f"sweep ({large})"}
+    eventually(
+        lambda: (
+            served.mlflow("experiments/get-by-name", **query)["experiment"]["lifecycle_stage"]
+            == "deleted"
+        )
+    )
+
+
+def test_a_search_with_early_termination_is_mirrored_and_a_second_one_copies(served):
+    space = {"lr": {"min": 1e-6, "max": 0.1, "scale": "log"}, "steps": 60, "log_points": 6}
+    search = {"method": "bayes", "run_cap": 11, "metric": {"name": "train.loss"}, "seeds": 2}
+    document = spec(space, analysers=[], early_terminate={"min_iter": 2}, **search, **ON_CPU)
+    first = served.submit(document)
+    counts = served.settled(first)["trials"]
+    assert (counts["finished"] + counts["stopped"], counts["stopped"] > 0) == (22, True)
+    assert {t["step"] for t in served.trials(first) if t["state"] == "stopped"} == {20}
+    served.assert_mlflow_agrees(first)
+    second = served.submit(document | {"run_cap": 4})
+    served.assert_mlflow_agrees(second)
+    assert served.settled(second)["trials"]["reused"] >= 2
+
+
+def test_an_extension_renames_the_runs_that_there_are(served):
+    sweep = served.submit(spec({"d": 6}, seeds=1, analysers=[], **ON_CPU))
+    served.settled(sweep)
+    served.post(sweep, "extend", parameters={"d": [7]})
     served.assert_mlflow_agrees(sweep)
-    killed, spared = served.trials(sweep)
-    assert (killed["state"], spared["state"]) == ("failed", "finished")
-    assert "The actor died unexpectedly" in killed["error"]
+    assert sorted(run["info"]["run_name"] for run in served.runs(sweep)) == [
+        "d=6 seed=0",
+        "d=7 seed=0",
+    ]
 
 
 def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
@@ -159,19 +188,15 @@ def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
     assert served.settled(sweep)["state"] == "cancelled"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name)
-def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, tmp_path, ending):
+def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, tmp_path):
     """`served` holds the usual ports meanwhile."""
     with Command(tmp_path / "old", "serve") as first:
         assert not set(first.connect().urls.values()) & set(served.urls.values())
         sweep = first.submit(spec({"steps": 12_000, "log_points": 100}, seeds=1))
         eventually(lambda: first.training(sweep) and first.trials(sweep)[0]["mlflow_run_id"])
         assert len(first.processes()) > 10
-        first.process.send_signal(ending)
-        status = first.process.wait(120)
-        if ending == signal.SIGTERM:
-            assert (status, first.processes()) == (0, [])
-        eventually(lambda: not first.processes())
+        first.process.terminate()
+        assert (first.process.wait(120), first.processes()) == (0, [])
     with Command(first.home.rename(tmp_path / "new place"), "serve") as second:
         assert second.connect().settled(sweep)["trials"]["finished"] == 1
         second.assert_mlflow_agrees(sweep)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -24,20 +25,40 @@ class Artifact(BaseModel):
     sha256: str
 
 
+class Stretch(BaseModel):
+    """Where a trial trained up to a step from which it later resumed."""
+
+    step: int
+    host: str
+    pack: list[str]
+
+
+class Checkpoint(BaseModel):
+    key: str
+    sha256: str
+    step: int
+    seconds: float
+    stretches: list[Stretch]
+    """All that led to it."""
+
+
 class TrialJob(BaseModel):
     id: str
     attempt: int
-    """Rises whenever the trial starts over, so that a late word from an old attempt is ignored."""
+    """Rises whenever the trial is requeued, so that a late word from an old attempt is ignored."""
     seed: int
     parameters: dict[str, Any]
     fingerprint: str
     weights: Artifact | None = None
     """What to analyse, in place of training."""
+    checkpoints: list[Checkpoint] = []
+    """Oldest first."""
 
 
 class PackJob(BaseModel):
     """Trials that train together, or whose stored weights get the same analyses."""
 
+    sweep_id: str
     number: int
     label: str
     trials: list[TrialJob]
@@ -48,6 +69,10 @@ class PackJob(BaseModel):
     threads: int
     round: int = 0
     """0 trains. Each later request to analyse the sweep is a round of its own."""
+    rungs: list[int] = []
+    """Steps at which to report at once, because the pack may be stopped there."""
+    time_limit: float | None = None
+    checkpoint_seconds: float = 5
 
 
 class TrialUpdate(BaseModel):
@@ -55,13 +80,23 @@ class TrialUpdate(BaseModel):
 
     id: str
     attempt: int
-    state: Literal["running", "finished", "diverged", "failed"]
+    state: Literal["queued", "running", "finished", "diverged", "failed"]
+    """`queued` gives it back, to go on from its checkpoint."""
     step: int = 0
+    seconds: float = 0
+    """Its share of its packs' time so far."""
     measurements: list[Measurement] = []
     notes: list[str] = []
     error: str | None = None
     provenance: dict[str, Any] | None = None
     artifacts: list[Artifact] = []
+    checkpoint: Checkpoint | None = None
+    out_of_memory: bool = False
+
+
+def alike(trials: Iterable[TrialJob], **news: Any) -> list[TrialUpdate]:
+    """The same news of each of these trials."""
+    return [TrialUpdate(id=trial.id, attempt=trial.attempt, **news) for trial in trials]
 
 
 class PackReport(BaseModel):

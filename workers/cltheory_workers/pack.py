@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import safetensors.torch
@@ -17,75 +16,72 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.npz import load_npz
 from cltheory_core.resolution import configure
-from cltheory_core.training.member import Member, analyse_stored
-from cltheory_core.training.trainer import PackTrainer
-from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate
-from cltheory_workers.provenance import provenance
+from cltheory_core.training.member import analyse_stored
+from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate, alike
+from cltheory_workers.provenance import note_unused_gpu, provenance
 from cltheory_workers.reporter import Reporter
 from cltheory_workers.storage import Storage, dataset_key
+from cltheory_workers.training import Training
 
-_SECONDS_BETWEEN_REPORTS = 1.0
 
+def run_pack(
+    job: PackJob, gpu_ids: Sequence[str] = (), winding_up: Callable[[], bool] = lambda: False
+) -> Iterator[PackReport]:
+    """Reports, about once a second, until no trial is running. An exception fails the trials.
 
-def run_pack(job: PackJob, gpu_ids: Sequence[str] = ()) -> Iterator[PackReport]:
-    """Reports, about once a second, until every trial has ended. An exception fails the trials."""
+    Once `winding_up` is true, the unfinished trials are saved and given back.
+    """
     try:
         device = _prepare_device(job.threads, gpu_ids)
-        yield from (_analyse if job.round else _train)(job, device, gpu_ids)
-    except Exception:
+        if job.round:
+            yield from _analyse(job, device, gpu_ids, winding_up)
+        else:
+            configs = [_configure(trial, job) for trial in job.trials]
+            yield from Training(job, configs, device, gpu_ids).run(winding_up)
+        return
+    except Exception as error:
         # The store ignores this for trials that it already knows to have ended.
-        yield PackReport(updates=_failures(job, job.trials))
+        failures = _failures(job, job.trials, error)
+    yield PackReport(updates=failures)  # Out here, the traceback no longer holds the pack's memory.
 
 
-def _train(job: PackJob, device: torch.device, gpu_ids: Sequence[str]) -> Iterator[PackReport]:
-    configs = [_configure(trial, job) for trial in job.trials]
-    trainer = PackTrainer(configs, analysers_named(job.analysers), device)
-    pairs = zip(job.trials, trainer.members, strict=True)
-    reporters = [_reporter(job, trial, member, device, gpu_ids) for trial, member in pairs]
-    reported = -_SECONDS_BETWEEN_REPORTS
-    for _ in trainer.run():
-        if time.monotonic() - reported >= _SECONDS_BETWEEN_REPORTS:
-            yield _report(reporters)
-            reported = time.monotonic()
-    yield _report(reporters)
-
-
-def _analyse(job: PackJob, device: torch.device, gpu_ids: Sequence[str]) -> Iterator[PackReport]:
+def _analyse(
+    job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
+) -> Iterator[PackReport]:
     """A report for each trial. One whose weights are lost or damaged fails alone."""
     analysers, source = analysers_named(job.analysers), None
     for index, trial in enumerate(job.trials):
+        if winding_up():
+            yield PackReport(updates=alike(job.trials[index:], state="queued"))
+            return
+        began = time.monotonic()
         try:
             config = _configure(trial, job)
             source = source or config.dataset.open(device)
             member = analyse_stored(config, _weights(trial, job), analysers, source)
-            updates = [_reporter(job, trial, member, device, gpu_ids).update()]
-        except Exception:
-            updates = _failures(job, [trial])
-        waiting = job.trials[index + 1 :]
-        updates += [TrialUpdate(id=t.id, attempt=t.attempt, state="running") for t in waiting]
-        yield PackReport(updates=updates)
+            note_unused_gpu(member.notes, device, gpu_ids)
+            reporter = Reporter(job, trial, member, provenance(config, job, device, gpu_ids))
+            updates = [reporter.update(member.step, time.monotonic() - began)]
+        except Exception as error:
+            updates = _failures(job, [trial], error)
+        yield PackReport(updates=updates + alike(job.trials[index + 1 :], state="running"))
 
 
 def _weights(trial: TrialJob, job: PackJob) -> dict[str, torch.Tensor]:
     if trial.weights is None:
         raise RuntimeError("the trial has no stored weights")
-    content = Storage(job.storage).path(trial.weights.key).read_bytes()
-    if hashlib.sha256(content).hexdigest() != trial.weights.sha256:
-        raise RuntimeError(f"{trial.weights.key} has changed since the trial stored it")
+    content = Storage(job.storage).read(trial.weights.key, trial.weights.sha256)
     return safetensors.torch.load(content)
 
 
-def _reporter(
-    job: PackJob, trial: TrialJob, member: Member, device: torch.device, gpu_ids: Sequence[str]
-) -> Reporter:
-    if gpu_ids and device.type == "cpu":
-        member.notes.append("ran on the CPU: Ray assigned a GPU that torch cannot use")
-    return Reporter(job, trial, member, provenance(member.config, job, device, gpu_ids))
-
-
-def _failures(job: PackJob, trials: Sequence[TrialJob]) -> list[TrialUpdate]:
-    error = traceback.format_exc().replace(job.storage, "storage")  # The home may move.
-    return [TrialUpdate(id=t.id, attempt=t.attempt, state="failed", error=error) for t in trials]
+def _failures(job: PackJob, trials: Sequence[TrialJob], error: Exception) -> list[TrialUpdate]:
+    trace = "".join(traceback.format_exception(error))
+    # On a CPU, torch says so in a plain RuntimeError.
+    exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        words in str(error) for words in ("can't allocate memory", "bad_alloc")
+    )
+    portable = trace.replace(job.storage, "storage")  # The home may move.
+    return alike(trials, state="failed", error=portable, out_of_memory=exhausted)
 
 
 def _prepare_device(threads: int, gpu_ids: Sequence[str]) -> torch.device:
@@ -114,7 +110,3 @@ def _configure(trial: TrialJob, job: PackJob) -> TrialConfig:
 @functools.lru_cache(maxsize=1)
 def _load(path: Path) -> Arrays:
     return load_npz(path)
-
-
-def _report(reporters: Sequence[Reporter]) -> PackReport:
-    return PackReport(updates=[reporter.update() for reporter in reporters if not reporter.ended])

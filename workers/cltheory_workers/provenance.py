@@ -32,6 +32,12 @@ def provenance(
     }
 
 
+def note_unused_gpu(notes: list[str], device: torch.device, gpu_ids: Sequence[str]) -> None:
+    note = "ran on the CPU: Ray assigned a GPU that torch cannot use"
+    if gpu_ids and device.type == "cpu" and note not in notes:
+        notes.append(note)
+
+
 @functools.cache
 def _versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("cltheory", "numpy", "scipy", "ray")}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
 from typing import Any
 
 import safetensors.torch
 
 from cltheory_core.training.member import Member
 from cltheory_workers.messages import WEIGHTS, Artifact, PackJob, TrialJob, TrialUpdate, record_name
+from cltheory_workers.record import record_file
 from cltheory_workers.storage import Storage
 
 
@@ -17,45 +16,42 @@ class Reporter:
     """Remembers how much of one member the driver has been told."""
 
     def __init__(
-        self, job: PackJob, trial: TrialJob, member: Member, origin: dict[str, Any]
+        self,
+        job: PackJob,
+        trial: TrialJob,
+        member: Member,
+        origin: dict[str, Any],
+        measurements_sent: int = 0,
     ) -> None:
         self._job, self._trial, self._member, self._origin = job, trial, member, origin
-        self._measurements_sent = 0
+        self._measurements_sent = measurements_sent
         self.ended = False
 
-    def update(self) -> TrialUpdate:
+    def update(self, step: int, seconds: float) -> TrialUpdate:
+        """`step` is where its pack stands."""
         member = self._member
-        fresh = member.measurements[self._measurements_sent :]
-        self._measurements_sent += len(fresh)
         self.ended = member.state != "running"
-        return TrialUpdate(
+        news = TrialUpdate(
             id=self._trial.id,
             attempt=self._trial.attempt,
             state=member.state,
-            step=member.step,
-            measurements=fresh,
+            step=member.step if self.ended else step,
+            seconds=seconds,
+            measurements=member.measurements[self._measurements_sent :],
             notes=member.notes,
             error=member.error,
             provenance=self._origin,
-            artifacts=self._save_artifacts() if self.ended else [],
         )
+        self._measurements_sent = len(member.measurements)
+        if self.ended:
+            news.artifacts = self._save_artifacts(news)
+        return news
 
-    def _save_artifacts(self) -> list[Artifact]:
+    def _save_artifacts(self, news: TrialUpdate) -> list[Artifact]:
         member, trial = self._member, self._trial
-        record = {
-            **trial.model_dump(exclude={"attempt", "weights"}),
-            "analysers": self._job.analysers,
-            "state": member.state,
-            "error": member.error,
-            "notes": member.notes,
-            "provenance": self._origin,
-            "measurements": [dataclasses.asdict(m) for m in member.measurements],
-            "charts": {
-                analyser: [chart.model_dump() for chart in charts]
-                for analyser, charts in member.charts.items()
-            },
-        }
-        files = {record_name(self._job.round): json.dumps(record, indent=1).encode()}
+        outcome = news.model_copy(update={"measurements": member.measurements})
+        record = record_file(trial, self._job.analysers, outcome, member.charts)
+        files = {record_name(self._job.round): record}
         if member.state == "finished" and not self._job.round:
             state = member.learner.state_dict()
             weights = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}

@@ -21,13 +21,18 @@ class PackTrainable(tune.Trainable):
 
         job = PackJob.model_validate_json(config["job"])
         print(f"{'Analysing' if job.round else 'Training'} {job.label}", flush=True)
-        self._reports = run_pack(job, [str(gpu) for gpu in ray.get_gpu_ids()])
+        self._winding_up = False
+        gpu_ids = [str(gpu) for gpu in ray.get_gpu_ids()]
+        self._reports = run_pack(job, gpu_ids, lambda: self._winding_up)
+
+    def wind_up(self) -> None:
+        """The next report saves the unfinished trials, and gives them back."""
+        self._winding_up = True
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
         return True
 
     def step(self) -> dict[str, Any]:
-        report = next(self._reports, PackReport(updates=[]))
-        done = all(update.state != "running" for update in report.updates)
-        return {"report": report.model_dump_json(), "done": done}
+        """Never `done`: Tune would not show that report to the scheduler, which ends the pack."""
+        return {"report": next(self._reports, PackReport(updates=[])).model_dump_json()}

@@ -113,6 +113,21 @@ def relation(
 
 
 @app.command()
+def best(
+    sweep: SweepId,
+    metric: Annotated[
+        str | None, typer.Option("--metric", "-m", help="Left out: the spec's.")
+    ] = None,
+    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
+    limit: Annotated[int, typer.Option(help="How many to show.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Rank a sweep's configurations by their mean over seeds."""
+    with service() as client:
+        emit(client.best(sweep, metric, goal=goal, limit=limit), as_json, tables.print_ranking)
+
+
+@app.command()
 def results(
     sweeps: SweepIds = None,
     metric: Annotated[

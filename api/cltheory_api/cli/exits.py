@@ -1,6 +1,7 @@
 """How a command ends: signals unwind it in order, and known failures print no traceback."""
 
 import contextlib
+import errno
 import signal
 import sys
 from collections.abc import Iterator
@@ -46,9 +47,9 @@ def guarded(*, interruption_is_success: bool) -> Iterator[None]:
         _complain(str(error))
         raise typer.Exit(1) from None
     except OSError as error:
-        if error.filename is None:
+        if error.filename is None and error.errno != errno.ENOSPC:
             raise
-        _complain(f"{error.filename}: {error.strerror}")
+        _complain(f"{error.filename or 'the disk is full'}: {error.strerror}")
         raise typer.Exit(1) from None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,21 +17,42 @@ from cltheory_api.schemas import (
 )
 from cltheory_core.metrics import without_variant
 from cltheory_service.catalog_entries import Catalog
-from cltheory_service.labels import describe, distinguishing
+from cltheory_service.labels import describe, distinguishing, duration
 
-_BOOKKEEPING = {"trial_id", "sweep_id", "sweep_name", "sweep_notes", "state", "seed", "fingerprint"}
+_BOOKKEEPING = {
+    "trial_id",
+    "sweep_id",
+    "sweep_name",
+    "sweep_notes",
+    "state",
+    "seed",
+    "fingerprint",
+    "reused_from",
+}
 
 
 def counts(by_state: Iterable[tuple[str, int]]) -> str:
-    return ", ".join(f"{n} {state}" for state, n in by_state if n and state != "total")
+    numbers = dict(by_state)
+    reused = f" ({n} reused)" if (n := numbers.pop("reused", 0)) else ""
+    return (
+        ", ".join(f"{n} {state}" for state, n in numbers.items() if n and state != "total") + reused
+    )
 
 
 def print_sweeps(sweeps: Sequence[SweepOut]) -> None:
     rows = (
-        (s.id, s.name, s.state, _percent(s), counts(s.trials), f"{s.created_at:%Y-%m-%d %H:%M}")
+        (
+            s.id,
+            s.name,
+            s.owner,
+            s.state,
+            _percent(s),
+            counts(s.trials),
+            f"{s.created_at:%Y-%m-%d %H:%M}",
+        )
         for s in sweeps
     )
-    print_table(("id", "name", "state", "done", "trials", "submitted (UTC)"), rows)
+    print_table(("id", "name", "owner", "state", "done", "trials", "submitted (UTC)"), rows)
 
 
 def print_sweep(sweep: SweepOut) -> None:
@@ -39,7 +61,10 @@ def print_sweep(sweep: SweepOut) -> None:
             "sweep": sweep.id,
             "name": sweep.name,
             "notes": sweep.notes,
+            "owner": sweep.owner + (f", priority {sweep.priority}" if sweep.priority else ""),
             "state": f"{sweep.state} ({_percent(sweep)})",
+            "waiting": sweep.waiting or "",
+            "time left": f"about {duration(sweep.seconds_left)}" if sweep.seconds_left else "",
             "trials": counts(sweep.trials),
             "analyses": counts(sweep.analyses),
             "report": sweep.links.report,
@@ -52,7 +77,10 @@ def print_sweep(sweep: SweepOut) -> None:
 
 def print_plan(plan: PlanOut) -> None:
     values = {name: ", ".join(map(str, v)) for name, v in plan.parameters.items()}
-    about = {"name": plan.name, "trials": f"{plan.trials.total} in {plan.packs} packs"}
+    reused = f", and {plan.trials.reused} reused" if plan.trials.reused else ""
+    training = f"{plan.trials.total - plan.trials.reused} in {plan.packs} packs{reused}"
+    memory = f"about {math.ceil(plan.memory_bytes / 1e6):,} MB for the largest pack"
+    about = {"name": plan.name, "trials": training, "memory": memory if plan.packs else ""}
     chosen = {"seeds": ", ".join(map(str, plan.seeds)), "analysers": ", ".join(plan.analysers)}
     _print_fields(about | values | chosen, plan.warnings)
 
@@ -66,6 +94,7 @@ def print_trial(trial: TrialDetail) -> None:
     files = ", ".join(artifact.name for artifact in trial.artifacts)
     about = {"trial": trial.id, "state": f"{trial.state} at step {trial.step}", "seed": trial.seed}
     stored = {"analysers": ", ".join(trial.analysers), "artefacts": files}
+    about["copy of"] = trial.reused_from or ""
     _print_fields(about | trial.config | stored | {"fingerprint": trial.fingerprint})
     for note in trial.notes:
         say(f"note: {note}")

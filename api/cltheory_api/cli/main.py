@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from cltheory_api.cli import answer_commands, store_commands, sweep_commands
+from cltheory_api.cli import (
+    answer_commands,
+    control_commands,
+    store_commands,
+    sweep_commands,
+    token_commands,
+)
 from cltheory_api.cli.exits import guarded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -27,8 +33,8 @@ def main(
 ) -> None:
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
-    `run` and `serve` keep all state under CLTHEORY_HOME (by default ~/.cltheory). The other
-    commands talk to the service at CLTHEORY_URL (by default http://127.0.0.1:8000).
+    `run`, `serve` and `token` keep all state under CLTHEORY_HOME (by default ~/.cltheory). The
+    other commands talk to the service at CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 
 
@@ -54,13 +60,17 @@ def serve(
         int | None,
         typer.Option(min=0, max=65535, help="The API's port. Left out: 8000, or else a free one."),
     ] = None,
+    host: Annotated[
+        str, typer.Option(help="The API's address. Beyond loopback it needs a token.")
+    ] = "127.0.0.1",
 ) -> None:
-    """Start the API, Ray and MLflow on loopback, and keep them up until Ctrl-C."""
+    """Start the API, Ray and MLflow, and keep them up until Ctrl-C."""
     with guarded(interruption_is_success=True):
         from cltheory_api.cli.service import serve_for_ever
 
-        serve_for_ever(port)
+        serve_for_ever(port, host)
 
 
-for commands in (sweep_commands, answer_commands, store_commands):
+for commands in (sweep_commands, control_commands, answer_commands, store_commands):
     app.add_typer(commands.app)
+app.add_typer(token_commands.app, name="token")

@@ -8,9 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from cltheory_api.cli import listings
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.output import emit, say
 from cltheory_api.client import Client
+from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
 from cltheory_core.problems import InvalidInput, Problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -23,6 +25,8 @@ Where = Annotated[
     list[str] | None,
     typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
 ]
+Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")]
 Step = Annotated[int | None, typer.Option(help="Left out: the last.")]
 Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
 Title = Annotated[str | None, typer.Option(help="The figure's title.")]
@@ -56,3 +60,10 @@ def filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
 
 def saved(path: Path, as_json: bool) -> None:
     emit({"file": str(path)}, as_json, lambda _: say(f"Saved {path}"))
+
+
+def show_sweep(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
+    """Exits with 1 if any of the judged work failed or was cancelled."""
+    emit(sweep, as_json, listings.print_sweep)
+    if any(counts.failed or counts.cancelled for counts in judged):
+        raise typer.Exit(1)

@@ -12,14 +12,17 @@ from pathlib import Path
 
 from cltheory_api.cli.listings import counts
 from cltheory_api.cli.output import console, say
-from cltheory_api.cli.service import read_settings, running
-from cltheory_api.cli.tables import print_summary, print_verdicts
+from cltheory_api.cli.service import running
+from cltheory_api.cli.tables import print_ranking, print_summary, print_verdicts
 from cltheory_api.progress import SweepProgress
+from cltheory_api.routes.views import show_status
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.embedded.stack import Stack
 from cltheory_service.lab import Archive, open_archive
 from cltheory_service.reports.html import report_file
-from cltheory_service.store import lifecycle, sweeps
+from cltheory_service.settings import read_settings
+from cltheory_service.store import sweeps
+from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import Sweep
 
 _MIRROR_PATIENCE_SECONDS = 30
@@ -31,13 +34,14 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
     with open_archive(settings) as archive:
         for assignment in datasets:
             _upload(archive, assignment)
+        archive.check_room()
         checked = archive.check(spec.read_bytes())
         with running(archive, settings) as stack:
-            sweep = sweeps.create(archive.db, checked.plan(stack.lab.cluster.nodes()))
+            sweep = sweeps.create(archive.db, stack.lab.plan(checked))
             try:
                 _follow(stack, sweep)
             except KeyboardInterrupt:
-                lifecycle.cancel(archive.db, sweep.id)
+                stack.lab.cancel(sweep.id)
                 say(f"Cancelled sweep {sweep.id}. Its finished trials are kept.")
                 raise
             say("Drawing the report")
@@ -56,7 +60,7 @@ def _upload(archive: Archive, assignment: str) -> None:
 
 def _follow(stack: Stack, sweep: Sweep) -> None:
     db = stack.lab.db
-    say(f"Sweep {sweep.id} ({sweep.name}): {sweeps.progress(db, sweep.id).total} trials")
+    say(f"Sweep {sweep.id} ({sweep.name}): {progress_of(db, sweep.id).total} trials")
     for warning in sweep.warnings:
         say(f"warning: {warning}", style="yellow")
     for other in sweeps.open_sweeps(db):
@@ -67,9 +71,8 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
             )
     with SweepProgress(console) as bar:
         while True:
-            progress = sweeps.progress(db, sweep.id)
-            bar.show(progress.share_done, progress.counts, progress.analyses)
-            if not progress.left:
+            bar.show(status := show_status(stack.lab, sweep.id))
+            if status.ended_at is not None:
                 return
             stack.check()
             time.sleep(0.5)
@@ -78,7 +81,7 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
 def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
     """For as long as it makes headway."""
     last, deadline = 0, 0.0
-    while pending := sweeps.progress(stack.lab.db, sweep.id).mlflow_pending:
+    while pending := progress_of(stack.lab.db, sweep.id).mlflow_pending:
         if pending != last:
             last, deadline = pending, time.monotonic() + _MIRROR_PATIENCE_SECONDS
         if time.monotonic() > deadline:
@@ -94,10 +97,10 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
 
     report, home = archive.reports.of(sweep_id), archive.home
     by_state = report.progress.counts
-    say(counts(by_state.items()))
+    say(counts([*by_state.items(), ("reused", report.progress.reused)]))
     for fault in report.faults[:5]:
         say(f"  {len(fault.trials)} {fault.state}: {fault.summary}", style="red")
-    if by_state["finished"]:
+    if scales := by_state["finished"] and not report.is_search:
         answers = [section.answer for section in report.metrics]
         print_summary(answers)
         (plot := home.plots / f"{sweep_id}.png").write_bytes(draw(answers, "png"))
@@ -108,8 +111,10 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
         f"CLTHEORY_HOME={shlex.quote(str(home.root))} " if "CLTHEORY_HOME" in os.environ else ""
     )
     say(f"To browse and query the results: {setting}{_program()} serve\n")
-    if by_state["finished"]:
+    if scales:
         print_verdicts(report.verdicts)
+    if report.ranking:
+        print_ranking(report.ranking)
     return report.sweep.state == "finished" and not by_state["failed"]
 
 

@@ -92,3 +92,10 @@ def catalog(as_json: AsJson = False) -> None:
     """List every part, option, metric and claim."""
     with service() as client:
         emit(client.catalog(), as_json, listings.print_catalog)
+
+
+@app.command()
+def schema(as_json: AsJson = True) -> None:
+    """Print the JSON Schema of a spec."""
+    with service() as client:
+        emit(client.spec_schema(), as_json, print)

@@ -1,27 +1,24 @@
-"""Commands that start, follow and stop a service's work."""
+"""Commands that start and follow a service's work."""
 
-import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from cltheory_api.cli import listings
-from cltheory_api.cli.options import AsJson, SweepId, assignments, service
+from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, service, show_sweep
 from cltheory_api.cli.output import emit, print_table
-from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
+from cltheory_service.labels import printable
 
 app = typer.Typer()
-
-Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
 
 
 @app.command()
 def submit(
     spec: Annotated[Path, typer.Argument(allow_dash=True, help="A YAML or JSON spec. - is stdin.")],
     wait: Wait = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")] = False,
+    dry_run: DryRun = False,
     idempotency_key: Annotated[
         str | None, typer.Option(help="Sent again with the same spec, it gives the same sweep.")
     ] = None,
@@ -39,7 +36,7 @@ def submit(
                 f"Submitted {sweep.id}. Ctrl-C stops waiting, and not the sweep.", file=sys.stderr
             )
             sweep = client.wait(sweep)
-        _show(sweep, as_json, *([sweep.trials] if wait else []))
+        show_sweep(sweep, as_json, *([sweep.trials] if wait else []))
 
 
 @app.command()
@@ -52,7 +49,7 @@ def status(
         if sweep is None:
             emit(client.sweeps(), as_json, listings.print_sweeps)
         else:
-            _show(client.sweep(sweep), as_json)
+            show_sweep(client.sweep(sweep), as_json)
 
 
 @app.command()
@@ -66,47 +63,18 @@ def wait(
     """Follow a sweep until it ends. Exits with 1 if any of its work failed or was cancelled."""
     with service() as client:
         ended = client.wait(sweep, timeout=timeout)
-        _show(ended, as_json, ended.trials, ended.analyses)
+        show_sweep(ended, as_json, ended.trials, ended.analyses)
 
 
 @app.command()
-def cancel(sweep: SweepId, as_json: AsJson = False) -> None:
-    """Stop a sweep's unfinished work. Finished trials keep their results."""
-    with service() as client:
-        _show(client.cancel(sweep), as_json)
+def events(sweep: SweepId, as_json: AsJson = False) -> None:
+    """Print a line at each change of a sweep, until it ends."""
+    from cltheory_api.progress import summary  # rich's progress bars are slow to import.
 
-
-@app.command()
-def analyse(
-    sweep: SweepId,
-    analysers: Annotated[list[str] | None, typer.Argument(help="Left out: all that suit.")] = None,
-    option: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
-    ] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Replace values that came from other options.")
-    ] = False,
-    wait: Wait = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run analysers on an ended sweep's stored weights."""
     with service() as client:
-        choices: dict[str, dict[str, Any]] = {name: {} for name in analysers or ()}
-        for written, values in assignments("--set", option).items():
-            name, _, key = written.partition(".")
-            choices.setdefault(name, {})[key] = _value(values[-1])
-        reopened = client.analyse(sweep, choices or None, replace=replace)
-        if reopened.ended_at is not None:
-            print(
-                "Its trials have these analyses already, so there is nothing to do.",
-                file=sys.stderr,
-            )
-        elif wait:
-            ended = client.wait(reopened)
-            _show(ended, as_json, ended.analyses)
-            return
-        _show(reopened, as_json)
+        for event in client.events(sweep):
+            line = f"{int(100 * event.progress):3}%  {printable(summary(event))}"
+            print(event.model_dump_json() if as_json else line, flush=True)
 
 
 @app.command()
@@ -114,19 +82,6 @@ def health(as_json: AsJson = False) -> None:
     """Check the service's SQL, Ray and MLflow. Exits with 1 if sweeps cannot run."""
     with service() as client:
         state = client.readiness()
-    emit(state, as_json, lambda _: print_table(("part", "state"), state.checks.items()))
+    rows = [*state.checks.items(), ("mlflow's lag", f"{state.mlflow_lag_seconds or 0:g} s")]
+    emit(state, as_json, lambda _: print_table(("part", "state"), rows))
     raise typer.Exit(0 if state.ready else 1)
-
-
-def _show(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
-    """Exits with 1 if any of the judged work failed or was cancelled."""
-    emit(sweep, as_json, listings.print_sweep)
-    if any(counts.failed or counts.cancelled for counts in judged):
-        raise typer.Exit(1)
-
-
-def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text

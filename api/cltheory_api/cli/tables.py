@@ -11,8 +11,8 @@ from cltheory_api.cli.output import print_table, say
 from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.overview import overview
 from cltheory_service.labels import describe, named
-from cltheory_service.scaling.answers import Relation, Scaling, Series
-from cltheory_service.scaling.rows import exponent_rows, value_spans, with_interval
+from cltheory_service.scaling.answers import Ranking, Relation, Scaling, Series
+from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans, with_interval
 
 _MAX_SERIES = 12
 _EXPONENTS = ("by", "exponent [95%]", "untrained", "theory", "r2")
@@ -115,6 +115,12 @@ def print_relation(answer: Relation) -> None:
                 say(f"{name}: Pearson {pearson}, {spearman}")
         _print_notes(series.notes)
     _print_notes(answer.notes)
+
+
+def print_ranking(ranking: Ranking) -> None:
+    title = f"Best configurations, to {ranking.goal} {ranking.metric}"
+    print_table(*ranking_table(ranking), title)
+    _print_notes(ranking.notes)
 
 
 def print_verdicts(verdicts: Sequence[Verdict]) -> None:

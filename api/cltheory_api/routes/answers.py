@@ -4,19 +4,29 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from cltheory_api.routes.inputs import TheLab, check_query, selection
+from cltheory_api.routes.inputs import (
+    Cursor,
+    Limit,
+    OptionalLimit,
+    TheLab,
+    check_query,
+    only,
+    selection,
+)
 from cltheory_api.routes.media import AnswerFormat, shown
-from cltheory_api.schemas import Page
+from cltheory_api.schemas import Page, page_of
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Goal
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.claims.answers import Verdict
 from cltheory_service.claims.query import claims_named, verdicts
 from cltheory_service.results import Selection, select
-from cltheory_service.scaling.answers import Relation, Scaling
+from cltheory_service.scaling.answers import Ranking, Relation, Scaling
 from cltheory_service.scaling.query import ask
 from cltheory_service.scaling.question import read_question
+from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.relation import relation
+from cltheory_service.store import sweeps
 
 router = APIRouter(tags=["answers"])
 
@@ -94,13 +104,31 @@ def get_claims(
     request: Request,
     sweep_id: str,
     claim: Annotated[list[str] | None, Query(description="Left out: all claims.")] = None,
+    limit: OptionalLimit = None,
+    cursor: Cursor = None,
 ) -> Page[Verdict]:
     """A verdict for each claim and series. `&uniformity.tolerance=0.1` sets a tolerance."""
-    options = {name: value for name, value in request.query_params.items() if name != "claim"}
+    own = ("claim", "limit", "cursor")
+    options = {name: value for name, value in request.query_params.items() if name not in own}
     check_query(request, options, closed=False)
     if strays := [name for name in options if "." not in name]:
         raise InvalidInput(
             Problem(strays[0], "unknown", suggest(strays[0], ["claim", "CLAIM.option"]))
         )
     claims = claims_named(claim or (), options)
-    return Page(items=verdicts(lab.db, list(select(lab.db, Selection([sweep_id]))), claims))
+    return page_of(
+        verdicts(lab.db, list(select(lab.db, Selection([sweep_id]))), claims), limit, cursor
+    )
+
+
+@router.get("/sweeps/{sweep_id}/best", dependencies=only("metric", "goal", "limit"))
+def get_best(
+    lab: TheLab,
+    sweep_id: str,
+    metric: Annotated[str | None, Query(description="Left out: the spec's.")] = None,
+    goal: Goal | None = None,
+    limit: Limit = 10,
+) -> Ranking:
+    """The configurations with the best mean over seeds."""
+    outcomes = list(select(lab.db, Selection([sweep_id])))
+    return rank(sweeps.get(lab.db, sweep_id), outcomes, metric, goal, limit)

@@ -1,7 +1,10 @@
+from typing import Any
+
 from fastapi import APIRouter
 
 from cltheory_service.catalog import catalog
 from cltheory_service.catalog_entries import Catalog
+from cltheory_service.spec.schema import spec_schema
 
 router = APIRouter(tags=["catalog"])
 
@@ -10,3 +13,9 @@ router = APIRouter(tags=["catalog"])
 def get_catalog() -> Catalog:
     """Every part, option, metric and claim, with ranges and meanings."""
     return catalog()
+
+
+@router.get("/spec-schema")
+def get_spec_schema() -> dict[str, Any]:
+    """The JSON Schema of a spec, for editors."""
+    return spec_schema()

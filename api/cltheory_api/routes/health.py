@@ -1,8 +1,11 @@
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from cltheory_api.routes.inputs import TheLab
 from cltheory_api.schemas import Readiness
 from cltheory_service.health import check_dependencies
+from cltheory_service.store import outbox
 
 router = APIRouter(tags=["health"])
 
@@ -15,8 +18,18 @@ async def get_health() -> dict[str, str]:
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
 def get_readiness(lab: TheLab, response: Response) -> Readiness:
-    """200 if SQL and Ray answer, and 503 if not."""
+    """200 if SQL and Ray answer and the disk has room, and 503 if not."""
     checks = check_dependencies(lab)
-    state = Readiness(ready=checks["sql"] == checks["ray"] == "ok", checks=checks)
+    state = Readiness(
+        ready=all(checks[part] == "ok" for part in ("disk", "sql", "ray")),
+        checks=checks,
+        mlflow_lag_seconds=outbox.lag(lab.db) if checks["sql"] == "ok" else None,
+    )
     response.status_code = 200 if state.ready else 503
     return state
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_gauges(request: Request) -> Response:
+    """For Prometheus: sweeps and trials by state, slots, MLflow's lag, and requests."""
+    return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,7 +1,7 @@
 """What several routes take from a request."""
 
-from collections.abc import AsyncIterator, Callable, Collection
-from typing import Annotated
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, params
 
@@ -10,6 +10,8 @@ from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.errors import TooLarge
 from cltheory_service.lab import Lab
 from cltheory_service.results import Selection
+from cltheory_service.spec.document import MAX_SPEC_BYTES
+from cltheory_service.store.records import Caller
 
 
 def _lab(request: Request) -> Lab:
@@ -17,7 +19,29 @@ def _lab(request: Request) -> Lab:
     return lab
 
 
+def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+async def _document(request: Request) -> bytes:
+    return b"".join([chunk async for chunk in limited_body(request, MAX_SPEC_BYTES, "a spec")])
+
+
+def document_body(example: Mapping[str, Any], *, required: bool = True) -> dict[str, Any]:
+    """What OpenAPI should say of a route that takes a `Document`."""
+    content = {
+        "application/json": {"schema": {"type": "object"}, "example": example},
+        "application/yaml": {"schema": {"type": "string"}},
+    }
+    return {"requestBody": {"required": required, "content": content}}
+
+
 TheLab = Annotated[Lab, Depends(_lab)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+Document = Annotated[bytes, Depends(_document)]
+"""JSON or YAML, under any content type."""
+OptionalLimit = Annotated[int | None, Query(ge=1, le=10_000, description="Left out: all.")]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="Most items on a page.")]
 Step = Annotated[int | None, Query(ge=0, lt=1 << 31)]
 Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="A page's `next`.")]

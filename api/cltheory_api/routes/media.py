@@ -1,8 +1,10 @@
 """Responses that are files."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from fastapi import Response
+from fastapi.responses import StreamingResponse
 
 AnswerFormat: TypeAlias = Literal["json", "png", "svg"]
 
@@ -19,7 +21,7 @@ def shown(content: bytes, file_format: str) -> Response:
     return Response(content, media_type=_MEDIA[file_format])
 
 
-def download(content: bytes, stem: str, file_format: str) -> Response:
+def download(content: Iterable[bytes], stem: str, file_format: str) -> Response:
     """`stem` goes into a header, so is never a user's text."""
     headers = {"Content-Disposition": f'attachment; filename="{stem}.{file_format}"'}
-    return Response(content, 200, headers, _MEDIA[file_format])
+    return StreamingResponse(content, 200, headers, _MEDIA[file_format])

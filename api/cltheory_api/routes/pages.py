@@ -5,11 +5,12 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from cltheory_api.routes.inputs import Cursor, TheLab
+from cltheory_api.routes.inputs import Cursor, TheCaller, TheLab
 from cltheory_api.routes.media import shown
 from cltheory_service.errors import NotFound
 from cltheory_service.reports import html
 from cltheory_service.store import sweeps
+from cltheory_service.store.records import LOCAL
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
@@ -17,11 +18,12 @@ _PER_PAGE = 50
 
 
 @router.get("/")
-def get_sweeps_page(lab: TheLab, cursor: Cursor = None) -> str:
+def get_sweeps_page(lab: TheLab, caller: TheCaller, cursor: Cursor = None) -> str:
     found = sweeps.newest_first(lab.db, before=int(cursor) if cursor else None, limit=_PER_PAGE + 1)
     older = f"/?cursor={found[_PER_PAGE - 1].number}" if len(found) > _PER_PAGE else None
     here = f"/?cursor={cursor}" if cursor else "/"
-    return html.sweeps_page(lab, found[:_PER_PAGE], here=here, older=older)
+    user = None if caller == LOCAL else caller.user
+    return html.sweeps_page(lab, found[:_PER_PAGE], here=here, older=older, user=user)
 
 
 @router.get("/sweeps/{sweep_id}")

@@ -3,9 +3,9 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from cltheory_api.routes.inputs import Cursor, Limit, Step, TheLab, only
+from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheLab, only
 from cltheory_api.routes.media import shown
-from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page
+from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Layer
 from cltheory_service.charts import stored_charts
@@ -35,13 +35,17 @@ def get_trial(lab: TheLab, trial_id: str) -> TrialDetail:
     return TrialDetail.model_validate(fields | {"analyses": analyses.of_trial(lab.db, trial_id)})
 
 
-@router.get("/trials/{trial_id}/metrics", dependencies=only("metric", "step", "layer"))
+@router.get(
+    "/trials/{trial_id}/metrics", dependencies=only("metric", "step", "layer", "limit", "cursor")
+)
 def get_metrics(
     lab: TheLab,
     trial_id: str,
     metric: str | None = None,
     step: Step = None,
     layer: Layer | None = None,
+    limit: OptionalLimit = None,
+    cursor: Cursor = None,
 ) -> Page[MeasurementOut]:
     """Its curves and analyses, in order of step. Step 0 is the untrained control."""
     if metric is not None:
@@ -53,7 +57,7 @@ def get_metrics(
         and step in (None, point.step)
         and layer in (None, point.layer)
     ]
-    return Page(items=[MeasurementOut.model_validate(point) for point in wanted])
+    return page_of([MeasurementOut.model_validate(point) for point in wanted], limit, cursor)
 
 
 @router.get("/trials/{trial_id}/artifacts/{name}", response_class=FileResponse)
@@ -86,4 +90,5 @@ def get_figures(
 
 def _fields(trial: Trial, sweep: Sweep) -> dict[str, Any]:
     name = trial_name(trial.parameters, trial.seed, sweep.varying)
-    return dict(trial) | {"name": name, "config": trial.parameters}
+    saved = trial.checkpoints[-1].step if trial.checkpoints else None
+    return dict(trial) | {"name": name, "config": trial.parameters, "checkpoint_step": saved}

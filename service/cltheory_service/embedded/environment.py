@@ -1,10 +1,15 @@
 """The environment of the embedded stack's processes."""
 
 import os
+import re
 import site
 from pathlib import Path
 
 from cltheory_service.embedded.ports import LOOPBACK
+
+_WITHHELD = re.compile(
+    r"^(RAY|MLFLOW|TUNE|CLTHEORY)_|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_|API)KEY(_|$)", re.IGNORECASE
+)
 
 
 def bypass_proxies_on_loopback() -> None:
@@ -15,8 +20,8 @@ def bypass_proxies_on_loopback() -> None:
 
 
 def private_environment(scratch: Path) -> dict[str, str]:
-    """The user's environment with a HOME of our own, less what points at other clusters."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "MLFLOW_", "TUNE_"))}
+    """The user's environment with a HOME of our own, less secrets and other clusters' settings."""
+    kept = {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}
     return kept | {
         "HOME": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),

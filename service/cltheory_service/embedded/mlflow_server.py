@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
 import httpx
 
 from cltheory_service.embedded.environment import private_environment
-from cltheory_service.embedded.ports import LOOPBACK, listen_preferring, port_of
+from cltheory_service.embedded.ports import LOOPBACK, listen, listen_preferring, port_of
 from cltheory_service.embedded.waiting import wait_until
 from cltheory_service.errors import Unavailable
 from cltheory_service.home import Home
 from cltheory_service.mirror.worker import OFFLINE_MLFLOW
+from cltheory_service.periodic import Periodic
 from cltheory_service.processes.child import Child
+
+logger = logging.getLogger(__name__)
 
 _USUAL_PORT = 5000
 
@@ -22,7 +26,7 @@ class EmbeddedMlflow:
 
     def __init__(self, home: Home, scratch: Path) -> None:
         self._home, self._scratch = home, scratch
-        self._launch(_USUAL_PORT)
+        self._launch(_free_port(_USUAL_PORT))
 
     @property
     def url(self) -> str:
@@ -33,15 +37,22 @@ class EmbeddedMlflow:
             wait_until(self._answers, self.process, "MLflow")
         except Unavailable:  # Somebody may have taken the port while MLflow was importing.
             self.stop()
-            self._launch(0)
+            self._launch(_free_port(0))
             wait_until(self._answers, self.process, "MLflow")
 
     def stop(self) -> None:
         self.process.stop()
 
-    def _launch(self, preferred_port: int) -> None:
-        with listen_preferring(preferred_port) as probe:
-            self._port = port_of(probe)
+    def revive(self) -> None:
+        """If it has died, start it again at the same address. Raises `OSError` if that is taken."""
+        if not self.process.alive:
+            self.stop()
+            listen(self._port).close()
+            self._launch(self._port)
+            logger.warning("MLflow had stopped, and is starting again")
+
+    def _launch(self, port: int) -> None:
+        self._port = port
         # Artefacts are served through the server, so its database holds no path to them.
         self.process = Child(
             *("mlflow", "server", "--host", LOOPBACK, "--port", str(self._port), "--workers", "1"),
@@ -61,3 +72,17 @@ class EmbeddedMlflow:
             return httpx.get(f"{self.url}/health", trust_env=False).is_success
         except httpx.HTTPError:
             return False
+
+
+class MlflowKeeper(Periodic):
+    def __init__(self, server: EmbeddedMlflow) -> None:
+        super().__init__("restarting MLflow", seconds=5)
+        self._server = server
+
+    def tick(self) -> None:
+        self._server.revive()
+
+
+def _free_port(preferred: int) -> int:
+    with listen_preferring(preferred) as probe:
+        return port_of(probe)

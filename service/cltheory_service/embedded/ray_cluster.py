@@ -14,14 +14,14 @@ from cltheory_service.errors import Unavailable
 from cltheory_service.home import Home
 from cltheory_service.processes.child import Child
 from cltheory_service.settings import Settings
-from cltheory_service.store.records import Sweep
+from cltheory_service.store.records import Lease
 
 
 class EmbeddedRay:
     """Starts at once. Call `wait` before anything else but `stop`."""
 
     def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
-        self._home, self._scratch = home, scratch
+        self._home, self._scratch, self._settings = home, scratch, settings
         self._token = _ensure_token(home.ray_token)
         # Without this file in HOME, the dashboard queries the clouds' metadata addresses as it
         # starts, even with usage statistics off.
@@ -51,20 +51,22 @@ class EmbeddedRay:
         self.cluster = RayDashboard(self.url, self._token)
         wait_until(self._answers, self.process, "Ray's dashboard")
 
-    def launch_driver(self, sweep: Sweep) -> Child:
+    def launch_driver(self, lease: Lease) -> Child:
         if not self.process.alive:
             raise Unavailable("Ray has stopped")
         return Child(
             "cltheory_service.scheduling.driver",
-            sweep.id,
+            *(lease.sweep_id, str(lease.epoch)),
             env=self._environment
             | {
                 "RAY_ADDRESS": self._address,
                 "CLTHEORY_DRIVER_DATABASE": self._home.database_url,
                 "CLTHEORY_DRIVER_STORAGE": str(self._home.storage),
+                "CLTHEORY_DRIVER_LOG": str(self._home.service_log),
+                "CLTHEORY_CHECKPOINT_SECONDS": str(self._settings.checkpoint_seconds),
             },
             cwd=self._scratch,
-            log=self._home.logs / f"driver-{sweep.id}.log",
+            log=self._home.logs / f"driver-{lease.sweep_id}.log",
         )
 
     def stop(self) -> None:

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cltheory_service.embedded.environment import bypass_proxies_on_loopback
-from cltheory_service.embedded.mlflow_server import EmbeddedMlflow
+from cltheory_service.embedded.mlflow_server import EmbeddedMlflow, MlflowKeeper
 from cltheory_service.embedded.ray_cluster import EmbeddedRay
 from cltheory_service.errors import Unavailable
 from cltheory_service.lab import Archive, Lab
 from cltheory_service.mirror.reports import ReportMirror
 from cltheory_service.mirror.worker import Mirror
+from cltheory_service.scheduling.allotter import Allotter
+from cltheory_service.scheduling.planner import Planner
 from cltheory_service.scheduling.supervisor import Supervisor
 from cltheory_service.settings import Settings
 
@@ -35,7 +37,7 @@ class Stack:
 
 @contextlib.contextmanager
 def embedded_stack(archive: Archive, settings: Settings) -> Iterator[Stack]:
-    """Ray, MLflow, the supervisor and the mirrors. Unfinished sweeps go on."""
+    """Ray, MLflow, the scheduler and the mirrors. Unfinished sweeps go on."""
     bypass_proxies_on_loopback()
     root = tempfile.gettempdir()
     with contextlib.ExitStack() as cleanup:
@@ -51,7 +53,14 @@ def embedded_stack(archive: Archive, settings: Settings) -> Iterator[Stack]:
         mlflow.wait()
         lab = Lab(archive, ray.cluster, ray.url, mlflow.url)
         mirror = Mirror(lab)
-        for task in (ReportMirror(lab), mirror, Supervisor(archive.db, ray.launch_driver)):
+        for task in (
+            MlflowKeeper(mlflow),
+            ReportMirror(lab),
+            mirror,
+            Planner(lab),
+            Allotter(lab, settings.max_active_sweeps),
+            Supervisor(archive, ray.launch_driver),
+        ):
             task.start()
             cleanup.callback(task.stop)
         yield Stack(lab, mirror, ray)

@@ -28,7 +28,7 @@ class ReportMirror(Periodic):
     def __init__(self, lab: Lab) -> None:
         super().__init__("the reports' mirror", seconds=0.5)
         self._lab, self._deadline = lab, math.inf
-        self._failures = Counter[tuple[str, int]]()
+        self._failures = Counter[tuple[str, object]]()
 
     def tick(self) -> None:
         for sweep, run_id in outbox.reports_due(self._lab.db):
@@ -52,8 +52,8 @@ class ReportMirror(Periodic):
             self._runs.send_report(sweep, run_id, report_file(self._lab, sweep.id))
         except Exception:
             self._runs.ping()  # Raises if the fault is not this report's.
-            self._failures[sweep.id, sweep.round] += 1
-            if self._failures[sweep.id, sweep.round] < _MOST_TRIES:
+            self._failures[sweep.id, sweep.ended_at] += 1
+            if self._failures[sweep.id, sweep.ended_at] < _MOST_TRIES:
                 raise
             logger.exception("MLflow gets no report of sweep %s", sweep.id)
         return True

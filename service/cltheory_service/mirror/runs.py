@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -13,7 +14,7 @@ from cltheory_service.labels import sweep_title, trial_name
 from cltheory_service.reports.html import REPORT_NAME
 from cltheory_service.store import outbox
 from cltheory_service.store.database import Database
-from cltheory_service.store.outbox import Delivery
+from cltheory_service.store.outbox import Deletion, Delivery
 from cltheory_service.store.records import Sweep, Trial
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage
@@ -56,7 +57,7 @@ class Runs:
         try:
             run_id = run_id or self._find_or_create(sweep, trial)
             if run_id is not None:
-                self._update(run_id, delivery)
+                self._update(run_id, sweep, delivery)
         except RestException as error:
             # What somebody deleted in MLflow stays deleted, and SQL still has it all.
             if "must be in the 'active' state" not in str(error):
@@ -73,14 +74,23 @@ class Runs:
             text = f"{_LINK}({place}) is an artefact of its first run."
             self._client.set_experiment_tag(experiment_id, _DESCRIPTION, text)
 
+    def delete(self, deletion: Deletion) -> None:
+        """As MLflow's own button does: it stays in MLflow's bin until `mlflow gc`."""
+        found = self._client.get_experiment_by_name(sweep_title(deletion.name, deletion.sweep_id))
+        if found is None and deletion.mlflow_experiment_id:  # Somebody has renamed it.
+            with contextlib.suppress(RestException):
+                found = self._client.get_experiment(deletion.mlflow_experiment_id)
+        if found and found.lifecycle_stage == "active":
+            self._client.delete_experiment(found.experiment_id)
+
     def _find_or_create(self, sweep: Sweep, trial: Trial) -> str | None:
         """`create_run` is not idempotent, so runs are found by their tags first."""
         experiment_id, current = self.experiment(sweep), None
         by_trial = f"tags.`cltheory.trial_id` = '{trial.id}'"
         for run in self._client.search_runs([experiment_id], by_trial):
-            if run.data.tags["cltheory.attempt"] == str(trial.attempt):
+            if current is None and run.data.tags["cltheory.attempt"] == str(trial.run_generation):
                 current = run.info.run_id
-            else:  # The trial started over, and the curves of two attempts must not mix.
+            else:  # It holds values that SQL no longer does, or is a twin.
                 self._client.set_terminated(run.info.run_id, "KILLED")
                 self._client.delete_run(run.info.run_id)
         if current is not None or trial.state == "queued":
@@ -89,18 +99,19 @@ class Runs:
             experiment_id,
             start_time=_milliseconds(trial.started_at or trial.ended_at),
             run_name=trial_name(trial.parameters, trial.seed, sweep.varying),
-            tags={"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.attempt)},
+            tags={"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.run_generation)},
         ).info.run_id
         return created
 
-    def _update(self, run_id: str, delivery: Delivery) -> None:
+    def _update(self, run_id: str, sweep: Sweep, delivery: Delivery) -> None:
         trial = delivery.trial
         first, ended = trial.mlflow_run_id is None, trial.state in _STATUS
+        name = RunTag("mlflow.runName", trial_name(trial.parameters, trial.seed, sweep.varying))
         self._client.log_batch(
             run_id,
             metrics=list(_metrics(delivery)),
             params=_parameters(trial) if first or ended else [],
-            tags=_tags(trial) if first or ended else [],
+            tags=[name, *_tags(trial)] if first or ended or trial.attempt > 1 else [name],
             synchronous=True,
         )
         if ended:
@@ -108,6 +119,8 @@ class Runs:
                 if path.is_file():  # A file that somebody removed must not leave the run open.
                     self._client.log_artifact(run_id, str(path))
             self._client.set_terminated(run_id, _STATUS[trial.state], _milliseconds(trial.ended_at))
+        elif trial.attempt > 1:  # It has been requeued, and keeps its run.
+            self._client.update_run(run_id, "RUNNING" if trial.state == "running" else "SCHEDULED")
 
 
 def _milliseconds(time: datetime | None) -> int:
@@ -136,12 +149,13 @@ def _tags(trial: Trial) -> list[RunTag]:
         "data_hash": trial.data_hash,
         "numerics_version": trial.numerics_version,
         "device": provenance.get("device"),
+        "reused_from": trial.reused_from,
         "error": trial.error,
         "notes": "\n".join(trial.notes),
         **{f"version.{name}": value for name, value in provenance.get("versions", {}).items()},
     }
     return [
-        RunTag(f"cltheory.{name}", str(value)[-_MAX_TAG_LENGTH:])
+        RunTag(f"cltheory.{name}", str(value or "")[-_MAX_TAG_LENGTH:])
         for name, value in tags.items()
-        if value
+        if value or (name == "error" and trial.attempt > 1)  # A retry clears it.
     ]

@@ -8,7 +8,9 @@ import os
 import time
 from typing import TYPE_CHECKING
 
+from cltheory_service.errors import NotFound
 from cltheory_service.lab import Lab
+from cltheory_service.leftovers import tidy
 from cltheory_service.periodic import Periodic
 from cltheory_service.store import outbox, sweeps
 
@@ -36,6 +38,10 @@ class Mirror(Periodic):
 
     def tick(self) -> None:
         """Trials that ran come first, so a large cancelled sweep cannot freeze the live curves."""
+        for deletion in outbox.deletions_due(self._db):
+            tidy(self._db, self._lab.archive.storage, deletion.sweep_id)
+            self._runs.delete(deletion)
+            outbox.deletion_delivered(self._db, deletion)
         for sweep in sweeps.open_sweeps(self._db):
             self._runs.experiment(sweep)
         try:
@@ -57,9 +63,11 @@ class Mirror(Periodic):
             for delivery in batch:
                 if time.monotonic() > min(until, self._deadline):
                     return
-                sweep = sweeps.get(self._db, delivery.trial.sweep_id)
                 try:
+                    sweep = sweeps.get(self._db, delivery.trial.sweep_id)
                     run_id = self._runs.send(sweep, delivery)
+                except NotFound:  # Its sweep has just been deleted.
+                    continue
                 except Exception as error:
                     self._runs.ping()  # Raises if the fault is not this trial's.
                     refusal = error

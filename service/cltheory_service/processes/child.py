@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+_TAIL_BYTES = 1 << 16
+
 
 class Child:
     """`python -m ...` in a session of its own, so that Ctrl-C reaches only the service."""
@@ -17,7 +19,7 @@ class Child:
     def __init__(self, *arguments: str, env: Mapping[str, str], cwd: Path, log: Path) -> None:
         self.log = log
         python = [sys.executable, "-m"]
-        with log.open("wb") as output:
+        with log.open("ab") as output:
             self._process = subprocess.Popen(
                 [*python, "cltheory_service.processes.tether", *python, *arguments],
                 stdin=subprocess.PIPE,
@@ -31,6 +33,12 @@ class Child:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    @property
+    def failed(self) -> bool:
+        """Whether it has ended in error, without being asked to stop."""
+        asked = self._process.stdin is None or self._process.stdin.closed
+        return bool(self._process.poll()) and not asked
 
     def listens_on(self, port: int) -> bool:
         """Whether the port is ours: an answer on it could come from anybody's server."""
@@ -52,4 +60,6 @@ class Child:
         self._process.wait()
 
     def last_words(self, lines: int = 15) -> str:
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - _TAIL_BYTES))
+            return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])

@@ -6,8 +6,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from cltheory_service.errors import NotFound
-from cltheory_service.store import sweeps
 from cltheory_service.store.database import Database
+from cltheory_service.store.progress import progress_of
 from cltheory_workers.storage import Storage
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ class Reports:
         from cltheory_service.reports.content import Report  # Imports matplotlib, which is slow.
 
         with self._building:
-            sweep, progress = sweeps.get(self._db, sweep_id), sweeps.progress(self._db, sweep_id)
+            progress = progress_of(self._db, sweep_id)
+            sweep = progress.sweep
             key = sweep_id, progress.revision if revision is None else revision
             report = self._recent.pop(key, None)
             if key[1] != progress.revision:

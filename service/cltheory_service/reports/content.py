@@ -12,6 +12,7 @@ from cltheory_service.reports import pictures
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results import Selection, select
 from cltheory_service.scaling.answers import Scaling
+from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.summary import summarise
 from cltheory_service.store import analyses
 from cltheory_service.store.database import Database
@@ -45,10 +46,13 @@ class Report:
         self.sweep, self.progress = sweep, progress
         outcomes = list(select(db, Selection(sweeps=[sweep.id])))
         self.trials = [outcome.trial for outcome in outcomes]
-        self.verdicts = verdicts(db, outcomes, claims_named())
+        self.ranking = rank(sweep, outcomes) if sweep.definition.get("metric") else None
+        self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
+        """A search's scattered points make no series, so its ranking is its answer."""
+        self.verdicts = [] if self.is_search else verdicts(db, outcomes, claims_named())
         self.metrics = [
             MetricSection(a, metric_named(a.metric)[0].meaning, [*pictures.scaling_pictures(a)])
-            for a in summarise(sweep, outcomes)
+            for a in ([] if self.is_search else summarise(sweep, outcomes))
         ]
         arms = pictures.arms(outcomes)
         self.arms_left_out = max(0, len(arms) - MOST_ARMS)

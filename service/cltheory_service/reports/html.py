@@ -13,10 +13,10 @@ import jinja2
 
 from cltheory_service.claims.overview import overview
 from cltheory_service.lab import Lab
-from cltheory_service.labels import describe, printable, short_names
-from cltheory_service.scaling.rows import exponent_rows, value_spans
-from cltheory_service.store import sweeps
-from cltheory_service.store.records import OPEN, Sweep
+from cltheory_service.labels import describe, duration, printable, short_names
+from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans
+from cltheory_service.store.progress import progress_of
+from cltheory_service.store.records import LOCAL_USER, Sweep
 
 if TYPE_CHECKING:
     from cltheory_service.reports.pictures import Picture
@@ -54,17 +54,23 @@ def report_page(lab: Lab, sweep_id: str) -> str:
 
 
 def progress_fragment(lab: Lab, sweep_id: str) -> str:
-    sweep, progress = sweeps.get(lab.db, sweep_id), sweeps.progress(lab.db, sweep_id)
-    return _render("progress.html", sweep=sweep, progress=progress, live=True)
+    progress = progress_of(lab.db, sweep_id)
+    return _render("progress.html", sweep=progress.sweep, progress=progress, live=True)
 
 
-def sweeps_page(lab: Lab, listed: Sequence[Sweep], *, here: str, older: str | None) -> str:
-    rows = [(sweep, sweeps.progress(lab.db, sweep.id)) for sweep in listed]
-    return _render("sweeps.html", lab=lab, rows=rows, here=here, older=older, live=True)
+def sweeps_page(
+    lab: Lab, listed: Sequence[Sweep], *, here: str, older: str | None, user: str | None
+) -> str:
+    rows = [(sweep, progress_of(lab.db, sweep.id)) for sweep in listed]
+    return _render("sweeps.html", lab=lab, rows=rows, here=here, older=older, user=user, live=True)
 
 
 def error_page(status: int, detail: str) -> str:
     return _render("error.html", status=status, detail=detail, live=True)
+
+
+def sign_in_page(destination: str, refusal: str = "") -> str:
+    return _render("sign-in.html", destination=destination, refusal=refusal, live=True)
 
 
 def script() -> str:
@@ -97,9 +103,10 @@ def _environment() -> jinja2.Environment:
         "time": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
         "printable": printable,
         "maths": _maths,
+        "duration": duration,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
-    helpers = (describe, exponent_rows, overview, short_names, value_spans)
+    helpers = (describe, exponent_rows, overview, ranking_table, short_names, value_spans)
     environment.globals |= {helper.__name__: helper for helper in helpers}
-    environment.globals |= {"OPEN": OPEN, "version": version("cltheory")}
+    environment.globals |= {"LOCAL_USER": LOCAL_USER, "version": version("cltheory")}
     return environment

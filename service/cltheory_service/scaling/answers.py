@@ -169,3 +169,26 @@ class Relation(Answer):
     against: str
     series: list[RelationSeries]
     notes: list[str]
+
+
+class Ranked(Answer):
+    config: dict[str, Any]
+    """Its values of the parameters that vary in the sweep."""
+    mean: float
+    ci: Interval | None
+    seeds: int
+    control: float | None
+    reported: float | None
+    """The mean of the ranking's `reported` metric."""
+    trials: list[str]
+
+
+class Ranking(Answer):
+    """A sweep's configurations by their mean over seeds, best first."""
+
+    metric: str
+    goal: Goal
+    reported: str | None
+    """For a metric on validation data, the same on data that took no part in the choice."""
+    configurations: list[Ranked]
+    notes: list[str]

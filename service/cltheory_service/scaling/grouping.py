@@ -11,6 +11,7 @@ from typing import Any
 from cltheory_core.analysers.selection import deciding_options, metric_named
 from cltheory_core.naming import PART_PARAMETERS, referents
 from cltheory_service.results import Outcome
+from cltheory_service.spec.ties import links
 
 
 @dataclass(frozen=True)
@@ -61,22 +62,26 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
 
 
 def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:
-    """What the spec's overrides set according to an axis, even by way of each other, and how.
+    """What the spec moves with an axis, even by way of something else, and how.
 
     A change of part is never a tie.
     """
-    spec, parameters = outcome.sweep.spec, outcome.trial.parameters
+    spec, parameters = outcome.sweep.definition, outcome.trial.parameters
 
     def meant(names: Iterable[str]) -> set[str]:
         return {key for name in names for key in referents(name, parameters)}
 
     overrides, moving = spec.get("overrides", []), set(by)
-    for override in overrides:
-        if meant(override["when"]) & moving:
-            moving |= meant(override["set"])
+    linked = [(meant(names), how) for names, how in links(spec)]
+    causes = [(names, names) for names, _ in linked]
+    causes += [(meant(override["when"]), meant(override["set"])) for override in overrides]
+    while more := {key for cause, effect in causes if cause & moving for key in effect} - moving:
+        moving |= more
     ties = frozenset(moving - {*by, *PART_PARAMETERS})
     rule = [override for override in overrides if meant(override["set"]) & ties]
-    rule += [{name: value} for name, value in spec["parameters"].items() if meant([name]) & ties]
+    rule += [how for names, how in linked if names & ties]
+    free = ties.difference(*(names for names, _ in linked))
+    rule += [{name: value} for name, value in spec["parameters"].items() if meant([name]) & free]
     return ties, json.dumps(rule, sort_keys=True)
 
 

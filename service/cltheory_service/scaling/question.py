@@ -9,6 +9,7 @@ from typing import get_args
 
 from cltheory_core.analysers.selection import all_metrics, metric_named
 from cltheory_core.metrics import Goal, on_split
+from cltheory_core.naming import ALIASES
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_core.resolution import parameter_types
 from cltheory_service.scaling.answers import Choice, Interval
@@ -66,7 +67,7 @@ def read_question(
 def _numeric(option: str, name: str) -> str:
     types = parameter_types()
     numeric = [n for n, kind in types.items() if {kind, *get_args(kind)} & {int, float}]
-    if name in numeric:
+    if (name := ALIASES.get(name, name)) in numeric:
         return name
     if name in all_metrics():
         fix = "to set one metric against another, ask /v1/relation"
@@ -115,7 +116,8 @@ def _place(text: str, axes: Sequence[str]) -> tuple[float, ...]:
 
 def _assignment(text: str, axes: Sequence[str]) -> tuple[str, str]:
     axis, _, value = text.replace("=", ":").rpartition(":")
-    return axis.strip() or (axes[0] if len(axes) == 1 else ""), value.strip()
+    axis = ALIASES.get(axis.strip(), axis.strip())
+    return axis or (axes[0] if len(axes) == 1 else ""), value.strip()
 
 
 def _number(text: str) -> float:

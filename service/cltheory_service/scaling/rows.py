@@ -1,8 +1,8 @@
-"""A series as the cells of a table, for a terminal or a page."""
+"""A series or a ranking as the cells of a table, for a terminal or a page."""
 
 from __future__ import annotations
 
-from cltheory_service.scaling.answers import Interval, Series
+from cltheory_service.scaling.answers import Interval, Ranking, Series
 
 
 def with_interval(value: float, ci: Interval | None, form: str = "z.4g") -> str:
@@ -31,3 +31,22 @@ def exponent_rows(series: Series) -> list[tuple[str, ...]]:
         r2 = "" if series.fit.r2 is None else f"{series.fit.r2:.3f}"
         rows.append((axis, with_interval(exponent.value, exponent.ci, "+z.3f"), *others, r2))
     return rows
+
+
+def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
+    """Its headers and its rows."""
+    names = list(dict.fromkeys(name for one in ranking.configurations for name in one.config))
+    extra = [ranking.reported] if ranking.reported else []
+    rows = [
+        [
+            *(str(one.config.get(name, "")) for name in names),
+            with_interval(one.mean, one.ci),
+            *(
+                "" if v is None else f"{v:z.4g}"
+                for v in [one.reported] * len(extra) + [one.control]
+            ),
+            str(one.seeds),
+        ]
+        for one in ranking.configurations
+    ]
+    return [*names, f"{ranking.metric} [95%]", *extra, "untrained", "seeds"], rows

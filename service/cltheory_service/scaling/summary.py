@@ -12,6 +12,7 @@ from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Scaling
 from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.question import Question
+from cltheory_service.spec.ties import links
 from cltheory_service.store.records import Sweep
 
 
@@ -23,13 +24,15 @@ def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
     chosen += [metric.name for metric in sorted(headlines, key=_least_theory_last)]
     names = [name for name in dict.fromkeys(chosen) if name in measured] or [LOSS.name]
     by = [axis for axis in ("d", "N") if axis in sweep.varying] or _other_axis(sweep, outcomes)
+    if any({"d", "N"} <= set(names) for names, _ in links(sweep.definition)):
+        by = by[:1]  # Together they are one axis.
     return [scaling(outcomes, Question(name, by)) for name in names]
 
 
 def _other_axis(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[str]:
     """The first number that the spec sweeps and every trial has, or else d."""
-    for name in (name for name in sweep.varying if name in sweep.spec["parameters"]):
-        swept = isinstance(sweep.spec["parameters"][name], list | dict)
+    for name in (name for name in sweep.varying if name in sweep.definition["parameters"]):
+        swept = isinstance(sweep.definition["parameters"][name], list | dict)
         if swept and all(is_number(outcome.trial.parameters.get(name)) for outcome in outcomes):
             return [name]
     return ["d"]

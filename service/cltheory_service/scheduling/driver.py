@@ -1,4 +1,4 @@
-"""The process that runs one sweep's `Tuner`. Its one argument is the sweep's id."""
+"""The process that runs one sweep's `Tuner`. Its arguments are the sweep's id and epoch."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ from ray import tune
 from ray.job_config import JobConfig
 
 from cltheory_service.labels import sweep_title
-from cltheory_service.scheduling.context import DriverContext, connect
-from cltheory_service.scheduling.recorder import Recorder, job_of
-from cltheory_service.scheduling.searcher import QueuedPacks
-from cltheory_service.store import sweeps
+from cltheory_service.logs import log_to
+from cltheory_service.scheduling.dispatcher import Dispatcher
+from cltheory_service.scheduling.tuning import Dispatched, QueuedPacks, Reports, Workers
+from cltheory_service.settings import Settings
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Lease
 from cltheory_workers.trainable import PackTrainable
 
 _TUNE_SETTINGS = {
@@ -27,11 +29,12 @@ _TUNE_SETTINGS = {
 }
 
 
-def main(sweep_id: str) -> None:
+def main(lease: Lease) -> None:
     os.environ.update(_TUNE_SETTINGS)
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
-    sweep = sweeps.get(connect(url), sweep_id)
-    context = DriverContext(sweep, url, storage)
+    log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))
+    Dispatched.dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)
+    sweep = Dispatched.dispatcher.sweep
     title = sweep_title(sweep.name, sweep.id)
     ray.init(address=os.environ["RAY_ADDRESS"], job_config=JobConfig(metadata={"job_name": title}))
     # The dashboard names actors, tasks and processes after the class.
@@ -42,16 +45,17 @@ def main(sweep_id: str) -> None:
         tune.Tuner(
             type(name, (sized,), {}),
             tune_config=tune.TuneConfig(
-                search_alg=QueuedPacks(context),
+                search_alg=QueuedPacks(),
+                scheduler=Reports(),  # type: ignore[no-untyped-call]
                 num_samples=-1,
                 reuse_actors=True,
-                trial_name_creator=lambda trial: job_of(trial).label,
+                trial_name_creator=lambda trial: trial.config["label"],
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 name=name,
                 storage_path=scratch,
-                callbacks=[Recorder(context)],
+                callbacks=[Workers()],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
@@ -59,4 +63,4 @@ def main(sweep_id: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Lease(sweep_id=sys.argv[1], epoch=int(sys.argv[2])))

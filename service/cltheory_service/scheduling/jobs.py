@@ -1,41 +1,61 @@
 """A sweep's stored work as jobs for workers, and their news back into the store."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 
 from cltheory_service.labels import describe
 from cltheory_service.store import analyses, lifecycle, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Sweep, Trial
+from cltheory_service.store.records import Lease, Sweep, Trial
 from cltheory_workers.messages import WEIGHTS, PackJob, TrialJob, TrialUpdate
+from cltheory_workers.storage import Storage, checkpoint_folder
+
+logger = logging.getLogger(__name__)
 
 
-def next_job(db: Database, sweep: Sweep, storage: str, *, after: int) -> PackJob | None:
-    """The first queued pack of the sweep's round whose number is above `after`."""
-    if not sweep.round:
-        members = lifecycle.next_pack(db, sweep.id, after=after)
-        return pack_job(sweep, members, storage) if members else None
-    if not (asked := analyses.next_pack(db, sweep, after=after)):
-        return None
-    members = [trials.get(db, analysis.trial_id) for analysis in asked]
-    as_asked = {"pack": asked[0].pack, "analysers": asked[0].analysers}
-    job = pack_job(sweep, [trial.model_copy(update=as_asked) for trial in members], storage)
-    for trial in job.trials:
-        trial.weights = next((a for a in trials.artifacts(db, trial.id) if a.name == WEIGHTS), None)
-    return job
+def next_job(
+    db: Database, sweep: Sweep, storage: str, taken: Collection[PackJob] = ()
+) -> PackJob | None:
+    """The first queued pack that is not among those taken. Analyses are quick, so come first."""
+    if asked := analyses.next_pack(db, sweep.id, [job.number for job in taken if job.round]):
+        as_asked = {"pack": asked[0].pack, "analysers": asked[0].analysers}
+        members = [trials.get(db, one.trial_id).model_copy(update=as_asked) for one in asked]
+        job = pack_job(sweep, members, storage).model_copy(update={"round": asked[0].round})
+        for trial in job.trials:
+            trial.weights = {a.name: a for a in trials.artifacts(db, trial.id)}.get(WEIGHTS)
+        return job
+    members = lifecycle.next_pack(db, sweep.id, [job.number for job in taken if not job.round])
+    return pack_job(sweep, members, storage) if members else None
 
 
-def start(db: Database, sweep_id: str, job: PackJob) -> None:
+def start(db: Database, lease: Lease, job: PackJob) -> None:
     if job.round:
-        analyses.start(db, sweep_id, job.round, job.trials)
+        analyses.start(db, lease, job.round, job.trials)
     else:
-        lifecycle.start(db, sweep_id, job.trials)
+        lifecycle.start(db, lease, job.trials)
 
 
-def record(db: Database, sweep_id: str, job: PackJob, updates: Sequence[TrialUpdate]) -> None:
+def record(
+    db: Database, lease: Lease, job: PackJob, updates: Sequence[TrialUpdate]
+) -> dict[str, str]:
+    """Gives the new state of each trial, or analysis, that the news was still in time for."""
     if job.round:
-        analyses.record(db, sweep_id, job.round, updates)
+        states = analyses.record(db, lease, job.round, updates)
     else:
-        lifecycle.record(db, sweep_id, updates)
+        states = lifecycle.record(db, lease, updates)
+    for news in (news for news in updates if states.get(news.id, "running") != "running"):
+        state = states[news.id]
+        if state not in ("queued", "failed"):
+            Storage(job.storage).remove(checkpoint_folder(job.sweep_id, news.id))
+        facts = news.model_dump(include={"attempt", "step", "error"})
+        logger.log(
+            logging.WARNING if news.error else logging.INFO,
+            "%s %s",
+            "analysis" if job.round else "trial",
+            "requeued" if state == "queued" else state,
+            extra={"sweep_id": job.sweep_id, "trial_id": news.id, **facts},
+        )
+    return states
 
 
 def pack_job(sweep: Sweep, members: Sequence[Trial], storage: str) -> PackJob:
@@ -46,6 +66,7 @@ def pack_job(sweep: Sweep, members: Sequence[Trial], storage: str) -> PackJob:
         if all(trial.parameters.get(name) == first.parameters.get(name) for trial in members)
     ]
     return PackJob(
+        sweep_id=sweep.id,
         number=first.pack,
         label=f"pack {first.pack} ({len(members)} trials) {describe(first.parameters, shared)}",
         trials=[TrialJob.model_validate(trial, from_attributes=True) for trial in members],
@@ -53,5 +74,6 @@ def pack_job(sweep: Sweep, members: Sequence[Trial], storage: str) -> PackJob:
         user_data=first.data_hash if first.uses_upload else None,
         storage=storage,
         threads=max(1, int(sweep.resources.cpu)),
-        round=sweep.round,
+        rungs=first.rungs,
+        time_limit=sweep.policy.time_limit,
     )

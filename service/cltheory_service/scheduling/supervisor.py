@@ -1,80 +1,86 @@
-"""Keeps one Tune driver alive for each active sweep, and none for any other."""
+"""Keeps one Tune driver alive for each sweep that has slots, and none for any other."""
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import time
+from collections import Counter
 from collections.abc import Callable
-from datetime import timedelta
 
+from cltheory_service import disk
+from cltheory_service.errors import DiskFull, NotFound
+from cltheory_service.lab import Archive
+from cltheory_service.leftovers import tidy
 from cltheory_service.periodic import Periodic
 from cltheory_service.processes.child import Child
-from cltheory_service.store import lifecycle, sweeps
-from cltheory_service.store.database import Database
-from cltheory_service.store.records import Sweep
-from cltheory_service.store.tables import now
+from cltheory_service.store import grants, lifecycle, sweeps
+from cltheory_service.store.progress import progress_of
+from cltheory_service.store.records import Lease
 
 logger = logging.getLogger(__name__)
 
-MAX_ACTIVE_SWEEPS = 4
 _MAX_CRASHES = 3
-_TIME_TO_WIND_UP = timedelta(seconds=20)
+_SECONDS_TO_WIND_UP = 10
 
 
 class Supervisor(Periodic):
     """Two `Tuner.fit` calls in one process corrupt each other, so each sweep has its own."""
 
-    def __init__(self, db: Database, launch: Callable[[Sweep], Child]) -> None:
+    def __init__(self, archive: Archive, launch: Callable[[Lease], Child]) -> None:
         super().__init__("the supervisor", seconds=0.25)
-        self._db, self._launch = db, launch
+        self._db, self._storage, self._launch = archive.db, archive.storage, launch
         self._drivers: dict[str, Child] = {}
-        self._rounds: dict[str, int] = {}
-        self._crashes: dict[str, list[tuple[int, int]]] = {}
+        self._needed_at: dict[str, float] = {}
+        self._crashes = Counter[tuple[str, int, float]]()
+        self._recovered = False
 
     def tick(self) -> None:
-        # Read in this order: a driver that ends between the two lines has not crashed.
-        ended = {sweep_id for sweep_id, driver in self._drivers.items() if not driver.alive}
-        # A sweep keeps its place, even against an older one that is reopened.
-        queue = sorted(sweeps.open_sweeps(self._db), key=lambda s: s.id not in self._drivers)
-        active = {sweep.id: sweep for sweep in queue[:MAX_ACTIVE_SWEEPS]}
-        for sweep_id, driver in list(self._drivers.items()):
-            # A driver serves one round. If the sweep is reopened, another takes over.
-            needed = sweep_id in active and active[sweep_id].round == self._rounds[sweep_id]
-            if sweep_id in ended:
-                del self._drivers[sweep_id], self._rounds[sweep_id]
-                driver.stop()
-                if needed:
-                    self._crashed(active.pop(sweep_id), driver)
-            elif not needed and self._overstayed(sweep_id):
+        if not self._recovered:  # What was running when the service last stopped has no driver.
+            for sweep in sweeps.open_sweeps(self._db, paused=True):
+                lifecycle.take_over(self._db, sweep.id)
+            self._recovered = True
+        for sweep_id in [name for name, driver in self._drivers.items() if not driver.alive]:
+            self._bury(sweep_id)
+        for sweep in (sweep for sweep in sweeps.open_sweeps(self._db) if sweep.slots):
+            self._needed_at[sweep.id] = time.monotonic()
+            if sweep.id not in self._drivers and not disk.is_full(self._storage.root):
+                self._drivers[sweep.id] = self._launch(lifecycle.take_over(self._db, sweep.id))
+                logger.info("driver started", extra={"sweep_id": sweep.id})
+        for sweep_id, driver in self._drivers.items():
+            late = time.monotonic() > self._needed_at[sweep_id] + _SECONDS_TO_WIND_UP
+            if late and not grants.is_working(self._db, sweep_id):
                 driver.ask_to_stop()
-        for sweep in active.values():
-            if sweep.id not in self._drivers:
-                lifecycle.requeue(self._db, sweep.id)
-                self._drivers[sweep.id] = self._launch(sweep)
-                self._rounds[sweep.id] = sweep.round
 
     def stop(self) -> None:
-        """Stop the drivers. Their running trials start over when the service next starts."""
+        """Stop the drivers. Their trials go on from their checkpoints at the next start."""
         super().stop()
         for driver in self._drivers.values():
             driver.ask_to_stop()
         for sweep_id, driver in self._drivers.items():
             driver.stop()
-            lifecycle.requeue(self._db, sweep_id)
+            with contextlib.suppress(NotFound, DiskFull):
+                lifecycle.take_over(self._db, sweep_id)
 
-    def _overstayed(self, sweep_id: str) -> bool:
-        """A finished sweep's driver gets a moment to end by itself. Any other must stop now."""
-        sweep = sweeps.get(self._db, sweep_id)
-        if sweep.state != "finished" or sweep.ended_at is None:
-            return True
-        return now() - sweep.ended_at > _TIME_TO_WIND_UP
+    def _bury(self, sweep_id: str) -> None:
+        """If this raises, the driver stays on the books, and the next round tries again."""
+        driver = self._drivers[sweep_id]
+        crashed = driver.failed
+        with contextlib.suppress(NotFound):  # The sweep has been deleted.
+            lifecycle.take_over(self._db, sweep_id)
+            if crashed and not disk.is_full(self._storage.root):
+                self._crashed(sweep_id, driver.last_words())
+        driver.stop()
+        del self._drivers[sweep_id], self._needed_at[sweep_id]
+        tidy(self._db, self._storage, sweep_id)
 
-    def _crashed(self, sweep: Sweep, driver: Child) -> None:
-        """Give up on a sweep whose driver keeps dying with no trial ending in between."""
-        words = driver.last_words()
-        logger.error("The driver of sweep %s ended early:\n%s", sweep.id, words)
-        stage = sweep.round, sweeps.progress(self._db, sweep.id).left
-        history = self._crashes.setdefault(sweep.id, [])
-        history.append(stage)
-        if history.count(stage) >= _MAX_CRASHES:
+    def _crashed(self, sweep_id: str, words: str) -> None:
+        """Give up on a sweep whose driver keeps dying with nothing gained in between."""
+        logger.error("driver died", extra={"sweep_id": sweep_id, "error": words})
+        progress = progress_of(self._db, sweep_id)
+        stage = sweep_id, progress.left, progress.share_done
+        self._crashes[stage] += 1
+        if self._crashes[stage] >= _MAX_CRASHES:
+            del self._crashes[stage]
             error = f"the Tune driver died {_MAX_CRASHES} times in a row. Its log ends:\n{words}"
-            lifecycle.fail_remaining(self._db, sweep.id, error)
+            lifecycle.fail_remaining(self._db, sweep_id, error)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import json
 import math
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import TooLarge
@@ -58,18 +60,39 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _read_yaml(text: str) -> Any:
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        yaml = YAML(typ="safe", pure=True)
+        if (root := yaml.compose(text)) is None:
+            return None
+        _check_expansion(root)
+        return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = f"line {mark.line + 1}: {error.problem}"
         tab = "\\t" in str(error.problem)
         fix = "correct it there" + ("" if "\n" in text else f" ({_CURL_HINT})")
         raise _refuse(cause, "use spaces, not tabs" if tab else fix) from None
-    except RecursionError:
+    except (RecursionError, InvalidInput):
         raise
     except Exception as error:  # The parser also lets built-in errors of many kinds through.
         cause = " ".join(str(error).split())
         raise _refuse(f"is neither JSON nor YAML ({cause})", "send the spec as text") from None
+
+
+def _check_expansion(root: Node) -> None:
+    """Before anything is built: building merges (`<<`) alone can take exponential time."""
+
+    @functools.cache
+    def size(node: Node) -> int:
+        if isinstance(node, MappingNode):
+            return 1 + sum(size(key) + size(value) for key, value in node.value)
+        return 1 + sum(map(size, node.value)) if isinstance(node, SequenceNode) else 1
+
+    if size(root) > _MAX_VALUES:
+        raise _too_many_values()
+
+
+def _too_many_values() -> InvalidInput:
+    return _refuse(f"expands to over {_MAX_VALUES:,} values", "use fewer values or aliases")
 
 
 class _Plain:
@@ -81,7 +104,7 @@ class _Plain:
     def copy(self, value: Any, path: str, depth: int) -> Any:
         self._values += 1
         if self._values > _MAX_VALUES:
-            raise _refuse(f"expands to over {_MAX_VALUES:,} values", "use fewer values or aliases")
+            raise _too_many_values()
         if depth > _MAX_DEPTH:
             raise _refuse(f"nests deeper than {_MAX_DEPTH} levels", "flatten it")
         if isinstance(value, dict):

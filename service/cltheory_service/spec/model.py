@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AliasChoices,
@@ -13,13 +13,16 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     field_validator,
+    model_validator,
 )
 from pydantic_core import ErrorDetails
 
 from cltheory_core.analysers.base import Step
+from cltheory_core.metrics import Goal
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options
 from cltheory_core.resolution import OptionsT, parameter_types
+from cltheory_service.spec.ties import groups
 
 MAX_TRIALS = 100_000
 _SEED = TypeAdapter[int](Annotated[int, Field(ge=0, lt=1 << 31)])
@@ -32,7 +35,7 @@ def _axis(written: Any) -> list[Any]:
             return [written["value"]]
         if written.keys() != {"values"} or not isinstance(written["values"], list):
             raise ValueError(
-                "a grid takes a value, a list, {value: ...} or {values: [...]}; "
+                "give a value, a list, {value: ...} or {values: [...]}; "
                 "write a part's option with a dot, as in dataset.dim"
             )
         written = written["values"]
@@ -73,12 +76,44 @@ def _analysers(written: Any) -> dict[str, Any]:
     return dict(pairs)
 
 
-Axis = Annotated[list[Any], BeforeValidator(_axis)]
-Analysers = Annotated[dict[str, dict[str, Any]], BeforeValidator(_analysers)]
+_Entry = str | dict[str, dict[str, Any] | None]
+_Names = Annotated[list[str], Field(min_length=2)]
+
+Values = Annotated[list[Any], BeforeValidator(_axis, json_schema_input_type=Any)]
+Condition = Annotated[dict[str, Values], Field(min_length=1)]
+Seeds = Annotated[list[int], BeforeValidator(_seeds, json_schema_input_type=int | list[int])]
+Analysers = Annotated[
+    dict[str, dict[str, Any]],
+    BeforeValidator(_analysers, json_schema_input_type=_Entry | list[_Entry]),
+]
+Together = Annotated[
+    list[_Names], BeforeValidator(groups, json_schema_input_type=_Names | list[_Names])
+]
+
+
+class Choice(Options):
+    """A parameter's one value, or its list of them."""
+
+    value: Any = None
+    values: list[Any] | None = None
+    probabilities: list[Annotated[float, Field(ge=0, le=1)]] | None = None
+    distribution: Literal["constant", "categorical", "categorical_w_probabilities"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if ("value" in self.model_fields_set) == (self.values is not None):
+            raise ValueError("give either value or values")
+        if self.values == []:
+            raise ValueError("list at least one value, or leave the parameter out")
+        if (weights := self.probabilities) is not None and (
+            len(weights) != len(self.values or ()) or abs(sum(weights) - 1) > 1e-3
+        ):
+            raise ValueError("give a probability for each value, and make them add up to 1")
+        return self
 
 
 class Override(Options):
-    when: dict[str, Axis] = Field(min_length=1)
+    when: Condition
     set: dict[str, Annotated[Any, BeforeValidator(_single)]] = Field(min_length=1)
 
 
@@ -87,9 +122,32 @@ class ResourceRequest(Options):
     gpu: float | None = Field(None, ge=0, le=1_000_000)
 
 
-class Goal(Options):
+class Aim(Options):
     name: str
-    goal: Literal["minimize", "maximize"] = "minimize"
+    goal: Goal = "minimize"
+    target: float | None = None
+    """Once a configuration's mean over seeds reaches it, no further trial starts."""
+
+
+class EarlyTermination(Options):
+    """An iteration is one logged value of the metric."""
+
+    type: Literal["hyperband"] = "hyperband"
+    min_iter: int | None = Field(None, ge=1)
+    """The first rung. Each next one is eta times later."""
+    max_iter: int | None = Field(None, ge=1)
+    """With s: rungs at max_iter / eta, and on down, s times."""
+    s: int | None = Field(None, ge=1, le=100)
+    eta: float = Field(3, ge=1.1, le=1000)
+    """One configuration in this many passes each rung."""
+    strict: bool = False
+    """Without effect: ASHA is always strict."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.s if self.max_iter else self.min_iter):
+            raise ValueError("give min_iter, or else max_iter and s")
+        return self
 
 
 class Spec(Options):
@@ -100,14 +158,37 @@ class Spec(Options):
         coerce_numbers_to_str=True,
         validation_alias=AliasChoices("notes", "description"),
     )
-    method: Literal["grid"] = "grid"
-    seeds: Annotated[list[int], BeforeValidator(_seeds)] = Field([0, 1, 2])
-    parameters: dict[str, Axis]
+    method: Literal["grid", "random", "bayes"] = "grid"
+    seeds: Seeds = Field([0, 1, 2])
+    """A count, or a list. Each configuration runs once for each."""
+    parameters: dict[str, Any]
+    together: Together = Field([])
+    """Parameters whose lists are paired place by place, and not crossed."""
     overrides: list[Override] = Field([])
+    """Other values for the trials that match."""
+    exclude: list[Condition] = Field([], max_length=1000)
+    """Configurations to leave out."""
     analysers: Analysers | None = None
+    """Left out: all that suit each trial."""
     analyse_at: list[Step] = Field([], max_length=1000)
+    """Steps at which the analysers also run."""
     resources: ResourceRequest = ResourceRequest()
-    metric: Goal | None = None
+    """For each pack."""
+    metric: Aim | None = None
+    """What bayes and early_terminate optimise, as the mean over seeds."""
+    run_cap: int | None = Field(None, ge=1)
+    """The most configurations to run."""
+    search_seed: int = Field(0, ge=0)
+    """For the draws of random and bayes."""
+    concurrency: int = Field(4, ge=1, le=256)
+    """How many configurations bayes runs at once."""
+    early_terminate: EarlyTermination | None = None
+    reuse: bool = True
+    """Copy finished trials of the same fingerprint in place of training them again."""
+    priority: int = Field(0, ge=-100, le=100)
+    """Among its owner's sweeps, a higher one gets slots first."""
+    time_limit: float | None = Field(None, gt=0)
+    """Seconds for each trial. A pack's time is divided among its trials."""
 
     @field_validator("name")
     @classmethod
@@ -117,27 +198,38 @@ class Spec(Options):
         return name.strip()
 
 
+class Extension(Options):
+    """Values and seeds are added to the sweep's own. The other fields replace the sweep's."""
+
+    parameters: dict[str, Any] = Field({})
+    seeds: Seeds | None = None
+    run_cap: int | None = None
+    priority: int | None = None
+    time_limit: float | None = None
+
+
 class AnalysisRequest(Options):
     analysers: Analysers | None = None
     replace: bool = False
 
 
-def parse(model: type[OptionsT], document: Any) -> OptionsT:
-    """Raises `InvalidInput` with every fault in the document's shape."""
+def parse(model: type[OptionsT], document: Any, place: str = "") -> OptionsT:
+    """Raises `InvalidInput` with every fault in the shape of a spec, or of its part at `place`."""
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        raise InvalidInput(*(_problem(model, detail) for detail in error.errors())) from None
+        raise InvalidInput(*(_problem(model, one, place) for one in error.errors())) from None
 
 
-def _problem(model: type[Options], error: ErrorDetails) -> Problem:
-    *parents, last = error["loc"] or ("spec",)
-    field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in (*parents, last))[1:]
+def _problem(model: type[Options], error: ErrorDetails, place: str) -> Problem:
+    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"])
+    field = (place + path).removeprefix(".") or "spec"
     if error["type"] != "extra_forbidden":
         return rejected_value(field, error)
+    *parents, last = error["loc"]
     if model is Spec and not parents and last == "description":
         return Problem(field, "is another name for notes", "give one of the two")
-    if model is Spec and not parents and last in parameter_types():
+    if not (place or parents) and "parameters" in model.model_fields and last in parameter_types():
         return Problem(field, "is a parameter", "move it under `parameters`")
     return Problem(field, "unknown", suggest(str(last), _model_at(model, parents).model_fields))
 

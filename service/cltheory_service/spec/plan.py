@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
@@ -10,74 +12,140 @@ from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
     default_choices,
-    metric_named,
     suited,
 )
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.user import UserDataset
 from cltheory_core.naming import referents
-from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.resolution import UserData, cautions
 from cltheory_core.training.footprint import footprint
-from cltheory_service.cluster import Resources, slots
+from cltheory_service.cluster import Node, Resources, slots
 from cltheory_service.matching import is_number
-from cltheory_service.spec.grid import expand
-from cltheory_service.spec.model import ResourceRequest, Spec, parse
+from cltheory_service.spec.aims import check_aim, rungs
+from cltheory_service.spec.cells import Cells
+from cltheory_service.spec.dialect import ignored_warnings, translate, without_ignored
+from cltheory_service.spec.expansion import Cell, configuration_of, expand
+from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.packing import pack
-from cltheory_service.store.records import Plan, PlannedTrial
+from cltheory_service.spec.resources import check_memory, choose_resources
+from cltheory_service.store.records import Draw, Plan, PlannedTrial, Policy, distinct_values
 
 _MUCH_MEMORY = 8 << 30
+_RANDOM_START = 8
+"""How many configurations bayes draws at random, before it has results to learn from."""
+
+Originals = Callable[[Sequence[PlannedTrial]], Sequence[str | None]]
 
 
 class CheckedSpec:
     """A spec that has passed every check that needs no cluster. Raises `InvalidInput`."""
 
     def __init__(self, document: Any, datasets: UserData) -> None:
-        self._document = document
-        self._spec = spec = parse(Spec, document)
-        grid = expand(spec, datasets)
-        self._cells, self._warnings = grid.cells, grid.warnings
-        self._analysers = _choose_analysers(spec, self._cells)
-        named = spec.analysers is not None
-        self._warnings += check_suitability(self._analysers, self._cells, named=named)
-        longest = max(cell.training.steps for cell in self._cells)
+        self._document, self._definition = without_ignored(document), translate(document)
+        self.spec = spec = parse(Spec, self._definition)
+        self.cells = Cells(spec, datasets)
+        self._expansion = expansion = expand(spec, self.cells)
+        examples = expansion.examples
+        self._analysers = _choose_analysers(spec, self.cells.space.swept, examples)
+        self._most_bytes = max(footprint(config).bytes for config in examples)
+        self._warnings = warnings = ignored_warnings(document) + expansion.warnings
+        warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
+        warnings += check_suitability(self._analysers, examples, named=spec.analysers is not None)
+        warnings += check_aim(spec, self._analysers, examples)
+        longest = max(config.training.steps for config in examples)
         if late := sorted({s for a in self._analysers for s in a.steps if s > longest}):
-            self._warnings.append(f"no trial is analysed at step {late[0]}: none trains so long")
-        if spec.metric:
-            self._check_metric(spec.metric.name)
-        if (most := max(footprint(cell).bytes for cell in self._cells)) > _MUCH_MEMORY:
-            self._warnings.append(f"the largest trial needs roughly {most >> 30:,} GiB of memory")
+            warnings.append(f"no trial is analysed at step {late[0]}: none trains so long")
+        if self._most_bytes > _MUCH_MEMORY:
+            warnings.append(
+                f"the largest trial needs roughly {self._most_bytes >> 30:,} GiB of memory"
+            )
         if len(spec.seeds) == 1:
-            self._warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
+            warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
 
-    def plan(self, nodes: Sequence[Resources]) -> Plan:
-        """Raises `InvalidInput` if no node has the resources."""
-        resources = _choose_resources(self._spec.resources, nodes)
-        packs = pack(self._cells, self._spec.seeds, resources, slots(nodes, resources))
-        trials = [
-            self._planned(config, number)
-            for number, members in enumerate(packs)
-            for config in members
-        ]
-        return Plan(
-            name=self._spec.name,
-            spec=self._document,
+    def plan(
+        self,
+        nodes: Sequence[Node],
+        originals: Originals | None = None,
+        *,
+        stored: Sequence[PlannedTrial] = (),
+        chosen: Sequence[Cell] = (),
+        resources: Resources | None = None,
+    ) -> Plan:
+        """The trials that are not yet `stored`. `chosen` are a search's further configurations.
+
+        Raises `InvalidInput` if no node has the resources.
+        """
+        spec, cells = self.spec, self._cells(stored, chosen)
+        resources = resources or choose_resources(spec.resources, nodes)
+        if not chosen:
+            check_memory(self._most_bytes, resources, nodes)
+        packed = functools.partial(
+            pack,
             resources=resources,
+            slots=max(1, slots(nodes, resources)),
+            by_configuration=spec.method == "bayes" or spec.early_terminate is not None,
+        )
+        configs, trials = self._new_trials(cells, stored)
+        order = [index for members in packed(configs) for index in members]
+        configs, trials = [configs[i] for i in order], [trials[i] for i in order]
+        sources = originals(trials) if originals and spec.reuse else [None] * len(trials)
+        numbers, pack_bytes = dict[int, int](), 0
+        for copied in (False, True):  # A copy gets a pack too, in case it has to train after all.
+            kind = [i for i, source in enumerate(sources) if bool(source) == copied]
+            first = len(numbers)
+            for number, members in enumerate(packed([configs[i] for i in kind]), first):
+                numbers |= {kind[member]: number for member in members}
+                needed = len(members) * footprint(configs[kind[members[0]]]).bytes
+                pack_bytes = max(pack_bytes, 0 if copied else needed)
+        values = distinct_values(config.parameters for config in self._expansion.examples)
+        return Plan(
+            name=spec.name,
+            spec=self._document,
+            definition=self._definition,
+            resources=resources,
+            policy=self._policy(),
             warnings=self._warnings,
-            trials=trials,
+            varying=[name for name in values if len(values[name]) > 1],
+            unproposed=max(0, len(self._expansion.cells) - len(cells)),
+            trials=[
+                trial.model_copy(update={"pack": numbers[i], "reused_from": sources[i]})
+                for i, trial in enumerate(trials)
+            ],
+            pack_bytes=pack_bytes,
         )
 
-    def _check_metric(self, name: str) -> None:
-        _, analyser = metric_named(name, "metric.name")
-        running = {a.name for cell in self._cells for a in suited(self._analysers, cell)}
-        if analyser and analyser not in running:
-            fix = f"run the {analyser} analyser on data that suits it, or choose another metric"
-            raise InvalidInput(Problem("metric.name", f"no trial measures {name}", fix))
+    def _cells(self, stored: Sequence[PlannedTrial], chosen: Sequence[Cell]) -> list[Cell]:
+        if self.spec.method != "bayes":
+            return self._expansion.cells
+        points = {t.draw.index: t.draw.point for t in stored if t.draw}
+        drawn = [(self.cells.at(point), point) for _, point in sorted(points.items())]
+        start = self._expansion.cells[len(drawn) : max(_RANDOM_START, self.spec.concurrency)]
+        return [*(Cell(config, point) for config, point in drawn if config), *(chosen or start)]
 
-    def _planned(self, config: TrialConfig, pack_number: int) -> PlannedTrial:
+    def _new_trials(
+        self, cells: Sequence[Cell], stored: Sequence[PlannedTrial]
+    ) -> tuple[list[TrialConfig], list[PlannedTrial]]:
+        """Seed by seed, because trials of one seed share their draws."""
+
+        def identity(trial: PlannedTrial) -> tuple[str, str, int]:
+            return trial.fingerprint, trial.parameters["dataset"], trial.parameters["log_points"]
+
+        known, configs, trials = set(map(identity, stored)), [], []
+        shared = [self._planned(cell, index) for index, cell in enumerate(cells)]
+        for seed in self.spec.seeds:
+            for cell, first in zip(cells, shared, strict=True):
+                config = dataclasses.replace(cell.config, seed=seed)
+                trial = first.model_copy(update={"seed": seed, "fingerprint": config.fingerprint})
+                if identity(trial) not in known:
+                    configs.append(config)
+                    trials.append(trial)
+        return configs, trials
+
+    def _planned(self, cell: Cell, index: int) -> PlannedTrial:
+        config = cell.config
         analysers = suited(self._analysers, config)
         return PlannedTrial(
-            pack=pack_number,
+            pack=0,
             seed=config.seed,
             parameters=config.parameters,
             analysers={analyser.name: analyser.model_dump(mode="json") for analyser in analysers},
@@ -86,40 +154,38 @@ class CheckedSpec:
             data_hash=config.data_hash,
             uses_upload=isinstance(config.dataset, UserDataset),
             cautions=cautions(config),
+            configuration=configuration_of(config),
+            draw=Draw(index=index, point={**cell.point}) if self.spec.method == "bayes" else None,
+            rungs=rungs(self.spec, analysers, config),
+            reused_from=None,
+        )
+
+    def _policy(self) -> Policy:
+        spec = self.spec
+        aim = spec.metric.model_dump(exclude={"name"}) if spec.metric else {}
+        return Policy(
+            priority=spec.priority,
+            time_limit=spec.time_limit,
+            metric=spec.metric.name if spec.metric else None,
+            eta=spec.early_terminate.eta if spec.early_terminate else None,
+            concurrency=spec.concurrency,
+            seeds=len(spec.seeds),
+            **aim,
         )
 
 
-def _choose_analysers(spec: Spec, cells: Sequence[TrialConfig]) -> list[Analyser]:
+def _choose_analysers(
+    spec: Spec, swept: Sequence[str], configs: Sequence[TrialConfig]
+) -> list[Analyser]:
     """A sweep over a number other than d and N may be asked for its best, so gets validation."""
-    swept = [name for name, values in spec.parameters.items() if len(values) > 1]
     tuned = {
         key
-        for parameters in (cell.parameters for cell in cells)
+        for parameters in (config.parameters for config in configs)
         for name in swept
         for key in referents(name, parameters)
         if is_number(parameters[key])
     }
-    shared = {"steps": spec.analyse_at, "validation": bool(tuned - {"d", "N"})}
+    wanted = spec.metric is not None and spec.metric.name.endswith(":validation")
+    shared = {"steps": spec.analyse_at, "validation": wanted or bool(tuned - {"d", "N"})}
     choices = default_choices() if spec.analysers is None else spec.analysers
     return analysers_named({name: shared | options for name, options in choices.items()})
-
-
-def _choose_resources(request: ResourceRequest, nodes: Sequence[Resources]) -> Resources:
-    most_cpus = max(node.cpu for node in nodes)
-    most_gpus = max((node.gpu for node in nodes if node.cpu >= request.cpu), default=0)
-    gpu = min(1, most_gpus) if request.gpu is None else request.gpu
-    problems = []
-    if request.cpu > most_cpus:
-        cause = f"no node has {request.cpu:g} CPUs"
-        problems.append(Problem("resources.cpu", cause, f"ask for at most {most_cpus:g}"))
-    elif request.cpu > 1 and request.cpu % 1:
-        problems.append(Problem("resources.cpu", "is above 1", "use a whole number"))
-    if gpu and not most_gpus:
-        cause = "no node has a GPU" + (" and that many CPUs" if any(n.gpu for n in nodes) else "")
-        problems.append(Problem("resources.gpu", cause, "set it to 0, or leave it out"))
-    elif gpu > 1 or 0 < gpu < 0.01:
-        cause = f"a pack trains on one device, so cannot use {gpu:g} GPUs"
-        problems.append(Problem("resources.gpu", cause, "use 0, 1, or a fraction from 0.01"))
-    if problems:
-        raise InvalidInput(*problems)
-    return Resources(cpu=request.cpu, gpu=gpu)

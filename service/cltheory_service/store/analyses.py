@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import ColumnElement, delete, insert, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import without_variant
 from cltheory_service.errors import Conflict
+from cltheory_service.store import scores
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Analysis, PlannedAnalysis, Sweep
+from cltheory_service.store.records import OPEN, Analysis, Lease, PlannedAnalysis, Sweep
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, TrialRow
 from cltheory_service.store.transitions import (
+    RETRIES,
     add_results,
     change_analyses,
     change_trials,
@@ -27,17 +29,17 @@ from cltheory_workers.messages import TrialJob, TrialUpdate, record_name
 def request(db: Database, sweep: Sweep, planned: Sequence[PlannedAnalysis]) -> None:
     """Reopen the ended sweep for a new round. Raises `Conflict` if another request came first."""
     with changing(db, sweep.id) as (session, row):
-        if row.state in OPEN or row.round != sweep.round:
-            raise Conflict(f"another request to analyse {sweep.id} came first; send this one again")
-        row.state, row.ended_at, row.round, row.report_due = "queued", None, row.round + 1, False
+        if row.ended_at is None or row.ended_at != sweep.ended_at:
+            raise Conflict(f"another request to change {sweep.id} came first; send this one again")
+        row.round += 1
         shared = {"sweep_id": sweep.id, "round": row.round}
         session.execute(insert(AnalysisRow), [one.model_dump() | shared for one in planned])
 
 
-def next_pack(db: Database, sweep: Sweep, *, after: int) -> list[Analysis]:
-    """The queued analyses of this round's first pack whose number is above `after`."""
-    queued = _open_in(sweep.id, sweep.round) & (AnalysisRow.state == "queued")
-    first = select(AnalysisRow.pack).where(queued, AnalysisRow.pack > after)
+def next_pack(db: Database, sweep_id: str, taken: Collection[int]) -> list[Analysis]:
+    """The queued analyses of the first pack that is not taken. Only one round is ever open."""
+    queued = open_analyses(sweep_id) & (AnalysisRow.state == "queued")
+    first = select(AnalysisRow.pack).where(queued, AnalysisRow.pack.not_in(taken))
     lowest = first.order_by(AnalysisRow.pack).limit(1).scalar_subquery()
     return _read(db, queued & (AnalysisRow.pack == lowest))
 
@@ -52,29 +54,39 @@ def failed(db: Database, sweep: Sweep) -> list[Analysis]:
     return _read(db, latest & (AnalysisRow.state == "failed"))
 
 
-def start(db: Database, sweep_id: str, round_number: int, trials: Sequence[TrialJob]) -> None:
+def start(db: Database, lease: Lease, round_number: int, trials: Sequence[TrialJob]) -> None:
     theirs = AnalysisRow.trial_id.in_([trial.id for trial in trials])
-    with changing(db, sweep_id) as (session, sweep):
-        change_analyses(session, _open_in(sweep_id, round_number) & theirs, state="running")
+    with changing(db, lease) as (session, sweep):
+        change_analyses(session, _open_in(sweep.id, round_number) & theirs, state="running")
         if sweep.state == "queued":
             sweep.state = "running"
 
 
-def record(db: Database, sweep_id: str, round_number: int, updates: Sequence[TrialUpdate]) -> None:
-    """Store a worker's news. News of an analysis that has ended is dropped."""
-    with changing(db, sweep_id) as (session, _):
-        for news in (news for news in updates if news.state != "running"):
-            which = _open_in(sweep_id, round_number) & (AnalysisRow.trial_id == news.id)
+def record(
+    db: Database, lease: Lease, round_number: int, updates: Sequence[TrialUpdate]
+) -> dict[str, str]:
+    """Store a worker's news, and give the new states. News of what has ended is dropped."""
+    states = {}
+    with changing(db, lease) as (session, sweep):
+        for news in updates:
+            which = _open_in(sweep.id, round_number) & (AnalysisRow.trial_id == news.id)
             if (analysis := session.scalar(select(AnalysisRow).where(which))) is None:
                 continue
-            state = "finished" if news.state == "finished" else "failed"
-            change_analyses(session, which, state=state, error=news.error)
-            if state == "finished":
-                _merge(session, analysis, news)
+            if news.state == "finished":
+                analysis.state, analysis.seconds = "finished", news.seconds
+                scores.stop_at_target(session, sweep, [_merge(session, analysis, news)])
+            elif news.state in OPEN:
+                analysis.state = news.state
+            elif news.state == "failed" and analysis.failures < RETRIES:
+                analysis.state, analysis.failures = "queued", analysis.failures + 1
+            else:
+                analysis.state, analysis.error = "failed", news.error
+            states[news.id] = analysis.state
+    return states
 
 
-def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> None:
-    """A stored value stands, unless the request replaces it."""
+def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> str:
+    """A stored value stands, unless the request replaces it. Gives the trial's configuration."""
     stored = points_of(session, news.id)
     outdated = {p.number for p in stored if without_variant(p.metric) in analysis.replaced_metrics}
     session.execute(delete(MeasurementRow).where(MeasurementRow.number.in_(outdated)))
@@ -95,6 +107,7 @@ def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> None:
     only_adds = all(old.items() <= analysers[name].items() for name, old in trial.analysers.items())
     changes = {} if only_adds and not outdated else with_a_new_run()
     change_trials(session, TrialRow.id == news.id, analysers=analysers, notes=notes, **changes)
+    return trial.configuration
 
 
 def _open_in(sweep_id: str, round_number: int) -> ColumnElement[bool]:

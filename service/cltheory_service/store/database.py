@@ -11,7 +11,11 @@ from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
-from cltheory_service.errors import Unavailable
+from cltheory_service import disk
+from cltheory_service.errors import DiskFull, Unavailable
+
+_SCRIPTS = Path(__file__).with_name("migrations")
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 
 class Database:
@@ -32,16 +36,28 @@ class Database:
     def write(self) -> Iterator[Session]:
         """One transaction, committed on leaving."""
         engine = self.engine.execution_options(writes=True)
-        with Session(engine, expire_on_commit=False) as session, session.begin():
-            yield session
+        try:
+            with Session(engine, expire_on_commit=False) as session, session.begin():
+                yield session
+        except DatabaseError as error:
+            if getattr(error.orig, "sqlite_errorname", None) in _NO_ROOM:
+                raise DiskFull(f"nothing was changed: {disk.FULL}") from error
+            raise
+
+    def is_current(self) -> bool:
+        """Whether it has just the schema of this version."""
+        from alembic import migration, script
+
+        with self.engine.connect() as connection:
+            found = migration.MigrationContext.configure(connection).get_current_revision()
+        return found == script.ScriptDirectory(_SCRIPTS).get_current_head()
 
     def migrate(self) -> None:
         """Create the schema, or bring it up to date."""
         from alembic import command, config, util  # Slow to import, and drivers never migrate.
 
         alembic = config.Config()
-        scripts = Path(__file__).with_name("migrations")
-        alembic.set_main_option("script_location", str(scripts).replace("%", "%%"))
+        alembic.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
         try:
             with self.write() as session:
                 alembic.attributes["connection"] = session.connection()

@@ -1,83 +1,150 @@
-"""Every change of a trial's state, and the sweep's state that follows from it."""
+"""What a driver does to trials: it takes them, starts them, and records their workers' news."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy.orm import Session
 
+from cltheory_core.metrics import Measurement
+from cltheory_service.store import scores
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Trial
-from cltheory_service.store.tables import MeasurementRow, TrialRow, now
+from cltheory_service.store.records import OPEN, Lease, Trial
+from cltheory_service.store.sweeps import unused_pack
+from cltheory_service.store.tables import AnalysisRow, MeasurementRow, TrialRow, now
 from cltheory_service.store.transitions import (
+    RETRIES,
     add_results,
     change_analyses,
     change_trials,
     changing,
     open_analyses,
     open_trials,
+    requeue,
     with_a_new_run,
 )
+from cltheory_service.store.trials import points_of
 from cltheory_workers.messages import TrialJob, TrialUpdate
 
 
-def next_pack(db: Database, sweep_id: str, *, after: int) -> list[Trial]:
-    """The queued trials of the first pack whose number is above `after`. Empty if none is left."""
-    queued = (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "queued")
-    first = select(TrialRow.pack).where(queued, TrialRow.pack > after).order_by(TrialRow.pack)
-    query = select(TrialRow).where(queued, TrialRow.pack == first.limit(1).scalar_subquery())
-    with db.read() as session:
-        return [Trial.model_validate(r) for r in session.scalars(query.order_by(TrialRow.number))]
-
-
-def start(db: Database, sweep_id: str, trials: Sequence[TrialJob]) -> None:
+def take_over(db: Database, sweep_id: str) -> Lease:
+    """Requeue the running work. Whichever driver had it can write no more."""
     with changing(db, sweep_id) as (session, sweep):
-        for trial in trials:
-            waiting = _current(trial) & (TrialRow.state == "queued")
-            change_trials(session, waiting, state="running", started_at=now())
+        sweep.epoch += 1
+        requeue(session, (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "running"))
+        running = open_analyses(sweep_id) & (AnalysisRow.state == "running")
+        change_analyses(session, running, state="queued")
+        return Lease(sweep_id=sweep_id, epoch=sweep.epoch)
+
+
+def next_pack(db: Database, sweep_id: str, taken: Collection[int]) -> list[Trial]:
+    """The queued trials of the first pack that is not taken. Empty if none is left."""
+    t = TrialRow
+    queued = (t.sweep_id == sweep_id) & (t.state == "queued") & t.reused_from.is_(None)
+    first = select(t.pack).where(queued, t.pack.not_in(taken)).order_by(t.pack).limit(1)
+    query = select(t).where(queued, t.pack == first.scalar_subquery()).order_by(t.number)
+    with db.read() as session:
+        return [Trial.model_validate(row) for row in session.scalars(query)]
+
+
+def start(db: Database, lease: Lease, trials: Sequence[TrialJob]) -> None:
+    with changing(db, lease) as (session, sweep):
+        for row in filter(None, (_open_row(session, trial) for trial in trials)):
+            began = row.started_at or now()
+            change_trials(session, TrialRow.id == row.id, state="running", started_at=began)
         if sweep.state == "queued":
             sweep.state = "running"
 
 
-def record(db: Database, sweep_id: str, updates: Sequence[TrialUpdate]) -> None:
-    """Store a worker's news. News of a trial that has ended or started over is dropped."""
-    with changing(db, sweep_id) as (session, _):
-        for news in updates:
-            changes: dict[str, Any] = {"state": news.state, "error": news.error}
-            if news.state != "running":
-                changes["ended_at"] = now()
+def record(db: Database, lease: Lease, updates: Sequence[TrialUpdate]) -> dict[str, str]:
+    """Store a worker's news, and give the new state of each trial that it changed.
+
+    News of a trial that has ended, or has been requeued since, is dropped.
+    """
+    with changing(db, lease) as (session, sweep):
+        heard = [(row, news) for news in updates if (row := _open_row(session, news))]
+        for row, news in heard:
             if news.state != "failed":
-                changes |= {"step": news.step, "notes": news.notes, "provenance": news.provenance}
-            if change_trials(session, _current(news) & TrialRow.state.in_(OPEN), **changes):
-                add_results(session, news.id, news.measurements, news.artifacts)
+                _advance(session, row, news)
+        if failed := [(row, news) for row, news in heard if news.state == "failed"]:
+            _retry_or_fail(session, failed)
+        finished = {row.configuration for row, news in heard if news.state == "finished"}
+        scores.stop_at_target(session, sweep, finished)
+        theirs = TrialRow.id.in_([row.id for row, _ in heard])
+        return dict(session.execute(select(TrialRow.id, TrialRow.state).where(theirs)).all())
 
 
-def requeue(db: Database, sweep_id: str) -> None:
-    """Make the running work start over. Call it only once its driver is gone."""
-    running = (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "running")
-    with changing(db, sweep_id) as (session, _):
-        theirs = MeasurementRow.trial_id.in_(select(TrialRow.id).where(running))
-        session.execute(delete(MeasurementRow).where(theirs))
-        afresh: dict[str, Any] = {"step": 0, "notes": [], "provenance": None, "started_at": None}
-        change_trials(session, running, state="queued", **afresh, **with_a_new_run())
-        change_analyses(session, open_analyses(sweep_id), state="queued")
+def stop_early(db: Database, lease: Lease, configuration: str, reason: str) -> None:
+    with changing(db, lease) as (session, _):
+        scores.stop(
+            session, open_trials(lease.sweep_id) & (TrialRow.configuration == configuration), reason
+        )
 
 
 def fail_remaining(db: Database, sweep_id: str, error: str) -> None:
-    _end_remaining(db, sweep_id, state="failed", error=error)
-
-
-def cancel(db: Database, sweep_id: str) -> None:
-    """Cancel the work that has not ended. A sweep that has ended stays as it is."""
-    _end_remaining(db, sweep_id, state="cancelled")
-
-
-def _end_remaining(db: Database, sweep_id: str, **changes: str) -> None:
     with changing(db, sweep_id) as (session, _):
-        change_trials(session, open_trials(sweep_id), ended_at=now(), **changes)
-        change_analyses(session, open_analyses(sweep_id), **changes)
+        change_trials(session, open_trials(sweep_id), state="failed", error=error, ended_at=now())
+        change_analyses(session, open_analyses(sweep_id), state="failed", error=error)
 
 
-def _current(trial: TrialJob | TrialUpdate) -> ColumnElement[bool]:
-    return (TrialRow.id == trial.id) & (TrialRow.attempt == trial.attempt)
+def _open_row(session: Session, trial: TrialJob | TrialUpdate) -> TrialRow | None:
+    current = (TrialRow.id == trial.id) & (TrialRow.attempt == trial.attempt)
+    return session.scalar(select(TrialRow).where(current, TrialRow.state.in_(OPEN)))
+
+
+def _advance(session: Session, row: TrialRow, news: TrialUpdate) -> None:
+    which = TrialRow.id == row.id
+    changes: dict[str, Any] = news.model_dump(include={"step", "seconds", "notes", "provenance"})
+    if news.state == "queued" and news.checkpoint is None:  # Its worker had no last word.
+        changes = {}
+    if saved := news.checkpoint:
+        earlier = [one for one in row.checkpoints if one["step"] < saved.step]
+        changes["checkpoints"] = [*earlier[-1:], saved.model_dump()]
+        if earlier == row.checkpoints and saved.step:
+            changes["failures"] = 0
+    if news.state == "running" and not news.measurements:  # Nothing that MLflow shows.
+        session.connection().execute(update(TrialRow).where(which).values(changes))
+        return
+    if news.state not in OPEN:
+        changes |= {"state": news.state, "error": news.error, "ended_at": now(), "checkpoints": []}
+    fresh = news.measurements if row.attempt == 1 else _reconcile(session, which, news)
+    add_results(session, row.id, fresh, news.artifacts)
+    change_trials(session, which, **changes)
+    if news.state == "queued":
+        requeue(session, which)
+
+
+def _reconcile(
+    session: Session, which: ColumnElement[bool], news: TrialUpdate
+) -> list[Measurement]:
+    """A resumed trial measures again what came after its checkpoint. Gives what is not stored.
+
+    In an unchanged pack the values repeat exactly. Otherwise the old ones from there on give way.
+    """
+    first = min([news.step, *(m.step for m in news.measurements)])
+    stored = {(p.metric, p.step, p.layer): p for p in points_of(session, news.id, from_step=first)}
+    again = {(m.metric, m.step, m.layer): m for m in news.measurements}
+    differing = [stored[key] for key, m in again.items() if stored.get(key, m).value != m.value]
+    parting = [point.step for point in differing] + [news.step] * (news.state not in OPEN)
+    later = [point for point in stored.values() if parting and point.step > min(parting)]
+    outdated = {point.number for point in (*differing, *later)}
+    if outdated:
+        session.execute(delete(MeasurementRow).where(MeasurementRow.number.in_(outdated)))
+        change_trials(session, which, **with_a_new_run())
+    return [m for key, m in again.items() if key not in stored or stored[key].number in outdated]
+
+
+def _retry_or_fail(session: Session, failed: Sequence[tuple[TrialRow, TrialUpdate]]) -> None:
+    """A pack out of memory is halved. A trial's last try is alone, free of others' faults."""
+    spare = unused_pack(session, failed[0][0].sweep_id)
+    for index, (row, news) in enumerate(failed):
+        which, failures = TrialRow.id == row.id, row.failures + 1
+        if news.out_of_memory and len(failed) > 1:
+            requeue(session, which, pack=row.pack if index < len(failed) / 2 else spare)
+        elif failures > RETRIES:
+            change_trials(session, which, state="failed", error=news.error, ended_at=now())
+        else:
+            alone = failures == RETRIES and index
+            requeue(session, which, failures=failures, pack=spare + index if alone else row.pack)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime
 
-from sqlalchemy import exists, func, select, update
+from sqlalchemy import delete, exists, func, select, update
 
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Point, Sweep, Trial
-from cltheory_service.store.tables import SweepRow, TrialRow
+from cltheory_service.store.records import Point, Record, Sweep, Trial
+from cltheory_service.store.tables import DeletionRow, SweepRow, TrialRow, now
 from cltheory_service.store.trials import artifacts_of, points_of
 from cltheory_workers.messages import Artifact
 
@@ -19,8 +20,16 @@ class Delivery:
 
     trial: Trial
     revision: int
+    read_at: datetime
     points: list[Point]
     artifacts: list[Artifact]
+
+
+class Deletion(Record):
+    number: int
+    sweep_id: str
+    name: str
+    mlflow_experiment_id: str | None
 
 
 def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[Delivery]:
@@ -32,6 +41,7 @@ def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[D
             Delivery(
                 trial=Trial.model_validate(row),
                 revision=row.revision,
+                read_at=now(),
                 points=points_of(session, row.id, after=row.mirrored_until),
                 artifacts=artifacts_of(session, row.id),
             )
@@ -44,15 +54,24 @@ def backlog(db: Database) -> int:
         return session.execute(select(func.count()).where(TrialRow.mirror_due)).scalar_one()
 
 
+def lag(db: Database) -> float:
+    """Seconds since the oldest change that MLflow lacks."""
+    with db.read() as session:
+        oldest = session.scalar(select(func.min(TrialRow.due_since)).where(TrialRow.mirror_due))
+    return round((now() - oldest).total_seconds(), 1) if oldest else 0.0
+
+
 def delivered(db: Database, delivery: Delivery, run_id: str | None) -> None:
-    """A trial that changed meanwhile stays due. One that started over keeps nothing of this run."""
+    """A trial that changed meanwhile stays due. One that needs a new run keeps none of this."""
     changes: dict[str, object] = {
         "mlflow_run_id": run_id,
         "mirror_due": TrialRow.revision != delivery.revision,
+        "due_since": delivery.read_at,
     }
     if delivery.points:
         changes["mirrored_until"] = delivery.points[-1].number
-    same = (TrialRow.id == delivery.trial.id) & (TrialRow.attempt == delivery.trial.attempt)
+    trial = delivery.trial
+    same = (TrialRow.id == trial.id) & (TrialRow.run_generation == trial.run_generation)
     with db.write() as session:
         session.execute(update(TrialRow).where(same).values(changes))
 
@@ -76,6 +95,16 @@ def reports_due(db: Database) -> list[tuple[Sweep, str | None]]:
 
 def report_delivered(db: Database, sweep: Sweep) -> None:
     """One that was reopened and has ended again meanwhile stays due."""
-    same = (SweepRow.id == sweep.id) & (SweepRow.round == sweep.round)
+    same = (SweepRow.id == sweep.id) & (SweepRow.ended_at == sweep.ended_at)
     with db.write() as session:
         session.execute(update(SweepRow).where(same).values(report_due=False))
+
+
+def deletions_due(db: Database) -> list[Deletion]:
+    with db.read() as session:
+        return [Deletion.model_validate(row) for row in session.scalars(select(DeletionRow))]
+
+
+def deletion_delivered(db: Database, deletion: Deletion) -> None:
+    with db.write() as session:
+        session.execute(delete(DeletionRow).where(DeletionRow.number == deletion.number))

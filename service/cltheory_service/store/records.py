@@ -8,8 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from cltheory_core.metrics import Layer
+from cltheory_core.metrics import Goal, Layer
 from cltheory_service.cluster import Resources
+from cltheory_workers.messages import Checkpoint
 
 SweepState: TypeAlias = Literal["queued", "running", "paused", "finished", "cancelled"]
 TrialState: TypeAlias = Literal[
@@ -17,7 +18,9 @@ TrialState: TypeAlias = Literal[
 ]
 AnalysisState: TypeAlias = Literal["queued", "running", "finished", "failed", "cancelled"]
 OPEN = ("queued", "running")
-"""The states, of a sweep or a trial, in which there is work left."""
+"""The states, of a sweep or a trial, in which there is work to hand out or to wait for."""
+LOCAL_USER = "local"
+"""Whoever uses a service that asks for no token."""
 
 
 def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -33,6 +36,49 @@ class Record(BaseModel):
     model_config = ConfigDict(from_attributes=True, frozen=True, defer_build=True)
 
 
+class Caller(Record):
+    user: str
+    admin: bool
+
+
+LOCAL = Caller(user=LOCAL_USER, admin=True)
+
+
+class Token(Caller):
+    name: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class Lease(Record):
+    """A driver's right to write to its sweep."""
+
+    sweep_id: str
+    epoch: int
+
+
+class Policy(Record):
+    """What a spec says about scheduling."""
+
+    priority: int = 0
+    time_limit: float | None = None
+    metric: str | None = None
+    goal: Goal = "minimize"
+    target: float | None = None
+    eta: float | None = None
+    """Under early termination, one configuration in this many passes each rung."""
+    concurrency: int = 1
+    seeds: int = 1
+
+
+class Draw(Record):
+    """A search's choice of one configuration."""
+
+    index: int
+    point: dict[str, float]
+    """For each axis, the place in its list of values, or the quantile of its distribution."""
+
+
 class PlannedTrial(Record):
     pack: int
     seed: int
@@ -44,6 +90,13 @@ class PlannedTrial(Record):
     uses_upload: bool
     cautions: list[str]
     """Why the theory may not apply to it."""
+    configuration: str
+    """Equal for trials that differ only in seed. Empty for those stored before version 0.3."""
+    draw: Draw | None
+    rungs: list[int]
+    """The steps at which early termination judges it."""
+    reused_from: str | None
+    """The finished trial that it copies, in place of training."""
 
 
 class Plan(Record):
@@ -51,7 +104,13 @@ class Plan(Record):
     spec: dict[str, Any]
     resources: Resources
     warnings: list[str]
+    definition: dict[str, Any]
+    policy: Policy
+    varying: list[str]
+    unproposed: int
     trials: list[PlannedTrial]
+    pack_bytes: int
+    """The memory that the largest pack needs, roughly."""
 
     def parameter_values(self) -> dict[str, list[Any]]:
         return distinct_values(trial.parameters for trial in self.trials)
@@ -63,7 +122,10 @@ class Trial(PlannedTrial):
     sweep_id: str
     state: TrialState
     attempt: int
+    run_generation: int
+    checkpoints: list[Checkpoint]
     step: int
+    seconds: float
     error: str | None
     notes: list[str]
     provenance: dict[str, Any] | None
@@ -98,8 +160,20 @@ class Sweep(Record):
     number: int
     id: str
     name: str
+    owner: str
     state: SweepState
     spec: dict[str, Any]
+    """As it was sent."""
+    extensions: list[dict[str, Any]]
+    definition: dict[str, Any]
+    """The spec in our own spelling, with its extensions merged in."""
+    policy: Policy
+    unproposed: int
+    """Configurations that its search has yet to choose."""
+    slots: int
+    """How many packs it may run at once."""
+    waiting: str | None
+    """Why it has no slot."""
     resources: Resources
     warnings: list[str]
     varying: list[str]
@@ -119,7 +193,11 @@ class Sweep(Record):
 class Progress(Record):
     """How far a sweep's trials have come."""
 
+    sweep: Sweep
+    """As it stood at the same moment."""
     counts: dict[TrialState, int]
+    """What a search has yet to choose counts as queued."""
+    reused: int
     analyses: dict[AnalysisState, int]
     """Those of its latest round."""
     mlflow_pending: int
@@ -127,6 +205,8 @@ class Progress(Record):
     """Trials that have a run in MLflow."""
     share_done: float
     """Of all steps, or of the latest round's analyses. What has ended counts in full."""
+    seconds_left: float | None
+    waiting: str | None
     revision: int
     """Rises with each change to a trial."""
 
@@ -160,3 +240,4 @@ class Upload(Record):
     train_size: int
     held_out_size: int
     uploaded_at: datetime
+    owner: str

@@ -3,44 +3,62 @@
 from __future__ import annotations
 
 import secrets
-from typing import Any, get_args
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import case, func, insert, select
+from sqlalchemy import func, insert, select
 from sqlalchemy.orm import Session
 
 from cltheory_service.errors import Conflict, NotFound
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, AnalysisState, Plan, Progress, Sweep, TrialState
-from cltheory_service.store.tables import AnalysisRow, SweepRow, TrialRow
+from cltheory_service.store.records import (
+    LOCAL_USER,
+    OPEN,
+    Plan,
+    PlannedTrial,
+    Sweep,
+)
+from cltheory_service.store.tables import SweepRow, TrialRow
 
 
-def create(db: Database, plan: Plan, idempotency_key: str | None = None) -> Sweep:
+def create(
+    db: Database, plan: Plan, idempotency_key: str | None = None, owner: str = LOCAL_USER
+) -> Sweep:
     """Store a sweep and all its trials. A key that was used before gives that earlier sweep."""
-    # The leading letter keeps a spreadsheet from reading an id as a number.
-    sweep_id = "s" + secrets.token_hex(5)
     with db.write() as session:
         if earlier := _replayed(session, idempotency_key, plan.spec):
             return earlier
         row = SweepRow(
-            id=sweep_id,
+            id="s" + secrets.token_hex(5),  # The letter keeps a spreadsheet from reading a number.
             state="queued",
-            varying=[name for name, values in plan.parameter_values().items() if len(values) > 1],
+            owner=owner,
             idempotency_key=idempotency_key,
-            **plan.model_dump(exclude={"trials"}),
+            **plan.model_dump(exclude={"trials", "pack_bytes"}),
         )
         session.add(row)
         session.flush()
-        trials = [
-            trial.model_dump()
-            | {
-                "id": f"{sweep_id}-{index}",
-                "sweep_id": sweep_id,
-                "steps": trial.parameters["steps"],
-            }
-            for index, trial in enumerate(plan.trials)
-        ]
-        session.execute(insert(TrialRow), trials)
+        add_trials(session, row.id, plan.trials)
         return Sweep.model_validate(row)
+
+
+def add_trials(session: Session, sweep_id: str, planned: Sequence[PlannedTrial]) -> None:
+    """Their ids and packs follow those that the sweep has."""
+    if not planned:
+        return
+    before = session.execute(select(func.count()).where(TrialRow.sweep_id == sweep_id)).scalar_one()
+    first_pack = unused_pack(session, sweep_id)
+    rows = [
+        trial.model_dump()
+        | {"id": f"{sweep_id}-{index}", "sweep_id": sweep_id}
+        | {"pack": first_pack + trial.pack, "steps": trial.parameters["steps"]}
+        for index, trial in enumerate(planned, before)
+    ]
+    session.execute(insert(TrialRow), rows)
+
+
+def unused_pack(session: Session, sweep_id: str) -> int:
+    last = session.scalar(select(func.max(TrialRow.pack)).where(TrialRow.sweep_id == sweep_id))
+    return 0 if last is None else last + 1
 
 
 def replayed(db: Database, idempotency_key: str | None, spec: Any) -> Sweep | None:
@@ -80,43 +98,14 @@ def newest_first(db: Database, *, before: int | None, limit: int) -> list[Sweep]
         return [Sweep.model_validate(row) for row in session.scalars(query)]
 
 
-def open_sweeps(db: Database) -> list[Sweep]:
+def open_sweeps(db: Database, *, paused: bool = False) -> list[Sweep]:
     """Those with work left, oldest first."""
-    query = select(SweepRow).where(SweepRow.state.in_(OPEN)).order_by(SweepRow.number)
+    states = (*OPEN, "paused") if paused else OPEN
+    query = select(SweepRow).where(SweepRow.state.in_(states)).order_by(SweepRow.number)
     with db.read() as session:
         return [Sweep.model_validate(row) for row in session.scalars(query)]
 
 
-def progress(db: Database, sweep_id: str) -> Progress:
-    is_open = TrialRow.state.in_(OPEN)
-    query = (
-        select(
-            TrialRow.state,
-            func.count(),
-            func.sum(case((is_open | TrialRow.mirror_due, 1), else_=0)),
-            func.sum(case((is_open, TrialRow.step), else_=TrialRow.steps)),
-            func.sum(TrialRow.steps),
-            func.sum(TrialRow.revision),
-            func.count(TrialRow.mlflow_run_id),
-        )
-        .where(TrialRow.sweep_id == sweep_id)
-        .group_by(TrialRow.state)
-    )
+def exists(db: Database, sweep_id: str) -> bool:
     with db.read() as session:
-        sweep = row_of(session, sweep_id)
-        states, counts, pending, done, steps, revisions, runs = zip(
-            *session.execute(query), strict=True
-        )
-        latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
-        by_state = select(AnalysisRow.state, func.count()).where(latest).group_by(AnalysisRow.state)
-        analyses: dict[Any, int] = dict(session.execute(by_state).all())
-        waiting = sum(analyses.get(state, 0) for state in OPEN)
-        return Progress(
-            counts=dict.fromkeys(get_args(TrialState), 0) | dict(zip(states, counts, strict=True)),
-            analyses=dict.fromkeys(get_args(AnalysisState), 0) | analyses,
-            # The report goes to a trial's run, so until then one trial is not mirrored in full.
-            mlflow_pending=max(min(sum(pending) + waiting, sum(counts)), int(sweep.report_due)),
-            share_done=1 - waiting / sum(analyses.values()) if analyses else sum(done) / sum(steps),
-            revision=sum(revisions),
-            mirrored=sum(runs),
-        )
+        return session.scalar(select(SweepRow.number).where(SweepRow.id == sweep_id)) is not None

@@ -79,6 +79,18 @@ class SweepRow(Table):
     report_due: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Whether it has ended since MLflow last got its report."""
 
+    owner: Mapped[str] = mapped_column(server_default="local")
+    extensions: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    definition: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+    policy: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+    unproposed: Mapped[int] = mapped_column(server_default="0")
+    cancelled: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether cancelling the sweep as a whole cut any training short."""
+    epoch: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Rises with each new driver. Only the one that holds the current number may write."""
+    slots: Mapped[int] = mapped_column(default=0, server_default="0")
+    waiting: Mapped[str | None]
+
 
 class TrialRow(Table):
     __tablename__ = "trials"
@@ -86,6 +98,7 @@ class TrialRow(Table):
         Index(None, "sweep_id", "number"),
         Index(None, "sweep_id", "state", "pack"),
         Index(None, "mirror_due", "number"),
+        Index(None, "sweep_id", "configuration"),
     )
 
     id: Mapped[str] = mapped_column(unique=True)
@@ -100,10 +113,18 @@ class TrialRow(Table):
     uses_upload: Mapped[bool]
     cautions: Mapped[list[Any]]
     steps: Mapped[int]
+    configuration: Mapped[str] = mapped_column(server_default="")
+    draw: Mapped[dict[str, Any] | None]
+    rungs: Mapped[list[Any]] = mapped_column(server_default="[]")
+    reused_from: Mapped[str | None]
 
     state: Mapped[str] = mapped_column(default="queued")
     attempt: Mapped[int] = mapped_column(default=1)
+    failures: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Since it last saved a checkpoint at a new step."""
+    checkpoints: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
     step: Mapped[int] = mapped_column(default=0)
+    seconds: Mapped[float] = mapped_column(default=0, server_default="0")
     error: Mapped[str | None]
     notes: Mapped[list[Any]] = mapped_column(default=list)
     provenance: Mapped[dict[str, Any] | None]
@@ -113,6 +134,9 @@ class TrialRow(Table):
     revision: Mapped[int] = mapped_column(default=0)
     """Rises with each change that MLflow should see."""
     mirror_due: Mapped[bool] = mapped_column(default=False)
+    due_since: Mapped[datetime | None]
+    run_generation: Mapped[int] = mapped_column(default=1, server_default="1")
+    """Rises when its run holds what SQL no longer does, and so must give way to a new one."""
     mlflow_run_id: Mapped[str | None]
     mirrored_until: Mapped[int] = mapped_column(BigInteger, default=0)
     """The number of the last measurement that MLflow has."""
@@ -136,6 +160,8 @@ class AnalysisRow(Table):
     """Those whose stored values came from other options, and give way."""
     state: Mapped[str] = mapped_column(default="queued")
     error: Mapped[str | None]
+    failures: Mapped[int] = mapped_column(default=0, server_default="0")
+    seconds: Mapped[float] = mapped_column(default=0, server_default="0")
 
 
 class MeasurementRow(Table):
@@ -171,3 +197,25 @@ class UploadRow(Table):
     train_size: Mapped[int]
     held_out_size: Mapped[int]
     uploaded_at: Mapped[datetime]
+    owner: Mapped[str] = mapped_column(server_default="local")
+
+
+class TokenRow(Table):
+    __tablename__ = "tokens"
+
+    name: Mapped[str] = mapped_column(index=True)
+    user: Mapped[str]
+    admin: Mapped[bool]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    revoked_at: Mapped[datetime | None]
+
+
+class DeletionRow(Table):
+    """A deleted sweep whose files or MLflow experiment may remain."""
+
+    __tablename__ = "deletions"
+
+    sweep_id: Mapped[str]
+    name: Mapped[str]
+    mlflow_experiment_id: Mapped[str | None]

@@ -7,12 +7,13 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, insert, select, update
+from sqlalchemy import ColumnElement, case, exists, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import Measurement
+from cltheory_service.errors import Superseded
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN
+from cltheory_service.store.records import OPEN, Lease
 from cltheory_service.store.sweeps import row_of
 from cltheory_service.store.tables import (
     AnalysisRow,
@@ -24,28 +25,55 @@ from cltheory_service.store.tables import (
 )
 from cltheory_workers.messages import Artifact
 
+RETRIES = 2
+"""How often work is tried again after failing, without getting any further."""
+
 
 @contextlib.contextmanager
-def changing(db: Database, sweep_id: str) -> Iterator[tuple[Session, SweepRow]]:
-    """A transaction on a sweep's work. It ends the sweep if it leaves none of that open."""
+def changing(db: Database, sweep: str | Lease) -> Iterator[tuple[Session, SweepRow]]:
+    """A transaction on a sweep's work. The sweep then ends, or reopens, according to what is left.
+
+    Raises `Superseded` for a lease that has passed to another driver.
+    """
     with db.write() as session:
-        sweep = row_of(session, sweep_id, lock=True)
-        yield session, sweep
-
-        def any_row(which: ColumnElement[bool]) -> bool:
-            return bool(session.scalar(select(exists().where(which))))
-
-        work = (open_trials(sweep_id), open_analyses(sweep_id))
-        if sweep.state in OPEN and not any(map(any_row, work)):
-            cancelled = any_row((TrialRow.sweep_id == sweep_id) & (TrialRow.state == "cancelled"))
-            sweep.state = "cancelled" if cancelled else "finished"
-            sweep.ended_at, sweep.report_due = now(), True
+        row = row_of(session, sweep if isinstance(sweep, str) else sweep.sweep_id, lock=True)
+        if isinstance(sweep, Lease) and sweep.epoch != row.epoch:
+            raise Superseded(f"another driver has taken over {row.id}")
+        yield session, row
+        work = (open_trials(row.id), open_analyses(row.id))
+        left = row.unproposed or any(session.scalar(select(exists().where(w))) for w in work)
+        if left and row.ended_at is not None:
+            row.state, row.ended_at, row.report_due = "queued", None, False
+        elif not left and row.ended_at is None:
+            row.state = "cancelled" if row.cancelled else "finished"
+            row.ended_at, row.report_due, row.slots, row.waiting = now(), True, 0, None
 
 
 def change_trials(session: Session, which: ColumnElement[bool], **changes: Any) -> bool:
     """Change these trials, and tell the mirror. False if there are none."""
-    changes |= {"revision": TrialRow.revision + 1, "mirror_due": True}
+    since = case(
+        (TrialRow.mirror_due, TrialRow.due_since), else_=literal(now(), TrialRow.due_since.type)
+    )
+    changes |= {"revision": TrialRow.revision + 1, "mirror_due": True, "due_since": since}
     return session.connection().execute(update(TrialRow).where(which).values(changes)).rowcount > 0
+
+
+def requeue(session: Session, which: ColumnElement[bool], **changes: Any) -> None:
+    """Make these trials go on from their checkpoints. Their last worker can say no more of them."""
+    columns = select(TrialRow.id, TrialRow.checkpoints).where(which)
+    for trial_id, checkpoints in session.execute(columns).all():
+        reached = checkpoints[-1] if checkpoints else {"step": 0, "seconds": 0}
+        change_trials(
+            session,
+            TrialRow.id == trial_id,
+            state="queued",
+            attempt=TrialRow.attempt + 1,
+            step=reached["step"],
+            seconds=reached["seconds"],
+            error=None,
+            ended_at=None,
+            **changes,
+        )
 
 
 def change_analyses(session: Session, which: ColumnElement[bool], **changes: Any) -> None:
@@ -54,7 +82,11 @@ def change_analyses(session: Session, which: ColumnElement[bool], **changes: Any
 
 def with_a_new_run() -> dict[str, Any]:
     """The changes that make the mirror drop a trial's run, and start another from SQL."""
-    return {"attempt": TrialRow.attempt + 1, "mlflow_run_id": None, "mirrored_until": 0}
+    return {
+        "run_generation": TrialRow.run_generation + 1,
+        "mlflow_run_id": None,
+        "mirrored_until": 0,
+    }
 
 
 def add_results(

@@ -25,7 +25,9 @@ def get(db: Database, trial_id: str) -> Trial:
         return Trial.model_validate(row)
 
 
-def of_sweep(db: Database, sweep_id: str, *, after: int = 0, limit: int) -> list[Trial]:
+def of_sweep(
+    db: Database, sweep_id: str, *, after: int = 0, limit: int | None = None
+) -> list[Trial]:
     with db.read() as session:
         return _batch(session, [sweep_id], after, limit)
 
@@ -53,17 +55,22 @@ def with_measurements(
         after = batch[-1].number
 
 
-def _batch(session: Session, sweep_ids: Sequence[str], after: int, limit: int) -> list[Trial]:
+def _batch(
+    session: Session, sweep_ids: Sequence[str], after: int, limit: int | None
+) -> list[Trial]:
     query = select(TrialRow).where(TrialRow.number > after).order_by(TrialRow.number).limit(limit)
     if sweep_ids:
         query = query.where(TrialRow.sweep_id.in_(sweep_ids))
     return [Trial.model_validate(row) for row in session.scalars(query)]
 
 
-def points_of(session: Session, trial_id: str, *, after: int = 0) -> list[Point]:
+def points_of(
+    session: Session, trial_id: str, *, after: int = 0, from_step: int = 0
+) -> list[Point]:
     """A trial's measurements, in the order in which they were recorded."""
     m = MeasurementRow
-    query = select(m).where(m.trial_id == trial_id, m.number > after).order_by(m.number)
+    wanted = (m.trial_id == trial_id) & (m.number > after) & (m.step >= from_step)
+    query = select(m).where(wanted).order_by(m.number)
     return [Point.model_validate(row) for row in session.scalars(query)]
 
 
@@ -92,3 +99,9 @@ def curves(db: Database, trial_ids: Sequence[str], metric: str) -> dict[str, dic
 def artifacts(db: Database, trial_id: str) -> list[Artifact]:
     with db.read() as session:
         return artifacts_of(session, trial_id)
+
+
+def ids_in(db: Database, sweep_id: str, states: Sequence[str]) -> set[str]:
+    query = select(TrialRow.id).where(TrialRow.sweep_id == sweep_id, TrialRow.state.in_(states))
+    with db.read() as session:
+        return set(session.scalars(query))

@@ -9,6 +9,7 @@ async function refresh() {
   try {
     if (!document.hidden) {
       const response = await fetch(old.dataset.live, { cache: "no-store" });
+      if (response.status === 401 || response.status === 404) return location.reload();
       if (!response.ok) throw new Error(response.statusText);
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       const fresh = page.getElementById(old.id);

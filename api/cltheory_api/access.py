@@ -1,0 +1,88 @@
+"""Who is calling, and whether they may. Every request passes here before any route."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from cltheory_api.problems import respond
+from cltheory_service.embedded.ports import is_loopback
+from cltheory_service.reports.html import sign_in_page
+from cltheory_service.store import tokens
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import LOCAL, Caller
+
+_FOR_ANYBODY = {"/healthz", "/readyz", "/sign-in", "/sign-out"}
+
+
+class Gate:
+    """Sets `request.state.caller`. `exposed` is for a service that listens beyond loopback.
+
+    A token is needed there, behind a proxy, and wherever one has ever been made.
+    """
+
+    def __init__(self, app: ASGIApp, db: Database, exposed: bool, hosts: Collection[str]) -> None:
+        self._app, self._db, self._exposed = app, db, exposed
+        self._proxied = {host.lower() for host in hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None
+        if scope["type"] == "http":
+            request = Request(scope)
+            refusal = self._check_site(request)
+            if not refusal and scope["path"] not in _FOR_ANYBODY:
+                request.state.caller = caller = await run_in_threadpool(self._identify, request)
+                refusal = None if caller else _ask_for_token(request)
+        await (refusal or self._app)(scope, receive, send)
+
+    def _check_site(self, request: Request) -> Response | None:
+        """A foreign Origin is another site's script, and a foreign Host is DNS rebinding."""
+        host, origin = request.headers.get("Host"), request.headers.get("Origin")
+        if self._exposed and origin in (None, f"http://{host}", f"https://{host}"):
+            return None
+        for name, url in (("Origin", origin), ("Host", host and f"//{host}")):
+            if url is not None and not self._is_ours(url):
+                fix = "must name this service; behind a proxy, set CLTHEORY_ALLOWED_HOSTS"
+                return respond(403, f"the {name} header {fix}")
+        return None
+
+    def _is_ours(self, url: str) -> bool:
+        try:
+            name = urlsplit(url).hostname or ""
+        except ValueError:
+            return False
+        return name in self._proxied or (not self._exposed and is_loopback(name))
+
+    def _identify(self, request: Request) -> Caller | None:
+        if not (self._exposed or self._proxied or tokens.ever_made(self._db)):
+            return LOCAL
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return tokens.holder(self._db, secret.strip())
+        # A cookie only reads, so no other site can make a browser change anything.
+        shown = request.cookies.get(cookie_name(request), "")
+        return tokens.pass_holder(self._db, shown) if request.method in ("GET", "HEAD") else None
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers share cookies between a host's ports, and two services may run on one host."""
+    port = request.headers.get("Host", "").rpartition(":")[2]
+    return f"cltheory-{port}" if port.isascii() and port.isdigit() else "cltheory"
+
+
+def _ask_for_token(request: Request) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"}
+    if request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
+        query = request.scope["query_string"].decode("latin-1")
+        return HTMLResponse(
+            sign_in_page(request.scope["path"] + (query and f"?{query}")), 401, headers
+        )
+    if "Authorization" in request.headers:
+        return respond(401, "the token is unknown, or has been revoked", headers=headers)
+    fix = "set CLTHEORY_TOKEN, or send it as `Authorization: Bearer TOKEN`"
+    return respond(401, f"this service needs a token; {fix}", headers=headers)

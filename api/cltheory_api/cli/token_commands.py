@@ -1,0 +1,86 @@
+"""Commands for API tokens. They work on the home's database, whether or not the service is up."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cltheory_api.cli.exits import guarded
+from cltheory_api.cli.options import AsJson
+from cltheory_api.cli.output import emit, print_table
+from cltheory_service.store.records import Token
+
+if TYPE_CHECKING:
+    from cltheory_service.store.database import Database
+
+app = typer.Typer(
+    no_args_is_help=True, help="Make and revoke API tokens, on the service's machine."
+)
+
+Name = Annotated[str, typer.Argument(help="The token's name.")]
+
+
+@app.command()
+def create(
+    name: Name,
+    user: Annotated[str | None, typer.Option(help="Whose it is. Left out: NAME.")] = None,
+    admin: Annotated[bool, typer.Option("--admin", help="It may change anybody's sweep.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a new token. From the first one on, the service asks everybody for a token."""
+    with _database() as db:
+        from cltheory_service.store import tokens
+
+        secret = tokens.create(db, name, user or name, admin=admin)
+    emit(
+        {"name": name, "user": user or name, "admin": admin, "token": secret},
+        as_json,
+        lambda _: print(secret),
+    )
+    print("Keep it now: only its hash is stored. Clients read CLTHEORY_TOKEN.", file=sys.stderr)
+
+
+@app.command("list")
+def list_tokens(as_json: AsJson = False) -> None:
+    """List the tokens by name, revoked ones too."""
+    with _database() as db:
+        from cltheory_service.store import tokens
+
+        emit(tokens.listed(db), as_json, _print_tokens)
+
+
+@app.command()
+def revoke(name: Name, as_json: AsJson = False) -> None:
+    """End a token at once, and sign out the browsers that used it. Its sweeps go on."""
+    with _database() as db:
+        from cltheory_service.store import tokens
+
+        emit(tokens.revoke(db, name), as_json, lambda one: _print_tokens([one]))
+
+
+@contextlib.contextmanager
+def _database() -> Iterator[Database]:
+    """The store is imported only from here on, because the other commands must start quickly."""
+    with guarded(interruption_is_success=False):
+        from cltheory_service.home import Home, open_database
+        from cltheory_service.settings import read_settings
+
+        with open_database(Home(read_settings().home)) as db:
+            yield db
+
+
+def _print_tokens(listed: Sequence[Token]) -> None:
+    rows = (
+        (
+            t.name,
+            t.user,
+            "admin" * t.admin,
+            *(d and f"{d:%Y-%m-%d}" for d in (t.created_at, t.revoked_at)),
+        )
+        for t in listed
+    )
+    print_table(("name", "user", "role", "made", "revoked"), rows)

@@ -1,0 +1,49 @@
+"""Signing a browser in and out."""
+
+import re
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from cltheory_api.access import cookie_name
+from cltheory_api.routes.inputs import TheLab, limited_body
+from cltheory_service.reports.html import sign_in_page
+from cltheory_service.store import tokens
+
+router = APIRouter(include_in_schema=False)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = b"".join([chunk async for chunk in limited_body(request, 1 << 14, "the form")])
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+@router.get("/sign-in")
+def get_form() -> Response:
+    return HTMLResponse(sign_in_page("/"))
+
+
+@router.post("/sign-in")
+def sign_in(
+    lab: TheLab, request: Request, form: Annotated[dict[str, str], Depends(_form)]
+) -> Response:
+    wanted = form.get("next", "")
+    destination = wanted if re.match(r"/\w", wanted) else "/"  # Never another site.
+    if (reading_pass := tokens.reading_pass(lab.db, form.get("token", "").strip())) is None:
+        refusal = "That token is unknown, or has been revoked."
+        return HTMLResponse(sign_in_page(destination, refusal), 401, {"WWW-Authenticate": "Bearer"})
+    response = RedirectResponse(destination, 303)
+    secure = request.url.scheme == "https"
+    response.set_cookie(
+        cookie_name(request), reading_pass, tokens.PASS_SECONDS, secure=secure, httponly=True
+    )
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(request: Request) -> Response:
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(cookie_name(request))
+    return response

@@ -1,0 +1,63 @@
+"""Sweeps and plans, in the shapes that the API returns."""
+
+from typing import Any
+
+from fastapi import Request
+
+from cltheory_api.schemas import (
+    AnalysisCounts,
+    PlanOut,
+    SweepLinks,
+    SweepOut,
+    SweepStatus,
+    TrialCounts,
+)
+from cltheory_service import disk
+from cltheory_service.lab import Lab
+from cltheory_service.store import sweeps
+from cltheory_service.store.progress import progress_of
+from cltheory_service.store.records import OPEN, Plan
+
+
+def show_status(lab: Lab, sweep_id: str) -> SweepStatus:
+    progress = progress_of(lab.db, sweep_id)
+    trials: dict[Any, int] = {"total": progress.total, "reused": progress.reused, **progress.counts}
+    analyses: dict[Any, int] = {"total": sum(progress.analyses.values()), **progress.analyses}
+    if progress.sweep.state in OPEN and disk.is_full(lab.archive.storage.root):
+        # The scheduler may have had no room to write that down.
+        progress = progress.model_copy(update={"waiting": disk.FULL, "seconds_left": None})
+    return SweepStatus(
+        **progress.sweep.model_dump(include={"id", "state", "slots", "ended_at"}),
+        **progress.model_dump(include={"mlflow_pending", "waiting", "seconds_left"}),
+        trials=TrialCounts.model_validate(trials),
+        analyses=AnalysisCounts.model_validate(analyses),
+        progress=progress.share_done,
+    )
+
+
+def show_sweep(lab: Lab, request: Request, sweep_id: str) -> SweepOut:
+    status, sweep = show_status(lab, sweep_id), sweeps.get(lab.db, sweep_id)
+    links = SweepLinks(
+        mlflow=lab.experiment_url(sweep),
+        ray=lab.jobs_url,
+        results=str(request.url_for("get_results").include_query_params(sweep=sweep.id)),
+        report=str(request.url_for("get_report_page", sweep_id=sweep.id)),
+    )
+    own = {"notes": sweep.notes, "priority": sweep.policy.priority, "links": links}
+    return SweepOut.model_validate(dict(sweep) | dict(status) | own)
+
+
+def show_plan(plan: Plan) -> PlanOut:
+    total = len(plan.trials) + plan.unproposed * plan.policy.seeds
+    training = [trial for trial in plan.trials if trial.reused_from is None]
+    return PlanOut(
+        name=plan.name,
+        trials=TrialCounts(total=total, queued=total, reused=len(plan.trials) - len(training)),
+        packs=len({trial.pack for trial in training}) + plan.unproposed,
+        memory_bytes=plan.pack_bytes,
+        resources=plan.resources,
+        parameters=plan.parameter_values(),
+        seeds=sorted({trial.seed for trial in plan.trials}),
+        analysers=sorted({name for trial in plan.trials for name in trial.analysers}),
+        warnings=plan.warnings,
+    )

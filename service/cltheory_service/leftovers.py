@@ -1,0 +1,20 @@
+"""Removing the files that SQL no longer needs. It is safe at any time."""
+
+from cltheory_service.store import sweeps, trials
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import OPEN
+from cltheory_workers.storage import Storage, checkpoint_folder
+
+
+def tidy(db: Database, storage: Storage, sweep_id: str) -> None:
+    """A failed trial keeps its checkpoints, for a retry. A deleted sweep keeps nothing."""
+    saved = storage.names(checkpoint_folder(sweep_id))
+    unfinished = trials.ids_in(db, sweep_id, (*OPEN, "failed"))
+    for trial_id in set(saved) - unfinished:
+        storage.remove(checkpoint_folder(sweep_id, trial_id))
+    if not unfinished:
+        storage.remove(checkpoint_folder(sweep_id))
+    if not sweeps.exists(db, sweep_id):
+        for trial_id in storage.names("trials"):
+            if trial_id.startswith(f"{sweep_id}-"):
+                storage.remove(f"trials/{trial_id}")

@@ -1,0 +1,80 @@
+"""A sweep's configurations, from the best to the worst."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.metrics import Goal, on_split
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_service.results import Outcome
+from cltheory_service.scaling.answers import Ranked, Ranking
+from cltheory_service.scaling.grouping import key
+from cltheory_service.scaling.sample import mean_of_all
+from cltheory_service.scaling.seeds import Uncertain
+from cltheory_service.spec.aims import clashing_scales
+from cltheory_service.store.records import OPEN, Sweep
+
+
+def rank(
+    sweep: Sweep,
+    outcomes: Sequence[Outcome],
+    metric: str | None = None,
+    goal: Goal | None = None,
+    limit: int = 10,
+) -> Ranking:
+    """By default on the spec's metric. Raises `InvalidInput`."""
+    aim = sweep.definition.get("metric") or {}
+    if not (metric := metric or aim.get("name")):
+        raise InvalidInput(Problem("metric", "is missing, and the spec names none", "add it"))
+    definition, _ = metric_named(metric)
+    usual = aim.get("goal", "minimize") if metric == aim.get("name") else definition.goal
+    if not (goal := goal or usual):
+        raise InvalidInput(Problem("goal", f"{metric} has none", "add minimize or maximize"))
+    reported = None
+    if metric == on_split(definition.name, "validation"):
+        test = on_split(definition.name, "test")
+        reported = test if any(test in o.values for o in outcomes) else definition.name
+    seeds = defaultdict(list)
+    for outcome in outcomes:
+        seeds[key(outcome.trial.parameters), outcome.trial.numerics_version].append(outcome)
+    ranked, left_out = [], Counter[str]()
+    for members in seeds.values():
+        if lacking := [o.trial.state for o in members if metric not in o.values]:
+            left_out[_why_not(lacking[0])] += 1
+        else:
+            ranked.append(_ranked(members, sweep, metric, reported))
+    ranked.sort(key=lambda one: one.mean, reverse=goal == "maximize")
+    notes = [
+        f"{n} of {len(seeds)} configurations are left out: {why}" for why, n in left_out.items()
+    ]
+    if scales := clashing_scales(metric, sweep.varying):
+        notes.append(f"{metric} is on different scales across {' and '.join(scales)}")
+    if len(ranked) > 1:
+        advice = f"report {reported}" if reported else "confirm it on other seeds"
+        notes.append(f"being chosen flatters the best {metric}, so {advice}")
+    return Ranking(
+        metric=metric, goal=goal, reported=reported, configurations=ranked[:limit], notes=notes
+    )
+
+
+def _why_not(state: str) -> str:
+    """The seeds that remain would flatter a configuration, so it needs them all."""
+    if state in OPEN:
+        return "a seed has yet to end"
+    return "a seed has no such value" if state == "finished" else f"a seed's state is {state}"
+
+
+def _ranked(members: Sequence[Outcome], sweep: Sweep, metric: str, reported: str | None) -> Ranked:
+    mean = Uncertain.mean_of([outcome.values[metric] for outcome in members])
+    parameters, shown = members[0].trial.parameters, reported or metric
+    return Ranked(
+        config={name: parameters[name] for name in sweep.varying if name in parameters},
+        mean=mean.value,
+        ci=mean.interval(),
+        seeds=mean.seeds,
+        control=mean_of_all([outcome.control.get(shown) for outcome in members]),
+        reported=mean_of_all([o.values.get(reported) for o in members]) if reported else None,
+        trials=[outcome.trial.id for outcome in members],
+    )

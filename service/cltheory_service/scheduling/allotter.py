@@ -1,0 +1,56 @@
+"""Keeps each open sweep's number of slots, or its reason for waiting, up to date in SQL."""
+
+from __future__ import annotations
+
+import functools
+import math
+import time
+from collections.abc import Callable
+
+from cltheory_service import disk
+from cltheory_service.cluster import Node
+from cltheory_service.errors import Unavailable
+from cltheory_service.lab import Lab
+from cltheory_service.periodic import Periodic
+from cltheory_service.scheduling.shares import Turns, allot
+from cltheory_service.store import grants, sweeps
+from cltheory_service.store.grants import Grant
+
+_SECONDS_BETWEEN_CENSUSES = 5
+
+
+class Allotter(Periodic):
+    def __init__(
+        self, lab: Lab, most_active: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        super().__init__("the allotter", seconds=0.5)
+        self._lab, self._db, self._most_active = lab, lab.db, most_active
+        self._clock, self._turns = clock, Turns(clock)
+        self._nodes: list[Node] = []
+        self._counted = -math.inf
+
+    def tick(self) -> None:
+        waiting = sweeps.open_sweeps(self._db)
+        if obstacle := self._obstacle() if waiting else None:
+            wanted = {sweep.id: Grant(0, obstacle) for sweep in waiting}
+        else:
+            queue = self._turns.order([grants.demand(self._db, sweep) for sweep in waiting])
+            wanted = allot(queue, self._nodes, self._most_active)
+        self._turns.note(wanted, functools.partial(grants.is_working, self._db))
+        if changes := {
+            s.id: wanted[s.id] for s in waiting if wanted[s.id] != Grant(s.slots, s.waiting)
+        }:
+            grants.give(self._db, changes)
+
+    def _obstacle(self) -> str | None:
+        """A dashboard that is slow to answer is no reason to stop what is running."""
+        if disk.is_full(self._lab.archive.storage.root):
+            return disk.FULL
+        if self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
+            try:
+                self._nodes = self._lab.cluster.nodes()
+            except Unavailable as error:
+                if not self._nodes:
+                    return str(error)
+            self._counted = self._clock()
+        return None

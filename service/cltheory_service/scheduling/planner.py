@@ -1,0 +1,67 @@
+"""The part of a sweep's work that needs no slot: making copies, and a search's next choices."""
+
+from __future__ import annotations
+
+import logging
+
+from cltheory_core.problems import InvalidInput
+from cltheory_service import disk, reuse
+from cltheory_service.errors import NotFound
+from cltheory_service.lab import Lab
+from cltheory_service.periodic import Periodic
+from cltheory_service.scheduling import bayes
+from cltheory_service.spec.plan import CheckedSpec
+from cltheory_service.store import control, copies, scores, sweeps, trials
+from cltheory_service.store.records import Sweep
+
+logger = logging.getLogger(__name__)
+
+_COPIES_AT_A_TIME = 50
+
+
+class Planner(Periodic):
+    def __init__(self, lab: Lab) -> None:
+        super().__init__("the planner", seconds=0.25)
+        self._lab, self._db = lab, lab.db
+
+    def tick(self) -> None:
+        """Each sweep has its turn, even if another's fails."""
+        faults = []
+        for sweep in sweeps.open_sweeps(self._db):
+            try:
+                self.serve(sweep)
+            except Exception as error:
+                faults.append(error)
+        if faults:
+            raise faults[0]
+
+    def serve(self, sweep: Sweep) -> bool:
+        """Whether there was anything to do."""
+        storage = self._lab.archive.storage
+        if disk.is_full(storage.root):
+            return False
+        due = copies.due(self._db, sweep.id, _COPIES_AT_A_TIME)
+        for trial in due:
+            reuse.copy(self._db, storage, trial)
+        if not sweep.unproposed:
+            return bool(due)
+        with self._lab.archive.growing:
+            return self._propose(sweeps.get(self._db, sweep.id)) or bool(due)
+
+    def _propose(self, sweep: Sweep) -> bool:
+        stored = trials.of_sweep(self._db, sweep.id)
+        results = scores.final(self._db, sweep)
+        history = bayes.history_for_next(stored, results, sweep.policy.concurrency)
+        if history is None or not sweep.unproposed:
+            return False
+        try:
+            checked = CheckedSpec(sweep.definition, self._lab.archive.datasets.as_used_by(stored))
+            if (cell := bayes.choose(checked, stored, history)) is None:
+                raise NotFound("it found no configuration that is new")
+        except (InvalidInput, NotFound) as error:
+            control.end_search(self._db, sweep.id, f"the search ended early: {error}")
+            return True
+        plan = self._lab.plan_growth(sweep, checked, stored, [cell])
+        if control.grow(self._db, sweep, plan):
+            logger.info("the search chose a configuration", extra={"sweep_id": sweep.id})
+        return True

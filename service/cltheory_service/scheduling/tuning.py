@@ -1,0 +1,69 @@
+"""The dispatcher in the three shapes that Tune wants. Tune pickles them, so they hold no state."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import ray
+from ray.tune import Callback
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from cltheory_service.scheduling.dispatcher import Dispatcher
+from cltheory_workers.messages import PackReport
+
+
+class Dispatched:
+    dispatcher: ClassVar[Dispatcher]
+    """The one of this process."""
+
+
+class QueuedPacks(Searcher, Dispatched):
+    def suggest(self, trial_id: str) -> Any:
+        if job := self.dispatcher.hand_out(trial_id):
+            return {"job": job.model_dump_json(), "label": job.label}
+        return Searcher.FINISHED if self.dispatcher.finished else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The dispatcher knows already."""
+
+
+class Reports(FIFOScheduler, Dispatched):
+    def on_trial_result(
+        self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
+    ) -> str:
+        report = PackReport.model_validate_json(result["report"])
+        return self.CONTINUE if self.dispatcher.heard(trial.trial_id, report) else self.STOP
+
+    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        """Tune calls this in each round of its loop."""
+        self.dispatcher.review()
+        waiting = super().choose_trial_to_run(tune_controller)
+        if waiting is None and self.dispatcher.is_full:
+            # Tune keeps an idle actor for reuse, in a slot that now belongs to another sweep.
+            # It has no public way to let go of it.
+            tune_controller._tune_controller._cleanup_cached_actors(force_all=True)
+        return waiting
+
+
+class Workers(Callback, Dispatched):
+    def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self.dispatcher.started(trial.trial_id, _Actor(trial.temporary_state.ray_actor))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        # Tune has written the reason locally, but not yet where `get_error` looks for it.
+        reason = Path(trial.error_file).read_text() if trial.error_file else "Ray gave no reason"
+        self.dispatcher.died(trial.trial_id, reason)
+
+
+class _Actor:
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    def wind_up(self) -> None:
+        self._handle.wind_up.remote()
+
+    def kill(self) -> None:
+        ray.kill(self._handle)

@@ -1,0 +1,104 @@
+"""A spec's metric: whether it can be optimised, and where early termination judges it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.selection import metric_named
+from cltheory_core.config import TrialConfig
+from cltheory_core.metrics import on_split, without_variant
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.training.trainer import logged_steps
+from cltheory_service.scaling.question import EXCESS_LOSS
+from cltheory_service.spec.model import Aim, EarlyTermination, Spec
+from cltheory_service.store.records import distinct_values
+
+
+def check_aim(
+    spec: Spec, analysers: Sequence[Analyser], configs: Sequence[TrialConfig]
+) -> list[str]:
+    """Gives warnings, and raises `InvalidInput`."""
+    users = ["bayes"] * (spec.method == "bayes") + ["early_terminate"] * bool(spec.early_terminate)
+    if (aim := spec.metric) is None:
+        if users:
+            fix = "add one, as in metric: {name: uniformity_gap, goal: minimize}"
+            raise InvalidInput(Problem("metric", f"is missing, and {users[0]} needs it", fix))
+        return []
+    metric, owner = metric_named(aim.name, "metric.name")
+    analyser = next((a for a in analysers if a.name == owner), None)
+    if owner and (analyser is None or all(analyser.lacks(config) for config in configs)):
+        fix = f"run the {owner} analyser on data that suits it, or choose another metric"
+        raise InvalidInput(Problem("metric.name", f"no trial measures {aim.name}", fix))
+    if not users and aim.target is None:
+        return []
+    _check_optimisable(aim, analyser, configs)
+    if spec.early_terminate and not any(rungs(spec, analysers, config) for config in configs):
+        fix = "lower min_iter, or " + ("add analyse_at" if owner else "raise log_points")
+        cause = f"no rung comes before the last logged value of {aim.name}"
+        raise InvalidInput(Problem("early_terminate", cause, fix))
+    warnings = []
+    if metric.goal and metric.goal != aim.goal:
+        warnings.append(f"metric.goal: is {aim.goal}, though one would usually {metric.goal} it")
+    if users and metric.goal and analyser and analyser.validation and aim.name == metric.name:
+        warnings.append(
+            f"metric.name: choosing by {aim.name} flatters the winner's value of it; "
+            f"choose by {on_split(aim.name, 'validation')}, and report {aim.name}"
+        )
+    values = distinct_values(config.parameters for config in configs)
+    if scales := clashing_scales(aim.name, [name for name in values if values[name][1:]]):
+        warnings += [
+            f"{user}: compares {aim.name} across {' and '.join(scales)}, where it is on different "
+            "scales, so it favours a scale and not a better encoder; choose another metric"
+            for user in users
+        ]
+    return warnings
+
+
+def clashing_scales(metric: str, varying: Collection[str]) -> list[str]:
+    """Those of the varying parameters that set the scale of this metric, if it is a loss."""
+    if without_variant(metric) == "uniformity_gap":
+        return ["temperature"] * ("temperature" in varying)
+    return [
+        name for name in ("N", "temperature", "objective") if name in varying and "loss" in metric
+    ]
+
+
+def rungs(spec: Spec, analysers: Sequence[Analyser], config: TrialConfig) -> list[int]:
+    """The steps at which ASHA judges this trial. At its last there is nothing left to save."""
+    if spec.early_terminate is None or spec.metric is None:
+        return []
+    training, owner = config.training, metric_named(spec.metric.name)[1]
+    logged = logged_steps(training.steps, training.log_points)
+    if owner:
+        logged = sorted({s for a in analysers if a.name == owner for s in a.steps if s})
+    logged = [step for step in logged if step < training.steps]
+    iterations = itertools.takewhile(lambda i: i <= len(logged), _bands(spec.early_terminate))
+    return sorted({logged[iteration - 1] for iteration in iterations})
+
+
+def _bands(rule: EarlyTermination) -> Iterator[int]:
+    """The iterations of the rungs, in rising order."""
+    if rule.max_iter and rule.s:
+        return filter(None, (int(rule.max_iter / rule.eta**k) for k in range(rule.s, 0, -1)))
+    return (int((rule.min_iter or 1) * rule.eta**k) for k in itertools.count())
+
+
+def _check_optimisable(aim: Aim, analyser: Analyser | None, configs: Sequence[TrialConfig]) -> None:
+    """A search on a value that never comes would run to its end, and have chosen nothing."""
+    metric, _ = metric_named(aim.name)
+    variant = aim.name.partition(":")[2]
+    if analyser is None:
+        curves = {curve.name for config in configs for curve in config.objective.curves}
+        fix = None if aim.name in curves else "choose a curve that its objective logs"
+    elif metric.name == EXCESS_LOSS:
+        fix = "choose population_loss, from which queries work it out"
+    elif variant == "validation" and not (metric.goal and analyser.validation):
+        fix = f"choose a metric that has a goal, and set {analyser.name}: {{validation: true}}"
+    elif variant not in ("", "validation"):
+        fix = f"choose {metric.name}, or its :validation"
+    else:
+        fix = None
+    if fix:
+        raise InvalidInput(Problem("metric.name", f"{aim.name} cannot be optimised", fix))

@@ -1,0 +1,144 @@
+"""From a point of a spec's space to a configuration: formulas, overrides and exclusions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cltheory_core.config import TrialConfig
+from cltheory_core.naming import AXES, referents
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.resolution import (
+    UserData,
+    conflicts,
+    parameter_types,
+    resolve,
+    unknown_parameters,
+)
+from cltheory_service.matching import matches
+from cltheory_service.spec.model import Spec
+from cltheory_service.spec.space import Point, Space
+from cltheory_service.spec.ties import Tie
+
+
+class Cells:
+    """Raises `InvalidInput`, with each field named by its place in the spec."""
+
+    def __init__(self, spec: Spec, datasets: UserData) -> None:
+        _check_names(spec, datasets)
+        self._spec, self._datasets = spec, datasets
+        self.space = Space(spec, parameter_types(datasets))
+        self._used: set[str] = set()
+
+    def at(self, point: Point) -> TrialConfig | None:
+        """At seed 0. None if it is excluded."""
+        values = self.space.values_at(point)
+        places = {name: f"parameters.{name}" for name in values}
+        try:
+            config = self._resolve(values, places)
+            for index, override in enumerate(self._spec.overrides):
+                if _meets(current := config.parameters, override.when):
+                    self._used.add(f"overrides[{index}].when")
+                    values = _without_rivals(values, override.set, current) | override.set
+                    places |= {name: f"overrides[{index}].set.{name}" for name in override.set}
+                    config = self._resolve(values, places)
+            if self._excluded(config.parameters):
+                return None
+            if problems := conflicts(config):
+                raise InvalidInput(*problems)
+        except InvalidInput as error:
+            if self._excluded(values):
+                return None
+            raise InvalidInput(*(self._placed(p, places) for p in error.problems)) from None
+        return config
+
+    def _resolve(self, values: dict[str, Any], places: dict[str, str]) -> TrialConfig:
+        ties = {name: tie for name, tie in values.items() if isinstance(tie, Tie)}
+        plain = {name: value for name, value in values.items() if name not in ties}
+        config, used = resolve(plain, self._datasets)
+        if ties:
+            current = config.parameters
+            plain |= {
+                n: _follow(n, tie, current) for n, tie in ties.items() if referents(n, current)
+            }
+            config, used = resolve(plain, self._datasets)
+        self._used.update(places[name] for name in used & values.keys())
+        return config
+
+    def _excluded(self, parameters: Mapping[str, Any]) -> bool:
+        rules = enumerate(self._spec.exclude)
+        met = {f"exclude[{index}]" for index, rule in rules if _meets(parameters, rule)}
+        self._used |= met
+        return bool(met)
+
+    def _placed(self, problem: Problem, places: Mapping[str, str]) -> Problem:
+        place = places.get(problem.field, f"parameters.{problem.field}")
+        why = f" ({self.space.cautions[place]})" if place in self.space.cautions else ""
+        return dataclasses.replace(problem, field=place, fix=problem.fix + why)
+
+    def check_everything_was_used(self) -> list[str]:
+        """A setting without effect is usually a mistake. An idle axis is only worth a warning.
+
+        So is a rule that a search's draws happen to miss.
+        """
+        spec = self._spec
+        rules = [f"overrides[{index}].when" for index in range(len(spec.overrides))]
+        rules += [f"exclude[{index}]" for index in range(len(spec.exclude))]
+        fix = "check its values against `parameters`, or remove it"
+        missed = [
+            Problem(rule, "matches no trial", fix) for rule in rules if rule not in self._used
+        ]
+        places = {f"parameters.{name}": name for name in spec.parameters}
+        for index, override in enumerate(spec.overrides):
+            if rules[index] in self._used:
+                places |= {f"overrides[{index}].set.{name}": name for name in override.set}
+        idle = {place: name for place, name in places.items() if place not in self._used}
+        fix = "remove it, or choose a part that has this option"
+        problems = [Problem(p, "no trial uses it", fix) for p in idle if idle[p] not in AXES]
+        if problems := (missed if spec.method == "grid" else []) + problems:
+            raise InvalidInput(*problems)
+        return [*map(str, missed), *(f"{p}: no trial uses it, so it is ignored" for p in idle)]
+
+
+def _check_names(spec: Spec, datasets: UserData) -> None:
+    sections: dict[str, Iterable[str]] = {"parameters": spec.parameters}
+    for index, override in enumerate(spec.overrides):
+        sections[f"overrides[{index}].when"] = override.when
+        sections[f"overrides[{index}].set"] = override.set
+    sections |= {f"exclude[{index}]": rule for index, rule in enumerate(spec.exclude)}
+    problems = [
+        Problem(
+            f"{place}.{problem.field}",
+            problem.cause,
+            "give `seeds` beside `parameters`" if "seed" in problem.field else problem.fix,
+        )
+        for place, names in sections.items()
+        for problem in unknown_parameters(names, datasets)
+    ]
+    if problems:
+        raise InvalidInput(*problems)
+
+
+def _meets(parameters: Mapping[str, Any], condition: Mapping[str, list[Any]]) -> bool:
+    return all(matches(parameters, name, wanted) for name, wanted in condition.items())
+
+
+def _follow(name: str, tie: Tie, parameters: Mapping[str, Any]) -> float:
+    if len(sources := referents(tie.source, parameters)) != 1:
+        cause = f"follows {tie.source}, which not every trial has"
+        raise InvalidInput(Problem(name, cause, "follow another parameter, or split the sweep"))
+    value = tie.of(parameters[sources[0]])
+    return int(value) if value.is_integer() else value
+
+
+def _without_rivals(
+    values: Mapping[str, Any], setting: Iterable[str], current: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Drop other spellings of what is being set: `mlp.width` would outrank `encoder.width`."""
+    targets = {target for name in setting for target in referents(name, current)}
+    return {
+        name: value
+        for name, value in values.items()
+        if not (meant := referents(name, current)) or not targets.issuperset(meant)
+    }

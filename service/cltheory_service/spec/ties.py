@@ -1,0 +1,65 @@
+"""Axes that move together. A formula such as `4 * d` is matched as a pattern, and never run."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cltheory_core.naming import ALIASES, PART_PARAMETERS
+
+_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_FORMULA = re.compile(
+    rf"(?:(?P<before>{_NUMBER})\*?)?(?P<name>[A-Za-z][\w.]*)(?:(?:\^|\*\*)(?P<power>-?{_NUMBER}))?"
+    rf"(?:\*(?P<after>{_NUMBER}))?(?:/(?P<divisor>{_NUMBER}))?"
+)
+_LONGEST = 100
+
+
+@dataclass(frozen=True)
+class Tie:
+    """factor * source^power"""
+
+    source: str
+    factor: float
+    power: float
+
+    def of(self, value: float) -> float:
+        try:
+            return float(f"{self.factor * math.pow(value, self.power):.12g}")
+        except (ValueError, OverflowError):
+            return math.inf  # No parameter accepts it.
+
+
+def read_tie(name: str, written: Any) -> Tie | None:
+    """None unless it is text in the form of a formula, for a parameter that names no part."""
+    if isinstance(written, dict) and written.keys() == {"value"}:
+        written = written["value"]
+    if name in PART_PARAMETERS or not isinstance(written, str) or len(written) > _LONGEST:
+        return None
+    text = "".join(written.split())
+    if re.fullmatch(_NUMBER, text) or (found := _FORMULA.fullmatch(text)) is None:
+        return None
+    before, power, after, divisor = (
+        float(found[g] or 1) for g in ("before", "power", "after", "divisor")
+    )
+    factor = before * after / divisor if divisor else math.inf
+    return Tie(ALIASES.get(found["name"], found["name"]), factor, power)
+
+
+def groups(together: Any) -> Any:
+    """`together` lists groups of names, or just the names of one group."""
+    one_group = isinstance(together, list) and together and isinstance(together[0], str)
+    return [together] if one_group else together
+
+
+def links(definition: Mapping[str, Any]) -> Iterator[tuple[list[str], Any]]:
+    """Each set of a stored sweep's parameters that move together, and the rule by which they do."""
+    parameters = definition["parameters"]
+    for names in groups(definition.get("together", [])):
+        yield names, {name: parameters[name] for name in names}
+    for name, written in parameters.items():
+        if tie := read_tie(name, written):
+            yield [name, tie.source], [name, tie.source, tie.factor, tie.power]

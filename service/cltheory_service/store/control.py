@@ -1,0 +1,113 @@
+"""What users do to a sweep that exists."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import delete, select
+
+from cltheory_service.errors import Conflict
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Plan, Sweep
+from cltheory_service.store.sweeps import add_trials, row_of
+from cltheory_service.store.tables import (
+    AnalysisRow,
+    ArtifactRow,
+    DeletionRow,
+    MeasurementRow,
+    TrialRow,
+    now,
+)
+from cltheory_service.store.transitions import (
+    change_analyses,
+    change_trials,
+    changing,
+    open_analyses,
+    open_trials,
+    requeue,
+)
+
+_CANCELLED: dict[str, Any] = {"state": "cancelled", "checkpoints": [], "reused_from": None}
+
+
+def cancel(db: Database, sweep_id: str) -> None:
+    """Cancel the work that has not ended. A sweep that has ended stays as it is."""
+    with changing(db, sweep_id) as (session, sweep):
+        cut_short = change_trials(session, open_trials(sweep_id), ended_at=now(), **_CANCELLED)
+        sweep.cancelled |= cut_short or sweep.unproposed > 0
+        sweep.unproposed = 0
+        change_analyses(session, open_analyses(sweep_id), state="cancelled")
+
+
+def cancel_trial(db: Database, sweep_id: str, trial_id: str) -> None:
+    """The rest of its pack goes on. A trial that has ended stays as it is."""
+    with changing(db, sweep_id) as (session, _):
+        which = open_trials(sweep_id) & (TrialRow.id == trial_id)
+        change_trials(session, which, ended_at=now(), **_CANCELLED)
+
+
+def pause(db: Database, sweep_id: str) -> None:
+    """Its running trials are queued again once their workers have saved them."""
+    with changing(db, sweep_id) as (_, sweep):
+        if sweep.ended_at is not None:
+            raise Conflict(f"{sweep_id} is {sweep.state}, so there is nothing to pause")
+        sweep.state, sweep.slots, sweep.waiting = "paused", 0, None
+
+
+def resume(db: Database, sweep_id: str) -> None:
+    with changing(db, sweep_id) as (session, sweep):
+        if sweep.ended_at is not None:
+            raise Conflict(f"{sweep_id} is {sweep.state}, so there is nothing to resume")
+        if sweep.state == "paused":
+            begun = (TrialRow.sweep_id == sweep_id) & TrialRow.started_at.is_not(None)
+            ran = session.scalar(select(TrialRow.id).where(begun).limit(1))
+            sweep.state = "running" if ran else "queued"
+
+
+def retry(db: Database, sweep_id: str) -> None:
+    """Queue the failed trials, from their checkpoints, and the latest round's failed analyses."""
+    with changing(db, sweep_id) as (session, sweep):
+        requeue(session, (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "failed"), failures=0)
+        latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
+        failed = latest & (AnalysisRow.state == "failed")
+        change_analyses(session, failed, state="queued", error=None, failures=0)
+
+
+def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | None = None) -> bool:
+    """Add the trials of an extension, or of a search's choice. False if the search has moved on."""
+    with changing(db, sweep.id) as (session, row):
+        if row.unproposed != sweep.unproposed:
+            return False
+        add_trials(session, sweep.id, plan.trials)
+        row.unproposed = plan.unproposed
+        if extension is not None:
+            row.extensions = [*row.extensions, extension]
+            row.definition, row.policy = plan.definition, plan.policy.model_dump()
+            row.warnings = plan.warnings
+        if more := [name for name in plan.varying if name not in row.varying]:
+            row.varying = [*row.varying, *more]  # The names of its runs say what varies.
+            named = (TrialRow.sweep_id == sweep.id) & TrialRow.mlflow_run_id.is_not(None)
+            change_trials(session, named)
+        return True
+
+
+def end_search(db: Database, sweep_id: str, warning: str) -> None:
+    with changing(db, sweep_id) as (_, sweep):
+        sweep.unproposed, sweep.warnings = 0, [*sweep.warnings, warning]
+
+
+def remove(db: Database, sweep_id: str) -> None:
+    """Delete an ended sweep, and leave word to delete its files and its experiment."""
+    with db.write() as session:
+        sweep = row_of(session, sweep_id, lock=True)
+        if sweep.ended_at is None:
+            raise Conflict(f"{sweep_id} is {sweep.state}; cancel it before deleting it")
+        theirs = select(TrialRow.id).where(TrialRow.sweep_id == sweep_id)
+        for table in (MeasurementRow, ArtifactRow, AnalysisRow):
+            session.connection().execute(delete(table).where(table.trial_id.in_(theirs)))
+        session.connection().execute(delete(TrialRow).where(TrialRow.sweep_id == sweep_id))
+        experiment = sweep.mlflow_experiment_id
+        session.add(
+            DeletionRow(sweep_id=sweep_id, name=sweep.name, mlflow_experiment_id=experiment)
+        )
+        session.delete(sweep)

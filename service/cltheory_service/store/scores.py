@@ -1,0 +1,104 @@
+"""A configuration's mean over seeds of its sweep's metric, and stopping trials because of it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy.orm import Session
+
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import OPEN, Policy, Sweep
+from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow, now
+from cltheory_service.store.transitions import change_trials, open_trials
+
+
+@dataclass(frozen=True)
+class Score:
+    mean: float | None
+    """None unless every seed finished with the value: the survivors alone would flatter it."""
+    settled: bool
+    """Whether its trials and their analyses have all ended."""
+    poor: bool
+    """Whether a seed diverged or was stopped early, which speaks against the configuration."""
+
+
+def final(db: Database, sweep: Sweep) -> dict[str, Score]:
+    """By configuration."""
+    with db.read() as session:
+        return _final(session, sweep.policy, TrialRow.sweep_id == sweep.id)
+
+
+def at_rungs(
+    db: Database, sweep: Sweep, configurations: Collection[str] | None = None
+) -> dict[str, list[float]]:
+    """For each configuration, or for all, its mean at each rung that all its seeds have reached."""
+    t, m = TrialRow, MeasurementRow
+    which = t.sweep_id == sweep.id
+    if configurations is not None:
+        which &= t.configuration.in_(configurations)
+    points = select(m.trial_id, m.step, m.value).join(t).where(m.metric == sweep.policy.metric)
+    seeds = defaultdict(list)
+    with db.read() as session:
+        values = {
+            (trial, step): value for trial, step, value in session.execute(points.where(which))
+        }
+        for row in session.execute(select(t.id, t.configuration, t.rungs).where(which)):
+            seeds[row.configuration].append([values.get((row.id, step)) for step in row.rungs])
+    found: dict[str, list[float]] = {configuration: [] for configuration in seeds}
+    for configuration, curves in seeds.items():
+        for rung in zip(*curves, strict=False):
+            if None in rung:
+                break
+            found[configuration].append(fmean(rung))
+    return found
+
+
+def copies_made(db: Database, sweep_id: str) -> int:
+    made = (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "finished")
+    with db.read() as session:
+        return session.execute(select(func.count(TrialRow.reused_from)).where(made)).scalar_one()
+
+
+def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection[str]) -> None:
+    """If one of these has reached the metric's target, no further trial starts."""
+    policy = Policy.model_validate(sweep.policy)
+    if policy.target is None or not configurations:
+        return
+    which = (TrialRow.sweep_id == sweep.id) & TrialRow.configuration.in_(configurations)
+    sign = 1 if policy.goal == "minimize" else -1
+    for score in _final(session, policy, which).values():
+        if score.mean is not None and sign * score.mean <= sign * policy.target:
+            sweep.unproposed = 0
+            reason = f"not started: {policy.metric} has reached its target of {policy.target:g}"
+            stop(session, open_trials(sweep.id) & TrialRow.started_at.is_(None), reason)
+
+
+def stop(session: Session, which: ColumnElement[bool], reason: str) -> None:
+    for row in session.execute(select(TrialRow.id, TrialRow.notes).where(which)).all():
+        ended = {"state": "stopped", "ended_at": now(), "checkpoints": [], "reused_from": None}
+        change_trials(session, TrialRow.id == row.id, notes=[*row.notes, reason], **ended)
+
+
+def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict[str, Score]:
+    t, m, a = TrialRow, MeasurementRow, AnalysisRow
+    last = (m.trial_id == t.id) & (m.step == t.steps) & (m.metric == policy.metric)
+    analysing = exists().where(a.trial_id == t.id, a.state.in_(OPEN)).label("analysing")
+    query = select(t.configuration, t.state, m.value, analysing).outerjoin(m, last).where(which)
+    seeds: dict[str, list[Any]] = defaultdict(list)
+    for row in session.execute(query.order_by(t.seed)):
+        seeds[row.configuration].append(row)
+    return {configuration: _score(rows) for configuration, rows in seeds.items()}
+
+
+def _score(seeds: list[Any]) -> Score:
+    values = [row.value if row.state == "finished" else None for row in seeds]
+    return Score(
+        mean=None if None in values else fmean(row.value for row in seeds),
+        settled=not any(row.state in OPEN or row.analysing for row in seeds),
+        poor=any(row.state in ("diverged", "stopped") for row in seeds),
+    )

@@ -1,0 +1,58 @@
+"""The checked-in documents, and the API against its own."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+
+from cltheory_api.documents import documents
+from cltheory_service.spec.document import read_document
+from tests.doubles import spec
+
+SPEC_SCHEMA = json.loads(Path("docs/spec.schema.json").read_text())
+PATHS = json.loads(Path("docs/openapi.json").read_text())["paths"]
+
+
+@pytest.mark.parametrize(("name", "text"), documents().items(), ids=documents())
+def test_a_checked_in_document_has_not_drifted(name, text):
+    assert Path("docs", name).read_text() == text, "run `make reference`"
+
+
+@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.yaml")), ids=str)
+def test_the_spec_schema_accepts_each_example(path):
+    jsonschema.validate(read_document(path.read_bytes()), SPEC_SCHEMA)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [spec({"temprature": 1}), spec({"d": [1.5]}), spec({"d": {"mn": 1}}), spec(method="best")],
+)
+def test_the_spec_schema_catches_a_slip(document):
+    assert not jsonschema.Draft202012Validator(SPEC_SCHEMA).is_valid(document)
+
+
+@pytest.mark.parametrize(
+    ("path", "method"), [(path, method) for path in PATHS for method in PATHS[path]]
+)
+def test_schemathesis_finds_no_server_error(url, ran, path, method):
+    """Half of its requests name things that exist, and so get past the 404s."""
+    sweep = ran({"d": [4, 8]}, seeds=1, analysers=[], metric={"name": "train.loss"})
+    real = {"sweep_id": sweep, "trial_id": f"{sweep}-0", "metric": "train.loss", "by": "d"}
+    real |= {"against": "train.alignment", "sweep": sweep}
+    operation = schemathesis.openapi.from_url(f"{url}/openapi.json")[path][method]
+    modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+
+    @settings(max_examples=20, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @given(case=st.one_of(modes), existing=st.booleans())
+    def probe(case, existing):
+        for values in (case.path_parameters, case.query):
+            if existing and isinstance(values, dict):
+                values.update({name: real[name] for name in real.keys() & values.keys()})
+        case.call_and_validate(checks=[not_a_server_error])
+
+    probe()

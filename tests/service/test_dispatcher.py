@@ -1,0 +1,208 @@
+"""A driver's decisions, with real training and SQL, and with this file in the place of Tune."""
+
+import pytest
+
+from cltheory_service.scheduling.dispatcher import SECONDS_OF_GRACE, SECONDS_TO_MAKE_WAY, Dispatcher
+from cltheory_service.store import control, grants, lifecycle, trials
+from cltheory_service.store.grants import Grant
+from cltheory_workers.pack import run_pack
+from tests.doubles import Clock, next_job, spec, submit, work_off
+
+LONG = {"steps": 40, "log_points": 8}
+
+
+class Worker:
+    def __init__(self, dispatcher, key):
+        self.asked = self.killed = False
+        self._dispatcher, self._key, self.job = dispatcher, key, dispatcher.hand_out(key)
+        if self.job:
+            dispatcher.started(key, self)
+            self._reports = run_pack(self.job, winding_up=lambda: self.asked)
+
+    def wind_up(self):
+        self.asked = True
+
+    def kill(self):
+        self.killed = True
+
+    def report(self, times=10_000):
+        """Whether it goes on after so many reports."""
+        return all(self._dispatcher.heard(self._key, next(self._reports)) for _ in range(times))
+
+
+@pytest.fixture(autouse=True)
+def _report_and_save_at_every_step(monkeypatch):
+    monkeypatch.setattr("cltheory_workers.training._SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr("cltheory_workers.training._MOST_SPENT_ON_CHECKPOINTS", 1e99)
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def drive(lab, clock):
+    def dispatcher(sweep, slots=1, checkpoint_seconds=0):
+        grants.give(lab.db, {sweep.id: Grant(slots)})
+        lease, storage = lifecycle.take_over(lab.db, sweep.id), str(lab.archive.storage.root)
+        return Dispatcher(lab.db, lease, storage, checkpoint_seconds, clock)
+
+    return dispatcher
+
+
+def to_the_end(dispatcher):
+    """The size of each pack that ran."""
+    sizes = []
+    while (worker := Worker(dispatcher, "any")).job:
+        sizes.append(len(worker.job.trials))
+        worker.report()
+    return sizes
+
+
+def curves(lab, sweep):
+    found = (trials.points(lab.db, trial.id) for trial in trials.of_sweep(lab.db, sweep.id))
+    return [sorted((p.metric, p.step, p.value) for p in points) for points in found]
+
+
+def states(lab, sweep):
+    return [trial.state for trial in trials.of_sweep(lab.db, sweep.id)]
+
+
+def test_the_newest_pack_makes_way_and_later_ends_as_if_undisturbed(lab, drive):
+    document = spec(LONG | {"d": [4, 8]}, seeds=2, reuse=False)
+    sweep = submit(lab, document)
+    dispatcher = drive(sweep, slots=2, checkpoint_seconds=1e9)
+    old, new, third = (Worker(dispatcher, key) for key in "abc")
+    assert (old.report(9), new.report(9), third.job) == (True, True, None)
+    grants.give(lab.db, {sweep.id: Grant(1)})
+    dispatcher.review(at_once=True)
+    assert (old.asked, new.report(1)) == (False, False)
+    assert states(lab, sweep) == ["running"] * 2 + ["queued"] * 2
+    old.report(), to_the_end(dispatcher)
+    resumed = trials.of_sweep(lab.db, sweep.id)[-1]
+    assert ([s["step"] for s in resumed.provenance["resumed_from"]], resumed.run_generation) == (
+        [8],
+        1,
+    )
+    assert curves(lab, sweep) == curves(lab, work_off(lab, submit(lab, document)))
+    assert (dispatcher.finished, [*lab.archive.storage.root.glob("checkpoints/*/*")]) == (True, [])
+
+
+@pytest.mark.parametrize(("torn", "step"), [(1, 7), (2, 0)])
+def test_a_torn_checkpoint_gives_way_to_the_one_before_or_to_a_fresh_start(lab, drive, torn, step):
+    document = spec(LONG, seeds=4, reuse=False)
+    sweep = submit(lab, document)
+    Worker(drive(sweep), "a").report(10)
+    for checkpoint in trials.get(lab.db, f"{sweep.id}-1").checkpoints[-torn:]:
+        path = lab.archive.storage.path(checkpoint.key)
+        path.write_bytes(path.read_bytes()[:-9])
+    assert len([*path.parent.iterdir()]) == 2
+    work_off(lab, sweep)
+    assert f"went back to step {step}" in trials.get(lab.db, f"{sweep.id}-0").notes[-1]
+    assert curves(lab, sweep) == curves(lab, work_off(lab, submit(lab, document)))
+
+
+def test_a_worker_that_does_not_make_way_is_killed_and_that_is_no_failure(lab, drive, clock):
+    sweep = submit(lab, spec(LONG, seeds=1))
+    for patience in (1, 2, 4, 8):
+        worker = Worker(dispatcher := drive(sweep), "a")
+        worker.report(3)
+        control.pause(lab.db, sweep.id)
+        for seconds in (1, patience * SECONDS_TO_MAKE_WAY, 1):
+            assert not worker.killed
+            clock.now += seconds
+            dispatcher.review()
+        dispatcher.died("a", "killed")
+        assert (worker.killed, dispatcher.finished, states(lab, sweep)) == (True, True, ["queued"])
+        control.resume(lab.db, sweep.id)
+
+
+def test_a_hung_worker_is_killed_at_its_time_limit_and_its_trial_fails_in_the_end(
+    lab, drive, clock
+):
+    sweep = submit(lab, spec(LONG, seeds=1, time_limit=100))
+    dispatcher, killed = drive(sweep), []
+    while (worker := Worker(dispatcher, "a")).job:
+        clock.now += 101 + SECONDS_OF_GRACE
+        dispatcher.review()
+        dispatcher.died("a", "killed")
+        killed.append(worker.killed)
+    assert killed == [True] * 3
+    assert "time limit of 100 s" in trials.get(lab.db, f"{sweep.id}-0").error
+
+
+def test_deaths_count_only_while_a_trial_gets_no_further(lab, drive):
+    sweep = submit(lab, spec(LONG, seeds=1))
+    dispatcher = drive(sweep)
+    for reports in (3, 3, 3, 3, 0, 0):
+        assert states(lab, sweep) == ["queued"]
+        Worker(dispatcher, "a").report(reports)
+        dispatcher.died("a", "SIGKILL")
+    trial = trials.get(lab.db, f"{sweep.id}-0")
+    assert (trial.state, trial.error) == ("failed", "the worker died: SIGKILL")
+    control.retry(lab.db, sweep.id)
+    assert next_job(lab, sweep).trials[0].checkpoints[-1].step == trial.step > 0
+
+
+def test_one_members_exception_fails_only_that_member(lab, drive, monkeypatch):
+    def finish(member, *_):
+        member.state = ["finished", "finished"][member.config.seed]
+
+    monkeypatch.setattr("cltheory_core.training.member.Member.finish", finish)
+    sweep = submit(lab, spec(seeds=[2, 0, 1, 3, 4, 5]))
+    assert to_the_end(drive(sweep, checkpoint_seconds=1e9))[:3] == [3, 3, 1]
+    assert states(lab, sweep)[:3] == ["failed", "finished", "finished"]
+    error = trials.get(lab.db, f"{sweep.id}-0").error
+    assert (error.startswith("Traceback"), "IndexError" in error) == (True, True)
+
+
+def test_a_pack_out_of_memory_is_halved_until_it_fits_or_is_one_trial(lab, drive, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("cltheory_workers.training.PackTrainer", exhausted)
+    sweep = submit(lab, spec(seeds=10))
+    sizes = to_the_end(drive(sweep))
+    assert (sizes[:3], sizes.count(1), set(states(lab, sweep))) == ([5, 3, 2], 30, {"failed"})
+
+
+def test_a_pack_stops_once_all_its_trials_are_cancelled(lab, drive):
+    sweep = submit(lab, spec(LONG, seeds=4))
+    worker = Worker(drive(sweep), "a")
+    for index, goes_on in enumerate((True, False)):
+        lab.cancel(sweep.id, f"{sweep.id}-{index}")
+        assert worker.report(1) == goes_on
+
+
+RATES = {"learning_rate": [1e-2, 1e-5, 3e-2, 1e-6], "steps": 80, "log_points": 4, "N": 32}
+HALVING = {"metric": {"name": "train.loss"}, "early_terminate": {"min_iter": 2, "eta": 2}}
+
+
+@pytest.mark.parametrize("restarting", [False, True], ids=["one driver", "a new one for each pack"])
+@pytest.mark.parametrize(
+    ("goal", "expected"),
+    [
+        ("minimize", "finished stopped finished stopped"),
+        ("maximize", "finished finished stopped finished"),
+    ],
+)
+def test_asha_stops_whole_configurations_at_the_rung(lab, drive, restarting, goal, expected):
+    aim = {"metric": {"name": "train.loss", "goal": goal}}
+    sweep = submit(lab, spec(RATES, seeds=2, analysers=[], **HALVING | aim))
+    dispatcher = drive(sweep, checkpoint_seconds=1e9)
+    for _ in range(4):
+        Worker(drive(sweep, 1, 1e9) if restarting else dispatcher, "a").report()
+    assert states(lab, sweep)[::2] == states(lab, sweep)[1::2] == expected.split()
+    stopped = [t for t in trials.of_sweep(lab.db, sweep.id) if t.state == "stopped"][:2]
+    mean = sum(trials.curves(lab.db, [t.id], "train.loss")[t.id][40] for t in stopped) / 2
+    assert (stopped[0].step, f"of {mean:.4g} was not" in stopped[0].notes[-1]) == (40, True)
+
+
+def test_a_diverged_configuration_does_not_switch_asha_off_and_copies_count(lab, drive):
+    work_off(lab, submit(lab, spec(RATES | {"learning_rate": 1e-2}, seeds=1, analysers=[])))
+    rates = RATES | {"learning_rate": [1e30, 1e-5, 1e-2]}
+    sweep = submit(lab, spec(rates, seeds=1, analysers=[], **HALVING))
+    next_job(lab, sweep)
+    to_the_end(drive(sweep, checkpoint_seconds=1e9))
+    assert states(lab, sweep) == ["diverged", "stopped", "finished"]

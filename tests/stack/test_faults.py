@@ -1,0 +1,201 @@
+"""Real processes meet real faults, and the results are those of an undisturbed run."""
+
+import functools
+import json
+import socket
+import subprocess
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from cltheory_core import configure, train
+from tests.doubles import TINY, spec
+from tests.stack.service import Command, eventually
+
+pytestmark = pytest.mark.stack
+
+OFTEN = {"CLTHEORY_CHECKPOINT_SECONDS": "0.5"}
+GRID = {"d": [4, 8], "steps": 4000, "log_points": 100}
+ENDLESS = {"steps": 2_000_000}
+DRIVER = "cltheory_service.scheduling.driver"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with Command(tmp_path_factory.mktemp("faults") / "home", "serve", **OFTEN) as command:
+        yield command.connect()
+
+
+@functools.cache
+def undisturbed():
+    """The same packs, trained in this process."""
+    configs = [configure(TINY | GRID | {"d": d}, seed=s) for d in GRID["d"] for s in (0, 1)]
+    return train(configs, analysers={"alignment": {"samples": 256}})
+
+
+def grid():
+    return spec(GRID, seeds=2, reuse=False, analysers=[{"alignment": {"samples": 256}}])
+
+
+def underway(served):
+    """A sweep of two packs, each with a checkpoint and its runs in MLflow."""
+    sweep = served.submit(grid())
+    eventually(lambda: any(t["checkpoint_step"] for t in served.trials(sweep)))
+    return sweep
+
+
+def assert_nothing_was_lost(served, sweep, *, resumed=True):
+    assert served.settled(sweep)["trials"]["finished"] == 4
+    served.assert_mlflow_agrees(sweep)
+    assert len(served.runs(sweep, "ALL")) == 4
+    trials = served.trials(sweep)
+    for trial, expected in zip(trials, undisturbed(), strict=True):
+        points = served.get(f"/v1/trials/{trial['id']}/metrics")["items"]
+        found = sorted((p["metric"], p["step"], p["value"]) for p in points)
+        assert found == sorted((m.metric, m.step, m.value) for m in expected.measurements)
+    steps = [s["step"] for t in trials for s in t["provenance"].get("resumed_from", [])]
+    assert (max(steps, default=0) > 0) == resumed
+    log = map(json.loads, (served.home / "logs/service.log").read_text().splitlines())
+    ends = [
+        e["trial_id"] for e in log if (e["event"], e.get("sweep_id")) == ("trial finished", sweep)
+    ]
+    assert sorted(ends) == [trial["id"] for trial in trials]
+    assert [*(served.home / "storage/checkpoints").glob(f"{sweep}/*")] == []
+
+
+def test_killed_workers(served):
+    sweep = underway(served)
+    for worker in served.workers(sweep):
+        worker.kill()
+    assert_nothing_was_lost(served, sweep)
+
+
+def test_a_killed_driver(served):
+    sweep = underway(served)
+    workers, (_, driver) = served.workers(sweep), served.running(DRIVER, sweep)
+    driver.kill()
+    assert_nothing_was_lost(served, sweep)
+    assert not any(worker.is_running() for worker in workers)
+
+
+def test_a_stale_driver_that_lives_on_writes_nothing(served):
+    sweep = underway(served)
+    tether, stale = served.running(DRIVER, sweep)
+    tether.kill()  # The service now takes the driver for dead.
+    assert_nothing_was_lost(served, sweep)
+    assert stale not in served.processes()
+    assert "another driver has taken over" in (served.home / f"logs/driver-{sweep}.log").read_text()
+
+
+def test_a_pause_frees_the_slots_and_a_torn_checkpoint_is_passed_over(served):
+    sweep = underway(served)
+    served.post(sweep, "pause")
+    eventually(lambda: not served.running(DRIVER, sweep) and not served.actors(sweep))
+    assert {trial["state"] for trial in served.trials(sweep)} == {"queued"}
+    eventually(lambda: {run["info"]["status"] for run in served.runs(sweep)} == {"SCHEDULED"})
+    furthest = max(served.trials(sweep), key=lambda trial: trial["step"])
+    files = (served.home / "storage/checkpoints" / sweep / furthest["id"]).iterdir()
+    newest = max(files, key=lambda file: file.stat().st_mtime_ns)
+    newest.write_bytes(newest.read_bytes()[:1000])
+    served.post(sweep, "resume")
+    assert_nothing_was_lost(served, sweep)
+    assert "was damaged" in served.get(f"/v1/trials/{furthest['id']}")["notes"][0]
+
+
+def test_mlflow_down_for_a_whole_sweep(served):
+    tether, server = served.running("mlflow", "server")[:2]
+    server.kill()
+    eventually(lambda: tether not in served.processes())
+    with socket.socket() as squatter:  # While this holds its port, MLflow cannot come back.
+        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        squatter.bind(("127.0.0.1", httpx.URL(served.urls["MLflow"]).port))
+        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+        sweep = served.submit(grid())
+        eventually(lambda: served.get(f"/v1/sweeps/{sweep}")["state"] == "finished")
+        state = served.get("/readyz")
+        assert (state["checks"]["mlflow"] != "ok", state["mlflow_lag_seconds"] > 0) == (True, True)
+        assert served.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 4
+    assert_nothing_was_lost(served, sweep, resumed=False)
+    assert served.get("/readyz")["mlflow_lag_seconds"] == 0
+
+
+def test_a_pack_that_runs_out_of_memory_is_split(served):
+    """Two endless trials hold the workers until their memory has been limited."""
+    wide = {"d": 4, "N": 2048, "dataset.dim": 1024, "steps": 2}
+    document = spec(ENDLESS | {"d": [2, 3, 4]}, seeds=1, analysers=[])
+    document["parameters"]["temperature"] = temperatures = [0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
+    document["overrides"] = [{"when": {"d": 4}, "set": wide}]
+    document["exclude"] = [{"d": [2, 3], "temperature": temperatures[1:]}]
+    sweep = served.submit(document)
+    eventually(lambda: len(served.training(sweep)) == 2)
+    for worker in served.workers(sweep):
+        limit = worker.memory_info().vms + (200 << 20)
+        worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
+    for trial in served.training(sweep):
+        served.request("POST", f"/v1/trials/{trial['id']}/cancel")
+    assert served.settled(sweep)["trials"]["finished"] == 6
+    served.assert_mlflow_agrees(sweep)
+    trials, rows = served.trials(sweep)[2:], served.get(f"/v1/results?sweep={sweep}&d=4")["items"]
+    assert all(len(t["provenance"]["pack"]) < 3 and t["attempt"] > 1 for t in trials)
+    expected = [train([configure(t["config"])], analysers={})[0].metrics for t in trials]
+    assert [r["train.loss"] for r in rows] == pytest.approx(
+        [m["train.loss"] for m in expected], rel=1e-4
+    )
+
+
+def test_a_trial_past_its_time_limit_fails_alone_and_can_be_retried_with_more(served):
+    document = spec({"steps": [1, 4000]}, seeds=1, analysers=[], time_limit=1, reuse=False)
+    sweep = served.submit(document)
+    served.assert_mlflow_agrees(sweep)
+    slow = served.trials(sweep)[1]
+    assert (slow["state"], "Traceback" in slow["error"], "TimeoutError" in slow["error"]) == (
+        "failed",
+        True,
+        True,
+    )
+    served.post(sweep, "extend", time_limit=3600)
+    served.post(sweep, "retry")
+    assert served.settled(sweep)["trials"]["finished"] == 2
+    served.assert_mlflow_agrees(sweep)
+    assert len(served.runs(sweep, "ALL")) == 2
+
+
+def test_a_second_service_on_the_same_database_is_refused(served):
+    with Command(served.home, "serve") as second:
+        assert second.process.wait(120) == 1
+    assert second.output.startswith("error: another cltheory is using the database")
+
+
+def test_a_killed_service_that_is_restarted_at_once(home):
+    with Command(home, "serve", **OFTEN) as first:
+        sweep = underway(first.connect())
+        first.process.kill()
+        first.process.wait()
+        with Command(home, "serve", **OFTEN) as second:
+            assert_nothing_was_lost(second.connect(), sweep)
+        assert first.processes() == []
+
+
+@pytest.mark.skipif(
+    subprocess.run("unshare -rm true", shell=True, check=False).returncode != 0,
+    reason="needs a mount namespace of its own",
+)
+def test_a_full_disk_is_named_and_the_work_goes_on_once_there_is_room(home):
+    home.mkdir()
+    mount = 'mount -t tmpfs -o size=96m none "$CLTHEORY_HOME" && exec "$@"'
+    with Command(
+        home, "serve", prefix=["unshare", "-rm", "sh", "-c", mount, "-"], **OFTEN
+    ) as served:
+        served.connect().home = Path(f"/proc/{served.process.pid}/root{home}")
+        sweep, ballast = underway(served), served.home / "ballast"
+        with pytest.raises(OSError, match="No space"):
+            ballast.write_bytes(bytes(100 << 20))
+        with pytest.raises(httpx.HTTPStatusError, match="507") as refusal:
+            served.submit(grid())
+        assert "disk is full" in refusal.value.response.json()["detail"]
+        eventually(lambda: not served.running(DRIVER, sweep))
+        assert "disk is full" in served.get(f"/v1/sweeps/{sweep}")["waiting"]
+        ballast.unlink()
+        assert_nothing_was_lost(served, sweep)
