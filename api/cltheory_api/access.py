@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cltheory_api.problems import respond
-from cltheory_service.embedded.ports import is_loopback
+from cltheory_service.embedded.ports import LOOPBACK, is_loopback
 from cltheory_service.reports.html import sign_in_page
 from cltheory_service.store import tokens
 from cltheory_service.store.database import Database
@@ -43,20 +43,15 @@ class Gate:
     def _check_site(self, request: Request) -> Response | None:
         """A foreign Origin is another site's script, and a foreign Host is DNS rebinding."""
         host, origin = request.headers.get("Host"), request.headers.get("Origin")
-        if self._exposed and origin in (None, f"http://{host}", f"https://{host}"):
+        place, site = _address(f"//{host or LOOPBACK}"), _address(origin or "")
+        if not (self._exposed or place[0] in self._proxied or is_loopback(place[0])):
+            name = "Host"
+        elif origin is None or site[0] in self._proxied or _same_site(site, place):
             return None
-        for name, url in (("Origin", origin), ("Host", host and f"//{host}")):
-            if url is not None and not self._is_ours(url):
-                fix = "must name this service; behind a proxy, set CLTHEORY_ALLOWED_HOSTS"
-                return respond(403, f"the {name} header {fix}")
-        return None
-
-    def _is_ours(self, url: str) -> bool:
-        try:
-            name = urlsplit(url).hostname or ""
-        except ValueError:
-            return False
-        return name in self._proxied or (not self._exposed and is_loopback(name))
+        else:
+            name = "Origin"
+        fix = "must name this service; behind a proxy, set CLTHEORY_ALLOWED_HOSTS"
+        return respond(403, f"the {name} header {fix}")
 
     def _identify(self, request: Request) -> Caller | None:
         if not (self._exposed or self._proxied or tokens.ever_made(self._db)):
@@ -67,6 +62,21 @@ class Gate:
         # A cookie only reads, so no other site can make a browser change anything.
         shown = request.cookies.get(cookie_name(request), "")
         return tokens.pass_holder(self._db, shown) if request.method in ("GET", "HEAD") else None
+
+
+def _address(url: str) -> tuple[str, int | None]:
+    try:
+        parts = urlsplit(url)
+        return parts.hostname or "", parts.port
+    except ValueError:
+        return "", None
+
+
+def _same_site(one: tuple[str, int | None], other: tuple[str, int | None]) -> bool:
+    """Another port is another program's page."""
+    (name, port), (other_name, other_port) = one, other
+    same_name = name == other_name != "" or (is_loopback(name) and is_loopback(other_name))
+    return same_name and port == other_port
 
 
 def cookie_name(request: Request) -> str:

@@ -60,15 +60,16 @@ def _spool(outcomes: Iterable[Outcome], spool: IO[str]) -> dict[str, str]:
 
     def dtype(seen: Counter[type]) -> str:
         gaps = seen.total() < kinds["trial_id"].total()
-        if seen.keys() == {int}:
+        if seen.keys() <= {int}:
             return "Int64" if gaps else "int64"
         if seen.keys() == {bool}:
             return "boolean" if gaps else "bool"
         if seen.keys() == {list}:
             return "object"
-        return "float64" if seen and seen.keys() <= {int, float} else "str"
+        return "float64" if seen.keys() <= {int, float} else "str"
 
-    return {name: dtype(seen) for name, seen in kinds.items()}
+    texts = dict.fromkeys(("trial_id", "sweep_id", "state"), "str")
+    return {name: dtype(seen) for name, seen in kinds.items()} | texts
 
 
 def _frames(

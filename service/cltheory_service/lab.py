@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,11 +21,11 @@ from cltheory_service.settings import Settings
 from cltheory_service.spec.dialect import without_ignored
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.expansion import Cell
-from cltheory_service.spec.extension import extended
+from cltheory_service.spec.extension import additions, extended
 from cltheory_service.spec.model import AnalysisRequest, parse
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.reanalysis import plan_analyses
-from cltheory_service.store import analyses, control, sweeps, trials
+from cltheory_service.store import analyses, control, grants, sweeps, trials
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import LOCAL_USER, Plan, Sweep, Trial
 from cltheory_workers.storage import Storage
@@ -39,8 +40,8 @@ class Archive:
     storage: Storage
     datasets: Datasets
     reports: Reports
-    growing: threading.Lock = field(default_factory=threading.Lock)
-    """Held while working out what to add to a sweep."""
+    growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
+    """By sweep. Held while working out what to add to it."""
 
     def check_room(self) -> None:
         if disk.is_full(self.storage.root):
@@ -104,16 +105,16 @@ class Lab:
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""
         document = read_document(content)
-        with self.archive.growing:
+        with self.archive.growing[sweep_id]:
             sweep, stored = sweeps.get(self.db, sweep_id), trials.of_sweep(self.db, sweep_id)
             datasets = self.archive.datasets.as_used_by(stored)
             checked = CheckedSpec(extended(sweep, stored, document, datasets), datasets)
-            plan = self.plan_growth(sweep, checked, stored)
+            plan = additions(sweep, stored, self.plan_growth(sweep, checked, stored))
             if not dry_run:
                 self.archive.check_room()
                 if not control.grow(self.db, sweep, plan, without_ignored(document)):
                     raise Conflict(f"{sweep_id} changed meanwhile; send this request again")
-        return plan
+        return plan.model_copy(update={"unproposed": plan.unproposed - sweep.unproposed})
 
     def analyse(self, sweep_id: str, content: bytes) -> None:
         """Queue the analyses that this request asks for and the sweep's finished trials lack."""
@@ -133,7 +134,8 @@ class Lab:
             control.cancel(self.db, sweep_id)
         else:
             control.cancel_trial(self.db, sweep_id, trial_id)
-        tidy(self.db, self.archive.storage, sweep_id)
+        if not grants.is_working(self.db, sweep_id):  # Or a worker may still be saving there.
+            tidy(self.db, self.archive.storage, sweep_id)
 
     def delete(self, sweep_id: str) -> None:
         """Its rows and its files go now, and its MLflow experiment when the mirror gets to it."""

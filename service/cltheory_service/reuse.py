@@ -51,12 +51,13 @@ def copy(db: Database, storage: Storage, trial: Trial) -> None:
             or trials.get(db, original.id).analysers != original.analysers
         ):
             raise NotFound(f"{original.id} has been analysed again")
-    except (NotFound, OSError, KeyError) as error:
+    except (NotFound, OSError, KeyError, ValueError) as error:
         logger.warning("cannot be copied, so will train", extra=names | {"error": error})
         copies.abandon(db, trial)
         return
     missing, known = _missing(original, trial), all_metrics()
     kept = {name: options for name, options in trial.analysers.items() if name not in missing}
+    wanted = {name for name, (_, owner) in known.items() if owner in (None, *kept)}
     news = TrialUpdate(
         id=trial.id,
         attempt=trial.attempt,
@@ -65,7 +66,7 @@ def copy(db: Database, storage: Storage, trial: Trial) -> None:
         measurements=[
             Measurement(p.metric, p.step, p.layer, p.value)
             for p in points
-            if known[without_variant(p.metric)][1] in (None, *kept)
+            if without_variant(p.metric) in wanted
         ],
         notes=_notes_without(original.notes, original.analysers.keys() - kept),
         provenance={"trained_as": original.id} | (original.provenance or {}),

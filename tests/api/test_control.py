@@ -91,6 +91,12 @@ def test_an_extension_keeps_pairs_formulas_and_the_data_that_the_sweep_had(
     assert found == [(d, 4 * d, first.data_hash) for d in (2, 4, 8)]
 
 
+def test_an_extension_that_brings_validation_says_how_to_give_it_to_the_earlier_trials(lab, post):
+    sweep = submit(lab, spec(analysers=["alignment"])).id
+    (warning,) = post(sweep, "extend", parameters={"temperature": [0.2]}).json()["warnings"]
+    assert warning.endswith(f"cltheory analyse {sweep} --set alignment.validation=true")
+
+
 def test_deleting_a_sweep_removes_its_rows_and_files_and_no_others(lab, api, ran, rows):
     gone, kept = ran(seeds=1), ran({"d": 8}, seeds=1)
     assert api.delete(f"/v1/sweeps/{submit(lab, spec({'d': 2})).id}").status_code == 409

@@ -90,6 +90,8 @@ def test_a_search_counts_what_it_has_yet_to_choose_and_can_be_extended(lab, api)
     assert api.post(f"{url}/extend", json={"parameters": {"d": [2]}}).status_code == 422
     cancelled = api.post(f"{url}/cancel").json()
     assert (cancelled["state"], cancelled["trials"]["total"]) == ("cancelled", 30)
+    assert api.post(f"{url}/extend", json={"priority": 1}).json()["state"] == "cancelled"
+    assert "lowered" in api.post(f"{url}/extend", json={"run_cap": 2}).json()["detail"]
 
 
 @pytest.mark.parametrize("method", ["grid", "random", "bayes"])

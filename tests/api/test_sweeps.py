@@ -163,6 +163,7 @@ def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
     [
         ({"Origin": "https://site.example"}, 403),
         ({"Origin": "null"}, 403),
+        ({"Host": "localhost:9000", "Origin": "http://localhost:3000"}, 403),
         ({"Host": "site.example:8000"}, 403),
         ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 201),
     ],

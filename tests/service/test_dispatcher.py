@@ -107,7 +107,6 @@ def test_a_worker_that_does_not_make_way_is_killed_and_that_is_no_failure(lab, d
     sweep = submit(lab, spec(LONG, seeds=1))
     for patience in (1, 2, 4, 8):
         worker = Worker(dispatcher := drive(sweep), "a")
-        worker.report(3)
         control.pause(lab.db, sweep.id)
         for seconds in (1, patience * SECONDS_TO_MAKE_WAY, 1):
             assert not worker.killed
@@ -206,3 +205,42 @@ def test_a_diverged_configuration_does_not_switch_asha_off_and_copies_count(lab,
     next_job(lab, sweep)
     to_the_end(drive(sweep, checkpoint_seconds=1e9))
     assert states(lab, sweep) == ["diverged", "stopped", "finished"]
+
+
+@pytest.mark.parametrize("reports", [6, 7, 9])
+def test_asha_stops_the_same_configuration_wherever_a_driver_is_replaced(lab, drive, reports):
+    """The first passes its first rung alone, and must not be judged there again."""
+    parameters = {"learning_rate": [1e-5, 1e-2], "steps": 12, "N": 32}
+    aim = {"metric": {"name": "alignment", "goal": "maximize"}, "analyse_at": [4, 8]}
+    fields = {"analysers": [{"alignment": {"samples": 64}}], "early_terminate": {"min_iter": 1}}
+    sweep = submit(lab, spec(parameters, seeds=1, **aim, **fields))
+    dispatcher = drive(sweep, slots=2)
+    first, second = Worker(dispatcher, "a"), Worker(dispatcher, "b")
+    first.report(reports), second.report()
+    before = states(lab, sweep)[1]
+    to_the_end(drive(sweep))
+    assert states(lab, sweep) == ["finished", before]
+
+
+def test_a_pack_that_makes_way_at_a_rung_is_still_judged_there(lab, drive):
+    sweep = submit(
+        lab, spec(RATES | {"learning_rate": [1e-2, 1e-5]}, seeds=1, analysers=[], **HALVING)
+    )
+    dispatcher = drive(sweep, checkpoint_seconds=1e9)
+    Worker(dispatcher, "a").report()
+    (poor := Worker(dispatcher, "b")).report(40)
+    poor.wind_up(), poor.report()
+    assert states(lab, sweep) == ["finished", "stopped"]
+    lab.extend(sweep.id, b"seeds: 2")
+    to_the_end(drive(sweep))
+    assert states(lab, sweep) == ["finished", "stopped", "finished"]
+
+
+def test_a_hung_worker_whose_trials_are_cancelled_is_killed(lab, drive, clock):
+    sweep = submit(lab, spec(LONG, seeds=2))
+    hung = Worker(dispatcher := drive(sweep), "a")
+    for cancelled in (False, True):
+        clock.now += 2 * SECONDS_TO_MAKE_WAY
+        dispatcher.review()
+        assert hung.killed == cancelled
+        lab.cancel(sweep.id, f"{sweep.id}-0")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cltheory_service.cluster import Node, Resources, Vacancies, slots
 from cltheory_service.scheduling import jobs
 from cltheory_service.scheduling.allotter import Allotter
-from cltheory_service.scheduling.shares import FIRST_TURN_SECONDS, TURN_SECONDS
+from cltheory_service.scheduling.turns import FIRST_TURN_SECONDS, TURN_SECONDS
 from cltheory_service.store import lifecycle, sweeps
 from tests.doubles import Clock, next_job, spec
 
@@ -81,15 +81,28 @@ def test_a_small_sweep_takes_the_only_slot_and_then_they_take_turns(send, shares
     small = send("ada", packs=2)
     assert shares(cpu=1) == shares(cpu=1) == [0, 1]
     assert f"its turn after {small.id} (ada)" in waiting(api, large)
-    assert shares(cpu=1, after=FIRST_TURN_SECONDS) == [0, 1]
-    assert shares(cpu=1, after=TURN_SECONDS) == shares(cpu=1) == shares(cpu=1) == [1, 0]
-    assert shares(cpu=1, after=TURN_SECONDS) == [0, 1]
+    assert shares(cpu=1, after=FIRST_TURN_SECONDS) == [1, 0]  # Each has a first turn.
+    assert shares(cpu=1, after=FIRST_TURN_SECONDS) == shares(cpu=1) == [0, 1]
+    assert shares(cpu=1, after=TURN_SECONDS) == shares(cpu=1) == [1, 0]
+
+
+def held_over_time(shares, cpu):
+    """The share of two hours for which each sweep has a slot."""
+    ticks = [shares(cpu=cpu, after=70) for _ in range(100)]
+    return [sum(map(bool, held)) / len(ticks) for held in zip(*ticks, strict=True)]
+
+
+def test_users_take_turns_at_the_only_slot_however_many_sweeps_they_send(send, shares):
+    for user in ("ada", "ada", "ada", "bo"):
+        send(user, packs=1)
+    assert held_over_time(shares, cpu=1) == pytest.approx([1 / 6, 1 / 6, 1 / 6, 1 / 2], abs=0.05)
 
 
 def test_a_pack_that_needs_the_whole_machine_is_not_starved(send, shares):
-    send("ada"), shares(cpu=2), shares(cpu=2)
-    send("bo", packs=20, resources={"cpu": 2})
-    assert shares(cpu=2, after=FIRST_TURN_SECONDS) == [0, 1]
+    for user in ("ada", "bo", "cy"):
+        send(user, packs=1), shares(cpu=2, after=130)
+    send("di", packs=1, resources={"cpu": 2})
+    assert min(held_over_time(shares, cpu=2)) > 0.2
 
 
 def test_each_other_reason_to_wait_is_given(lab, send, shares, api, monkeypatch):

@@ -54,6 +54,7 @@ def test_a_range_in_a_grid_is_listed(name, written, values):
         ("dim*4", [16, 64]),
         ("d^2 / 2", [8, 128]),
         ("d", [4, 16]),
+        ("64 / d", [16, 4]),
     ],
 )
 def test_a_formula_follows_its_axis(formula, sizes):
@@ -101,7 +102,8 @@ def test_fingerprints_ignore_order_and_spelling_and_tell_all_else_apart(lists, d
 
 def test_an_exclusion_removes_what_could_not_run():
     parameters = {"encoder": ["cnn", "mlp"], "d": [4, 8], "N": "d / 4"}
-    assert cells(parameters, "encoder", "N", exclude=[{"encoder": "cnn"}, {"d": 4}]) == [("mlp", 2)]
+    for rule in ({"d": 4}, {"N": 1}, {"d": 4, "objective": "infonce"}):
+        assert cells(parameters, "encoder", "N", exclude=[{"encoder": "cnn"}, rule]) == [("mlp", 2)]
 
 
 @pytest.mark.parametrize(
@@ -194,6 +196,12 @@ early_terminate: {type: hyperband, max_iter: 27, s: 2}
     ("parameters", "fields", "words"),
     [
         ({"augmentation_strength": {"min": 0, "max": 1}}, {}, "only whole numbers"),
+        (
+            {"d": {"distribution": "log_uniform", "min": 2, "max": 4}},
+            {"method": "random"},
+            "7.38906",
+        ),
+        ({"dataset": "digits"}, {"metric": {"name": "knn_accuracy"}}, "usually maximize"),
         ({"d": [4, 8, 16]}, {"run_cap": 2}, "the first 2 of 3"),
         ({"d": [4, 8]}, {"method": "random", "run_cap": 5}, "only 2 distinct"),
         (
@@ -234,6 +242,7 @@ HALVE = {"early_terminate": {"min_iter": 1}}
         ({"N": "__import__('os').getpid()"}, {}, "parameters.N: .*integer"),
         ({"N": "4 * e"}, {}, "parameters.N: .*no numeric parameter"),
         ({"N": "2 * d", "d": "2 * N"}, {}, "is a formula too"),
+        ({"mlp.width": "4 * d", "N": "encoder.width"}, {}, "is a formula too"),
         ({"N": "d / 3"}, {}, "parameters.N: 10.66.*integer"),
         ({"N": "d^999 / 0"}, {}, "parameters.N: inf"),
         ({"N": 8, "batch_size": 8}, {}, "parameters.batch_size: sets N again"),

@@ -44,6 +44,11 @@ def test_a_spec_saved_another_way_gives_the_same_trials(content):
     [
         (b"parameters:\n  d: 8\n  d: 16\n", "line 3.*duplicate key"),
         (b'{"parameters": {\n"d": 8,\n"d": 16}}', "line 3.*duplicate key"),
+        (b"parameters:\n  <<: {N: 4}\n  d: 8\n  d: 16\n", "line 4.*duplicate key"),
+        (
+            b"a: &a " + b"x" * 9999 + b"\nb: &b [" + b"*a," * 70 + b"]\nc: [" + b"*b," * 70 + b"]",
+            "expands",
+        ),
         (b"parameters:\n\td: 8\n", "line 2.*use spaces"),
         (b"name: caf\xe9\n", "line 1 is not UTF-8"),
         (b"parameters: {temperature: .nan}", "parameters.temperature: nan"),

@@ -53,6 +53,8 @@ class TrialJob(BaseModel):
     """What to analyse, in place of training."""
     checkpoints: list[Checkpoint] = []
     """Oldest first."""
+    configuration: str = ""
+    evictions: int = 0
 
 
 class PackJob(BaseModel):
@@ -83,6 +85,8 @@ class TrialUpdate(BaseModel):
     state: Literal["queued", "running", "finished", "diverged", "failed"]
     """`queued` gives it back, to go on from its checkpoint."""
     step: int = 0
+    measured_until: int = 0
+    """The last step of any measurement. A diverged trial's may be after its last logged step."""
     seconds: float = 0
     """Its share of its packs' time so far."""
     measurements: list[Measurement] = []

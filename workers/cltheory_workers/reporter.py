@@ -36,6 +36,7 @@ class Reporter:
             attempt=self._trial.attempt,
             state=member.state,
             step=member.step if self.ended else step,
+            measured_until=member.measurements[-1].step if member.measurements else 0,
             seconds=seconds,
             measurements=member.measurements[self._measurements_sent :],
             notes=member.notes,

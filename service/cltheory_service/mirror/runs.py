@@ -81,6 +81,9 @@ class Runs:
             with contextlib.suppress(RestException):
                 found = self._client.get_experiment(deletion.mlflow_experiment_id)
         if found and found.lifecycle_stage == "active":
+            for status in ("RUNNING", "SCHEDULED"):
+                for run in self._client.search_runs([found.experiment_id], f"status = '{status}'"):
+                    self._client.set_terminated(run.info.run_id, "KILLED")
             self._client.delete_experiment(found.experiment_id)
 
     def _find_or_create(self, sweep: Sweep, trial: Trial) -> str | None:

@@ -49,6 +49,10 @@ def rank(
     notes = [
         f"{n} of {len(seeds)} configurations are left out: {why}" for why, n in left_out.items()
     ]
+    if definition.goal not in (None, goal):
+        notes.append(
+            f"the goal is to {goal} {metric}, though one would usually {definition.goal} it"
+        )
     if scales := clashing_scales(metric, sweep.varying):
         notes.append(f"{metric} is on different scales across {' and '.join(scales)}")
     if len(ranked) > 1:

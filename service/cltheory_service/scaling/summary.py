@@ -12,7 +12,7 @@ from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Scaling
 from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.question import Question
-from cltheory_service.spec.ties import links
+from cltheory_service.spec.ties import linked_to
 from cltheory_service.store.records import Sweep
 
 
@@ -24,7 +24,7 @@ def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
     chosen += [metric.name for metric in sorted(headlines, key=_least_theory_last)]
     names = [name for name in dict.fromkeys(chosen) if name in measured] or [LOSS.name]
     by = [axis for axis in ("d", "N") if axis in sweep.varying] or _other_axis(sweep, outcomes)
-    if any({"d", "N"} <= set(names) for names, _ in links(sweep.definition)):
+    if "N" in linked_to(sweep.definition, "d"):
         by = by[:1]  # Together they are one axis.
     return [scaling(outcomes, Question(name, by)) for name in names]
 

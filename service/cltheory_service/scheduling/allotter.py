@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import time
 from collections.abc import Callable
@@ -12,7 +11,8 @@ from cltheory_service.cluster import Node
 from cltheory_service.errors import Unavailable
 from cltheory_service.lab import Lab
 from cltheory_service.periodic import Periodic
-from cltheory_service.scheduling.shares import Turns, allot
+from cltheory_service.scheduling.shares import allot
+from cltheory_service.scheduling.turns import Turns
 from cltheory_service.store import grants, sweeps
 from cltheory_service.store.grants import Grant
 
@@ -25,18 +25,19 @@ class Allotter(Periodic):
     ) -> None:
         super().__init__("the allotter", seconds=0.5)
         self._lab, self._db, self._most_active = lab, lab.db, most_active
-        self._clock, self._turns = clock, Turns(clock)
+        self._clock, self._turns = clock, Turns(clock())
         self._nodes: list[Node] = []
         self._counted = -math.inf
 
     def tick(self) -> None:
         waiting = sweeps.open_sweeps(self._db)
+        working = [s.id for s in waiting if s.slots and grants.is_working(self._db, s.id)]
+        demands = [grants.demand(self._db, sweep) for sweep in waiting]
+        queue = self._turns.order(demands, working, self._clock())
         if obstacle := self._obstacle() if waiting else None:
             wanted = {sweep.id: Grant(0, obstacle) for sweep in waiting}
         else:
-            queue = self._turns.order([grants.demand(self._db, sweep) for sweep in waiting])
             wanted = allot(queue, self._nodes, self._most_active)
-        self._turns.note(wanted, functools.partial(grants.is_working, self._db))
         if changes := {
             s.id: wanted[s.id] for s in waiting if wanted[s.id] != Grant(s.slots, s.waiting)
         }:

@@ -11,7 +11,7 @@ from cltheory_service import disk
 from cltheory_service.leftovers import tidy
 from cltheory_service.scheduling import jobs
 from cltheory_service.scheduling.halving import Halving
-from cltheory_service.store import grants, lifecycle, sweeps, trials
+from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import Lease
 from cltheory_workers.messages import PackJob, PackReport, alike
@@ -20,7 +20,7 @@ from cltheory_workers.storage import Storage
 SECONDS_TO_MAKE_WAY = 10
 """A worker that has not saved its pack by then is killed, and the pack goes back to its checkpoint.
 
-The time doubles with each attempt, so that even a very slow step gets done in the end.
+The time doubles with each such kill in a row, so that even a very slow step gets done in the end.
 """
 SECONDS_OF_GRACE = 30
 """Beyond its time limit, for a worker to notice that by itself."""
@@ -88,10 +88,15 @@ class Dispatcher:
         """Whether the pack goes on."""
         flight = self._flights[key]
         flight.heard_at = self._clock()
-        states = jobs.record(self._db, self._lease, flight.job, report.updates)
-        running = [news for news in report.updates if states.get(news.id) == "running"]
-        judged = running and not flight.job.round and running[0].step in flight.job.rungs
-        if running and not (judged and self._stop_early(running[0].id)):
+        job, steps = flight.job, {news.step for news in report.updates}
+        halving = None if job.round or steps.isdisjoint(job.rungs) else self._halving
+        if halving:
+            halving.catch_up(job.trials[0].configuration)
+        states = jobs.record(self._db, self._lease, job, report.updates)
+        if halving and (reason := halving.verdict(job.trials[0].configuration)):
+            lifecycle.stop_early(self._db, self._lease, job.trials[0].configuration, reason)
+            tidy(self._db, Storage(self._storage), self.sweep.id)
+        elif "running" in states.values():
             return True
         del self._flights[key]
         return False
@@ -120,7 +125,7 @@ class Dispatcher:
 
     def _enforce(self, flight: _Flight, worker: Worker, now: float) -> None:
         job, silence = flight.job, now - flight.heard_at
-        patience = SECONDS_TO_MAKE_WAY * 2 ** min(job.trials[0].attempt - 1, 20)
+        patience = SECONDS_TO_MAKE_WAY * 2 ** job.trials[0].evictions
         if job.time_limit and silence > job.time_limit * len(job.trials) + SECONDS_OF_GRACE:
             error = (
                 f"TimeoutError: the time limit of {job.time_limit:g} s passed, and the worker hung"
@@ -128,15 +133,7 @@ class Dispatcher:
             jobs.record(self._db, self._lease, job, alike(job.trials, state="failed", error=error))
         elif not job.round and flight.asked_at is not None and now > flight.asked_at + patience:
             jobs.record(self._db, self._lease, job, alike(job.trials, state="queued"))
-        else:
+        elif silence < SECONDS_TO_MAKE_WAY or jobs.is_wanted(self._db, job):
             return
         flight.killed = True
         worker.kill()
-
-    def _stop_early(self, trial_id: str) -> bool:
-        configuration = trials.get(self._db, trial_id).configuration
-        if self._halving and (reason := self._halving.verdict(configuration)):
-            lifecycle.stop_early(self._db, self._lease, configuration, reason)
-            tidy(self._db, Storage(self._storage), self.sweep.id)
-            return True
-        return False

@@ -33,14 +33,22 @@ class Halving:
         self._shown = Counter[str]()
         self._copies_seen = -1
 
+    def catch_up(self, configuration: str) -> None:
+        """Before news of it is recorded. What is already stored is not judged again."""
+        copies = scores.copies_made(self._db, self._sweep.id)  # They pass no driver.
+        which = [configuration] if copies == self._copies_seen else None
+        self._copies_seen = copies
+        for known, means in scores.at_rungs(self._db, self._sweep, which).items():
+            self._show(known, means)
+
     def verdict(self, configuration: str) -> str | None:
-        """Why it should stop now, if it should."""
-        if (copies := scores.copies_made(self._db, self._sweep.id)) != self._copies_seen:
-            self._copies_seen = copies  # Copies pass no driver, so the first call is not enough.
-            for other, means in scores.at_rungs(self._db, self._sweep).items():
-                self._show(other, means[:-1] if other == configuration else means)
+        """Why it should stop, if the news has completed a rung at which it should.
+
+        Stopping a seed that was added later would take a finished result out of the ranking.
+        """
         means = scores.at_rungs(self._db, self._sweep, [configuration])[configuration]
-        if self._show(configuration, means) != TrialScheduler.STOP:
+        stop = self._show(configuration, means) == TrialScheduler.STOP
+        if not stop or scores.has_finished_seed(self._db, self._sweep.id, configuration):
             return None
         return (
             f"stopped early: at rung {len(means)}, its mean {self._sweep.policy.metric} of "

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from cltheory_service.labels import describe
 from cltheory_service.store import analyses, lifecycle, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Lease, Sweep, Trial
+from cltheory_service.store.records import OPEN, Lease, Sweep, Trial
 from cltheory_workers.messages import WEIGHTS, PackJob, TrialJob, TrialUpdate
 from cltheory_workers.storage import Storage, checkpoint_folder
 
@@ -33,6 +33,14 @@ def start(db: Database, lease: Lease, job: PackJob) -> None:
         analyses.start(db, lease, job.round, job.trials)
     else:
         lifecycle.start(db, lease, job.trials)
+
+
+def is_wanted(db: Database, job: PackJob) -> bool:
+    """False once all its work has been cancelled."""
+    if job.round:
+        last = (analyses.of_trial(db, trial.id)[-1:] for trial in job.trials)
+        return any(one.state in OPEN for found in last for one in found)
+    return not trials.ids_in(db, job.sweep_id, ["running"]).isdisjoint(t.id for t in job.trials)
 
 
 def record(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 
 from cltheory_core.problems import InvalidInput
 from cltheory_service import disk, reuse
@@ -10,30 +11,33 @@ from cltheory_service.errors import NotFound
 from cltheory_service.lab import Lab
 from cltheory_service.periodic import Periodic
 from cltheory_service.scheduling import bayes
+from cltheory_service.spec.extension import SEARCH_ENDED
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import control, copies, scores, sweeps, trials
 from cltheory_service.store.records import Sweep
 
 logger = logging.getLogger(__name__)
 
-_COPIES_AT_A_TIME = 50
+_COPIES_AT_A_TIME, _SECONDS_OF_REST = 50, 15
 
 
 class Planner(Periodic):
     def __init__(self, lab: Lab) -> None:
         super().__init__("the planner", seconds=0.25)
         self._lab, self._db = lab, lab.db
+        self._resting_until: dict[str, float] = {}
 
     def tick(self) -> None:
-        """Each sweep has its turn, even if another's fails."""
-        faults = []
+        """A sweep whose work fails rests for a while, and holds up no other."""
         for sweep in sweeps.open_sweeps(self._db):
             try:
-                self.serve(sweep)
-            except Exception as error:
-                faults.append(error)
-        if faults:
-            raise faults[0]
+                if time.monotonic() >= self._resting_until.get(sweep.id, 0):
+                    self.serve(sweep)
+            except Exception:
+                logger.exception(
+                    "planning failed, and will try again", extra={"sweep_id": sweep.id}
+                )
+                self._resting_until[sweep.id] = time.monotonic() + _SECONDS_OF_REST
 
     def serve(self, sweep: Sweep) -> bool:
         """Whether there was anything to do."""
@@ -45,7 +49,7 @@ class Planner(Periodic):
             reuse.copy(self._db, storage, trial)
         if not sweep.unproposed:
             return bool(due)
-        with self._lab.archive.growing:
+        with self._lab.archive.growing[sweep.id]:
             return self._propose(sweeps.get(self._db, sweep.id)) or bool(due)
 
     def _propose(self, sweep: Sweep) -> bool:
@@ -59,7 +63,7 @@ class Planner(Periodic):
             if (cell := bayes.choose(checked, stored, history)) is None:
                 raise NotFound("it found no configuration that is new")
         except (InvalidInput, NotFound) as error:
-            control.end_search(self._db, sweep.id, f"the search ended early: {error}")
+            control.end_search(self._db, sweep.id, f"{SEARCH_ENDED}: {error}")
             return True
         plan = self._lab.plan_growth(sweep, checked, stored, [cell])
         if control.grow(self._db, sweep, plan):

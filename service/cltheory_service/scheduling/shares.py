@@ -1,19 +1,17 @@
 """Who gets the cluster's slots: users evenly, then each user's sweeps by priority, then evenly.
 
 A user's share is the larger of their fractions of all CPUs and of all GPUs, as in dominant resource
-fairness. Where there are too few slots to go round, sweeps take turns.
+fairness. Where there are too few slots to go round, they take turns.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 from cltheory_service.cluster import Resources, Vacancies, slots
 from cltheory_service.store.grants import Demand, Grant
 from cltheory_service.store.records import Sweep
-
-FIRST_TURN_SECONDS, TURN_SECONDS = 60, 300
 
 
 def allot(
@@ -60,38 +58,3 @@ def _reason(sweep: Sweep, ahead: Sequence[Sweep], nodes: Sequence[Resources], ca
         f"at most {len(ahead)} sweeps run at once" if capped else "the slots that it fits are taken"
     )
     return f"{cause}, and it waits for its turn after {holders}"
-
-
-class Turns:
-    """The order in which sweeps get a first slot.
-
-    New sweeps lead, the smallest first. Then come those in mid-turn, those that have waited
-    longest, and last those whose turn is over. A turn starts when a worker does.
-    """
-
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._began: dict[str, float] = {}
-        self._left: dict[str, float] = {}
-        self._holding: set[str] = set()
-
-    def order(self, demands: Sequence[Demand]) -> list[Demand]:
-        def rank(demand: Demand) -> tuple[int, float]:
-            name = demand.sweep.id
-            held = self._clock() - self._began[name] if name in self._began else 0
-            if name not in self._left and held < FIRST_TURN_SECONDS:
-                return 0, demand.steps
-            if name not in self._holding:
-                return 2, self._left[name]
-            return 1 if held < TURN_SECONDS else 3, held
-
-        return sorted(demands, key=rank)
-
-    def note(self, grants: Mapping[str, Grant], is_working: Callable[[str], bool]) -> None:
-        self._holding = {name for name, grant in grants.items() if grant.slots}
-        for name in self._began.keys() - self._holding:
-            del self._began[name]
-            self._left[name] = self._clock()
-        for name in filter(is_working, self._holding - self._began.keys()):
-            self._began[name] = self._clock()
-        self._left = {name: since for name, since in self._left.items() if name in grants}

@@ -31,16 +31,16 @@ def check_aim(
     if owner and (analyser is None or all(analyser.lacks(config) for config in configs)):
         fix = f"run the {owner} analyser on data that suits it, or choose another metric"
         raise InvalidInput(Problem("metric.name", f"no trial measures {aim.name}", fix))
+    warnings = []
+    if metric.goal and metric.goal != aim.goal:
+        warnings.append(f"metric.goal: is {aim.goal}, though one would usually {metric.goal} it")
     if not users and aim.target is None:
-        return []
+        return warnings
     _check_optimisable(aim, analyser, configs)
     if spec.early_terminate and not any(rungs(spec, analysers, config) for config in configs):
         fix = "lower min_iter, or " + ("add analyse_at" if owner else "raise log_points")
         cause = f"no rung comes before the last logged value of {aim.name}"
         raise InvalidInput(Problem("early_terminate", cause, fix))
-    warnings = []
-    if metric.goal and metric.goal != aim.goal:
-        warnings.append(f"metric.goal: is {aim.goal}, though one would usually {metric.goal} it")
     if users and metric.goal and analyser and analyser.validation and aim.name == metric.name:
         warnings.append(
             f"metric.name: choosing by {aim.name} flatters the winner's value of it; "

@@ -35,34 +35,43 @@ class Cells:
         """At seed 0. None if it is excluded."""
         values = self.space.values_at(point)
         places = {name: f"parameters.{name}" for name in values}
+        known = dict(values)
         try:
-            config = self._resolve(values, places)
+            config = self._resolve(values, places, known)
             for index, override in enumerate(self._spec.overrides):
                 if _meets(current := config.parameters, override.when):
                     self._used.add(f"overrides[{index}].when")
                     values = _without_rivals(values, override.set, current) | override.set
                     places |= {name: f"overrides[{index}].set.{name}" for name in override.set}
-                    config = self._resolve(values, places)
+                    config = self._resolve(values, places, known)
             if self._excluded(config.parameters):
                 return None
             if problems := conflicts(config):
                 raise InvalidInput(*problems)
         except InvalidInput as error:
-            if self._excluded(values):
+            if self._excluded(known):
                 return None
             raise InvalidInput(*(self._placed(p, places) for p in error.problems)) from None
         return config
 
-    def _resolve(self, values: dict[str, Any], places: dict[str, str]) -> TrialConfig:
+    def _resolve(
+        self, values: dict[str, Any], places: dict[str, str], known: dict[str, Any]
+    ) -> TrialConfig:
+        """Even if it raises, `known` has what it found out, for an exclusion to match."""
         ties = {name: tie for name, tie in values.items() if isinstance(tie, Tie)}
         plain = {name: value for name, value in values.items() if name not in ties}
+        known |= plain
         config, used = resolve(plain, self._datasets)
         if ties:
             current = config.parameters
-            plain |= {
-                n: _follow(n, tie, current) for n, tie in ties.items() if referents(n, current)
+            tied = {key for name in ties for key in referents(name, current)}
+            followed = {
+                n: _follow(n, tie, current, tied)
+                for n, tie in ties.items()
+                if referents(n, current)
             }
-            config, used = resolve(plain, self._datasets)
+            known |= current | followed
+            config, used = resolve(plain | followed, self._datasets)
         self._used.update(places[name] for name in used & values.keys())
         return config
 
@@ -124,10 +133,13 @@ def _meets(parameters: Mapping[str, Any], condition: Mapping[str, list[Any]]) ->
     return all(matches(parameters, name, wanted) for name, wanted in condition.items())
 
 
-def _follow(name: str, tie: Tie, parameters: Mapping[str, Any]) -> float:
+def _follow(name: str, tie: Tie, parameters: Mapping[str, Any], tied: set[str]) -> float:
     if len(sources := referents(tie.source, parameters)) != 1:
         cause = f"follows {tie.source}, which not every trial has"
         raise InvalidInput(Problem(name, cause, "follow another parameter, or split the sweep"))
+    if sources[0] in tied:
+        cause = f"follows {tie.source}, which is a formula too"
+        raise InvalidInput(Problem(name, cause, "follow one that has values"))
     value = tie.of(parameters[sources[0]])
     return int(value) if value.is_integer() else value
 

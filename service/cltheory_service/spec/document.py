@@ -6,11 +6,12 @@ import codecs
 import functools
 import json
 import math
+import reprlib
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import TooLarge
@@ -18,6 +19,7 @@ from cltheory_service.errors import TooLarge
 MAX_SPEC_BYTES = 1 << 20
 _MAX_DEPTH = 20
 _MAX_VALUES = 200_000
+_CHARACTERS_PER_VALUE = 64  # Long text counts as several, since each alias copies it.
 _CURL_HINT = "if you send a file with curl, use --data-binary @FILE, since -d drops its line breaks"
 
 
@@ -26,6 +28,8 @@ def read_document(content: bytes) -> Any:
     if len(content) > MAX_SPEC_BYTES:
         raise TooLarge(f"a spec may have at most {MAX_SPEC_BYTES:,} bytes")
     text = _decode(content)
+    if text.count(",") > _MAX_VALUES:  # Parsing that much YAML would take many seconds.
+        raise _too_many_values()
     try:
         try:
             document = json.loads(text, object_pairs_hook=_without_duplicates)
@@ -84,11 +88,24 @@ def _check_expansion(root: Node) -> None:
     @functools.cache
     def size(node: Node) -> int:
         if isinstance(node, MappingNode):
+            _check_keys(node)
             return 1 + sum(size(key) + size(value) for key, value in node.value)
-        return 1 + sum(map(size, node.value)) if isinstance(node, SequenceNode) else 1
+        if isinstance(node, SequenceNode):
+            return 1 + sum(map(size, node.value))
+        return 1 + len(node.value) // _CHARACTERS_PER_VALUE
 
     if size(root) > _MAX_VALUES:
         raise _too_many_values()
+
+
+def _check_keys(mapping: MappingNode) -> None:
+    """The library's own check passes over a mapping that has a merge."""
+    seen = set()
+    for key in (key for key, _ in mapping.value if isinstance(key, ScalarNode)):
+        if key.value in seen:
+            cause = f"line {key.start_mark.line + 1}: found duplicate key {reprlib.repr(key.value)}"
+            raise _refuse(cause, "give it once")
+        seen.add(key.value)
 
 
 def _too_many_values() -> InvalidInput:

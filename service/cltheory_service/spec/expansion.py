@@ -41,17 +41,23 @@ def configuration_of(config: TrialConfig) -> str:
     return hashlib.sha256(f"{identity} {config.training.log_points}".encode()).hexdigest()[:20]
 
 
+def most_configurations(spec: Spec) -> int:
+    return spec.run_cap or (MAX_TRIALS if spec.method == "grid" else _USUAL_RUN_CAP)
+
+
 def expand(spec: Spec, cells: Cells) -> Expansion:
     """Raises `InvalidInput`. The trials are counted before any is expanded."""
     space, grid = cells.space, spec.method == "grid"
-    cap = spec.run_cap or (MAX_TRIALS + 1 if grid else _USUAL_RUN_CAP)
+    cap = most_configurations(spec)
     _check_size(spec, space.size if grid else min(space.size, cap))
     if grid:
         examples = chosen = list(_distinct(cells, space.grid()))
     else:
         extremes = list(_distinct(cells, itertools.islice(space.extremes(), MAX_TRIALS)))
         draws = map(space.random_point, itertools.count())
-        chosen = list(_distinct(cells, draws, _MOST_MISSES, most=int(min(space.size, cap))))
+        # The last few cells of a finite space take about as many draws as it has cells.
+        patience = _MOST_MISSES + (10 * int(space.size) if space.size <= 2 * cap else 0)
+        chosen = list(_distinct(cells, draws, patience, most=int(min(space.size, cap))))
         examples = chosen + extremes
     if not chosen:
         raise InvalidInput(Problem("exclude", "leaves no trial", "exclude less"))
@@ -83,13 +89,15 @@ def _distinct(
 ) -> Iterator[Cell]:
     """Equal configurations merge. Raises `InvalidInput` with the first several faults."""
     seen, problems, misses = set(), dict[Problem, None](), 0
+    visited = set[tuple[float, ...]]()
     for point in points:
-        misses += 1
+        misses, place = misses + 1, tuple(point.values())
         try:
-            config = cells.at(point)
+            config = None if place in visited else cells.at(point)
         except InvalidInput as error:
             config = None
             problems |= dict.fromkeys(error.problems)
+        visited.add(place)
         if config and (key := tuple(config.parameters.items())) not in seen:
             seen.add(key)
             misses = 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cltheory_core.naming import referents
@@ -10,9 +10,12 @@ from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.resolution import UserData
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.dialect import translate
+from cltheory_service.spec.expansion import most_configurations
 from cltheory_service.spec.model import Extension, Spec, parse
 from cltheory_service.spec.space import Space
-from cltheory_service.store.records import Sweep, Trial
+from cltheory_service.store.records import Plan, Sweep, Trial
+
+SEARCH_ENDED = "the search ended early"
 
 
 def extended(sweep: Sweep, stored: Sequence[Trial], document: Any, datasets: UserData) -> Any:
@@ -21,6 +24,8 @@ def extended(sweep: Sweep, stored: Sequence[Trial], document: Any, datasets: Use
     merged = sweep.definition | request.model_dump(
         exclude={"parameters", "seeds"}, exclude_unset=True
     )
+    if "run_cap" in request.model_fields_set and _cap(merged) < _cap(sweep.definition):
+        raise InvalidInput(Problem("run_cap", "cannot be lowered", "cancel the sweep to end it"))
     if request.seeds:
         merged["seeds"] = list(dict.fromkeys(spec.seeds + request.seeds))
     if request.parameters:
@@ -30,6 +35,45 @@ def extended(sweep: Sweep, stored: Sequence[Trial], document: Any, datasets: Use
             Cells(spec, datasets).space, wider, stored
         )
     return merged
+
+
+def additions(sweep: Sweep, stored: Sequence[Trial], plan: Plan) -> Plan:
+    """Of what the extended spec would add, that which was asked for. What was ended stays so."""
+    stopped = {trial.configuration for trial in stored if trial.state == "stopped"}
+    trials = [trial for trial in plan.trials if trial.configuration not in stopped]
+    cap = _cap(plan.definition)
+    if (needed := len({trial.configuration for trial in (*stored, *trials)} - {""})) > cap:
+        cause = "would leave out configurations that the sweep already has"
+        raise InvalidInput(
+            Problem("run_cap", cause, f"make it large enough for the whole grid ({needed} or more)")
+        )
+    raised = cap - _cap(sweep.definition) if plan.unproposed else 0
+    warnings = plan.warnings + [w for w in sweep.warnings if w.startswith(SEARCH_ENDED)]
+    validated = {
+        name
+        for trial in trials
+        for name, options in trial.analysers.items()
+        if options["validation"]
+    }
+    if lacking := {
+        name
+        for trial in stored
+        for name, options in trial.analysers.items()
+        if name in validated and not options.get("validation")
+    }:
+        flags = " ".join(f"--set {name}.validation=true" for name in sorted(lacking))
+        warnings.append(
+            "the earlier trials have no validation values, so take no part in choosing a best "
+            f"value; once it has ended, run: cltheory analyse {sweep.id} {flags}"
+        )
+    unproposed = min(plan.unproposed, sweep.unproposed + raised)
+    return plan.model_copy(
+        update={"trials": trials, "unproposed": unproposed, "warnings": warnings}
+    )
+
+
+def _cap(definition: Any) -> int:
+    return most_configurations(parse(Spec, definition))
 
 
 def _check_can_widen(spec: Spec, request: Extension) -> None:
@@ -58,18 +102,21 @@ def _widened(own: Space, wider: Space, stored: Sequence[Trial]) -> dict[str, lis
         raise InvalidInput(Problem(f"parameters.{name}", "is a formula", fix))
     widened = {}
     for axis in wider.axes:
-        old = lists.get(axis.key) or _implied(axis.key, stored)
+        old = lists.get(axis.key) or _implied(axis.key, lists.keys(), stored)
         new = [value for (value,) in axis.values if axis.key in paired or value not in old]
         widened[axis.key] = old + new
     return widened
 
 
-def _implied(name: str, stored: Sequence[Trial]) -> list[Any]:
-    """The default that the sweep ran with."""
-    values = {t.parameters[key] for t in stored for key in referents(name, t.parameters)}
-    if len(values) > 1:
-        cause = "already varies, though the spec does not list it under this name"
-        raise InvalidInput(
-            Problem(f"parameters.{name}", cause, "use the spec's name, or a new sweep")
-        )
+def _implied(name: str, listed: Iterable[str], stored: Sequence[Trial]) -> list[Any]:
+    """The default that the sweep ran with, for a parameter that its spec does not list."""
+    held = [(key, t.parameters) for t in stored for key in referents(name, t.parameters)]
+    for other in listed:
+        if any(key in referents(other, parameters) for key, parameters in held):
+            raise InvalidInput(
+                Problem(f"parameters.{name}", f"the sweep has it as {other}", "use that name")
+            )
+    if len(values := {parameters[key] for key, parameters in held}) > 1:
+        cause = "already varies, though the spec does not list it"
+        raise InvalidInput(Problem(f"parameters.{name}", cause, "start a new sweep"))
     return list(values)

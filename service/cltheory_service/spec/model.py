@@ -145,7 +145,7 @@ class EarlyTermination(Options):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not (self.s if self.max_iter else self.min_iter):
+        if not (self.min_iter or (self.max_iter and self.s)):
             raise ValueError("give min_iter, or else max_iter and s")
         return self
 

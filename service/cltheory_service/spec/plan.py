@@ -12,6 +12,7 @@ from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
     default_choices,
+    metric_named,
     suited,
 )
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
@@ -43,6 +44,10 @@ class CheckedSpec:
     def __init__(self, document: Any, datasets: UserData) -> None:
         self._document, self._definition = without_ignored(document), translate(document)
         self.spec = spec = parse(Spec, self._definition)
+        # Expanding a large grid takes seconds, so what needs no cell is checked first.
+        analysers_named(spec.analysers or {})
+        if spec.metric:
+            metric_named(spec.metric.name, "metric.name")
         self.cells = Cells(spec, datasets)
         self._expansion = expansion = expand(spec, self.cells)
         examples = expansion.examples
@@ -97,6 +102,8 @@ class CheckedSpec:
                 numbers |= {kind[member]: number for member in members}
                 needed = len(members) * footprint(configs[kind[members[0]]]).bytes
                 pack_bytes = max(pack_bytes, 0 if copied else needed)
+        if unproposed := max(0, len(self._expansion.cells) - len(cells)):
+            pack_bytes = max(pack_bytes, len(spec.seeds) * self._most_bytes)
         values = distinct_values(config.parameters for config in self._expansion.examples)
         return Plan(
             name=spec.name,
@@ -106,7 +113,7 @@ class CheckedSpec:
             policy=self._policy(),
             warnings=self._warnings,
             varying=[name for name in values if len(values[name]) > 1],
-            unproposed=max(0, len(self._expansion.cells) - len(cells)),
+            unproposed=unproposed,
             trials=[
                 trial.model_copy(update={"pack": numbers[i], "reused_from": sources[i]})
                 for i, trial in enumerate(trials)

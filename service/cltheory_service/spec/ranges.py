@@ -13,7 +13,6 @@ from cltheory_core.registry import Options
 
 _EDGE = 1e-9  # An unbounded law has no quantile at 0 or 1.
 _LARGEST_EXPONENT = 700
-_PLAUSIBLE_WHOLE_EXPONENT = 14  # e^14 is over a million.
 
 
 class Range(Options):
@@ -114,7 +113,7 @@ class Range(Options):
         if self.law == "int_uniform" and not whole:
             return f"takes only whole numbers, as in W&B; for all between, write min: {low:.1f}"
         exponents = self.law.endswith("log_uniform")
-        if exponents and low >= 0 and not (whole and high <= _PLAUSIBLE_WHOLE_EXPONENT):
+        if exponents and low >= 0 and not (whole and (low % 1 or high % 1)):
             ends = sorted(self._unrounded(quantile, low, high) for quantile in (0, 1))
             return (
                 f"{self.law} takes exponents of e, as in W&B, so its real range is "

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.spec.model import MAX_TRIALS, Choice, Spec, parse
@@ -53,18 +53,22 @@ class Space:
 
     def __init__(self, spec: Spec, types: Mapping[str, Any]) -> None:
         self._spec, self._types = spec, types
+        self._numeric = [n for n, kind in types.items() if {kind, *get_args(kind)} & {int, float}]
         self.ties: dict[str, Tie] = {}
         self.cautions: dict[str, str] = {}
         """By place in the spec."""
         axes, problems = {}, list[Problem]()
         for name, written in spec.parameters.items():
             try:
-                if types[name] in (int, float) and (tie := read_tie(name, written)):
+                if name in self._numeric and (tie := read_tie(name, written)):
                     self.ties[name] = self._checked(name, tie)
                 else:
                     axes[name] = self._axis(name, written)
             except InvalidInput as error:
                 problems += error.problems
+            if sum(len(axis.values) for axis in axes.values()) > 3 * MAX_TRIALS:
+                cause = f"these give more than {MAX_TRIALS:,} trials"
+                raise InvalidInput(Problem("parameters", cause, "use fewer values"))
         if problems:
             raise InvalidInput(*problems)
         for names in spec.together:
@@ -104,13 +108,9 @@ class Space:
             yield from ({**base, axis.key: at} for at in (*ends, *range(len(axis.values))))
 
     def _checked(self, name: str, tie: Tie) -> Tie:
-        numeric = [known for known, kind in self._types.items() if kind in (int, float)]
-        if tie.source not in numeric:
+        if tie.source not in (numeric := self._numeric):
             cause = f"is no number, and {tie.source} is no numeric parameter for it to follow"
             raise InvalidInput(Problem(f"parameters.{name}", cause, suggest(tie.source, numeric)))
-        if read_tie(tie.source, self._spec.parameters.get(tie.source)):
-            cause = f"follows {tie.source}, which is a formula too"
-            raise InvalidInput(Problem(f"parameters.{name}", cause, "follow one that has values"))
         return tie
 
     def _axis(self, name: str, written: Any) -> Axis:
@@ -163,7 +163,12 @@ def _paired(names: Sequence[str], axes: Mapping[str, Axis]) -> Axis:
         cause = f"{' and '.join(names)} have from {min(lengths)} to {max(lengths)} values"
         raise InvalidInput(Problem("together", cause, "give each the same number"))
     rows = zip(*(axes[name].values for name in names), strict=True)
-    return Axis(tuple(names), [sum(row, ()) for row in rows], axes[names[0]].weights)
+    weights = {tuple(given) for name in names if (given := axes[name].weights)}
+    if len(weights) > 1:
+        raise InvalidInput(
+            Problem("together", "its members' probabilities differ", "give them once")
+        )
+    return Axis(tuple(names), [sum(row, ()) for row in rows], min(weights, default=None))
 
 
 def _is_whole(written: Any) -> bool:

@@ -12,7 +12,8 @@ from cltheory_core.naming import ALIASES, PART_PARAMETERS
 
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _FORMULA = re.compile(
-    rf"(?:(?P<before>{_NUMBER})\*?)?(?P<name>[A-Za-z][\w.]*)(?:(?:\^|\*\*)(?P<power>-?{_NUMBER}))?"
+    rf"(?:(?P<before>{_NUMBER})(?P<sign>[*/])?)?"
+    rf"(?P<name>[A-Za-z][\w.]*)(?:(?:\^|\*\*)(?P<power>-?{_NUMBER}))?"
     rf"(?:\*(?P<after>{_NUMBER}))?(?:/(?P<divisor>{_NUMBER}))?"
 )
 _LONGEST = 100
@@ -46,6 +47,7 @@ def read_tie(name: str, written: Any) -> Tie | None:
         float(found[g] or 1) for g in ("before", "power", "after", "divisor")
     )
     factor = before * after / divisor if divisor else math.inf
+    power = -power if found["sign"] == "/" else power
     return Tie(ALIASES.get(found["name"], found["name"]), factor, power)
 
 
@@ -63,3 +65,11 @@ def links(definition: Mapping[str, Any]) -> Iterator[tuple[list[str], Any]]:
     for name, written in parameters.items():
         if tie := read_tie(name, written):
             yield [name, tie.source], [name, tie.source, tie.factor, tie.power]
+
+
+def linked_to(definition: Mapping[str, Any], name: str) -> set[str]:
+    """All that moves with this parameter, even by way of another."""
+    linked, moving = [set(names) for names, _ in links(definition)], {name}
+    while more := {other for names in linked if names & moving for other in names} - moving:
+        moving |= more
+    return moving

@@ -36,8 +36,8 @@ def demand(db: Database, sweep: Sweep) -> Demand:
         query = training.where(open_trials(sweep.id), t.reused_from.is_(None))
         packs, steps = session.execute(query).one()
         packs += session.execute(analysing).scalar_one()
-    # A search keeps its slots in the moment between one configuration and the next.
-    searching = min(sweep.policy.concurrency, packs + sweep.unproposed)
+    # A search keeps a slot for the moment between one configuration and the next.
+    searching = min(sweep.policy.concurrency, packs + min(1, sweep.unproposed))
     return Demand(sweep, max(packs, searching), steps or 0)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import Measurement
@@ -98,42 +98,47 @@ def _advance(session: Session, row: TrialRow, news: TrialUpdate) -> None:
     which = TrialRow.id == row.id
     changes: dict[str, Any] = news.model_dump(include={"step", "seconds", "notes", "provenance"})
     if news.state == "queued" and news.checkpoint is None:  # Its worker had no last word.
-        changes = {}
+        changes = {"evictions": row.evictions + 1}
     if saved := news.checkpoint:
         earlier = [one for one in row.checkpoints if one["step"] < saved.step]
         changes["checkpoints"] = [*earlier[-1:], saved.model_dump()]
         if earlier == row.checkpoints and saved.step:
-            changes["failures"] = 0
+            changes |= {"failures": 0, "evictions": 0}
     if news.state == "running" and not news.measurements:  # Nothing that MLflow shows.
         session.connection().execute(update(TrialRow).where(which).values(changes))
         return
     if news.state not in OPEN:
         changes |= {"state": news.state, "error": news.error, "ended_at": now(), "checkpoints": []}
-    fresh = news.measurements if row.attempt == 1 else _reconcile(session, which, news)
+    fresh, parted_at = (news.measurements, None) if row.attempt == 1 else _reconcile(session, news)
+    if parted_at is not None:  # Its old checkpoints from there on belong to the old values.
+        kept = changes.get("checkpoints", row.checkpoints)
+        new = saved.model_dump() if saved else None
+        changes["checkpoints"] = [one for one in kept if one["step"] < parted_at or one == new]
+        changes |= with_a_new_run()
     add_results(session, row.id, fresh, news.artifacts)
     change_trials(session, which, **changes)
     if news.state == "queued":
         requeue(session, which)
 
 
-def _reconcile(
-    session: Session, which: ColumnElement[bool], news: TrialUpdate
-) -> list[Measurement]:
-    """A resumed trial measures again what came after its checkpoint. Gives what is not stored.
+def _reconcile(session: Session, news: TrialUpdate) -> tuple[list[Measurement], int | None]:
+    """A resumed trial measures again what came after its checkpoint.
 
-    In an unchanged pack the values repeat exactly. Otherwise the old ones from there on give way.
+    In an unchanged pack the values repeat exactly. Otherwise the old ones are deleted, from the
+    step at which they part. Gives what is not stored, and that step.
     """
     first = min([news.step, *(m.step for m in news.measurements)])
     stored = {(p.metric, p.step, p.layer): p for p in points_of(session, news.id, from_step=first)}
     again = {(m.metric, m.step, m.layer): m for m in news.measurements}
     differing = [stored[key] for key, m in again.items() if stored.get(key, m).value != m.value]
-    parting = [point.step for point in differing] + [news.step] * (news.state not in OPEN)
+    parting = [point.step for point in differing]
+    if news.state not in OPEN:
+        parting.append(max(news.step, news.measured_until))
     later = [point for point in stored.values() if parting and point.step > min(parting)]
     outdated = {point.number for point in (*differing, *later)}
-    if outdated:
-        session.execute(delete(MeasurementRow).where(MeasurementRow.number.in_(outdated)))
-        change_trials(session, which, **with_a_new_run())
-    return [m for key, m in again.items() if key not in stored or stored[key].number in outdated]
+    session.execute(delete(MeasurementRow).where(MeasurementRow.number.in_(outdated)))
+    fresh = [m for key, m in again.items() if key not in stored or stored[key].number in outdated]
+    return fresh, min(parting) if outdated else None
 
 
 def _retry_or_fail(session: Session, failed: Sequence[tuple[TrialRow, TrialUpdate]]) -> None:

@@ -122,6 +122,7 @@ class Trial(PlannedTrial):
     sweep_id: str
     state: TrialState
     attempt: int
+    evictions: int
     run_generation: int
     checkpoints: list[Checkpoint]
     step: int

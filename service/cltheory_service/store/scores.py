@@ -64,6 +64,12 @@ def copies_made(db: Database, sweep_id: str) -> int:
         return session.execute(select(func.count(TrialRow.reused_from)).where(made)).scalar_one()
 
 
+def has_finished_seed(db: Database, sweep_id: str, configuration: str) -> bool:
+    its = (TrialRow.sweep_id == sweep_id) & (TrialRow.configuration == configuration)
+    with db.read() as session:
+        return bool(session.scalar(select(exists().where(its, TrialRow.state == "finished"))))
+
+
 def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection[str]) -> None:
     """If one of these has reached the metric's target, no further trial starts."""
     policy = Policy.model_validate(sweep.policy)

@@ -122,6 +122,8 @@ class TrialRow(Table):
     attempt: Mapped[int] = mapped_column(default=1)
     failures: Mapped[int] = mapped_column(default=0, server_default="0")
     """Since it last saved a checkpoint at a new step."""
+    evictions: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Likewise: how often its worker was killed for not making way."""
     checkpoints: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
     step: Mapped[int] = mapped_column(default=0)
     seconds: Mapped[float] = mapped_column(default=0, server_default="0")

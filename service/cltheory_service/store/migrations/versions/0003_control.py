@@ -31,11 +31,12 @@ def upgrade() -> None:
     _add("trials", configuration=(sa.Text, ""), draw=(sa.JSON, None), rungs=(sa.JSON, "[]"))
     _add("trials", failures=count, seconds=seconds, checkpoints=(sa.JSON, "[]"))
     _add("trials", reused_from=(sa.Text, None), due_since=(_TIME, None))
-    _add("trials", run_generation=(sa.Integer, "1"))
+    _add("trials", run_generation=(sa.Integer, "1"), evictions=count)
     _add("analyses", failures=count, seconds=seconds)
     _add("uploads", owner=owner)
     op.create_index("ix_trials_sweep_id_configuration", "trials", ["sweep_id", "configuration"])
     op.execute("UPDATE trials SET run_generation = attempt")
+    op.execute("UPDATE trials SET due_since = CURRENT_TIMESTAMP WHERE mirror_due")
     op.execute(
         "UPDATE sweeps SET definition = spec, cancelled = EXISTS (SELECT 1 FROM trials "
         "WHERE trials.sweep_id = sweeps.id AND trials.state = 'cancelled')"
