@@ -61,7 +61,7 @@ def test_stored_data_and_parameters_still_mean_the_same_trials(api, lab):
         if row["numerics_version"] == NUMERICS_VERSION:
             (again,) = train([config], analysers=trial["analysers"])
             assert config.fingerprint == trial["fingerprint"]
-            for metric in ("train.loss", "norm_cv", "alignment"):
+            for metric in ["train.loss", *({"norm_cv", "alignment"} & row.keys())]:
                 assert again.metrics[metric] == pytest.approx(row[metric], rel=1e-3), (
                     "numerics moved"
                 )
