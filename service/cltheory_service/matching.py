@@ -1,7 +1,7 @@
 """Whether a trial's parameter has a value, as an override or a query writes that value."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.naming import referents
@@ -9,7 +9,41 @@ from cltheory_core.naming import referents
 
 def matches(parameters: Mapping[str, Any], name: str, wanted: Iterable[Any]) -> bool:
     """Whether the trial has this parameter, under any spelling, at one of the wanted values."""
-    held = [parameters[key] for key in referents(name, parameters)]
+    return _among(_held(parameters, name), wanted)
+
+
+class Conditions:
+    """Many conditions, asked of many trials. Each distinct value is compared with them once."""
+
+    def __init__(self, conditions: Sequence[Mapping[str, Sequence[Any]]]) -> None:
+        self._all = (1 << len(conditions)) - 1  # A set of conditions has a bit for each.
+        self._wanted: dict[str, dict[int, Sequence[Any]]] = {}
+        for index, condition in enumerate(conditions):
+            for name, wanted in condition.items():
+                self._wanted.setdefault(name, {})[index] = wanted
+        self._missed: dict[tuple[str, str], int] = {}
+
+    def met_by(self, parameters: Mapping[str, Any], start: int = 0) -> Iterator[int]:
+        """In order, the places from `start` on of those in which every name `matches`."""
+        met = self._all >> start << start
+        for name in self._wanted:
+            met &= ~self._missed_by(name, _held(parameters, name))
+        while met:
+            yield (met & -met).bit_length() - 1
+            met &= met - 1
+
+    def _missed_by(self, name: str, held: Sequence[Any]) -> int:
+        if (key := (name, repr(held))) not in self._missed:
+            rules = self._wanted[name].items()
+            self._missed[key] = sum(1 << i for i, wanted in rules if not _among(held, wanted))
+        return self._missed[key]
+
+
+def _held(parameters: Mapping[str, Any], name: str) -> list[Any]:
+    return [parameters[key] for key in referents(name, parameters)]
+
+
+def _among(held: Sequence[Any], wanted: Iterable[Any]) -> bool:
     return any(_equal(value, written) for written in wanted for value in held)
 
 

@@ -10,6 +10,7 @@ from scipy import stats
 
 from cltheory_core import InvalidInput, configure
 from cltheory_service.cluster import Node
+from cltheory_service.matching import Conditions
 from cltheory_service.spec.ranges import Range
 from tests.doubles import plan
 
@@ -98,6 +99,25 @@ def test_fingerprints_ignore_order_and_spelling_and_tell_all_else_apart(lists, d
     assert sorted(t.fingerprint for t in one) == sorted(t.fingerprint for t in other)
     assert len({t.fingerprint for t in one}) == 2 * math.prod(len(set(v)) for v in lists.values())
     assert one[-1].fingerprint == configure(one[-1].parameters, seed=one[-1].seed).fingerprint
+
+
+some_values = st.sampled_from([2, 3, 4])
+conditions = st.dictionaries(
+    st.sampled_from(["d", "N", "steps"]), st.lists(some_values, min_size=1), min_size=1
+)
+
+
+@given(st.lists(conditions), st.lists(st.dictionaries(st.sampled_from("dN"), some_values)))
+def test_many_conditions_are_met_as_each_would_be_alone(rules, trials):
+    asked = Conditions(rules)
+    for start, trial in itertools.product((0, 2), trials):
+        met = [i for i, rule in enumerate(rules) if all(trial.get(n) in rule[n] for n in rule)]
+        assert [*asked.met_by(trial, start)] == [index for index in met if index >= start]
+
+
+def test_an_override_sees_those_before_it_and_none_after():
+    overrides = [{"when": {"d": old}, "set": {"d": new}} for old, new in [(3, 9), (2, 3), (3, 4)]]
+    assert cells({"d": [2, 3, 5]}, "d", overrides=overrides) == [(4,), (5,), (9,)]
 
 
 def test_an_exclusion_removes_what_could_not_run():

@@ -16,7 +16,7 @@ from cltheory_core.resolution import (
     resolve,
     unknown_parameters,
 )
-from cltheory_service.matching import matches
+from cltheory_service.matching import Conditions
 from cltheory_service.spec.model import Spec
 from cltheory_service.spec.space import Point, Space
 from cltheory_service.spec.ties import Tie
@@ -29,6 +29,8 @@ class Cells:
         _check_names(spec, datasets)
         self._spec, self._datasets = spec, datasets
         self.space = Space(spec, parameter_types(datasets))
+        self._overrides = Conditions([override.when for override in spec.overrides])
+        self._exclusions = Conditions(spec.exclude)
         self._used: set[str] = set()
 
     def at(self, point: Point) -> TrialConfig | None:
@@ -38,13 +40,16 @@ class Cells:
         known = dict(values)
         try:
             config = self._resolve(values, places, known)
-            for index, override in enumerate(self._spec.overrides):
-                if _meets(current := config.parameters, override.when):
-                    self._used.add(f"overrides[{index}].when")
-                    values = _without_rivals(values, override.set, current) | override.set
-                    places |= {name: f"overrides[{index}].set.{name}" for name in override.set}
-                    config = self._resolve(values, places, known)
-            if self._excluded(config.parameters):
+            current, index = config.parameters, -1
+            # Each override sees what the ones before it have set.
+            while (index := next(self._overrides.met_by(current, index + 1), -1)) >= 0:
+                setting = self._spec.overrides[index].set
+                self._used.add(f"overrides[{index}].when")
+                values = _without_rivals(values, setting, current) | setting
+                places |= {name: f"overrides[{index}].set.{name}" for name in setting}
+                config = self._resolve(values, places, known)
+                current = config.parameters
+            if self._excluded(current):
                 return None
             if problems := conflicts(config):
                 raise InvalidInput(*problems)
@@ -76,8 +81,7 @@ class Cells:
         return config
 
     def _excluded(self, parameters: Mapping[str, Any]) -> bool:
-        rules = enumerate(self._spec.exclude)
-        met = {f"exclude[{index}]" for index, rule in rules if _meets(parameters, rule)}
+        met = {f"exclude[{index}]" for index in self._exclusions.met_by(parameters)}
         self._used |= met
         return bool(met)
 
@@ -127,10 +131,6 @@ def _check_names(spec: Spec, datasets: UserData) -> None:
     ]
     if problems:
         raise InvalidInput(*problems)
-
-
-def _meets(parameters: Mapping[str, Any], condition: Mapping[str, list[Any]]) -> bool:
-    return all(matches(parameters, name, wanted) for name, wanted in condition.items())
 
 
 def _follow(name: str, tie: Tie, parameters: Mapping[str, Any], tied: set[str]) -> float:
