@@ -99,3 +99,18 @@ def test_stopping_a_child_ends_even_its_orphans_that_ignore_sigterm(tmp_path):
     orphan = psutil.Process(int(eventually(child.last_words)))
     child.stop()
     assert not orphan.is_running()
+
+
+def test_a_child_that_hangs_fails_and_says_where(tmp_path):
+    (tmp_path / "hanging.py").write_text(
+        "import ctypes\n"
+        "from cltheory_service.processes.watchdog import expect_again_within\n"
+        "def keep_the_gil():\n"
+        "    expect_again_within(1)\n"
+        "    ctypes.PyDLL(None).sleep(600)\n"
+        "expect_again_within(600)\n"
+        "keep_the_gil()\n"
+    )
+    child = Child("hanging", env=os.environ, cwd=tmp_path, log=tmp_path / "log")
+    eventually(lambda: not child.alive)
+    assert (child.failed, "in keep_the_gil" in child.last_words()) == (True, True)

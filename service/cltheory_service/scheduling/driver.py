@@ -15,8 +15,15 @@ from ray.job_config import JobConfig
 
 from cltheory_service.labels import sweep_title
 from cltheory_service.logs import log_to
+from cltheory_service.processes.watchdog import expect_again_within
 from cltheory_service.scheduling.dispatcher import Dispatcher
-from cltheory_service.scheduling.tuning import Dispatched, QueuedPacks, Reports, Workers
+from cltheory_service.scheduling.tuning import (
+    SECONDS_UNTIL_HUNG,
+    Dispatched,
+    QueuedPacks,
+    Reports,
+    Workers,
+)
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import Lease
@@ -30,6 +37,7 @@ _TUNE_SETTINGS = {
 
 
 def main(lease: Lease) -> None:
+    expect_again_within(SECONDS_UNTIL_HUNG)
     os.environ.update(_TUNE_SETTINGS)
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))

@@ -11,8 +11,12 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from cltheory_service.processes.watchdog import expect_again_within
 from cltheory_service.scheduling.dispatcher import Dispatcher
 from cltheory_workers.messages import PackReport
+
+SECONDS_UNTIL_HUNG = 300
+"""For a driver to start, to finish a round of Tune's loop, or to exit."""
 
 
 class Dispatched:
@@ -39,6 +43,7 @@ class Reports(FIFOScheduler, Dispatched):
 
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
         """Tune calls this in each round of its loop."""
+        expect_again_within(SECONDS_UNTIL_HUNG)
         self.dispatcher.review()
         waiting = super().choose_trial_to_run(tune_controller)
         if waiting is None and self.dispatcher.is_full:
