@@ -171,11 +171,12 @@ def test_a_second_service_on_the_same_database_is_refused(served):
 def test_a_killed_service_that_is_restarted_at_once(home):
     with Command(home, "serve", **OFTEN) as first:
         sweep = underway(first.connect())
+        scratch = Path(first.running(DRIVER, sweep)[0].cwd())
         first.process.kill()
         first.process.wait()
         with Command(home, "serve", **OFTEN) as second:
             assert_nothing_was_lost(second.connect(), sweep)
-        assert first.processes() == []
+        assert (first.processes(), scratch.exists()) == ([], False)
 
 
 @pytest.mark.skipif(

@@ -18,7 +18,7 @@ from cltheory_service.store.records import Lease
 
 
 class EmbeddedRay:
-    """Starts at once. Call `wait` before anything else but `stop`."""
+    """Starts at once. Call `wait` before anything else but `stop`. `scratch` ends with it."""
 
     def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
         self._home, self._scratch, self._settings = home, scratch, settings
@@ -40,6 +40,7 @@ class EmbeddedRay:
             env=self._environment,
             cwd=scratch,
             log=home.logs / "ray.log",
+            owns_cwd=True,
         )
 
     def wait(self) -> None:

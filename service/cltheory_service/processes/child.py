@@ -10,18 +10,24 @@ from pathlib import Path
 
 import psutil
 
+from cltheory_service.processes import tether
+
 _TAIL_BYTES = 1 << 16
 
 
 class Child:
     """`python -m ...` in a session of its own, so that Ctrl-C reaches only the service."""
 
-    def __init__(self, *arguments: str, env: Mapping[str, str], cwd: Path, log: Path) -> None:
+    def __init__(
+        self, *arguments: str, env: Mapping[str, str], cwd: Path, log: Path, owns_cwd: bool = False
+    ) -> None:
+        """With `owns_cwd`, that folder is removed after the child, even if the service is gone."""
         self.log = log
         python = [sys.executable, "-m"]
+        options = [tether.REMOVE_CWD] if owns_cwd else []
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [*python, "cltheory_service.processes.tether", *python, *arguments],
+                [*python, tether.__name__, *options, *python, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=subprocess.STDOUT,

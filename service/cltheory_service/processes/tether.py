@@ -6,17 +6,20 @@ Standard input is a pipe from the service, so it closes however the service ends
 import contextlib
 import ctypes
 import select
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
+REMOVE_CWD = "--remove-cwd"
 _GRACE_SECONDS = 5
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(command: list[str]) -> int:
+def _run(command: list[str]) -> int:
     if sys.platform == "linux":  # Orphans become our children, so none escapes.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signals: list[int] = []
@@ -34,6 +37,16 @@ def main(command: list[str]) -> int:
                 process.kill()
         family = psutil.wait_procs(family, timeout=0.1)[1]
     return 0 if child.returncode == 0 else 1
+
+
+def main(arguments: list[str]) -> int:
+    if arguments[0] != REMOVE_CWD:
+        return _run(arguments)
+    folder = Path.cwd()
+    try:
+        return _run(arguments[1:])
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
