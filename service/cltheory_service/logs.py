@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
-import logging.handlers
 import re
+from collections import deque
 from datetime import UTC, datetime
 from pathlib import Path
 
 _FIELDS = ("sweep_id", "trial_id", "user", "attempt", "step", "error")
 """What a call may add through `extra`."""
 _TOKEN = re.compile(r"clt_[\w-]{20,}")
+_MOST_LINES_WAITING = 1000
 
 
 class JsonLines(logging.Formatter):
@@ -28,11 +30,41 @@ class JsonLines(logging.Formatter):
         return _TOKEN.sub("[token]", json.dumps(entry, default=str))
 
 
+class WholeLines(logging.Handler):
+    """Appends a line whole or not at all: half of one would spoil the next, from any process.
+
+    Lines for which the disk has no room wait, and go out before the next.
+    """
+
+    def __init__(self, file: Path) -> None:
+        super().__init__()
+        self._file = file
+        self._waiting: deque[bytes] = deque(maxlen=_MOST_LINES_WAITING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._waiting.append(f"{self.format(record)}\n".encode())
+        except Exception:
+            self.handleError(record)
+        self.flush()
+
+    def flush(self) -> None:
+        assert self.lock is not None
+        with self.lock, contextlib.suppress(OSError):
+            while self._waiting and self._append(self._waiting[0]):
+                self._waiting.popleft()
+
+    def _append(self, line: bytes) -> bool:
+        with self._file.open("ab", buffering=0) as file:
+            if (written := file.write(line)) < len(line):
+                file.truncate(file.tell() - written)
+        return written == len(line)
+
+
 def log_to(file: Path) -> None:
     """Our own events, and the warnings of libraries. The file may be rotated at any time."""
-    handler = logging.handlers.WatchedFileHandler(file, encoding="utf-8")
+    handler = WholeLines(file)
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler], force=True)
-    logging.raiseExceptions = False  # A full disk must not fill the terminal too.
     for package in ("cltheory_service", "cltheory_api"):
         logging.getLogger(package).setLevel(logging.INFO)
