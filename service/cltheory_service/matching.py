@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from cltheory_core.naming import referents
 
@@ -45,6 +45,11 @@ def _held(parameters: Mapping[str, Any], name: str) -> list[Any]:
 
 def _among(held: Sequence[Any], wanted: Iterable[Any]) -> bool:
     return any(_equal(value, written) for written in wanted for value in held)
+
+
+def numeric_names(types: Mapping[str, Any]) -> list[str]:
+    """Of parameters with these types, those that can hold a number."""
+    return [name for name, kind in types.items() if {kind, *get_args(kind)} & {int, float}]
 
 
 def is_number(value: Any) -> bool:

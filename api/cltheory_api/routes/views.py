@@ -14,13 +14,15 @@ from cltheory_api.schemas import (
 )
 from cltheory_service import disk
 from cltheory_service.lab import Lab
-from cltheory_service.store import sweeps
 from cltheory_service.store.progress import progress_of
-from cltheory_service.store.records import OPEN, Plan
+from cltheory_service.store.records import OPEN, Plan, Progress
 
 
 def show_status(lab: Lab, sweep_id: str) -> SweepStatus:
-    progress = progress_of(lab.db, sweep_id)
+    return _status(lab, progress_of(lab.db, sweep_id))
+
+
+def _status(lab: Lab, progress: Progress) -> SweepStatus:
     trials: dict[Any, int] = {"total": progress.total, "reused": progress.reused, **progress.counts}
     analyses: dict[Any, int] = {"total": sum(progress.analyses.values()), **progress.analyses}
     if progress.sweep.state in OPEN and disk.is_full(lab.archive.storage.root):
@@ -36,7 +38,8 @@ def show_status(lab: Lab, sweep_id: str) -> SweepStatus:
 
 
 def show_sweep(lab: Lab, request: Request, sweep_id: str) -> SweepOut:
-    status, sweep = show_status(lab, sweep_id), sweeps.get(lab.db, sweep_id)
+    progress = progress_of(lab.db, sweep_id)
+    status, sweep = _status(lab, progress), progress.sweep
     links = SweepLinks(
         mlflow=lab.experiment_url(sweep),
         ray=lab.jobs_url,

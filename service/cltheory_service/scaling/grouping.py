@@ -11,7 +11,7 @@ from typing import Any
 from cltheory_core.analysers.selection import deciding_options, metric_named
 from cltheory_core.naming import PART_PARAMETERS, referents
 from cltheory_service.results import Outcome
-from cltheory_service.spec.ties import links
+from cltheory_service.spec.ties import links, moved_by
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,11 @@ def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:
     def meant(names: Iterable[str]) -> set[str]:
         return {key for name in names for key in referents(name, parameters)}
 
-    overrides, moving = spec.get("overrides", []), set(by)
+    overrides = spec.get("overrides", [])
     linked = [(meant(names), how) for names, how in links(spec)]
     causes = [(names, names) for names, _ in linked]
     causes += [(meant(override["when"]), meant(override["set"])) for override in overrides]
-    while more := {key for cause, effect in causes if cause & moving for key in effect} - moving:
-        moving |= more
-    ties = frozenset(moving - {*by, *PART_PARAMETERS})
+    ties = frozenset(moved_by(by, causes) - {*by, *PART_PARAMETERS})
     rule = [override for override in overrides if meant(override["set"]) & ties]
     rule += [how for names, how in linked if names & ties]
     free = ties.difference(*(names for names, _ in linked))

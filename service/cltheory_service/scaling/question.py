@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
 
 from cltheory_core.analysers.selection import all_metrics, metric_named
 from cltheory_core.metrics import Goal, on_split
 from cltheory_core.naming import ALIASES
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_core.resolution import parameter_types
+from cltheory_service.matching import numeric_names
 from cltheory_service.scaling.answers import Choice, Interval
 
 EXCESS_LOSS, POPULATION_LOSS = "excess_loss", "population_loss"
@@ -66,7 +66,7 @@ def read_question(
 
 def _numeric(option: str, name: str) -> str:
     types = parameter_types()
-    numeric = [n for n, kind in types.items() if {kind, *get_args(kind)} & {int, float}]
+    numeric = numeric_names(types)
     if (name := ALIASES.get(name, name)) in numeric:
         return name
     if name in all_metrics():

@@ -8,9 +8,10 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_service.matching import numeric_names
 from cltheory_service.spec.model import MAX_TRIALS, Choice, Spec, parse
 from cltheory_service.spec.ranges import Range
 from cltheory_service.spec.ties import Tie, read_tie
@@ -53,7 +54,7 @@ class Space:
 
     def __init__(self, spec: Spec, types: Mapping[str, Any]) -> None:
         self._spec, self._types = spec, types
-        self._numeric = [n for n, kind in types.items() if {kind, *get_args(kind)} & {int, float}]
+        self._numeric = numeric_names(types)
         self.ties: dict[str, Tie] = {}
         self.cautions: dict[str, str] = {}
         """By place in the spec."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +69,12 @@ def links(definition: Mapping[str, Any]) -> Iterator[tuple[list[str], Any]]:
 
 def linked_to(definition: Mapping[str, Any], name: str) -> set[str]:
     """All that moves with this parameter, even by way of another."""
-    linked, moving = [set(names) for names, _ in links(definition)], {name}
-    while more := {other for names in linked if names & moving for other in names} - moving:
+    return moved_by([name], [(set(names), set(names)) for names, _ in links(definition)])
+
+
+def moved_by(names: Iterable[str], causes: Sequence[tuple[set[str], set[str]]]) -> set[str]:
+    """These, and all that they move. In each pair, any of the first moves all of the second."""
+    moving = set(names)
+    while more := {key for cause, effect in causes if cause & moving for key in effect} - moving:
         moving |= more
     return moving

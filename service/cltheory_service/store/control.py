@@ -16,25 +16,23 @@ from cltheory_service.store.tables import (
     DeletionRow,
     MeasurementRow,
     TrialRow,
-    now,
 )
 from cltheory_service.store.transitions import (
     change_analyses,
     change_trials,
     changing,
+    cut_short,
     open_analyses,
     open_trials,
     requeue,
 )
 
-_CANCELLED: dict[str, Any] = {"state": "cancelled", "checkpoints": [], "reused_from": None}
-
 
 def cancel(db: Database, sweep_id: str) -> None:
     """Cancel the work that has not ended. A sweep that has ended stays as it is."""
     with changing(db, sweep_id) as (session, sweep):
-        cut_short = change_trials(session, open_trials(sweep_id), ended_at=now(), **_CANCELLED)
-        sweep.cancelled |= cut_short or sweep.unproposed > 0
+        unfinished = cut_short(session, open_trials(sweep_id), "cancelled")
+        sweep.cancelled |= unfinished or sweep.unproposed > 0
         sweep.unproposed = 0
         change_analyses(session, open_analyses(sweep_id), state="cancelled")
 
@@ -42,8 +40,7 @@ def cancel(db: Database, sweep_id: str) -> None:
 def cancel_trial(db: Database, sweep_id: str, trial_id: str) -> None:
     """The rest of its pack goes on. A trial that has ended stays as it is."""
     with changing(db, sweep_id) as (session, _):
-        which = open_trials(sweep_id) & (TrialRow.id == trial_id)
-        change_trials(session, which, ended_at=now(), **_CANCELLED)
+        cut_short(session, open_trials(sweep_id) & (TrialRow.id == trial_id), "cancelled")
 
 
 def pause(db: Database, sweep_id: str) -> None:

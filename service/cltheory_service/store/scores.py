@@ -13,8 +13,8 @@ from sqlalchemy.orm import Session
 
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import OPEN, Policy, Sweep
-from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow, now
-from cltheory_service.store.transitions import change_trials, open_trials
+from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow
+from cltheory_service.store.transitions import cut_short, open_trials
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,7 @@ def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection
 
 def stop(session: Session, which: ColumnElement[bool], reason: str) -> None:
     for row in session.execute(select(TrialRow.id, TrialRow.notes).where(which)).all():
-        ended = {"state": "stopped", "ended_at": now(), "checkpoints": [], "reused_from": None}
-        change_trials(session, TrialRow.id == row.id, notes=[*row.notes, reason], **ended)
+        cut_short(session, TrialRow.id == row.id, "stopped", notes=[*row.notes, reason])
 
 
 def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict[str, Score]:

@@ -58,6 +58,12 @@ def change_trials(session: Session, which: ColumnElement[bool], **changes: Any) 
     return session.connection().execute(update(TrialRow).where(which).values(changes)).rowcount > 0
 
 
+def cut_short(session: Session, which: ColumnElement[bool], state: str, **changes: Any) -> bool:
+    """End these trials, with nothing left to resume or to copy. False if there are none."""
+    changes |= {"state": state, "ended_at": now(), "checkpoints": [], "reused_from": None}
+    return change_trials(session, which, **changes)
+
+
 def requeue(session: Session, which: ColumnElement[bool], **changes: Any) -> None:
     """Make these trials go on from their checkpoints. Their last worker can say no more of them."""
     columns = select(TrialRow.id, TrialRow.checkpoints).where(which)
