@@ -122,12 +122,17 @@ def test_mlflow_down_for_a_whole_sweep(served):
 
 
 def test_a_pack_that_runs_out_of_memory_is_split(served):
-    """Two endless trials hold the workers until their memory has been limited."""
+    """Two endless trials hold the workers until their memory has been limited.
+
+    Two packs of 5 follow. Each needs about twice the allowance, and one trial about half. The
+    gap is wide because a worker can also use what its heap has free, which varies.
+    """
     wide = {"d": 4, "N": 2048, "dataset.dim": 1024, "steps": 2}
     document = spec(ENDLESS | {"d": [2, 3, 4]}, seeds=1, analysers=[])
-    document["parameters"]["temperature"] = temperatures = [0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
+    document["parameters"]["temperature"] = temperatures = [n / 10 for n in range(1, 11)]
     document["overrides"] = [{"when": {"d": 4}, "set": wide}]
     document["exclude"] = [{"d": [2, 3], "temperature": temperatures[1:]}]
+    assert served.request("POST", "/v1/sweeps?dry_run=true", json=document).json()["packs"] == 4
     sweep = served.submit(document)
     eventually(lambda: len(served.training(sweep)) == 2)
     for worker in served.workers(sweep):
@@ -135,10 +140,10 @@ def test_a_pack_that_runs_out_of_memory_is_split(served):
         worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
     for trial in served.training(sweep):
         served.request("POST", f"/v1/trials/{trial['id']}/cancel")
-    assert served.settled(sweep)["trials"]["finished"] == 6
+    assert served.settled(sweep)["trials"]["finished"] == 10
     served.assert_mlflow_agrees(sweep)
     trials, rows = served.trials(sweep)[2:], served.get(f"/v1/results?sweep={sweep}&d=4")["items"]
-    assert all(len(t["provenance"]["pack"]) < 3 and t["attempt"] > 1 for t in trials)
+    assert all(len(t["provenance"]["pack"]) < 5 and t["attempt"] > 1 for t in trials)
     expected = [train([configure(t["config"])], analysers={})[0].metrics for t in trials]
     assert [r["train.loss"] for r in rows] == pytest.approx(
         [m["train.loss"] for m in expected], rel=1e-4
