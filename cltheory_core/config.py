@@ -8,36 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from pydantic import Field
-
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import Dataset
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.naming import canonical_name
 from cltheory_core.objectives.base import Objective
-from cltheory_core.registry import Options, Part
+from cltheory_core.registry import Part
+from cltheory_core.training_options import Training as Training
 
 NUMERICS_VERSION = 1
 """Rises whenever the same configuration would give different numbers."""
 
 Value: TypeAlias = bool | int | float | str | None
-
-
-class Training(Options):
-    """The parameters that belong to no part."""
-
-    d: int = Field(32, ge=2, le=65536)
-    """Dimension of the embedding that the objective shapes."""
-    N: int = Field(128, ge=2, le=1 << 20)
-    """Number of samples in one evaluation of the loss."""
-    augmentation_strength: float = Field(0.5, ge=0, le=1)
-    """From 0 (the identity) to 1 (the strongest). Each augmentation says what it means."""
-    steps: int = Field(400, ge=1, le=1_000_000_000)
-    """Number of updates."""
-    learning_rate: float = Field(1e-3, gt=0)
-    """Adam's step size, constant throughout."""
-    log_points: int = Field(20, ge=1, le=10_000)
-    """Number of evenly spaced points on each training curve."""
 
 
 @dataclass(frozen=True)

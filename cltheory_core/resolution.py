@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 from pydantic import ValidationError
 
 from cltheory_core.augmentations.base import Augmentation
-from cltheory_core.config import Training, TrialConfig
+from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import LazyArrays, UserDataset
@@ -18,6 +18,7 @@ from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options, Part, PartT, parts
+from cltheory_core.training_options import Training
 
 UserData: TypeAlias = Mapping[str, Arrays | LazyArrays]
 OptionsT = TypeVar("OptionsT", bound=Options)
