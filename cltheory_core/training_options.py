@@ -1,10 +1,12 @@
 """The training loop's own options. Reading them imports no torch."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from pydantic import Field
 
 from cltheory_core.registry import Options
+
+Precision: TypeAlias = Literal["float32", "bfloat16"]
 
 
 class Training(Options):
@@ -22,6 +24,6 @@ class Training(Options):
     """Adam's step size, constant throughout."""
     log_points: int = Field(20, ge=1, le=10_000)
     """Number of evenly spaced points on each training curve."""
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
     """Of the network's matrix products and convolutions in training. With `bfloat16` they run under
     autocast, while the weights, the loss, Adam and every analyser stay float32."""

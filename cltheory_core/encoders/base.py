@@ -8,6 +8,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo, Moments
+from cltheory_core.precision import run_layers
 from cltheory_core.registry import Kind, Part
 
 
@@ -21,12 +22,10 @@ class Network(nn.Module):
         self.projector = projector
 
     def features(self, x: Tensor) -> Tensor:
-        features: Tensor = self.backbone(self.standardise(x))
-        return features
+        return run_layers(self.backbone, self.standardise(x))
 
     def forward(self, x: Tensor) -> Tensor:
-        embedding: Tensor = self.projector(self.features(x))
-        return embedding
+        return run_layers(self.projector, self.features(x))
 
 
 class Standardise(nn.Module):

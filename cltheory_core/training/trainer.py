@@ -13,6 +13,7 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
 from cltheory_core.objectives.base import LOSS
+from cltheory_core.precision import training_in
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import Stack, build_learner
 from cltheory_core.training.member import Member, float32_convolutions
@@ -129,7 +130,8 @@ class PackTrainer:
 
     def _update(self) -> None:
         """One step. Nothing here waits for the device."""
-        curves = self._stack(self._feed.next())
+        with training_in(self._training.precision, packed=len(self.members) > 1):
+            curves = self._stack(self._feed.next())
         self._optimiser.zero_grad()
         curves[LOSS.name].sum().backward()
         self._optimiser.step()

@@ -7,13 +7,15 @@ from cltheory_core import configure
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
+from tests.core.devices import DEVICES
 
-CPU = torch.device("cpu")
 SMALL = {"d": 4, "steps": 11, "log_points": 3}
 CASES = {
     "a law": {"dataset.dim": 8, "N": 8, "mlp.width": 8},
     "across epochs": {"dataset": "digits", "N": 400, "encoder": "linear"},
     "batch norm": {"dataset": "digits", "N": 16, "cnn.width": 2},
+    "bfloat16": {"dataset.dim": 8, "N": 8, "mlp.width": 8, "precision": "bfloat16"},
+    "bfloat16 batch norm": {"dataset": "digits", "N": 16, "cnn.width": 2, "precision": "bfloat16"},
     "a head of its own": {
         "dataset": "digits",
         "N": 16,
@@ -23,9 +25,10 @@ CASES = {
 }
 
 
-def trainer(parameters, seeds):
+def trainer(parameters, seeds, device="cpu"):
     analysers = analysers_named({"alignment": {"samples": 32, "steps": [5]}})
-    return PackTrainer([configure(SMALL | parameters, seed=s) for s in seeds], analysers, CPU)
+    configs = [configure(SMALL | parameters, seed=s) for s in seeds]
+    return PackTrainer(configs, analysers, torch.device(device))
 
 
 def saved(pack, rows):
@@ -37,17 +40,20 @@ def finished(pack):
     return pack.members
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("seeds", [[0], [0, 1]], ids=["alone", "packed"])
 @pytest.mark.parametrize("parameters", CASES.values(), ids=CASES)
-def test_a_pack_that_is_resumed_again_and_again_ends_exactly_as_if_undisturbed(parameters, seeds):
-    pack = trainer(parameters, seeds)
+def test_a_pack_that_is_resumed_again_and_again_ends_exactly_as_if_undisturbed(
+    parameters, seeds, device
+):
+    pack = trainer(parameters, seeds, device)
     for stride in itertools.cycle([1, 3]):
         list(itertools.islice(pack.run(), stride))
         if pack.step == 11:
             break
-        snapshots, pack = saved(pack, range(len(seeds))), trainer(parameters, seeds)
+        snapshots, pack = saved(pack, range(len(seeds))), trainer(parameters, seeds, device)
         pack.restore(snapshots)
-    undisturbed = finished(trainer(parameters, seeds))
+    undisturbed = finished(trainer(parameters, seeds, device))
     for resumed, whole in zip(finished(pack), undisturbed, strict=True):
         assert (resumed.state, resumed.measurements) == ("finished", whole.measurements)
         assert resumed.charts == whole.charts

@@ -15,14 +15,11 @@ from cltheory_core.streams import normal
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.member import analyse_stored
 from cltheory_core.training.trainer import PackTrainer, logged_steps
+from tests.core.devices import DEVICES
 
 SMALL = {"dataset.dim": 12, "d": 4, "N": 16, "steps": 12, "log_points": 12}
 DIGITS = {"dataset": "digits", "d": 4, "N": 16, "steps": 12, "log_points": 12, "cnn.width": 4}
 ANALYSERS = {name: {"samples": 256} for name in ("gaussianity", "alignment", "finite_batch")}
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 
 
 def run(configs, analysers=ANALYSERS, device="cpu"):

@@ -1,0 +1,78 @@
+"""The devices to test on, and trials that between them use every registered part."""
+
+import typing
+
+import numpy as np
+import pytest
+import torch
+
+from cltheory_core import InvalidInput, configure
+from cltheory_core.data.arrays import Arrays
+from cltheory_core.naming import PART_PARAMETERS
+from cltheory_core.registry import Part, parts
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+
+
+def _uploads():
+    random = np.random.default_rng(0)
+    photos, y = random.integers(256, size=(160, 8, 8, 3), dtype=np.uint8), np.arange(160) % 3
+    table = random.standard_normal((160, 6), dtype=np.float32)
+    return {
+        "photos": Arrays(photos[:96], photos[96:], y[:96], y[96:]),
+        "table": Arrays(table[:96], table[96:]),
+    }
+
+
+UPLOADS = _uploads()
+
+
+def pack(parameters, size):
+    """Members that differ in seed and in strength."""
+    small = {"d": 4, "N": 40, "steps": 4, "log_points": 2}
+    return [
+        configure(
+            small | parameters | {"augmentation_strength": 0.3 + row / 10},
+            seed=row // 2,
+            datasets=UPLOADS,
+        )
+        for row in range(size)
+    ]
+
+
+def choices(part):
+    """No options, and then each other value of each option that picks a code path."""
+    yield {}
+    for option, field in part.model_fields.items():
+        named = typing.get_origin(field.annotation) is typing.Literal
+        values = typing.get_args(field.annotation) if named else ()
+        for value in (False, True) if field.annotation is bool else values:
+            if value != field.default:
+                yield {option: value}
+
+
+def _on_data_that_suits(parameters):
+    for dataset in ["gaussian", *UPLOADS, *parts(Part)]:
+        try:
+            pack({"dataset": dataset} | parameters, 1)
+        except InvalidInput:
+            continue
+        return {"dataset": dataset} | parameters
+    return parameters  # Its tests then fail, and say why.
+
+
+def _trials():
+    yield from ({"dataset": name} for name in UPLOADS)
+    for name, part in parts(Part).items():
+        if part.kind in PART_PARAMETERS:
+            for options in choices(part):
+                spelled = {f"{name}.{option}": value for option, value in options.items()}
+                yield _on_data_that_suits({part.kind: name} | spelled)
+
+
+def label(parameters):
+    return "-".join(map(str, parameters.values()))
+
+
+TRIALS = list(_trials())

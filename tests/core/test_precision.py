@@ -1,0 +1,142 @@
+import copy
+
+import pytest
+import torch
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from cltheory_core import configure, train
+from cltheory_core.analysers.selection import default_analysers, suited
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.registry import parts
+from cltheory_core.training.feed import Feed
+from cltheory_core.training.member import float32_convolutions
+from cltheory_core.training.trainer import PackTrainer
+from tests.core.devices import DEVICES, pack
+
+BF16 = {"dataset": "digits", "precision": "bfloat16"}
+PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
+every_encoder = pytest.mark.parametrize("encoder", parts(Encoder))
+alone_and_packed = pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])
+pytestmark = pytest.mark.parametrize("device", DEVICES)
+
+
+class Operations(TorchDispatchMode):
+    """Each operation's name, and its floating-point arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        floats = [x for x in tree_leaves(args) if torch.is_tensor(x) and x.is_floating_point()]
+        self.seen.append((op.overloadpacket.__name__, floats))
+        return op(*args, **kwargs or {})
+
+    def dtypes(self, names=None):
+        return {x.dtype for name, xs in self.seen if names is None or name in names for x in xs}
+
+
+def trainer_of(parameters, size, device, analysers=()):
+    return PackTrainer(pack(BF16 | parameters, size), analysers, torch.device(device))
+
+
+def losses(member):
+    return [m.value for m in member.measurements if m.metric == "train.loss"]
+
+
+@every_encoder
+@alone_and_packed
+def test_training_matches_a_plain_autocast_loop(encoder, size, device):
+    trainer = trainer_of({"encoder": encoder, "log_points": 4}, size, device)
+    member = trainer.members[-1]
+    network = copy.deepcopy(member.learner.network)
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
+    feed, expected = Feed([member.config], member.config.dataset.open(torch.device(device))), []
+    with float32_convolutions():
+        for _ in range(4):
+            x = network.standardise(feed.next()[0].views.flatten(0, 1))
+            with torch.autocast(device, torch.bfloat16):
+                z = network.projector(network.backbone(x))
+            u, v = normalize(z.float(), dim=-1).chunk(2)
+            loss = cross_entropy(u @ v.T / 0.5, torch.arange(40, device=device))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            expected.append(loss.item())
+    list(trainer.run())
+    # A pack rounds a product before it adds the bias, so it agrees only to bfloat16's rounding.
+    assert losses(member) == pytest.approx(expected, rel=1e-5 if size == 1 else 2e-3)
+
+
+@every_encoder
+@alone_and_packed
+def test_gradients_are_near_those_of_float32_but_not_equal(encoder, size, device):
+    gradients = []
+    for precision in ("bfloat16", "float32"):
+        trainer = trainer_of({"encoder": encoder, "precision": precision}, size, device)
+        trainer._update()
+        gradients.append(torch.cat([p.grad.flatten() for p in trainer._stack.parameters.values()]))
+    low, full = gradients
+    assert cosine_similarity(low, full, dim=0) > 0.97
+    assert 1e-4 < (low - full).norm() / full.norm() < 0.25
+
+
+@every_encoder
+@alone_and_packed
+@pytest.mark.parametrize("objective", ["infonce", "supervised"])
+def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
+    encoder, objective, size, device
+):
+    trainer = trainer_of({"encoder": encoder, "objective": objective}, size, device)
+    network = trainer.members[0].learner.network
+    layers = [m for m in network.modules() if isinstance(m, torch.nn.Linear | torch.nn.Conv2d)]
+    given = set()
+    for layer in network.modules():
+        if layer in layers or isinstance(layer, torch.nn.BatchNorm2d):
+            layer.register_forward_hook(lambda _, inputs, output: given.add(output.dtype))
+    with Operations() as operations:
+        trainer._update()
+    products = [{x.dtype for x in xs} for name, xs in operations.seen if name in PRODUCTS]
+    # The objective has one product, and two for its gradients.
+    assert products.count({torch.float32}) == 3
+    assert products.count({torch.bfloat16}) == len(products) - 3 >= 2 * len(layers)
+    assert given == {torch.bfloat16}
+    rest = {"_log_softmax", "_log_softmax_backward_data", "linalg_vector_norm", "_fused_adam_"}
+    assert operations.dtypes(rest) == {torch.float32}
+
+
+@alone_and_packed
+def test_calibration_analysers_and_the_returned_network_never_see_bfloat16(size, device):
+    analysers = suited(default_analysers(), pack(BF16, 1)[0])
+    trainer = trainer_of({"steps": 1, "cnn.width": 4}, size, device, analysers)
+    trainer._update()
+    with Operations() as operations:
+        next(trainer.run())
+        trainer.members[0].learner.network(torch.zeros(2, 1, 8, 8, device=device))
+    assert trainer.members[0].state == "finished"
+    assert operations.dtypes() == {torch.float32, torch.float64}
+
+
+def test_precisions_share_a_control_but_neither_a_pack_nor_a_fingerprint(device):
+    low, full = (pack(BF16 | {"precision": p}, 1)[0] for p in ("bfloat16", "float32"))
+    assert low.pack_key != full.pack_key
+    assert low.fingerprint != full.fingerprint
+    assert configure({"precision": "float32"}).fingerprint == configure({}).fingerprint
+    low, full = train([low, full], analysers={"alignment": {}}, device=device)
+    assert low.control == full.control
+    assert low.metrics["alignment"] != full.metrics["alignment"]
+    assert low.metrics["alignment"] == pytest.approx(full.metrics["alignment"], abs=0.01)
+
+
+@every_encoder
+def test_a_diverged_member_leaves_its_pack_untouched(encoder, device):
+    healthy, doomed = (pack(BF16 | {"encoder": encoder, "temperature": t}, 2) for t in (1, 1e-45))
+    trainers = [
+        PackTrainer([healthy[0], other[1]], [], torch.device(device)) for other in (doomed, healthy)
+    ]
+    for trainer in trainers:
+        list(trainer.run())
+    assert [member.state for member in trainers[0].members] == ["finished", "diverged"]
+    assert losses(trainers[0].members[0]) == losses(trainers[1].members[0])
