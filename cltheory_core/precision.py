@@ -33,12 +33,12 @@ def run_layers(layers: nn.Module, x: Tensor) -> Tensor:
     """`layers(x)`, in the dtype of x whatever precision it was worked out at."""
     precision, packed = _step.get()
     if precision == "float32":
-        output: Tensor = layers(x)
-        return output
+        plain: Tensor = layers(x)
+        return plain
     # No cache: a copy that outlived an update would go on training the old weights.
     autocast = torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False)
     with autocast, _CastBeforeVmap() if packed else nullcontext():
-        output = layers(x)
+        output: Tensor = layers(x)
     return output.to(x.dtype)
 
 

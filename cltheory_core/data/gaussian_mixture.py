@@ -5,7 +5,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.data.base import DataInfo, Moments, Samples
+from cltheory_core.data.base import DataInfo, Moments, Samples, Source
 from cltheory_core.data.synthetic import SyntheticDataset
 from cltheory_core.registry import register
 from cltheory_core.streams import normal
@@ -28,6 +28,12 @@ class GaussianMixture(SyntheticDataset):
     @property
     def info(self) -> DataInfo:
         return DataInfo(shape=(self.dim,), classes=self.components, family="mixture")
+
+    def open(self, device: torch.device) -> Source:
+        source = super().open(device)
+        # Cached now, so that no step copies them from the host.
+        _unit_centres(self.components, self.dim, source.moments.mean.device)
+        return source
 
     def draw(self, count: int, generator: torch.Generator) -> Samples:
         device = generator.device

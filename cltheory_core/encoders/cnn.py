@@ -37,4 +37,6 @@ class Cnn(Encoder):
         return None if data.is_image else "images"
 
     def packable(self, device_type: str) -> bool:
-        return device_type != "cpu"  # Grouped convolutions gain nothing on a CPU.
+        # Grouped convolutions gain nothing on a CPU. Of a lone channel, vmap makes a strided view,
+        # and cuDNN's BatchNorm takes only contiguous inputs.
+        return device_type != "cpu" and self.width > 1

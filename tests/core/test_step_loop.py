@@ -1,0 +1,137 @@
+"""A training step stays on its device, and never makes the host wait for it."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from cltheory_core.naming import PART_PARAMETERS
+from cltheory_core.objectives import tiles
+from cltheory_core.objectives.contrastive import ContrastiveLearner
+from cltheory_core.registry import Part, parts
+from cltheory_core.streams import normal
+from cltheory_core.training.member import float32_convolutions
+from cltheory_core.training.trainer import PackTrainer
+from tests.core.devices import TRIALS, label, needs_gpu, pack
+from tests.core.meta_device import META, DeviceError, host_forbidden, meta_as_accelerator
+
+CASES = [
+    *(pytest.param(trial, False, id=label(trial)) for trial in TRIALS),
+    *(pytest.param(t, True, id=f"{label(t)}-tiled") for t in TRIALS if "objective" in t),
+    *(
+        pytest.param(t | {"precision": "bfloat16"}, False, id=f"{label(t)}-bfloat16")
+        for t in TRIALS
+        if "encoder" in t
+    ),
+]
+alone_and_packed = pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])
+
+
+def guarded_steps(parameters, size):
+    """The names of the operations in three steps, which take an upload into its second epoch."""
+    with meta_as_accelerator():
+        trainer = PackTrainer(pack(parameters, size), [], META)
+        with host_forbidden() as seen:
+            for _ in range(3):
+                trainer._update()
+    # CUDA's fused Adam refuses a gradient that is laid out otherwise than its weight.
+    assert all(
+        p.is_contiguous() and p.grad.is_contiguous() for p in trainer._stack.parameters.values()
+    )
+    return seen
+
+
+@alone_and_packed
+@pytest.mark.parametrize(("parameters", "tiled"), CASES)
+def test_no_step_touches_the_host(parameters, tiled, size, monkeypatch):
+    if tiled:
+        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
+    seen = guarded_steps(parameters, size)
+    assert "_fused_adam_" in seen
+    if parameters.get("objective") in ("infonce", "ntxent"):
+        assert ("_softmax" in seen) == tiled  # Only the tiles' own backward pass has one.
+
+
+@needs_gpu
+@alone_and_packed
+@pytest.mark.parametrize(("parameters", "tiled"), CASES)
+def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, monkeypatch):
+    if tiled:
+        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
+    trainer = PackTrainer(pack(parameters, size), [], torch.device("cuda"))
+    with float32_convolutions():
+        trainer._update()  # CUDA's libraries start on first use.
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            for _ in range(3):
+                trainer._update()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert all(trainer._sound())
+
+
+def test_the_cases_cover_the_registry():
+    used = {part.name for trial in TRIALS for part in pack(trial, 1)[0]._parts()}
+    assert used >= {name for name, part in parts(Part).items() if part.kind in PART_PARAMETERS}
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_cnn_packs_only_if_batch_norm_gets_the_contiguous_input_that_cudnn_needs(width):
+    configs, layouts = pack({"dataset": "digits", "cnn.width": width}, 2), []
+
+    class Layouts(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op is torch.ops.aten.native_batch_norm.default:
+                layouts.append(args[0].is_contiguous())
+            return op(*args, **kwargs or {})
+
+    trainer = PackTrainer(configs, [], torch.device("cpu"))
+    for layer in trainer.members[0].learner.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):  # As torch does, above vmap, for cuDNN.
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    with Layouts():
+        trainer._update()
+    assert configs[0].packable("cuda") == all(layouts) == (width > 1)
+
+
+def in_backward(z):
+    z.register_hook(lambda gradient: gradient * gradient.sum().item())
+
+
+FAULTS = {
+    "a stray tensor": (lambda z: torch.ones(4), "gives a CPU tensor"),
+    "a stray scalar": (lambda z, one=torch.ones(()): z * one, "takes a CPU tensor"),  # noqa: B008
+    "item": (lambda z: z.sum().item(), "wait"),
+    "item in backward": (in_backward, "wait"),
+    "if": (lambda z: bool(z.isnan().any()), "wait"),
+    "cpu": (lambda z: z.cpu(), "gives a CPU tensor"),
+    "tolist": (lambda z: z.tolist(), "gives a CPU tensor"),
+    "tensor": (lambda z: torch.tensor([1.0], device=z.device), "copies from the host"),
+    "new_tensor": (lambda z: z.new_tensor(1.0), "copies from the host"),
+    "list index": (lambda z: z[:, [0, 2]], "copies from the host"),
+    "mask": (lambda z: z[z > 0], "wait"),
+    "masked write": (lambda z: z.detach().index_put((z > 0,), z.sum()), "wait"),
+    "masked_select": (lambda z: z.masked_select(z > 0), "wait"),
+    "nonzero": (lambda z: z.nonzero(), "wait"),
+    "unique": (lambda z: z.unique(), "wait"),
+    "repeats": (lambda z: z[0, 0].repeat_interleave(z[0, 0].long()), "wait"),
+    "cholesky": (lambda z: torch.linalg.cholesky(z.mT @ z), "wait"),
+    "eigh": (lambda z: torch.linalg.eigh(z.mT @ z), "wait"),
+    "CPU generator": (
+        lambda z: torch.randn(4, device=z.device, generator=torch.Generator()),
+        "from a generator on cpu",
+    ),
+    "CPU draw": (lambda z: normal(torch.Generator(), 4).to(z.device), "gives a CPU tensor"),
+}
+
+
+@pytest.mark.parametrize(("fault", "complaint"), FAULTS.values(), ids=FAULTS)
+def test_the_guard_finds_a_planted_fault(fault, complaint, monkeypatch):
+    curves = ContrastiveLearner.curves
+
+    def faulty(self, z):
+        fault(z)
+        return curves(self, z)
+
+    monkeypatch.setattr(ContrastiveLearner, "curves", faulty)
+    with pytest.raises(DeviceError, match=complaint):
+        guarded_steps({}, 1)
