@@ -1,6 +1,7 @@
 """Differentiable estimates of differential entropy, in nats, from (n, d) independent samples."""
 
 import math
+from typing import Any
 
 import torch
 from scipy.special import digamma
@@ -18,8 +19,8 @@ def logdet_entropy(z: Tensor) -> Tensor:
     centred = (z - z.mean(dim=0)).double()
     covariance = centred.T @ centred / (n - 1)
     ridge = _RIDGE * covariance.diagonal().mean() * torch.eye(d, device=z.device)
-    # Unlike Cholesky's, this factorisation does not raise for a whole pack if one member is NaN.
-    logdet: Tensor = torch.linalg.slogdet(covariance + ridge).logabsdet - logdet_bias(n, d)
+    factorise = _OneAtATime.apply if z.is_cpu else _logdet
+    logdet: Tensor = factorise(covariance + ridge) - logdet_bias(n, d)
     return ((logdet + d * math.log(2 * math.pi * math.e)) / 2).to(z.dtype)
 
 
@@ -42,3 +43,34 @@ def _nearest(z: Tensor) -> Tensor:
         closeness.diagonal(start).fill_(-torch.inf)
         nearest[start : start + len(tile)] = closeness.argmax(dim=-1)
     return nearest
+
+
+def _logdet(matrix: Tensor) -> Tensor:
+    # Unlike Cholesky's, this factorisation does not raise for a whole pack if one member is NaN.
+    logdet: Tensor = torch.linalg.slogdet(matrix).logabsdet
+    return logdet
+
+
+class _OneAtATime(torch.autograd.Function):
+    """`_logdet`, which under vmap takes a pack's matrices in turn.
+
+    After `torch.set_num_threads(2)` or more, the CPU's batched LU can hang from about d = 150.
+    """
+
+    @staticmethod
+    def forward(matrix: Tensor) -> Tensor:
+        return _logdet(matrix)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        (matrix,) = ctx.saved_tensors
+        gradient: Tensor = torch.autograd.functional.vjp(_logdet, matrix, upstream)[1]
+        return gradient
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int], matrices: Tensor) -> tuple[Tensor, int]:
+        return torch.stack([_logdet(matrix) for matrix in matrices.unbind(in_dims[0])]), 0

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -25,6 +27,20 @@ def test_each_estimate_averages_to_a_gaussians_entropy(estimate, n):
     draws = 100 + scales * torch.randn(24_000 // n, n, 3, generator=seeded())
     truth = torch.distributions.Normal(0, scales).entropy().sum()
     assert float(torch.vmap(estimate)(draws).mean()) == pytest.approx(float(truth), abs=0.04)
+
+
+def test_a_pack_of_wide_embeddings_gets_its_entropies_on_several_threads():
+    script = """if True:
+        import torch
+        from cltheory_core.objectives.entropy import logdet_entropy
+        torch.set_num_threads(2)
+        torch.manual_seed(0)
+        z = (torch.randn(3, 400, 200) @ torch.randn(200, 200)).requires_grad_()
+        both = torch.vmap(logdet_entropy)(z), torch.stack([logdet_entropy(one) for one in z])
+        torch.testing.assert_close(*both)
+        torch.testing.assert_close(*(torch.autograd.grad(h.sum(), z) for h in both))
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=90)  # The fault is a hang.
 
 
 def test_only_the_neighbour_estimate_sees_that_a_cube_is_no_gaussian():
