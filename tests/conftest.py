@@ -1,3 +1,4 @@
+import os
 import socket
 
 import numpy as np
@@ -7,9 +8,11 @@ from fastapi.testclient import TestClient
 from hypothesis import settings
 
 from cltheory_api.app import create_app
-from cltheory_service.lab import Lab, open_archive
+from cltheory_service.archive import open_archive
+from cltheory_service.lab import Lab
 from cltheory_service.settings import Settings
 from tests.doubles import FixedCluster
+from tests.servers import S3, PostgreSQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -40,13 +43,46 @@ def home(tmp_path):
     return tmp_path / "a home? 100%"
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("contract") and "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", ["local", "servers"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with S3() as server:
+        yield server
+
+
 @pytest.fixture
-def lab(home):
+def s3(s3_server, monkeypatch):
+    for variable in s3_server.credentials.items():
+        monkeypatch.setenv(*variable)
+    return s3_server
+
+
+@pytest.fixture
+def backend(request):
+    """The settings that say where a lab keeps its state."""
+    if getattr(request, "param", os.environ.get("TEST_BACKEND", "local")) == "local":
+        return {}
+    database, bucket = map(request.getfixturevalue, ("postgresql", "s3"))
+    return {"database_url": database.new_database(), "storage": bucket.new_uri()}
+
+
+@pytest.fixture
+def lab(home, backend):
     """Its MLflow is a loopback port on which nothing listens."""
-    with open_archive(Settings(home=home)) as archive, socket.socket() as closed:
+    with open_archive(Settings(home=home, **backend)) as archive, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        yield Lab(archive, FixedCluster(), ray_url=url, mlflow_url=url)
+        yield Lab(archive, FixedCluster(), ray_url=url, mlflow_url=url, tracking_url=url)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Measurement
-from cltheory_service.cluster import Node
+from cltheory_service.cluster import Cluster, Node
 from cltheory_service.errors import Unavailable
 from cltheory_service.scheduling import jobs
 from cltheory_service.scheduling.planner import Planner
@@ -26,10 +26,10 @@ def spec(parameters=(), **fields):
 
 
 @dataclass
-class FixedCluster:
+class FixedCluster(Cluster):
     machines: list = field(default_factory=lambda: [Node(cpu=2, gpu=0)])
 
-    def nodes(self):
+    def listed(self):
         if not self.machines:
             raise Unavailable("Ray does not answer")
         return self.machines
@@ -56,7 +56,7 @@ def next_job(lab, sweep):
     current = sweeps.get(lab.db, sweep.id)
     while Planner(lab).serve(current):
         pass
-    return jobs.next_job(lab.db, current, str(lab.archive.storage.root))
+    return jobs.next_job(lab.db, current, lab.archive.storage.uri)
 
 
 def work_off(lab, sweep):

@@ -11,7 +11,8 @@ from fastapi.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cltheory_api.problems import respond
-from cltheory_service.embedded.ports import LOOPBACK, is_loopback
+from cltheory_service.errors import Unavailable
+from cltheory_service.processes.ports import LOOPBACK, is_loopback
 from cltheory_service.reports.html import sign_in_page
 from cltheory_service.store import tokens
 from cltheory_service.store.database import Database
@@ -36,8 +37,11 @@ class Gate:
             request = Request(scope)
             refusal = self._check_site(request)
             if not refusal and scope["path"] not in _FOR_ANYBODY:
-                request.state.caller = caller = await run_in_threadpool(self._identify, request)
-                refusal = None if caller else _ask_for_token(request)
+                try:
+                    request.state.caller = caller = await run_in_threadpool(self._identify, request)
+                    refusal = None if caller else _ask_for_token(request)
+                except Unavailable as error:
+                    refusal = respond(503, str(error))
         await (refusal or self._app)(scope, receive, send)
 
     def _check_site(self, request: Request) -> Response | None:

@@ -16,6 +16,7 @@ from cltheory_api.routes import (
     datasets,
     events,
     health,
+    nodes,
     pages,
     results,
     sign_in,
@@ -51,7 +52,7 @@ def bare_app() -> FastAPI:
         responses={"4XX": problem, "5XX": problem},
     )
     problems.install(app)
-    for module in (sweeps, control, events, trials, results, answers, datasets, catalog):
+    for module in (sweeps, control, events, trials, results, answers, datasets, catalog, nodes):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(_TOKEN)])
     for module in (health, pages, sign_in):
         app.include_router(module.router)

@@ -29,6 +29,7 @@ from cltheory_api.connection import ApiError, Connection
 from cltheory_api.schemas import (
     DatasetOut,
     MeasurementOut,
+    NodeOut,
     PlanOut,
     Readiness,
     SweepOut,
@@ -324,6 +325,10 @@ class Client:
 
     def datasets(self) -> list[DatasetOut]:
         return [DatasetOut.model_validate(item) for item in self._service.items("/v1/datasets")]
+
+    def nodes(self) -> list[NodeOut]:
+        """The machines that offer to run trials, and why any is refused."""
+        return [NodeOut.model_validate(item) for item in self._service.items("/v1/nodes")]
 
     def catalog(self) -> Catalog:
         return Catalog.model_validate(self._service.json("GET", "/v1/catalog"))

@@ -23,6 +23,7 @@ from cltheory_service.errors import (
     TooLarge,
     Unavailable,
 )
+from cltheory_workers.storage import StorageError
 
 _STATUS: dict[type[ServiceError], int] = {
     Forbidden: 403,
@@ -55,6 +56,10 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(ServiceError)
     def refused(_: Request, error: ServiceError) -> JSONResponse:
         return respond(_STATUS[type(error)], str(error))
+
+    @app.exception_handler(StorageError)
+    def no_storage(request: Request, error: StorageError) -> JSONResponse:
+        return refused(request, Unavailable(str(error)))
 
     @app.exception_handler(OSError)
     def no_room(request: Request, error: OSError) -> JSONResponse:

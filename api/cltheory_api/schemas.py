@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from cltheory_service.cluster import Resources
+from cltheory_service.cluster import NodeState, Resources
 from cltheory_service.store.records import LOCAL_USER, AnalysisState, SweepState, TrialState
 
 Item = TypeVar("Item")
@@ -185,10 +185,23 @@ class DatasetOut(Schema):
     owner: str = LOCAL_USER
 
 
+class NodeOut(Schema):
+    id: str
+    """Ray's."""
+    host: str
+    address: str
+    cpu: float
+    gpu: float
+    memory_bytes: int | None
+    state: NodeState
+    """Only a node that is `ready` gets trials."""
+    refusal: str | None
+
+
 class Readiness(Schema):
     ready: bool
     """Whether sweeps can run. MLflow being down only delays its mirror, so does not count."""
     checks: dict[str, str]
-    """`ok`, or what went wrong, for `disk`, `sql`, `ray` and `mlflow`."""
+    """`ok`, or what went wrong, for `disk`, `sql`, `storage`, `ray` and `mlflow`."""
     mlflow_lag_seconds: float | None = None
     """The age of the oldest change that MLflow lacks."""

@@ -27,9 +27,9 @@ def charts_by_analyser(db: Database, storage: Storage, trial_id: str) -> dict[st
         if (key := keys.get(record_name(number))) is None:
             continue
         try:
-            record = json.loads(storage.path(key).read_bytes())
+            record = json.loads(storage.content(key))
         except (OSError, ValueError):
-            raise NotFound(f"{key} is missing from the home's storage folder, or damaged") from None
+            raise NotFound(f"{key} is missing from the storage, or damaged") from None
         outdated = {metric_named(metric)[1] for metric in replaced}
         fresh = defaultdict(list)
         for analyser, charts in record.get("charts", {}).items():

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Literal, TypeAlias
 
-import httpx
 from pydantic import BaseModel
 
 from cltheory_service.errors import Unavailable
@@ -21,21 +21,45 @@ class Resources(BaseModel):
     gpu: float
 
 
+NodeState: TypeAlias = Literal["checking", "ready", "refused"]
+
+
 class Node(Resources):
     """What one machine offers."""
 
     memory: float = math.inf
     """In bytes."""
+    id: str = ""
+    host: str = ""
+    address: str = ""
+    state: NodeState = "ready"
+    refusal: str | None = None
 
     @classmethod
-    def from_ray(cls, totals: Mapping[str, float]) -> Node:
-        memory = totals.get("memory", math.inf)
-        return cls(cpu=totals.get("CPU", 0), gpu=totals.get("GPU", 0), memory=memory)
+    def from_ray(cls, id: str, host: str, address: str, totals: Mapping[str, float]) -> Node:
+        cpu, gpu, memory = totals.get("CPU", 0), totals.get("GPU", 0), totals.get("memory")
+        return cls(id=id, host=host, address=address, cpu=cpu, gpu=gpu, memory=memory or math.inf)
+
+    def judged(self, state: NodeState, refusal: str | None = None) -> Node:
+        return self.model_copy(update={"state": state, "refusal": refusal})
 
 
-class Cluster(Protocol):
+class Cluster(ABC):
+    @abstractmethod
+    def listed(self) -> list[Node]:
+        """The live nodes that offer CPUs. Raises `Unavailable` if the cluster is out of reach."""
+
     def nodes(self) -> list[Node]:
-        """The live nodes. Raises `Unavailable` if the cluster cannot be reached."""
+        """Those that get trials. Raises `Unavailable`, with the reason, if there is none."""
+        listed = self.listed()
+        if ready := [node for node in listed if node.state == "ready"]:
+            return ready
+        reasons = [
+            f"{n.host} is refused: {n.refusal}" if n.refusal else f"{n.host} is being checked"
+            for n in listed
+        ]
+        why = "; ".join(reasons[:3]) or "start one with `cltheory node join`"
+        raise Unavailable(f"Ray has no node that can run trials: {why}")
 
 
 def slots(nodes: Sequence[Resources], pack: Resources) -> int:
@@ -71,27 +95,3 @@ class Vacancies:
                     cards[card] -= gpu
                 return True
         return False
-
-
-class RayDashboard:
-    """A cluster, seen through its dashboard's state API, so that the service need not join it."""
-
-    def __init__(self, url: str, token: str) -> None:
-        self._url, self._headers = url, {"Authorization": f"Bearer {token}"}
-
-    def nodes(self) -> list[Node]:
-        try:
-            response = httpx.get(
-                f"{self._url}/api/v0/nodes",
-                params={"limit": 10_000},
-                headers=self._headers,
-                timeout=20,
-                trust_env=False,
-            )
-            listed = response.raise_for_status().json()["data"]["result"]["result"]
-        except httpx.HTTPError as error:
-            raise Unavailable(f"Ray does not answer at {self._url} ({error})") from error
-        totals = [node["resources_total"] for node in listed if node["state"] == "ALIVE"]
-        if not totals:
-            raise Unavailable(f"Ray at {self._url} has no live node")
-        return [Node.from_ray(total) for total in totals]

@@ -20,11 +20,13 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.records import LOCAL, Caller, Trial, Upload
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage, dataset_key
+from cltheory_workers.uploads import load_upload
 
 
 class Datasets:
-    def __init__(self, db: Database, storage: Storage, max_bytes: int) -> None:
+    def __init__(self, db: Database, storage: Storage, cache: Path, max_bytes: int) -> None:
         self._db, self._storage, self.max_bytes = db, storage, max_bytes
+        self._load = functools.partial(load_upload, storage, cache=cache)
 
     def check_name(self, name: str, caller: Caller) -> str:
         """Gives its owner, who is the first to use it."""
@@ -59,10 +61,11 @@ class Datasets:
 
     def by_hash(self, data_hash: str) -> LazyArrays:
         """The content that a trial used, whatever its name holds now."""
-        path = self._storage.path(dataset_key(data_hash))
-        if not path.is_file():
-            raise NotFound(f"{dataset_key(data_hash)} is missing from the home's storage folder")
-        return LazyArrays(load_npz(path).info, functools.partial(load_npz, path))
+        try:
+            return LazyArrays(self._load(data_hash).info, functools.partial(self._load, data_hash))
+        except OSError:
+            key = dataset_key(data_hash)
+            raise NotFound(f"{key} is missing from the storage, or damaged") from None
 
     def as_used_by(self, trials: Iterable[Trial]) -> dict[str, LazyArrays]:
         """As `for_specs`, but each name that these trials use has the content that they got."""
@@ -75,7 +78,7 @@ class Datasets:
         return {
             u.name: LazyArrays(
                 DataInfo(u.shape, u.classes, u.train_size, u.held_out_size, u.data_hash),
-                functools.partial(load_npz, self._storage.path(dataset_key(u.data_hash))),
+                functools.partial(self._load, u.data_hash),
             )
             for u in self.listed()
         }

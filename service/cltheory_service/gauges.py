@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import get_args
@@ -10,6 +9,7 @@ from typing import get_args
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from cltheory_service import disk
 from cltheory_service.health import check_dependencies
 from cltheory_service.lab import Lab
 from cltheory_service.store import outbox, sweeps
@@ -25,8 +25,8 @@ class Gauges(Collector):
         db, checks = self._lab.db, check_dependencies(self._lab)
         working = {name: int(outcome == "ok") for name, outcome in checks.items()}
         yield _labelled("up", "Whether each part works.", "part", working)
-        free = shutil.disk_usage(self._lab.archive.storage.root).free
-        yield GaugeMetricFamily("cltheory_disk_free_bytes", "On the disk of the home.", free)
+        free = disk.free_bytes(*self._lab.archive.folders)
+        yield GaugeMetricFamily("cltheory_disk_free_bytes", "Of the home or the storage.", free)
         if not working["sql"]:
             return
         sweep_counts, trial_counts = census(db)

@@ -1,4 +1,4 @@
-"""The folder that holds all state. Nothing in it refers to its own location, so it can move."""
+"""The folder that holds the service's state. Nothing in it names its place, so it can move."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import filelock
 from sqlalchemy import URL
 
 from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.settings import Settings
+from cltheory_service.store.claim import Claim
 from cltheory_service.store.database import Database
 
 
@@ -25,6 +27,10 @@ class Home:
     @property
     def storage(self) -> Path:
         return self.root / "storage"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
 
     @property
     def mlflow(self) -> Path:
@@ -55,7 +61,8 @@ class Home:
         """Create the folder if need be, and keep any second service out of it."""
         lock = filelock.FileLock(self.root / "lock", blocking=False)
         try:
-            for folder in (self.storage, self.mlflow, self.logs, self.plots, self.reports):
+            made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports
+            for folder in made:
                 folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:
@@ -74,18 +81,21 @@ class Home:
             lock.release()
 
 
+def database_of(settings: Settings) -> Database:
+    url = settings.database_url
+    return Database(url.get_secret_value() if url else Home(settings.home).database_url)
+
+
 @contextlib.contextmanager
-def open_database(home: Home) -> Iterator[Database]:
-    """Even while a service is using it. Only a home that is free is created or upgraded."""
-    with contextlib.ExitStack() as cleanup:
-        db = cleanup.enter_context(contextlib.closing(Database(home.database_url)))
-        try:
-            cleanup.enter_context(home.claim())
-        except Conflict:
-            if not db.is_current():
-                raise Conflict(
-                    f"another version of cltheory is using {home.root}; stop it"
-                ) from None
-        else:
-            db.migrate()
+def open_database(settings: Settings) -> Iterator[Database]:
+    """Even while a service is using it. Only one that is free is created or upgraded."""
+    with contextlib.closing(database_of(settings)) as db:
+        exists = db.is_server or Path(db.name).is_file()
+        if not (exists and db.is_current()):
+            try:
+                with Home(settings.home).claim(), contextlib.closing(Claim(db)) as claim:
+                    claim.hold()
+                    db.migrate()
+            except Conflict:
+                raise Conflict(f"another version of cltheory is using {db.name}; stop it") from None
         yield db

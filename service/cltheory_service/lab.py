@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import threading
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from cltheory_service import disk
+from cltheory_service.archive import Archive
 from cltheory_service.cluster import Cluster
-from cltheory_service.datasets import Datasets
-from cltheory_service.errors import Conflict, DiskFull
-from cltheory_service.home import Home
+from cltheory_service.errors import Conflict
 from cltheory_service.leftovers import tidy
-from cltheory_service.reports.cache import Reports
 from cltheory_service.reuse import find_originals
-from cltheory_service.settings import Settings
 from cltheory_service.spec.dialect import without_ignored
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.expansion import Cell
@@ -28,38 +21,6 @@ from cltheory_service.spec.reanalysis import plan_analyses
 from cltheory_service.store import analyses, control, grants, sweeps, trials
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import LOCAL_USER, Plan, Sweep, Trial
-from cltheory_workers.storage import Storage
-
-
-@dataclass(frozen=True)
-class Archive:
-    """An open home."""
-
-    home: Home
-    db: Database
-    storage: Storage
-    datasets: Datasets
-    reports: Reports
-    growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
-    """By sweep. Held while working out what to add to it."""
-
-    def check_room(self) -> None:
-        if disk.is_full(self.storage.root):
-            raise DiskFull(disk.FULL)
-
-    def check(self, content: bytes) -> CheckedSpec:
-        return CheckedSpec(read_document(content), self.datasets.for_specs())
-
-
-@contextlib.contextmanager
-def open_archive(settings: Settings) -> Iterator[Archive]:
-    """Claim the home, and create or upgrade its database."""
-    home = Home(settings.home)
-    with home.claim(), contextlib.closing(Database(home.database_url)) as db:
-        db.migrate()
-        storage = Storage(home.storage)
-        datasets = Datasets(db, storage, settings.max_upload_bytes)
-        yield Archive(home, db, storage, datasets, Reports(db, storage))
 
 
 @dataclass(frozen=True)
@@ -68,6 +29,9 @@ class Lab:
     cluster: Cluster
     ray_url: str
     mlflow_url: str
+    """Both as a user's browser reaches them."""
+    tracking_url: str
+    """MLflow, as the service reaches it."""
 
     @property
     def db(self) -> Database:

@@ -22,12 +22,17 @@ class Periodic(ABC):
     def tick(self) -> None:
         """One round. If it raises, the next comes after a pause that grows."""
 
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
+
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def attempt(self) -> bool:
         """One round, and whether it went well. Only the first of a run of failures is logged."""

@@ -24,12 +24,16 @@ logger = logging.getLogger(__name__)
 _VERSION = version("cltheory")
 
 
-def find_originals(db: Database, planned: Sequence[PlannedTrial]) -> list[str | None]:
-    """For each, the id of the finished trial that leaves it least to do, if any can serve."""
+def find_originals(db: Database, planned: Sequence[PlannedTrial], device: str) -> list[str | None]:
+    """For each, the id of the finished trial that leaves it least to do, if any can serve.
+
+    Each type of device draws other batches from one seed, so a copy must not cross between them.
+    """
     found = copies.originals(db, [trial.fingerprint for trial in planned])
 
     def best(trial: PlannedTrial) -> str | None:
         fit = [one for one in found.get(trial.fingerprint, ()) if _serves(one, trial)]
+        fit = [one for one in fit if (one.provenance or {}).get("device", "cpu") == device]
         return min(fit, key=lambda one: len(_missing(one, trial))).id if fit else None
 
     return [best(trial) for trial in planned]

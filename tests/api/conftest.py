@@ -1,7 +1,7 @@
 import pytest
 
 from cltheory_api.server import serving
-from cltheory_service.embedded import ports
+from cltheory_service.processes import ports
 from tests.doubles import spec, submit, work_off
 
 

@@ -37,4 +37,6 @@ def test_a_refused_upload_leaves_nothing_behind(api, lab):
     assert "not a whole .npz" in api.put("/v1/datasets/a", content=b"a,b\n1,2\n").json()["detail"]
     lab.archive.datasets.max_bytes = 10
     assert api.put("/v1/datasets/a", content=iter([b"x" * 8] * 2)).status_code == 413
-    assert api.get("/v1/datasets").json()["items"] == list(lab.archive.storage.root.iterdir()) == []
+    assert (
+        api.get("/v1/datasets").json()["items"] == list(lab.archive.storage.folder.iterdir()) == []
+    )

@@ -44,7 +44,7 @@ def test_bayes_closes_in_on_the_best_mean_over_seeds(lab, api, goal, sign):
 def test_a_search_chooses_alike_in_whatever_order_its_results_come(lab):
     document = spec(SPACE, **BAYES, run_cap=16)
     sweep = submit(lab, document)
-    storage = str(lab.archive.storage.root)
+    storage = lab.archive.storage.uri
     while job := next_job(lab, sweep):
         taken = [job]
         while later := jobs.next_job(lab.db, sweep, storage, taken):

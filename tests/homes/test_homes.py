@@ -73,7 +73,7 @@ def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
         for sweep in served.connect().get("/v1/sweeps")["items"]:
             if sweep["state"] == "paused":
                 served.post(sweep["id"], "resume")
-            served.assert_mlflow_agrees(sweep["id"])
+            served.assert_mlflow_agrees(sweep["id"], precision="float32")
         left = served.get(
             f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"
         )

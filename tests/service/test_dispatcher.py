@@ -45,7 +45,7 @@ def clock():
 def drive(lab, clock):
     def dispatcher(sweep, slots=1, checkpoint_seconds=0):
         grants.give(lab.db, {sweep.id: Grant(slots)})
-        lease, storage = lifecycle.take_over(lab.db, sweep.id), str(lab.archive.storage.root)
+        lease, storage = lifecycle.take_over(lab.db, sweep.id), lab.archive.storage.uri
         return Dispatcher(lab.db, lease, storage, checkpoint_seconds, clock)
 
     return dispatcher
@@ -86,7 +86,10 @@ def test_the_newest_pack_makes_way_and_later_ends_as_if_undisturbed(lab, drive):
         1,
     )
     assert curves(lab, sweep) == curves(lab, work_off(lab, submit(lab, document)))
-    assert (dispatcher.finished, [*lab.archive.storage.root.glob("checkpoints/*/*")]) == (True, [])
+    assert (dispatcher.finished, [*lab.archive.storage.folder.glob("checkpoints/*/*")]) == (
+        True,
+        [],
+    )
 
 
 @pytest.mark.parametrize(("torn", "step"), [(1, 7), (2, 0)])

@@ -1,3 +1,4 @@
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,15 +7,17 @@ from alembic.migration import MigrationContext
 from sqlalchemy import event, text
 
 from cltheory_core.metrics import Measurement
+from cltheory_service.archive import open_archive
 from cltheory_service.errors import Conflict, DiskFull, Superseded, Unavailable
-from cltheory_service.lab import open_archive
 from cltheory_service.settings import Settings
-from cltheory_service.store import control, lifecycle, outbox, sweeps, trials
+from cltheory_service.store import control, lifecycle, outbox, sweeps, tokens, trials
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import Lease
 from cltheory_service.store.tables import Table
 from cltheory_workers.messages import TrialUpdate
 from tests.doubles import next_job, spec, submit
+
+pytestmark = pytest.mark.contract
 
 
 @pytest.fixture
@@ -39,8 +42,9 @@ def test_the_migrations_build_the_schema_that_the_code_expects(lab):
         assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
 
 
-def test_the_database_is_inside_the_home_whatever_its_name(lab, home):
-    assert (home / "cltheory.db").is_file()
+def test_the_database_is_inside_the_home_whatever_its_name(home):
+    with open_archive(Settings(home=home)):
+        assert (home / "cltheory.db").is_file()
 
 
 def test_a_sweep_finishes_with_its_last_trial(lab, started):
@@ -119,6 +123,8 @@ def test_a_delivery_to_a_run_that_has_given_way_does_not_count(lab, started):
 
 
 def test_a_database_that_cannot_grow_says_so_and_keeps_what_it_has(lab):
+    if lab.db.is_server:
+        pytest.skip("only SQLite can be given a limit")
     kept = submit(lab, spec())
     lab.db.close()
     event.listen(lab.db.engine, "connect", lambda raw, _: raw.execute("PRAGMA max_page_count = 1"))
@@ -132,6 +138,47 @@ def test_racing_submissions_with_one_key_make_one_sweep(lab):
     with ThreadPoolExecutor(8) as pool:
         made = set(pool.map(lambda _: sweeps.create(lab.db, plan, "key").id, range(16)))
     assert len(made) == 1
+
+
+def test_racing_writers_make_one_token_and_one_data_set_of_a_name(lab, npz, images):
+    def token(_):
+        with contextlib.suppress(Conflict):
+            return tokens.create(lab.db, "ada", "ada", admin=False)
+
+    file = npz(**images)
+    with ThreadPoolExecutor(8) as pool:
+        made = list(filter(None, pool.map(token, range(16))))
+        new = sum(pool.map(lambda _: lab.archive.datasets.add("a", file)[1], range(8)))
+    assert (len(made), new) == (1, 1)
+
+
+def test_of_trials_that_end_at_once_exactly_one_ends_the_sweep(lab):
+    sweep = submit(lab, spec(seeds=16))
+    lifecycle.take_over(lab.db, sweep.id)
+    with ThreadPoolExecutor(8) as pool:
+        stored = trials.of_sweep(lab.db, sweep.id)
+        list(pool.map(lambda trial: tell(lab, sweep, trial, "finished", 4), stored * 2))
+    assert sweeps.get(lab.db, sweep.id).state == "finished"
+    assert [len(trials.points(lab.db, trial.id)) for trial in stored] == [1] * 16
+
+
+def test_a_reader_sees_one_moment(lab):
+    count = text("SELECT count(*) FROM sweeps")
+    with lab.db.read() as session:
+        before = session.scalar(count)
+        submit(lab, spec())
+        assert session.scalar(count) == before == 0
+
+
+def test_numbers_times_and_odd_text_come_back_as_they_went_in(lab, started):
+    sweep, trial = started
+    values = [0.1 + 0.2, 5e-324, -1.7976931348623157e308]
+    for step, value in enumerate(values, 1):
+        tell(lab, sweep, trial, "running", step, loss=value)
+    lifecycle.fail_remaining(lab.db, sweep.id, "a NUL \0 and ü")
+    assert [point.value for point in trials.points(lab.db, trial.id)] == values
+    assert trials.get(lab.db, trial.id).error == "a NUL \N{REPLACEMENT CHARACTER} and ü"
+    assert sweeps.get(lab.db, sweep.id).created_at.isoformat() == sweep.created_at.isoformat()
 
 
 def test_a_second_service_on_one_home_is_refused(lab, home):

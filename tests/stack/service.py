@@ -15,16 +15,105 @@ import psutil
 CLTHEORY = str(Path(sys.executable).with_name("cltheory"))
 
 
-def eventually(condition, seconds=240):
+def eventually(condition, seconds=240, pause=0.2):
     """The first true value. The limit only keeps a hang from lasting for ever."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.2)
+        time.sleep(pause)
     return value
 
 
-class Command:
+class Service:
+    """Needs `urls` by name, the `headers` for the API, and `ray_token`."""
+
+    def request(self, method, path, at="API", **options):
+        options.setdefault("headers", self.headers if at == "API" else {})
+        response = httpx.request(
+            method, self.urls[at] + path, timeout=60, trust_env=False, **options
+        )
+        return response.raise_for_status()
+
+    def get(self, path):
+        return self.request("GET", path).json()
+
+    def submit(self, document):
+        return self.request("POST", "/v1/sweeps", json=document).json()["id"]
+
+    def trials(self, sweep):
+        return self.get(f"/v1/sweeps/{sweep}/trials")["items"]
+
+    def post(self, sweep, action, **body):
+        return self.request("POST", f"/v1/sweeps/{sweep}/{action}", json=body or None).json()
+
+    def actors(self, sweep):
+        return [a for a in self.ray("actors") if sweep in a["class_name"] and a["state"] == "ALIVE"]
+
+    def training(self, sweep):
+        return [t for t in self.trials(sweep) if t["state"] == "running" and t["step"] > 0]
+
+    def settled(self, sweep):
+        eventually(lambda: self.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 0)
+        return self.get(f"/v1/sweeps/{sweep}")
+
+    def ray(self, resource):
+        token = {"Authorization": f"Bearer {self.ray_token}"}
+        found = self.request("GET", f"/api/v0/{resource}?detail=true", "Ray", headers=token)
+        return found.json()["data"]["result"]["result"]
+
+    def mlflow(self, path, **query):
+        return self.request("GET", f"/api/2.0/mlflow/{path}", "MLflow", params=query).json()
+
+    def runs(self, sweep, view="ACTIVE_ONLY"):
+        link = self.get(f"/v1/sweeps/{sweep}")["links"]["mlflow"]
+        query = {"experiment_ids": re.findall(r"experiments/(\d+)", link), "run_view_type": view}
+        found = self.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query)
+        return found.json().get("runs", [])
+
+    def curve(self, run_id, metric):
+        history = self.mlflow(
+            "metrics/get-history", run_id=run_id, metric_key=metric, max_results=20000
+        )
+        return sorted((point["step"], point["value"]) for point in history.get("metrics", []))
+
+    def report_in_mlflow(self, sweep):
+        self.settled(sweep)
+        path = f"/get-artifact?run_id={self.trials(sweep)[0]['mlflow_run_id']}&path=report.html"
+        return self.request("GET", path, "MLflow").text
+
+    def assert_mlflow_agrees(self, sweep, **unlogged):
+        """One run for each trial, with its status, parameters, values, curve and artefacts.
+
+        `unlogged` are parameters that did not exist when its runs were made.
+        """
+        self.settled(sweep)
+        statuses = {"finished": "FINISHED", "cancelled": "KILLED", "stopped": "KILLED"}
+        runs, trials = {run["info"]["run_id"]: run for run in self.runs(sweep)}, self.trials(sweep)
+        assert sorted(runs) == sorted(trial["mlflow_run_id"] for trial in trials)
+        for trial in trials:
+            run_id, url = trial["mlflow_run_id"], f"/v1/trials/{trial['id']}"
+            info, data = runs[run_id]["info"], runs[run_id]["data"]
+            assert (info["run_name"], info["status"]) == (
+                trial["name"],
+                statuses.get(trial["state"], "FAILED"),
+            )
+            parameters = {entry["key"]: entry["value"] for entry in data["params"]}
+            config = {name: str(value) for name, value in trial["config"].items()}
+            assert config.items() <= (unlogged | parameters).items()
+            points = self.get(f"{url}/metrics")["items"]
+            latest = {
+                ("" if p["step"] else "control.") + p["metric"]: p["value"]
+                for p in sorted(points, key=lambda point: point["step"])
+            }
+            assert {entry["key"]: entry["value"] for entry in data.get("metrics", [])} == latest
+            losses = [(p["step"], p["value"]) for p in points if p["metric"] == "train.loss"]
+            assert self.curve(run_id, "train.loss") == losses
+            for name in (artifact["name"] for artifact in self.get(url)["artifacts"]):
+                copy = self.request("GET", f"/get-artifact?run_id={run_id}&path={name}", "MLflow")
+                assert copy.content == self.request("GET", f"{url}/artifacts/{name}").content
+
+
+class Command(Service):
     def __init__(self, home, *arguments, prefix=(), **env):
         self.home, self._mark = home, uuid.uuid4().hex
         self._log = home.with_name(f"{self._mark}.log")
@@ -49,6 +138,10 @@ class Command:
         print(self.output)
 
     @property
+    def ray_token(self):
+        return (self.home / "ray-token").read_text().strip()
+
+    @property
     def output(self):
         return self._log.read_text()
 
@@ -66,28 +159,6 @@ class Command:
         self.urls = dict(re.findall(r"^  (API|MLflow|Ray) +(\S+)", self.output, re.MULTILINE))
         return self
 
-    def request(self, method, path, at="API", **options):
-        options.setdefault("headers", self.headers if at == "API" else {})
-        response = httpx.request(
-            method, self.urls[at] + path, timeout=60, trust_env=False, **options
-        )
-        return response.raise_for_status()
-
-    def get(self, path):
-        return self.request("GET", path).json()
-
-    def submit(self, document):
-        return self.request("POST", "/v1/sweeps", json=document).json()["id"]
-
-    def trials(self, sweep):
-        return self.get(f"/v1/sweeps/{sweep}/trials")["items"]
-
-    def post(self, sweep, action, **body):
-        return self.request("POST", f"/v1/sweeps/{sweep}/{action}", json=body or None).json()
-
-    def actors(self, sweep):
-        return [a for a in self.ray("actors") if sweep in a["class_name"] and a["state"] == "ALIVE"]
-
     def workers(self, sweep):
         pids = {actor["pid"] for actor in self.actors(sweep)}
         return [process for process in self.processes() if process.pid in pids]
@@ -100,64 +171,3 @@ class Command:
                 if set(words) <= set(process.cmdline()):
                     found.append((len(process.parents()), process.pid, process))
         return [process for *_, process in sorted(found)]
-
-    def training(self, sweep):
-        return [t for t in self.trials(sweep) if t["state"] == "running" and t["step"] > 0]
-
-    def settled(self, sweep):
-        eventually(lambda: self.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 0)
-        return self.get(f"/v1/sweeps/{sweep}")
-
-    def ray(self, resource):
-        token = {"Authorization": f"Bearer {(self.home / 'ray-token').read_text().strip()}"}
-        found = self.request("GET", f"/api/v0/{resource}?detail=true", "Ray", headers=token)
-        return found.json()["data"]["result"]["result"]
-
-    def mlflow(self, path, **query):
-        return self.request("GET", f"/api/2.0/mlflow/{path}", "MLflow", params=query).json()
-
-    def runs(self, sweep, view="ACTIVE_ONLY"):
-        link = self.get(f"/v1/sweeps/{sweep}")["links"]["mlflow"]
-        query = {"experiment_ids": re.findall(r"experiments/(\d+)", link), "run_view_type": view}
-        found = self.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query)
-        return found.json().get("runs", [])
-
-    def curve(self, run_id, metric):
-        history = self.mlflow(
-            "metrics/get-history", run_id=run_id, metric_key=metric, max_results=20000
-        )
-        return sorted((point["step"], point["value"]) for point in history.get("metrics", []))
-
-    def report_in_mlflow(self, sweep):
-        self.settled(sweep)
-        path = f"/get-artifact?run_id={self.trials(sweep)[0]['mlflow_run_id']}&path=report.html"
-        return self.request("GET", path, "MLflow").text
-
-    def assert_mlflow_agrees(self, sweep):
-        """One run for each trial, with its status, parameters, values, curve and artefacts."""
-        self.settled(sweep)
-        statuses = {"finished": "FINISHED", "cancelled": "KILLED", "stopped": "KILLED"}
-        runs, trials = {run["info"]["run_id"]: run for run in self.runs(sweep)}, self.trials(sweep)
-        assert sorted(runs) == sorted(trial["mlflow_run_id"] for trial in trials)
-        for trial in trials:
-            run_id, url = trial["mlflow_run_id"], f"/v1/trials/{trial['id']}"
-            info, data = runs[run_id]["info"], runs[run_id]["data"]
-            assert (info["run_name"], info["status"]) == (
-                trial["name"],
-                statuses.get(trial["state"], "FAILED"),
-            )
-            parameters = {entry["key"]: entry["value"] for entry in data["params"]}
-            assert {
-                name: str(v) for name, v in trial["config"].items()
-            }.items() <= parameters.items()
-            points = self.get(f"{url}/metrics")["items"]
-            latest = {
-                ("" if p["step"] else "control.") + p["metric"]: p["value"]
-                for p in sorted(points, key=lambda point: point["step"])
-            }
-            assert {entry["key"]: entry["value"] for entry in data.get("metrics", [])} == latest
-            losses = [(p["step"], p["value"]) for p in points if p["metric"] == "train.loss"]
-            assert self.curve(run_id, "train.loss") == losses
-            for name in (artifact["name"] for artifact in self.get(url)["artifacts"]):
-                copy = self.request("GET", f"/get-artifact?run_id={run_id}&path={name}", "MLflow")
-                assert copy.content == self.request("GET", f"{url}/artifacts/{name}").content

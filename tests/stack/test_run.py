@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from cltheory_core.theory.sphere import sphere_excess_kurtosis
-from cltheory_service.lab import open_archive
+from cltheory_service.archive import open_archive
 from cltheory_service.settings import Settings
 from cltheory_workers.storage import dataset_key
 from tests.doubles import spec

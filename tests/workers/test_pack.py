@@ -7,7 +7,7 @@ import torch
 
 from cltheory_core import configure, train
 from cltheory_workers.pack import run_pack
-from cltheory_workers.storage import Storage
+from cltheory_workers.storage import open_storage
 from tests.doubles import next_job, spec, submit
 
 
@@ -24,7 +24,7 @@ def test_stored_weights_are_those_of_the_same_trial_trained_directly(job):
     healthy, sick = last_words(job).values()
     assert (healthy.state, sick.state) == ("finished", "diverged")
     assert [artifact.name for artifact in sick.artifacts] == ["trial.json"]
-    files = {a.name: Storage(job.storage).path(a.key).read_bytes() for a in healthy.artifacts}
+    files = {a.name: open_storage(job.storage).content(a.key) for a in healthy.artifacts}
     assert [a.sha256 for a in healthy.artifacts] == [
         hashlib.sha256(f).hexdigest() for f in files.values()
     ]
@@ -57,14 +57,3 @@ def test_a_gpu_that_torch_cannot_use_is_on_the_record(job):
     update = last_words(job, "0")[job.trials[0].id]
     assert (update.provenance["device"], update.provenance["gpu_ids"]) == ("cpu", ["0"])
     assert "ran on the CPU" in update.notes[0]
-
-
-def test_a_write_that_fails_leaves_the_old_file(tmp_path):
-    def write(content):
-        with Storage(tmp_path).create("a/b") as file:
-            file.write(content)
-
-    write(b"old")
-    with pytest.raises(TypeError):
-        write("not bytes")
-    assert [path.read_bytes() for path in (tmp_path / "a").iterdir()] == [b"old"]

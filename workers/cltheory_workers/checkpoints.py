@@ -9,14 +9,15 @@ import platform
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_workers.messages import Checkpoint, PackJob, Stretch, TrialJob
-from cltheory_workers.storage import Storage, checkpoint_folder
+from cltheory_workers.node import local_storage
+from cltheory_workers.storage import checkpoint_folder
 
 
 class Checkpoints:
     """Making one resumes the trainer, from the last step that all its members have intact."""
 
     def __init__(self, job: PackJob, trainer: PackTrainer, device_type: str) -> None:
-        self._job, self._trainer, self._storage = job, trainer, Storage(job.storage)
+        self._job, self._trainer, self._storage = job, trainer, local_storage(job.storage)
         self._serials = itertools.count()
         self.origins = self._resume(device_type)
         """By trial, the checkpoint from which it goes on."""

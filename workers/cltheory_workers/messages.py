@@ -69,6 +69,7 @@ class PackJob(BaseModel):
     """The content hash of the uploaded data set, if they use one."""
     storage: str
     threads: int
+    gpu_share: float = 1
     round: int = 0
     """0 trains. Each later request to analyse the sweep is a round of its own."""
     rungs: list[int] = []
@@ -96,6 +97,8 @@ class TrialUpdate(BaseModel):
     artifacts: list[Artifact] = []
     checkpoint: Checkpoint | None = None
     out_of_memory: bool = False
+    surplus: bool = False
+    """Given back untouched, to a pack of its own, because the worker has no memory for it."""
 
 
 def alike(trials: Iterable[TrialJob], **news: Any) -> list[TrialUpdate]:

@@ -6,7 +6,6 @@ import functools
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import safetensors.torch
 import torch
@@ -14,14 +13,15 @@ import torch
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.data.npz import load_npz
 from cltheory_core.resolution import configure
 from cltheory_core.training.member import analyse_stored
+from cltheory_workers.memory import free_bytes, members_that_fit
 from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate, alike
+from cltheory_workers.node import cache_folder, local_storage
 from cltheory_workers.provenance import note_unused_gpu, provenance
 from cltheory_workers.reporter import Reporter
-from cltheory_workers.storage import Storage, dataset_key
 from cltheory_workers.training import Training
+from cltheory_workers.uploads import load_upload
 
 
 def run_pack(
@@ -36,13 +36,25 @@ def run_pack(
         if job.round:
             yield from _analyse(job, device, gpu_ids, winding_up)
         else:
-            configs = [_configure(trial, job) for trial in job.trials]
-            yield from Training(job, configs, device, gpu_ids).run(winding_up)
+            yield from _train(job, device, gpu_ids, winding_up)
         return
     except Exception as error:
         # The store ignores this for trials that it already knows to have ended.
         failures = _failures(job, job.trials, error)
     yield PackReport(updates=failures)  # Out here, the traceback no longer holds the pack's memory.
+
+
+def _train(
+    job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
+) -> Iterator[PackReport]:
+    """As many as fit into the free memory. The first report gives the others back."""
+    configs = [_configure(trial, job) for trial in job.trials]
+    kept = members_that_fit(configs[0], free_bytes(device, job.gpu_share))
+    surplus = alike(job.trials[kept:], state="queued", surplus=True)
+    job = job.model_copy(update={"trials": job.trials[:kept]})
+    for report in Training(job, configs[:kept], device, gpu_ids).run(winding_up):
+        yield PackReport(updates=report.updates + surplus)
+        surplus = []
 
 
 def _analyse(
@@ -70,7 +82,7 @@ def _analyse(
 def _weights(trial: TrialJob, job: PackJob) -> dict[str, torch.Tensor]:
     if trial.weights is None:
         raise RuntimeError("the trial has no stored weights")
-    content = Storage(job.storage).read(trial.weights.key, trial.weights.sha256)
+    content = local_storage(job.storage).read(trial.weights.key, trial.weights.sha256)
     return safetensors.torch.load(content)
 
 
@@ -96,8 +108,7 @@ def _prepare_device(threads: int, gpu_ids: Sequence[str]) -> torch.device:
 def _configure(trial: TrialJob, job: PackJob) -> TrialConfig:
     datasets = {}
     if job.user_data is not None:
-        path = Storage(job.storage).path(dataset_key(job.user_data))
-        datasets[trial.parameters["dataset"]] = _load(path)
+        datasets[trial.parameters["dataset"]] = _load(job.storage, job.user_data)
     config = configure(trial.parameters, seed=trial.seed, datasets=datasets)
     if config.fingerprint != trial.fingerprint:
         raise RuntimeError(
@@ -108,5 +119,5 @@ def _configure(trial: TrialJob, job: PackJob) -> TrialConfig:
 
 
 @functools.lru_cache(maxsize=1)
-def _load(path: Path) -> Arrays:
-    return load_npz(path)
+def _load(storage: str, digest: str) -> Arrays:
+    return load_upload(local_storage(storage), digest, cache_folder())

@@ -8,8 +8,8 @@ import safetensors.torch
 
 from cltheory_core.training.member import Member
 from cltheory_workers.messages import WEIGHTS, Artifact, PackJob, TrialJob, TrialUpdate, record_name
+from cltheory_workers.node import local_storage
 from cltheory_workers.record import record_file
-from cltheory_workers.storage import Storage
 
 
 class Reporter:
@@ -57,5 +57,5 @@ class Reporter:
             state = member.learner.state_dict()
             weights = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
             files[WEIGHTS] = safetensors.torch.save(weights)
-        storage = Storage(self._job.storage)
+        storage = local_storage(self._job.storage)
         return [storage.save_artifact(trial.id, trial.attempt, *file) for file in files.items()]

@@ -12,6 +12,7 @@ from cltheory_api.connection import ApiError
 from cltheory_core.problems import InvalidInput
 from cltheory_service.errors import ServiceError
 from cltheory_service.labels import printable
+from cltheory_workers.storage import StorageError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -43,7 +44,7 @@ def guarded(*, interruption_is_success: bool) -> Iterator[None]:
         for problem in error.problems or [error]:
             _complain(str(problem))
         raise typer.Exit(2 if error.problems else 1) from None
-    except (ServiceError, TimeoutError) as error:
+    except (ServiceError, StorageError, TimeoutError) as error:
         _complain(str(error))
         raise typer.Exit(1) from None
     except OSError as error:

@@ -10,6 +10,7 @@ from cltheory_api.cli.output import print_table, say
 from cltheory_api.schemas import (
     DatasetOut,
     MeasurementOut,
+    NodeOut,
     PlanOut,
     SweepOut,
     TrialDetail,
@@ -144,6 +145,16 @@ def print_datasets(datasets: Sequence[DatasetOut]) -> None:
         for d in datasets
     )
     print_table(("name", "shape", "classes", "training", "held out", "hash"), rows)
+
+
+def print_nodes(nodes: Sequence[NodeOut]) -> None:
+    rows = (
+        (n.host, n.address, n.cpu, n.gpu, n.memory_bytes and n.memory_bytes >> 30, n.state)
+        for n in nodes
+    )
+    print_table(("host", "address", "CPUs", "GPUs", "GiB", "state"), rows)
+    for node in (node for node in nodes if node.refusal):
+        say(f"{node.host} is refused: {node.refusal}", style="red")
 
 
 def print_catalog(catalog: Catalog) -> None:

@@ -8,6 +8,7 @@ import typer
 from cltheory_api.cli import (
     answer_commands,
     control_commands,
+    node_commands,
     store_commands,
     sweep_commands,
     token_commands,
@@ -33,8 +34,9 @@ def main(
 ) -> None:
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
-    `run`, `serve` and `token` keep all state under CLTHEORY_HOME (by default ~/.cltheory). The
-    other commands talk to the service at CLTHEORY_URL (by default http://127.0.0.1:8000).
+    `run`, `serve`, `token` and `node` keep their state under CLTHEORY_HOME (by default
+    ~/.cltheory). The other commands talk to the service at CLTHEORY_URL (by default
+    http://127.0.0.1:8000).
     """
 
 
@@ -64,7 +66,7 @@ def serve(
         str, typer.Option(help="The API's address. Beyond loopback it needs a token.")
     ] = "127.0.0.1",
 ) -> None:
-    """Start the API, Ray and MLflow, and keep them up until Ctrl-C."""
+    """Start the API, with Ray and MLflow unless settings name others, and keep up until Ctrl-C."""
     with guarded(interruption_is_success=True):
         from cltheory_api.cli.service import serve_for_ever
 
@@ -73,4 +75,5 @@ def serve(
 
 for commands in (sweep_commands, control_commands, answer_commands, store_commands):
     app.add_typer(commands.app)
+app.add_typer(node_commands.app, name="node")
 app.add_typer(token_commands.app, name="token")

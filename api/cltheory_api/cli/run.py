@@ -17,10 +17,10 @@ from cltheory_api.cli.tables import print_ranking, print_summary, print_verdicts
 from cltheory_api.progress import SweepProgress
 from cltheory_api.routes.views import show_status
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.embedded.stack import Stack
-from cltheory_service.lab import Archive, open_archive
+from cltheory_service.archive import Archive, open_archive
 from cltheory_service.reports.html import report_file
 from cltheory_service.settings import read_settings
+from cltheory_service.stack import Stack
 from cltheory_service.store import sweeps
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import Sweep
@@ -37,6 +37,8 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
         archive.check_room()
         checked = archive.check(spec.read_bytes())
         with running(archive, settings) as stack:
+            while any(node.state == "checking" for node in stack.lab.cluster.listed()):
+                time.sleep(0.5)
             sweep = sweeps.create(archive.db, stack.lab.plan(checked))
             try:
                 _follow(stack, sweep)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import shlex
 import socket
 import time
@@ -11,12 +12,13 @@ from collections.abc import Iterator
 
 from cltheory_api.cli.output import say
 from cltheory_api.server import serving
-from cltheory_service.embedded import ports
-from cltheory_service.embedded.stack import Stack, embedded_stack
+from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Conflict
-from cltheory_service.lab import Archive, open_archive
 from cltheory_service.logs import log_to
+from cltheory_service.processes import ports
+from cltheory_service.processes.secret_files import write_secret
 from cltheory_service.settings import Settings, read_settings
+from cltheory_service.stack import Stack, running_stack
 from cltheory_service.store import tokens
 
 USUAL_PORT = 8000
@@ -36,6 +38,10 @@ def running(
     archive: Archive, settings: Settings, port: int | None = None, host: str = ports.LOOPBACK
 ) -> Iterator[Stack]:
     """The stack and the API, with their addresses printed."""
+    if (file := settings.first_token_file) and not tokens.ever_made(archive.db):
+        keep = functools.partial(write_secret, file)
+        tokens.create(archive.db, "admin", "admin", admin=True, keep=keep)
+        say(f"The first token, an admin's, is in {file}")
     proxies = settings.allowed_hosts.replace(",", " ").split()
     if (proxies or not ports.is_loopback(host)) and not tokens.any_in_use(archive.db):
         reach = "behind a proxy" if proxies else f"on {host}"
@@ -45,16 +51,25 @@ def running(
         )
     log_to(archive.home.service_log)
     with _listen(port, host) as listener:
-        say(f"Starting Ray and MLflow. State is kept in {archive.home.root}")
+        say(_whereabouts(archive, settings))
         with (
-            embedded_stack(archive, settings) as stack,
+            running_stack(archive, settings) as stack,
             serving(stack.lab, listener, proxies) as url,
         ):
-            token = shlex.quote(str(archive.home.ray_token))
             say(f"  API     {url}  (open it in a browser to watch)")
             say(f"  MLflow  {stack.lab.mlflow_url}")
-            say(f"  Ray     {stack.lab.ray_url}  (sign in with the token from: cat {token})")
+            token = settings.ray_token_file if settings.ray_address else archive.home.ray_token
+            hint = f"  (sign in with the token from: cat {shlex.quote(str(token))})"
+            say(f"  Ray     {stack.lab.ray_url}{hint if token else ''}")
             yield stack
+
+
+def _whereabouts(archive: Archive, settings: Settings) -> str:
+    ray = f"Joining Ray at {settings.ray_address}" if settings.ray_address else "Starting Ray"
+    mlflow = f"using MLflow at {settings.mlflow_url}" if settings.mlflow_url else "starting MLflow"
+    places = [f"the database {archive.db.name}" * archive.db.is_server, settings.storage]
+    kept = ", ".join(filter(None, [str(archive.home.root), *places]))
+    return f"{ray} and {mlflow}. State is kept in {kept}"
 
 
 def _listen(port: int | None, host: str) -> socket.socket:

@@ -1,4 +1,4 @@
-"""Commands for a service's trials, data sets and catalog."""
+"""Commands for a service's trials, data sets, nodes and catalog."""
 
 from pathlib import Path
 from typing import Annotated
@@ -85,6 +85,13 @@ def datasets(as_json: AsJson = False) -> None:
     """List the uploaded data sets."""
     with service() as client:
         emit(client.datasets(), as_json, listings.print_datasets)
+
+
+@app.command()
+def nodes(as_json: AsJson = False) -> None:
+    """List the machines that offer to run trials, and why any is refused."""
+    with service() as client:
+        emit(client.nodes(), as_json, listings.print_nodes)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Commands for API tokens. They work on the home's database, whether or not the service is up."""
+"""Commands for API tokens. They work on the database, whether or not the service is up."""
 
 from __future__ import annotations
 
@@ -66,10 +66,10 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
 def _database() -> Iterator[Database]:
     """The store is imported only from here on, because the other commands must start quickly."""
     with guarded(interruption_is_success=False):
-        from cltheory_service.home import Home, open_database
+        from cltheory_service.home import open_database
         from cltheory_service.settings import read_settings
 
-        with open_database(Home(read_settings().home)) as db:
+        with open_database(read_settings()) as db:
             yield db
 
 

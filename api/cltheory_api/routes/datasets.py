@@ -23,7 +23,7 @@ async def put_dataset(
     datasets = lab.archive.datasets
     await run_in_threadpool(datasets.check_name, name, caller)
     lab.archive.check_room()
-    with tempfile.NamedTemporaryFile(dir=lab.archive.storage.root, suffix=".partial") as file:
+    with tempfile.NamedTemporaryFile(dir=lab.archive.home.cache, suffix=".partial") as file:
         async for chunk in limited_body(request, datasets.max_bytes, "a data set"):
             await run_in_threadpool(file.write, chunk)
         file.flush()

@@ -18,10 +18,10 @@ async def get_health() -> dict[str, str]:
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
 def get_readiness(lab: TheLab, response: Response) -> Readiness:
-    """200 if SQL and Ray answer and the disk has room, and 503 if not."""
+    """200 if SQL, the storage and a node of Ray are there and the disk has room, and 503 if not."""
     checks = check_dependencies(lab)
     state = Readiness(
-        ready=all(checks[part] == "ok" for part in ("disk", "sql", "ray")),
+        ready=all(outcome == "ok" for part, outcome in checks.items() if part != "mlflow"),
         checks=checks,
         mlflow_lag_seconds=outbox.lag(lab.db) if checks["sql"] == "ok" else None,
     )

@@ -1,7 +1,9 @@
+import contextlib
 from typing import Any, Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
 
 from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheLab, only
 from cltheory_api.routes.media import shown
@@ -65,10 +67,12 @@ def get_artifact(lab: TheLab, trial_id: str, name: str) -> FileResponse:
     stored = {a.name: a for a in trials.artifacts(lab.db, trials.get(lab.db, trial_id).id)}
     if name not in stored:
         raise NotFound(f"{trial_id} has no artefact {name!r}; it has {', '.join(stored) or 'none'}")
-    path = lab.archive.storage.path(stored[name].key)
-    if not path.is_file():
-        raise NotFound(f"{stored[name].key} is missing from the home's storage folder")
-    return FileResponse(path, filename=name)
+    cleanup = contextlib.ExitStack()
+    try:
+        path = cleanup.enter_context(lab.archive.storage.as_file(stored[name].key))
+    except FileNotFoundError:
+        raise NotFound(f"{stored[name].key} is missing from the storage") from None
+    return FileResponse(path, filename=name, background=BackgroundTask(cleanup.close))
 
 
 @router.get(

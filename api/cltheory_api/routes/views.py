@@ -25,7 +25,7 @@ def show_status(lab: Lab, sweep_id: str) -> SweepStatus:
 def _status(lab: Lab, progress: Progress) -> SweepStatus:
     trials: dict[Any, int] = {"total": progress.total, "reused": progress.reused, **progress.counts}
     analyses: dict[Any, int] = {"total": sum(progress.analyses.values()), **progress.analyses}
-    if progress.sweep.state in OPEN and disk.is_full(lab.archive.storage.root):
+    if progress.sweep.state in OPEN and lab.archive.is_full():
         # The scheduler may have had no room to write that down.
         progress = progress.model_copy(update={"waiting": disk.FULL, "seconds_left": None})
     return SweepStatus(

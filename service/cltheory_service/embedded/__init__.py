@@ -1,1 +1,1 @@
-"""The whole stack on one machine: loopback only, and no call to the outside."""
+"""Ray and MLflow on the service's own machine: loopback only, and no call to the outside."""

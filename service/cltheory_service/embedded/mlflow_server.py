@@ -7,14 +7,14 @@ from pathlib import Path
 
 import httpx
 
-from cltheory_service.embedded.environment import private_environment
-from cltheory_service.embedded.ports import LOOPBACK, listen, listen_preferring, port_of
-from cltheory_service.embedded.waiting import wait_until
 from cltheory_service.errors import Unavailable
 from cltheory_service.home import Home
 from cltheory_service.mirror.worker import OFFLINE_MLFLOW
 from cltheory_service.periodic import Periodic
 from cltheory_service.processes.child import Child
+from cltheory_service.processes.environment import private_environment
+from cltheory_service.processes.ports import LOOPBACK, listen, listen_preferring, port_of
+from cltheory_service.processes.waiting import wait_until
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import ray
 from ray.job_config import JobConfig
 
-from cltheory_service.embedded.ports import LOOPBACK
+from cltheory_service.processes.ports import LOOPBACK
 
 _OBJECT_STORE_BYTES = 256 << 20  # Only small messages pass through it.
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
 from mlflow.exceptions import RestException
 
 from cltheory_service.labels import sweep_title, trial_name
@@ -37,6 +37,16 @@ class Runs:
 
     def ping(self) -> None:
         self._client.search_experiments(max_results=1)
+
+    def strangers(self) -> list[Sweep]:
+        """The sweeps whose stored experiment is gone, or is on this server somebody else's."""
+        expected, found, page = outbox.experiments(self._db), dict[str, Experiment](), None
+        while expected:
+            listed = self._client.search_experiments(ViewType.ALL, page_token=page)
+            found |= {experiment.experiment_id: experiment for experiment in listed}
+            if not (page := listed.token):
+                break
+        return [s for s in expected if not _is_of(found.get(str(s.mlflow_experiment_id)), s.id)]
 
     def experiment(self, sweep: Sweep) -> str:
         """The sweep's experiment, created if need be."""
@@ -80,7 +90,7 @@ class Runs:
         if found is None and deletion.mlflow_experiment_id:  # Somebody has renamed it.
             with contextlib.suppress(RestException):
                 found = self._client.get_experiment(deletion.mlflow_experiment_id)
-        if found and found.lifecycle_stage == "active":
+        if found and _is_of(found, deletion.sweep_id) and found.lifecycle_stage == "active":
             for status in ("RUNNING", "SCHEDULED"):
                 for run in self._client.search_runs([found.experiment_id], f"status = '{status}'"):
                     self._client.set_terminated(run.info.run_id, "KILLED")
@@ -118,12 +128,20 @@ class Runs:
             synchronous=True,
         )
         if ended:
-            for path in (self._storage.path(artifact.key) for artifact in delivery.artifacts):
-                if path.is_file():  # A file that somebody removed must not leave the run open.
+            for key in (artifact.key for artifact in delivery.artifacts):
+                # A file that somebody removed must not leave the run open.
+                with contextlib.suppress(FileNotFoundError), self._storage.as_file(key) as path:
                     self._client.log_artifact(run_id, str(path))
             self._client.set_terminated(run_id, _STATUS[trial.state], _milliseconds(trial.ended_at))
         elif trial.attempt > 1:  # It has been requeued, and keeps its run.
             self._client.update_run(run_id, "RUNNING" if trial.state == "running" else "SCHEDULED")
+
+
+def _is_of(experiment: Experiment | None, sweep_id: str) -> bool:
+    """Users may change its name or its tags, so either will do."""
+    return experiment is not None and (
+        experiment.tags.get("cltheory.sweep_id") == sweep_id or f"({sweep_id})" in experiment.name
+    )
 
 
 def _milliseconds(time: datetime | None) -> int:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import logging
 import math
 import os
 import time
 from typing import TYPE_CHECKING
 
-from cltheory_service.errors import NotFound
+from cltheory_service.errors import NotFound, Unavailable
 from cltheory_service.lab import Lab
 from cltheory_service.leftovers import tidy
 from cltheory_service.periodic import Periodic
@@ -16,6 +18,8 @@ from cltheory_service.store import outbox, sweeps
 
 if TYPE_CHECKING:
     from cltheory_service.mirror.runs import Runs
+
+logger = logging.getLogger(__name__)
 
 OFFLINE_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 """Without these, MLflow's client and server call outside addresses."""
@@ -34,9 +38,20 @@ class Mirror(Periodic):
     def __init__(self, lab: Lab) -> None:
         super().__init__("the MLflow mirror", seconds=1.0)
         self._lab, self._db = lab, lab.db
-        self._deadline = math.inf
+        self._deadline, self._trusted = math.inf, False
 
     def tick(self) -> None:
+        """After a start or a failure, MLflow may be another server, with other experiments."""
+        trusted, self._trusted = self._trusted, False
+        for sweep in () if trusted else self._runs.strangers():
+            logger.warning(
+                "MLflow lacks the sweep, and gets it again", extra={"sweep_id": sweep.id}
+            )
+            outbox.start_over(self._db, sweep.id)
+        self._carry()
+        self._trusted = True
+
+    def _carry(self) -> None:
         """Trials that ran come first, so a large cancelled sweep cannot freeze the live curves."""
         for deletion in outbox.deletions_due(self._db):
             tidy(self._db, self._lab.archive.storage, deletion.sweep_id)
@@ -53,8 +68,9 @@ class Mirror(Periodic):
         """Deliver what fits into a few seconds. The rest waits for the next start."""
         self._deadline = time.monotonic() + _SECONDS_AT_STOP
         super().stop()
-        while outbox.backlog(self._db) and time.monotonic() < self._deadline and self.attempt():
-            pass
+        with contextlib.suppress(Unavailable):
+            while outbox.backlog(self._db) and time.monotonic() < self._deadline and self.attempt():
+                pass
 
     def _deliver(self, *, started: bool, seconds: float) -> None:
         """One pass. A trial that cannot be mirrored holds up no other."""
@@ -86,4 +102,4 @@ def connect(lab: Lab) -> Runs:
     os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
     from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
 
-    return Runs(lab.db, lab.archive.storage, lab.mlflow_url)
+    return Runs(lab.db, lab.archive.storage, lab.tracking_url)

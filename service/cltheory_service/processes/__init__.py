@@ -1,1 +1,1 @@
-"""Child processes that cannot outlive the service."""
+"""Child processes that cannot outlive the service, with their ports and environment."""

@@ -15,8 +15,9 @@ from cltheory_service.scheduling.shares import allot
 from cltheory_service.scheduling.turns import Turns
 from cltheory_service.store import grants, sweeps
 from cltheory_service.store.grants import Grant
+from cltheory_workers.storage import StorageError
 
-_SECONDS_BETWEEN_CENSUSES = 5
+_SECONDS_BETWEEN_CENSUSES, _FAULTS_BORNE = 5, 2
 
 
 class Allotter(Periodic):
@@ -27,7 +28,7 @@ class Allotter(Periodic):
         self._lab, self._db, self._most_active = lab, lab.db, most_active
         self._clock, self._turns = clock, Turns(clock())
         self._nodes: list[Node] = []
-        self._counted = -math.inf
+        self._counted, self._faults_in_a_row = -math.inf, 0
 
     def tick(self) -> None:
         waiting = sweeps.open_sweeps(self._db)
@@ -44,14 +45,17 @@ class Allotter(Periodic):
             grants.give(self._db, changes)
 
     def _obstacle(self) -> str | None:
-        """A dashboard that is slow to answer is no reason to stop what is running."""
-        if disk.is_full(self._lab.archive.storage.root):
+        """Ray or the storage being slow to answer is no reason to stop what is running."""
+        if self._lab.archive.is_full():
             return disk.FULL
-        if self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
+        if not self._nodes or self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
             try:
-                self._nodes = self._lab.cluster.nodes()
-            except Unavailable as error:
-                if not self._nodes:
+                self._lab.archive.storage.ping()
+                self._nodes, self._faults_in_a_row = self._lab.cluster.nodes(), 0
+            except (Unavailable, StorageError) as error:
+                self._faults_in_a_row += 1
+                if not self._nodes or self._faults_in_a_row > _FAULTS_BORNE:
+                    self._nodes = []
                     return str(error)
             self._counted = self._clock()
         return None

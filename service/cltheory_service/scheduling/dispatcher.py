@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import Lease
 from cltheory_workers.messages import PackJob, PackReport, alike
-from cltheory_workers.storage import Storage
+from cltheory_workers.storage import StorageError, open_storage
 
 SECONDS_TO_MAKE_WAY = 10
 """A worker that has not saved its pack by then is killed, and the pack goes back to its checkpoint.
@@ -79,6 +80,10 @@ class Dispatcher:
             self._flights[key] = _Flight(job)
         return job
 
+    def withdraw(self, key: str) -> None:
+        """Take back a pack that has not started."""
+        self._flights.pop(key, None)
+
     def started(self, key: str, worker: Worker) -> None:
         flight = self._flights[key]
         flight.worker, flight.heard_at = worker, self._clock()
@@ -95,7 +100,8 @@ class Dispatcher:
         states = jobs.record(self._db, self._lease, job, report.updates)
         if halving and (reason := halving.verdict(job.trials[0].configuration)):
             lifecycle.stop_early(self._db, self._lease, job.trials[0].configuration, reason)
-            tidy(self._db, Storage(self._storage), self.sweep.id)
+            with contextlib.suppress(StorageError):
+                tidy(self._db, open_storage(self._storage), self.sweep.id)
         elif "running" in states.values():
             return True
         del self._flights[key]
@@ -113,7 +119,8 @@ class Dispatcher:
         if not at_once and now < self._reviewed_at + _SECONDS_BETWEEN_REVIEWS:
             return
         self._reviewed_at = now
-        self._slots = 0 if disk.is_full(self._storage) else grants.slots_of(self._db, self._lease)
+        full = disk.is_full(open_storage(self._storage).folder)
+        self._slots = 0 if full else grants.slots_of(self._db, self._lease)
         staying = [f for f in self._flights.values() if f.asked_at is None and not f.killed]
         for flight in staying[self._slots :]:
             if flight.worker:

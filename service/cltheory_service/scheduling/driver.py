@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -9,12 +10,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import ray
 from ray import tune
-from ray.job_config import JobConfig
 
 from cltheory_service.labels import sweep_title
 from cltheory_service.logs import log_to
+from cltheory_service.nodes.connection import join_ray
 from cltheory_service.processes.watchdog import expect_again_within
 from cltheory_service.scheduling.dispatcher import Dispatcher
 from cltheory_service.scheduling.tuning import (
@@ -23,6 +23,7 @@ from cltheory_service.scheduling.tuning import (
     QueuedPacks,
     Reports,
     Workers,
+    placement,
 )
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
@@ -43,12 +44,10 @@ def main(lease: Lease) -> None:
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))
     Dispatched.dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)
     sweep = Dispatched.dispatcher.sweep
-    title = sweep_title(sweep.name, sweep.id)
-    ray.init(address=os.environ["RAY_ADDRESS"], job_config=JobConfig(metadata={"job_name": title}))
+    Dispatched.census = join_ray(sweep_title(sweep.name, sweep.id))
     # The dashboard names actors, tasks and processes after the class.
     name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
-    request = {"CPU": sweep.resources.cpu, "GPU": sweep.resources.gpu}
-    sized: Any = tune.with_resources(PackTrainable, request)
+    sized: Any = tune.with_resources(PackTrainable, functools.partial(placement, sweep.resources))
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
         tune.Tuner(
             type(name, (sized,), {}),

@@ -1,5 +1,6 @@
 """A sweep's stored work as jobs for workers, and their news back into the store."""
 
+import contextlib
 import logging
 from collections.abc import Collection, Sequence
 
@@ -8,7 +9,7 @@ from cltheory_service.store import analyses, lifecycle, trials
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import OPEN, Lease, Sweep, Trial
 from cltheory_workers.messages import WEIGHTS, PackJob, TrialJob, TrialUpdate
-from cltheory_workers.storage import Storage, checkpoint_folder
+from cltheory_workers.storage import StorageError, checkpoint_folder, open_storage
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ def record(
     for news in (news for news in updates if states.get(news.id, "running") != "running"):
         state = states[news.id]
         if state not in ("queued", "failed"):
-            Storage(job.storage).remove(checkpoint_folder(job.sweep_id, news.id))
+            with contextlib.suppress(StorageError):  # They go when the driver ends.
+                open_storage(job.storage).remove(checkpoint_folder(job.sweep_id, news.id))
         facts = news.model_dump(include={"attempt", "step", "error"})
         logger.log(
             logging.WARNING if news.error else logging.INFO,
@@ -82,6 +84,7 @@ def pack_job(sweep: Sweep, members: Sequence[Trial], storage: str) -> PackJob:
         user_data=first.data_hash if first.uses_upload else None,
         storage=storage,
         threads=max(1, int(sweep.resources.cpu)),
+        gpu_share=sweep.resources.gpu or 1,
         rungs=first.rungs,
         time_limit=sweep.policy.time_limit,
     )

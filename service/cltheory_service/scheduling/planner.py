@@ -6,7 +6,7 @@ import logging
 import time
 
 from cltheory_core.problems import InvalidInput
-from cltheory_service import disk, reuse
+from cltheory_service import reuse
 from cltheory_service.errors import NotFound
 from cltheory_service.lab import Lab
 from cltheory_service.periodic import Periodic
@@ -42,7 +42,7 @@ class Planner(Periodic):
     def serve(self, sweep: Sweep) -> bool:
         """Whether there was anything to do."""
         storage = self._lab.archive.storage
-        if disk.is_full(storage.root):
+        if self._lab.archive.is_full():
             return False
         due = copies.due(self._db, sweep.id, _COPIES_AT_A_TIME)
         for trial in due:

@@ -8,9 +8,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from cltheory_service import disk
-from cltheory_service.errors import DiskFull, NotFound
-from cltheory_service.lab import Archive
+from cltheory_service.archive import Archive
+from cltheory_service.errors import DiskFull, NotFound, Unavailable
 from cltheory_service.leftovers import tidy
 from cltheory_service.periodic import Periodic
 from cltheory_service.processes.child import Child
@@ -29,13 +28,20 @@ class Supervisor(Periodic):
 
     def __init__(self, archive: Archive, launch: Callable[[Lease], Child]) -> None:
         super().__init__("the supervisor", seconds=0.25)
-        self._db, self._storage, self._launch = archive.db, archive.storage, launch
+        self._archive, self._db, self._launch = archive, archive.db, launch
         self._drivers: dict[str, Child] = {}
         self._needed_at: dict[str, float] = {}
         self._crashes = Counter[tuple[str, int, float]]()
         self._recovered = False
 
     def tick(self) -> None:
+        try:
+            self._supervise()
+        except Unavailable:  # Drivers die when SQL or Ray goes away, through no fault of a sweep.
+            self._crashes.clear()
+            raise
+
+    def _supervise(self) -> None:
         if not self._recovered:  # What was running when the service last stopped has no driver.
             for sweep in sweeps.open_sweeps(self._db, paused=True):
                 lifecycle.take_over(self._db, sweep.id)
@@ -44,7 +50,7 @@ class Supervisor(Periodic):
             self._bury(sweep_id)
         for sweep in (sweep for sweep in sweeps.open_sweeps(self._db) if sweep.slots):
             self._needed_at[sweep.id] = time.monotonic()
-            if sweep.id not in self._drivers and not disk.is_full(self._storage.root):
+            if sweep.id not in self._drivers and not self._archive.is_full():
                 self._drivers[sweep.id] = self._launch(lifecycle.take_over(self._db, sweep.id))
                 logger.info("driver started", extra={"sweep_id": sweep.id})
         for sweep_id, driver in self._drivers.items():
@@ -59,7 +65,7 @@ class Supervisor(Periodic):
             driver.ask_to_stop()
         for sweep_id, driver in self._drivers.items():
             driver.stop()
-            with contextlib.suppress(NotFound, DiskFull):
+            with contextlib.suppress(NotFound, DiskFull, Unavailable):
                 lifecycle.take_over(self._db, sweep_id)
 
     def _bury(self, sweep_id: str) -> None:
@@ -68,11 +74,11 @@ class Supervisor(Periodic):
         crashed = driver.failed
         with contextlib.suppress(NotFound):  # The sweep has been deleted.
             lifecycle.take_over(self._db, sweep_id)
-            if crashed and not disk.is_full(self._storage.root):
+            if crashed and not self._archive.is_full():
                 self._crashed(sweep_id, driver.last_words())
         driver.stop()
         del self._drivers[sweep_id], self._needed_at[sweep_id]
-        tidy(self._db, self._storage, sweep_id)
+        tidy(self._db, self._archive.storage, sweep_id)
 
     def _crashed(self, sweep_id: str, words: str) -> None:
         """Give up on a sweep whose driver keeps dying with nothing gained in between."""

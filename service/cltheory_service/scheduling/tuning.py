@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import ray
-from ray.tune import Callback
+from ray.tune import Callback, PlacementGroupFactory
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from cltheory_service.cluster import Resources
+from cltheory_service.nodes.census import Census
 from cltheory_service.processes.watchdog import expect_again_within
 from cltheory_service.scheduling.dispatcher import Dispatcher
 from cltheory_workers.messages import PackReport
 
+_NODE_ID = "ray.io/node-id"
 SECONDS_UNTIL_HUNG = 300
 """For a driver to start, to finish a round of Tune's loop, or to exit."""
 
@@ -22,12 +25,24 @@ SECONDS_UNTIL_HUNG = 300
 class Dispatched:
     dispatcher: ClassVar[Dispatcher]
     """The one of this process."""
+    census: ClassVar[Census | None] = None
+
+    def admitted(self) -> str | None:
+        """The ids of the nodes on which a pack may start, between commas. None means any."""
+        return ",".join(self.census.admitted()) if self.census else None
+
+
+def placement(resources: Resources, config: dict[str, Any]) -> PlacementGroupFactory:
+    bundle = {"CPU": resources.cpu, "GPU": resources.gpu}
+    if not (nodes := config.get("nodes")):
+        return PlacementGroupFactory([bundle])
+    return PlacementGroupFactory([bundle], bundle_label_selector=[{_NODE_ID: f"in({nodes})"}])
 
 
 class QueuedPacks(Searcher, Dispatched):
     def suggest(self, trial_id: str) -> Any:
-        if job := self.dispatcher.hand_out(trial_id):
-            return {"job": job.model_dump_json(), "label": job.label}
+        if (nodes := self.admitted()) != "" and (job := self.dispatcher.hand_out(trial_id)):
+            return {"job": job.model_dump_json(), "label": job.label, "nodes": nodes}
         return Searcher.FINISHED if self.dispatcher.finished else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -45,12 +60,22 @@ class Reports(FIFOScheduler, Dispatched):
         """Tune calls this in each round of its loop."""
         expect_again_within(SECONDS_UNTIL_HUNG)
         self.dispatcher.review()
+        self._withdraw_misplaced(tune_controller._tune_controller)
         waiting = super().choose_trial_to_run(tune_controller)
         if waiting is None and self.dispatcher.is_full:
             # Tune keeps an idle actor for reuse, in a slot that now belongs to another sweep.
             # It has no public way to let go of it.
             tune_controller._tune_controller._cleanup_cached_actors(force_all=True)
         return waiting
+
+    def _withdraw_misplaced(self, controller: Any) -> None:
+        """A pack that waits for nodes which have left would wait for ever. It goes out again."""
+        if (nodes := self.admitted()) is None:
+            return
+        for trial in [*controller.get_live_trials()]:
+            if trial.status == TuneTrial.PENDING and trial.config["nodes"] != nodes:
+                controller.stop_trial(trial)
+                self.dispatcher.withdraw(trial.trial_id)
 
 
 class Workers(Callback, Dispatched):

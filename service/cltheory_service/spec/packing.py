@@ -12,7 +12,7 @@ from cltheory_service.cluster import Resources
 from cltheory_service.spec.expansion import configuration_of
 
 _MAX_MEMBERS = 64
-_CPU_BYTES, _GPU_BYTES = 1 << 30, 4 << 30
+_CPU_BYTES, _GPU_BYTES = 1 << 30, 64 << 30  # A worker gives back what its own card cannot hold.
 _CPU_FLOPS, _GPU_FLOPS = 3e12, 3e14  # About a minute of one core, or of one whole GPU.
 
 

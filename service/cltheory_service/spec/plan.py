@@ -35,7 +35,7 @@ _MUCH_MEMORY = 8 << 30
 _RANDOM_START = 8
 """How many configurations bayes draws at random, before it has results to learn from."""
 
-Originals = Callable[[Sequence[PlannedTrial]], Sequence[str | None]]
+Originals = Callable[[Sequence[PlannedTrial], str], Sequence[str | None]]
 
 
 class CheckedSpec:
@@ -93,7 +93,8 @@ class CheckedSpec:
         configs, trials = self._new_trials(cells, stored)
         order = [index for members in packed(configs) for index in members]
         configs, trials = [configs[i] for i in order], [trials[i] for i in order]
-        sources = originals(trials) if originals and spec.reuse else [None] * len(trials)
+        device = "cuda" if resources.gpu else "cpu"
+        sources = originals(trials, device) if originals and spec.reuse else [None] * len(trials)
         numbers, pack_bytes = dict[int, int](), 0
         for copied in (False, True):  # A copy gets a pack too, in case it has to train after all.
             kind = [i for i, source in enumerate(sources) if bool(source) == copied]

@@ -5,52 +5,75 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import func, make_url, select
+from sqlalchemy.exc import DatabaseError, OperationalError
+from sqlalchemy.exc import TimeoutError as NoFreeConnection
 from sqlalchemy.orm import Session
 
 from cltheory_service import disk
 from cltheory_service.errors import DiskFull, Unavailable
+from cltheory_service.store.dialects import WRITERS_LOCK, engines
 
 _SCRIPTS = Path(__file__).with_name("migrations")
-_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+_SQLITE_NO_ROOM, _POSTGRESQL_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"), "53100"
 
 
 class Database:
+    """Its transactions raise `Unavailable` while a server is out of reach."""
+
     def __init__(self, url: str) -> None:
-        self.url = url
-        self.engine = create_engine(url, max_overflow=-1)
-        if self.engine.dialect.name == "sqlite":
-            event.listen(self.engine, "connect", _configure_sqlite)
-            event.listen(self.engine, "begin", _begin_sqlite)
+        self.url, place = url, make_url(url)
+        self.engine, self._writer = engines(place)
+        self.is_server = self.engine.dialect.name == "postgresql"
+        host = place.host or place.query.get("host") or "this machine"
+        self.name = f"{place.database} on {host}" if self.is_server else str(place.database)
+        """Fit to show, which the URL is not."""
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Session]:
         """One consistent view."""
-        with Session(self.engine) as session:
+        with self.explaining(), Session(self.engine) as session:
             yield session
 
     @contextlib.contextmanager
-    def write(self) -> Iterator[Session]:
-        """One transaction, committed on leaving."""
-        engine = self.engine.execution_options(writes=True)
+    def write(self, *, exclusive: bool = False) -> Iterator[Session]:
+        """One transaction, committed on leaving.
+
+        One that decides by what it reads must lock those rows. If it decides by their absence, it
+        must be `exclusive`: such transactions take turns, as all do on SQLite.
+        """
+        session = Session(self._writer, expire_on_commit=False)
+        with self.explaining(), session, session.begin():
+            if exclusive and self.is_server:
+                session.execute(select(func.pg_advisory_xact_lock(WRITERS_LOCK)))
+            yield session
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns the failures that are no fault of ours into ones that a user can act on."""
         try:
-            with Session(engine, expire_on_commit=False) as session, session.begin():
-                yield session
+            yield
+        except NoFreeConnection as error:
+            raise Unavailable(f"the database {self.name} is too busy; try again") from error
         except DatabaseError as error:
-            if getattr(error.orig, "sqlite_errorname", None) in _NO_ROOM:
+            if getattr(error.orig, "sqlite_errorname", None) in _SQLITE_NO_ROOM:
                 raise DiskFull(f"nothing was changed: {disk.FULL}") from error
+            if getattr(error.orig, "sqlstate", None) == _POSTGRESQL_NO_ROOM:
+                raise DiskFull("nothing was changed: the database's disk is full") from error
+            lost = isinstance(error, OperationalError) or error.connection_invalidated
+            if self.is_server and lost:
+                cause = str(error.orig).partition("\n")[0]
+                raise Unavailable(f"cannot use the database {self.name} ({cause})") from error
             raise
 
     def is_current(self) -> bool:
         """Whether it has just the schema of this version."""
         from alembic import migration, script
 
-        with self.engine.connect() as connection:
-            found = migration.MigrationContext.configure(connection).get_current_revision()
-        return found == script.ScriptDirectory(_SCRIPTS).get_current_head()
+        with self._opening(), self.read() as session:
+            found = migration.MigrationContext.configure(session.connection()).get_current_heads()
+        return found == (script.ScriptDirectory(_SCRIPTS).get_current_head(),)
 
     def migrate(self) -> None:
         """Create the schema, or bring it up to date."""
@@ -59,27 +82,21 @@ class Database:
         alembic = config.Config()
         alembic.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
         try:
-            with self.write() as session:
+            with self._opening(), self.write(exclusive=True) as session:
                 alembic.attributes["connection"] = session.connection()
                 command.upgrade(alembic, "head")
         except util.CommandError as error:
-            message = f"the database was written by a newer cltheory ({error}); upgrade cltheory"
-            raise Unavailable(message) from error
-        except DatabaseError as error:
-            place = self.engine.url.database
-            raise Unavailable(f"cannot open the database {place} ({error.orig})") from error
+            raise Unavailable(
+                f"the database {self.name} was written by a newer cltheory, or by another program "
+                f"({error}); upgrade cltheory, or give it a database of its own"
+            ) from error
 
     def close(self) -> None:
         self.engine.dispose()
 
-
-def _configure_sqlite(connection: Any, _: Any) -> None:
-    connection.isolation_level = None  # Or the driver would begin transactions late, by itself.
-    for pragma in ("busy_timeout = 60000", "journal_mode = WAL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin_sqlite(connection: Connection) -> None:
-    # A reader that later writes fails at once if another wrote meanwhile. So writers queue first.
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+    @contextlib.contextmanager
+    def _opening(self) -> Iterator[None]:
+        try:
+            yield
+        except DatabaseError as error:
+            raise Unavailable(f"cannot open the database {self.name} ({error.orig})") from error

@@ -66,8 +66,10 @@ def record(db: Database, lease: Lease, updates: Sequence[TrialUpdate]) -> dict[s
     with changing(db, lease) as (session, sweep):
         heard = [(row, news) for news in updates if (row := _open_row(session, news))]
         for row, news in heard:
-            if news.state != "failed":
+            if news.state != "failed" and not news.surplus:
                 _advance(session, row, news)
+        if surplus := [row.id for row, news in heard if news.surplus]:
+            requeue(session, TrialRow.id.in_(surplus), pack=unused_pack(session, sweep.id))
         if failed := [(row, news) for row, news in heard if news.state == "failed"]:
             _retry_or_fail(session, failed)
         finished = {row.configuration for row, news in heard if news.state == "finished"}

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import delete, exists, func, select, update
 
+from cltheory_service.errors import NotFound
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import Point, Record, Sweep, Trial
 from cltheory_service.store.tables import DeletionRow, SweepRow, TrialRow, now
+from cltheory_service.store.transitions import change_trials, changing
 from cltheory_service.store.trials import artifacts_of, points_of
 from cltheory_workers.messages import Artifact
 
@@ -80,6 +83,21 @@ def set_experiment(db: Database, sweep_id: str, experiment_id: str) -> None:
     query = update(SweepRow).where(SweepRow.id == sweep_id)
     with db.write() as session:
         session.execute(query.values(mlflow_experiment_id=experiment_id))
+
+
+def experiments(db: Database) -> list[Sweep]:
+    """The sweeps that have one."""
+    query = select(SweepRow).where(SweepRow.mlflow_experiment_id.is_not(None))
+    with db.read() as session:
+        return [Sweep.model_validate(row) for row in session.scalars(query)]
+
+
+def start_over(db: Database, sweep_id: str) -> None:
+    """MLflow has nothing of this sweep, so all of it is due again."""
+    with contextlib.suppress(NotFound), changing(db, sweep_id) as (session, sweep):
+        sweep.mlflow_experiment_id, sweep.report_due = None, sweep.ended_at is not None
+        mirrored = (TrialRow.sweep_id == sweep_id) & TrialRow.mlflow_run_id.is_not(None)
+        change_trials(session, mirrored, mlflow_run_id=None, mirrored_until=0)
 
 
 def reports_due(db: Database) -> list[tuple[Sweep, str | None]]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from cltheory_core.metrics import Goal, Layer
+from cltheory_core.training_options import Training
 from cltheory_service.cluster import Resources
 from cltheory_workers.messages import Checkpoint
 
@@ -21,6 +22,7 @@ OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work to hand out or to wait for."""
 LOCAL_USER = "local"
 """Whoever uses a service that asks for no token."""
+_DEFAULTS = Training().model_dump()
 
 
 def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -133,6 +135,15 @@ class Trial(PlannedTrial):
     started_at: datetime | None
     ended_at: datetime | None
     mlflow_run_id: str | None
+
+    @field_validator("parameters")
+    @classmethod
+    def _with_later_options(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """An option that came after the trial has the default that keeps its behaviour.
+
+        Without it, old and new trials would fall into separate series.
+        """
+        return stored | {name: value for name, value in _DEFAULTS.items() if name not in stored}
 
     @property
     def analyser_options(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def create(
     db: Database, plan: Plan, idempotency_key: str | None = None, owner: str = LOCAL_USER
 ) -> Sweep:
     """Store a sweep and all its trials. A key that was used before gives that earlier sweep."""
-    with db.write() as session:
+    with db.write(exclusive=idempotency_key is not None) as session:
         if earlier := _replayed(session, idempotency_key, plan.spec):
             return earlier
         row = SweepRow(

@@ -37,6 +37,16 @@ class _UtcTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=value.tzinfo or UTC)
 
 
+class _Text(TypeDecorator[str]):
+    """PostgreSQL refuses a NUL, which may come in a URL or in a worker's traceback."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
 class Table(DeclarativeBase):
     metadata = MetaData(
         naming_convention={
@@ -47,7 +57,7 @@ class Table(DeclarativeBase):
         }
     )
     type_annotation_map = {  # noqa: RUF012
-        str: Text,
+        str: _Text,
         float: Double,
         datetime: _UtcTime,
         dict[str, Any]: JSON(none_as_null=True),

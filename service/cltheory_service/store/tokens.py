@@ -7,6 +7,7 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Callable
 
 from sqlalchemy import select
 
@@ -20,17 +21,21 @@ PASS_SECONDS = 30 * 24 * 3600
 _LIVE = select(TokenRow).where(TokenRow.revoked_at.is_(None))
 
 
-def create(db: Database, name: str, user: str, *, admin: bool) -> str:
-    """Gives the token, which cannot be recovered later."""
+def create(
+    db: Database, name: str, user: str, *, admin: bool, keep: Callable[[str], None] | None = None
+) -> str:
+    """Gives the token, which cannot be recovered later. If `keep` fails on it, none is made."""
     for field, text in (("name", name), ("user", user)):
         if not re.fullmatch(r"\w[\w.@-]{0,63}", text) or text == LOCAL_USER:
             fix = f"use up to 64 letters, digits and _ . @ -, other than {LOCAL_USER}"
             raise InvalidInput(Problem(field, f"{text!r} is not allowed", fix))
     secret = "clt_" + secrets.token_urlsafe(32)
-    with db.write() as session:
+    with db.write(exclusive=True) as session:
         if session.scalar(_LIVE.where(TokenRow.name == name)):
             raise Conflict(f"there is a token named {name}; revoke it, or choose another name")
         session.add(TokenRow(name=name, user=user, admin=admin, sha256=_digest(secret)))
+        if keep:
+            keep(secret)
     return secret
 
 

@@ -11,7 +11,7 @@ from cltheory_service.store.tables import UploadRow
 
 def put(db: Database, upload: Upload) -> bool:
     """Point the name at this content. True if the name is new."""
-    with db.write() as session:
+    with db.write(exclusive=True) as session:
         number = session.scalar(select(UploadRow.number).where(UploadRow.name == upload.name))
         session.merge(UploadRow(number=number, **upload.model_dump()))
         return number is None

@@ -1,0 +1,65 @@
+"""Commands for the machines of a cluster. Each runs on the machine that it is about."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cltheory_api.cli.exits import guarded
+from cltheory_api.cli.output import say
+from cltheory_core.problems import InvalidInput, Problem
+
+if TYPE_CHECKING:
+    from cltheory_service.settings import Address
+
+app = typer.Typer(no_args_is_help=True, help="Make this machine part of a Ray cluster.")
+
+Head = Annotated[
+    str, typer.Argument(metavar="HOST[:PORT]", help="Ray's head, as all the machines reach it.")
+]
+
+
+@app.command()
+def head(
+    address: Head,
+    dashboard_host: Annotated[str, typer.Option(help="Where it listens.")] = "127.0.0.1",
+    dashboard_port: Annotated[int, typer.Option(min=1, max=65535, help="Its port.")] = 8265,
+) -> None:
+    """Run Ray's head and its dashboard here, until Ctrl-C. It takes no trials."""
+    with guarded(interruption_is_success=True):
+        from cltheory_service.nodes.membership import keep_head
+        from cltheory_service.settings import Address, read_settings
+
+        keep_head(read_settings(), _address(address), Address(dashboard_host, dashboard_port), say)
+
+
+@app.command()
+def join(address: Head) -> None:
+    """Take trials from the cluster, until Ctrl-C. Ray's token goes in CLTHEORY_RAY_TOKEN."""
+    with guarded(interruption_is_success=True):
+        from cltheory_service.nodes.membership import keep_worker
+        from cltheory_service.settings import read_settings
+
+        keep_worker(read_settings(), _address(address), say)
+
+
+@app.command()
+def check() -> None:
+    """Say whether the service has admitted this machine's worker. Exits with 1 if not."""
+    with guarded(interruption_is_success=False):
+        from cltheory_service.nodes.membership import standing
+        from cltheory_service.settings import read_settings
+
+        admitted, words = standing(read_settings())
+    say(words)
+    raise typer.Exit(0 if admitted else 1)
+
+
+def _address(text: str) -> Address:
+    from cltheory_service.settings import Address
+
+    try:
+        return Address.parse(text)
+    except ValueError as error:
+        raise InvalidInput(Problem("address", f"{text!r} is not allowed", str(error))) from None

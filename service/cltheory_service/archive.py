@@ -1,0 +1,70 @@
+"""The stored state: a home, its database and its storage, wherever the settings put them."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cltheory_service import disk
+from cltheory_service.datasets import Datasets
+from cltheory_service.errors import DiskFull, Unavailable
+from cltheory_service.home import Home, database_of
+from cltheory_service.reports.cache import Reports
+from cltheory_service.settings import Settings
+from cltheory_service.spec.document import read_document
+from cltheory_service.spec.plan import CheckedSpec
+from cltheory_service.store.claim import Claim
+from cltheory_service.store.database import Database
+from cltheory_workers.storage import Storage, StorageError, open_storage
+
+
+@dataclass(frozen=True)
+class Archive:
+    home: Home
+    db: Database
+    claim: Claim
+    storage: Storage
+    datasets: Datasets
+    reports: Reports
+    growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
+    """By sweep. Held while working out what to add to it."""
+
+    @property
+    def folders(self) -> tuple[Path, Path | None]:
+        """Those on whose disks it needs room."""
+        return self.home.root, self.storage.folder
+
+    def is_full(self) -> bool:
+        return disk.is_full(*self.folders)
+
+    def check_room(self) -> None:
+        if self.is_full():
+            raise DiskFull(disk.FULL)
+
+    def check(self, content: bytes) -> CheckedSpec:
+        return CheckedSpec(read_document(content), self.datasets.for_specs())
+
+
+@contextlib.contextmanager
+def open_archive(settings: Settings) -> Iterator[Archive]:
+    """Claim the home and the database, check the storage, and create or upgrade the schema."""
+    home = Home(settings.home)
+    with (
+        home.claim(),
+        contextlib.closing(database_of(settings)) as db,
+        contextlib.closing(Claim(db)) as claim,
+    ):
+        claim.hold()
+        storage = open_storage(settings.storage or str(home.storage))
+        try:
+            if settings.storage and not disk.is_full(storage.folder):  # Reading needs no room.
+                storage.check()
+        except StorageError as error:
+            raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
+        db.migrate()
+        datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
+        yield Archive(home, db, claim, storage, datasets, Reports(db, storage))

@@ -1,0 +1,59 @@
+import pytest
+import torch
+
+from cltheory_core import configure
+from cltheory_core.training.footprint import footprint
+from cltheory_service.cluster import Node
+from cltheory_service.store import trials
+from cltheory_workers.memory import free_bytes, members_that_fit
+from tests.doubles import TINY, plan, spec, submit, work_off
+
+GIB = 1 << 30
+
+
+@pytest.mark.parametrize(
+    ("free", "share", "usable"), [(70, 1, 70), (70, 0.25, 20), (5, 0.25, 5)], ids=str
+)
+def test_a_pack_keeps_to_its_share_of_a_card_and_to_what_is_free(monkeypatch, free, share, usable):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free * GIB, 80 * GIB))
+    assert free_bytes(torch.device("cuda"), share) == usable * GIB
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_memory_that_is_taken_on_a_real_card_is_not_counted():
+    device = torch.device("cuda")
+    torch.cuda.empty_cache()
+    before = free_bytes(device, 1)
+    taken = torch.empty(GIB, dtype=torch.uint8, device=device)
+    assert before - free_bytes(device, 1) >= len(taken)
+
+
+def test_a_data_set_on_the_device_leaves_less_room():
+    config = configure({"dataset": "digits", "encoder": "linear", "N": 8, "d": 4})
+    data = 1797 * 64 * 4
+    assert members_that_fit(config, int((data + 3.5 * footprint(config).bytes) / 0.8)) == 3
+    assert members_that_fit(config, 0) == 1
+
+
+def test_a_larger_share_of_a_gpu_gets_larger_packs():
+    def packs(gpu):
+        large = {"dataset.dim": 4096, "N": 8192}
+        document = spec(large, seeds=256, analysers=[], resources={"gpu": gpu})
+        return len({trial.pack for trial in plan(document, [Node(cpu=1, gpu=1)]).trials})
+
+    assert packs(1) < packs(0.1) < 256
+
+
+@pytest.mark.contract
+def test_trials_that_do_not_fit_train_later_and_give_the_same_numbers(lab, monkeypatch):
+    lab.cluster.machines = [Node(cpu=1, gpu=0)]
+    document = spec(seeds=5, analysers=[], reuse=False)
+    whole = trials.of_sweep(lab.db, work_off(lab, submit(lab, document)).id)
+    room = 2.5 * footprint(configure(TINY)).bytes / 0.8
+    monkeypatch.setattr("cltheory_workers.pack.free_bytes", lambda *_: room)
+    split = trials.of_sweep(lab.db, work_off(lab, submit(lab, document)).id)
+    assert [len(trial.provenance["pack"]) for trial in whole] == [5] * 5
+    assert [len(trial.provenance["pack"]) for trial in split] == [2, 2, 2, 2, 1]
+    for pair in zip(whole, split, strict=True):
+        first, second = ([point.value for point in trials.points(lab.db, t.id)] for t in pair)
+        assert (pair[1].state, second) == ("finished", pytest.approx(first, rel=1e-4))

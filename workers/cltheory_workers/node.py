@@ -1,0 +1,20 @@
+"""What a node decides for itself, through its environment."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from cltheory_workers.storage import Storage, open_storage
+
+STORAGE, CACHE, VERDICT = "CLTHEORY_NODE_STORAGE", "CLTHEORY_NODE_CACHE", "CLTHEORY_NODE_VERDICT"
+
+
+def local_storage(uri: str) -> Storage:
+    """The service's storage, which this node may have mounted elsewhere."""
+    return open_storage(os.environ.get(STORAGE) or uri)
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cltheory")
+    return Path(os.environ.get(CACHE) or usual)
