@@ -6,6 +6,9 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 
+from cltheory_service.errors import ServiceError
+from cltheory_workers.storage import StorageError
+
 logger = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 15.0
@@ -40,7 +43,13 @@ class Periodic(ABC):
             self.tick()
         except Exception as error:
             if self.last_error is None:
-                logger.exception("%s failed, and will try again", self._thread.name)
+                explained = isinstance(error, ServiceError | StorageError)
+                logger.error(
+                    "%s failed, and will try again",
+                    self._thread.name,
+                    exc_info=not explained,
+                    extra={"error": error},
+                )
             self.last_error = str(error) or type(error).__name__
             return False
         self.last_error = None

@@ -10,11 +10,29 @@ from ray import tune
 from cltheory_workers.messages import PackJob, PackReport
 
 
+class _OnNodes(tune.PlacementGroupFactory):
+    """A request that only these nodes may meet, or with None any node.
+
+    They are no part of its identity, so an idle actor is still reused after others come and go.
+    """
+
+    def __init__(self, cpu: float, gpu: float, nodes: str | None) -> None:
+        super().__init__([{"CPU": cpu, "GPU": gpu}])
+        self._selector = [{"ray.io/node-id": f"in({nodes})"}] if nodes else None
+
+    def to_placement_group(self) -> Any:
+        return ray.util.placement_group(self.bundles, bundle_label_selector=self._selector)
+
+
 class PackTrainable(tune.Trainable):
     """One Tune trial is one pack, and one Tune iteration is one report.
 
     Jobs and reports travel as JSON text, because Tune flattens and rewrites nested results.
     """
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return _OnNodes(config["cpu"], config["gpu"], config["nodes"])
 
     def setup(self, config: dict[str, Any]) -> None:
         from cltheory_workers.pack import run_pack  # Imports torch, which the driver never needs.

@@ -52,7 +52,7 @@ class AttachedRay(Periodic):
         if self._node and self._inspector:
             if self._is_joined():
                 return
-            logger.warning("lost Ray", extra={"error": self._inspector.last_words(5)})
+            logger.warning("lost Ray at %s; logs/inspector.log may say why", self._head)
         self._leave()
         self._join()
         logger.info("joined Ray again")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from ray import tune
 
@@ -23,7 +21,6 @@ from cltheory_service.scheduling.tuning import (
     QueuedPacks,
     Reports,
     Workers,
-    placement,
 )
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
@@ -47,10 +44,9 @@ def main(lease: Lease) -> None:
     Dispatched.census = join_ray(sweep_title(sweep.name, sweep.id))
     # The dashboard names actors, tasks and processes after the class.
     name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
-    sized: Any = tune.with_resources(PackTrainable, functools.partial(placement, sweep.resources))
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
         tune.Tuner(
-            type(name, (sized,), {}),
+            type(name, (PackTrainable,), {}),
             tune_config=tune.TuneConfig(
                 search_alg=QueuedPacks(),
                 scheduler=Reports(),  # type: ignore[no-untyped-call]

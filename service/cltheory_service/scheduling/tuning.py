@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import ray
-from ray.tune import Callback, PlacementGroupFactory
+from ray.tune import Callback
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from cltheory_service.cluster import Resources
 from cltheory_service.nodes.census import Census
 from cltheory_service.processes.watchdog import expect_again_within
 from cltheory_service.scheduling.dispatcher import Dispatcher
 from cltheory_workers.messages import PackReport
 
-_NODE_ID = "ray.io/node-id"
 SECONDS_UNTIL_HUNG = 300
 """For a driver to start, to finish a round of Tune's loop, or to exit."""
 
@@ -32,17 +30,11 @@ class Dispatched:
         return ",".join(self.census.admitted()) if self.census else None
 
 
-def placement(resources: Resources, config: dict[str, Any]) -> PlacementGroupFactory:
-    bundle = {"CPU": resources.cpu, "GPU": resources.gpu}
-    if not (nodes := config.get("nodes")):
-        return PlacementGroupFactory([bundle])
-    return PlacementGroupFactory([bundle], bundle_label_selector=[{_NODE_ID: f"in({nodes})"}])
-
-
 class QueuedPacks(Searcher, Dispatched):
     def suggest(self, trial_id: str) -> Any:
         if (nodes := self.admitted()) != "" and (job := self.dispatcher.hand_out(trial_id)):
-            return {"job": job.model_dump_json(), "label": job.label, "nodes": nodes}
+            place = self.dispatcher.sweep.resources.model_dump() | {"nodes": nodes}
+            return {"job": job.model_dump_json(), "label": job.label, **place}
         return Searcher.FINISHED if self.dispatcher.finished else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
