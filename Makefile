@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-fast lint install reference
+.PHONY: run test test-fast rehearse lint install reference
 
 run: $(INSTALLED)
 	$(BIN)/cltheory run examples/quickstart.yaml
@@ -12,6 +12,12 @@ test: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not stack"
+
+# As root. The namespaces give it no way out, and end with it all that it started.
+rehearse: $(INSTALLED)
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	unshare --net --pid --fork --kill-child --mount-proc $(BIN)/pytest deploy/rehearsal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,0 +1,31 @@
+#!/bin/sh
+# PostgreSQL with a database and a role each for the API and MLflow. Its superuser has no password,
+# and can sign in only from inside this container.
+set -eu
+
+offline() { # FOLDER, with a statement on each line of the input
+  postgres --single -D "$1" -c exit_on_error=on -c log_min_error_statement=panic postgres >/dev/null
+}
+
+if [ ! -d "$PGDATA" ]; then
+  new="$PGDATA.new" # So that a start that is cut short leaves nothing half made.
+  rm -rf "$new"
+  initdb --pgdata="$new" --encoding=UTF8 --locale=C.UTF-8 --data-checksums --auth=reject \
+    --no-instructions
+  cat >"$new/pg_hba.conf" <<END
+local all      postgres     peer
+local sameuser all          scram-sha-256
+host  sameuser all      all scram-sha-256
+END
+  for name in cltheory mlflow; do
+    printf '%s\n' "CREATE ROLE $name LOGIN" "CREATE DATABASE $name OWNER $name"
+  done | offline "$new"
+  mv "$new" "$PGDATA"
+fi
+
+# At every start, so that deleting a secret is all it takes to change it.
+offline "$PGDATA" <<END
+ALTER ROLE cltheory PASSWORD '$(cat /secrets/api/database-password)'
+ALTER ROLE mlflow PASSWORD '$(cat /secrets/mlflow/database-password)'
+END
+exec postgres -c listen_addresses='*'

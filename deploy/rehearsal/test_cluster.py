@@ -1,0 +1,210 @@
+"""The life of a lab's cluster. The tests share it, and the last one replaces it."""
+
+import io
+import json
+import ssl
+import subprocess
+
+import httpx
+import numpy as np
+import pytest
+
+from cltheory_core import configure, train
+from cltheory_workers.storage import open_storage
+from deploy.rehearsal.cluster import Cluster
+from deploy.rehearsal.images import ROOT
+from deploy.rehearsal.network import Bridge, Namespace
+from tests.doubles import spec
+from tests.servers import S3
+from tests.stack.service import eventually
+
+SMALL = {"CLTHEORY_WORKER_CPUS": "1", "CLTHEORY_CHECKPOINT_SECONDS": "2"}
+
+
+@pytest.fixture(scope="module")
+def backups(tmp_path_factory):
+    return {"CLTHEORY_BACKUPS": str(tmp_path_factory.mktemp("backups"))}
+
+
+@pytest.fixture(scope="module")
+def cluster(projects, backups):
+    project = projects("docker-compose.yml", **SMALL, **backups)
+    project.up()
+    return Cluster(project)
+
+
+def test_it_comes_up_with_two_workers_asks_for_tokens_and_its_links_open(cluster):
+    assert set(cluster.get("/readyz")["checks"].values()) == {"ok"}
+    assert len(cluster.until(lambda: cluster.nodes()[1:])) == 1
+    for place, path in (("API", "/v1/sweeps"), ("Ray", "/api/v0/nodes")):
+        with pytest.raises(httpx.HTTPStatusError, match="401"):
+            cluster.request("GET", path, place, headers={})
+    sweep = cluster.submit(spec(seeds=1))
+    cluster.assert_mlflow_agrees(sweep)
+    for link in cluster.get(f"/v1/sweeps/{sweep}")["links"].values():
+        assert link.startswith("http://localhost:")
+        headers = cluster.headers if ":8000/" in link else {}
+        httpx.get(link, headers=headers, timeout=60, trust_env=False).raise_for_status()
+    inside = [p for c in cluster.project.containers for p in c.processes()[1:2]]
+    assert {process.uids().effective for process in inside} == {999, 10001}
+
+
+def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
+    project = cluster.project
+    sweep = cluster.submit(spec({"d": [4, 5, 6], "steps": 8000}, seeds=1, name="faults"))
+
+    first = cluster.busy(sweep, hosts=2)
+    assert first.keys() == {worker.name for worker in project.replicas["ray-worker"]}
+    worker, api = project["ray-worker"], project["api"]
+    held = cluster.secrets_held_by(worker)
+    assert cluster.ray_token in held
+    assert api.exec("cat", "/secrets/api/database-password").stdout.strip() not in held
+    assert "postgresql" not in held
+    assert worker.exec("getent", "hosts", "postgres", check=False).returncode
+
+    victim = cluster.busy(sweep, hosts=2)[worker.name]
+    worker.crash()
+    cluster.until(lambda: cluster.get(f"/v1/trials/{victim['id']}")["attempt"] > victim["attempt"])
+
+    cluster.busy(sweep, hosts=2)
+    project["postgres"].stop()
+    with pytest.raises(httpx.HTTPStatusError, match="503"):
+        cluster.get(f"/v1/sweeps/{sweep}")
+    assert not any(project[name].is_healthy() for name in ("postgres", "mlflow", "api"))
+    project["postgres"].start()
+
+    cluster.busy(sweep, hosts=1)
+    before, service = {node["id"] for node in cluster.until(cluster.nodes)}, api.process
+    project["ray-head"].crash()
+    cluster.until(lambda: len({node["id"] for node in cluster.nodes()} - before) == 2)
+
+    cluster.until(lambda: cluster.get(f"/v1/sweeps/{sweep}")["ended_at"])
+    assert {trial["state"] for trial in cluster.trials(sweep)} == {"finished"}
+    cluster.assert_mlflow_agrees(sweep)
+    assert len(cluster.runs(sweep, "ALL")) == len(cluster.trials(sweep))
+    log = map(json.loads, api.exec("cat", "/data/home/logs/service.log").stdout.splitlines())
+    ends = [
+        e["trial_id"] for e in log if (e["event"], e.get("sweep_id")) == ("trial finished", sweep)
+    ]
+    assert len(ends) == len(set(ends))
+    assert api.process is service
+
+    trial = cluster.get(f"/v1/trials/{victim['id']}")
+    assert trial["provenance"]["resumed_from"][0]["step"] > 0
+    (direct,) = train(
+        [configure(trial["config"], seed=trial["seed"])], analysers=trial["analysers"]
+    )
+    points = cluster.get(f"/v1/trials/{trial['id']}/metrics")["items"]
+    assert sorted((p["metric"], p["step"], p["value"]) for p in points) == sorted(
+        (m.metric, m.step, m.value) for m in direct.measurements
+    )
+    project.wait()
+
+
+def test_a_worker_with_other_numerics_or_other_storage_is_refused(cluster, tmp_path):
+    project = cluster.project
+    where = "import importlib.util as u; print(u.find_spec('cltheory_core.config').origin)"
+    module = project["api"].exec("python", "-c", where).stdout.strip()
+    source = (ROOT / "cltheory_core/config.py").read_text()
+    (tmp_path / "config.py").write_text(f"{source}\nNUMERICS_VERSION += 1\n")
+    (tmp_path / "unshared").mkdir()
+    odd = {
+        "so it would give other numbers": {module: (tmp_path / "config.py", True)},
+        "is not the service's storage": {"/data/storage": (tmp_path / "unshared", False)},
+    }
+    workers = {words: project.create("ray-worker", mounts) for words, mounts in odd.items()}
+    for worker in workers.values():
+        worker.start()
+    cluster.until(lambda: len(cluster.nodes("refused")) == 2)
+    refusals = {node["host"]: node["refusal"] for node in cluster.nodes("refused")}
+    sweep = cluster.submit(spec({"d": [3, 5, 6, 7]}, seeds=1, analysers=[]))
+    cluster.settled(sweep)
+    for trial in cluster.trials(sweep):
+        assert (trial["state"], trial["attempt"]) == ("finished", 1)
+        assert trial["provenance"]["host"] not in refusals
+    for words, worker in workers.items():
+        assert words in refusals[worker.name]
+        assert (words in worker.log.read_text(), worker.is_healthy()) == (True, False)
+        project.remove(worker)
+
+
+def test_behind_the_example_proxy_the_links_and_the_cookie_are_for_https(cluster, tmp_path):
+    key, certificate = tmp_path / "lab.key", tmp_path / "lab.crt"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (tmp_path / "mlflow.htpasswd").write_text("ada:{PLAIN}open\n")
+    example = (ROOT / "deploy/nginx.conf").read_text().replace("/etc/nginx", str(tmp_path))
+    whole = f"daemon off; user root; pid pid; events {{}} http {{ access_log off;\n{example}}}"
+    (tmp_path / "nginx.conf").write_text(whole)
+    nginx = subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    try:
+        eventually((tmp_path / "pid").exists)
+        trusted = ssl.create_default_context(cafile=certificate)
+        with httpx.Client(base_url="https://localhost", verify=trusted, trust_env=False) as browser:
+            form = {"data": {"token": cluster.token}, "headers": {"Origin": "https://localhost"}}
+            assert "Secure" in browser.post("/sign-in", **form).headers["set-cookie"]
+            links = browser.get("/v1/sweeps").json()["items"][0]["links"]
+            assert links["report"].startswith("https://localhost/")
+            browser.get("https://localhost:8443/").raise_for_status()
+            search = "https://localhost:5443/api/2.0/mlflow/experiments/search?max_results=1"
+            answers = [browser.get(search, auth=auth) for auth in (None, ("ada", "open"))]
+            assert [answer.status_code for answer in answers] == [401, 200]
+    finally:
+        nginx.terminate()
+        nginx.wait()
+
+
+def test_a_backup_goes_on_elsewhere_on_s3_and_another_machine_joins(
+    cluster, projects, machine, backups, monkeypatch
+):
+    file = io.BytesIO()
+    np.savez(file, x_train=np.random.default_rng(0).normal(size=(200, 16)))
+    digest = cluster.request("PUT", "/v1/datasets/own", content=file.getvalue()).json()["data_hash"]
+    old, results = cluster.project, cluster.get("/v1/results")
+    ended = [sweep["id"] for sweep in cluster.get("/v1/sweeps")["items"]]
+    waiting = cluster.submit({"parameters": {"dataset": "own", "N": [8, 16]}, "analysers": []})
+    cluster.post(waiting, "pause")
+    assert "docker compose stop api" in old.run("archive", "backup")[1]
+    old["api"].stop()
+    status, name = old.run("archive", "backup")
+    assert status == 0, name
+    assert "is not empty" in old.run("archive", "restore", name)[1]
+    old.down()
+
+    lan, box = Bridge(machine), Namespace()
+    address = lan.attach(box)
+    with S3(host=lan.gateway) as s3:
+        uri = s3.new_uri()
+        shared = {key.replace("AWS", "CLTHEORY_S3"): v for key, v in s3.credentials.items()}
+        shared |= SMALL | {"CLTHEORY_HEAD": lan.gateway}
+        files = "docker-compose.yml", "deploy/compose.lan.yml"
+        new = projects(*files, CLTHEORY_STORAGE=uri, CLTHEORY_WORKERS="1", **shared, **backups)
+        status, output = new.run("archive", "restore", name)
+        assert status == 0, output
+        for variable in s3.credentials.items():
+            monkeypatch.setenv(*variable)
+        restored = new.folder / "volumes/storage"
+        for path in (path for path in restored.rglob("*") if path.is_file()):
+            open_storage(uri).save(str(path.relative_to(restored)), path.read_bytes())
+        new.up()
+        again = Cluster(new, cluster.token)
+        assert again.ray_token != cluster.ray_token
+        assert again.get("/v1/results")["items"][: len(results["items"])] == results["items"]
+        for sweep in ended:
+            again.assert_mlflow_agrees(sweep)
+
+        new["ray-worker"].stop()
+        node = projects(
+            "deploy/compose.node.yml", on=box, CLTHEORY_RAY_TOKEN=again.ray_token, **shared
+        )
+        node.up()
+        again.until(lambda: [node["address"] for node in again.nodes()] == [address])
+        again.post(waiting, "resume")
+        again.assert_mlflow_agrees(waiting)
+        worker = node["ray-worker"]
+        assert {(t["state"], t["provenance"]["host"]) for t in again.trials(waiting)} == {
+            ("finished", worker.name)
+        }
+        assert worker.exec("ls", "/data/home/cache/datasets").stdout.split() == [f"{digest}.npz"]
+        reach = "curl", "-s", "--max-time", "5", f"telnet://{lan.gateway}:5432"
+        assert worker.exec(*reach, check=False).returncode == 7  # Nothing listens there.
