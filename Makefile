@@ -7,11 +7,11 @@ INSTALLED := .venv/.installed
 run: $(INSTALLED)
 	$(BIN)/cltheory run examples/quickstart.yaml
 
-test: $(INSTALLED)
-	$(BIN)/pytest
+test: test-fast
+	$(BIN)/pytest -m stack
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest -m "not stack"
+	$(BIN)/pytest -m "not stack" --numprocesses auto --maxprocesses 4
 
 # As root. The namespaces give it no way out, and end with it all that it started.
 rehearse: $(INSTALLED)

@@ -110,7 +110,7 @@ services:
       <<: *probe
       test: [CMD, curl, -fsS, --noproxy, "*", "http://127.0.0.1:8265/api/gcs_healthz"]
 
-  # A worker has neither a way to PostgreSQL and MLflow, nor their secrets.
+  # A worker has no database secrets, and is not on their network.
   ray-worker:
     <<: *cltheory
     command: [cltheory, node, join, ray-head:6379]

@@ -17,9 +17,11 @@ from cltheory_service.reports.cache import Reports
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
+from cltheory_service.store import trials, uploads
 from cltheory_service.store.claim import Claim
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage, StorageError, open_storage
+from cltheory_workers.storage.base import MARK
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Archive:
 
 @contextlib.contextmanager
 def open_archive(settings: Settings) -> Iterator[Archive]:
-    """Claim the home and the database, check the storage, and create or upgrade the schema."""
+    """Claim the home and the database, create or upgrade the schema, and check the storage."""
     home = Home(settings.home)
     with (
         home.claim(),
@@ -60,11 +62,29 @@ def open_archive(settings: Settings) -> Iterator[Archive]:
     ):
         claim.hold()
         storage = open_storage(settings.storage or str(home.storage))
+        db.migrate()
         try:
-            if settings.storage and not disk.is_full(storage.folder):  # Reading needs no room.
-                storage.check()
+            if settings.storage:
+                _adopt(storage, db)
+            else:
+                storage.mark()
         except StorageError as error:
             raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
-        db.migrate()
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
         yield Archive(home, db, claim, storage, datasets, Reports(db, storage))
+
+
+def _adopt(storage: Storage, db: Database) -> None:
+    """One that lacks the database's files is the wrong place, unless an admin has marked it."""
+    if not storage.folder:
+        storage.ping()
+    if {MARK, "trials", "datasets"}.isdisjoint(storage.names("")) and (
+        trials.any_artifact(db) or uploads.by_name(db)
+    ):
+        raise StorageError(
+            f"{storage.uri} has none of the files that the database refers to; mount it, or copy "
+            f"the old storage to it. To go on without them, put an empty file named {MARK} there"
+        )
+    storage.mark()
+    if not disk.is_full(storage.folder):  # Reading needs no room.
+        storage.check()

@@ -97,5 +97,8 @@ def open_database(settings: Settings) -> Iterator[Database]:
                     claim.hold()
                     db.migrate()
             except Conflict:
-                raise Conflict(f"another version of cltheory is using {db.name}; stop it") from None
+                raise Conflict(
+                    f"{db.name} lacks this version's schema, and a service is running; stop it, "
+                    "or use its version and its CLTHEORY_DATABASE_URL"
+                ) from None
         yield db

@@ -107,7 +107,7 @@ def test_a_trial_is_analysed_on_its_own_data_though_the_name_has_moved_on(
 
 def test_damaged_weights_fail_their_own_analysis_only(api, lab, ran, rows, analyse):
     sweep = ran(analysers=[])
-    lab.archive.storage.path(f"trials/{sweep}-0/1/weights.safetensors").write_bytes(b"torn")
+    lab.archive.storage.save(f"trials/{sweep}-0/1/weights.safetensors", b"torn")
     counts = analyse(sweep, ALIGNED)["analyses"]
     assert (counts["failed"], counts["finished"]) == (1, 2)
     assert [(row["state"], "alignment" in row) for row in rows()][:2] == [

@@ -104,7 +104,7 @@ def test_an_argument_that_would_mean_something_else_is_refused(client, call):
 
 def test_an_artefact_that_has_changed_is_refused(client, lab, ran):
     sweep = ran(seeds=1)
-    lab.archive.storage.path(f"trials/{sweep}-0/1/trial.json").write_text("{}")
+    lab.archive.storage.save(f"trials/{sweep}-0/1/trial.json", b"{}")
     with pytest.raises(ApiError, match="has changed"):
         client.artifact(f"{sweep}-0", "trial.json")
 

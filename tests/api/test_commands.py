@@ -75,6 +75,7 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         "schema": "early_terminate",
         f"upload tints {npz(**images)}": "3x8x8",
         "datasets": "tints",
+        "nodes": "ready",
         "catalog": "ntxent",
         "health": "sql",
     }.items():
@@ -121,8 +122,10 @@ def test_a_client_command_imports_nothing_heavy(url):
     assert ("httpx" in imported, imported & heavy) == (True, set())
 
 
-def test_tokens_are_made_and_revoked_while_the_service_is_up(command, home, monkeypatch):
-    monkeypatch.setenv("CLTHEORY_HOME", str(home))
+@pytest.mark.contract
+def test_tokens_are_made_and_revoked_while_the_service_is_up(command, home, backend, monkeypatch):
+    for name, value in {"home": home, **backend}.items():
+        monkeypatch.setenv(f"CLTHEORY_{name.upper()}", str(value))
     secret = command("token create laptop --user ada --json")["token"]
     assert "set CLTHEORY_TOKEN" in command("status", status=1)
     monkeypatch.setenv("CLTHEORY_TOKEN", secret)

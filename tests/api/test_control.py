@@ -42,16 +42,16 @@ def test_one_cancelled_trial_leaves_the_sweep_to_finish(lab, api):
     assert api.post(f"/v1/trials/{sweep}-0/cancel").json()["state"] == "finished"
 
 
+@pytest.mark.contract
 def test_a_retry_runs_only_what_failed(lab, api, post, ran, npz, images):
     upload, _ = lab.archive.datasets.add("mine", npz(**images))
-    file = lab.archive.storage.path(f"datasets/{upload.data_hash}.npz")
-    hidden = file.rename(file.with_suffix(".hidden"))
+    lab.archive.storage.remove(f"datasets/{upload.data_hash}.npz")
     parameters = {"dataset": ["gaussian", "mine"], "temperature": [0.5, 1e-45], "gaussian.dim": 32}
     document = {"parameters": parameters | {"N": 8, "steps": 2}, "seeds": 1, "analysers": []}
     sweep = work_off(lab, submit(lab, document)).id
     before = api.get(f"/v1/sweeps/{sweep}/trials").json()["items"]
     assert [trial["state"] for trial in before] == ["finished", "diverged", "failed", "failed"]
-    hidden.rename(file)
+    lab.archive.datasets.add("mine", npz(**images))
     assert post(sweep, "retry").json()["trials"]["queued"] == 2
     after = api.get(f"/v1/sweeps/{finish(lab, sweep).id}/trials").json()["items"]
     assert (after[:2], after[2]["state"], after[2]["error"]) == (before[:2], "finished", None)
@@ -97,6 +97,7 @@ def test_an_extension_that_brings_validation_says_how_to_give_it_to_the_earlier_
     assert warning.endswith(f"cltheory analyse {sweep} --set alignment.validation=true")
 
 
+@pytest.mark.contract
 def test_deleting_a_sweep_removes_its_rows_and_files_and_no_others(lab, api, ran, rows):
     gone, kept = ran(seeds=1), ran({"d": 8}, seeds=1)
     assert api.delete(f"/v1/sweeps/{submit(lab, spec({'d': 2})).id}").status_code == 409
@@ -104,7 +105,8 @@ def test_deleting_a_sweep_removes_its_rows_and_files_and_no_others(lab, api, ran
     assert (
         api.get(f"/v1/trials/{gone}-0").status_code == api.get(f"/sweeps/{gone}").status_code == 404
     )
-    assert lab.archive.storage.names("trials") == [f"{kept}-0"]
+    files = [lab.archive.storage.names(f"trials/{sweep}-0/1") for sweep in (gone, kept)]
+    assert list(map(len, files)) == [0, 2]
     assert rows(f"sweep={kept}")[0]["norm_cv"] > 0
     assert [deletion.sweep_id for deletion in outbox.deletions_due(lab.db)] == [gone]
 

@@ -5,6 +5,7 @@ from tests.doubles import submit, work_off
 SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2}, "seeds": 1}
 
 
+@pytest.mark.contract
 def test_an_upload_is_listed_and_trains_with_the_analysers_that_suit(api, lab, npz, images):
     response = api.put("/v1/datasets/tints", content=npz(**images).read_bytes())
     upload = response.json()
@@ -37,6 +38,4 @@ def test_a_refused_upload_leaves_nothing_behind(api, lab):
     assert "not a whole .npz" in api.put("/v1/datasets/a", content=b"a,b\n1,2\n").json()["detail"]
     lab.archive.datasets.max_bytes = 10
     assert api.put("/v1/datasets/a", content=iter([b"x" * 8] * 2)).status_code == 413
-    assert (
-        api.get("/v1/datasets").json()["items"] == list(lab.archive.storage.folder.iterdir()) == []
-    )
+    assert api.get("/v1/datasets").json()["items"] == list(lab.archive.home.cache.iterdir()) == []

@@ -71,7 +71,7 @@ def test_an_unknown_sweep_gets_a_page_that_says_so(api):
 
 def test_a_report_survives_lost_artefacts_and_a_sweep_in_which_all_diverged(api, lab, ran):
     lost, diverged = ran(seeds=1), ran({"temperature": 1e-45})
-    lab.archive.storage.path(f"trials/{lost}-0/1/trial.json").unlink()
+    lab.archive.storage.remove(f"trials/{lost}-0/1/trial.json")
     assert "missing" in api.get(f"/v1/trials/{lost}-0/figures").json()["detail"]
     for sweep in (lost, diverged):
         assert "Verdicts" in api.get(f"/v1/sweeps/{sweep}/report").text

@@ -49,6 +49,7 @@ def test_a_bad_query_is_a_422_with_advice(api, query, advice):
     assert advice in problem["detail"]
 
 
+@pytest.mark.contract
 def test_csv_and_parquet_hold_exactly_what_json_does(api, ran, rows):
     ran({"encoder": ["linear", "mlp"], "temperature": [0.5, 1e-45]}, seeds=1)
     csv, parquet = (
@@ -89,6 +90,7 @@ def test_a_diverged_trial_has_no_result_and_harms_no_fit(ran, rows, series):
     assert (found["fit"], found["excluded"]) == (expected["fit"], {"diverged": 3})
 
 
+@pytest.mark.contract
 def test_across_sweeps_cells_join_and_a_repeat_counts_once(lab, ran, series):
     ran({"d": [4, 8]})
     ran({"d": [8, 16]})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cltheory_service.cluster import Node
 from tests.doubles import QUICK, spec, submit, work_off
 
 OWN = ("trial_id", "sweep_id", "reused_from")
@@ -72,7 +73,7 @@ def test_a_trial_trains_after_all_if_its_original_is_lost(lab, ran, results, cou
     if fate == "deleted":
         lab.delete(original)
     else:
-        lab.archive.storage.path(f"trials/{original}-0/1/weights.safetensors").write_text("?")
+        lab.archive.storage.save(f"trials/{original}-0/1/weights.safetensors", b"?")
     work_off(lab, second)
     assert (counts(second.id), results(second.id)) == (("finished", 0, 0), expected)
 
@@ -84,3 +85,11 @@ def test_new_content_under_an_old_name_is_not_reused(lab, counts, npz, images):
         lab.archive.datasets.add("mine", npz(**images | {"x_train": pixels}))
         reused.append(counts(work_off(lab, submit(lab, document)).id)[1])
     assert reused == [0, 0, 1]
+
+
+def test_a_trial_from_a_cpu_does_not_stand_in_for_one_on_a_gpu(api, lab, ran):
+    ran(seeds=1)
+    lab.cluster.machines = [Node(cpu=2, gpu=1)]
+    plans = (spec(seeds=1, resources={"gpu": gpu}) for gpu in (0, 1))
+    reused = [api.post("/v1/sweeps?dry_run=true", json=p).json()["trials"]["reused"] for p in plans]
+    assert reused == [1, 0]

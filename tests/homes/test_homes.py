@@ -1,14 +1,21 @@
 """Homes that released versions stored. Every later version must open them, whole."""
 
+import contextlib
 import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from cltheory_core import NUMERICS_VERSION, configure, train
+from cltheory_service.home import database_of
+from cltheory_service.settings import Settings
 from cltheory_service.store import sweeps
+from cltheory_workers.storage import open_storage
 from tests.doubles import work_off
 from tests.stack.service import Command
 
@@ -23,6 +30,30 @@ def stored(request):
 @pytest.fixture
 def home(stored, tmp_path):
     return shutil.copytree(stored / "home", tmp_path / "somewhere else")
+
+
+@pytest.fixture
+def backend(backend, home):
+    """On servers, the home's rows under their own schema, for today's migrations to meet."""
+    if backend:
+        with contextlib.closing(database_of(Settings(**backend))) as db, db.write() as session:
+            copy_rows(create_engine(f"sqlite:///{home}/cltheory.db"), session.connection())
+        for path in filter(Path.is_file, (home / "storage").rglob("*")):
+            key = str(path.relative_to(home / "storage"))
+            open_storage(backend["storage"]).save(key, path.read_bytes())
+    return backend
+
+
+def copy_rows(source, target):
+    (tables := MetaData()).reflect(source)
+    alembic = Config(attributes={"connection": target})
+    alembic.set_main_option("script_location", "cltheory_service.store:migrations")
+    with source.connect() as old:
+        command.upgrade(alembic, old.scalar(select(tables.tables["alembic_version"])))
+        for table in (table for table in tables.sorted_tables if "number" in table.c):
+            if rows := old.execute(select(table).order_by(table.c.number)).mappings().all():
+                target.execute(insert(table), [{**row} for row in rows])
+                target.execute(select(func.setval(f"{table.name}_number_seq", rows[-1]["number"])))
 
 
 def assert_holds(now, then, where):
@@ -43,6 +74,7 @@ def test_the_first_release_is_among_the_stored_homes():
     assert "0.1.0" in [path.name for path in STORED]
 
 
+@pytest.mark.contract
 def test_everything_reads_as_it_did(stored, api):
     for path, then in json.loads((stored / "answers.json").read_text()).items():
         response = api.get(path).raise_for_status()
@@ -90,3 +122,13 @@ def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, lab
     after = api.get(results).json()
     assert_holds(after, before, results)
     assert all("control.worst_direction_ks" in row for row in after["items"])
+
+
+def test_trials_from_before_an_option_share_a_series_with_those_at_its_default(api, lab):
+    (sweep,) = (s["id"] for s in api.get("/v1/sweeps").json()["items"] if s["name"] == "vectors")
+    more = {"parameters": {"d": [6], "precision": ["bfloat16"]}}
+    api.post(f"/v1/sweeps/{sweep}/extend", json=more).raise_for_status()
+    work_off(lab, sweeps.get(lab.db, sweep))
+    found = api.get(f"/v1/scaling?sweep={sweep}&metric=train.loss&by=d").json()["series"]
+    points = {s["fixed"]["precision"]: [p["d"] for p in s["points"]] for s in found}
+    assert (len(found), points) == (2, {"float32": [4, 6, 8], "bfloat16": [4, 6, 8]})

@@ -247,3 +247,17 @@ def test_a_hung_worker_whose_trials_are_cancelled_is_killed(lab, drive, clock):
         dispatcher.review()
         assert hung.killed == cancelled
         lab.cancel(sweep.id, f"{sweep.id}-0")
+
+
+def test_a_worker_that_loses_the_storage_is_ended_and_that_is_no_failure(lab, drive):
+    document, storage = spec(LONG, seeds=1, reuse=False), lab.archive.storage
+    sweep = submit(lab, document)
+    for _ in range(4):
+        worker = Worker(dispatcher := drive(sweep), "a")
+        worker.report(3)
+        storage.remove("cltheory-storage")
+        worker.report(1)
+        dispatcher.died("a", "killed")
+        assert (worker.killed, states(lab, sweep)) == (True, ["queued"])
+        storage.mark()
+    assert curves(lab, work_off(lab, sweep)) == curves(lab, work_off(lab, submit(lab, document)))

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from cltheory_core import InvalidInput
@@ -6,6 +7,7 @@ from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.processes.environment import private_environment
 from cltheory_service.settings import Settings, read_settings
 from cltheory_service.stack import running_stack
+from cltheory_workers.storage import dataset_key, open_storage
 
 
 @pytest.mark.parametrize(
@@ -48,6 +50,18 @@ def test_a_storage_folder_that_is_not_mounted_stops_the_start(home, tmp_path):
     with pytest.raises(Unavailable, match="STORAGE: there is no folder"), open_archive(settings):
         pass
     assert not (tmp_path / "nfs").exists()
+
+
+def test_a_storage_without_the_databases_files_is_refused_until_they_are_copied(home, tmp_path, s3):
+    with open_archive(Settings(home=home)) as archive:
+        np.savez(tmp_path / "a.npz", x_train=np.eye(20))
+        key = dataset_key(archive.datasets.add("a", tmp_path / "a.npz")[0].data_hash)
+    moved = Settings(home=home, storage=s3.new_uri())
+    with pytest.raises(Unavailable, match="has none of the files"), open_archive(moved):
+        pass
+    open_storage(moved.storage).save(key, archive.storage.content(key))
+    with open_archive(moved) as archive:
+        assert archive.datasets.for_specs()["a"].load().info.shape == (20,)
 
 
 def test_a_cluster_needs_shared_storage(lab):

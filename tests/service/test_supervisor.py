@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import psutil
 import pytest
 
+from cltheory_service.errors import Unavailable
 from cltheory_service.processes.child import Child
 from cltheory_service.scheduling.allotter import Allotter
 from cltheory_service.scheduling.supervisor import Supervisor
@@ -114,3 +115,18 @@ def test_a_child_that_hangs_fails_and_says_where(tmp_path):
     child = Child("hanging", env=os.environ, cwd=tmp_path, log=tmp_path / "log")
     eventually(lambda: not child.alive)
     assert (child.failed, "in keep_the_gil" in child.last_words()) == (True, True)
+
+
+def test_drivers_that_die_in_outages_of_ray_fail_no_trial(lab):
+    launched = []
+
+    def launch(lease):
+        launched.append(lease)
+        if len(launched) % 2:
+            return Driver(lease.sweep_id, alive=False, failed=True)
+        raise Unavailable("Ray does not answer")
+
+    sweep, supervisor = submit(lab, spec()), Supervisor(lab.archive, launch)
+    Allotter(lab, most_active=2).tick()
+    assert [supervisor.attempt() for _ in range(10)] == [True, False] * 5
+    assert sweeps.get(lab.db, sweep.id).state == "queued"

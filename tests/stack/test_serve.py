@@ -99,7 +99,7 @@ def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):
     assert served.get(f"/v1/results?sweep={sweep}")["items"][0]["knn_accuracy"] > 0.9
 
 
-@pytest.mark.parametrize(("fraction", "at_once"), [(0.5, 2), (0.6, 1)])
+@pytest.mark.parametrize(("fraction", "at_once"), [(0.5, 2), (0.6, 1), (1, 1)])
 def test_packs_share_a_gpu_by_their_fraction(served, fraction, at_once):
     four_packs = spec(ENDLESS | {"d": [2, 3, 4, 5]}, seeds=1)
     sweep = served.submit(four_packs | {"resources": {"cpu": 0.25, "gpu": fraction}})
@@ -201,3 +201,26 @@ def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, 
         assert second.connect().settled(sweep)["trials"]["finished"] == 1
         second.assert_mlflow_agrees(sweep)
     assert not first.home.exists()
+
+
+def test_on_postgresql_and_s3_a_sweep_waits_out_an_outage_and_reaches_a_new_mlflow(
+    served, home, postgresql, s3
+):
+    """The second start attaches to the MLflow of `served`, whose experiments have the same ids."""
+    places = {"CLTHEORY_DATABASE_URL": postgresql.new_database(), "CLTHEORY_STORAGE": s3.new_uri()}
+    with Command(home, "serve", **places) as first:
+        sweep = first.connect().submit(spec({"steps": 12_000, "log_points": 100}, seeds=1))
+        eventually(lambda: first.trials(sweep)[0]["checkpoint_step"])
+        with s3.down():
+            eventually(
+                lambda: "cannot use s3://" in str(first.get(f"/v1/sweeps/{sweep}")["waiting"])
+            )
+        assert first.settled(sweep)["trials"]["finished"] == 1
+    theirs = served.submit(spec(name="theirs", seeds=1, **ON_CPU))
+    served.settled(theirs)
+    with Command(home, "serve", CLTHEORY_MLFLOW_URL=served.urls["MLflow"], **places) as second:
+        eventually(
+            lambda: sweep in str(second.connect().mlflow("experiments/search", max_results=99))
+        )
+        assert "Thin shell" in second.report_in_mlflow(sweep)
+        second.assert_mlflow_agrees(sweep)

@@ -1,17 +1,20 @@
 from importlib.metadata import version
 
 import pytest
+import torch
 
 from cltheory_core import NUMERICS_VERSION
 from cltheory_workers.inspection import inspect_node
 from cltheory_workers.storage import Folder
 
-SAME = NUMERICS_VERSION, version("cltheory")
+SAME = NUMERICS_VERSION, version("cltheory"), 0
 
 
 @pytest.fixture
 def shared(tmp_path):
-    (storage := Folder(tmp_path / "shared")).save("probes/question", b"?")
+    (tmp_path / "shared").mkdir()
+    (storage := Folder(tmp_path / "shared")).mark()
+    storage.save("probes/question", b"?")
     return storage
 
 
@@ -25,7 +28,7 @@ def test_a_node_with_the_same_code_answers_through_the_storage(shared):
     [((NUMERICS_VERSION + 1, "9.0"), "other numbers"), ((NUMERICS_VERSION, "9.0"), "install 9.0")],
 )
 def test_a_node_with_other_code_is_refused(shared, service, words):
-    assert words in inspect_node(*service, shared.uri, "probes/question")
+    assert words in inspect_node(*service, 0, shared.uri, "probes/question")
 
 
 def test_a_node_may_mount_the_storage_elsewhere_but_not_another(shared, tmp_path, monkeypatch):
@@ -33,6 +36,20 @@ def test_a_node_may_mount_the_storage_elsewhere_but_not_another(shared, tmp_path
         monkeypatch.setenv("CLTHEORY_NODE_STORAGE", mounted)
         return inspect_node(*SAME, str(tmp_path / "as the service has it"), "probes/question")
 
-    assert "there is no folder" in refusal("")
+    Folder(tmp_path).mark()
+    assert "is not mounted" in refusal("")
     assert "is not the service's storage" in refusal(str(tmp_path))
     assert refusal(shared.uri) is None
+
+
+@pytest.mark.parametrize(
+    ("gpus", "driver", "refused"), [(1, ".", True), (0, ".", False), (1, "no", False)]
+)
+def test_a_node_is_refused_if_it_offers_real_gpus_that_torch_cannot_use(
+    shared, monkeypatch, gpus, driver, refused
+):
+    monkeypatch.setattr("cltheory_workers.inspection._NVIDIA_DRIVER", shared.path(driver))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    refusal = inspect_node(*SAME[:2], gpus, shared.uri, "probes/question")
+    assert ("cannot use its GPUs" in str(refusal)) == refused

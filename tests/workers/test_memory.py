@@ -57,3 +57,10 @@ def test_trials_that_do_not_fit_train_later_and_give_the_same_numbers(lab, monke
     for pair in zip(whole, split, strict=True):
         first, second = ([point.value for point in trials.points(lab.db, t.id)] for t in pair)
         assert (pair[1].state, second) == ("finished", pytest.approx(first, rel=1e-4))
+
+
+def test_seeds_that_are_judged_together_stay_together(lab, monkeypatch):
+    monkeypatch.setattr("cltheory_workers.pack.free_bytes", lambda *_: 0)
+    halving = {"metric": {"name": "train.loss"}, "early_terminate": {"min_iter": 1}}
+    sweep = work_off(lab, submit(lab, spec(seeds=2, analysers=[], **halving)))
+    assert [len(t.provenance["pack"]) for t in trials.of_sweep(lab.db, sweep.id)] == [2, 2]

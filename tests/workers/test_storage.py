@@ -13,7 +13,8 @@ def storage(request, tmp_path):
     if request.param == "s3":
         return open_storage(request.getfixturevalue("s3").new_uri())
     (folder := tmp_path / "shared 100%").mkdir()
-    return open_storage(folder.as_uri())
+    (storage := open_storage(folder.as_uri())).mark()
+    return storage
 
 
 @pytest.mark.parametrize("size", [0, 5, 9 << 20], ids=["empty", "small", "in several parts"])
@@ -60,6 +61,14 @@ def test_removing_a_folder_spares_those_whose_names_begin_alike(storage):
 def test_the_check_leaves_nothing_behind(storage):
     storage.check()
     assert storage.names("probes") == []
+
+
+def test_a_folder_whose_disk_is_gone_takes_no_file_and_calls_none_lost(tmp_path):
+    storage = Folder(tmp_path)
+    for use in (lambda: storage.save("a/b", b"x"), lambda: storage.content("a/b")):
+        with pytest.raises(StorageError, match="not mounted"):
+            use()
+    assert [*tmp_path.iterdir()] == []
 
 
 def test_a_bucket_that_cannot_be_used_says_why(s3, monkeypatch):

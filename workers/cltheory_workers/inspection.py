@@ -12,17 +12,28 @@ from pathlib import Path
 from cltheory_workers import node
 from cltheory_workers.storage import StorageError
 
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
-def inspect_node(numerics: int, release: str, storage: str, probe: str) -> str | None:
+
+def inspect_node(numerics: int, release: str, gpus: float, storage: str, probe: str) -> str | None:
     """Why the node is refused, if it is. `probe` is the key of a file that the service wrote."""
-    refusal = code_mismatch(numerics, release) or _storage_fault(storage, probe)
+    fault = _code_fault(numerics, release) or _gpu_fault(gpus) or _storage_fault(storage, probe)
+    return _announced(fault)
+
+
+def inspect_storage(storage: str, probe: str) -> str | None:
+    """The part that can change while a node is up. It is quick, since it imports no torch."""
+    return _announced(_storage_fault(storage, probe))
+
+
+def _announced(refusal: str | None) -> str | None:
     if verdict := os.environ.get(node.VERDICT):  # For `cltheory node join` to show.
         Path(verdict).write_text(refusal or "")
     return refusal
 
 
-def code_mismatch(numerics: int, release: str) -> str | None:
-    from cltheory_core.config import NUMERICS_VERSION  # Imports torch.
+def _code_fault(numerics: int, release: str) -> str | None:
+    from cltheory_core.config import NUMERICS_VERSION
 
     own = version("cltheory")
     if numerics != NUMERICS_VERSION:
@@ -35,15 +46,28 @@ def code_mismatch(numerics: int, release: str) -> str | None:
     return None
 
 
+def _gpu_fault(gpus: float) -> str | None:
+    """Its GPU trials would run on its CPUs. Ray's fake GPUs, which have no driver, may do that."""
+    import torch
+
+    visible = gpus and _NVIDIA_DRIVER.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    if visible and not torch.cuda.is_available():
+        return (
+            f"torch {torch.__version__} cannot use its GPUs; install an NVIDIA driver for CUDA "
+            f"{torch.version.cuda}, or set CLTHEORY_GPUS=0 on it"
+        )
+    return None
+
+
 def _storage_fault(uri: str, probe: str) -> str | None:
+    fix = "mount the service's there, or set CLTHEORY_STORAGE on the node to where it is"
     try:
         storage = node.local_storage(uri)
         storage.ping()
         # Beside the service's file, and in a folder that the service made, as checkpoints are.
         storage.save(f"{probe}.answer", storage.content(probe))
     except FileNotFoundError:
-        fix = "mount the service's there, or set CLTHEORY_STORAGE on the node to where it is"
-        return f"its {storage.uri} is not the service's storage; {fix}"
+        return f"{storage.uri} is not the service's storage; {fix}"
     except (OSError, StorageError, ValueError) as error:
-        return f"it cannot use the storage: {error}"
-    return None
+        return f"{error}; " + (fix if uri.startswith("/") else "check its AWS_ variables")
+    return node.storage_fault(uri)

@@ -108,3 +108,5 @@ def alike(trials: Iterable[TrialJob], **news: Any) -> list[TrialUpdate]:
 
 class PackReport(BaseModel):
     updates: list[TrialUpdate]
+    storage_fault: str | None = None
+    """Why the worker cannot use the storage. That is no fault of the trials."""

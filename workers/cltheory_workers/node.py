@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from cltheory_workers.storage import Storage, open_storage
+from cltheory_workers.storage import Storage, StorageError, open_storage
 
 STORAGE, CACHE, VERDICT = "CLTHEORY_NODE_STORAGE", "CLTHEORY_NODE_CACHE", "CLTHEORY_NODE_VERDICT"
 
@@ -13,6 +13,14 @@ STORAGE, CACHE, VERDICT = "CLTHEORY_NODE_STORAGE", "CLTHEORY_NODE_CACHE", "CLTHE
 def local_storage(uri: str) -> Storage:
     """The service's storage, which this node may have mounted elsewhere."""
     return open_storage(os.environ.get(STORAGE) or uri)
+
+
+def storage_fault(uri: str) -> str | None:
+    try:
+        local_storage(uri).check()
+    except StorageError as error:
+        return str(error)
+    return None
 
 
 def cache_folder() -> Path:

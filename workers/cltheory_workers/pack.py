@@ -17,7 +17,7 @@ from cltheory_core.resolution import configure
 from cltheory_core.training.member import analyse_stored
 from cltheory_workers.memory import free_bytes, members_that_fit
 from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate, alike
-from cltheory_workers.node import cache_folder, local_storage
+from cltheory_workers.node import cache_folder, local_storage, storage_fault
 from cltheory_workers.provenance import note_unused_gpu, provenance
 from cltheory_workers.reporter import Reporter
 from cltheory_workers.training import Training
@@ -40,16 +40,22 @@ def run_pack(
         return
     except Exception as error:
         # The store ignores this for trials that it already knows to have ended.
-        failures = _failures(job, job.trials, error)
-    yield PackReport(updates=failures)  # Out here, the traceback no longer holds the pack's memory.
+        fault = storage_fault(job.storage)
+        failures = [] if fault else _failures(job, job.trials, error)
+    # Out here, the traceback no longer holds the pack's memory.
+    yield PackReport(updates=failures, storage_fault=fault)
 
 
 def _train(
     job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
 ) -> Iterator[PackReport]:
-    """As many as fit into the free memory. The first report gives the others back."""
+    """As many as fit into the free memory. The first report gives the others back.
+
+    A pack under early termination stays whole, because its seeds are judged together.
+    """
     configs = [_configure(trial, job) for trial in job.trials]
-    kept = members_that_fit(configs[0], free_bytes(device, job.gpu_share))
+    fitting = members_that_fit(configs[0], free_bytes(device, job.gpu_share))
+    kept = len(configs) if job.rungs else fitting
     surplus = alike(job.trials[kept:], state="queued", surplus=True)
     job = job.model_copy(update={"trials": job.trials[:kept]})
     for report in Training(job, configs[:kept], device, gpu_ids).run(winding_up):
@@ -75,6 +81,8 @@ def _analyse(
             reporter = Reporter(job, trial, member, provenance(config, job, device, gpu_ids))
             updates = [reporter.update(member.step, time.monotonic() - began)]
         except Exception as error:
+            if storage_fault(job.storage):
+                raise
             updates = _failures(job, [trial], error)
         yield PackReport(updates=updates + alike(job.trials[index + 1 :], state="running"))
 

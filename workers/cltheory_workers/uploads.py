@@ -18,8 +18,13 @@ def load_upload(storage: Storage, digest: str, cache: Path) -> Arrays:
     """Raises `OSError` if the storage has lost it, or holds something else under its name."""
     key, copies = dataset_key(digest), Folder(cache)
     cache.mkdir(parents=True, exist_ok=True)
-    if storage.folder and storage.folder.stat().st_dev == cache.stat().st_dev:
+    if (
+        storage.folder
+        and storage.folder.is_dir()
+        and storage.folder.stat().st_dev == cache.stat().st_dev
+    ):
         return _load(storage, digest)  # A copy would be no nearer.
+    copies.mark()
     with filelock.FileLock(cache / f"{digest}.lock"):
         with contextlib.suppress(OSError):
             return _load(copies, digest)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shlex
 import shutil
@@ -18,6 +19,7 @@ from cltheory_api.progress import SweepProgress
 from cltheory_api.routes.views import show_status
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.archive import Archive, open_archive
+from cltheory_service.errors import Unavailable
 from cltheory_service.reports.html import report_file
 from cltheory_service.settings import read_settings
 from cltheory_service.stack import Stack
@@ -37,8 +39,7 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
         archive.check_room()
         checked = archive.check(spec.read_bytes())
         with running(archive, settings) as stack:
-            while any(node.state == "checking" for node in stack.lab.cluster.listed()):
-                time.sleep(0.5)
+            _wait_for_nodes(stack)
             sweep = sweeps.create(archive.db, stack.lab.plan(checked))
             try:
                 _follow(stack, sweep)
@@ -60,6 +61,16 @@ def _upload(archive: Archive, assignment: str) -> None:
     archive.datasets.add(name, path)
 
 
+def _wait_for_nodes(stack: Stack) -> None:
+    """Packs are sized for the nodes that have been admitted. Each check has a time limit."""
+    for turn in itertools.count():
+        if all(node.state != "checking" for node in stack.lab.cluster.listed()):
+            return
+        if not turn:
+            say("Checking the cluster's nodes")
+        time.sleep(0.5)
+
+
 def _follow(stack: Stack, sweep: Sweep) -> None:
     db = stack.lab.db
     say(f"Sweep {sweep.id} ({sweep.name}): {progress_of(db, sweep.id).total} trials")
@@ -71,11 +82,18 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
                 f"The unfinished sweep {other.id} ({other.name}) goes on beside it. "
                 f"To stop that: cltheory cancel {other.id}"
             )
+    outage = False
     with SweepProgress(console) as bar:
         while True:
-            bar.show(status := show_status(stack.lab, sweep.id))
-            if status.ended_at is not None:
-                return
+            try:
+                bar.show(status := show_status(stack.lab, sweep.id))
+                if status.ended_at is not None:
+                    return
+                outage = False
+            except Unavailable as error:
+                if not outage:
+                    say(f"warning: {error}. Waiting for it.", style="yellow")
+                outage = True
             stack.check()
             time.sleep(0.5)
 

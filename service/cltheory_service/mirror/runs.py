@@ -38,7 +38,7 @@ class Runs:
     def ping(self) -> None:
         self._client.search_experiments(max_results=1)
 
-    def strangers(self) -> list[Sweep]:
+    def strangers(self) -> list[str]:
         """The sweeps whose stored experiment is gone, or is on this server somebody else's."""
         expected, found, page = outbox.experiments(self._db), dict[str, Experiment](), None
         while expected:
@@ -46,7 +46,7 @@ class Runs:
             found |= {experiment.experiment_id: experiment for experiment in listed}
             if not (page := listed.token):
                 break
-        return [s for s in expected if not _is_of(found.get(str(s.mlflow_experiment_id)), s.id)]
+        return [sweep for sweep, stored in expected.items() if not _is_of(found.get(stored), sweep)]
 
     def experiment(self, sweep: Sweep) -> str:
         """The sweep's experiment, created if need be."""

@@ -30,7 +30,7 @@ _CLIENT_SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
-_BATCH = 16
+_BATCH, _SECONDS_OF_TRUST = 16, 60
 _SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
 
 
@@ -38,18 +38,18 @@ class Mirror(Periodic):
     def __init__(self, lab: Lab) -> None:
         super().__init__("the MLflow mirror", seconds=1.0)
         self._lab, self._db = lab, lab.db
-        self._deadline, self._trusted = math.inf, False
+        self._deadline, self._trusted_until = math.inf, -math.inf
 
     def tick(self) -> None:
-        """After a start or a failure, MLflow may be another server, with other experiments."""
-        trusted, self._trusted = self._trusted, False
-        for sweep in () if trusted else self._runs.strangers():
-            logger.warning(
-                "MLflow lacks the sweep, and gets it again", extra={"sweep_id": sweep.id}
-            )
-            outbox.start_over(self._db, sweep.id)
+        """After a start, a failure or a quiet minute, MLflow may be another server."""
+        until, self._trusted_until = self._trusted_until, -math.inf
+        if time.monotonic() > until:
+            until = time.monotonic() + _SECONDS_OF_TRUST
+            for sweep_id in self._runs.strangers():
+                logger.warning("MLflow lacks it, and gets it again", extra={"sweep_id": sweep_id})
+                outbox.start_over(self._db, sweep_id)
         self._carry()
-        self._trusted = True
+        self._trusted_until = until
 
     def _carry(self) -> None:
         """Trials that ran come first, so a large cancelled sweep cannot freeze the live curves."""

@@ -18,20 +18,20 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cltheory_service.cluster import Node
 from cltheory_service.logs import log_to
 from cltheory_service.nodes.connection import join_ray
 from cltheory_service.processes.watchdog import expect_again_within
-from cltheory_workers.inspection import inspect_node
+from cltheory_workers.inspection import inspect_node, inspect_storage
 from cltheory_workers.storage import Storage, StorageError, open_storage
 from cltheory_workers.storage.base import PROBES
 
 logger = logging.getLogger("cltheory_service.nodes")
 
-_SECONDS_UNTIL_HUNG, _SECONDS_TO_RETRY = 120, 30
+_SECONDS_UNTIL_HUNG, _SECONDS_BETWEEN_CHECKS, _SECONDS_TO_ANSWER = 120, 30, 180
 
 
 @dataclass
@@ -39,15 +39,18 @@ class _Case:
     node: Node
     task: Any = None
     probe: str = ""
-    judged_at: float = -math.inf
+    since: float = -math.inf
+    """When it was last asked, or else judged."""
 
 
 class Inspector:
-    """A refused node is checked again and again, since mounting a disk may mend it."""
+    """Each node is checked again and again, since a disk may be mounted or lost at any time."""
 
     def __init__(self, numerics: int, storage: Storage) -> None:
-        self._expected, self._storage = (numerics, version("cltheory"), storage.uri), storage
-        self._remote = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(inspect_node)
+        self._code, self._storage = (numerics, version("cltheory")), storage
+        # Its process ends with it, and so frees what torch took.
+        self._thorough = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(inspect_node)
+        self._quick = ray.remote(num_cpus=0, max_retries=0)(inspect_storage)
         self._cases: dict[str, _Case] = {}
 
     def survey(self, live: list[dict[str, Any]]) -> list[Node]:
@@ -57,39 +60,50 @@ class Inspector:
         for name, entry in workers.items():
             place = entry["NodeManagerHostname"], entry["NodeManagerAddress"]
             node = Node.from_ray(name, *place, entry["Resources"])
-            case = self._cases.setdefault(name, _Case(node.judged("checking")))
-            with contextlib.suppress(StorageError, OSError):  # Our own trouble is not the node's.
+            self._cases.setdefault(name, _Case(node.judged("checking")))
+        with contextlib.suppress(StorageError, OSError):  # Our own trouble is not a node's.
+            for case in self._cases.values():
                 self._advance(case)
         return sorted((case.node for case in self._cases.values()), key=lambda node: node.host)
 
     def _advance(self, case: _Case) -> None:
-        if case.task is not None:
-            if ray.wait([case.task], timeout=0)[0]:
-                self._storage.ping()
-                self._judge(case)
-        elif case.node.state != "ready" and time.monotonic() > case.judged_at + _SECONDS_TO_RETRY:
-            self._storage.ping()
-            case.probe = f"{PROBES}/{uuid.uuid4().hex}/question"
-            self._storage.save(case.probe, case.probe.encode())
-            there = NodeAffinitySchedulingStrategy(case.node.id, soft=False)
-            task = self._remote.options(scheduling_strategy=there)
-            case.task = task.remote(*self._expected, case.probe)
+        waited = time.monotonic() - case.since
+        if case.task is None:
+            if waited > _SECONDS_BETWEEN_CHECKS:
+                self._ask(case)
+        elif ray.wait([case.task], timeout=0)[0] or waited > _SECONDS_TO_ANSWER:
+            self._judge(case)
+
+    def _ask(self, case: _Case) -> None:
+        self._storage.ping()
+        case.probe, case.since = f"{PROBES}/{uuid.uuid4().hex}/question", time.monotonic()
+        self._storage.save(case.probe, case.probe.encode())
+        known = case.node.state == "ready"
+        there = NodeAffinitySchedulingStrategy(case.node.id, soft=False)
+        task: Any = (self._quick if known else self._thorough).options(scheduling_strategy=there)
+        expected = () if known else (*self._code, case.node.gpu)
+        case.task = task.remote(*expected, self._storage.uri, case.probe)
 
     def _judge(self, case: _Case) -> None:
-        task, case.task, case.judged_at = case.task, None, time.monotonic()
+        task, case.task, case.since = case.task, None, time.monotonic()
+        self._storage.ping()
         try:
-            refusal = ray.get(task)
+            refusal = ray.get(task, timeout=1)
+        except GetTimeoutError:
+            ray.cancel(task, force=True)
+            refusal = "its check does not end; a disk that it has mounted may hang"
         except RayError as error:
             refusal = f"it cannot run cltheory ({str(error).strip().splitlines()[-1]})"
         folder = case.probe.rpartition("/")[0]
         if not refusal and "question.answer" not in self._storage.names(folder):
             refusal = "what it writes to the storage does not reach the service"
         self._storage.remove(folder)
-        if not refusal:
-            logger.info("node %s is ready", case.node.host)
-        elif refusal != case.node.refusal:
-            logger.error("node %s is refused", case.node.host, extra={"error": refusal})
-        case.node = case.node.judged("refused" if refusal else "ready", refusal)
+        before, case.node = case.node, case.node.judged("refused" if refusal else "ready", refusal)
+        if case.node != before:
+            level = logging.ERROR if refusal else logging.INFO
+            logger.log(
+                level, "node %s is %s", before.host, case.node.state, extra={"error": refusal}
+            )
 
 
 def main(numerics: str, storage: str) -> None:

@@ -50,7 +50,7 @@ class Allotter(Periodic):
             return disk.FULL
         if not self._nodes or self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
             try:
-                self._lab.archive.storage.ping()
+                self._lab.archive.storage.check()
                 self._nodes, self._faults_in_a_row = self._lab.cluster.nodes(), 0
             except (Unavailable, StorageError) as error:
                 self._faults_in_a_row += 1

@@ -93,6 +93,9 @@ class Dispatcher:
         """Whether the pack goes on."""
         flight = self._flights[key]
         flight.heard_at = self._clock()
+        if report.storage_fault:
+            self._evict(flight, report.storage_fault)
+            return True  # Until Tune notices that its worker is dead.
         job, steps = flight.job, {news.step for news in report.updates}
         halving = None if job.round or steps.isdisjoint(job.rungs) else self._halving
         if halving:
@@ -129,6 +132,14 @@ class Dispatcher:
         for flight in self._flights.values():
             if flight.worker and not flight.killed:
                 self._enforce(flight, flight.worker, now)
+
+    def _evict(self, flight: _Flight, reason: str) -> None:
+        """Its worker goes too, or Tune would hand it the next pack."""
+        news = alike(flight.job.trials, state="queued", error=reason)
+        jobs.record(self._db, self._lease, flight.job, news)
+        flight.killed = True
+        if flight.worker:
+            flight.worker.kill()
 
     def _enforce(self, flight: _Flight, worker: Worker, now: float) -> None:
         job, silence = flight.job, now - flight.heard_at

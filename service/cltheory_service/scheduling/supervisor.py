@@ -16,6 +16,7 @@ from cltheory_service.processes.child import Child
 from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import Lease
+from cltheory_workers.storage import StorageError
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +79,8 @@ class Supervisor(Periodic):
                 self._crashed(sweep_id, driver.last_words())
         driver.stop()
         del self._drivers[sweep_id], self._needed_at[sweep_id]
-        tidy(self._db, self._archive.storage, sweep_id)
+        with contextlib.suppress(StorageError):
+            tidy(self._db, self._archive.storage, sweep_id)
 
     def _crashed(self, sweep_id: str, words: str) -> None:
         """Give up on a sweep whose driver keeps dying with nothing gained in between."""

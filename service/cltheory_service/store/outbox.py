@@ -85,11 +85,11 @@ def set_experiment(db: Database, sweep_id: str, experiment_id: str) -> None:
         session.execute(query.values(mlflow_experiment_id=experiment_id))
 
 
-def experiments(db: Database) -> list[Sweep]:
-    """The sweeps that have one."""
-    query = select(SweepRow).where(SweepRow.mlflow_experiment_id.is_not(None))
+def experiments(db: Database) -> dict[str, str]:
+    """The id of each sweep's, where it has one."""
     with db.read() as session:
-        return [Sweep.model_validate(row) for row in session.scalars(query)]
+        rows = session.execute(select(SweepRow.id, SweepRow.mlflow_experiment_id))
+        return {sweep_id: experiment for sweep_id, experiment in rows if experiment}
 
 
 def start_over(db: Database, sweep_id: str) -> None:

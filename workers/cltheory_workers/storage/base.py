@@ -48,6 +48,10 @@ class Storage(ABC):
     def ping(self) -> None:
         """Raises `StorageError`, and soon, if it is out of reach."""
 
+    @abstractmethod
+    def mark(self) -> None:
+        """Make it the service's storage. Raises `StorageError`."""
+
     def save(self, key: str, content: bytes) -> str:
         """Gives its SHA-256."""
         with self.create(key) as file:
@@ -79,6 +83,8 @@ class Storage(ABC):
             raise StorageError(f"{self.uri} does not list a file that was just written")
 
 
+MARK = "cltheory-storage"
+"""An empty file that tells the storage from a mount point whose disk is missing."""
 PROBES = "probes"
 """The folder of the passing files with which the storage is checked."""
 

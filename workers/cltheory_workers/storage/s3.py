@@ -16,7 +16,7 @@ from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from cltheory_workers.storage.base import Storage, StorageError
+from cltheory_workers.storage.base import MARK, Storage, StorageError
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -61,7 +61,7 @@ class Bucket(Storage):
             yield path
 
     def names(self, folder: str) -> list[str]:
-        prefix = f"{self._name(folder)}/"
+        prefix = f"{self._name(folder).rstrip('/')}/".lstrip("/")
         found = (name[len(prefix) :].rstrip("/") for name in self._list(prefix, Delimiter="/"))
         return list(filter(None, found))
 
@@ -75,6 +75,10 @@ class Bucket(Storage):
     def ping(self) -> None:
         with self._translating(""):
             self._hasty.list_objects_v2(Bucket=self._bucket, Prefix=self._name(""), MaxKeys=1)
+
+    def mark(self) -> None:
+        self.ping()
+        self.save(MARK, b"")
 
     def _name(self, key: str) -> str:
         return f"{self._root}/{key.rstrip('/')}".lstrip("/")
