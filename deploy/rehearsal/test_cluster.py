@@ -45,6 +45,9 @@ def test_it_comes_up_with_two_workers_asks_for_tokens_and_its_links_open(cluster
         assert link.startswith("http://localhost:")
         headers = cluster.headers if ":8000/" in link else {}
         httpx.get(link, headers=headers, timeout=60, trust_env=False).raise_for_status()
+    join = "CLTHEORY_RAY_TOKEN=wrong", "cltheory", "node", "join", "ray-head"
+    status, output = cluster.project.run("ray-worker", "env", *join)
+    assert (status, "missing or wrong" in output) == (1, True)
     inside = [p for c in cluster.project.containers for p in c.processes()[1:2]]
     assert {process.uids().effective for process in inside} == {999, 10001}
 

@@ -80,9 +80,7 @@ class AttachedRay(Periodic):
         self._node = node = RayNode(
             self._head, ray_token(self._settings), options, logs / "ray.log"
         )
-        wait_until(
-            lambda: self.stopping or node.has_started(), node.process, "The service's Ray node"
-        )
+        node.wait(lambda: self.stopping)
         self._inspector = inspector = self._start(
             node,
             (

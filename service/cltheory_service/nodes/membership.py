@@ -14,7 +14,6 @@ from cltheory_service.home import Home
 from cltheory_service.nodes.ray_node import NO_TRIALS, RayNode, check_reachable, ray_token
 from cltheory_service.processes.environment import s3_credentials
 from cltheory_service.processes.secret_files import ensure_secret
-from cltheory_service.processes.waiting import wait_until
 from cltheory_service.settings import Address, Settings
 from cltheory_workers import node as variables
 
@@ -94,7 +93,7 @@ def _await_head(head: Address, say: Say) -> None:
 @contextlib.contextmanager
 def _running(node: RayNode) -> Iterator[RayNode]:
     try:
-        wait_until(node.has_started, node.process, "Ray")
+        node.wait()
         yield node
     finally:
         node.stop()

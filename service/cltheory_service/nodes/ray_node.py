@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cltheory_service.errors import Unavailable
@@ -15,6 +15,7 @@ from cltheory_service.processes.environment import (
 )
 from cltheory_service.processes.ports import is_loopback
 from cltheory_service.processes.secret_files import write_secret
+from cltheory_service.processes.waiting import wait_until
 from cltheory_service.settings import Address, Settings
 
 NO_TRIALS = {"num-cpus": 0, "num-gpus": 0}
@@ -38,7 +39,7 @@ class RayNode:
         log: Path,
         env: Mapping[str, str] | None = None,
     ) -> None:
-        self.ip = _address_towards(head)
+        self._head, self.ip = head, _address_towards(head)
         self._scratch = scratch_folder()
         scratch = Path(self._scratch.name)
         self.temp_dir = scratch / "r"  # Ray lets everybody write there. Its parent stays private.
@@ -65,8 +66,20 @@ class RayNode:
             owns_cwd=True,
         )
 
-    def has_started(self) -> bool:
-        return _STARTED in self.process.log.read_text(errors="replace")
+    def wait(self, giving_up: Callable[[], bool] = lambda: False) -> None:
+        """Raises `Unavailable` with the cause."""
+        try:
+            wait_until(lambda: giving_up() or self._has_said(_STARTED), self.process, "Ray")
+        except Unavailable:
+            if not self._has_said("InvalidAuthToken"):
+                raise
+            raise Unavailable(
+                f"Ray at {self._head} wants its token, and this one is missing or wrong; "
+                "set CLTHEORY_RAY_TOKEN, or CLTHEORY_RAY_TOKEN_FILE"
+            ) from None
+
+    def _has_said(self, words: str) -> bool:
+        return words in self.process.log.read_text(errors="replace")
 
     def stop(self) -> None:
         self.process.stop()
