@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from cltheory_service.spec.reanalysis import plan_analyses
 from cltheory_service.store import analyses, control, grants, sweeps, trials
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import LOCAL_USER, Plan, Sweep, Trial
+from cltheory_workers.storage import StorageError
 
 
 @dataclass(frozen=True)
@@ -99,12 +101,17 @@ class Lab:
         else:
             control.cancel_trial(self.db, sweep_id, trial_id)
         if not grants.is_working(self.db, sweep_id):  # Or a worker may still be saving there.
-            tidy(self.db, self.archive.storage, sweep_id)
+            self._tidy(sweep_id)
 
     def delete(self, sweep_id: str) -> None:
         """Its rows and its files go now, and its MLflow experiment when the mirror gets to it."""
         control.remove(self.db, sweep_id)
-        tidy(self.db, self.archive.storage, sweep_id)
+        self._tidy(sweep_id)
+
+    def _tidy(self, sweep_id: str) -> None:
+        """The change is made whatever becomes of this. The mirror repeats it for a deletion."""
+        with contextlib.suppress(StorageError):
+            tidy(self.db, self.archive.storage, sweep_id)
 
     @property
     def jobs_url(self) -> str:

@@ -8,6 +8,7 @@ from cltheory_workers.storage import Storage, checkpoint_folder
 
 def tidy(db: Database, storage: Storage, sweep_id: str) -> None:
     """A failed trial keeps its checkpoints, for a retry. A deleted sweep keeps nothing."""
+    storage.ping()
     saved = storage.names(checkpoint_folder(sweep_id))
     unfinished = trials.ids_in(db, sweep_id, (*OPEN, "failed"))
     for trial_id in set(saved) - unfinished:

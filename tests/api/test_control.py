@@ -152,3 +152,12 @@ def test_lists_that_are_worked_out_whole_are_paged_too(api, ran):
         rest = api.get(path, params={"cursor": first["next"]}).json()
         assert (len(first["items"]), rest["next"]) == (3, None)
         assert first["items"] + rest["items"] == api.get(path).json()["items"]
+
+
+def test_without_the_storage_a_sweep_can_be_ended_and_a_download_says_why_not(lab, api, post, ran):
+    done, waiting = ran(seeds=1), submit(lab, spec({"d": 8})).id
+    lab.archive.storage.remove("")
+    download = api.get(f"/v1/trials/{done}-0/artifacts/trial.json")
+    assert (download.status_code, api.get("/readyz").status_code) == (503, 503)
+    assert post(waiting, "cancel").json()["state"] == "cancelled"
+    assert api.delete(f"/v1/sweeps/{waiting}").status_code == 204
