@@ -11,6 +11,7 @@ from cltheory_api.app import create_app
 from cltheory_service.archive import open_archive
 from cltheory_service.lab import Lab
 from cltheory_service.settings import Settings
+from cltheory_workers.node import CACHE
 from tests.doubles import FixedCluster
 from tests.servers import S3, PostgreSQL
 
@@ -77,8 +78,9 @@ def backend(request):
 
 
 @pytest.fixture
-def lab(home, backend):
+def lab(home, backend, monkeypatch):
     """Its MLflow is a loopback port on which nothing listens."""
+    monkeypatch.setenv(CACHE, str(home / "cache"))  # For the packs that run in this process.
     with open_archive(Settings(home=home, **backend)) as archive, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
