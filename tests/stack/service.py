@@ -29,10 +29,9 @@ class Service:
 
     def request(self, method, path, at="API", **options):
         options.setdefault("headers", self.headers if at == "API" else {})
-        response = httpx.request(
-            method, self.urls[at] + path, timeout=60, trust_env=False, **options
-        )
-        return response.raise_for_status()
+        # All is plain HTTP, and loading the certificates would cost more than each request.
+        options |= {"timeout": 60, "trust_env": False, "verify": False}
+        return httpx.request(method, self.urls[at] + path, **options).raise_for_status()
 
     def get(self, path):
         return self.request("GET", path).json()
