@@ -208,8 +208,8 @@ def test_on_postgresql_and_s3_a_sweep_waits_out_an_outage_and_reaches_a_new_mlfl
 ):
     """The second start attaches to the MLflow of `served`, whose experiments have the same ids."""
     places = {"CLTHEORY_DATABASE_URL": postgresql.new_database(), "CLTHEORY_STORAGE": s3.new_uri()}
-    with Command(home, "serve", **places) as first:
-        sweep = first.connect().submit(spec({"steps": 12_000, "log_points": 100}, seeds=1))
+    with Command(home, "serve", CLTHEORY_CHECKPOINT_SECONDS="0.5", **places) as first:
+        sweep = first.connect().submit(spec({"steps": 4000}, seeds=1))
         eventually(lambda: first.trials(sweep)[0]["checkpoint_step"])
         with s3.down():
             eventually(
