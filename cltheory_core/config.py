@@ -45,7 +45,8 @@ class TrialConfig:
         Options at their defaults are left out, so that a new option changes no old fingerprint.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
-        settings.pop("log_points", None)
+        for name in ("log_points", "epochs"):  # `steps` holds what `epochs` came to.
+            settings.pop(name, None)
         return _sha256([NUMERICS_VERSION, self.seed, settings])
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 PART_PARAMETERS = ("objective", "encoder", "dataset", "augmentation")
 AXES = ("objective", "temperature", "augmentation_strength", "d", "N")
-ALIASES = {"batch_size": "N", "dim": "d", "lr": "learning_rate"}
+ALIASES = {"batch_size": "N", "dim": "d", "lr": "learning_rate", "optimizer": "optimiser"}
 
 
 def canonical_name(kind: str, part: str, option: str) -> str:

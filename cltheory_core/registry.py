@@ -41,6 +41,10 @@ class Options(BaseModel):
             raise ValueError("this option does not take true or false")
         return value
 
+    def idle(self) -> set[str]:
+        """The options that have no effect, given the others. A trial has them at their defaults."""
+        return set()
+
 
 class Part(Options):
     """A data set, augmentation, encoder, objective, analyser or claim. Fields are its options."""

@@ -18,7 +18,7 @@ from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options, Part, PartT, parts
-from cltheory_core.training_options import Training
+from cltheory_core.training_options import MOST_STEPS, Training
 
 UserData: TypeAlias = Mapping[str, Arrays | LazyArrays]
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -74,17 +74,31 @@ def resolve(
     reader = _Reader(parameters)
     dataset = reader.dataset(datasets)
     stages = reader.choice("augmentation", dataset.default_augmentation).split("+")
-    config = TrialConfig(
-        dataset=dataset,
-        augmentations=tuple(reader.part(Augmentation, stage) for stage in stages),
-        encoder=reader.part(Encoder, reader.choice("encoder", dataset.default_encoder)),
-        objective=reader.part(Objective, reader.choice("objective", dataset.default_objective)),
-        training=reader.options(Training, lambda option: [option]),
-        seed=seed,
-    )
+    augmentations = tuple(reader.part(Augmentation, stage) for stage in stages)
+    encoder = reader.part(Encoder, reader.choice("encoder", dataset.default_encoder))
+    objective = reader.part(Objective, reader.choice("objective", dataset.default_objective))
+    training = reader.options(Training, lambda option: [option])
     if reader.problems:
         raise InvalidInput(*reader.problems)
-    return config, reader.used
+    if training.unseen_classes:
+        dataset = dataset.withholding(training.unseen_classes)
+    if training.epochs:
+        training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
+    return TrialConfig(dataset, augmentations, encoder, objective, training, seed), reader.used
+
+
+def _steps_in_epochs(training: Training, dataset: Dataset) -> int:
+    """A stored trial has both parameters, so `steps` may be given too if it agrees."""
+    if (size := dataset.info.train_size) is None:
+        cause = f"{dataset.label} never repeats a sample, so has no epochs"
+        raise InvalidInput(Problem("epochs", cause, "give steps"))
+    steps = max(1, round((training.epochs or 0) * (size // training.N)))
+    if "steps" in training.model_fields_set and training.steps != steps:
+        cause = f"{training.epochs:g} are {steps:,} steps here, and steps is {training.steps:,}"
+        raise InvalidInput(Problem("epochs", cause, "give only one of the two"))
+    if steps > MOST_STEPS:
+        raise InvalidInput(Problem("epochs", f"that is over {MOST_STEPS:,} steps", "give fewer"))
+    return steps
 
 
 def conflicts(config: TrialConfig) -> list[Problem]:
@@ -157,9 +171,12 @@ class _Reader:
             for option in model.model_fields
             if (given := [name for name in names(option) if name in self._parameters])
         }
-        self.used.update(written.values())
         try:
-            return model(**{option: self._parameters[name] for option, name in written.items()})
+            chosen = model(**{option: self._parameters[name] for option, name in written.items()})
         except ValidationError as error:
             self.problems += [rejected_value(written[str(e["loc"][0])], e) for e in error.errors()]
             return model()
+        defaults = {option: model.model_fields[option].default for option in chosen.idle()}
+        dropped = {o: value for o, value in defaults.items() if getattr(chosen, o) != value}
+        self.used.update(name for option, name in written.items() if option not in dropped)
+        return chosen.model_copy(update=dropped) if dropped else chosen

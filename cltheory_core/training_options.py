@@ -7,6 +7,7 @@ from pydantic import Field
 from cltheory_core.registry import Options
 
 Precision: TypeAlias = Literal["float32", "bfloat16"]
+MOST_STEPS = 1_000_000_000
 
 
 class Training(Options):
@@ -18,12 +19,44 @@ class Training(Options):
     """Number of samples in one evaluation of the loss."""
     augmentation_strength: float = Field(0.5, ge=0, le=1)
     """From 0 (the identity) to 1 (the strongest). Each augmentation says what it means."""
-    steps: int = Field(400, ge=1, le=1_000_000_000)
-    """Number of updates."""
+    steps: int = Field(400, ge=0, le=MOST_STEPS)
+    """Number of updates. With 0, the network is only analysed."""
+    epochs: float | None = Field(None, gt=0, le=1_000_000)
+    """Passes over a stored data set, in place of `steps`. One is (training samples // N) steps."""
+    optimiser: Literal["adam", "adamw", "sgd", "lars"] = "adam"
+    """`adamw` decouples the weight decay. `lars` scales each weight matrix's step to 0.001 of its
+    norm, and neither scales nor decays biases and normalisation layers."""
     learning_rate: float = Field(1e-3, gt=0)
-    """Adam's step size, constant throughout."""
+    """The optimiser's step size, at its peak. It is not scaled by N: for that, write a formula."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """Of `sgd` and `lars`. For `adam` and `adamw` it is beta1."""
+    nesterov: bool = False
+    """Whether `sgd` uses Nesterov's momentum."""
+    weight_decay: float = Field(0, ge=0)
+    """As in torch's optimisers, on the network and on the objective's own heads."""
+    warmup: float = Field(0, ge=0, le=1)
+    """Share of the steps over which the learning rate first rises linearly to its peak."""
+    schedule: Literal["constant", "cosine"] = "constant"
+    """After the warm-up, the learning rate stays, or falls along half a cosine towards 0."""
+    projector: Literal["own", "none", "linear", "mlp"] = "own"
+    """What maps the encoder's features to the embedding. `own` is the one that the encoder
+    describes. With `none` the features are the embedding, so d must be their number. `mlp` has
+    BatchNorm and ReLU after each hidden layer."""
+    projector_width: int = Field(2048, ge=1, le=65536)
+    """Units in each hidden layer of the `mlp` projector."""
+    projector_depth: int = Field(1, ge=1, le=16)
+    """Number of hidden layers of the `mlp` projector."""
+    unseen_classes: str = Field(
+        "", pattern=r"^(\d+(-\d+)?(\+\d+(-\d+)?)*)?$", coerce_numbers_to_str=True
+    )
+    """Classes that are kept out of training and of every measurement, to serve as outliers: `9`,
+    `8+9` or `1-9`. Classes count from 0, in the sorted order of their labels."""
     log_points: int = Field(20, ge=1, le=10_000)
     """Number of evenly spaced points on each training curve."""
     precision: Precision = "float32"
     """Of the network's matrix products and convolutions in training. With `bfloat16` they run under
-    autocast, while the weights, the loss, Adam and every analyser stay float32."""
+    autocast, while the weights, the loss, the optimiser and every analyser stay float32."""
+
+    def idle(self) -> set[str]:
+        idle = set() if self.optimiser == "sgd" and self.momentum else {"nesterov"}
+        return idle | (set() if self.projector == "mlp" else {"projector_width", "projector_depth"})

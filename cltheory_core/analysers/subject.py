@@ -13,6 +13,7 @@ from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Moments, Samples, Source, Split
 from cltheory_core.encoders.base import Network
+from cltheory_core.objectives.base import Learner
 from cltheory_core.streams import Purpose, stream
 
 Inputs: TypeAlias = Literal["augmented", "clean"]
@@ -57,9 +58,16 @@ class Subject:
     """
 
     def __init__(
-        self, config: TrialConfig, network: Network, source: Source, scored: Split = "held_out"
+        self,
+        config: TrialConfig,
+        network: Network,
+        source: Source,
+        scored: Split = "held_out",
+        learner: Learner | None = None,
     ) -> None:
         self.config, self.network, self.scored = config, network, scored
+        self.learner = learner
+        """Holds the objective's own heads."""
         self.moments: Moments = source.moments
         self.device = source.moments.mean.device
         self._source = source
@@ -70,7 +78,9 @@ class Subject:
     def on(self, split: Split) -> Subject:
         """The same network, scored on another split."""
         if split not in self._others:
-            self._others[split] = Subject(self.config, self.network, self._source, split)
+            self._others[split] = Subject(
+                self.config, self.network, self._source, split, self.learner
+            )
         return self._others[split]
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:

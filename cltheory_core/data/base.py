@@ -5,15 +5,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import torch
 from torch import Tensor
 
+from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import Kind, Part
 
-Split: TypeAlias = Literal["train", "held_out", "validation", "test"]
-"""Of stored data, `validation` and `test` are the two fixed halves of `held_out`."""
+Split: TypeAlias = Literal["train", "held_out", "validation", "test", "unseen"]
+"""Of stored data, `validation` and `test` are the two fixed halves of `held_out`. `unseen` is the
+held-out samples of the classes that the trial withholds."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class DataInfo:
     """SHA-256 of stored content."""
     family: Literal["binary", "mixture"] | None = None
     """What else an augmentation may rely on."""
+    regression: bool = False
+    """Whether each sample has a real number to predict, as float32, in place of a class."""
 
     @property
     def is_image(self) -> bool:
@@ -87,6 +91,11 @@ class Dataset(Part, ABC):
 
     @abstractmethod
     def open(self, device: torch.device) -> Source: ...
+
+    def withholding(self, classes: str) -> Self:
+        """The same data without these classes, but for its `unseen` split."""
+        cause = f"{self.label} is not stored data with classes"
+        raise InvalidInput(Problem("unseen_classes", cause, "remove it, or use labelled data"))
 
     @property
     def standardises_inputs(self) -> bool:

@@ -47,7 +47,7 @@ class Member:
         try:
             with torch.no_grad(), float32_convolutions():
                 calibrate(network, self.config, source)
-                subject = Subject(self.config, network.eval(), source)
+                subject = Subject(self.config, network.eval(), source, learner=self.learner)
                 analyses = {analyser.name: analyser.report(subject, step) for analyser in analysers}
         except NonFiniteOutput:
             self.diverge(f"the outputs on held-out data are not finite at step {step}")
