@@ -14,6 +14,7 @@ from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import LazyArrays, UserDataset
 from cltheory_core.encoders.base import Encoder
+from cltheory_core.encoders.projector import feature_count, widest_embedding
 from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
@@ -112,6 +113,11 @@ def conflicts(config: TrialConfig) -> list[Problem]:
             samples = "samples" if data.classes else "unlabelled samples"
             cause = f"{part.name} needs {needed}, and {label} has {samples} of shape {data.shape}"
             problems.append(Problem(part.kind, cause, f"use {default}, or a data set of {needed}"))
+    if config.training.projector == "none" and not problems:
+        d, encoder = config.training.d, config.encoder
+        if d != (width := feature_count(encoder, data.shape, d)):
+            cause = f"with no projector, the embedding is the {width} features of {encoder.name}"
+            problems.append(Problem("d", cause, f"use d: {width}, or a projector"))
     stages = [stage.name for stage in config.augmentations]
     if len(set(stages)) < len(stages):
         problems.append(Problem("augmentation", "names a stage twice", "use each one once"))
@@ -126,9 +132,10 @@ def conflicts(config: TrialConfig) -> list[Problem]:
 def cautions(config: TrialConfig) -> list[str]:
     """What is allowed, but likely to mislead."""
     shape, d = config.dataset.info.shape, config.training.d
+    widest = widest_embedding(config.encoder, shape, config.training)
     limits = {
         "of the input": math.prod(shape),
-        f"that this {config.encoder.name} encoder can span": config.encoder.widest_embedding(shape),
+        f"that this {config.encoder.name} encoder can span": widest,
     }
     what, least = min(limits.items(), key=lambda limit: limit[1])
     warning = f"d = {d} is more than the {least} dimensions {what}, so the laws in d do not apply"

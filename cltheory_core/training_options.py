@@ -32,9 +32,9 @@ class Training(Options):
     """Of `sgd` and `lars`. For `adam` and `adamw` it is beta1."""
     nesterov: bool = False
     """Whether `sgd` uses Nesterov's momentum."""
-    weight_decay: float = Field(0, ge=0)
+    weight_decay: float = Field(0.0, ge=0)
     """As in torch's optimisers, on the network and on the objective's own heads."""
-    warmup: float = Field(0, ge=0, le=1)
+    warmup: float = Field(0.0, ge=0, le=1)
     """Share of the steps over which the learning rate first rises linearly to its peak."""
     schedule: Literal["constant", "cosine"] = "constant"
     """After the warm-up, the learning rate stays, or falls along half a cosine towards 0."""

@@ -50,6 +50,8 @@ class Encoder(Part, ABC):
     """An architecture."""
 
     kind: ClassVar[Kind] = "encoder"
+    takes_raw_inputs: ClassVar[bool] = False
+    """Whether it normalises inputs in its own way, so that the data's moments must stay out."""
 
     @abstractmethod
     def build(self, shape: tuple[int, ...], d: int) -> Network:

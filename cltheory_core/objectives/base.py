@@ -27,6 +27,13 @@ class Batch(NamedTuple):
     """What the objective's `draw_noise` gave."""
 
 
+class Cost(NamedTuple):
+    """What one evaluation of a loss takes beside the network, to within a small factor."""
+
+    floats: int
+    products: int
+
+
 class Learner(nn.Module, ABC):
     """One trial's whole trainable state: its network, and its objective's own heads and buffers.
 
@@ -37,6 +44,8 @@ class Learner(nn.Module, ABC):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        self.progress = 0.0
+        """For `after_step`: the share of the trial's steps that came before this one."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
@@ -71,6 +80,10 @@ class Objective(Part, ABC):
     def conflicts(self, n: int, d: int) -> list[Problem]:
         """Why it cannot run at this N and d."""
         return []
+
+    def cost(self, n: int, d: int) -> Cost:
+        """For sizing packs."""
+        return Cost(floats=16 * n * d, products=n * d**2)
 
     def draw_noise(self, n: int, d: int, generator: torch.Generator) -> Tensor | None:
         """The random numbers that one evaluation of the loss needs, if any."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -11,12 +10,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Metric
-from cltheory_core.objectives.base import LOSS, Batch, Learner, Objective
-
-# An overflowing norm gives u = 0 and a finite loss. This curve exposes it.
-EMBEDDING_NORM = Metric("train.embedding_norm", "Mean |z| of the training batches.")
-ALIGNMENT = Metric("train.alignment", "Mean u.v of the training batches.")
+from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
+from cltheory_core.objectives.siamese import Siamese, view_curves
+from cltheory_core.objectives.tiles import LOGITS_PER_TILE
 
 
 class ContrastiveLearner(Learner):
@@ -34,20 +30,17 @@ class ContrastiveLearner(Learner):
 
     def curves(self, z: Tensor) -> dict[str, Tensor]:
         u, v = normalize(z, dim=-1)
-        return {
-            LOSS.name: self._loss(u, v, self.temperature),
-            EMBEDDING_NORM.name: z.detach().norm(dim=-1).mean(),
-            ALIGNMENT.name: (u.detach() * v.detach()).sum(dim=-1).mean(),
-        }
+        return {LOSS.name: self._loss(u, v, self.temperature)} | view_curves(z)
 
 
-class Contrastive(Objective):
+class Contrastive(Siamese):
     """An objective whose loss tends, as N grows, to alignment plus the uniformity potential."""
 
     meaning_of_d = "the dimension of the projector's output, which is then normalised"
-    meaning_of_n = "the number of pairs of views in a batch"
-    curves: ClassVar[tuple[Metric, ...]] = (LOSS, EMBEDDING_NORM, ALIGNMENT)
     varies_in_pack = frozenset({"temperature"})
 
     temperature: float = Field(0.5, gt=0)
     """Divides the cosine similarities."""
+
+    def cost(self, n: int, d: int) -> Cost:
+        return Cost(floats=3 * min(n**2, LOGITS_PER_TILE), products=n**2 * d)

@@ -12,9 +12,11 @@ from torch import Tensor, nn
 
 from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.base import Encoder
-from cltheory_core.objectives.tiles import LOGITS_PER_TILE
+from cltheory_core.encoders.projector import build_network
+from cltheory_core.training_options import Training
 
 _FLOPS_PER_INPUT_VALUE = 200  # Drawing and augmenting a value, in the time that matmul would take.
+_SHAPING = {"d", "projector", "projector_width", "projector_depth"}
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,16 @@ class Footprint:
 def footprint(config: TrialConfig) -> Footprint:
     """Peak training memory and total training arithmetic, to within a small factor."""
     shape, n, d = config.dataset.info.shape, config.training.N, config.training.d
-    weights, activations, products = _trace(config.encoder, shape, d)
-    inputs = 2 * n * math.prod(shape)
-    floats = 4 * weights + 4 * inputs + 2 * (2 * n * activations) + 3 * min(n**2, LOGITS_PER_TILE)
-    per_step = 6 * (2 * n * products + n**2 * d) + _FLOPS_PER_INPUT_VALUE * inputs
-    return Footprint(bytes=4 * floats, flops=per_step * config.training.steps)
+    layers = config.training.model_dump(include=_SHAPING)
+    weights, activations, products = _trace(config.encoder, shape, Training(**layers))
+    inputs, loss = 2 * n * math.prod(shape), config.objective.cost(n, d)
+    floats = 4 * weights + 4 * inputs + 2 * (2 * n * activations) + loss.floats
+    per_step = 6 * (2 * n * products + loss.products) + _FLOPS_PER_INPUT_VALUE * inputs
+    return Footprint(bytes=4 * floats, flops=per_step * max(1, config.training.steps))
 
 
 @functools.lru_cache(maxsize=1024)
-def _trace(encoder: Encoder, shape: tuple[int, ...], d: int) -> tuple[int, int, int]:
+def _trace(encoder: Encoder, shape: tuple[int, ...], layers: Training) -> tuple[int, int, int]:
     """Weights, and activations and multiplications per sample. The meta device allocates none."""
     activations = products = 0
 
@@ -45,7 +48,7 @@ def _trace(encoder: Encoder, shape: tuple[int, ...], d: int) -> tuple[int, int, 
             products += output.numel() * math.prod(layer.weight.shape[1:])
 
     with torch.device("meta"):
-        network = encoder.build(shape, d).eval()
+        network = build_network(encoder, shape, layers).eval()
         for layer in network.modules():
             if not any(True for _ in layer.children()):
                 layer.register_forward_hook(count)

@@ -12,6 +12,7 @@ from torch.func import functional_call, stack_module_state, vmap
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Moments
 from cltheory_core.encoders.base import Standardise
+from cltheory_core.encoders.projector import build_network
 from cltheory_core.objectives.base import Batch, Learner
 from cltheory_core.streams import stream_seed
 
@@ -20,8 +21,8 @@ def build_learner(config: TrialConfig, moments: Moments) -> Learner:
     """The trial's initial state, on the data's device. It is drawn on the CPU, so is the same."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation"))
-        network = config.encoder.build(config.dataset.info.shape, config.training.d)
-        if config.dataset.standardises_inputs:
+        network = build_network(config.encoder, config.dataset.info.shape, config.training)
+        if config.dataset.standardises_inputs and not config.encoder.takes_raw_inputs:
             network.standardise = Standardise(moments)
         learner = config.objective.build(network, config.training.d, config.dataset.info)
         return learner.to(moments.mean.device)
@@ -31,19 +32,23 @@ class Stack:
     """Learners of one shape, whose tensors become rows of shared stacked tensors.
 
     Each learner stays a live view of its row, so hooks, analysers and saving need no unpacking.
-    Nothing here or in Adam mixes rows, so one member's NaN cannot reach another.
+    Nothing here or in the optimiser mixes rows, so one member's NaN cannot reach another.
     """
 
     def __init__(self, learners: Sequence[Learner]) -> None:
         self._learners = learners
-        if len(learners) == 1:
-            self.parameters: dict[str, Tensor] = dict(learners[0].named_parameters())
-            return
-        self.parameters, self._buffers = stack_module_state(list(learners))
-        stacked = self.parameters | self._buffers
-        for row, learner in enumerate(learners):
-            for name, tensor in (*learner.named_parameters(), *learner.named_buffers()):
-                tensor.data = stacked[name].data[row]
+        self._state: dict[str, Tensor] = dict(learners[0].named_parameters())
+        if len(learners) > 1:
+            weights, buffers = stack_module_state(list(learners))
+            self._state = weights | buffers
+            for row, learner in enumerate(learners):
+                for name, tensor in (*learner.named_parameters(), *learner.named_buffers()):
+                    tensor.data = self._state[name].data[row]
+        self.parameters = {name: t for name, t in self._state.items() if t.requires_grad}
+        """Those that train."""
+
+    def __len__(self) -> int:
+        return len(self._learners)
 
     def row(self, stacked: Tensor, member: int) -> Tensor:
         """One member's part of a tensor that has a parameter's shape."""
@@ -65,5 +70,5 @@ class Stack:
 
         fields = [None if f[0] is None else torch.stack(f) for f in zip(*batches, strict=True)]
         in_dims = (0, *(None if field is None else 0 for field in fields))
-        packed: dict[str, Tensor] = vmap(member, in_dims)(self.parameters | self._buffers, *fields)
+        packed: dict[str, Tensor] = vmap(member, in_dims)(self._state, *fields)
         return packed

@@ -44,6 +44,8 @@ class Member:
     def analyse(self, analysers: Sequence[Analyser], source: Source, step: int) -> None:
         """Measure the network as it stands, which is after `step` updates."""
         network, self.analysed_at = self.learner.network, step
+        if not analysers and step < self.config.training.steps:
+            return
         try:
             with torch.no_grad(), float32_convolutions():
                 calibrate(network, self.config, source)
@@ -73,7 +75,8 @@ def analyse_stored(
 ) -> Member:
     """What the analysers would have found in training. The seed gives the control's weights."""
     member = Member(config, build_learner(config, source.moments))
-    member.analyse(analysers, source, step=0)
+    if config.training.steps:
+        member.analyse(analysers, source, step=0)
     member.learner.load_state_dict(weights)
     member.step = config.training.steps
     member.finish(analysers, source)

@@ -17,9 +17,8 @@ from cltheory_core.precision import training_in
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import Stack, build_learner
 from cltheory_core.training.member import Member, float32_convolutions
+from cltheory_core.training.optimiser import Optimiser
 from cltheory_core.training.snapshot import History, Snapshot
-
-_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def logged_steps(steps: int, points: int) -> list[int]:
@@ -28,7 +27,7 @@ def logged_steps(steps: int, points: int) -> list[int]:
 
 
 class PackTrainer:
-    """Trains with Adam, and analyses at step 0, at the analysers' chosen steps and at the end."""
+    """Trains, and analyses at step 0, at the analysers' chosen steps and at the end."""
 
     def __init__(
         self, configs: Sequence[TrialConfig], analysers: Sequence[Analyser], device: torch.device
@@ -40,9 +39,7 @@ class PackTrainer:
         self.members = [Member(c, build_learner(c, self._source.moments)) for c in configs]
         self._stack = Stack([member.learner for member in self.members])
         self._feed = Feed(configs, self._source)
-        self._optimiser = torch.optim.Adam(
-            self._stack.parameters.values(), lr=self._training.learning_rate, fused=True
-        )
+        self._optimiser = Optimiser(self._stack, self._training)
         self._device, self.step = device, 0
         self._totals: dict[str, Tensor] = {}
         """Each curve's sum by member, over the steps since the last logged one."""
@@ -68,7 +65,7 @@ class PackTrainer:
 
     def snapshot(self, row: int) -> Snapshot:
         """Of a running member. It shares memory with the trainer, so save it before going on."""
-        member, state = self.members[row], self._optimiser.state
+        member = self.members[row]
         history = History(
             step=self.step,
             logged_at=member.step,
@@ -78,26 +75,18 @@ class PackTrainer:
             notes=member.notes,
             charts=member.charts,
         )
-        trained = {name: state[p] for name, p in self._stack.parameters.items() if p in state}
         tensors = {
             "learner": member.learner.state_dict(),
             "feed": self._feed.position(member.config.seed),
             "totals": {name: total[row] for name, total in self._totals.items()},
-            "updates": {name: adam["step"] for name, adam in trained.items()},
         }
-        for moment in _MOMENTS:
-            tensors[moment] = {n: self._stack.row(adam[moment], row) for n, adam in trained.items()}
-        return Snapshot(history, tensors)
+        return Snapshot(history, tensors | self._optimiser.state_of(row))
 
     def restore(self, snapshots: Sequence[Snapshot]) -> None:
         """Before `run`: one for each member, all from one step and from this type of device."""
         step, first = snapshots[0].history.step, snapshots[0].tensors
         if {(s.history.step, s.history.device) for s in snapshots} != {(step, self._device.type)}:
             raise ValueError("a pack resumes from one step, on the type of device that it left")
-
-        def rows(owner: str, name: str) -> list[Tensor]:
-            return [snapshot.tensors[owner][name].to(self._device) for snapshot in snapshots]
-
         positions = {}
         for member, snapshot in zip(self.members, snapshots, strict=True):
             history = snapshot.history
@@ -108,11 +97,11 @@ class PackTrainer:
             positions[member.config.seed] = snapshot.tensors["feed"]
         self.step = step
         self._feed.seek(step, positions)
-        self._totals = {name: torch.stack(rows("totals", name)) for name in first["totals"]}
-        for name in first["updates"]:
-            adam = {moment: self._stack.join(rows(moment, name)) for moment in _MOMENTS}
-            adam["step"] = rows("updates", name)[0].clone()
-            self._optimiser.state[self._stack.parameters[name]] = adam
+        self._totals = {
+            name: torch.stack([s.tensors["totals"][name] for s in snapshots]).to(self._device)
+            for name in first["totals"]
+        }
+        self._optimiser.restore([snapshot.tensors for snapshot in snapshots])
 
     def _running(self) -> list[Member]:
         return [member for member in self.members if member.state == "running"]
@@ -132,11 +121,10 @@ class PackTrainer:
         """One step. Nothing here waits for the device."""
         with training_in(self._training.precision, packed=len(self.members) > 1):
             curves = self._stack(self._feed.next())
-        self._optimiser.zero_grad()
-        curves[LOSS.name].sum().backward()
-        self._optimiser.step()
+        self._optimiser.update(curves[LOSS.name].sum(), self.step)
         with torch.no_grad():
             for member in self.members:
+                member.learner.progress = self.step / self._training.steps
                 member.learner.after_step()
             self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
         self.step += 1
@@ -158,7 +146,6 @@ class PackTrainer:
 
     def _sound(self) -> list[bool]:
         """Whose state is finite. An infinite second moment freezes Adam under a finite loss."""
-        tensors = [*self._stack.parameters.values()]
-        tensors += [state["exp_avg_sq"] for state in self._optimiser.state.values()]
+        tensors = [*self._stack.parameters.values(), *self._optimiser.moments()]
         rows = [t.isfinite().reshape(len(self.members), -1).all(dim=1) for t in tensors]
-        return torch.stack(rows).all(dim=0).tolist()
+        return torch.stack(rows).all(dim=0).tolist() if rows else [True] * len(self.members)

@@ -33,7 +33,11 @@ def progress_of(db: Database, sweep_id: str) -> Progress:
         share_done = 1 - analyses_left / sum(asked.values())
         spent, done, left = sum(r.seconds for r in analyses), asked["finished"], analyses_left
     else:
-        share_done = 1 - steps_left / (total("steps") + unborn_steps)
+        share_done = sum(n for state, n in counts.items() if state not in OPEN) / sum(
+            counts.values()
+        )
+        if steps := total("steps") + unborn_steps:
+            share_done = 1 - steps_left / steps
         spent, done = total("seconds"), total("timed_steps")
         left = steps_left - total("copied_steps", *OPEN)
     pending = total("unmirrored") + unborn + analyses_left

@@ -1,0 +1,52 @@
+"""A trial's network: its encoder, with the projector that the trial asks for."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+
+import torch
+from torch import nn
+
+from cltheory_core.encoders.base import Encoder, Network
+from cltheory_core.training_options import Training
+
+
+def batch_norm_mlp(*widths: int) -> nn.Sequential:
+    """Linear layers between these widths, with BatchNorm and ReLU after all but the last."""
+    layers = nn.Sequential()
+    for inputs, outputs in itertools.pairwise(widths[:-1]):
+        layers.append(nn.Linear(inputs, outputs, bias=False))
+        layers.append(nn.BatchNorm1d(outputs)).append(nn.ReLU())
+    return layers.append(nn.Linear(*widths[-2:]))
+
+
+def build_network(encoder: Encoder, shape: tuple[int, ...], training: Training) -> Network:
+    """Drawn from torch's global stream. The backbone's draws do not depend on the projector."""
+    network = encoder.build(shape, training.d)
+    if training.projector == "none":
+        network.projector = nn.Identity()
+    elif training.projector != "own":
+        hidden = [training.projector_width] * training.projector_depth
+        network.projector = batch_norm_mlp(
+            feature_count(encoder, shape, training.d),
+            *(hidden if training.projector == "mlp" else []),
+            training.d,
+        )
+    return network
+
+
+def widest_embedding(encoder: Encoder, shape: tuple[int, ...], training: Training) -> int:
+    """The most dimensions that the embedding can span, whatever d is."""
+    if training.projector == "own":
+        return encoder.widest_embedding(shape)
+    if training.projector == "mlp":
+        return training.projector_width
+    return feature_count(encoder, shape, training.d)
+
+
+@functools.lru_cache(maxsize=1024)
+def feature_count(encoder: Encoder, shape: tuple[int, ...], d: int) -> int:
+    """The width of what the projector gets. The meta device allocates and draws nothing."""
+    with torch.device("meta"):
+        return encoder.build(shape, d).eval().features(torch.empty(1, *shape)).shape[1]

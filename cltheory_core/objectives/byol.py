@@ -1,0 +1,46 @@
+"""BYOL: Grill et al., arXiv 2006.07733."""
+
+from __future__ import annotations
+
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.data.base import DataInfo
+from cltheory_core.encoders.base import Network
+from cltheory_core.objectives.base import LOSS, Batch, Learner
+from cltheory_core.objectives.siamese import MovingAverage, Siamese, view_curves
+from cltheory_core.objectives.simsiam import PredictingLearner, crossed_cosine
+from cltheory_core.registry import register
+
+
+class _ByolLearner(PredictingLearner):
+    def __init__(self, network: Network, d: int, options: Byol) -> None:
+        super().__init__(network, d, options.predictor_width)
+        self.target = MovingAverage(network, options.target_momentum)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        z = self.embed(batch)
+        loss = 2 * (2 - 2 * crossed_cosine(self.predict(z), self.target(batch)))
+        return {LOSS.name: loss} | view_curves(z)
+
+    def after_step(self) -> None:
+        self.target.follow(self.network, self.progress)
+
+
+@register
+class Byol(Siamese):
+    """A predictor on each view's z aims at a moving average network's z of the other view.
+
+    The loss is their squared distance as unit vectors, summed over both directions.
+    """
+
+    name = "byol"
+
+    predictor_width: int = Field(512, ge=1, le=65536)
+    """Units in the predictor's one hidden layer, which has BatchNorm. On ImageNet it was 4,096."""
+    target_momentum: float = Field(0.99, ge=0, le=1)
+    """Share of its weights that the target keeps at the first step. It rises to 1 along a cosine.
+    On ImageNet, over 1,000 epochs, it was 0.996."""
+
+    def build(self, network: Network, d: int, data: DataInfo) -> Learner:
+        return _ByolLearner(network, d, self)

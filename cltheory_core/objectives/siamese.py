@@ -1,0 +1,63 @@
+"""What the objectives that compare two views' embeddings have in common."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from cltheory_core.encoders.base import Network
+from cltheory_core.metrics import Metric
+from cltheory_core.objectives.base import LOSS, Batch, Objective
+
+# An overflowing norm gives u = 0 and a finite loss. This curve exposes it.
+EMBEDDING_NORM = Metric("train.embedding_norm", "Mean |z| of the training batches.")
+ALIGNMENT = Metric("train.alignment", "Mean u.v of the training batches.")
+INVARIANCE = Metric("train.invariance", "The term of the loss that draws two views together.")
+REDUNDANCY = Metric("train.redundancy", "The term of the loss that decorrelates z's coordinates.")
+
+
+class Siamese(Objective):
+    """An objective on the embeddings of two views, with no labels."""
+
+    meaning_of_d = "the dimension of the projector's output"
+    meaning_of_n = "the number of pairs of views in a batch"
+    curves: ClassVar[tuple[Metric, ...]] = (LOSS, EMBEDDING_NORM, ALIGNMENT)
+
+
+def view_curves(z: Tensor) -> dict[str, Tensor]:
+    """The curves that every such objective logs, from z of shape (2, N, d)."""
+    u, v = normalize(z.detach(), dim=-1)
+    return {
+        EMBEDDING_NORM.name: z.detach().norm(dim=-1).mean(),
+        ALIGNMENT.name: (u * v).sum(dim=-1).mean(),
+    }
+
+
+def off_diagonal_energy(matrix: Tensor) -> Tensor:
+    """The sum of the squares off the diagonal, of (..., d, d)."""
+    off = matrix - matrix.diagonal(dim1=-2, dim2=-1).diag_embed()
+    return off.square().sum(dim=(-2, -1))
+
+
+class MovingAverage(nn.Module):
+    """A copy of a network that trails it. Like the network, it normalises by each batch."""
+
+    def __init__(self, network: Network, momentum: float) -> None:
+        super().__init__()
+        self.network, self._momentum = copy.deepcopy(network).requires_grad_(False), momentum
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Its z of both views: (2, N, d)."""
+        z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (2, -1))
+        return z
+
+    def follow(self, network: Network, progress: float) -> None:
+        """The momentum rises to 1 along half a cosine, as `progress` goes from 0 to 1."""
+        share = (1 - self._momentum) * (1 + math.cos(math.pi * progress)) / 2
+        if weights := [*network.parameters()]:
+            torch._foreach_lerp_([*self.network.parameters()], weights, share)
