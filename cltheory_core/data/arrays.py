@@ -4,29 +4,59 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from dataclasses import dataclass
-from typing import Any, BinaryIO, TypeAlias
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cltheory_core.data.base import DataInfo
+from cltheory_core.data.refusals import refusal
 
 Array: TypeAlias = NDArray[Any]
+
+FIFTH_HELD_OUT = "A fixed pseudo-random fifth of the samples is held out."
+_LEAST_IN_A_SPLIT = 2
+
+
+class ClassSizes(NamedTuple):
+    """How many samples each class has."""
+
+    train: tuple[int, ...]
+    held_out: tuple[int, ...]
+
+    @classmethod
+    def count(cls, y_train: Array, y_test: Array, classes: int) -> ClassSizes:
+        return cls(*(tuple(np.bincount(y, minlength=classes).tolist()) for y in (y_train, y_test)))
 
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
-    """Training and held-out samples. Get one from `load_npz`.
+    """Training and held-out samples. Get one from `load_dataset` or `load_npz`.
 
     Vectors are float32 (n, features). Images are (n, height, width, channels), as uint8 or as
-    float32 in [0, 1]. Labels are int64 from 0, with no gaps.
+    float32 in [0, 1]. Labels are int64 from 0, with no gaps. Regression targets are float32 (n,).
     """
 
     x_train: Array
     x_test: Array
     y_train: Array | None = None
     y_test: Array | None = None
+    class_names: tuple[str, ...] = ()
+    """By label, as the file had them. Like `notes`, they are no part of the content."""
+    notes: tuple[str, ...] = ()
+    """What was decided in reading the file."""
+
+    @classmethod
+    def split(cls, x: Array, y: Array | None = None) -> Arrays:
+        """With a fixed fifth held out."""
+        test = held_out_fifth(len(x))
+        labels = (None, None) if y is None else (y[~test], y[test])
+        return cls(x[~test], x[test], *labels, notes=(FIFTH_HELD_OUT,))
+
+    def described(self, notes: Iterable[str], class_names: Iterable[str] = ()) -> Arrays:
+        return replace(self, notes=(*notes, *self.notes), class_names=tuple(class_names))
 
     def named(self) -> dict[str, Array]:
         names = ("x_train", "x_test", "y_train", "y_test")
@@ -38,16 +68,21 @@ class Arrays:
     @functools.cached_property
     def info(self) -> DataInfo:
         *leading, last = self.x_train.shape[1:]
-        classes = None
-        if self.y_train is not None and self.y_test is not None:
-            classes = int(max(self.y_train.max(), self.y_test.max())) + 1
         return DataInfo(
             shape=(last, *leading),
-            classes=classes,
+            classes=len(self.class_sizes.train) if self.class_sizes else None,
             train_size=len(self.x_train),
             held_out_size=len(self.x_test),
-            digest=self._digest(),
+            digest=digest_of(self.named()),
+            regression=self.y_train is not None and self.class_sizes is None,
         )
+
+    @functools.cached_property
+    def class_sizes(self) -> ClassSizes | None:
+        if self.y_train is None or self.y_test is None or self.y_train.dtype.kind == "f":
+            return None
+        classes = int(max(self.y_train.max(), self.y_test.max())) + 1
+        return ClassSizes.count(self.y_train, self.y_test, classes)
 
     @functools.cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -59,12 +94,19 @@ class Arrays:
         scale = 255 if columns.dtype == np.uint8 else 1
         return mean / scale, np.sqrt(variance) / scale
 
-    def _digest(self) -> str:
-        digest = hashlib.sha256()
-        for name, array in self.named().items():
-            digest.update(f"{name}:{array.dtype.name}:{array.shape}".encode())
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+
+def digest_of(arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name, array in arrays.items():
+        digest.update(f"{name}:{array.dtype.name}:{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def check_split_sizes(field: str, train: int, held_out: int) -> None:
+    if min(train, held_out) < _LEAST_IN_A_SPLIT:
+        cause = f"leaves {train} training and {held_out} held-out samples"
+        raise refusal(field, cause, f"give each split at least {_LEAST_IN_A_SPLIT}")
 
 
 def fixed_order(count: int) -> NDArray[np.int64]:

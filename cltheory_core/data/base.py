@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class DataInfo:
     """What else an augmentation may rely on."""
     regression: bool = False
     """Whether each sample has a real number to predict, as float32, in place of a class."""
+    streamed: bool = False
+    """Whether samples are read from disk as they are needed, and so take no memory."""
 
     @property
     def is_image(self) -> bool:
@@ -66,6 +69,10 @@ class Source(ABC):
     @abstractmethod
     def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
         """Training batches for ever. No sample appears twice in one batch."""
+
+    def batches_after(self, done: int, size: int, generator: torch.Generator) -> Iterator[Samples]:
+        """`batches`, less the first `done`. A source for which a batch is dear skips them."""
+        return itertools.islice(self.batches(size, generator), done, None)
 
     def epoch(self, size: int) -> int:
         """After each run of this many batches, the rest depend on the generator's state alone."""

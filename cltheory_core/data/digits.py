@@ -2,8 +2,7 @@ import functools
 
 import numpy as np
 
-from cltheory_core.data.arrays import Arrays, held_out_fifth
-from cltheory_core.data.base import DataInfo
+from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.stored import StoredDataset
 from cltheory_core.registry import register
 
@@ -13,10 +12,6 @@ class Digits(StoredDataset):
     """scikit-learn's 1,797 handwritten digits as 8x8 grey images, with a fixed fifth held out."""
 
     name = "digits"
-
-    @property
-    def info(self) -> DataInfo:
-        return _digits().info
 
     @property
     def default_augmentation(self) -> str:
@@ -32,5 +27,4 @@ def _digits() -> Arrays:
 
     digits = load_digits()
     x, y = (digits.images[..., None] / 16).astype(np.float32), digits.target.astype(np.int64)
-    test = held_out_fifth(len(x))
-    return Arrays(x[~test], x[test], y[~test], y[test])
+    return Arrays.split(x, y)

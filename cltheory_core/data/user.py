@@ -4,31 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
+import torch
 from pydantic import PrivateAttr
 
-from cltheory_core.data.arrays import Arrays
-from cltheory_core.data.base import DataInfo
-from cltheory_core.data.stored import StoredDataset
+from cltheory_core.data.arrays import Arrays, ClassSizes
+from cltheory_core.data.base import DataInfo, Source
+from cltheory_core.data.sources import ArraySource
+from cltheory_core.data.stored import FiniteDataset
+
+Content: TypeAlias = Arrays
+
+_counted: dict[str | None, ClassSizes | None] = {}
+"""By digest, so that planning a grid reads a data set at most once."""
 
 
 @dataclass(frozen=True)
 class LazyArrays:
-    """Arrays that can be validated against without being read."""
+    """Content that can be validated against without being read."""
 
     info: DataInfo
-    load: Callable[[], Arrays]
+    load: Callable[[], Content]
+    known_sizes: ClassSizes | None = None
+
+    @property
+    def class_sizes(self) -> ClassSizes | None:
+        if self.known_sizes is None and self.info.digest not in _counted:
+            _counted[self.info.digest] = self.load().class_sizes
+        return self.known_sizes or _counted[self.info.digest]
 
 
-class UserDataset(StoredDataset):
-    """Your own vectors or images, labelled or not. Upload an .npz, then use its name."""
+class UserDataset(FiniteDataset):
+    """Your own arrays, table or images, labelled or not. Upload them, then use their name."""
 
     name = "uploaded"
     _label: str = PrivateAttr()
-    _content: Arrays | LazyArrays = PrivateAttr()
+    _content: Content | LazyArrays = PrivateAttr()
 
-    def holding(self, label: str, content: Arrays | LazyArrays) -> Self:
+    def holding(self, label: str, content: Content | LazyArrays) -> Self:
         self._label, self._content = label, content
         return self
 
@@ -37,8 +51,13 @@ class UserDataset(StoredDataset):
         return self._label
 
     @property
-    def info(self) -> DataInfo:
+    def whole(self) -> DataInfo:
         return self._content.info
 
-    def arrays(self) -> Arrays:
-        return self._content if isinstance(self._content, Arrays) else self._content.load()
+    @property
+    def class_sizes(self) -> ClassSizes | None:
+        return self._content.class_sizes
+
+    def open(self, device: torch.device) -> Source:
+        content = self._content.load() if isinstance(self._content, LazyArrays) else self._content
+        return ArraySource(content, self._withholding, device)

@@ -1,0 +1,95 @@
+"""The order in which finitely many samples are drawn, and samples that live on the device."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor
+
+from cltheory_core.data.arrays import Array, Arrays, fixed_order
+from cltheory_core.data.base import Moments, Samples, Source, Split
+from cltheory_core.data.withholding import Withholding
+from cltheory_core.streams import permutation
+
+Pool: TypeAlias = Literal["train", "held_out", "unseen"]
+"""The splits that share no sample. Those of `unseen` come without labels."""
+
+
+class FiniteSource(Source):
+    """Each epoch is a fresh shuffle, less its last incomplete batch."""
+
+    def __init__(self, sizes: dict[Pool, int], device: torch.device) -> None:
+        self._train_size = sizes["train"]
+        shuffled = torch.from_numpy(fixed_order(sizes["held_out"])).to(device)
+        self._splits: dict[Split, tuple[Pool, Tensor]] = {
+            "validation": ("held_out", shuffled[: len(shuffled) // 2]),
+            "test": ("held_out", shuffled[len(shuffled) // 2 :]),
+        }
+        for pool, size in sizes.items():
+            self._splits[pool] = pool, torch.arange(size, device=device)
+
+    @abstractmethod
+    def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
+        """The samples in these rows, `size` at a time."""
+
+    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
+        return self.batches_after(0, size, generator)
+
+    def batches_after(self, done: int, size: int, generator: torch.Generator) -> Iterator[Samples]:
+        if not (epoch := self.epoch(size)):
+            cause = f"a batch of {size} needs more than {self._train_size} training samples"
+            raise ValueError(cause)
+        while True:
+            order = permutation(generator, self._train_size)
+            if done < epoch:
+                yield from self._fetch("train", order[done * size : epoch * size], size)
+            done = max(0, done - epoch)
+
+    def epoch(self, size: int) -> int:
+        return self._train_size // size
+
+    def chunks(
+        self, split: Split, count: int, chunk: int, generator: torch.Generator
+    ) -> Iterator[Samples]:
+        if split not in self._splits:
+            raise ValueError("no class is withheld, so there are no unseen samples")
+        pool, own = self._splits[split]
+        yield from self._fetch(pool, own[permutation(generator, len(own))[:count]], chunk)
+
+
+class ArraySource(FiniteSource):
+    """The whole data set lives on the device, so a step copies nothing from the host."""
+
+    def __init__(self, arrays: Arrays, rule: Withholding | None, device: torch.device) -> None:
+        def place(x: Array, y: Array | None = None) -> Samples:
+            inputs = torch.from_numpy(x).to(device).movedim(-1, 1).contiguous()
+            return Samples(inputs, None if y is None else torch.from_numpy(y).to(device))
+
+        self._pools: dict[Pool, Samples] = {}
+        if rule and arrays.y_train is not None and arrays.y_test is not None:
+            train, test = rule.keeps(arrays.y_train), rule.keeps(arrays.y_test)
+            self._pools["unseen"] = place(arrays.x_test[~test])
+            labels = rule.renumbered(arrays.y_train[train]), rule.renumbered(arrays.y_test[test])
+            arrays = Arrays(arrays.x_train[train], arrays.x_test[test], *labels)
+        self._pools["train"] = place(arrays.x_train, arrays.y_train)
+        self._pools["held_out"] = place(arrays.x_test, arrays.y_test)
+        super().__init__({name: len(pool.x) for name, pool in self._pools.items()}, device)
+        self.moments = as_moments(arrays.moments, images=arrays.x_train.ndim == 4).to(device)
+
+    def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
+        x, y = self._pools[pool]
+        for some in rows.split(size):
+            yield Samples(as_float(x[some]), None if y is None else y[some])
+
+
+def as_moments(mean_and_sd: Sequence[Array], *, images: bool) -> Moments:
+    shape = (-1, 1, 1) if images else (-1,)
+    mean, sd = (torch.from_numpy(moment).float().view(shape) for moment in mean_and_sd)
+    return Moments(mean, sd)
+
+
+def as_float(x: Tensor) -> Tensor:
+    return x / 255 if x.dtype == torch.uint8 else x
