@@ -20,4 +20,6 @@ class Chart(BaseModel):
     y: list[float]
     expected: list[float] | None = None
     expected_label: str = ""
+    logarithmic: bool = False
+    """Whether both axes are."""
     step: int = 0

@@ -9,6 +9,9 @@ from typing import Literal, TypeAlias
 Layer: TypeAlias = Literal["embedding", "features"]
 Goal: TypeAlias = Literal["minimize", "maximize"]
 
+COLLAPSED = "collapsed"
+"""The metric that flags a collapse, which reports and scaling answers point out."""
+
 
 @dataclass(frozen=True)
 class Law:

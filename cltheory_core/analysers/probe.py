@@ -56,6 +56,8 @@ class Probe(Analyser):
     """Classify clean samples, or augmented views."""
 
     def lacks(self, config: TrialConfig) -> str | None:
+        if config.dataset.info.regression:
+            return "classes, not a real target"
         return super().lacks(config) if config.dataset.info.classes else "labelled data"
 
     def measure(self, subject: Subject) -> Findings:

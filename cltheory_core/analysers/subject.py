@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable, Iterator
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from cltheory_core.objectives.base import Learner
 from cltheory_core.streams import Purpose, stream
 
 Inputs: TypeAlias = Literal["augmented", "clean"]
+T = TypeVar("T")
 
 _VALUES_PER_CHUNK = 1 << 18
 _MOST_ZEROS = 0.01
@@ -72,16 +74,19 @@ class Subject:
         self.device = source.moments.mean.device
         self._source = source
         self._pipeline = Pipeline(config.augmentations, source.moments)
-        self._pairs: dict[int, Tensor] = {}
-        self._others: dict[Split, Subject] = {}
+        self._known: dict[Hashable, Any] = {}
 
     def on(self, split: Split) -> Subject:
         """The same network, scored on another split."""
-        if split not in self._others:
-            self._others[split] = Subject(
-                self.config, self.network, self._source, split, self.learner
-            )
-        return self._others[split]
+        other = copy.copy(self)
+        other.scored = split
+        return other
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """`work()`, shared by all analysers of this network, whichever split they score."""
+        if key not in self._known:
+            self._known[key] = work()
+        return cast(T, self._known[key])
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
         """z of distinct samples: (count, d). The split is `scored` unless given."""
@@ -98,7 +103,8 @@ class Subject:
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
         """The features before the projector, with their labels."""
         chunks = self.chunks(split, count, views=int(inputs == "augmented"))
-        return outputs(self.network.features, chunks)
+        key = ("features", split, count, inputs)
+        return self.once(key, lambda: outputs(self.network.features, chunks))
 
     def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
         """Clean samples if `views` is 0, or else that many consecutive views of each."""
@@ -117,10 +123,9 @@ class Subject:
         return self._pipeline.view(x, self.config.training.augmentation_strength, generator)
 
     def _embedded_pairs(self, count: int) -> Tensor:
-        if count not in self._pairs:
-            z = outputs(self.network, self.chunks(self.scored, count, views=2)).x
-            self._pairs[count] = z.view(-1, 2, z.shape[1])
-        return self._pairs[count]
+        chunks = self.chunks(self.scored, count, views=2)
+        z = self.once(("pairs", self.scored, count), lambda: outputs(self.network, chunks).x)
+        return z.view(-1, 2, z.shape[1])
 
 
 def outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> Samples:

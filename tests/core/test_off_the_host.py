@@ -20,7 +20,8 @@ from tests.core.simulated_gpu import simulated_gpu
 CPU = torch.device("cpu")
 TRIALS = [
     {"dataset": "gaussian", "dataset.dim": 8, "mlp.width": 16, "N": 8},
-    {"dataset": "gaussian_mixture", "dataset.dim": 8, "augmentation": "redraw", "N": 8},
+    {"dataset": "gaussian_mixture", "dataset.dim": 8, "dataset.components": 3, "mlp.width": 8}
+    | {"augmentation": "redraw", "N": 8},
     {"dataset": "photos", "cnn.width": 4, "augmentation": "crop+grey", "N": 8},
 ]
 

@@ -48,5 +48,7 @@ def _panel(versions: Sequence[Chart], axes: Axes) -> None:
     )
     if expected:
         axes.plot(*zip(*expected, strict=True), label=last.expected_label, **_EXPECTED)
+    if last.logarithmic:
+        axes.loglog()
     axes.set(xlabel=last.x_label, ylabel=last.y_label, title=last.title)
     axes.legend(**canvas.KEY)

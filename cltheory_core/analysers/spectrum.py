@@ -1,0 +1,127 @@
+"""How many dimensions the embedding uses, and whether it has collapsed."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from pydantic import Field
+from torch.nn.functional import normalize
+
+from cltheory_core.analysers import eigenvalues
+from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.subject import Inputs, Subject
+from cltheory_core.charts import Chart
+from cltheory_core.data.base import DataInfo
+from cltheory_core.metrics import COLLAPSED, Law, Metric
+from cltheory_core.registry import register
+
+_NULL = "its null: the value for an isotropic Gaussian"
+
+
+@register
+class Spectrum(Analyser):
+    """The embedding's effective rank, the decay of its spectrum, and whether it has collapsed.
+
+    Nothing is withheld: an embedding that is all zeros has rank 0 and spread 0, and has collapsed.
+    """
+
+    name = "spectrum"
+    metrics = (
+        Metric(
+            COLLAPSED,
+            "1 if embedding_spread is under `least_spread` (a point, or one direction), or "
+            "effective_dimension is under `least_dimension` (a few dimensions). Otherwise 0.",
+        ),
+        Metric(
+            "embedding_spread",
+            "The total sd of u, sqrt(1 - |E u|^2): 1 on the uniform sphere, and 0 at a point.",
+            goal="maximize",
+        ),
+        Metric(
+            "effective_dimension",
+            "exp of the entropy of the shares of u's variance on its principal axes.",
+        ),
+        Metric(
+            "rankme",
+            "RankMe: exp of the entropy of the normalised singular values of z, not centred.",
+            Law(_NULL, given_by="null_rankme"),
+            goal="maximize",
+        ),
+        Metric("null_rankme", "rankme of an isotropic Gaussian, at the same sample size and d."),
+        Metric(
+            "alpha_req",
+            "alpha-ReQ: the exponent with which the eigenvalues of z's covariance fall by rank.",
+            Law(_NULL, given_by="null_alpha_req"),
+        ),
+        Metric(
+            "null_alpha_req", "alpha_req of an isotropic Gaussian, at the same sample size and d."
+        ),
+    )
+
+    inputs: Inputs = "augmented"
+    """Embed augmented views, or clean samples."""
+    decay_ranks: int = Field(100, ge=2)
+    """alpha_req is fitted to this many of the largest eigenvalues, but at most half the samples."""
+    least_spread: float = Field(0.05, ge=0, le=1)
+    """An embedding_spread under this is a collapse. It is the sd of a coordinate of u, in units of
+    the uniform sphere's 1/sqrt(d)."""
+    least_dimension: float = Field(3.0, ge=0)
+    """An effective_dimension under this is a collapse. The threshold is at most half of what the
+    problem allows: the least of d - 1, the input's size, and the number of classes less one (1 for
+    a real target)."""
+
+    def measure(self, subject: Subject) -> Findings:
+        z = subject.embeddings(self.samples, self.inputs).double()
+        (n, d), u = z.shape, normalize(z, dim=1, eps=1e-300)
+        spread = float(u.var(dim=0, correction=0).sum().sqrt())
+        dimension = eigenvalues.effective_count(eigenvalues.variances(u))
+        collapse = self._collapse(spread, dimension, subject.config.dataset.info, d)
+        variances, nulls = eigenvalues.variances(z), eigenvalues.gaussian_spectra(n - 1, d)
+        fitted = min(self.decay_ranks, n // 2, d)
+        values = {
+            COLLAPSED: float(collapse is not None),
+            "embedding_spread": spread,
+            "effective_dimension": dimension,
+            "rankme": eigenvalues.rankme(eigenvalues.second_moments(z)),
+            "null_rankme": np.mean([*map(eigenvalues.rankme, eigenvalues.gaussian_spectra(n, d))]),
+            "alpha_req": eigenvalues.decay_exponent(variances[:fitted]),
+            "null_alpha_req": np.mean([*map(eigenvalues.decay_exponent, nulls[:, :fitted])]),
+        }
+        notes = [collapse] if collapse else []
+        if zeros := int((variances[:fitted] == 0).sum()):
+            notes.append(
+                f"alpha_req is only a lower bound: {zeros} of the {fitted} eigenvalues that it "
+                "is fitted to are 0, to rounding"
+            )
+        chart = _chart(variances, nulls.mean(axis=0))
+        return Findings({name: float(value) for name, value in values.items()}, notes, [chart])
+
+    def _collapse(self, spread: float, dimension: float, data: DataInfo, d: int) -> str | None:
+        if spread < self.least_spread:
+            figure = f"embedding_spread is {spread:.2g}, under {self.least_spread:g}"
+            return f"collapsed to a point or to one direction: {figure}"
+        # A network that is trained on the labels rightly keeps only what tells them apart.
+        needed = 1 if data.regression else data.classes - 1 if data.classes else d
+        least = min(self.least_dimension, min(d - 1, math.prod(data.shape), needed) / 2)
+        if dimension < least:
+            figure = f"effective_dimension is {dimension:.2f} of {d}, under {least:g}"
+            return f"collapsed to a few dimensions: {figure}"
+        return None
+
+
+def _chart(variances: eigenvalues.Spectrum, null: eigenvalues.Spectrum) -> Chart:
+    ranks = np.unique(np.geomspace(1, len(variances), 64).round().astype(int))
+    shares = variances / (variances.sum() or 1)
+    return Chart(
+        title="Decay of the spectrum",
+        x_label="rank",
+        y_label="share of the variance",
+        style="line",
+        logarithmic=True,
+        x=rounded(ranks),
+        y=rounded(shares[ranks - 1].clip(min=eigenvalues.ROUNDING)),
+        expected=rounded((null / null.sum())[ranks - 1].clip(min=eigenvalues.ROUNDING)),
+        expected_label="isotropic Gaussian",
+    )
