@@ -7,8 +7,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cltheory_core.analysers.base import Analyser, Findings
+    from cltheory_core.analysers.subject import Subject
+    from cltheory_core.augmentations.base import Augmentation
     from cltheory_core.config import NUMERICS_VERSION
+    from cltheory_core.data.base import DataInfo, Moments, Samples
     from cltheory_core.data.npz import load_npz
+    from cltheory_core.data.stored import StoredDataset
+    from cltheory_core.data.synthetic import SyntheticDataset
+    from cltheory_core.encoders.base import Encoder, Network
+    from cltheory_core.metrics import Metric
+    from cltheory_core.objectives.base import Batch, Learner, Objective
     from cltheory_core.problems import InvalidInput
     from cltheory_core.resolution import configure
     from cltheory_core.theory.gaussian_model import GaussianModel
@@ -16,8 +25,23 @@ if TYPE_CHECKING:
 
 __all__ = [
     "NUMERICS_VERSION",
+    "Analyser",
+    "Augmentation",
+    "Batch",
+    "DataInfo",
+    "Encoder",
+    "Findings",
     "GaussianModel",
     "InvalidInput",
+    "Learner",
+    "Metric",
+    "Moments",
+    "Network",
+    "Objective",
+    "Samples",
+    "StoredDataset",
+    "Subject",
+    "SyntheticDataset",
     "TrialResult",
     "configure",
     "load_npz",
@@ -32,6 +56,22 @@ _MODULES = {
     "configure": "resolution",
     "load_npz": "data.npz",
     "train": "training.results",
+    # For plug-ins. docs/extending.md says which of their members are public.
+    "Analyser": "analysers.base",
+    "Augmentation": "augmentations.base",
+    "Batch": "objectives.base",
+    "DataInfo": "data.base",
+    "Encoder": "encoders.base",
+    "Findings": "analysers.base",
+    "Learner": "objectives.base",
+    "Metric": "metrics",
+    "Moments": "data.base",
+    "Network": "encoders.base",
+    "Objective": "objectives.base",
+    "Samples": "data.base",
+    "StoredDataset": "data.stored",
+    "Subject": "analysers.subject",
+    "SyntheticDataset": "data.synthetic",
 }
 
 

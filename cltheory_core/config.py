@@ -40,9 +40,10 @@ class TrialConfig:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for trials that train alike: same settings, seed, data content and numerics.
+        """Equal for trials that train alike: same settings, seed, content, plug-ins and numerics.
 
-        Options at their defaults are left out, so that a new option changes no old fingerprint.
+        The content is that of the data and of any pretrained weights. Options at their defaults
+        are left out, so that a new option changes no old fingerprint.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
         for name in ("log_points", "epochs"):  # `steps` holds what `epochs` came to.
@@ -52,7 +53,7 @@ class TrialConfig:
     @property
     def data_hash(self) -> str:
         """SHA-256 of stored data's content, or of a synthetic law's definition."""
-        law = [self.dataset.name, self.dataset.model_dump(exclude_defaults=True)]
+        law = [self.dataset.name, self.dataset.fingerprinted()]
         return self.dataset.info.digest or _sha256(law)
 
     @property
@@ -72,6 +73,11 @@ class TrialConfig:
             return None
         return self.augmentations[0].eta2(self.dataset, self.training.augmentation_strength)
 
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the plug-ins and optional libraries that its parts run."""
+        return {name: found for part in self._parts() for name, found in part.versions().items()}
+
     def packable(self, device_type: str) -> bool:
         return all(part.packable(device_type) for part in self._parts())
 
@@ -87,7 +93,7 @@ class TrialConfig:
             **self.training.model_dump(exclude_defaults=not defaults),
         }
         for part in self._parts():
-            for option, value in part.model_dump(exclude_defaults=not defaults).items():
+            for option, value in (part.model_dump() if defaults else part.fingerprinted()).items():
                 flat[canonical_name(part.kind, part.label, option)] = value
         return flat
 

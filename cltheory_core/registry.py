@@ -6,11 +6,14 @@ import functools
 import importlib
 import inspect
 import pkgutil
+import threading
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from cltheory_core.naming import PART_PARAMETERS, canonical_name
+from cltheory_core.plugins.package import PACKAGE, Fault, Package
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 
 Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
@@ -22,6 +25,7 @@ _PACKAGES: dict[Kind, str] = {
     "objective": "objectives",
     "analyser": "analysers",
 }
+_OUR_MODULES = ("cltheory_core.", "cltheory_service.")
 
 
 class Options(BaseModel):
@@ -51,6 +55,10 @@ class Part(Options):
 
     kind: ClassVar[Kind]
     name: ClassVar[str]
+    provider: ClassVar[Package | None] = None
+    """The plug-in that it comes from."""
+    locators: ClassVar[frozenset[str]] = frozenset()
+    """The options that only say where to find a content which another option fixes."""
 
     @classmethod
     def meaning(cls) -> str:
@@ -66,23 +74,80 @@ class Part(Options):
         """Whether trials that use this part should train together under vmap."""
         return True
 
+    def pinned(self) -> Self:
+        """With whatever it takes from outside named by its content. Raises `InvalidInput`."""
+        return self
+
+    def fingerprinted(self) -> dict[str, Any]:
+        """The options that a fingerprint holds."""
+        options = self.model_dump(exclude_defaults=True, exclude=set(self.locators))
+        return options | ({PACKAGE: str(self.provider)} if self.provider else {})
+
+    def versions(self) -> dict[str, str]:
+        """Of the packages that it runs, beyond those that every trial does."""
+        return {self.provider.name: self.provider.version} if self.provider else {}
+
 
 PartT = TypeVar("PartT", bound=Part)
 _registered: dict[str, type[Part]] = {}
+_plugged_in: dict[str, type[Part]] = {}
+_faults: list[Fault] = []
+_discovery = threading.RLock()
+_stage: Literal["before", "during", "after"] = "before"
+"""Of the discovery of plug-ins."""
 
 
 def register(part: type[PartT]) -> type[PartT]:
     """Class decorator. Names are unique across kinds, because `NAME.option` names no kind."""
+    if _stage == "during" and not part.__module__.startswith(_OUR_MODULES):
+        raise ValueError("a plug-in's part is named by its entry point, so must not be registered")
     if part.name in _registered or part.name in _PACKAGES:
         raise ValueError(f"the part name {part.name!r} is taken")
     _registered[part.name] = part
+    # The service's claims may come after the plug-ins.
+    if (rival := _plugged_in.pop(part.name, None)) and rival.provider:
+        _faults.append(Fault(part.name, rival.provider, "cltheory itself uses that name"))
     return part
 
 
 def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
-    """The registered subclasses of `base`, by name."""
-    _import_builtin_parts()
-    return {name: part for name, part in sorted(_registered.items()) if issubclass(part, base)}
+    """The registered subclasses of `base`, by name, those of plug-ins included."""
+    _load()
+    known = sorted((_plugged_in | _registered).items())
+    return {name: part for name, part in known if issubclass(part, base)}
+
+
+def plugin_faults() -> list[Fault]:
+    """The parts that installed plug-ins offer, and that are set aside."""
+    _load()
+    return list(_faults)
+
+
+def absent_plugin(field: str, name: str, package: object = None) -> Problem | None:
+    """Why there is no part of this name, if a plug-in is the reason.
+
+    `package` is the one that a spec or a stored trial says the part is from.
+    """
+    faults = [fault for fault in plugin_faults() if fault.part == name]
+    if name in _plugged_in or name in _registered:
+        return None
+    if faults:
+        cause = f"{name} of {faults[0].package} cannot be used, because {faults[0].cause}"
+        return Problem(field, cause, "correct or remove that plug-in, and restart")
+    if package:
+        cause = f"{name} is a part of {package}, which is not installed on this machine"
+        return Problem(field, cause, "install it on the service and on every node, and restart")
+    return None
+
+
+def absent_plugins(parameters: Mapping[str, Any]) -> list[Problem]:
+    """For each part that one trial's parameters name, and that a plug-in fails to provide."""
+    found = (
+        absent_plugin(kind, name, parameters.get(canonical_name(kind, name, PACKAGE)))
+        for kind in PART_PARAMETERS
+        for name in str(parameters.get(kind, "")).split("+")
+    )
+    return [problem for problem in found if problem]
 
 
 def chosen_parts(
@@ -92,12 +157,16 @@ def chosen_parts(
     chosen, problems = [], []
     for name, options in choices.items():
         if name not in known:
-            problems.append(Problem(f"{place}{name}", "unknown", suggest(name, known)))
+            absent = absent_plugin(f"{place}{name}", name, options.get(PACKAGE))
+            problems.append(absent or Problem(f"{place}{name}", "unknown", suggest(name, known)))
             continue
         try:
             chosen.append(known[name].model_validate(options))
         except ValidationError as error:
             for detail in error.errors():
+                if not detail["loc"]:  # A rule about several options.
+                    problems.append(rejected_value(f"{place}{name}", detail))
+                    continue
                 option = str(detail["loc"][0])
                 field = f"{place}{name}.{option}"
                 problems.append(
@@ -108,6 +177,24 @@ def chosen_parts(
     if problems:
         raise InvalidInput(*problems)
     return chosen
+
+
+def _load() -> None:
+    """A plug-in that asks for parts while it is imported gets the built-in ones."""
+    global _stage
+    if _stage == "after":
+        return
+    _import_builtin_parts()
+    from cltheory_core.plugins.discovery import discover  # Imports torch.
+
+    with _discovery:
+        if _stage == "before":
+            _stage = "during"
+            try:
+                found, _faults[:] = discover(_registered)
+                _plugged_in.update(found)
+            finally:
+                _stage = "after"
 
 
 @functools.cache

@@ -14,7 +14,8 @@ from cltheory_core.data.user import UserDataset
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.naming import canonical_name
 from cltheory_core.objectives.base import Objective
-from cltheory_core.registry import Options, Part, parts
+from cltheory_core.plugins.rules import metrics_of
+from cltheory_core.registry import Options, Part, parts, plugin_faults
 from cltheory_service.catalog_entries import (
     Catalog,
     ClaimEntry,
@@ -22,6 +23,7 @@ from cltheory_service.catalog_entries import (
     ObjectiveEntry,
     OptionEntry,
     PartEntry,
+    PluginFault,
 )
 from cltheory_service.claims.base import registered_claims
 
@@ -29,6 +31,9 @@ _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusive
 
 
 def catalog() -> Catalog:
+    claims = registered_claims()
+    registered: Mapping[str, type[Part]] = parts(Part)
+    measured = {metric.name for part in registered.values() for metric in metrics_of(part)}
     objectives: Mapping[str, type[Objective]] = parts(Objective)
     return Catalog(
         numerics_version=NUMERICS_VERSION,
@@ -53,10 +58,15 @@ def catalog() -> Catalog:
                 headline=metric.headline,
             )
             for metric, analyser in all_metrics().values()
+            if metric.name in measured  # The rest are those of plug-ins that have gone.
         ],
         claims=[
             ClaimEntry(**dict(_entry(claim)), source=claim.source, conditions=claim.conditions)
-            for claim in registered_claims().values()
+            for claim in claims.values()
+        ],
+        plugin_faults=[
+            PluginFault(name=fault.part, package=str(fault.package), cause=fault.cause)
+            for fault in plugin_faults()
         ],
     )
 
@@ -71,7 +81,8 @@ def _entry(part: type[Part]) -> PartEntry:
     if part.kind != "analyser":  # An analyser's options stand under its name in a spec.
         for option in options:
             option.name = canonical_name(part.kind, part.name, option.name)
-    return PartEntry(name=part.name, meaning=part.meaning(), options=options)
+    package = str(part.provider) if part.provider else None
+    return PartEntry(name=part.name, meaning=part.meaning(), options=options, package=package)
 
 
 def _options(model: type[Options]) -> list[OptionEntry]:
@@ -92,4 +103,4 @@ def _options(model: type[Options]) -> list[OptionEntry]:
 
 def _range(schema: dict[str, Any]) -> str | None:
     bounds = [f"{sign} {schema[key]}" for key, sign in _BOUNDS.items() if key in schema]
-    return " or ".join(schema.get("enum", [])) or ", ".join(bounds) or None
+    return " or ".join(map(str, schema.get("enum", []))) or ", ".join(bounds) or None

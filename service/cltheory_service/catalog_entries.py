@@ -17,6 +17,8 @@ class PartEntry(BaseModel):
     name: str
     meaning: str
     options: list[OptionEntry]
+    package: str | None = None
+    """The plug-in that provides it, as `name==version`. Null for a built-in part."""
 
 
 class ObjectiveEntry(PartEntry):
@@ -39,6 +41,14 @@ class MetricEntry(BaseModel):
     headline: bool
 
 
+class PluginFault(BaseModel):
+    """A part that an installed plug-in offers, and that cannot be used."""
+
+    name: str
+    package: str
+    cause: str
+
+
 class Catalog(BaseModel):
     numerics_version: int
     parameters: list[OptionEntry]
@@ -50,3 +60,4 @@ class Catalog(BaseModel):
     analysers: list[PartEntry]
     metrics: list[MetricEntry]
     claims: list[ClaimEntry]
+    plugin_faults: list[PluginFault] = []

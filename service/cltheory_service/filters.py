@@ -8,7 +8,8 @@ from typing import Any, TypeAlias, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.naming import ALIASES, PART_PARAMETERS
+from cltheory_core.naming import ALIASES, PART_PARAMETERS, spellings
+from cltheory_core.plugins.traces import known_traces
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Part, parts
 from cltheory_core.resolution import parameter_types
@@ -29,10 +30,27 @@ def passes(trial: Trial, filters: Filters) -> bool:
     return all(matches(settings, name, wanted) for name, wanted in filters.items())
 
 
+def stored_parameter_types(user_datasets: Collection[str] = ()) -> dict[str, Any]:
+    """As `parameter_types`, and those too that plug-ins have left in the store."""
+    traced = {
+        name: annotation
+        for part, trace in known_traces().items()
+        if trace.kind in PART_PARAMETERS
+        for option, annotation in trace.option_types.items()
+        for name in spellings(trace.kind, part, option)
+    }
+    return traced | parameter_types(user_datasets)
+
+
 def check_filters(filters: Filters, user_datasets: Collection[str]) -> None:
     """A misspelt filter must not pass for one that matches nothing. Raises `InvalidInput`."""
     analysers: Mapping[str, type[Analyser]] = parts(Analyser)
-    types = parameter_types(user_datasets) | _OWN
+    types = {
+        f"{label}.{option}": annotation
+        for label, trace in known_traces().items()
+        for option, annotation in trace.option_types.items()
+    }
+    types |= stored_parameter_types(user_datasets) | _OWN
     for label, analyser in analysers.items():
         types |= {f"{label}.{name}": f.annotation for name, f in analyser.model_fields.items()}
     types |= {alias: types[name] for alias, name in ALIASES.items()}
@@ -55,6 +73,7 @@ def _faults(name: str, value: str, kind: Any, user_datasets: Collection[str]) ->
     elif name in PART_PARAMETERS:
         registered: Mapping[str, type[Part]] = parts(Part)
         known = [label for label, part in registered.items() if part.kind == name]
+        known += [label for label, trace in known_traces().items() if trace.kind == name]
         known += user_datasets if name == "dataset" else ()
         for word in set(words(value)) - {label.lower() for label in known}:
             yield Problem(name, f"{word!r} is unknown", suggest(word, known))

@@ -31,6 +31,8 @@ def _blocks() -> Iterator[str]:
         for part in members:
             yield "### An uploaded data set" if part is entries.uploads else f"### `{part.name}`"
             yield part.meaning
+            if part.package:
+                yield f"From the plug-in `{part.package}`."
             if isinstance(part, ObjectiveEntry):
                 yield f"`d` is {part.d}. `N` is {part.N}."
             if isinstance(part, ClaimEntry):

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_workers.messages import PackJob
 
@@ -18,8 +19,11 @@ def provenance(
     config: TrialConfig, job: PackJob, device: torch.device, gpu_ids: Sequence[str]
 ) -> dict[str, Any]:
     on_gpu = device.type == "cuda"
+    versions = _versions() | config.versions
+    for analyser in analysers_named(job.analysers):
+        versions |= analyser.versions()
     return {
-        "versions": _versions(),
+        "versions": versions,
         "numerics_version": NUMERICS_VERSION,
         "data_hash": config.data_hash,
         "device": device.type,

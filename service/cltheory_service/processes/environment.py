@@ -47,10 +47,24 @@ def quiet_ray_environment(scratch: Path) -> dict[str, str]:
     # Without this file in HOME, the dashboard queries the clouds' metadata addresses as it
     # starts, even with usage statistics off.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    return private_environment(scratch) | {
+    return {
+        **private_environment(scratch),
+        **_hub_settings(),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:1/",
     }
+
+
+def _hub_settings() -> dict[str, str]:
+    """Workers fetch pretrained models as the user would, from another HOME and folder.
+
+    The usual cache, and the token in it, already follow from XDG_CACHE_HOME.
+    """
+    settings = starting_with("HF_")
+    for name, value in settings.items():
+        if name.endswith(("_HOME", "_CACHE", "_PATH")):
+            settings[name] = str(Path(os.path.expandvars(value)).expanduser().absolute())
+    return settings | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 def s3_credentials() -> dict[str, str]:

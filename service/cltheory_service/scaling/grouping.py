@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cltheory_core.analysers.base import EXTENT
 from cltheory_core.analysers.selection import deciding_options, metric_named
-from cltheory_core.naming import PART_PARAMETERS, referents
+from cltheory_core.naming import PART_PARAMETERS, canonical_name, referents
+from cltheory_core.plugins.package import PACKAGE
+from cltheory_core.registry import Part, parts
 from cltheory_service.results import Outcome
 from cltheory_service.spec.ties import links, moved_by
 
@@ -28,16 +32,19 @@ def group(outcomes: Iterable[Outcome], by: Sequence[str], metrics: Sequence[str]
     loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         ties, rule = _ties(outcome, by)
-        loose[ties, rule, key(settings(outcome, analysers), {*by, *ties})].append(outcome)
+        free = {*by, *ties, *_converted(outcome, by)}
+        loose[ties, rule, key(settings(outcome, analysers), free)].append(outcome)
     groups = []
     for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in members:
-            strict[key(settings(outcome, analysers), {*by, *tied})].append(outcome)
+            free = {*by, *tied, *_converted(outcome, by)}
+            strict[key(settings(outcome, analysers), free)].append(outcome)
         for series in strict.values():
-            fixed = _without(settings(series[0], analysers), {*by, *tied})
-            groups.append(Group(fixed, tied, series))
+            varying = [n for n in _converted(series[0], by) if n not in tied and _varies(n, series)]
+            fixed = _without(settings(series[0], analysers), {*by, *tied, *varying})
+            groups.append(Group(fixed, (*tied, *varying), series))
     return groups
 
 
@@ -49,16 +56,43 @@ def analysers_behind(metrics: Iterable[str]) -> list[str | None]:
 def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any]:
     """All that can change these analysers' values, but the seed."""
     trial = outcome.trial
-    found = dict(trial.parameters)
+    found = _without(trial.parameters, _locators())
     if None not in analysers:
         del found["log_points"]  # It changes only the training curves.
     for name in analysers:
         if name in trial.analysers:
-            options = deciding_options(name, trial.analysers[name])
+            options = _deciding(name, trial.analysers[name])
             found |= {f"{name}.{option}": value for option, value in options.items()}
     if trial.uses_upload:  # A name can be given new content. Other data is fixed by its options.
         found["data_hash"] = trial.data_hash
     return found | outcome.context | {"numerics_version": trial.numerics_version}
+
+
+def _deciding(analyser: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """A plug-in may have gone or changed since, so only the record knows its options."""
+    return _without(stored, EXTENT) if PACKAGE in stored else deciding_options(analyser, stored)
+
+
+@functools.cache
+def _locators() -> frozenset[str]:
+    registered: Mapping[str, type[Part]] = parts(Part)
+    return frozenset(
+        canonical_name(part.kind, name, option)
+        for name, part in registered.items()
+        for option in part.locators
+    )
+
+
+def _converted(outcome: Outcome, by: Sequence[str]) -> list[str]:
+    """A trial that is given in epochs has its length twice, and only one of the two is a choice."""
+    if outcome.trial.parameters.get("epochs") is None:
+        return []
+    other = "epochs" if "steps" in by else "steps"
+    return [] if other in by else [other]
+
+
+def _varies(name: str, members: Sequence[Outcome]) -> bool:
+    return len({outcome.trial.parameters[name] for outcome in members}) > 1
 
 
 def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:

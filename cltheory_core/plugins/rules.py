@@ -1,0 +1,101 @@
+"""What a plug-in's part must be, so that the catalog, the store and every query can take it."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, get_args
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.data.base import Dataset
+from cltheory_core.data.user import UserDataset
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.metrics import Goal, Layer, Metric
+from cltheory_core.naming import ALIASES, AXES, PART_PARAMETERS
+from cltheory_core.objectives.base import Objective
+from cltheory_core.plugins.package import PACKAGE, Package
+from cltheory_core.registry import Kind, Part
+from cltheory_core.training_options import Training
+
+_WORD = "[a-z][a-z0-9_]{0,63}"
+_PREFIXES = {*get_args(Kind), UserDataset.name, "train", "control"}
+_COLUMNS = (
+    "trial_id sweep_id sweep_name sweep_notes state seed data_hash numerics_version fingerprint "
+    "reused_from"
+)
+_QUERY_OPTIONS = "sweep step layer format range predict floor best_over best_by metric by goal"
+_NOT_METRICS = {
+    *f"{_COLUMNS} {_QUERY_OPTIONS}".split(),
+    *(*Training.model_fields, *AXES, *ALIASES, *PART_PARAMETERS),
+}
+_SCALARS = ("integer", "number", "string", "boolean")
+
+
+class Unfit(Exception):
+    """The message says what the part's author must change."""
+
+
+def check_name(name: str, built_in: Collection[str], rivals: Sequence[Package]) -> None:
+    if not re.fullmatch(_WORD, name):
+        raise Unfit("its name must be lower-case letters, digits and underscores")
+    if name in built_in or name in _PREFIXES:
+        raise Unfit("cltheory itself uses that name")
+    if rivals:
+        raise Unfit(f"{rivals[0]} has a part of that name too")
+
+
+def check_class(part: Any) -> type[Part]:
+    kinds = (Objective, Encoder, Dataset, Augmentation, Analyser)
+    if not (isinstance(part, type) and issubclass(part, kinds)):
+        raise Unfit("it is no class of objective, encoder, data set, augmentation or analyser")
+    declared = {"objective": ("meaning_of_d", "meaning_of_n"), "analyser": ("metrics",)}
+    missing = [name for name in declared.get(part.kind, ()) if not hasattr(part, name)]
+    if missing := sorted(part.__abstractmethods__) + missing:
+        raise Unfit(f"it does not define {' or '.join(missing)}")
+    if not inspect.cleandoc(part.__doc__ or ""):
+        raise Unfit("it has no docstring, which is its meaning in the catalog")
+    _check_options(part)
+    return part
+
+
+def _check_options(part: type[Part]) -> None:
+    # An objective's option that is named as an axis is stored under that bare name.
+    taken = {PACKAGE, *(set(AXES) - {"temperature"} if part.kind == "objective" else ())}
+    types = (*_SCALARS, "array") if part.kind == "analyser" else _SCALARS
+    schemas = part.model_json_schema()["properties"]
+    for name, field in part.model_fields.items():
+        if name in taken:
+            raise Unfit(f"cltheory itself uses the name of its option {name}")
+        if field.alias or field.exclude:  # Its value would not come back from the store.
+            raise Unfit(f"its option {name} has an alias, or is excluded")
+        if "default" not in (schema := schemas[name]):
+            raise Unfit(f"its option {name} has no default")
+        if not field.description:
+            raise Unfit(f"its option {name} has no description, in a docstring below it")
+        if schema.get("anyOf", [schema])[0].get("type") not in types:
+            raise Unfit(f"its option {name} is not a number, a string or a truth value")
+
+
+def metrics_of(part: type[Part]) -> tuple[Metric, ...]:
+    if issubclass(part, Objective):
+        return part.curves
+    return part.metrics if issubclass(part, Analyser) else ()
+
+
+def check_metrics(part: type[Part], built_in: Iterable[type[Part]]) -> None:
+    ours = {metric.name: metric for other in built_in for metric in metrics_of(other)}
+    prefix = "train." if part.kind == "objective" else ""
+    if not isinstance(metrics := metrics_of(part), tuple | list):
+        raise Unfit("its metrics are not a tuple")
+    for metric in metrics:
+        if not (isinstance(metric, Metric) and isinstance(metric.meaning, str)):
+            raise Unfit(f"its metric {metric!r} is not a Metric with a name and a meaning")
+        if not re.fullmatch(re.escape(prefix) + _WORD, metric.name):
+            raise Unfit(f"its metric {metric.name} must be named like {prefix}my_metric")
+        if metric.layer not in get_args(Layer) or metric.goal not in (None, *get_args(Goal)):
+            raise Unfit(f"its metric {metric.name} has an unknown layer or goal")
+        shared = prefix and ours.get(metric.name) == metric
+        if not shared and (metric.name in ours or metric.name in _NOT_METRICS):
+            raise Unfit(f"cltheory itself uses the name of its metric {metric.name}")
