@@ -1,5 +1,8 @@
+import atexit
 import os
+import shutil
 import socket
+import tempfile
 
 import numpy as np
 import pytest
@@ -13,11 +16,27 @@ from cltheory_service.lab import Lab
 from cltheory_service.settings import Settings
 from cltheory_workers.node import CACHE
 from tests.doubles import FixedCluster
+from tests.hub import Hub, as_a_new_machine, forget_lookups
 from tests.servers import S3, PostgreSQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+# No test reads the user's models, or reaches the hub unless it says so.
+_MODELS = tempfile.mkdtemp(prefix="cltheory-models-")
+atexit.register(shutil.rmtree, _MODELS, ignore_errors=True)
+os.environ |= {"HF_HUB_CACHE": _MODELS, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """An empty hub on loopback, at `url`, and an empty cache."""
+    hub = Hub()
+    with hub.serving() as hub.url:
+        as_a_new_machine(monkeypatch, tmp_path / "models", hub.url)
+        yield hub
+    forget_lookups()
 
 
 @pytest.fixture

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
 from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
 from cltheory_core.encoders.base import Network
+from cltheory_core.encoders.frozen import Frozen
 from cltheory_core.streams import stream
 
 _BATCHES, _BATCH_SIZE = 16, 256
@@ -20,7 +21,7 @@ def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
     """Estimate the statistics afresh on fixed training views. Training itself never reads them.
 
     A new network's statistics are placeholders. Left so, a control would differ from its result
-    even if no weight had moved, and training would get the credit.
+    even if no weight had moved, and training would get the credit. A frozen backbone keeps its own.
     """
 
     def views() -> Iterator[Tensor]:
@@ -30,4 +31,21 @@ def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
         for _, (x, _) in zip(range(_BATCHES), source.batches(size, generator), strict=False):
             yield pipeline.view(x, config.training.augmentation_strength, generator)
 
-    update_bn(views(), network)
+    update_bn(views(), _Thawed(network))
+
+
+class _Thawed(nn.Module):
+    """The network as `update_bn` should see it: it resets each layer that `modules` gives."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network, self.training = network, network.training
+
+    def modules(self, remove_duplicate: bool = True) -> Iterator[nn.Module]:
+        layers = list(self.network.modules())
+        frozen = {inner for one in layers if isinstance(one, Frozen) for inner in one.modules()}
+        return (layer for layer in layers if layer not in frozen)
+
+    def forward(self, x: Tensor) -> Tensor:
+        z: Tensor = self.network(x)
+        return z

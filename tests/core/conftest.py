@@ -1,0 +1,5 @@
+from cltheory_core.encoders.pretrained import Pretrained
+from tests import hub
+
+# The tests that follow the registry build each encoder with its defaults, as they are collected.
+hub.put_in_cache(Pretrained().model, hub.timm_model()[1])
