@@ -32,8 +32,6 @@ def load_npz(
     raw = _read_npz(path, max_bytes, _splits_and_labels)
     x = {name: as_samples(name, raw[name]) for name in _NAMES[:2] if name in raw}
     y = {n: _column(n, raw[n], len(x[n.replace("y", "x")])) for n in _NAMES[2:] if n in raw}
-    if regression and not y:
-        raise refusal("y_train", "is missing, so there is nothing to predict", "add it")
     y, class_names = (as_targets(y), []) if regression else as_classes(y)
     if "x_test" in x:
         arrays = Arrays(x["x_train"], x["x_test"], y.get("y_train"), y.get("y_test"))

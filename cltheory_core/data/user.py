@@ -11,10 +11,11 @@ from pydantic import PrivateAttr
 
 from cltheory_core.data.arrays import Arrays, ClassSizes
 from cltheory_core.data.base import DataInfo, Source
+from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.stored import FiniteDataset
 
-Content: TypeAlias = Arrays
+Content: TypeAlias = Arrays | ImageFolder
 
 _counted: dict[str | None, ClassSizes | None] = {}
 """By digest, so that planning a grid reads a data set at most once."""
@@ -60,4 +61,8 @@ class UserDataset(FiniteDataset):
 
     def open(self, device: torch.device) -> Source:
         content = self._content.load() if isinstance(self._content, LazyArrays) else self._content
+        if isinstance(content, ImageFolder):
+            from cltheory_core.data.images.streaming import FolderSource
+
+            return FolderSource(content, self._withholding, device)
         return ArraySource(content, self._withholding, device)

@@ -1,0 +1,85 @@
+"""Samples from a folder, decoded in threads just before they are needed."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import platform
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cltheory_core.data.arrays import Array
+from cltheory_core.data.base import Samples
+from cltheory_core.data.folder import ImageFolder
+from cltheory_core.data.images.decoding import decode
+from cltheory_core.data.sources import FiniteSource, Pool, as_float, as_moments
+from cltheory_core.data.withholding import Withholding
+
+_BATCHES_AHEAD = 2
+
+
+class FolderSource(FiniteSource):
+    """It gives what an `ArraySource` of the same images would, whatever the threads' timing.
+
+    Each file is checked against its record whenever it is read, and `OSError` names one that fails.
+    """
+
+    def __init__(self, folder: ImageFolder, rule: Withholding | None, device: torch.device) -> None:
+        self._folder, self._frame, self._device = folder, folder.target, device
+        self._names = folder.files.tobytes().split(b"\0")
+        first = os.fsdecode(self._names[0])
+        if not (places := [place for place in folder.places if (place / first).is_file()]):
+            raise OSError(
+                f"{folder.places[0] / first} is missing on {platform.node()}; mount the folder "
+                "there under the same path, or register it where it is now"
+            )
+        self._root = places[0]
+        kept = rule.keeps(folder.labels) if rule else np.ones_like(folder.held_out)
+        self._files: dict[Pool, Array] = {
+            "train": np.flatnonzero(kept & ~folder.held_out),
+            "held_out": np.flatnonzero(kept & folder.held_out),
+        }
+        if rule:
+            self._files["unseen"] = np.flatnonzero(~kept & folder.held_out)
+        self._labels = rule.renumbered(folder.labels) if rule else folder.labels
+        super().__init__({pool: len(files) for pool, files in self._files.items()}, device)
+        moments = folder.moments(rule.kept if rule else None)
+        self.moments = as_moments(moments, images=True).to(device)
+        # Pillow and hashlib release the GIL. The threads end when this source is collected.
+        self._threads = ThreadPoolExecutor(max(2, torch.get_num_threads()), "images")
+
+    def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
+        files = self._files[pool][rows.cpu().numpy()]
+        labelled = pool != "unseen" and self._folder.class_sizes is not None
+        batches = (files[start : start + size] for start in range(0, len(files), size))
+        started = ((some, [self._threads.submit(self._read, f) for f in some]) for some in batches)
+        ahead: deque[tuple[Array, list[Future[Array]]]] = deque()
+        try:
+            ahead.extend(itertools.islice(started, _BATCHES_AHEAD))
+            while ahead:
+                ahead.extend(itertools.islice(started, 1))
+                some, images = ahead.popleft()
+                x = torch.from_numpy(np.stack([image.result() for image in images]))
+                y = torch.from_numpy(self._labels[some]).to(self._device) if labelled else None
+                yield Samples(as_float(x.to(self._device).movedim(-1, 1).contiguous()), y)
+        finally:
+            for _, images in ahead:
+                for image in images:
+                    image.cancel()
+
+    def _read(self, file: int) -> Array:
+        path = self._root / os.fsdecode(self._names[file])
+        fix = "put it back, or register the folder again and submit a new sweep"
+        try:
+            content = path.read_bytes()
+        except FileNotFoundError:
+            raise OSError(f"{path} has gone since the folder was registered; {fix}") from None
+        if hashlib.sha256(content).digest() != self._folder.checksums[file].tobytes():
+            raise OSError(f"{path} has changed since the folder was registered; {fix}")
+        return decode(str(path), content, self._frame)

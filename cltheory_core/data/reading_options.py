@@ -1,0 +1,62 @@
+"""What a user can say about a file. Importing this does not import torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.registry import Options
+
+
+class ReadingOptions(Options):
+    """Each is needed only where the file leaves a doubt, and the refusal then names it."""
+
+    target: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """The column of a table to predict. Left out: the table is unlabelled."""
+    task: Literal["classification", "regression"] | None = None
+    """Whether the target, or an .npz's `y_train`, holds classes or numbers."""
+    drop: tuple[str, ...] = ()
+    """Columns to leave out."""
+    categorical: tuple[str, ...] = ()
+    """Columns whose values are categories, whatever they look like."""
+    header: bool | None = None
+    """Whether a CSV file's first row names its columns."""
+    index: bool | None = None
+    """Whether a table's first column only names its rows. With false, no column is taken so."""
+    delimiter: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None
+    """Between a CSV file's cells."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark of a table's numbers."""
+    image_size: int | None = Field(None, ge=2, le=4096)
+    """Scale each image's shorter side to this many pixels, and cut out the central square."""
+    held_out: str | None = Field(None, min_length=1)
+    """The folder of held-out images, beside `train`."""
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> ReadingOptions:
+        """Raises `InvalidInput`. One column need not come in a list."""
+        lists = {n: [v] for n in ("drop", "categorical") if isinstance(v := given.get(n), str)}
+        try:
+            return cls.model_validate({n: v for n, v in given.items() if v is not None} | lists)
+        except ValidationError as error:
+            problems = (
+                rejected_value(name, detail)
+                if (name := str(detail["loc"][0])) in cls.model_fields
+                else Problem(name, "unknown", suggest(name, cls.model_fields))
+                for detail in error.errors()
+            )
+            raise InvalidInput(*problems) from None
+
+    def allow_only(self, what: str, *options: str) -> None:
+        """An option that would have no effect must not be passed over in silence."""
+        given = self.model_dump(exclude_defaults=True)
+        if idle := [name for name in given if name not in options]:
+            raise InvalidInput(
+                *(Problem(n, f"does not apply to {what}", "remove it") for n in idle)
+            )
+
+
+NO_OPTIONS = ReadingOptions()

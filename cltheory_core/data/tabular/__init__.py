@@ -1,0 +1,1 @@
+"""From CSV and Parquet to samples. These modules import Arrow, so are loaded only when used."""

@@ -1,0 +1,128 @@
+"""From cells to columns of numbers and of text, with nothing missing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cltheory_core.data.arrays import Array
+from cltheory_core.data.reading_options import ReadingOptions
+from cltheory_core.data.refusals import refusal
+from cltheory_core.data.tabular.numerals import MISSING, matching, to_numbers
+from cltheory_core.data.tabular.sheet import Sheet
+
+_INDEX_NAME = re.compile(r"(row|sample)?[ _]?(id|idx|index)|row|#|n[or]\.?|unnamed: \d+", re.I)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)( .*|:)?", re.I)
+_TRUTH = pa.array(["false", "true"], pa.large_string())
+
+
+class Table(NamedTuple):
+    columns: dict[str, Array]
+    """Each is int64, float64 or of `str` objects."""
+    target: str | None
+    categorical: set[str]
+    """The columns that the user says are categories."""
+    notes: list[str]
+
+
+def clean(sheet: Sheet, options: ReadingOptions) -> Table:
+    target = sheet.find("target", options.target) if options.target else None
+    categorical = {sheet.find("categorical", name) for name in options.categorical}
+    dropped = {sheet.find("drop", name) for name in options.drop}
+    if target in dropped:
+        raise refusal("drop", f"{target} is the target", "keep it")
+    _refuse_summary_row(sheet)
+    spared = {*categorical, *dropped, *filter(None, [target])}
+    index = [name for name in _index_columns(sheet, options.index) if name not in spared]
+    if not (names := [name for name in sheet.columns if name not in {*dropped, *index}]):
+        raise refusal("file", "has no columns left", "drop fewer")
+    found = {name: _typed(sheet, name, name in categorical) for name in names}
+    numerals = [name for name, column in found.items() if column is None]
+    typed = {name: column for name, column in found.items() if column is not None}
+    typed |= to_numbers(sheet, numerals, options.decimal)
+    columns = {name: _checked(sheet, name, typed[name]) for name in names}
+    notes = [f"The column {name} only names the rows, so was left out." for name in index]
+    return Table(columns, target, categorical, sheet.notes + notes)
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return bool(cells.type == pa.large_string())
+
+
+def _refuse_summary_row(sheet: Sheet) -> None:
+    """Its word would pass for one more category, or leave with the index."""
+    for name, cells in sheet.columns.items():
+        last, word = len(cells) - 1, cells[-1].as_py() if _is_text(cells) else ""
+        if _SUMMARY.fullmatch(word) and cells.index(word).as_py() == last > 0:
+            raise sheet.refuse(name, last, ", so is no sample", "remove that row")
+
+
+def _index_columns(sheet: Sheet, wanted: bool | None) -> Collection[str]:
+    if wanted is False or len(sheet.columns) == 1:
+        return []
+    index, leading = dict.fromkeys(sheet.index or list(sheet.columns)[: bool(wanted)]), True
+    for name, cells in sheet.columns.items():
+        if (leading and _counts_rows(cells)) or (_INDEX_NAME.fullmatch(name) and _are_keys(cells)):
+            index[name] = None
+        leading &= name in index
+    return index
+
+
+def _counts_rows(cells: pa.Array) -> bool:
+    if not (_is_text(cells) or cells.type == pa.float64()) or len(cells) < 4:
+        return False
+    counts = (pa.array(np.arange(len(cells)) + base).cast(cells.type) for base in (0, 1))
+    return any(cells.equals(count) for count in counts)
+
+
+def _are_keys(cells: pa.Array) -> bool:
+    """All different, and no fractions."""
+    if not (_is_text(cells) or cells.type == pa.float64()) or len(cells.unique()) < len(cells):
+        return False
+    return not matching(cells.cast(pa.large_string()), r"^-?[0-9]*[.,][0-9]*[1-9]0*$").any()
+
+
+def _typed(sheet: Sheet, name: str, categorical: bool) -> Array | None:
+    """None for numbers that are still text, whose decimal mark may depend on other columns."""
+    cells, column = sheet.columns[name], None
+    if cells.type == pa.float64():
+        column = cells.to_numpy(zero_copy_only=False)
+    elif not _is_text(cells):
+        fix = f"turn it into numbers, text or vectors of one length, or set drop={name}"
+        raise refusal(name, f"holds values of the type {cells.type}", fix)
+    elif not (numbers := matching(cells)).all():
+        lower, mixed = pc.utf8_lower(cells), numbers.any() and not categorical
+        absent = pa.array(MISSING if mixed else [""], pa.large_string())
+        if (missing := pc.is_in(lower, absent).to_numpy(zero_copy_only=False)).any():
+            raise _missing(sheet, name, missing)
+        if mixed:
+            few = 2 * numbers.sum() < len(numbers)
+            row, among = (numbers.argmax(), "text") if few else (numbers.argmin(), "numbers")
+            fix = f"correct or remove that row, or set drop={name} or categorical={name}"
+            raise sheet.refuse(name, int(row), f", among {among}", fix)
+        truth = pc.index_in(lower, _TRUTH)
+        plain = cells if truth.null_count or categorical else truth.cast(pa.float64())
+        column = plain.to_numpy(zero_copy_only=False)
+    return column
+
+
+def _checked(sheet: Sheet, name: str, column: Array) -> Array:
+    if column.dtype.kind != "f":
+        return column
+    if np.isnan(column).any():
+        raise _missing(sheet, name, np.isnan(column))
+    if (huge := np.abs(column) > np.finfo(np.float32).max).any():
+        raise sheet.refuse(name, int(huge.argmax()), ", too big for float32", "remove or scale it")
+    whole = not (column % 1).any() and np.abs(column).max() < 1 << 53
+    return column.astype(np.int64) if whole else column + 0.0  # -0.0 would change the digest.
+
+
+def _missing(sheet: Sheet, name: str, rows: Array) -> Exception:
+    cause = f", and so lacks a value ({rows.sum():,} of {len(rows):,} rows do)"
+    fix = f"fill in or remove those rows, or set drop={name}"
+    return sheet.refuse(name, int(rows.argmax()), cause, fix)

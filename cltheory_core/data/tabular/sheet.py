@@ -1,0 +1,52 @@
+"""A table's cells as the file has them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from cltheory_core.data.refusals import refusal, some
+from cltheory_core.problems import InvalidInput, suggest
+
+
+@dataclass
+class Sheet:
+    columns: dict[str, pa.Array]
+    """Text without its outer spaces, or numbers. Text has "" where numbers have null."""
+    lines: Sequence[int] | None = None
+    """Of each row in a text file."""
+    index: list[str] = field(default_factory=list)
+    """The columns of which the file says, or its header suggests, that they name the rows."""
+    usual_point: bool = True
+    """Whether a lone 1.234 is a fraction. Between semicolons, it may as well be a thousand."""
+    notes: list[str] = field(default_factory=list)
+
+    def find(self, option: str, name: str) -> str:
+        """The column that the user means."""
+        alike = [own for own in self.columns if own.casefold() == name.strip().casefold()]
+        for candidate in (name, *(alike if len(alike) == 1 else ()), f"column {name}"):
+            if candidate in self.columns:
+                return candidate
+        if not (fix := suggest(name, self.columns)).startswith("did you"):
+            fix = f"use one of {some(list(self.columns), 20)}"
+        raise refusal(option, f"there is no column {name!r}", fix)
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    def refuse(self, column: str, row: int, cause: str, fix: str) -> InvalidInput:
+        """`cause` follows the cell's place and value."""
+        value = self.columns[column][row].as_py()
+        held = "nothing" if value in (None, "") else repr(value)[:60]
+        return refusal(column, f"{self.place(row)} holds {held}{cause}", fix)
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    names = [" ".join(name.split()) or f"column {at}" for at, name in enumerate(header, 1)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise refusal(name, f"is the name of {count} columns", "give each a name of its own")
+    return names
