@@ -10,18 +10,17 @@ from pydantic import ValidationError
 
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.base import Dataset
-from cltheory_core.data.user import LazyArrays, UserDataset
+from cltheory_core.data.user import Content, LazyArrays, UserDataset
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.projector import feature_count, widest_embedding
 from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-from cltheory_core.registry import Options, Part, PartT, parts
+from cltheory_core.registry import Options, Part, PartT, absent_plugin, absent_plugins, parts
 from cltheory_core.training_options import MOST_STEPS, Training
 
-UserData: TypeAlias = Mapping[str, Arrays | LazyArrays]
+UserData: TypeAlias = Mapping[str, Content | LazyArrays]
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 
@@ -33,7 +32,7 @@ def configure(
     Raises `InvalidInput` for an unknown or unused parameter, a bad value, or parts that clash.
     """
     datasets = datasets or {}
-    problems = unknown_parameters(parameters, datasets)
+    problems = absent_plugins(parameters) or unknown_parameters(parameters, datasets)
     if not problems:
         config, used = resolve(parameters, datasets, seed)
         problems = conflicts(config) + [
@@ -65,7 +64,12 @@ def parameter_types(user_datasets: Iterable[str] = ()) -> dict[str, Any]:
 
 def unknown_parameters(names: Iterable[str], user_datasets: Iterable[str]) -> list[Problem]:
     known = parameter_types(user_datasets)
-    return [Problem(name, "unknown", suggest(name, known)) for name in names if name not in known]
+    return [
+        absent_plugin(name, name.partition(".")[0])
+        or Problem(name, "unknown", suggest(name, known))
+        for name in names
+        if name not in known
+    ]
 
 
 def resolve(
@@ -85,7 +89,19 @@ def resolve(
         dataset = dataset.withholding(training.unseen_classes)
     if training.epochs:
         training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
-    return TrialConfig(dataset, augmentations, encoder, objective, training, seed), reader.used
+    return TrialConfig(
+        dataset, augmentations, encoder.pinned(), objective, training, seed
+    ), reader.used
+
+
+def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
+    """What shapes a stored trial's network. It needs neither the data nor the objective."""
+    reader = _Reader(parameters)
+    encoder = reader.part(Encoder, reader.choice("encoder", ""))
+    training = reader.options(Training, lambda option: [option])
+    if reader.problems:
+        raise InvalidInput(*reader.problems)
+    return encoder.pinned(), training
 
 
 def _steps_in_epochs(training: Training, dataset: Dataset) -> int:
@@ -168,8 +184,9 @@ class _Reader:
             fix = suggest(name, [*known, *also_known])
             if base is Dataset:
                 fix += " (your own data must be uploaded first)"
-            self.problems.append(Problem(base.kind, f"{name!r} is unknown", fix))
-            return next(iter(known.values()))()
+            absent = absent_plugin(base.kind, name.strip().lower())
+            self.problems.append(absent or Problem(base.kind, f"{name!r} is unknown", fix))
+            return next(one for one in known.values() if not one.provider)()
         return self.options(part, lambda option: spellings(part.kind, part.name, option))
 
     def options(self, model: type[OptionsT], names: Callable[[str], list[str]]) -> OptionsT:
@@ -181,7 +198,9 @@ class _Reader:
         try:
             chosen = model(**{option: self._parameters[name] for option, name in written.items()})
         except ValidationError as error:
-            self.problems += [rejected_value(written[str(e["loc"][0])], e) for e in error.errors()]
+            for fault in error.errors():  # One about several options has no place of its own.
+                field = written.get(str(fault["loc"][0])) if fault["loc"] else None
+                self.problems.append(rejected_value(field or ", ".join(written.values()), fault))
             return model()
         defaults = {option: model.model_fields[option].default for option in chosen.idle()}
         dropped = {o: value for o, value in defaults.items() if getattr(chosen, o) != value}

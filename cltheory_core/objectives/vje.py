@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+import contextlib
+import math
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, field_validator
@@ -23,7 +25,7 @@ MISFIT = Metric("train.nll", "VJE's likelihood terms. It cannot be compared acro
 KL = Metric("train.kl", "KL divergence of VJE's posterior from N(0, I), in nats.")
 VARIANCE = Metric("train.posterior_variance", "Mean variance of VJE's posterior.")
 ANGLE = Metric("train.angle", "Mean angle between VJE's sample and its target, in radians.")
-_LEAST_VARIANCE = 1e-5
+_LEAST_VARIANCE, _MOST_NU = 1e-5, 1e12
 
 
 class InferenceNetwork(nn.Module):
@@ -92,7 +94,7 @@ class Vje(Siamese):
     meaning_of_d = "D, the dimension of z and of its posterior. The paper uses `projector: none`"
     curves = (*Siamese.curves, MISFIT, KL, VARIANCE, ANGLE)
 
-    nu: Annotated[float, Field(gt=0, le=1e30)] | Literal["inf"] = 1.0
+    nu: float | Literal["inf"] = Field(1.0, json_schema_extra={"exclusiveMinimum": 0})
     """Degrees of freedom. `inf` makes the likelihood Gaussian."""
     beta: float = Field(1.0, ge=0)
     """Weight of the KL term."""
@@ -119,9 +121,12 @@ class Vje(Siamese):
 
     @field_validator("nu", mode="before")
     @classmethod
-    def _infinity_as_text(cls, value: Any) -> Any:
-        """JSON has no infinity."""
-        return "inf" if str(value).lower().lstrip("+.") in ("inf", "infinity") else value
+    def _positive_or_infinite(cls, value: Any) -> Any:
+        """JSON has no infinity, so that is kept as text."""
+        with contextlib.suppress(TypeError, ValueError):
+            if (nu := float(value)) == math.inf or 0 < nu <= _MOST_NU:
+                return "inf" if nu == math.inf else value
+        raise ValueError(f"use a number above 0 and up to {_MOST_NU:g}, or inf")
 
     def idle(self) -> set[str]:
         idle = set() if self.target == "ema" else {"target_momentum"}

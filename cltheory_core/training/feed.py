@@ -20,7 +20,7 @@ class Feed:
     """
 
     def __init__(self, configs: Sequence[TrialConfig], source: Source) -> None:
-        self._shared = configs[0]
+        self._shared, self._source = configs[0], source
         self._members = [(c.seed, c.training.augmentation_strength) for c in configs]
         self._pipeline = Pipeline(self._shared.augmentations, source.moments)
         seeds, device = {config.seed for config in configs}, source.moments.mean.device
@@ -65,5 +65,6 @@ class Feed:
             self._batch_streams[seed].set_state(position["batches"])
             self._view_streams[seed].set_state(position["views"])
             self._noise_streams[seed].set_state(position["objective"])
-            for _ in range(step % self._epoch):
-                next(self._batches[seed])
+            self._batches[seed] = self._source.batches_after(
+                step % self._epoch, self._shared.training.N, self._batch_streams[seed]
+            )

@@ -35,8 +35,9 @@ class Stack:
     Nothing here or in the optimiser mixes rows, so one member's NaN cannot reach another.
     """
 
-    def __init__(self, learners: Sequence[Learner]) -> None:
-        self._learners = learners
+    def __init__(self, learners: Sequence[Learner], *, batched: bool = True) -> None:
+        """Unless `batched`, the members run in turn, for code that may not work under vmap."""
+        self._learners, self._batched = learners, batched
         self._state: dict[str, Tensor] = dict(learners[0].named_parameters())
         if len(learners) > 1:
             weights, buffers = stack_module_state(list(learners))
@@ -68,6 +69,12 @@ class Stack:
             curves: dict[str, Tensor] = functional_call(first, state, (Batch(*inputs),))
             return curves
 
+        if not self._batched:
+            each = [
+                member({name: rows[row] for name, rows in self._state.items()}, *batch)
+                for row, batch in enumerate(batches)
+            ]
+            return {name: torch.stack([curves[name] for curves in each]) for name in each[0]}
         fields = [None if f[0] is None else torch.stack(f) for f in zip(*batches, strict=True)]
         in_dims = (0, *(None if field is None else 0 for field in fields))
         packed: dict[str, Tensor] = vmap(member, in_dims)(self._state, *fields)

@@ -37,7 +37,10 @@ class PackTrainer:
         self._training, self._analysers = configs[0].training, analysers
         self._source = configs[0].dataset.open(device)
         self.members = [Member(c, build_learner(c, self._source.moments)) for c in configs]
-        self._stack = Stack([member.learner for member in self.members])
+        # A search packs a configuration's seeds whatever its parts say. Ours all work under vmap.
+        foreign = [part for part in (configs[0].objective, configs[0].encoder) if part.provider]
+        batched = all(part.packable(device.type) for part in foreign)
+        self._stack = Stack([member.learner for member in self.members], batched=batched)
         self._feed = Feed(configs, self._source)
         self._optimiser = Optimiser(self._stack, self._training)
         self._device, self.step = device, 0

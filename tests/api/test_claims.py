@@ -45,6 +45,15 @@ BREACHES = {
     "gaussian_projections": [lambda p, name=name: {name: 0.3} for name in NULLS],
     "finite_batch_rate": [lambda p: {"loss_sd": p["N"] ** -0.2}, lambda p: {"loss_bias": -0.1}],
 }
+# The trials that each is about, values that bear it out, and values that do not.
+VJE_CASES = {
+    "vje_ablations": ({"vje.variance": "scalar"}, {"collapsed": 1}, {"collapsed": 0}),
+    "vje_repulsion": (
+        {},
+        {"attraction_ratio": 1.2, "mean_angle": 2.5},
+        {"attraction_ratio": 1.2, "mean_angle": 1.2},
+    ),
+}
 EACH_BREACH = [(claim, breach) for claim, some in BREACHES.items() for breach in some]
 
 
@@ -62,7 +71,7 @@ def findings(items):
 
 
 def test_every_claim_has_a_breach_here():
-    assert set(BREACHES) == set(registered_claims())
+    assert {*BREACHES, *VJE_CASES} == set(registered_claims())
 
 
 @pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)
@@ -75,6 +84,31 @@ def test_a_breach_contradicts_its_claim(lab, verdicts, claim, breach):
 def test_a_breach_that_training_mends_supports_its_claim(lab, verdicts, claim, breach):
     sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | ({} if step else breach(p)), 0.002)
     assert findings(verdicts(sweep, claim)) == {"supported"}
+
+
+@pytest.mark.parametrize("claim", VJE_CASES)
+def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(lab, verdicts, claim):
+    parameters, kept, broken = VJE_CASES[claim]
+    document = spec({"objective": "vje"} | parameters, analysers=["posterior", "spectrum"])
+
+    def finding(after, before, **changes):
+        changed = document | {"parameters": document["parameters"] | changes, "reuse": False}
+        (verdict,) = verdicts(plant(lab, changed, lambda p, step: after if step else before), claim)
+        return verdict["verdict"]
+
+    assert (finding(kept, broken), finding(broken, kept)) == ("supported", "contradicted")
+    other = {"vje.variance": "diagonal", "vje.jacobian": False}
+    assert finding(kept, broken, **other) == "not_applicable"
+    assert verdicts(plant(lab, spec(), lambda p, step: lawful(p)), claim) == []
+
+
+@pytest.mark.parametrize(("ratio", "finding"), [(0.9, "not_applicable"), (1.1, "inconclusive")])
+def test_a_right_angle_shows_no_repulsion_and_none_is_due_under_the_threshold(
+    lab, verdicts, ratio, finding
+):
+    values = {"attraction_ratio": ratio, "mean_angle": 1.57}
+    sweep = plant(lab, spec({"objective": "vje"}, analysers=["posterior"]), lambda p, step: values)
+    assert findings(verdicts(sweep, "vje_repulsion")) == {finding}
 
 
 def test_what_was_true_untrained_gives_training_no_credit_though_it_got_a_little_better(

@@ -31,7 +31,7 @@ class _Generator(torch.Generator):
 
 @contextlib.contextmanager
 def meta_as_accelerator():
-    """Supplies what torch lacks for meta: generators, fused Adam, and autocast (as a no-op)."""
+    """Supplies what torch lacks for meta: generators, fused optimisers, and autocast (as a no-op)."""
     real = torch.Generator
     _unit_centres.cache_clear()  # It may hold tensors of another stand-in.
 
@@ -45,6 +45,7 @@ def meta_as_accelerator():
     with (
         mock.patch("torch.Generator", Either("Generator", (), {})),
         mock.patch("torch.optim.adam._device_dtype_check_for_fused"),
+        mock.patch("torch.optim.sgd._device_dtype_check_for_fused"),
         mock.patch("torch.autocast", return_value=contextlib.nullcontext()),
         _MatchingGenerators(),
     ):

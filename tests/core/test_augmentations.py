@@ -4,11 +4,13 @@ from torchvision.transforms.v2 import functional as reference
 
 from cltheory_core import configure
 from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.blur import Blur
 from cltheory_core.augmentations.colour_jitter import ColourJitter
 from cltheory_core.augmentations.crop import Crop, resized_crop
 from cltheory_core.augmentations.flip import Flip
 from cltheory_core.augmentations.gaussian_channel import GaussianChannel
 from cltheory_core.augmentations.grey import Grey
+from cltheory_core.augmentations.solarise import Solarise
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.registry import parts
 from tests.draws import seeded
@@ -99,14 +101,28 @@ def test_colour_jitter_matches_torchvision(channels):
     [
         (Flip(), reference.horizontal_flip, 0.25),
         (Grey(), lambda x: reference.rgb_to_grayscale(x, 3), 0.2),
+        (Solarise(threshold=0.7), lambda x: reference.solarize(x, 0.7), 0.1),
     ],
 )
-def test_flip_and_grey_match_torchvision_on_their_share_of_the_images(stage, expected, share):
+def test_flip_grey_and_solarise_match_torchvision_on_their_share_of_the_images(
+    stage, expected, share
+):
     x = pictures(3000)
     views = augment(stage, x, 0.5)
     changed = (views != x).flatten(1).any(1)
     assert float(changed.float().mean()) == pytest.approx(share, abs=0.025)
     torch.testing.assert_close(views[changed], expected(x[changed]), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("window", "pixels"), [(0.1, 3), (0.6, 7)])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_blur_matches_torchvision_on_its_share_of_the_images(channels, window, pixels):
+    x, stage = pictures(20, channels), Blur(window=window, max_sigma=3.1)
+    draws = stage.draw(x.shape, seeded())
+    views = stage.apply(x, draws, 0.5, MOMENTS)
+    for image, view, (chance, size) in zip(x, views, draws.tolist(), strict=True):
+        blurred = reference.gaussian_blur(image, [pixels] * 2, [0.1 + 3 * size] * 2)
+        torch.testing.assert_close(view, blurred if chance < 0.5 else image)
 
 
 def two_views(parameters, strength):

@@ -16,6 +16,16 @@ CASES = {
     "batch norm": {"dataset": "digits", "N": 16, "cnn.width": 2},
     "bfloat16": {"dataset.dim": 8, "N": 8, "mlp.width": 8, "precision": "bfloat16"},
     "bfloat16 batch norm": {"dataset": "digits", "N": 16, "cnn.width": 2, "precision": "bfloat16"},
+    "a moving average and LARS": {
+        "dataset.dim": 8,
+        "N": 8,
+        "mlp.width": 8,
+        "objective": "vje",
+        "vje.target": "ema",
+        "optimiser": "lars",
+        "warmup": 0.3,
+        "schedule": "cosine",
+    },
     "a head of its own": {
         "dataset": "digits",
         "N": 16,

@@ -11,6 +11,7 @@ from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import fixed_order, held_out_fifth
 from cltheory_core.objectives.base import LOSS, Learner, Objective
+from cltheory_core.plugins.package import Package
 from cltheory_core.streams import normal
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.member import analyse_stored
@@ -128,6 +129,29 @@ def test_an_objectives_own_state_and_noise_pack_like_the_networks():
         (alone,) = run([config], {})
         assert float(alone.learner.average.min()) > 0.5
         assert values(packed) == pytest.approx(values(alone), rel=1e-4)
+
+
+class Branching(Jittered):
+    def forward(self, batch):
+        assert float(batch.views.sum()) != 0  # Which vmap refuses.
+        return super().forward(batch)
+
+
+class Foreign(Regression):
+    provider = Package("theirs", "1")
+
+    def build(self, network, d, data):
+        return Branching(network, d)
+
+    def packable(self, device_type):
+        return False
+
+
+def test_the_seeds_of_a_plug_in_that_cannot_be_batched_share_a_pack_all_the_same():
+    batched = [with_regression(configure(SMALL, seed=seed)) for seed in (0, 1)]
+    in_turn = [TrialConfig(**vars(config) | {"objective": Foreign()}) for config in batched]
+    for one, other in zip(run(in_turn, {}), run(batched, {}), strict=True):
+        assert values(one) == pytest.approx(values(other), rel=1e-4)
 
 
 def test_a_seed_fixes_everything_and_leaves_the_global_stream_alone():

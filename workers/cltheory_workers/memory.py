@@ -24,5 +24,6 @@ def free_bytes(device: torch.device, gpu_share: float) -> int:
 def members_that_fit(config: TrialConfig, free: int) -> int:
     """At least one: whether that fits is found out by trying."""
     data = config.dataset.info
-    resident = 4 * math.prod(data.shape) * ((data.train_size or 0) + (data.held_out_size or 0))
+    held = 0 if data.streamed else (data.train_size or 0) + (data.held_out_size or 0)
+    resident = 4 * math.prod(data.shape) * held
     return max(1, int((_USABLE * free - resident) / footprint(config).bytes))

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 import safetensors.torch
 import torch
 
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.outliers import with_uploads
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.arrays import Arrays
+from cltheory_core.data.user import Content
 from cltheory_core.resolution import configure
 from cltheory_core.training.member import analyse_stored
 from cltheory_workers.memory import free_bytes, members_that_fit
@@ -58,7 +60,7 @@ def _train(
     kept = len(configs) if job.rungs else fitting
     surplus = alike(job.trials[kept:], state="queued", surplus=True)
     job = job.model_copy(update={"trials": job.trials[:kept]})
-    for report in Training(job, configs[:kept], device, gpu_ids).run(winding_up):
+    for report in Training(job, configs[:kept], _analysers(job), device, gpu_ids).run(winding_up):
         yield PackReport(updates=report.updates + surplus)
         surplus = []
 
@@ -67,7 +69,7 @@ def _analyse(
     job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
 ) -> Iterator[PackReport]:
     """A report for each trial. One whose weights are lost or damaged fails alone."""
-    analysers, source = analysers_named(job.analysers), None
+    analysers, source = _analysers(job), None
     for index, trial in enumerate(job.trials):
         if winding_up():
             yield PackReport(updates=alike(job.trials[index:], state="queued"))
@@ -126,6 +128,10 @@ def _configure(trial: TrialJob, job: PackJob) -> TrialConfig:
     return config
 
 
-@functools.lru_cache(maxsize=1)
-def _load(storage: str, digest: str) -> Arrays:
+def _analysers(job: PackJob) -> list[Analyser]:
+    return with_uploads(analysers_named(job.analysers), {}, functools.partial(_load, job.storage))
+
+
+@functools.lru_cache(maxsize=2)  # A trial's data, and its outliers.
+def _load(storage: str, digest: str) -> Content:
     return load_upload(local_storage(storage), digest, cache_folder())

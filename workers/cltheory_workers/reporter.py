@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import safetensors.torch
-
 from cltheory_core.training.member import Member
+from cltheory_core.training.weights import weights_file
 from cltheory_workers.messages import WEIGHTS, Artifact, PackJob, TrialJob, TrialUpdate, record_name
 from cltheory_workers.node import local_storage
 from cltheory_workers.record import record_file
@@ -54,8 +53,6 @@ class Reporter:
         record = record_file(trial, self._job.analysers, outcome, member.charts)
         files = {record_name(self._job.round): record}
         if member.state == "finished" and not self._job.round:
-            state = member.learner.state_dict()
-            weights = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
-            files[WEIGHTS] = safetensors.torch.save(weights)
+            files[WEIGHTS] = weights_file(member.config, member.learner)
         storage = local_storage(self._job.storage)
         return [storage.save_artifact(trial.id, trial.attempt, *file) for file in files.items()]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from cltheory_core.analysers.selection import analysers_named
+from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_workers.checkpoints import Checkpoints
@@ -25,11 +25,12 @@ class Training:
         self,
         job: PackJob,
         configs: Sequence[TrialConfig],
+        analysers: Sequence[Analyser],
         device: torch.device,
         gpu_ids: Sequence[str],
     ) -> None:
         self._job, self._began = job, time.monotonic()
-        self._trainer = trainer = PackTrainer(configs, analysers_named(job.analysers), device)
+        self._trainer = trainer = PackTrainer(configs, analysers, device)
         self._checkpoints = Checkpoints(job, trainer, device.type)
         self._reporters, self._seconds_before = [], []
         for trial, member in zip(job.trials, trainer.members, strict=True):

@@ -14,7 +14,6 @@ from cltheory_core.registry import Kind, Part, import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.sample import TrialsByCell
-from cltheory_service.store.records import Trial
 
 Tolerance = Annotated[float, Field(ge=1e-9)]
 
@@ -46,8 +45,10 @@ class Claim(Part, ABC):
     """What every trial must have."""
     also_reads: ClassVar[tuple[str, ...]] = ()
     """Other metrics that it may use. Trials that measure them differently are not pooled."""
+    objective: ClassVar[str | None] = None
+    """If it is about one objective, a sweep without that gets no verdict from it."""
 
-    def obstacle(self, trial: Trial) -> str | None:
+    def obstacle(self, outcome: Outcome) -> str | None:
         """Why the claim says nothing about this trial."""
         return None
 
@@ -69,10 +70,22 @@ class InfoNceClaim(Claim):
         "have reached it, or this data may have none."
     )
 
-    def obstacle(self, trial: Trial) -> str | None:
+    def obstacle(self, outcome: Outcome) -> str | None:
+        trial = outcome.trial
         if (objective := trial.parameters["objective"]) not in parts(Contrastive):
             return f"the claim is about contrastive objectives, and {objective} is not one"
         return next(iter(trial.cautions), None)
+
+
+class VjeClaim(Claim):
+    """A claim about variational joint embedding."""
+
+    source = "Oji and Fieguth, arXiv 2602.05639"
+    objective = "vje"
+
+    def obstacle(self, outcome: Outcome) -> str | None:
+        objective = outcome.trial.parameters["objective"]
+        return None if objective == "vje" else f"the claim is about vje, not {objective}"
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:

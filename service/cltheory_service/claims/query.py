@@ -31,15 +31,17 @@ def claims_named(
 
 
 def verdicts(db: Database, outcomes: Sequence[Outcome], claims: Sequence[Claim]) -> list[Verdict]:
+    objectives = {outcome.trial.parameters["objective"] for outcome in outcomes}
     return [
         _verdict(db, claim, one)
         for claim in claims
+        if claim.objective in (None, *objectives)
         for one in group(outcomes, [claim.axis], [*claim.metrics, *claim.also_reads])
     ]
 
 
 def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
-    obstacles = [claim.obstacle(outcome.trial) for outcome in one.outcomes]
+    obstacles = [claim.obstacle(outcome) for outcome in one.outcomes]
     covered = [o for o, obstacle in zip(one.outcomes, obstacles, strict=True) if obstacle is None]
     reasons = list(dict.fromkeys(filter(None, obstacles)))
     sample = Sample(covered, claim.metrics)

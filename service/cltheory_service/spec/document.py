@@ -132,6 +132,8 @@ class _Plain:
             }
         if isinstance(value, list):
             return [self.copy(item, path, depth + 1) for item in value]
+        if value == math.inf:
+            return "inf"  # JSON has none. An option that takes it reads this, and the rest refuse.
         if isinstance(value, float) and not math.isfinite(value):
             raise _refuse(f"{value} is not allowed", "use a finite number", path or "spec")
         if isinstance(value, int) and abs(value) >= 1 << 63:

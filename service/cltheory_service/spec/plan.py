@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.outliers import with_uploads
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
@@ -35,6 +36,9 @@ _MUCH_MEMORY = 8 << 30
 _RANDOM_START = 8
 """How many configurations bayes draws at random, before it has results to learn from."""
 
+_FILLED_IN = {"pretrained.sha256", "pretrained.revision"}
+"""They follow from other parameters, and would fill trials' names with hashes."""
+
 Originals = Callable[[Sequence[PlannedTrial], str], Sequence[str | None]]
 
 
@@ -45,13 +49,15 @@ class CheckedSpec:
         self._document, self._definition = without_ignored(document), translate(document)
         self.spec = spec = parse(Spec, self._definition)
         # Expanding a large grid takes seconds, so what needs no cell is checked first.
-        analysers_named(spec.analysers or {})
+        with_uploads(analysers_named(spec.analysers or {}), datasets)
         if spec.metric:
             metric_named(spec.metric.name, "metric.name")
         self.cells = Cells(spec, datasets)
         self._expansion = expansion = expand(spec, self.cells)
         examples = expansion.examples
-        self._analysers = _choose_analysers(spec, self.cells.space.swept, examples)
+        self._analysers = with_uploads(
+            _choose_analysers(spec, self.cells.space.swept, examples), datasets
+        )
         self._most_bytes = max(footprint(config).bytes for config in examples)
         self._warnings = warnings = ignored_warnings(document) + expansion.warnings
         warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
@@ -106,6 +112,7 @@ class CheckedSpec:
         if unproposed := max(0, len(self._expansion.cells) - len(cells)):
             pack_bytes = max(pack_bytes, len(spec.seeds) * self._most_bytes)
         values = distinct_values(config.parameters for config in self._expansion.examples)
+        derived = _FILLED_IN - set(self.cells.space.swept)
         return Plan(
             name=spec.name,
             spec=self._document,
@@ -113,7 +120,7 @@ class CheckedSpec:
             resources=resources,
             policy=self._policy(),
             warnings=self._warnings,
-            varying=[name for name in values if len(values[name]) > 1],
+            varying=[name for name in values if len(values[name]) > 1 and name not in derived],
             unproposed=unproposed,
             trials=[
                 trial.model_copy(update={"pack": numbers[i], "reused_from": sources[i]})

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.outliers import with_uploads
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
@@ -15,7 +16,9 @@ from cltheory_core.analysers.selection import (
     default_choices,
     suited,
 )
+from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.registry import parts
 from cltheory_core.resolution import configure
 from cltheory_service.datasets import Datasets
 from cltheory_service.errors import Conflict
@@ -34,13 +37,14 @@ def plan_analyses(
         if analyser.steps:
             cause, fix = "only the last step's weights are stored", "set it in a new sweep's spec"
             raise InvalidInput(Problem(f"analysers.{analyser.name}.steps", cause, fix))
-    by_hash = functools.cache(datasets.by_hash)
+    by_hash, by_name = functools.cache(datasets.by_hash), datasets.for_specs()
     planned, packs, unsuited = [], dict[str, list[int]](), []
     for index, trial in enumerate(finished):
         data = {trial.parameters["dataset"]: by_hash(trial.data_hash)} if trial.uses_upload else {}
         config = configure(trial.parameters, datasets=data)
         # An option that the request leaves out stays as the trial had it.
-        wanted = analysers_named({n: trial.analysers.get(n, {}) | o for n, o in choices.items()})
+        wanted = analysers_named({n: _inherited(trial, n) | o for n, o in choices.items()})
+        wanted = with_uploads(wanted, by_name, by_hash)
         unsuited.append({a.name: (a, config) for a in wanted if a.lacks(config)})
         todo, replaced = _missing(trial, suited(wanted, config), request.replace)
         if todo:
@@ -56,6 +60,13 @@ def plan_analyses(
         if all(name in others for others in unsuited):
             check_suitability([analyser], [config], named=request.analysers is not None)
     return planned
+
+
+def _inherited(trial: Trial, name: str) -> dict[str, Any]:
+    """A plug-in may since have been upgraded, which counts as a change of its options."""
+    known: Mapping[str, type[Analyser]] = parts(Analyser)
+    fields = known[name].model_fields.keys() - {PACKAGE}
+    return {key: value for key, value in trial.analysers.get(name, {}).items() if key in fields}
 
 
 def _missing(
@@ -84,4 +95,6 @@ def _missing(
 
 def _changed(name: str, stored: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     before = deciding_options(name, stored)
-    return ", ".join(f"{name}.{key} = {was}" for key, was in before.items() if options[key] != was)
+    return ", ".join(
+        f"{name}.{key} = {was}" for key, was in before.items() if options.get(key) != was
+    )

@@ -41,7 +41,10 @@ def read_tie(name: str, written: Any) -> Tie | None:
     if name in PART_PARAMETERS or not isinstance(written, str) or len(written) > _LONGEST:
         return None
     text = "".join(written.split())
-    if re.fullmatch(_NUMBER, text) or (found := _FORMULA.fullmatch(text)) is None:
+    if (
+        re.fullmatch(f"{_NUMBER}|(?i:inf|infinity)", text)
+        or (found := _FORMULA.fullmatch(text)) is None
+    ):
         return None
     before, power, after, divisor = (
         float(found[g] or 1) for g in ("before", "power", "after", "divisor")

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
-from cltheory_service.store.records import Trial
+from cltheory_service.results import Outcome
 
 _ONLY_A_LOWER_BOUND = (
     "An estimate of eta2 is too low if anything, so it cannot show the bound broken: "
@@ -27,7 +27,7 @@ class AlignmentBound(InfoNceClaim):
     tolerance: Tolerance = 0.01
     """How far alignment may lie above the bound."""
 
-    def obstacle(self, trial: Trial) -> str | None:
+    def obstacle(self, outcome: Outcome) -> str | None:
         return None
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:

@@ -8,12 +8,12 @@ from cltheory_core.objectives.infonce import InfoNce
 from cltheory_core.registry import parts, register
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, exponent_check
+from cltheory_service.results import Outcome
 from cltheory_service.scaling.excess import bound_shape, with_excess_loss
 from cltheory_service.scaling.fit import NoFit, PowerLaw, local_slopes
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed
 from cltheory_service.scaling.seeds import Cells, mean_interval
-from cltheory_service.store.records import Trial
 
 _FIXED_ENCODER = ("loss_sd", "loss_bias")
 _RATE, _STEEPENING = -0.5, 0.05
@@ -42,8 +42,8 @@ class FiniteBatchRate(InfoNceClaim):
     """How far an exponent in N may lie above -1/2. An N counts as large enough once |loss_bias| is
     within this too."""
 
-    def obstacle(self, trial: Trial) -> str | None:
-        if (objective := trial.parameters["objective"]) not in parts(InfoNce):
+    def obstacle(self, outcome: Outcome) -> str | None:
+        if (objective := outcome.trial.parameters["objective"]) not in parts(InfoNce):
             return f"the claim is about InfoNCE's loss, and {objective} has another"
         return None
 
