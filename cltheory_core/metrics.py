@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 Layer: TypeAlias = Literal["embedding", "features"]
 Goal: TypeAlias = Literal["minimize", "maximize"]
 
+LAYERS: tuple[Layer, ...] = get_args(Layer)
 COLLAPSED = "collapsed"
 """The metric that flags a collapse, which reports and scaling answers point out."""
 
@@ -34,15 +35,35 @@ class Metric:
     meaning: str
     law: Law | None = None
     layer: Layer = "embedding"
+    """Its own. On the other side of the projector it is a variant, such as `norm_cv:features`."""
     headline: bool = False
     """Whether a sweep's summary shows it."""
     goal: Goal | None = None
     """Which way is better. Only a metric with a goal is measured on validation data too."""
 
+    @property
+    def reference(self) -> str | None:
+        """The metric that holds its law's value. That of an exact law is `null_NAME`."""
+        if self.law is None:
+            return None
+        return f"null_{self.name}" if self.law.at_dimension else self.law.given_by
+
 
 def on_split(name: str, split: str) -> str:
     """The variant of a metric that is measured on the `validation` or the `test` split."""
     return f"{name}:{split}"
+
+
+def on_layer(name: str, layer: Layer | None) -> str:
+    """The variant of a metric that is measured at a layer other than its own, if one is given."""
+    return f"{name}:{layer}" if layer else name
+
+
+def split_layer(name: str) -> tuple[str, Layer | None]:
+    """`rankme:test` and `features` for `rankme:features:test`. None for a metric's own layer."""
+    words = name.split(":")
+    layer = next((layer for layer in LAYERS if layer in words[1:]), None)
+    return ":".join([words[0], *(word for word in words[1:] if word != layer)]), layer
 
 
 def without_variant(name: str) -> str:

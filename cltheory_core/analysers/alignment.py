@@ -9,7 +9,7 @@ from torch import Tensor
 from cltheory_core.analysers import partition
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import histogram
-from cltheory_core.analysers.subject import Subject, dropped_note
+from cltheory_core.analysers.subject import Subject, Unavailable, directions, dropped_note
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.registry import register
@@ -82,26 +82,31 @@ class Alignment(Analyser):
     def measure(self, subject: Subject) -> Findings:
         config, d = subject.config, subject.config.training.d
         temperature = config.objective.model_dump().get("temperature", self.fallback_temperature)
-        u, v = subject.unit_pairs(self.samples)
-        findings = Findings({"alignment": (aligned := alignment(u, v))}, charts=_charts(u, v))
-        findings.notes += dropped_note(len(subject.embeddings(self.samples, "augmented")), len(u))
+        z, findings = subject.embeddings(self.samples, "augmented"), Findings()
+        try:
+            u, v = subject.unit_pairs(self.samples)
+        except Unavailable as reason:
+            u = v = directions(z)  # Uniformity sets a sample only against others.
+            findings.notes.append(f"alignment and population_loss are withheld: {reason}")
+        else:
+            findings.values["alignment"] = alignment(u, v)
+            findings.charts += [histogram((u * v).sum(dim=-1), "Two views of one sample", "cosine")]
+        findings.charts.append(_strangers(u, v))
+        findings.notes += dropped_note(len(z), len(u))
         if config.eta2 is not None:
             bound = alignment_bound(config.eta2, squared_mean_norm(u, v))
             findings.values["alignment_bound"] = bound
-        potential = uniformity_potential(u, v, temperature)
-        if potential is None:
+        if (potential := uniformity_potential(u, v, temperature)) is None:
             withheld = "uniformity_gap and population_loss are withheld"
             findings.notes.append(f"{withheld}: {partition.TOO_FEW_NEIGHBOURS}")
-        else:
-            findings.values["uniformity_gap"] = potential - uniform_potential(d, temperature)
+            return findings
+        findings.values["uniformity_gap"] = potential - uniform_potential(d, temperature)
+        if (aligned := findings.values.get("alignment")) is not None:
             findings.values["population_loss"] = potential - aligned / temperature
         return findings
 
 
-def _charts(u: Tensor, v: Tensor) -> list[Chart]:
+def _strangers(u: Tensor, v: Tensor) -> Chart:
     half = (u.shape[1] - 1) / 2
     uniform = ("uniform sphere", stats.beta(half, half, loc=-1, scale=2).cdf)
-    return [
-        histogram((u * v).sum(dim=-1), "Two views of one sample", "cosine"),
-        histogram((u * v.roll(1, 0)).sum(dim=-1), "Two different samples", "cosine", uniform),
-    ]
+    return histogram((u * v.roll(1, 0)).sum(dim=-1), "Two different samples", "cosine", uniform)

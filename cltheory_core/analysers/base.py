@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
@@ -12,11 +14,20 @@ from pydantic import Field
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Measurement, Metric, on_split, without_variant
+from cltheory_core.data.base import Split
+from cltheory_core.metrics import (
+    LAYERS,
+    Layer,
+    Measurement,
+    Metric,
+    on_layer,
+    on_split,
+    without_variant,
+)
 from cltheory_core.registry import Kind, Part
 
 Step = Annotated[int, Field(ge=0, lt=1 << 31)]
-EXTENT = frozenset({"steps", "validation"})
+EXTENT = frozenset({"steps", "validation", "both_layers"})
 """The options that say where else to measure, and so change no value."""
 
 
@@ -27,6 +38,13 @@ class Findings:
     values: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
+
+    def finite(self) -> Findings:
+        """With a note in place of each value that is not."""
+        kept = {name: float(v) for name, v in self.values.items() if math.isfinite(v)}
+        lost = ((name, v) for name, v in self.values.items() if name not in kept)
+        notes = [f"{name} is withheld: it came out as {value}" for name, value in lost]
+        return Findings(kept, [*self.notes, *notes], self.charts)
 
 
 @dataclass
@@ -51,30 +69,23 @@ class Analyser(Part, ABC):
     validation: bool = False
     """Measure each metric that has a goal on validation data too, as `NAME:validation`. Of stored
     data that is one half of the held-out split, and `NAME:test` is the other."""
+    # Not stored when false, so that a record without it holds the same options.
+    both_layers: bool = Field(False, exclude_if=operator.not_)
+    """Measure on the other side of the projector too, as `NAME:features` or `NAME:embedding`."""
 
     @abstractmethod
     def measure(self, subject: Subject) -> Findings: ...
 
     def report(self, subject: Subject, step: int) -> Analysis:
         """The finite findings, and a note for all that is withheld."""
-        findings = self._attempt(subject)
-        if self.validation and step:
-            self._add(findings, subject.on("validation"))
-        if self.validation and subject.config.dataset.info.held_out_size is not None:
-            self._add(findings, subject.on("test"))  # The held-out values include validation's.
-        layers = {metric.name: metric.layer for metric in self.metrics}
-        measurements = []
-        for name, value in findings.values.items():
-            if math.isfinite(value):
-                layer = layers[without_variant(name)]
-                measurements.append(Measurement(name, step, layer, float(value)))
-            else:
-                findings.notes.append(f"{name} is withheld: it came out as {value}")
-        return Analysis(
-            measurements,
-            [f"step {step}: {note}" for note in findings.notes],
-            [chart.model_copy(update={"step": step}) for chart in findings.charts],
-        )
+        analysis = self._analyse(subject, step, None)
+        for layer in LAYERS if self.both_layers else ():
+            if any(metric.layer != layer for metric in self.metrics):
+                other = self._analyse(subject.at(layer), step, layer)
+                analysis.measurements += other.measurements
+                analysis.notes += other.notes
+                analysis.charts += other.charts
+        return analysis
 
     def lacks(self, config: TrialConfig) -> str | None:
         """What this analyser needs and the trial does not have, or None if it suits the trial."""
@@ -84,21 +95,47 @@ class Analyser(Part, ABC):
         """How many held-out samples there will be."""
         return min(self.samples, config.dataset.info.held_out_size or self.samples)
 
-    def _add(self, findings: Findings, subject: Subject) -> None:
+    def _analyse(self, subject: Subject, step: int, other: Layer | None) -> Analysis:
+        """Each metric at its own layer, or those whose own is not `other` at that one."""
+        config, own = subject.config, {metric.name: metric.layer for metric in self.metrics}
+        place = f"step {step}, on the {other}" if other else f"step {step}"
+        if other and (lack := "2 dimensions" if config.training.d < 2 else self.lacks(config)):
+            return Analysis([], [f"{place}: all of {self.name} is withheld: it needs {lack}"], [])
+        findings = self._attempt(subject)
+        values, notes = {on_layer(n, other): v for n, v in findings.values.items()}, findings.notes
+        for split in self._further_splits(config, step):
+            again = self._again(subject.on(split))
+            values |= {on_split(on_layer(n, other), split): v for n, v in again.values.items()}
+            notes += [f"on {split} data, {note}" for note in again.notes]
+        measurements = [
+            Measurement(name, step, other or layer, value)
+            for name, value in values.items()
+            if (layer := own[without_variant(name)]) != other
+        ]
+        suffix = f" ({other})" if other else ""
+        charts = [
+            chart.model_copy(update={"step": step, "title": chart.title + suffix})
+            for chart in findings.charts
+        ]
+        return Analysis(measurements, [f"{place}: {note}" for note in notes], charts)
+
+    def _further_splits(self, config: TrialConfig, step: int) -> Iterator[Split]:
+        if self.validation and (step or not config.training.steps):
+            yield "validation"
+        if self.validation and config.dataset.info.held_out_size is not None:
+            yield "test"  # The held-out values include validation's.
+
+    def _again(self, subject: Subject) -> Findings:
         """The metrics that have a goal, and what their laws read, on the subject's split."""
         chosen = [metric for metric in self.metrics if metric.goal]
         wanted = {metric.name for metric in chosen}
         if subject.scored == "test":
             wanted |= {m.law.given_by for m in chosen if m.law and m.law.given_by}
-        if wanted:
-            again, split = self._attempt(subject), subject.scored
-            findings.values |= {
-                on_split(n, split): v for n, v in again.values.items() if n in wanted
-            }
-            findings.notes += [f"on {split} data, {note}" for note in again.notes]
+        again = self._attempt(subject) if wanted else Findings()
+        return Findings({n: v for n, v in again.values.items() if n in wanted}, again.notes)
 
     def _attempt(self, subject: Subject) -> Findings:
         try:
-            return self.measure(subject)
+            return self.measure(subject).finite()
         except Unmeasurable as reason:
             return Findings(notes=[f"all of {self.name} is withheld: {reason}"])

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import rounded
-from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, outputs
+from cltheory_core.analysers.subject import Inputs, Subject, Unavailable, Unmeasurable, outputs
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
@@ -77,14 +77,19 @@ class FittedGaussian(Analyser):
         scale = model.covariance.trace() + model.mean.square().sum()
         # The estimated mean is too long by tr(covariance) / n.
         inflation = -d / 2 * float(torch.log1p(-model.covariance.trace() / n / scale))
-        outliers = outputs(subject.network, self._outliers(subject)).x
         values = {
             "gaussian_entropy": model.entropy() + shortfall,
             "gaussian_log_likelihood": float(model.log_likelihood(z).mean()),
             "gaussian_kl": model.kl_from_isotropic() - shortfall - inflation,
-            "ood_auroc": auroc(model.ood_score(z), model.ood_score(outliers)),
         }
-        return Findings(values, charts=[_spectrum(model)])
+        findings = Findings(values, charts=[_spectrum(model)])
+        try:
+            outliers = outputs(subject.network, self._outliers(subject)).x
+        except Unavailable as reason:
+            findings.notes.append(f"ood_auroc is withheld: {reason}")
+        else:
+            findings.values["ood_auroc"] = auroc(model.ood_score(z), model.ood_score(outliers))
+        return findings
 
     def _outliers(self, subject: Subject) -> Iterator[Samples]:
         generator = stream(subject.config.seed, "outliers", subject.device)

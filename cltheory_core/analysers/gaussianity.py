@@ -44,6 +44,7 @@ _FIGURES: dict[str, tuple[str, Goal | None]] = {
     ),
 }
 _WORST = "{} of u along its least Gaussian direction, found on one half and scored on the other."
+_NO_SHELL = "all embeddings have one length, so z is u; for these, give them before normalising"
 _GAUSSIAN, _SPHERE = "a Gaussian", "the uniform sphere"
 
 
@@ -102,7 +103,7 @@ class Gaussianity(Analyser):
         (n, d), generator = z.shape, stream(subject.config.seed, "analysis", subject.device)
         k = min(self.projection_dim, d - 1)
         chosen = uniform(generator, _PROJECTIONS, d).argsort(dim=1)[:, :k]
-        findings = Findings({"norm_cv": norm_cv(z), "normality_samples": n})
+        findings = Findings({"normality_samples": n})
 
         def record(prefix: str, values: dict[str, float], nulls: dict[str, float]) -> None:
             for name, value in values.items():
@@ -113,10 +114,14 @@ class Gaussianity(Analyser):
             with _or_withheld(findings, f"the {prefix}mardia figures"):
                 record(prefix, joint_normality(x[:, chosen].transpose(0, 1)), nulls)
 
-        findings.values["null_norm_cv"] = gaussian_norm_cv(d)
-        with _or_withheld(findings, "the normality tests of z"):
-            test("", _varying(z), null_figures(n, k, None))
-            _chart(findings, z)
+        if subject.normalised:
+            findings.notes.append(f"norm_cv and the normality tests of z are withheld: {_NO_SHELL}")
+        else:
+            shell = {"norm_cv": norm_cv(z), **findings.values, "null_norm_cv": gaussian_norm_cv(d)}
+            findings.values = shell
+            with _or_withheld(findings, "the normality tests of z"):
+                test("", _varying(z), null_figures(n, k, None))
+                _chart(findings, z)
         with _or_withheld(findings, "excess_kurtosis and the normality tests of u"):
             u = _varying(directions(z))
             findings.values["excess_kurtosis"] = excess_kurtosis(u)

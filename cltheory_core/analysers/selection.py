@@ -10,6 +10,7 @@ from cltheory_core.analysers.base import EXTENT, Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
+from cltheory_core.plugins.traces import traced_metrics
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_core.registry import chosen_parts, parts
 
@@ -21,12 +22,13 @@ def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
 
 
 def default_choices() -> dict[str, dict[str, Any]]:
-    """What a spec that names no analysers asks for."""
-    return {name: {} for name in parts(Analyser)}
+    """What a spec that names no analysers asks for. A plug-in's runs only where it is named."""
+    known: Mapping[str, type[Analyser]] = parts(Analyser)
+    return {name: {} for name, analyser in known.items() if not analyser.provider}
 
 
 def default_analysers() -> list[Analyser]:
-    """Every analyser, with its default options."""
+    """Every built-in analyser, with its default options."""
     return analysers_named(default_choices())
 
 
@@ -64,10 +66,12 @@ def all_metrics() -> dict[str, tuple[Metric, str | None]]:
     """Every metric by name, with the name of its analyser, or None for a training curve."""
     analysers: Mapping[str, type[Analyser]] = parts(Analyser)
     objectives: Mapping[str, type[Objective]] = parts(Objective)
-    return {
+    known = {
         **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
         **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
     }
+    # Stored results outlive the plug-in that measured them.
+    return known | {name: found for name, found in traced_metrics().items() if name not in known}
 
 
 def deciding_options(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:

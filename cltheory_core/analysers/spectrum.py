@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import SupportsFloat
 
 import numpy as np
 from pydantic import Field
@@ -47,6 +48,7 @@ class Spectrum(Analyser):
             "rankme",
             "RankMe: exp of the entropy of the normalised singular values of z, not centred.",
             Law(_NULL, given_by="null_rankme"),
+            headline=True,
             goal="maximize",
         ),
         Metric("null_rankme", "rankme of an isotropic Gaussian, at the same sample size and d."),
@@ -80,7 +82,7 @@ class Spectrum(Analyser):
         collapse = self._collapse(spread, dimension, subject.config.dataset.info, d)
         variances, nulls = eigenvalues.variances(z), eigenvalues.gaussian_spectra(n - 1, d)
         fitted = min(self.decay_ranks, n // 2, d)
-        values = {
+        values: dict[str, SupportsFloat] = {
             COLLAPSED: float(collapse is not None),
             "embedding_spread": spread,
             "effective_dimension": dimension,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import math
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Literal, TypeAlias, TypeVar, cast
@@ -10,10 +11,12 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 import torch
 from torch import Tensor
 
+from cltheory_core.analysers.sides import Side
 from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Moments, Samples, Source, Split
 from cltheory_core.encoders.base import Network
+from cltheory_core.metrics import Layer
 from cltheory_core.objectives.base import Learner
 from cltheory_core.streams import Purpose, stream
 
@@ -32,6 +35,14 @@ class NonFiniteOutput(ArithmeticError):
 
 class Unmeasurable(ArithmeticError):
     """An analyser's quantities are undefined for this network. The message says why."""
+
+
+class Unavailable(Unmeasurable):
+    """The subject lacks what an analyser reads, as a file of embeddings lacks its network."""
+
+    def __init__(self, needed: str) -> None:
+        super().__init__(f"it needs {needed}")
+        self.needed = needed
 
 
 def directions(z: Tensor) -> Tensor:
@@ -59,6 +70,9 @@ class Subject:
     The network must be in evaluation mode, and must not change while this object is in use.
     """
 
+    normalised = False
+    """Whether the embeddings were scaled to one length, which leaves only u to measure."""
+
     def __init__(
         self,
         config: TrialConfig,
@@ -67,14 +81,36 @@ class Subject:
         scored: Split = "held_out",
         learner: Learner | None = None,
     ) -> None:
-        self.config, self.network, self.scored = config, network, scored
-        self.learner = learner
-        """Holds the objective's own heads."""
-        self.moments: Moments = source.moments
-        self.device = source.moments.mean.device
-        self._source = source
+        self.config, self.scored, self.device = config, scored, source.moments.mean.device
+        self._network, self._source, self._learner = network, source, learner
         self._pipeline = Pipeline(config.augmentations, source.moments)
         self._known: dict[Hashable, Any] = {}
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @property
+    def learner(self) -> Learner | None:
+        """Holds the objective's own heads."""
+        if isinstance(self._network, Side):
+            raise Unavailable("the objective's own heads, which belong to the whole network")
+        return self._learner
+
+    @property
+    def moments(self) -> Moments:
+        return self._source.moments
+
+    def at(self, layer: Layer) -> Subject:
+        """The same samples, with this layer as both features and embedding, and its width as d."""
+
+        def subject() -> Subject:
+            side = Side(self.network, layer)
+            width = side(next(self.chunks("held_out", 1, views=0)).x).shape[1]
+            training = self.config.training.model_copy(update={"d": width})
+            return Subject(dataclasses.replace(self.config, training=training), side, self._source)
+
+        return self.once(("layer", layer), subject).on(self.scored)
 
     def on(self, split: Split) -> Subject:
         """The same network, scored on another split."""

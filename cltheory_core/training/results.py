@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.outliers import with_uploads
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
@@ -18,6 +19,7 @@ from cltheory_core.analysers.selection import (
 )
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
+from cltheory_core.resolution import UserData
 from cltheory_core.training.member import Member
 from cltheory_core.training.trainer import PackTrainer
 
@@ -37,7 +39,10 @@ class TrialResult:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """Values at the last step. Empty for a diverged trial."""
+        """Values at the last step. Empty for a diverged trial.
+
+        One from the other side of the projector has that in its name, as in `norm_cv:features`.
+        """
         return self._at(self.config.training.steps) if self.state == "finished" else {}
 
     @property
@@ -54,16 +59,21 @@ def train(
     *,
     analysers: Mapping[str, Mapping[str, Any]] | None = None,
     device: str | torch.device = "cpu",
+    datasets: UserData | None = None,
 ) -> list[TrialResult]:
     """Train and analyse these trials, packing those that can train together.
 
     `analysers` maps names to options. Left out, each trial gets those that suit it.
+    `datasets` holds any that an analyser names as its `outliers`.
     """
     device = torch.device(device)
     packs: dict[object, list[int]] = defaultdict(list)
     for index, config in enumerate(configs):
         packs[config.pack_key if config.packable(device.type) else index].append(index)
-    plans = [(pack, _analysers_for(configs[pack[0]], analysers)) for pack in packs.values()]
+    plans = [
+        (pack, _analysers_for(configs[pack[0]], analysers, datasets or {}))
+        for pack in packs.values()
+    ]
     results: dict[int, TrialResult] = {}
     for pack, chosen in plans:
         trainer = PackTrainer([configs[index] for index in pack], chosen, device)
@@ -74,11 +84,11 @@ def train(
 
 
 def _analysers_for(
-    config: TrialConfig, choices: Mapping[str, Mapping[str, Any]] | None
+    config: TrialConfig, choices: Mapping[str, Mapping[str, Any]] | None, datasets: UserData
 ) -> list[Analyser]:
     if choices is None:
         return suited(default_analysers(), config)
-    chosen = analysers_named(choices)
+    chosen = with_uploads(analysers_named(choices), datasets)
     check_suitability(chosen, [config], named=True)
     return chosen
 

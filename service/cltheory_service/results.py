@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cltheory_core.analysers.selection import all_metrics
-from cltheory_core.metrics import Layer, without_variant
+from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
 from cltheory_core.naming import referents
 from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.store import sweeps, trials, uploads
@@ -24,7 +23,7 @@ class Selection:
     step: int | None = None
     """None for each trial's last step."""
     layer: Layer | None = None
-    """None for each metric's own layer."""
+    """None for both, where `norm_cv` is at its own and `norm_cv:features` at the other."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,10 @@ class Outcome:
     """What a value that was worked out from several trials also depends on."""
     notes: tuple[str, ...] = ()
     """What a reader should know of how it was chosen."""
+    layer: Layer | None = None
+    """The one that all its values are from, if one was selected."""
+    collapsed: bool = False
+    """Whether its embedding has collapsed at the selected step."""
 
     def as_row(self) -> dict[str, Any]:
         trial = self.trial
@@ -71,7 +74,6 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
     sweep_of = functools.cache(functools.partial(sweeps.get, db))
     for sweep_id in selection.sweeps:
         sweep_of(sweep_id)
-    layers = {name: metric.layer for name, (metric, _) in all_metrics().items()}
     stored = trials.with_measurements(db, selection.sweeps, step=selection.step, after=after)
     for trial, measurements in stored:
         if not passes(trial, selection.filters):
@@ -79,14 +81,20 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
         step = selection.step
         if step is None and trial.state == "finished":
             step = trial.parameters["steps"]
-        chosen = [
-            m
-            for m in measurements
-            if m.layer == (selection.layer or layers.get(without_variant(m.metric), m.layer))
-        ]
         yield Outcome(
             trial,
             sweep_of(trial.sweep_id),
-            values={m.metric: m.value for m in chosen if m.step == step},
-            control={m.metric: m.value for m in chosen if m.step == 0},
+            values=_values(measurements, step, selection.layer),
+            control=_values(measurements, 0, selection.layer),
+            layer=selection.layer,
+            collapsed=any(m.value for m in measurements if (m.metric, m.step) == (COLLAPSED, step)),
         )
+
+
+def _values(
+    measurements: Sequence[Measurement], step: int | None, layer: Layer | None
+) -> dict[str, float]:
+    found = (m for m in measurements if m.step == step)
+    if layer is None:
+        return {m.metric: m.value for m in found}
+    return {split_layer(m.metric)[0]: m.value for m in found if m.layer == layer}

@@ -31,6 +31,8 @@ def _analyses():
     for name, analyser in parts(Analyser).items():
         fits = [t for t in TRIALS if analyser(samples=128).lacks(pack(t, 1)[0]) is None]
         for options in choices(analyser):
+            if "both_layers" in options and name != "spectrum":
+                continue  # All analysers share that code.
             for trial in (fits[:1] if options else fits[:1] + fits[1:][-1:]) or [None]:
                 case = "-".join([name, *options, trial["dataset"] if trial else "add a trial"])
                 yield pytest.param(analyser(samples=128, **options), trial, id=case)

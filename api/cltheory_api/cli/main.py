@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from cltheory_api.cli import (
+    analyze,
     answer_commands,
     control_commands,
     node_commands,
@@ -35,8 +36,8 @@ def main(
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
     `run`, `serve`, `token` and `node` keep their state under CLTHEORY_HOME (by default
-    ~/.cltheory). The other commands talk to the service at CLTHEORY_URL (by default
-    http://127.0.0.1:8000).
+    ~/.cltheory). `analyze` needs no service. The other commands talk to the service at
+    CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 
 
@@ -73,7 +74,7 @@ def serve(
         serve_for_ever(port, host)
 
 
-for commands in (sweep_commands, control_commands, answer_commands, store_commands):
+for commands in (analyze, sweep_commands, control_commands, answer_commands, store_commands):
     app.add_typer(commands.app)
 app.add_typer(node_commands.app, name="node")
 app.add_typer(token_commands.app, name="token")

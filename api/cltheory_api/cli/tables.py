@@ -12,6 +12,7 @@ from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.overview import overview
 from cltheory_service.labels import describe, named
 from cltheory_service.scaling.answers import Ranking, Relation, Scaling, Series
+from cltheory_service.scaling.collapse import FIGURES, Collapse, is_collapse_note
 from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans, with_interval
 
 _MAX_SERIES = 12
@@ -43,9 +44,8 @@ def print_summary(answers: Sequence[Scaling]) -> None:
         title = "Scaling exponents. Intervals cover seed noise only"
         print_table(("metric", "series", *_EXPONENTS), exponents, title)
     for note, subjects in notes.items():
-        say(
-            f"note: {note} ({'every row' if len(subjects) == len(values) else ', '.join(subjects)})"
-        )
+        rows = "every row" if len(subjects) == len(values) else ", ".join(subjects)
+        _print_notes([f"{note} ({rows})"])
 
 
 def print_scaling(answer: Scaling) -> None:
@@ -117,6 +117,16 @@ def print_relation(answer: Relation) -> None:
     _print_notes(answer.notes)
 
 
+def print_collapses(collapses: Sequence[Collapse]) -> None:
+    if collapses:
+        say("\nCollapsed. These still count in every mean, fit and verdict", style="bold red")
+        rows = (
+            (one.name or "all trials", one.layer, f"{one.seeds} of {one.measured}", *one.figures)
+            for one in collapses
+        )
+        print_table(("configuration", "layer", "seeds", *FIGURES), rows)
+
+
 def print_ranking(ranking: Ranking) -> None:
     title = f"Best configurations, to {ranking.goal} {ranking.metric}"
     print_table(*ranking_table(ranking), title)
@@ -178,4 +188,7 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
 
 def _print_notes(notes: Sequence[str]) -> None:
     for note in notes:
-        say(f"note: {note}")
+        if is_collapse_note(note):
+            say(f"warning: {note}", style="bold red")
+        else:
+            say(f"note: {note}")

@@ -9,7 +9,7 @@ from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheLa
 from cltheory_api.routes.media import shown
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.analysers.selection import metric_named
-from cltheory_core.metrics import Layer
+from cltheory_core.metrics import Layer, split_layer
 from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound
 from cltheory_service.labels import trial_name
@@ -55,7 +55,7 @@ def get_metrics(
     wanted = [
         point
         for point in trials.points(lab.db, trials.get(lab.db, trial_id).id)
-        if metric in (None, point.metric)
+        if (metric is None or _is_named(point.metric, metric, layer))
         and step in (None, point.step)
         and layer in (None, point.layer)
     ]
@@ -84,12 +84,18 @@ def get_figures(
     """Its analysers' figures, such as the QQ plot and the norm histogram, over their controls."""
     from cltheory_service.figures.charts import draw  # matplotlib is slow to import.
 
-    step = trials.get(lab.db, trial_id).step if step is None else step
+    trial = trials.get(lab.db, trial_id)
+    step = trial.step if step is None else step
     charts = stored_charts(lab.db, lab.archive.storage, trial_id)
     if step not in (steps := sorted({chart.step for chart in charts})):
         others = f"it has them at steps {steps}" if steps else "it gets them when its analysers end"
         raise NotFound(f"{trial_id} has no figures at step {step}; {others}")
-    return shown(draw(charts, step, format), format)
+    return shown(draw(charts, step, format, alone=not trial.parameters["steps"]), format)
+
+
+def _is_named(stored: str, asked: str, layer: Layer | None) -> bool:
+    """With a layer chosen, `norm_cv` also finds `norm_cv:features`."""
+    return asked in (stored, split_layer(stored)[0] if layer else stored)
 
 
 def _fields(trial: Trial, sweep: Sweep) -> dict[str, Any]:

@@ -20,21 +20,20 @@ _STYLES: dict[str, Style] = {
 _EXPECTED: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1, "zorder": 1.9}
 
 
-def draw(charts: Sequence[Chart], step: int, file_format: Format) -> bytes:
-    """Those at this step, each over its control."""
+def draw(charts: Sequence[Chart], step: int, file_format: Format, *, alone: bool = False) -> bytes:
+    """Those at this step, each over its control. `alone`: nothing was trained."""
     by_title = defaultdict(list)
     for chart in sorted(charts, key=lambda chart: chart.step):
         if chart.step in (0, step):
             by_title[chart.title].append(chart)
-    panels = [functools.partial(_panel, versions) for versions in by_title.values()]
+    panels = [functools.partial(_panel, versions, alone) for versions in by_title.values()]
     return canvas.render(panels, file_format, columns=3)
 
 
-def _panel(versions: Sequence[Chart], axes: Axes) -> None:
+def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
     for chart in versions:
-        colour, label = (
-            (canvas.TRAINED, "trained") if chart.step else (canvas.UNTRAINED, "untrained")
-        )
+        label = "measured" if alone else "trained" if chart.step else "untrained"
+        colour = canvas.TRAINED if alone or chart.step else canvas.UNTRAINED
         axes.plot(chart.x, chart.y, color=colour, label=label, **_STYLES[chart.style])
         if chart.style == "histogram":
             axes.fill_between(chart.x, chart.y, step="mid", color=colour, alpha=0.2, linewidth=0)

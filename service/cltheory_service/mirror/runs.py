@@ -149,11 +149,15 @@ def _milliseconds(time: datetime | None) -> int:
 
 
 def _metrics(delivery: Delivery) -> Iterator[Metric]:
-    """Step 0 goes under `control.`, or MLflow's table would pass it off as an unfinished result."""
+    """Step 0 goes under `control.`, or MLflow's table would pass it off as an unfinished result.
+
+    It is the result too if the trial takes no steps. A metric's name tells its layer.
+    """
     for point in delivery.points:
-        key = point.metric if point.step else f"control.{point.metric}"
-        # With its stored time, MLflow knows a point that it is sent twice.
-        yield Metric(key, point.value, _milliseconds(point.recorded_at), point.step)
+        keys = [point.metric] if point.step or not delivery.trial.parameters["steps"] else []
+        for key in keys if point.step else [*keys, f"control.{point.metric}"]:
+            # With its stored time, MLflow knows a point that it is sent twice.
+            yield Metric(key, point.value, _milliseconds(point.recorded_at), point.step)
 
 
 def _parameters(trial: Trial) -> list[Param]:

@@ -6,12 +6,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cltheory_core.analysers.selection import metric_named
+from cltheory_core.metrics import split_layer
 from cltheory_service.claims.query import claims_named, verdicts
 from cltheory_service.labels import trial_name
 from cltheory_service.reports import pictures
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results import Selection, select
 from cltheory_service.scaling.answers import Scaling
+from cltheory_service.scaling.collapse import collapses
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.summary import summarise
 from cltheory_service.store import analyses
@@ -41,17 +43,23 @@ class Fault:
     trials: list[tuple[str, Trial]]
 
 
+def _meaning(metric: str) -> str:
+    layer = split_layer(metric)[1]
+    return (f"On the {layer}: " if layer else "") + metric_named(metric)[0].meaning
+
+
 class Report:
     def __init__(self, db: Database, storage: Storage, sweep: Sweep, progress: Progress) -> None:
         self.sweep, self.progress = sweep, progress
         outcomes = list(select(db, Selection(sweeps=[sweep.id])))
         self.trials = [outcome.trial for outcome in outcomes]
+        self.collapses = collapses(outcomes)
         self.ranking = rank(sweep, outcomes) if sweep.definition.get("metric") else None
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
         self.verdicts = [] if self.is_search else verdicts(db, outcomes, claims_named())
         self.metrics = [
-            MetricSection(a, metric_named(a.metric)[0].meaning, [*pictures.scaling_pictures(a)])
+            MetricSection(a, _meaning(a.metric), [*pictures.scaling_pictures(a)])
             for a in ([] if self.is_search else summarise(sweep, outcomes))
         ]
         arms = pictures.arms(outcomes)

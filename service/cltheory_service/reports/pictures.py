@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.metrics import LAYERS, on_layer
 from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
@@ -67,8 +68,8 @@ def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
 
 
 def arms(outcomes: Sequence[Outcome]) -> list[tuple[str, list[Trial]]]:
-    """The trials that have begun to train, in sets that differ only in d, N and seed."""
-    groups = group([o for o in outcomes if o.trial.step], ["d", "N"], [])
+    """The trials that have trained or have results, in sets that differ only in d, N and seed."""
+    groups = group([o for o in outcomes if o.trial.step or o.values], ["d", "N"], [])
     return [(name, [o.trial for o in one.outcomes]) for name, one in named(groups)]
 
 
@@ -81,9 +82,11 @@ def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial])
     found = {}
     for metric, analyser in all_metrics().values():
         if analyser is None or (analyser in watched and metric.headline):
-            stored = trials.curves(db, [trial.id for trial in kept], metric.name)
-            if means := _mean_curves(kept, stored):
-                found[metric.name] = means
+            others = [layer for layer in LAYERS if analyser and layer != metric.layer]
+            for shown in (on_layer(metric.name, layer) for layer in (None, *others)):
+                stored = trials.curves(db, [trial.id for trial in kept], shown)
+                if means := _mean_curves(kept, stored):
+                    found[shown] = means
     if not found:
         return None
     ordered = dict(sorted(found.items(), key=lambda item: not item[0].startswith("train.")))
@@ -99,7 +102,7 @@ def analyser_picture(
         with contextlib.suppress(NotFound):
             if found := stored_charts(db, storage, trial.id):
                 caption = f"{trial_name(trial.parameters, trial.seed, varying)} ({trial.id})"
-                draw = functools.partial(charts.draw, found, trial.step)
+                draw = functools.partial(charts.draw, found, trial.step, alone=not trial.step)
                 return Picture(f"analysers-{index}", caption, draw)
     return None
 

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.data.stored import StoredDataset
-from cltheory_core.metrics import on_split, without_variant
+from cltheory_core.metrics import on_split, split_layer, without_variant
 from cltheory_core.registry import parts
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Choice
@@ -42,15 +42,15 @@ def _apart_from_validation(outcome: Outcome, metric: str) -> Outcome:
     if not trial.uses_upload and trial.parameters["dataset"] not in parts(StoredDataset):
         return outcome
     definition, analyser = metric_named(metric)
-    if analyser is None or metric != definition.name:
+    if analyser is None or split_layer(metric)[0] != definition.name:
         return outcome
     if definition.goal is None and metric != EXCESS_LOSS:
         note = f"{metric} is measured on the whole held-out split, half of which made the choice"
         return dataclasses.replace(outcome, notes=(*outcome.notes, note))
 
     def of_test(values: dict[str, float]) -> dict[str, float]:
-        names = {without_variant(name) for name in values}
-        return {n: values[on_split(n, "test")] for n in names if on_split(n, "test") in values}
+        suffix = on_split("", "test")
+        return {n.removesuffix(suffix): v for n, v in values.items() if n.endswith(suffix)}
 
     note = (
         "the values are those of the held-out split's test half, which took no part in the choice"

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cltheory_core.analysers.selection import all_metrics, metric_named
-from cltheory_core.metrics import Goal, on_split
+from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.naming import ALIASES
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.resolution import parameter_types
+from cltheory_service.filters import stored_parameter_types
 from cltheory_service.matching import numeric_names
 from cltheory_service.scaling.answers import Choice, Interval
 
@@ -65,7 +65,7 @@ def read_question(
 
 
 def _numeric(option: str, name: str) -> str:
-    types = parameter_types()
+    types = stored_parameter_types()
     numeric = numeric_names(types)
     if (name := ALIASES.get(name, name)) in numeric:
         return name
@@ -80,14 +80,14 @@ def _numeric(option: str, name: str) -> str:
 def _choice(metric: str, parameter: str, best_by: str | None, goal: Goal | None) -> Choice:
     """By the metric itself where one way is better, and else by the population loss."""
     own, _ = metric_named(metric)
-    name = best_by or (own.name if own.goal else POPULATION_LOSS)
+    name = best_by or (metric if own.goal else POPULATION_LOSS)
     criterion, _ = metric_named(name, "best_by")
     if criterion.goal is None:
         fix = suggest(name, [n for n, (one, _) in all_metrics().items() if one.goal])
         raise InvalidInput(Problem("best_by", f"{name} is not measured on validation data", fix))
     return Choice(
         parameter=_numeric("best_over", parameter),
-        criterion=on_split(criterion.name, "validation"),
+        criterion=on_split(on_layer(criterion.name, split_layer(name)[1]), "validation"),
         goal=goal or criterion.goal,
     )
 

@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from cltheory_core.analysers.selection import metric_named
-from cltheory_core.metrics import Goal, on_split
+from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Ranked, Ranking
+from cltheory_service.scaling.collapse import collapse_notes
 from cltheory_service.scaling.grouping import key
 from cltheory_service.scaling.sample import mean_of_all
 from cltheory_service.scaling.seeds import Uncertain
@@ -32,10 +33,10 @@ def rank(
     usual = aim.get("goal", "minimize") if metric == aim.get("name") else definition.goal
     if not (goal := goal or usual):
         raise InvalidInput(Problem("goal", f"{metric} has none", "add minimize or maximize"))
-    reported = None
-    if metric == on_split(definition.name, "validation"):
-        test = on_split(definition.name, "test")
-        reported = test if any(test in o.values for o in outcomes) else definition.name
+    reported, held_out = None, on_layer(definition.name, split_layer(metric)[1])
+    if metric == on_split(held_out, "validation"):
+        test = on_split(held_out, "test")
+        reported = test if any(test in o.values for o in outcomes) else held_out
     seeds = defaultdict(list)
     for outcome in outcomes:
         seeds[key(outcome.trial.parameters), outcome.trial.numerics_version].append(outcome)
@@ -46,7 +47,8 @@ def rank(
         else:
             ranked.append(_ranked(members, sweep, metric, reported))
     ranked.sort(key=lambda one: one.mean, reverse=goal == "maximize")
-    notes = [
+    notes = collapse_notes([outcome for outcome in outcomes if metric in outcome.values])
+    notes += [
         f"{n} of {len(seeds)} configurations are left out: {why}" for why, n in left_out.items()
     ]
     if definition.goal not in (None, goal):

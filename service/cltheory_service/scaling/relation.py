@@ -12,7 +12,7 @@ from scipy import stats
 
 from cltheory_core.naming import referents
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.resolution import parameter_types
+from cltheory_service.filters import stored_parameter_types
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import (
     Correlation,
@@ -35,7 +35,7 @@ def relation(
     outcomes: Sequence[Outcome], metric: str, against: str, within: Sequence[str] = ()
 ) -> Relation:
     """A series for each data set, way of measuring, and value of the parameters in `within`."""
-    known = parameter_types()
+    known = stored_parameter_types()
     if unknown := [name for name in within if name not in known]:
         raise InvalidInput(
             Problem("within", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))

@@ -5,6 +5,13 @@ from __future__ import annotations
 from cltheory_service.scaling.answers import Interval, Ranking, Series
 
 
+def figure(value: float | None) -> str:
+    """To four digits, but a count in full."""
+    if value is None:
+        return ""
+    return f"{value:z.0f}" if value % 1 == 0 and abs(value) < 1e9 else f"{value:z.4g}"
+
+
 def with_interval(value: float, ci: Interval | None, form: str = "z.4g") -> str:
     return f"{value:{form}}" + (f" [{ci[0]:{form}}, {ci[1]:{form}}]" if ci else "")
 

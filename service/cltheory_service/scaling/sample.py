@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import TypeAlias
 
 from cltheory_service.results import Outcome
+from cltheory_service.scaling.collapse import collapse_notes
 from cltheory_service.scaling.seeds import Cells
 from cltheory_service.store.records import OPEN
 
@@ -48,6 +49,9 @@ class Sample:
 
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
+        notes = collapse_notes(self.counted) + notes
+        if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
+            notes.append("its trials take no steps, so each control is the result itself")
         if tied:
             notes.append(f"the spec ties {', '.join(tied)} to the axes, so the fit includes that")
         if self.waiting:

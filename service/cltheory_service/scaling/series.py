@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
-from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import Law
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import (
@@ -20,6 +19,7 @@ from cltheory_service.scaling.excess import bound_shape
 from cltheory_service.scaling.fit import NoFit, PowerLaw, fit_power_law, local_slopes
 from cltheory_service.scaling.floor import FloorLaw
 from cltheory_service.scaling.grouping import Group
+from cltheory_service.scaling.laws import law_of
 from cltheory_service.scaling.question import EXCESS_LOSS, Question
 from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed, mean_of_all
 from cltheory_service.scaling.seeds import Cells, mean_interval
@@ -28,8 +28,7 @@ from cltheory_service.scaling.seeds import Cells, mean_interval
 def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
     """`keys` gives the stored name of each parameter that the question names."""
     metric, by = question.metric, question.by
-    definition, _ = metric_named(metric)
-    law = definition.law if definition.name == metric else None  # A variant has its own setting.
+    law = law_of(metric, one.outcomes[0].layer)
     exact = _exact(metric, law)
     sample = Sample(one.outcomes, [metric])
     cells = sample.cells([keys[axis] for axis in by])

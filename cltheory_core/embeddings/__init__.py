@@ -1,0 +1,1 @@
+"""Analysing embeddings that were made elsewhere, with no network and no training."""

@@ -1,0 +1,112 @@
+"""A user's embeddings, second views and labels, checked against each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+
+from cltheory_core.analysers.subject import LEAST_SAMPLES
+from cltheory_core.data.arrays import Array
+from cltheory_core.data.conversion import as_classes, as_targets
+from cltheory_core.data.refusals import refusal
+
+Task: TypeAlias = Literal["classification", "regression"]
+
+_LARGEST, _WIDEST = 1e15, 65536  # The square of a norm must fit float32.
+_SAMPLES_PER_CLASS = 4
+_SAME_LENGTH = 0.0025  # bfloat16's rounding. A Gaussian's shell is thicker at any d allowed.
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Get one from `checked`."""
+
+    z: Array
+    """float32 (samples, d)."""
+    views: Array | None
+    labels: Array | None
+    """Classes as int64 from 0, or float32 targets."""
+    train_rows: int | None
+    """If the user has split them: so many rows are for training, and the rest are held out."""
+
+    @property
+    def regression(self) -> bool:
+        return self.labels is not None and self.labels.dtype.kind == "f"
+
+    @property
+    def classes(self) -> int | None:
+        return None if self.labels is None or self.regression else int(self.labels.max()) + 1
+
+    @property
+    def normalised(self) -> bool:
+        norms = np.sqrt(np.einsum("ij,ij->i", self.z, self.z, dtype=np.float64))
+        return bool(norms.std() < _SAME_LENGTH * norms.mean())
+
+
+def checked(
+    z: Any, views: Any, labels: Any, task: Task | None, train_rows: int | None = None
+) -> Given:
+    """From arrays, tensors, frames or lists. Raises `InvalidInput`."""
+    z = _matrix("embeddings", z)
+    if len(z) < LEAST_SAMPLES or not 2 <= z.shape[1] <= _WIDEST:
+        fix = f"give at least {LEAST_SAMPLES} samples as rows, of 2 to {_WIDEST:,} coordinates"
+        raise refusal("embeddings", f"has shape {z.shape}", fix)
+    if views is not None and (views := _matrix("views", views)).shape != z.shape:
+        cause = f"has shape {views.shape}, and the embeddings have {z.shape}"
+        raise refusal("views", cause, "give a second view of each sample, in the same order")
+    if task not in (None, "classification", "regression"):
+        raise refusal("task", f"{task!r} is unknown", "use classification or regression")
+    if labels is None and task:
+        raise refusal("task", "does nothing without labels", "give them, or remove it")
+    return Given(z, views, None if labels is None else _labels(labels, len(z), task), train_rows)
+
+
+def as_array(field: str, values: Any) -> Array:
+    if isinstance(values, torch.Tensor):  # NumPy has no bfloat16.
+        values = (values.float() if values.is_floating_point() else values).numpy(force=True)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise refusal(field, "has rows of different lengths", "make them one array") from None
+
+
+def _matrix(field: str, values: Any) -> Array:
+    x = as_array(field, values)
+    if x.dtype.kind not in "buif":
+        raise refusal(field, f"holds {x.dtype} values", "use real numbers")
+    if x.ndim != 2:
+        fix = "use (samples, d): pool any tokens or positions, and give second views apart"
+        raise refusal(field, f"has shape {x.shape}", fix)
+    with np.errstate(over="ignore"):
+        single = np.array(x, dtype=np.float32, order="C")
+    if not (usable := (np.abs(single) <= _LARGEST).all(axis=1)).all():
+        rows = f"{(~usable).sum():,} of its rows, first row {usable.argmin()} (from 0)"
+        cause = f"has NaN, infinity or a number over {_LARGEST:g} in {rows}"
+        raise refusal(field, cause, "remove or scale those rows")
+    if (x.any(axis=1) & ~single.any(axis=1)).any():
+        raise refusal(field, "has rows so small that float32 rounds them to 0", "scale them up")
+    return single
+
+
+def _labels(values: Any, count: int, task: Task | None) -> Array:
+    y = as_array("labels", values)
+    if y.shape not in ((count,), (count, 1)):
+        fix = f"give one value for each of the {count:,} samples (for one-hot rows, use argmax)"
+        raise refusal("labels", f"has shape {y.shape}", fix)
+    y = y.reshape(count)
+    if y.dtype == object:
+        y = np.array(y.tolist()) if len({isinstance(one, str) for one in y}) == 1 else y
+    if y.dtype == object or (y.dtype.kind == "f" and not np.isfinite(y).all()):
+        raise refusal("labels", "lacks values, or mixes text and numbers", "remove those samples")
+    if task == "regression" or (task is None and y.dtype.kind == "f" and (y % 1).any()):
+        return as_targets({"labels": y})["labels"]
+    numbered, names = as_classes({"labels": y})
+    if len(names) == 1:
+        raise refusal("labels", "has only one class", "give labels that vary, or none")
+    if task is None and _SAMPLES_PER_CLASS * len(names) > count:
+        cause = f"has {len(names):,} different values in {count:,} samples, so may not be classes"
+        raise refusal("labels", cause, "set task to classification or regression")
+    return numbered["labels"]

@@ -1,0 +1,66 @@
+"""The templates' environment. Everything that a template inserts is escaped."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import json
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+
+from cltheory_service.claims.overview import overview
+from cltheory_service.labels import describe, duration, printable, short_names
+from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
+from cltheory_service.store.records import LOCAL_USER
+
+_SYMBOLS = {
+    "eta2": "\N{GREEK SMALL LETTER ETA}\N{SUBSCRIPT TWO}",
+    "^2": "\N{SUPERSCRIPT TWO}",
+    "u.v": "u\N{MIDDLE DOT}v",
+    "|E u|": "|E\N{NO-BREAK SPACE}u|",
+    "N^-1/2": "1/\N{SQUARE ROOT}N",
+    "(2d)^-1/2": "1/\N{SQUARE ROOT}(2d)",
+}
+
+
+def embedded(svg: bytes) -> str:
+    """As an address, for a page that loads nothing."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _maths(text: str) -> str:
+    """The catalog's plain-text formulas, in the symbols of a page."""
+    for plain, symbol in _SYMBOLS.items():
+        text = text.replace(plain, symbol)
+    return text
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(**context)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": lambda value: "" if value is None else f"{value:z.3g}",
+        "words": lambda name: name.replace("_", " "),
+        "time": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
+        "figure": figure,
+        "printable": printable,
+        "maths": _maths,
+        "duration": duration,
+        "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    }
+    helpers = (describe, exponent_rows, overview, ranking_table, short_names, value_spans)
+    environment.globals |= {helper.__name__: helper for helper in helpers}
+    environment.globals |= {"LOCAL_USER": LOCAL_USER, "version": version("cltheory")}
+    return environment

@@ -1,0 +1,69 @@
+"""Which configurations have collapsed. Their other figures describe a degenerate embedding."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
+from cltheory_service.labels import describe, distinguishing
+from cltheory_service.results import Outcome
+
+FIGURES = ("embedding_spread", "effective_dimension", "rankme")
+_MOST_NAMED = 6
+_NOTE = "collapsed: "
+
+
+@dataclass(frozen=True)
+class Collapse:
+    """The seeds of one configuration that collapsed at one layer."""
+
+    name: str
+    layer: Layer
+    seeds: int
+    measured: int
+    figures: list[float | None]
+    """Their mean of each of `FIGURES`."""
+    untrained: int
+    """How many of them had collapsed before any training."""
+
+
+def collapses(outcomes: Sequence[Outcome]) -> list[Collapse]:
+    """Of one sweep's outcomes, selected without a layer."""
+    configurations = defaultdict(list)
+    for outcome in outcomes:
+        configurations[describe(outcome.trial.parameters, outcome.sweep.varying)].append(outcome)
+    found = (_collapse(*one, layer) for one in configurations.items() for layer in LAYERS)
+    return [collapse for collapse in found if collapse.seeds]
+
+
+def collapse_notes(outcomes: Sequence[Outcome]) -> list[str]:
+    """One that names those of these trials that collapsed, if any did."""
+    if not (fallen := [outcome for outcome in outcomes if outcome.collapsed]):
+        return []
+    varying = distinguishing([outcome.trial.parameters for outcome in outcomes])
+    names = list(dict.fromkeys(describe(outcome.trial.parameters, varying) for outcome in fallen))
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    where = f" ({'; '.join(names[:_MOST_NAMED])}{more})" if varying else ""
+    return [f"{_NOTE}{len(fallen)} of {len(outcomes)} trials{where}, which still count"]
+
+
+def is_collapse_note(note: str) -> bool:
+    return note.startswith(_NOTE)
+
+
+def _collapse(name: str, seeds: Sequence[Outcome], layer: Layer) -> Collapse:
+    other = None if layer == "embedding" else layer
+    flag, *names = (on_layer(metric, other) for metric in (COLLAPSED, *FIGURES))
+    fallen = [outcome for outcome in seeds if outcome.values.get(flag)]
+    figures = ([o.values[name] for o in fallen if name in o.values] for name in names)
+    return Collapse(
+        name,
+        layer,
+        seeds=len(fallen),
+        measured=sum(flag in outcome.values for outcome in seeds),
+        figures=[fmean(values) if values else None for values in figures],
+        untrained=sum(bool(outcome.control.get(flag)) for outcome in fallen),
+    )

@@ -1,0 +1,133 @@
+"""The analysers on a user's own embeddings."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.numpy import save_file
+from typer.testing import CliRunner
+
+from cltheory_api.cli import exits
+from cltheory_api.cli.main import app
+from cltheory_core import InvalidInput
+from cltheory_core.analysers.subject import Unavailable
+from cltheory_core.embeddings.analysis import analyze
+from cltheory_core.embeddings.given import checked
+from cltheory_core.embeddings.subject import GivenSubject
+from cltheory_core.resolution import configure
+
+RANDOM = np.random.default_rng(0)
+Z, NOISE = RANDOM.standard_normal((2, 200, 6), dtype=np.float32)
+VIEWS, Y = Z + NOISE, (Z[:, 0] > 0).astype(np.int64)
+QUICK = {"alignment": {}, "spectrum": {}, "probe": {}}
+
+
+def frame(x, stem):
+    return pd.DataFrame(x.astype(float), columns=[f"{stem}{i}" for i in range(x.shape[1])])
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(exits, "_SIGNALS", ())  # They belong to pytest.
+
+
+def test_figures_match_their_definitions_and_what_needs_a_network_is_left_out():
+    found = analyze(torch.from_numpy(Z).requires_grad_(), views=VIEWS, labels=Y, N=16)
+    norms = np.linalg.norm(Z, axis=1)
+    cosines = (Z * VIEWS).sum(axis=1) / norms / np.linalg.norm(VIEWS, axis=1)
+    assert found.metrics["alignment"] == pytest.approx(cosines.mean(), rel=1e-5)
+    assert found.metrics["norm_cv"] == pytest.approx(norms.std() / norms.mean(), rel=0.005)
+    assert found.metrics["linear_accuracy"] > 0.9 > found.metrics["null_linear_accuracy"]
+    assert not {"alignment_bound", "ood_auroc"} & found.metrics.keys()
+    assert found.left_out.keys() == {"eta2", "posterior"}
+    scored = {section.analyser: section.samples for section in found.sections}
+    assert (scored["spectrum"], scored["probe"], scored["gaussian_model"]) == (200, 40, 40)
+
+
+def test_a_probe_never_meets_its_query_and_copies_are_pointed_out():
+    nearest, labels = {"probe": {"k": 1}}, RANDOM.integers(10, size=200)
+    assert analyze(Z, views=Z, labels=labels, analysers=nearest).metrics["knn_accuracy"] < 0.3
+    twice = analyze(np.tile(Z, (2, 1)), labels=np.tile(labels, 2), analysers=nearest)
+    assert "are copies of training rows" in twice.notes[-1]
+
+
+def test_unit_vectors_get_no_shell_and_lone_views_only_uniformity():
+    unit = torch.nn.functional.normalize(torch.from_numpy(Z)).bfloat16()
+    found = analyze(unit, analysers={"gaussianity": {}, "alignment": {}, "probe": {}})
+    assert not {"norm_cv", "anderson_pass", "alignment"} & found.metrics.keys()
+    assert found.metrics["uniformity_gap"] == pytest.approx(0, abs=0.02)
+    assert found.left_out == {"probe": "it needs labelled data"}
+
+
+def test_whatever_a_plug_in_reads_of_the_trial_is_unavailable():
+    subject = GivenSubject(checked(Z, None, None, None), configure({}), split=False)
+    for read in (lambda s: s.learner, lambda s: s.moments, lambda s: s.config.encoder.name):
+        with pytest.raises(Unavailable):
+            read(subject)
+
+
+def test_every_format_gives_the_same_figures():
+    np.savez("a.npz", Z=Z, views=VIEWS, y=Y)
+    save_file({"hidden": Z, "other": VIEWS, "labels": Y}, "a.safetensors")
+    np.save("z.npy", Z)
+    frame(VIEWS, "v").to_csv("views.csv")
+    pd.DataFrame({"kind": np.array(["cat", "dog"])[Y]}).to_csv("labels.csv", index=False)
+    frame(Z, "e").join(frame(VIEWS, "v")).assign(label=Y).to_csv("a.csv", sep=";", decimal=",")
+    pd.DataFrame({"a": [*Z], "b": [*VIEWS], "kind": Y}).to_parquet("a.parquet")
+    expected = analyze(Z, views=VIEWS, labels=Y, analysers=QUICK).metrics
+    for file, names in {
+        "a.npz": {},
+        "a.safetensors": {"views": "other"},
+        "z.npy": {"views": "views.csv", "labels": "labels.csv"},
+        "a.csv": {"views": "v*"},
+        "a.parquet": {"views": "b", "labels": "kind"},
+    }.items():
+        assert analyze(file, analysers=QUICK, **names).metrics == expected, file
+
+
+def test_a_files_own_split_is_kept_and_fractions_are_a_target():
+    y = 3 * Z[:, 1]
+    np.savez("a.npz", x_train=Z[:100], x_test=Z[100:], y_train=y[:100], y_test=y[100:] + 2)
+    found = analyze("a.npz", analysers={"linear_probe": {}})
+    assert found.metrics["linear_rmse"] == pytest.approx(2, abs=1e-3)
+
+
+@pytest.mark.parametrize("extra", [Y, Z[:, 0], np.array(["a", "b"])[Y]])
+def test_a_column_that_may_be_no_coordinate_is_refused(extra):
+    frame(Z, "e").assign(age=extra).to_csv("a.csv", index=False)
+    with pytest.raises(InvalidInput, match=r"age in a\.csv may not be among the coordinates"):
+        analyze("a.csv")
+    assert analyze("a.csv", table={"drop": "age"}, analysers={"spectrum": {}}).d == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"source": Z.T}, "at least 32 samples as rows"),
+        ({"source": np.where(np.arange(200)[:, None] == 7, np.nan, Z)}, "first row 7"),
+        ({"views": VIEWS[1:]}, "views: has shape"),
+        ({"labels": Y[1:]}, "labels: has shape"),
+        ({"labels": np.arange(200)}, "may not be classes"),
+        ({"analysers": {"spectrum": {"both_layers": True}}}, "applies only to a trial"),
+        ({"analysers": {"eta2": {}}}, "eta2: it needs the inputs"),
+    ],
+)
+def test_bad_input_is_refused(arguments, message):
+    with pytest.raises(InvalidInput, match=message):
+        analyze(**{"source": Z} | arguments)
+
+
+def test_the_command_reports_a_collapse_with_the_users_text_as_text(tmp_path):
+    np.savez("<b>.npz", z=np.zeros((64, 4)), **{"<script>\x1b": Y})
+    printed = CliRunner().invoke(app, ["analyze", "<b>.npz"], catch_exceptions=False).output
+    page = (tmp_path / "<b>.npz.html").read_text()
+    assert "warning: these embeddings have collapsed to a point" in printed
+    assert not re.search(r"<script|<b>|\x1b", page)
+    assert ('id="collapse"' in page, "data:image/svg+xml" in page) == (True, True)
+    line = "analyze <b>.npz -a spectrum --set spectrum.samples=32 --json"
+    assert json.loads(CliRunner().invoke(app, line.split()).stdout)["sections"][0]["samples"] == 32
+    assert CliRunner().invoke(app, ["analyze", "<b>.npz", "-o", "<b>.npz"]).exit_code == 2
