@@ -1,21 +1,26 @@
-# Four objectives on one encoder: which embeddings are Gaussian, and does that predict accuracy?
+# Every objective on one small network, with one recipe. docs/objectives.md has the results.
 #
-#   cltheory scaling SWEEP -m knn_accuracy --by d --best-over learning_rate
-#   cltheory relation SWEEP -m knn_accuracy --against anderson_mean --plot relation.png
+# It needs the first 10,000 training and 2,000 test images of CIFAR-10, uploaded as
+# cifar10_subset. docs/data.md shows how to make that file.
 name: objectives
-notes: Three contrastive objectives and a supervised one, on scikit-learn's digits.
+notes: Ten objectives on the CIFAR-10 subset, each at its defaults.
 seeds: 3
 parameters:
-  objective: [infonce, ntxent, regularised, supervised]
+  objective: [vje, simsiam, byol, vicreg, barlow_twins, sigreg, infonce, ntxent, regularised, supervised]
   temperature: 0.2
-  augmentation_strength: 0.3
-  d: [4, 8, 16]
+  augmentation_strength: 0.5
+  d: 128
   N: 64
-  dataset: digits
-  encoder: mlp
-  mlp.width: 128
-  steps: 400
-  learning_rate: [1e-3, 1e-2]
-analysers: [gaussianity, alignment, gaussian_model, probe]
-analyse_at: [50, 200]
+  dataset: cifar10_subset
+  encoder: cnn
+  projector: mlp
+  projector_width: 256
+  steps: 1200
+  learning_rate: 1e-3
+overrides:
+  - when: {objective: vje}          # Its inference network sits on the features themselves.
+    set: {projector: none}
+  - when: {objective: regularised}  # Its entropy needs N > d.
+    set: {d: 32}
+analysers: [probe, linear_probe, spectrum, gaussianity, posterior]
 metric: {name: knn_accuracy, goal: maximize}

@@ -31,7 +31,7 @@ class _Generator(torch.Generator):
 
 @contextlib.contextmanager
 def meta_as_accelerator():
-    """Supplies what torch lacks for meta: generators, fused optimisers, and autocast (as a no-op)."""
+    """What torch lacks for meta: generators, fused optimisers, and autocast (as a no-op)."""
     real = torch.Generator
     _unit_centres.cache_clear()  # It may hold tensors of another stand-in.
 

@@ -1,0 +1,17 @@
+# VJE beside its two ablations, which are said to collapse. docs/vje.md has the results.
+#
+# It needs cifar10_subset, as examples/objectives.yaml does, and reuses that sweep's VJE trials.
+name: vje-ablations
+seeds: 3
+parameters:
+  objective: vje
+  vje.variance: [diagonal, scalar, diagonal]
+  vje.likelihood: [factorised, factorised, unfactorised]
+  d: 128
+  N: 64
+  dataset: cifar10_subset
+  encoder: cnn
+  projector: none
+  steps: 1200
+together: [[vje.variance, vje.likelihood]]
+analysers: [probe, spectrum, posterior]
