@@ -17,6 +17,7 @@ from cltheory_service.settings import Settings
 from cltheory_workers.node import CACHE
 from tests.doubles import FixedCluster
 from tests.hub import Hub, as_a_new_machine, forget_lookups
+from tests.plugins import Site
 from tests.servers import S3, PostgreSQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -37,6 +38,14 @@ def hub(monkeypatch, tmp_path):
         as_a_new_machine(monkeypatch, tmp_path / "models", hub.url)
         yield hub
     forget_lookups()
+
+
+@pytest.fixture
+def site(monkeypatch, tmp_path):
+    """Where a test installs plug-ins."""
+    site = Site(tmp_path / "site", monkeypatch)
+    yield site
+    site.unload()
 
 
 @pytest.fixture

@@ -93,15 +93,16 @@ class Hub:
         if (files := self.commits.get((name, revision))) is None:
             code = "RevisionNotFound" if (name, "main") in self.commits else "RepoNotFound"
             return 404, {"X-Error-Code": code}, b""
+        commit = commit_of(files) if revision == "main" else revision
         if not file:
             listed = [{"rfilename": one} for one in files]
-            info = {"id": name, "sha": commit_of(files), "siblings": listed}
+            info = {"id": name, "sha": commit, "siblings": listed}
             return 200, {}, json.dumps(info).encode()
         if file not in files:
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         digest = hashlib.sha1 if file.endswith(".json") else hashlib.sha256
         tag = f'"{digest(files[file]).hexdigest()}"'
-        return 200, {"X-Repo-Commit": commit_of(files), "ETag": tag}, files[file]
+        return 200, {"X-Repo-Commit": commit, "ETag": tag}, files[file]
 
     @contextlib.contextmanager
     def serving(self):

@@ -1,5 +1,9 @@
 """Sweeps over HTTP, through real Ray and real MLflow. The one GPU is Ray's fake."""
 
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx
@@ -8,6 +12,7 @@ import pytest
 
 from cltheory_core import configure, train
 from tests.doubles import spec
+from tests.plugins import EXAMPLE
 from tests.stack.service import Command, eventually
 
 pytestmark = pytest.mark.stack
@@ -17,9 +22,20 @@ ENDLESS = {"steps": 2_000_000, "log_points": 10_000}
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def plugin(tmp_path_factory):
+    """The folder into which pip has installed the manual's example. It builds in a copy."""
+    folder = tmp_path_factory.mktemp("plugin")
+    source, site = shutil.copytree(EXAMPLE, folder / "source"), folder / "site"
+    options = ["--no-index", "--no-build-isolation", "--no-cache-dir", "--target", site]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    return site
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, plugin):
+    path = os.pathsep.join(filter(None, [str(plugin), os.environ.get("PYTHONPATH")]))
     home = tmp_path_factory.mktemp("serve") / "home"
-    with Command(home, "serve", CLTHEORY_GPUS="1") as command:
+    with Command(home, "serve", CLTHEORY_GPUS="1", PYTHONPATH=path) as command:
         yield command.connect()
 
 
@@ -89,6 +105,23 @@ def test_analyses_of_stored_weights_run_on_ray_and_reach_mlflow_and_its_report(s
         kept = [trial["mlflow_run_id"] for trial in served.trials(sweep)] == first_runs
         assert kept == ("replace" not in body)
     assert served.get(f"/v1/results?sweep={sweep}")["items"][0]["normality_samples"] == 512
+
+
+def test_an_installed_plug_in_is_swept_under_its_version(served):
+    package = "cltheory-spectral==1.0.0"
+    objectives = served.get("/v1/catalog")["objectives"]
+    assert {o["name"]: o["package"] for o in objectives if o["package"]} == {"spectral": package}
+    parameters = {"objective": "spectral", "spectral.repulsion": [1, 2], "augmentation_strength": 0}
+    training = {"N": 256, "steps": 400, "learning_rate": 0.01}
+    sweep = served.submit(spec(parameters | training, seeds=1, analysers=[], **ON_CPU))
+    assert served.settled(sweep)["trials"]["finished"] == 2
+    served.assert_mlflow_agrees(sweep)
+    for row in served.get(f"/v1/results?sweep={sweep}")["items"]:
+        # With equal views, the optimum has the covariance I / repulsion.
+        assert row["train.loss"] == pytest.approx(-row["d"] / row["spectral.repulsion"], rel=0.1)
+        assert row["spectral.package"] == package
+        origin = served.get(f"/v1/trials/{row['trial_id']}")["provenance"]
+        assert origin["versions"]["cltheory-spectral"] == "1.0.0"
 
 
 def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):

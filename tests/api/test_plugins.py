@@ -1,0 +1,121 @@
+"""What the service does as a plug-in comes, changes and goes."""
+
+import pytest
+
+from cltheory_service.plugin_ledger import recall_plugins
+from cltheory_service.store import sweeps
+from tests.doubles import spec, submit, work_off
+from tests.plugins import EVERY_KIND, PARTS, USING_ALL
+
+LENGTH = {"analysers": [{"length": {"samples": 64}}], "seeds": 1}
+
+
+@pytest.fixture
+def install(site, lab):
+    def install(version="1.0", source=EVERY_KIND, **parts):
+        site.install("lab-parts", source, version, **parts or PARTS)
+        recall_plugins(lab.archive.home.root)
+
+    return install
+
+
+def trials(api, sweep):
+    return api.get(f"/v1/sweeps/{sweep}/trials").raise_for_status().json()["items"]
+
+
+def test_the_catalog_shows_each_part_with_its_package_and_each_fault(api, install):
+    install(**PARTS, lost="Nowhere", thin_shell="Mask")
+    catalog = api.get("/v1/catalog").raise_for_status().json()
+    sections = ("objectives", "encoders", "datasets", "augmentations", "analysers")
+    packages = {part["name"]: part["package"] for name in sections for part in catalog[name]}
+    assert {name: p for name, p in packages.items() if p} == dict.fromkeys(PARTS, "lab-parts==1.0")
+    assert {"mean_length", "train.distance"} <= {metric["name"] for metric in catalog["metrics"]}
+    faults = {fault["name"]: fault["package"] for fault in catalog["plugin_faults"]}
+    assert faults == {"lost": "lab-parts==1.0", "thin_shell": "lab-parts==1.0"}
+
+
+def test_a_broken_plug_in_fails_only_the_specs_that_name_it(api, install, ran, rows):
+    install(source="1 / 0")
+    for parameters in ({"objective": "pull"}, {"objective": "pull", "pull.stiffness": 2}):
+        answer = api.post("/v1/sweeps", json=spec(parameters))
+        assert answer.status_code == 422
+        assert "lab-parts==1.0 cannot be used" in answer.text
+    assert [row["state"] for row in rows(f"sweep={ran(seeds=1)}")] == ["finished"]
+
+
+@pytest.mark.parametrize("trains", [True, False], ids=["objective", "analyser"])
+def test_another_version_is_neither_copied_nor_pooled(api, install, ran, rows, series, trains):
+    parameters = {"objective": "pull" if trains else "infonce"}
+    install()
+    first, same = ran(parameters, **LENGTH), ran(parameters, **LENGTH)
+    install("1.1", EVERY_KIND.replace("float(z.norm", "2 * float(z.norm"))
+    later = ran(parameters, **LENGTH)
+    (one,), (copy,), (new,) = (rows(f"sweep={sweep}") for sweep in (first, same, later))
+    assert (copy["reused_from"], copy["mean_length"]) == (one["trial_id"], one["mean_length"])
+    assert ("reused_from" in new) != trains
+    assert new["mean_length"] == pytest.approx(2 * one["mean_length"])
+    found = [one["fixed"]["length.package"] for one in series("metric=mean_length&by=d")]
+    assert found == ["lab-parts==1.0", "lab-parts==1.1"]
+    origin = api.get(f"/v1/trials/{one['trial_id']}").json()["provenance"]
+    assert origin["versions"]["lab-parts"] == "1.0"
+
+
+@pytest.mark.parametrize("parameters", [{"objective": "pull"}, {}], ids=["objective", "analyser"])
+def test_a_worker_with_another_version_fails_the_trial_and_says_why(api, lab, install, parameters):
+    install()
+    sweep = submit(lab, spec(parameters, **LENGTH))
+    install("1.1")
+    (trial,) = trials(api, work_off(lab, sweep).id)
+    assert trial["state"] == "failed"
+    error = api.get(f"/v1/trials/{trial['id']}").json()["error"]
+    assert "'lab-parts==1.0' is not allowed; this machine has lab-parts==1.1" in error
+
+
+def test_a_new_version_of_an_analyser_replaces_values_only_if_asked(api, lab, install, ran, rows):
+    install()
+    sweep = ran(**LENGTH)
+    (before,) = rows()
+    install("1.1", EVERY_KIND.replace("float(z.norm", "2 * float(z.norm"))
+    url, request = f"/v1/sweeps/{sweep}/analyse", {"analysers": ["length"]}
+    answer = api.post(url, json=request)
+    assert (answer.status_code, "lab-parts==1.0" in answer.text) == (409, True)
+    api.post(url, json=request | {"replace": True}).raise_for_status()
+    work_off(lab, sweeps.get(lab.db, sweep))
+    (after,) = rows()
+    assert after["length.package"] == "lab-parts==1.1"
+    assert after["mean_length"] == pytest.approx(2 * before["mean_length"])
+
+
+def test_results_outlive_their_plug_in(api, lab, site, install, ran):
+    install()
+    aim = {"name": "mean_length", "goal": "maximize"}
+    sweep = ran(USING_ALL | {"pull.stiffness": [1, 2, 4]}, metric=aim, **LENGTH)
+    questions = [
+        "results?objective=pull&pull.stiffness=2&length.samples=64",
+        "results?format=csv",
+        "scaling?metric=mean_length&by=pull.stiffness",
+        "scaling?metric=train.distance&by=d&dataset=signs",
+        f"sweeps/{sweep}/claims",
+        f"trials/{sweep}-0/metrics?metric=mean_length",
+    ]
+
+    def answers():
+        return [api.get(f"/v1/{question}").raise_for_status().text for question in questions]
+
+    before = answers()
+    site.uninstall("lab-parts")
+    recall_plugins(lab.archive.home.root)
+    assert answers() == before
+    report = api.get(api.get(f"/v1/sweeps/{sweep}").json()["links"]["report"])
+    assert "Mean |z|." in report.raise_for_status().text
+    assert "mean_length" not in api.get("/v1/catalog").text
+    again = api.post(f"/v1/sweeps/{sweep}/analyse", json={"analysers": ["gaussianity"]})
+    assert (again.status_code, "lab-parts==1.0, which is not" in again.text) == (422, True)
+
+
+def test_a_damaged_record_of_plug_ins_stops_nothing(api, lab, install, caplog):
+    (record := lab.archive.home.root / "plugins.json").write_text("{")
+    install()
+    assert "plugins.json cannot be read" in caplog.text
+    assert record.read_text() == "{"
+    assert "mean_length" in api.get("/v1/catalog").text
