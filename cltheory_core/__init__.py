@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from cltheory_core.augmentations.base import Augmentation
     from cltheory_core.config import NUMERICS_VERSION
     from cltheory_core.data.base import DataInfo, Moments, Samples
+    from cltheory_core.data.loading import load_dataset
     from cltheory_core.data.npz import load_npz
     from cltheory_core.data.stored import StoredDataset
     from cltheory_core.data.synthetic import SyntheticDataset
+    from cltheory_core.embeddings.analysis import analyze
+    from cltheory_core.embeddings.answers import EmbeddingAnalysis
     from cltheory_core.encoders.base import Encoder, Network
     from cltheory_core.metrics import Metric
     from cltheory_core.objectives.base import Batch, Learner, Objective
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from cltheory_core.resolution import configure
     from cltheory_core.theory.gaussian_model import GaussianModel
     from cltheory_core.training.results import TrialResult, train
+    from cltheory_core.training.weights import load_network
 
 __all__ = [
     "NUMERICS_VERSION",
@@ -29,6 +33,7 @@ __all__ = [
     "Augmentation",
     "Batch",
     "DataInfo",
+    "EmbeddingAnalysis",
     "Encoder",
     "Findings",
     "GaussianModel",
@@ -43,17 +48,24 @@ __all__ = [
     "Subject",
     "SyntheticDataset",
     "TrialResult",
+    "analyze",
     "configure",
+    "load_dataset",
+    "load_network",
     "load_npz",
     "train",
 ]
 
 _MODULES = {
     "NUMERICS_VERSION": "config",
+    "EmbeddingAnalysis": "embeddings.answers",
     "GaussianModel": "theory.gaussian_model",
     "InvalidInput": "problems",
     "TrialResult": "training.results",
+    "analyze": "embeddings.analysis",
     "configure": "resolution",
+    "load_dataset": "data.loading",
+    "load_network": "training.weights",
     "load_npz": "data.npz",
     "train": "training.results",
     # For plug-ins. docs/extending.md says which of their members are public.

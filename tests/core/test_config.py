@@ -12,16 +12,14 @@ from cltheory_core.resolution import parameter_types
 
 
 def test_the_public_names_are_these():
-    names = [
-        "NUMERICS_VERSION",
-        "GaussianModel",
-        "InvalidInput",
-        "TrialResult",
-        "configure",
-        "load_npz",
-        "train",
-    ]
-    assert cltheory_core.__all__ == names
+    names = {
+        *("NUMERICS_VERSION", "GaussianModel", "InvalidInput", "TrialResult", "EmbeddingAnalysis"),
+        *("analyze", "configure", "load_dataset", "load_network", "load_npz", "train"),
+        *("Objective", "Learner", "Batch", "Encoder", "Network", "Augmentation"),
+        *("StoredDataset", "SyntheticDataset", "DataInfo", "Moments", "Samples"),
+        *("Analyser", "Findings", "Metric", "Subject"),
+    }
+    assert set(cltheory_core.__all__) == names
     assert all(getattr(cltheory_core, name) for name in names)
 
 
@@ -51,14 +49,17 @@ def test_parameters_describe_a_trial_completely():
 
 
 def test_every_parameter_but_the_logging_changes_the_fingerprint():
-    base = configure({})
-    numbers = {name: v for name, v in base.parameters.items() if not isinstance(v, str)}
-    changes = [{name: 2 * value} for name, value in numbers.items()]
+    given = {"optimiser": "sgd", "projector": "mlp"}  # So that no option is idle.
+    base = configure(given)
+    numbers = {name: v for name, v in base.parameters.items() if type(v) in (int, float)}
+    changes = [{name: value / 2 if value else 0.5} for name, value in numbers.items()]
+    changes = [change for change in changes if "projector_depth" not in change]
+    changes += [{"projector_depth": 2}, {"nesterov": True}, {"optimiser": "lars"}]
     changes += [{"encoder": "linear"}, {"dataset": "laplace"}]
-    assert [c for c in changes if configure(c).fingerprint == base.fingerprint] == [
-        {"log_points": 40}
+    assert [c for c in changes if configure(given | c).fingerprint == base.fingerprint] == [
+        {"log_points": 10}
     ]
-    assert configure({}, seed=1).fingerprint != base.fingerprint
+    assert configure(given, seed=1).fingerprint != base.fingerprint
 
 
 def test_the_fingerprint_follows_the_datas_content_and_not_its_name(npz, images):
