@@ -134,8 +134,8 @@ class Hub:
 
 def as_a_new_machine(monkeypatch, cache, endpoint=None):
     """A process that has looked nothing up. With no `endpoint`, it is offline."""
-    import huggingface_hub
     from huggingface_hub import constants
+    from huggingface_hub.hf_api import api
 
     monkeypatch.setenv("HF_HUB_CACHE", str(cache))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
@@ -144,7 +144,7 @@ def as_a_new_machine(monkeypatch, cache, endpoint=None):
         files = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", endpoint)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", endpoint)
+        monkeypatch.setattr(api, "endpoint", endpoint)
     forget_lookups()
 
 

@@ -21,8 +21,8 @@ class Frozen(nn.Module):
         super().__init__()
         self.layers, self._side = layers.requires_grad_(False).eval(), side
         if not stored:
-            self.register_state_dict_post_hook(_leave_out)
-            self.register_load_state_dict_pre_hook(_fill_in)
+            nn.Module.register_state_dict_post_hook(self, _leave_out)
+            nn.Module.register_load_state_dict_pre_hook(self, _fill_in)
 
     def train(self, mode: bool = True) -> Self:
         self.training = mode

@@ -30,7 +30,8 @@ class Model:
         what = f"cannot take images of side {side}" if side else "cannot be used"
         with self._refusing(what, "input_size" if side else "model"), torch.device("meta"):
             layers = self.architecture.build(self.recipe.side, None).eval()
-            _, self.features = layers(torch.empty(1, 3, self.recipe.side, self.recipe.side)).shape
+            _, features = layers(torch.empty(1, 3, self.recipe.side, self.recipe.side)).shape
+        self.features = int(features)
         self.weight_count = sum(weight.numel() for weight in layers.parameters())
 
     def layers(self, *, trained: bool) -> nn.Module:

@@ -51,7 +51,7 @@ class Repository:
 
     def weights(self) -> dict[str, Tensor]:
         """Downloads them if need be, and checks every byte. Raises `InvalidInput`."""
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for shard, expected in self.shards.items():
             content = (file := _fetch(self.name, shard, self.commit)).read_bytes()
             if hashlib.sha256(content).hexdigest() != expected:
