@@ -27,6 +27,8 @@ x-s3: &s3
 
 x-storage: &storage ${CLTHEORY_SHARED_FOLDER:-storage}:/data/storage
 
+x-folders: &folders ${CLTHEORY_DATA_FOLDER:-no-folders}:/data/folders:ro
+
 services:
   secrets:
     <<: *cltheory
@@ -124,6 +126,8 @@ services:
     networks: [ray]
     volumes:
       - *storage
+      - *folders
+      - downloads:/data/cache
       - ray-secrets:/secrets/ray:ro
     depends_on:
       ray-head: {condition: service_healthy}
@@ -157,6 +161,7 @@ services:
     ports: ["${CLTHEORY_BIND:-127.0.0.1}:${CLTHEORY_API_PORT:-8000}:8000"]
     volumes:
       - *storage
+      - *folders
       - api:/data/home
       - api-secrets:/secrets/api
       - ray-secrets:/secrets/ray:ro
@@ -191,7 +196,9 @@ networks:
 
 volumes:
   api:
+  downloads:
   mlflow:
+  no-folders: # Stays empty.
   postgres:
   storage:
   api-secrets:

@@ -23,7 +23,9 @@ services:
     shm_size: 8g
     volumes:
       - ${CLTHEORY_SHARED_FOLDER:-unshared}:/data/storage
+      - ${CLTHEORY_DATA_FOLDER:-no-folders}:/data/folders:ro
       - home:/data/home
+      - downloads:/data/cache
     deploy:
       resources:
         reservations:
@@ -36,5 +38,7 @@ services:
       start_period: 5m
 
 volumes:
+  downloads:
   home:
+  no-folders: # Stays empty.
   unshared: # Stays empty where the storage is S3.

@@ -1,7 +1,8 @@
-"""The Python client. It imports neither torch nor Ray."""
+"""The Python client. Loading it imports neither torch nor Ray."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import json
@@ -32,18 +33,23 @@ from cltheory_api.schemas import (
     NodeOut,
     PlanOut,
     Readiness,
+    RegistrationOut,
     SweepOut,
     SweepStatus,
     TrialDetail,
     TrialOut,
 )
 from cltheory_core.metrics import Goal, Layer
+from cltheory_core.problems import InvalidInput
 from cltheory_service.catalog_entries import Catalog
 from cltheory_service.claims.answers import Verdict
 from cltheory_service.scaling.answers import Ranking, Relation, Scaling
+from cltheory_workers.messages import WEIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from cltheory_core.encoders.base import Network
 
 _SECONDS_BETWEEN_POLLS, _SECONDS_OF_SILENCE = 1.0, 60.0
 
@@ -201,6 +207,19 @@ class Client:
             raise ApiError(f"{name} has changed since the trial stored it")
         return content
 
+    def load_network(self, trial: TrialRef) -> Network:
+        """Its trained network, on the CPU in evaluation mode. Only this method imports torch."""
+        from cltheory_core.resolution import configure
+        from cltheory_core.training.weights import load_network
+
+        content = self.artifact(trial, WEIGHTS)
+        with contextlib.suppress(InvalidInput):
+            return load_network(content)
+        # A file from before version 0.5 does not describe itself.
+        config, uploads = self.trial(trial).config, {d.name: d.shape for d in self.datasets()}
+        shape = uploads.get(config["dataset"]) or configure(config).dataset.info.shape
+        return load_network(content, parameters=config, shape=shape)
+
     def figures(self, trial: TrialRef, file: File, *, step: int | None = None) -> Path:
         """Save its analysers' figures, as .png or .svg."""
         return self._draw(route("trials", trial, "figures"), {"step": step}, file)
@@ -317,11 +336,36 @@ class Client:
         """Save the report, as one self-contained HTML file."""
         return save(file, self._service.send("GET", route("sweeps", sweep, "report")).content)
 
-    def upload(self, name: str, file: File) -> DatasetOut:
-        """An .npz, which a spec can then use as `dataset: NAME`."""
+    def upload(self, name: str, file: File, **options: Any) -> DatasetOut:
+        """An .npz, .npy, table or zip of images, which a spec can then use as `dataset: NAME`.
+
+        Options are as in `target="rings"`, `drop=["id", "date"]` or `image_size=64`.
+        """
         with Path(file).expanduser().open("rb") as content:
-            answer = self._service.json("PUT", route("datasets", name), content=content)
+            answer = self._service.json("PUT", route("datasets", name), options, content=content)
         return DatasetOut.model_validate(answer)
+
+    def register(self, name: str, folder: File, **options: Any) -> RegistrationOut:
+        """Start checking a folder of images on the service's machine. Then `wait_for_folder`."""
+        path, body = route("datasets", name, "folder"), {"path": str(folder)}
+        return RegistrationOut.model_validate(self._service.json("PUT", path, options, json=body))
+
+    def registration(self, name: str) -> RegistrationOut:
+        answer = self._service.json("GET", route("datasets", name, "folder"))
+        return RegistrationOut.model_validate(answer)
+
+    def wait_for_folder(self, name: str, *, progress: bool = True) -> DatasetOut:
+        """The data set, once its folder is checked. The progress bar goes to stderr."""
+        from cltheory_api.file_progress import FileProgress  # rich is slow to import.
+
+        pause = _SECONDS_BETWEEN_POLLS / 16
+        with FileProgress(disable=not progress) as bar:
+            while not (news := self.registration(name)).dataset:
+                if news.state == "failed":
+                    raise ApiError(f"{news.path} was not registered:\n{news.error}")
+                bar.show(news.state, news.done, news.total)
+                time.sleep(pause := min(2 * pause, _SECONDS_BETWEEN_POLLS))
+        return news.dataset
 
     def datasets(self) -> list[DatasetOut]:
         return [DatasetOut.model_validate(item) for item in self._service.items("/v1/datasets")]

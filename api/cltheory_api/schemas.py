@@ -9,7 +9,13 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_service.cluster import NodeState, Resources
-from cltheory_service.store.records import LOCAL_USER, AnalysisState, SweepState, TrialState
+from cltheory_service.store.records import (
+    LOCAL_USER,
+    AnalysisState,
+    RegistrationState,
+    SweepState,
+    TrialState,
+)
 
 Item = TypeVar("Item")
 Source = TypeVar("Source")
@@ -183,6 +189,35 @@ class DatasetOut(Schema):
     held_out_size: int
     uploaded_at: datetime
     owner: str = LOCAL_USER
+    regression: bool = False
+    """Whether each sample has a number to predict, in place of a class."""
+    streamed: bool = False
+    """Whether it is a registered folder, which workers read as they train."""
+    class_names: list[str] = []
+    """Of classes 0, 1 and so on."""
+    notes: list[str] = []
+    """What was decided in reading it."""
+
+
+class FolderIn(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    path: str
+    """Its whole path, which must be the same for the service and every worker."""
+
+
+class RegistrationOut(Schema):
+    name: str
+    path: str
+    state: RegistrationState
+    """It ends as `registered` or `failed`."""
+    done: int
+    """The files that this state has dealt with."""
+    total: int
+    """0 while they are being listed."""
+    error: str | None
+    """A line for each file at fault, up to 20."""
+    dataset: DatasetOut | None
 
 
 class NodeOut(Schema):

@@ -16,6 +16,7 @@ from cltheory_core.data.refusals import refusal
 
 Array: TypeAlias = NDArray[Any]
 
+NAMES: tuple[str, ...] = ("x_train", "x_test", "y_train", "y_test")
 FIFTH_HELD_OUT = "A fixed pseudo-random fifth of the samples is held out."
 _LEAST_IN_A_SPLIT = 2
 
@@ -27,7 +28,7 @@ class ClassSizes(NamedTuple):
     held_out: tuple[int, ...]
 
     @classmethod
-    def count(cls, y_train: Array, y_test: Array, classes: int) -> ClassSizes:
+    def of(cls, y_train: Array, y_test: Array, classes: int) -> ClassSizes:
         return cls(*(tuple(np.bincount(y, minlength=classes).tolist()) for y in (y_train, y_test)))
 
 
@@ -52,15 +53,14 @@ class Arrays:
     def split(cls, x: Array, y: Array | None = None) -> Arrays:
         """With a fixed fifth held out."""
         test = held_out_fifth(len(x))
-        labels = (None, None) if y is None else (y[~test], y[test])
-        return cls(x[~test], x[test], *labels, notes=(FIFTH_HELD_OUT,))
+        y_train, y_test = (None, None) if y is None else (y[~test], y[test])
+        return cls(x[~test], x[test], y_train, y_test, notes=(FIFTH_HELD_OUT,))
 
     def described(self, notes: Iterable[str], class_names: Iterable[str] = ()) -> Arrays:
         return replace(self, notes=(*notes, *self.notes), class_names=tuple(class_names))
 
     def named(self) -> dict[str, Array]:
-        names = ("x_train", "x_test", "y_train", "y_test")
-        return {name: array for name in names if (array := getattr(self, name)) is not None}
+        return {name: array for name in NAMES if (array := getattr(self, name)) is not None}
 
     def save(self, file: BinaryIO) -> None:
         np.savez(file, allow_pickle=False, **self.named())
@@ -82,7 +82,7 @@ class Arrays:
         if self.y_train is None or self.y_test is None or self.y_train.dtype.kind == "f":
             return None
         classes = int(max(self.y_train.max(), self.y_test.max())) + 1
-        return ClassSizes.count(self.y_train, self.y_test, classes)
+        return ClassSizes.of(self.y_train, self.y_test, classes)
 
     @functools.cached_property
     def moments(self) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from cltheory_core.data.arrays import Array, ClassSizes, digest_of
 from cltheory_core.data.base import DataInfo
 
-_RECORDED = ("files", "checksums", "labels", "held_out", "frame", "sums")
+RECORDED = ("files", "checksums", "labels", "held_out", "frame", "sums")
 
 
 class Frame(NamedTuple):
@@ -45,16 +45,8 @@ class ImageFolder:
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
-    @staticmethod
-    def is_record(arrays: Mapping[str, Array]) -> bool:
-        return arrays.keys() == set(_RECORDED)
-
-    @classmethod
-    def from_record(cls, arrays: Mapping[str, Array], places: Sequence[Path]) -> ImageFolder:
-        return cls(tuple(places), **arrays, class_names=(), notes=())
-
     def named(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in _RECORDED}
+        return {name: getattr(self, name) for name in RECORDED}
 
     def save(self, file: BinaryIO) -> None:
         np.savez(file, allow_pickle=False, **self.named())
@@ -81,7 +73,7 @@ class ImageFolder:
         if len(self.sums) == 1:
             return None
         train, held_out = self.labels[~self.held_out], self.labels[self.held_out]
-        return ClassSizes.count(train, held_out, len(self.sums))
+        return ClassSizes.of(train, held_out, len(self.sums))
 
     def moments(self, classes: Sequence[int] | None = None) -> tuple[Array, Array]:
         """Each channel's mean and sd, over the training images of these classes, or of all."""

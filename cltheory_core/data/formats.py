@@ -47,7 +47,8 @@ def format_of(path: str | PathLike[str]) -> Format:
         if re.match(magic, head, re.DOTALL):
             raise refusal("file", f"is {what}", fix)
     if b"\0" in head and not head.startswith(_WIDE_TEXT):
-        raise refusal("file", "is in no known format", f"{_KNOWN}; save text as UTF-8")
+        cause = f"is in no known format, and is not text (byte {head.index(0) + 1} is NUL)"
+        raise refusal("file", cause, f"{_KNOWN}; save text as UTF-8")
     return "csv"
 
 

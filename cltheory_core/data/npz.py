@@ -10,13 +10,12 @@ from typing import IO
 
 import numpy as np
 
-from cltheory_core.data.arrays import Array, Arrays, check_split_sizes
+from cltheory_core.data.arrays import NAMES, Array, Arrays, check_split_sizes
 from cltheory_core.data.conversion import as_classes, as_samples, as_targets
 from cltheory_core.data.refusals import check_size, refusal, unreadable
 from cltheory_core.data.zips import open_zip
 
 NPY_MAGIC = np.lib.format.MAGIC_PREFIX
-_NAMES: tuple[str, ...] = ("x_train", "x_test", "y_train", "y_test")
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
 
 
@@ -30,8 +29,8 @@ def load_npz(
     Raises `InvalidInput` with the array at fault.
     """
     raw = _read_npz(path, max_bytes, _splits_and_labels)
-    x = {name: as_samples(name, raw[name]) for name in _NAMES[:2] if name in raw}
-    y = {n: _column(n, raw[n], len(x[n.replace("y", "x")])) for n in _NAMES[2:] if n in raw}
+    x = {name: as_samples(name, raw[name]) for name in NAMES[:2] if name in raw}
+    y = {n: _column(n, raw[n], len(x[n.replace("y", "x")])) for n in NAMES[2:] if n in raw}
     y, class_names = (as_targets(y), []) if regression else as_classes(y)
     if "x_test" in x:
         arrays = Arrays(x["x_train"], x["x_test"], y.get("y_train"), y.get("y_test"))
@@ -104,15 +103,15 @@ def _splits_and_labels(raw: Mapping[str, str]) -> list[str]:
         found = ", ".join(raw) or "no arrays"
         raise refusal("x_train", f"is missing (the file holds {found})", _HOW_TO_SAVE)
     # Other arrays are passed over only if none of them can be a split or labels in disguise.
-    absent = [name for name in _NAMES if name not in raw]
-    if absent and (unread := sorted(raw.keys() - _NAMES)):
+    absent = [name for name in NAMES if name not in raw]
+    if absent and (unread := sorted(raw.keys() - NAMES)):
         fix = f"rename it to whichever of {', '.join(absent)} it is, or remove it"
         raise refusal(unread[0], "would not be read", fix)
     if "y_test" in raw and not {"y_train", "x_test"} <= raw.keys():
         raise refusal("y_test", "needs y_train and x_test beside it", "add them, or remove it")
     if {"y_train", "x_test"} <= raw.keys() and "y_test" not in raw:
         raise refusal("y_test", "is missing", "label both splits, or neither")
-    return [name for name in _NAMES if name in raw]
+    return [name for name in NAMES if name in raw]
 
 
 def _column(name: str, y: Array, count: int) -> Array:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-from cltheory_core.registry import Options
+
+REPEATABLE = ("drop", "categorical")
 
 
-class ReadingOptions(Options):
+class ReadingOptions(BaseModel):
     """Each is needed only where the file leaves a doubt, and the refusal then names it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     target: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
     """The column of a table to predict. Left out: the table is unlabelled."""
@@ -38,7 +41,7 @@ class ReadingOptions(Options):
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> ReadingOptions:
         """Raises `InvalidInput`. One column need not come in a list."""
-        lists = {n: [v] for n in ("drop", "categorical") if isinstance(v := given.get(n), str)}
+        lists = {n: [v] for n in REPEATABLE if isinstance(v := given.get(n), str)}
         try:
             return cls.model_validate({n: v for n, v in given.items() if v is not None} | lists)
         except ValidationError as error:

@@ -44,6 +44,6 @@ def clean_table(path: str | PathLike[str], max_bytes: int | None, options: Readi
             return cleaning.clean(parquet.read_sheet(path, max_bytes), options)
         case "csv":
             options.allow_only("a CSV table", *_OF_ANY_TABLE, "header", "delimiter")
-            return cleaning.clean(delimited.read_sheet(path, options), options)
+            return cleaning.clean(delimited.read_sheet(Path(path), max_bytes, options), options)
         case other:
             raise refusal("file", f"is not a table, but a .{other} file", "use CSV or Parquet")

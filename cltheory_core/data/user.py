@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import torch
 from pydantic import PrivateAttr
 
-from cltheory_core.data.arrays import Arrays, ClassSizes
+from cltheory_core.data.arrays import NAMES, Array, Arrays, ClassSizes
 from cltheory_core.data.base import DataInfo, Source
-from cltheory_core.data.folder import ImageFolder
+from cltheory_core.data.folder import RECORDED, ImageFolder
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.stored import FiniteDataset
 
@@ -19,6 +19,15 @@ Content: TypeAlias = Arrays | ImageFolder
 
 _counted: dict[str | None, ClassSizes | None] = {}
 """By digest, so that planning a grid reads a data set at most once."""
+
+
+def restored(saved: Mapping[str, Array]) -> Content | None:
+    """From the arrays that `save` wrote, as they are. None if they are any others."""
+    if tuple(saved) == RECORDED:
+        return ImageFolder((), **saved, class_names=(), notes=())
+    if tuple(saved) in (NAMES[:2], NAMES):
+        return Arrays(**saved, class_names=(), notes=())
+    return None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from cltheory_service import disk
 from cltheory_service.datasets import Datasets
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.home import Home, database_of
+from cltheory_service.plugin_ledger import recall_plugins
+from cltheory_service.registrations import Registrations
 from cltheory_service.reports.cache import Reports
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
@@ -31,6 +33,7 @@ class Archive:
     claim: Claim
     storage: Storage
     datasets: Datasets
+    registrations: Registrations
     reports: Reports
     growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     """By sweep. Held while working out what to add to it."""
@@ -63,6 +66,7 @@ def open_archive(settings: Settings) -> Iterator[Archive]:
         claim.hold()
         storage = open_storage(settings.storage or str(home.storage))
         db.migrate()
+        recall_plugins(home.root)
         try:
             if settings.storage:
                 _adopt(storage, db)
@@ -71,7 +75,8 @@ def open_archive(settings: Settings) -> Iterator[Archive]:
         except StorageError as error:
             raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
-        yield Archive(home, db, claim, storage, datasets, Reports(db, storage))
+        with contextlib.closing(Registrations(datasets)) as registrations:
+            yield Archive(home, db, claim, storage, datasets, registrations, Reports(db, storage))
 
 
 def _adopt(storage: Storage, db: Database) -> None:

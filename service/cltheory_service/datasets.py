@@ -7,9 +7,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from cltheory_core.data.arrays import ClassSizes
 from cltheory_core.data.base import DataInfo, Dataset
-from cltheory_core.data.npz import load_npz
-from cltheory_core.data.user import LazyArrays
+from cltheory_core.data.loading import load_file
+from cltheory_core.data.reading_options import NO_OPTIONS, ReadingOptions
+from cltheory_core.data.user import Content, LazyArrays
 from cltheory_core.naming import PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
@@ -20,7 +22,7 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.records import LOCAL, Caller, Trial, Upload
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage, dataset_key
-from cltheory_workers.uploads import load_upload
+from cltheory_workers.uploads import load_upload, save_upload
 
 
 class Datasets:
@@ -33,27 +35,31 @@ class Datasets:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
             raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
-        if name.lower() in (*parts(Dataset), *PART_PARAMETERS):
-            raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
+        # A name that was in use before a data set was built in under it stays its owner's.
         taken = uploads.by_name(self._db).get(name)
+        if not taken and name.lower() in (*parts(Dataset), *PART_PARAMETERS):
+            raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
         owner = taken.owner if taken else caller.user
         check_may_change(caller, f"the data set {name}", owner)
         return owner
 
-    def add(self, name: str, file: Path, caller: Caller = LOCAL) -> tuple[Upload, bool]:
-        """Store a file under a name, and say whether the name is new.
+    def add(
+        self, name: str, file: Path, caller: Caller = LOCAL, options: ReadingOptions = NO_OPTIONS
+    ) -> tuple[Upload, bool]:
+        """Read and check a file, and `store` it."""
+        self.check_name(name, caller)
+        return self.store(name, load_file(file, options, self.max_bytes), caller)
+
+    def store(self, name: str, content: Content, caller: Caller = LOCAL) -> tuple[Upload, bool]:
+        """Point a name at this content, and say whether the name is new.
 
         Sweeps that were submitted before keep the content that the name had then.
         """
-        owner = self.check_name(name, caller)
-        arrays = load_npz(file, max_bytes=self.max_bytes)
-        info = arrays.info
-        upload = Upload.model_validate(
-            vars(info)
-            | {"name": name, "owner": owner, "data_hash": info.digest, "uploaded_at": now()}
-        )
-        with self._storage.create(dataset_key(upload.data_hash)) as stored:
-            arrays.save(stored)
+        known = {"name": name, "owner": self.check_name(name, caller), "uploaded_at": now()}
+        found = {"data_hash": content.info.digest, "class_sizes": list(content.class_sizes or ())}
+        said = {"class_names": content.class_names, "notes": content.notes}
+        upload = Upload.model_validate(vars(content.info) | known | found | said)
+        save_upload(self._storage, content)
         return upload, uploads.put(self._db, upload)
 
     def listed(self) -> list[Upload]:
@@ -62,10 +68,12 @@ class Datasets:
     def by_hash(self, data_hash: str) -> LazyArrays:
         """The content that a trial used, whatever its name holds now."""
         try:
-            return LazyArrays(self._load(data_hash).info, functools.partial(self._load, data_hash))
+            content = self._load(data_hash)
         except OSError:
             key = dataset_key(data_hash)
             raise NotFound(f"{key} is missing from the storage, or damaged") from None
+        load = functools.partial(self._load, data_hash)
+        return LazyArrays(content.info, load, content.class_sizes)
 
     def as_used_by(self, trials: Iterable[Trial]) -> dict[str, LazyArrays]:
         """As `for_specs`, but each name that these trials use has the content that they got."""
@@ -75,10 +83,17 @@ class Datasets:
         return known | {name: self.by_hash(digest) for name, digest in moved.items()}
 
     def for_specs(self) -> dict[str, LazyArrays]:
-        return {
-            u.name: LazyArrays(
-                DataInfo(u.shape, u.classes, u.train_size, u.held_out_size, u.data_hash),
-                functools.partial(self._load, u.data_hash),
-            )
-            for u in self.listed()
-        }
+        return {upload.name: self._unread(upload) for upload in self.listed()}
+
+    def _unread(self, upload: Upload) -> LazyArrays:
+        info = DataInfo(
+            shape=upload.shape,
+            classes=upload.classes,
+            train_size=upload.train_size,
+            held_out_size=upload.held_out_size,
+            digest=upload.data_hash,
+            regression=upload.regression,
+            streamed=upload.streamed,
+        )
+        sizes = ClassSizes(*upload.class_sizes) if upload.class_sizes else None
+        return LazyArrays(info, functools.partial(self._load, upload.data_hash), sizes)

@@ -53,7 +53,7 @@ class Settings(BaseSettings):
     gpus: int | None = Field(None, ge=0)
     """Likewise."""
     max_upload_bytes: int = Field(4 << 30, ge=1)
-    """Limit on an uploaded data set, both as sent and unpacked."""
+    """Limit on an uploaded data set, as sent, unpacked and decoded."""
     max_active_sweeps: int = Field(8, ge=1)
     """How many may have slots at once. Each needs a driver process."""
     checkpoint_seconds: float = Field(5, gt=0)

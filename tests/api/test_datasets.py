@@ -1,8 +1,28 @@
-import pytest
+import shutil
+import threading
 
+import pytest
+from PIL import Image
+from sqlalchemy import update
+
+from cltheory_api import ApiError, Client
+from cltheory_api.cli.run import upload_assigned
+from cltheory_core import configure
+from cltheory_service import registrations
+from cltheory_service.store import tokens
+from cltheory_service.store.tables import UploadRow
 from tests.doubles import submit, work_off
 
 SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2}, "seeds": 1}
+TABLE = "id;kind;x;y\n" + "".join(f"{n};{'ab'[n % 2]};{n % 7},5;{n * n}\n" for n in range(40))
+
+
+@pytest.fixture
+def folder(tmp_path, images):
+    for number, (x, y) in enumerate(zip(images["x_train"][:40], images["y_train"], strict=False)):
+        (path := tmp_path / "tints" / "rgb"[y] / f"{number}.png").parent.mkdir(0o777, True, True)
+        Image.fromarray(x).save(path)
+    return tmp_path / "tints"
 
 
 @pytest.mark.contract
@@ -35,7 +55,115 @@ def test_a_name_that_could_be_mistaken_is_refused(api, npz, images, name):
 
 
 def test_a_refused_upload_leaves_nothing_behind(api, lab):
-    assert "not a whole .npz" in api.put("/v1/datasets/a", content=b"a,b\n1,2\n").json()["detail"]
+    assert "not a whole .npz" in api.put("/v1/datasets/a", content=b"PK\3\4...").json()["detail"]
     lab.archive.datasets.max_bytes = 10
     assert api.put("/v1/datasets/a", content=iter([b"x" * 8] * 2)).status_code == 413
     assert api.get("/v1/datasets").json()["items"] == list(lab.archive.home.cache.iterdir()) == []
+
+
+def test_a_table_trains_with_its_whole_numbers_still_a_regression_target(api, lab):
+    upload = api.put("/v1/datasets/tints?target=y", content=TABLE).json()
+    assert (upload["shape"], upload["classes"], upload["regression"]) == ([3], None, True)
+    assert "The column id only names the rows, so was left out." in upload["notes"]
+    datasets = lab.archive.datasets
+    planned, stored = datasets.for_specs()["tints"], datasets.by_hash(upload["data_hash"])
+    assert planned.info == stored.info
+    assert sorted([*stored.load().y_train, *stored.load().y_test]) == [n * n for n in range(40)]
+    work_off(lab, submit(lab, SPEC | {"analysers": []}))
+    assert [row["state"] for row in api.get("/v1/results").json()["items"]] == ["finished"]
+
+
+def test_an_option_is_never_passed_over(api):
+    for query, said in {
+        "taget=y": "taget: unknown; did you mean target?",
+        "target=x&target=y": "target: is repeated",
+        "image_size=8": "image_size: does not apply to a CSV table",
+        "task=guess": "task: 'guess' is not allowed",
+    }.items():
+        assert said in api.put(f"/v1/datasets/a?{query}", content=TABLE).json()["detail"]
+    assert api.put("/v1/datasets/a?drop=x&drop=kind", content=TABLE).json()["shape"] == [1]
+
+
+def test_run_takes_options_after_a_file_or_a_folder(lab, folder, tmp_path, capsys):
+    (file := tmp_path / "a,b=c.csv").write_text(TABLE)
+    plain = shutil.copy(file, tmp_path / "a,b.csv")
+    for text in (f"a={file}", f"b={plain},target=kind,drop=x", f"c={folder},image-size=4"):
+        upload_assigned(lab.archive, text)
+    found = [(upload.shape, upload.classes) for upload in lab.archive.datasets.listed()]
+    assert found == [((4,), None), ((1,), 2), ((3, 4, 4), 3)]
+    assert "Classes: 0 = b, 1 = g, 2 = r." in capsys.readouterr().out
+
+
+def test_withholding_is_planned_without_the_data_unless_an_old_row_lacks_counts(lab, npz, images):
+    def plan():
+        datasets = lab.archive.datasets.for_specs()
+        return configure({"dataset": "a", "N": 8, "unseen_classes": 0}, datasets=datasets)
+
+    lab.archive.datasets.add("a", npz(**images))
+    with lab.db.write() as session:
+        session.execute(update(UploadRow).values(class_sizes=[]))
+    counted = plan().dataset.info
+    assert counted.train_size == (images["y_train"] > 0).sum()
+    lab.archive.datasets.add("a", npz(**images | {"x_train": images["x_train"] // 3}))
+    lab.archive.storage.remove("datasets")
+    assert plan().dataset.info.train_size == counted.train_size
+
+
+@pytest.mark.contract
+def test_a_registered_folder_trains_may_move_and_may_not_change(url, lab, folder, tmp_path):
+    def outcome(seed):
+        sweep = work_off(lab, submit(lab, SPEC | {"seeds": [seed], "analysers": []}))
+        return client.trials(sweep.id)[0]
+
+    with Client(url) as client:
+        client.register("tints", folder)
+        first = client.wait_for_folder("tints")
+        assert (first.streamed, first.class_names) == (True, ["b", "g", "r"])
+        assert str(folder) not in str(client.datasets())
+        client.register("tints", moved := folder.rename(tmp_path / "moved"))
+        assert client.wait_for_folder("tints").data_hash == first.data_hash
+        assert outcome(0).state == "finished"
+        for file in moved.glob("g/*.png"):
+            Image.new("RGB", (8, 8)).save(file)
+        error = outcome(1).error.splitlines()[-1]
+        assert f"{moved}/g/" in error
+        assert "has changed since the folder was registered" in error
+
+
+def test_only_an_admin_names_a_path_and_a_bad_folder_leaves_no_data_set(url, lab, folder):
+    (folder / "r" / "torn.png").write_bytes(b"\x89PNG")
+    ada, root = (tokens.create(lab.db, n, n, admin=n == "root") for n in ("ada", "root"))
+    with Client(url, token=ada) as user, Client(url, token=root) as admin:
+        for path in (folder, folder / "absent"):  # She does not even learn which exists.
+            with pytest.raises(ApiError, match="only an admin"):
+                user.register("tints", path)
+        for path in (folder / "absent", "tints"):
+            with pytest.raises(ApiError, match="is no folder of images"):
+                admin.register("tints", path)
+        admin.register("tints", folder)
+        with pytest.raises(ApiError, match=r"r/torn\.png: is damaged"):
+            admin.wait_for_folder("tints")
+        with pytest.raises(ApiError, match="only an admin"):
+            user.registration("tints")
+        assert user.datasets() == []
+
+
+def test_a_later_registration_takes_the_place_of_one_under_way(url, folder, monkeypatch):
+    load, release, slow = registrations.load_folder, threading.Event(), []
+
+    def held_back(path, options, progress):
+        found = load(path, options)
+        if options.image_size is None:
+            slow.append(threading.current_thread())
+            release.wait(30)
+        return found
+
+    monkeypatch.setattr(registrations, "load_folder", held_back)
+    with Client(url) as client:
+        assert client.register("tints", folder).state == "listing"
+        client.register("tints", folder, image_size=4)
+        later = client.wait_for_folder("tints")
+        release.set()
+        for thread in slow:
+            thread.join()
+        assert (later.shape, client.datasets()) == ([3, 4, 4], [later])

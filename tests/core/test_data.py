@@ -1,8 +1,10 @@
+import dataclasses
+
 import pytest
 import torch
 from scipy import stats
 
-from cltheory_core import configure, load_npz
+from cltheory_core import InvalidInput, configure, load_npz
 from tests.draws import seeded
 
 CPU = torch.device("cpu")
@@ -78,3 +80,34 @@ def test_stored_images_reach_the_trainer_scaled_with_their_labels(npz, images):
     assert float(x.max()) == pytest.approx(images["x_train"].max() / 255)
     torch.testing.assert_close(data.moments.mean.flatten(), x.mean(dim=(0, 2, 3)))
     torch.testing.assert_close(data.moments.sd.flatten(), x.std(dim=(0, 2, 3), correction=0))
+
+
+def test_withholding_a_class_is_as_if_it_had_never_been_there(npz, images):
+    def dataset(arrays, **parameters):
+        own = {"mine": load_npz(npz(**arrays))}
+        return configure({"dataset": "mine", "N": 8} | parameters, datasets=own).dataset
+
+    kept = {name: array[images[f"y{name[1:]}"] != 1] for name, array in images.items()}
+    withheld, never = dataset(images, unseen_classes=1), dataset(kept)
+    assert withheld.info == dataclasses.replace(never.info, digest=dataset(images).info.digest)
+    data, expected = withheld.open(CPU), never.open(CPU)
+    torch.testing.assert_close(data.moments, expected.moments)
+    for split in ("train", "held_out", "validation", "test"):
+        torch.testing.assert_close(everything(data, split), everything(expected, split))
+    unseen, _ = everything(data, "unseen")
+    assert unseen.mean(dim=(2, 3)).argmax(1).tolist() == [1] * (images["y_test"] == 1).sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "message"),
+    [
+        ("digits", "10", "digits has no class 10; use 0 to 9"),
+        ("digits", "1-99999999999", "has no class 99999999999"),
+        ("digits", "0-4+5-9", "is every class of digits"),
+        ("digits", "9-1", "runs backwards"),
+        ("gaussian_mixture", "1", "not stored data with classes"),
+    ],
+)
+def test_classes_that_cannot_be_withheld_are_refused(name, classes, message):
+    with pytest.raises(InvalidInput, match=message):
+        configure({"dataset": name, "unseen_classes": classes})

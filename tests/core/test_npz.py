@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cltheory_core import InvalidInput, load_npz
+from cltheory_core.data.loading import load_dataset
+from cltheory_core.data.npz import read_arrays
 
 
 def each(arrays, prefix, change):
@@ -93,3 +95,24 @@ def test_a_file_with_a_damaged_byte_is_refused_or_reads_the_same(npz):
         path.write_bytes(content[:at] + bytes([content[at] ^ 0xFF]) + content[at + 1 :])
         with contextlib.suppress(InvalidInput):
             assert load_npz(path).info.digest == digest
+
+
+def test_labels_are_numbers_to_predict_only_when_asked(npz):
+    path = npz(x_train=np.arange(20)[:, None], y_train=np.arange(20) * 3)
+    classes, numbers = load_dataset(path), load_dataset(path, task="regression")
+    assert (classes.info.classes, classes.info.regression) == (20, False)
+    assert (numbers.info.classes, numbers.info.regression) == (None, True)
+    assert numbers.y_test.dtype == np.float32
+    assert (numbers.y_test == 3 * numbers.x_test[:, 0]).all()
+
+
+def test_an_npy_is_unlabelled_samples_and_is_never_unpickled(npz, images, tmp_path):
+    np.save(path := tmp_path / "x.npy", images["x_train"])
+    assert load_dataset(path).info == load_npz(npz(x_train=images["x_train"])).info
+    np.testing.assert_equal(read_arrays(path), {"x": images["x_train"]})
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(InvalidInput, match="goes on after its first array"):
+        load_dataset(path)
+    np.save(path, np.array([{}, {}]))
+    with pytest.raises(InvalidInput, match="not Python objects"):
+        load_dataset(path)

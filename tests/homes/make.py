@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from tests.doubles import spec
 from tests.stack.service import Command, eventually
@@ -24,6 +25,7 @@ def fill(served):
     pixels = random.integers(256, size=(160, 4, 4, 3), dtype="uint8")
     np.savez(file, x_train=pixels, y_train=np.arange(160) % 2)
     served.request("PUT", "/v1/datasets/noise", content=file.getvalue())
+    add_data(served)
     ties = [{"when": {"d": 8}, "set": {"N": 16}}]
     served.settled(served.submit(spec({"d": [4, 8]}, name="vectors", seeds=2, overrides=ties)))
     images = {"dataset": "noise", "d": 2, "N": 8, "steps": 2, "cnn.width": 2}
@@ -55,6 +57,18 @@ def fill(served):
     eventually(lambda: not served.running("cltheory_service.scheduling.driver"))
     eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
     served.submit(spec({"dataset": "laplace"}, name="waiting", seeds=1))
+
+
+def add_data(served):
+    """A table with a number to predict, and a registered folder, whose images are not kept."""
+    rows = (f"{'ab'[row % 2]},{row % 7 / 4},{row / 8}\n" for row in range(40))
+    served.request("PUT", "/v1/datasets/table?target=y", content="".join(["kind,x,y\n", *rows]))
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(20):
+            (path := Path(folder, "ab"[number % 2], f"{number}.png")).parent.mkdir(exist_ok=True)
+            Image.new("L", (4, 4), 10 * number).save(path)
+        served.request("PUT", "/v1/datasets/folder/folder", json={"path": folder})
+        eventually(lambda: served.get("/v1/datasets/folder/folder")["dataset"])
 
 
 def answers(served):

@@ -1,21 +1,45 @@
-"""Reading an uploaded data set. A machine fetches each once, and checks it at every load."""
+"""Users' data sets in the storage. A machine fetches each once, and checks it at every load."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
-from cltheory_core.data.arrays import Arrays
-from cltheory_core.data.npz import load_npz
+from cltheory_core.data.folder import ImageFolder
+from cltheory_core.data.npz import read_arrays
+from cltheory_core.data.user import Content, restored
 from cltheory_core.problems import InvalidInput
 from cltheory_workers.storage import Folder, Storage, dataset_key
+from cltheory_workers.storage.base import places_key
 
 
-def load_upload(storage: Storage, digest: str, cache: Path) -> Arrays:
+def save_upload(storage: Storage, content: Content) -> None:
+    """Of a folder, only the record of its files is stored, and where it is."""
+    digest = str(content.info.digest)
+    if isinstance(content, ImageFolder):
+        known = []
+        with contextlib.suppress(OSError):
+            known = _places(storage, digest)
+        places = dict.fromkeys(map(str, [*content.places, *known]))
+        storage.save(places_key(digest), json.dumps(list(places)).encode())
+    with storage.create(dataset_key(digest)) as stored:
+        content.save(stored)
+
+
+def load_upload(storage: Storage, digest: str, cache: Path) -> Content:
     """Raises `OSError` if the storage has lost it, or holds something else under its name."""
+    content = _fetch(storage, digest, cache)
+    if isinstance(content, ImageFolder):
+        return replace(content, places=tuple(_places(storage, digest)))
+    return content
+
+
+def _fetch(storage: Storage, digest: str, cache: Path) -> Content:
     key, copies = dataset_key(digest), Folder(cache)
     cache.mkdir(parents=True, exist_ok=True)
     if (
@@ -33,9 +57,16 @@ def load_upload(storage: Storage, digest: str, cache: Path) -> Arrays:
         return _load(copies, digest)
 
 
-def _load(storage: Storage, digest: str) -> Arrays:
+def _load(storage: Storage, digest: str) -> Content:
     key = dataset_key(digest)
     with storage.as_file(key) as path, contextlib.suppress(InvalidInput):
-        if (arrays := load_npz(path)).info.digest == digest:
-            return arrays
+        if (content := restored(read_arrays(path))) and content.info.digest == digest:
+            return content
     raise OSError(f"{key} has changed since it was uploaded")
+
+
+def _places(storage: Storage, digest: str) -> list[Path]:
+    try:
+        return [Path(place) for place in json.loads(storage.content(places_key(digest)))]
+    except ValueError:
+        raise OSError(f"{places_key(digest)} is damaged; register the folder again") from None

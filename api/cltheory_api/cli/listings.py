@@ -16,6 +16,7 @@ from cltheory_api.schemas import (
     TrialDetail,
     TrialOut,
 )
+from cltheory_core.data.refusals import some
 from cltheory_core.metrics import without_variant
 from cltheory_service.catalog_entries import Catalog
 from cltheory_service.labels import describe, distinguishing, duration
@@ -137,7 +138,7 @@ def print_datasets(datasets: Sequence[DatasetOut]) -> None:
         (
             d.name,
             "x".join(map(str, d.shape)),
-            d.classes,
+            "regression" if d.regression else d.classes,
             d.train_size,
             d.held_out_size,
             d.data_hash[:12],
@@ -145,6 +146,14 @@ def print_datasets(datasets: Sequence[DatasetOut]) -> None:
         for d in datasets
     )
     print_table(("name", "shape", "classes", "training", "held out", "hash"), rows)
+
+
+def print_dataset(dataset: DatasetOut) -> None:
+    print_datasets([dataset])
+    if classes := [f"{number} = {name}" for number, name in enumerate(dataset.class_names)]:
+        say(f"Classes: {some(classes, 20)}.")
+    for note in dataset.notes:
+        say(note)
 
 
 def print_nodes(nodes: Sequence[NodeOut]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -11,12 +12,17 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cltheory_api.cli.listings import counts
+from cltheory_api.cli.listings import counts, print_dataset
+from cltheory_api.cli.options import assignments
 from cltheory_api.cli.output import console, say
 from cltheory_api.cli.service import running
-from cltheory_api.cli.tables import print_ranking, print_summary, print_verdicts
+from cltheory_api.cli.tables import print_collapses, print_ranking, print_summary, print_verdicts
+from cltheory_api.file_progress import FileProgress
 from cltheory_api.progress import SweepProgress
 from cltheory_api.routes.views import show_status
+from cltheory_api.schemas import DatasetOut
+from cltheory_core.data.loading import load_folder
+from cltheory_core.data.reading_options import ReadingOptions
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Unavailable
@@ -25,7 +31,7 @@ from cltheory_service.settings import read_settings
 from cltheory_service.stack import Stack
 from cltheory_service.store import sweeps
 from cltheory_service.store.progress import progress_of
-from cltheory_service.store.records import Sweep
+from cltheory_service.store.records import LOCAL, Sweep
 
 _MIRROR_PATIENCE_SECONDS = 30
 
@@ -35,7 +41,7 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
     settings = read_settings()
     with open_archive(settings) as archive:
         for assignment in datasets:
-            _upload(archive, assignment)
+            upload_assigned(archive, assignment)
         archive.check_room()
         checked = archive.check(spec.read_bytes())
         with running(archive, settings) as stack:
@@ -53,12 +59,22 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
         return _conclude(archive, sweep.id, page)
 
 
-def _upload(archive: Archive, assignment: str) -> None:
-    name, _, file = assignment.partition("=")
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise InvalidInput(Problem("--dataset", f"{assignment!r} names no file", "use NAME=FILE"))
-    archive.datasets.add(name, path)
+def upload_assigned(archive: Archive, assignment: str) -> None:
+    """`NAME=FILE` or `NAME=FOLDER`, and then any options, as in `,target=rings`."""
+    name, _, rest = assignment.partition("=")
+    file, *written = [rest] if Path(rest).expanduser().exists() else re.split(r",(?=[\w-]+=)", rest)
+    if not (file and (path := Path(file).expanduser()).exists()):
+        fix = "use NAME=FILE, or NAME=FILE,OPTION=VALUE"
+        raise InvalidInput(Problem("--dataset", f"{assignment!r} names no file", fix))
+    given = {n.replace("-", "_"): values for n, values in assignments("--dataset", written).items()}
+    options = ReadingOptions.parse({n: v[0] if len(v) == 1 else v for n, v in given.items()})
+    if path.is_dir():
+        archive.datasets.check_name(name, LOCAL)
+        with FileProgress() as bar:
+            upload, _ = archive.datasets.store(name, load_folder(path, options, bar.show))
+    else:
+        upload, _ = archive.datasets.add(name, path, options=options)
+    print_dataset(DatasetOut.model_validate(upload))
 
 
 def _wait_for_nodes(stack: Stack) -> None:
@@ -120,6 +136,7 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
     say(counts([*by_state.items(), ("reused", report.progress.reused)]))
     for fault in report.faults[:5]:
         say(f"  {len(fault.trials)} {fault.state}: {fault.summary}", style="red")
+    print_collapses(report.collapses)
     if scales := by_state["finished"] and not report.is_search:
         answers = [section.answer for section in report.metrics]
         print_summary(answers)

@@ -1,7 +1,7 @@
 """Commands for a service's trials, data sets, nodes and catalog."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -69,20 +69,84 @@ def figures(
         saved(client.figures(trial, output or f"{trial}.png", step=step), as_json)
 
 
+_Name = Annotated[str, typer.Argument(help="What specs will call it.")]
+_Task = Annotated[
+    str | None,
+    typer.Option(metavar="classification|regression", help="What the labels are, if in doubt."),
+]
+_ImageSize = Annotated[
+    int | None, typer.Option(help="Scale and cut each image to a square of this many pixels.")
+]
+_HeldOut = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="The held-out images, beside `train`.")
+]
+
+
+def _columns(meaning: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=f"{meaning} May be repeated.")
+
+
 @app.command()
 def upload(
-    name: Annotated[str, typer.Argument(help="What specs will call it.")],
-    file: Annotated[Path, typer.Argument(help="An .npz file.")],
+    name: _Name,
+    file: Annotated[Path, typer.Argument(help="An .npz, .npy, CSV, Parquet or zip of images.")],
+    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")] = None,
+    task: _Task = None,
+    drop: Annotated[list[str] | None, _columns("Leave it out.")] = None,
+    categorical: Annotated[list[str] | None, _columns("Its values are categories.")] = None,
+    header: Annotated[
+        bool | None, typer.Option(help="Whether the first row names the columns.")
+    ] = None,
+    index: Annotated[
+        bool | None, typer.Option(help="Whether the first column only names the rows.")
+    ] = None,
+    delimiter: Annotated[str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space")] = None,
+    decimal: Annotated[str | None, typer.Option(metavar="point|comma")] = None,
+    image_size: _ImageSize = None,
+    held_out: _HeldOut = None,
     as_json: AsJson = False,
 ) -> None:
-    """Upload a data set."""
+    """Upload a data set, and say how it was read."""
     with service() as client:
-        emit(client.upload(name, file), as_json, lambda one: listings.print_datasets([one]))
+        uploaded = client.upload(
+            name,
+            file,
+            target=target,
+            task=task,
+            drop=drop or None,
+            categorical=categorical or None,
+            header=header,
+            index=index,
+            delimiter=delimiter,
+            decimal=decimal,
+            image_size=image_size,
+            held_out=held_out,
+        )
+        emit(uploaded, as_json, listings.print_dataset)
+
+
+@app.command()
+def register(
+    name: _Name,
+    folder: Annotated[
+        str | None,
+        typer.Argument(help="Its whole path on the service. Left out: follow the one under way."),
+    ] = None,
+    task: _Task = None,
+    image_size: _ImageSize = None,
+    held_out: _HeldOut = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register a folder of images too large for memory. For admins. It goes on after Ctrl-C."""
+    with service() as client:
+        if folder is not None:
+            client.register(name, folder, task=task, image_size=image_size, held_out=held_out)
+        emit(client.wait_for_folder(name), as_json, listings.print_dataset)
 
 
 @app.command()
 def datasets(as_json: AsJson = False) -> None:
-    """List the uploaded data sets."""
+    """List the uploaded and registered data sets."""
     with service() as client:
         emit(client.datasets(), as_json, listings.print_datasets)
 

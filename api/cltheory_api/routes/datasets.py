@@ -1,11 +1,21 @@
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from cltheory_api.routes.inputs import Cursor, OptionalLimit, TheCaller, TheLab, limited_body
-from cltheory_api.schemas import DatasetOut, Page, page_of
+from cltheory_api.routes.inputs import (
+    Cursor,
+    OptionalLimit,
+    TheCaller,
+    TheLab,
+    check_query,
+    limited_body,
+)
+from cltheory_api.schemas import DatasetOut, FolderIn, Page, RegistrationOut, page_of
+from cltheory_core.data.reading_options import REPEATABLE, ReadingOptions
+from cltheory_service.registrations import check_admin
 
 router = APIRouter(tags=["datasets"])
 
@@ -15,11 +25,33 @@ _BODY = {
 }
 
 
-@router.put("/datasets/{name}", status_code=201, openapi_extra={"requestBody": _BODY})
+def _check_options(request: Request) -> None:
+    check_query(request, ReadingOptions.model_fields.keys() - REPEATABLE, closed=False)
+    ReadingOptions.parse(request.query_params)
+
+
+def _check_admin(caller: TheCaller) -> None:
+    """Before the body is judged, so that others hear only the refusal."""
+    check_admin(caller)
+
+
+_Options = Annotated[ReadingOptions, Query()]
+_CHECKED = [Depends(_check_options)]
+
+
+@router.put(
+    "/datasets/{name}", status_code=201, openapi_extra={"requestBody": _BODY}, dependencies=_CHECKED
+)
 async def put_dataset(
-    lab: TheLab, caller: TheCaller, request: Request, response: Response, name: str
+    lab: TheLab,
+    caller: TheCaller,
+    request: Request,
+    response: Response,
+    name: str,
+    options: _Options,
 ) -> DatasetOut:
-    """Upload an .npz, and then use it as `dataset: NAME`. 200 if the name was already in use."""
+    """Upload an .npz, an .npy, a CSV or Parquet table or a zip of images, and then use it as
+    `dataset: NAME`. Its `notes` say what was decided. 200 if the name was already in use."""
     datasets = lab.archive.datasets
     await run_in_threadpool(datasets.check_name, name, caller)
     lab.archive.check_room()
@@ -27,9 +59,27 @@ async def put_dataset(
         async for chunk in limited_body(request, datasets.max_bytes, "a data set"):
             await run_in_threadpool(file.write, chunk)
         file.flush()
-        upload, new = await run_in_threadpool(datasets.add, name, Path(file.name), caller)
+        upload, new = await run_in_threadpool(datasets.add, name, Path(file.name), caller, options)
     response.status_code = 201 if new else 200
     return DatasetOut.model_validate(upload)
+
+
+@router.put(
+    "/datasets/{name}/folder", status_code=202, dependencies=[Depends(_check_admin), *_CHECKED]
+)
+def register_folder(
+    lab: TheLab, caller: TheCaller, name: str, folder: FolderIn, options: _Options
+) -> RegistrationOut:
+    """Start checking a folder of images, which will stream as `dataset: NAME`. For admins."""
+    lab.archive.check_room()
+    started = lab.archive.registrations.start(name, folder.path, options, caller)
+    return RegistrationOut.model_validate(started)
+
+
+@router.get("/datasets/{name}/folder")
+def get_registration(lab: TheLab, caller: TheCaller, name: str) -> RegistrationOut:
+    """How far the checking of a folder has come. For admins."""
+    return RegistrationOut.model_validate(lab.archive.registrations.status(name, caller))
 
 
 @router.get("/datasets")

@@ -57,10 +57,14 @@ def for_each(
 
 
 def choose_frame(
-    files: Sequence[str], opener: Opener, side: int | None, progress: Progress
+    files: Sequence[str],
+    opener: Opener,
+    side: int | None,
+    progress: Progress,
+    max_bytes: int | None = None,
 ) -> tuple[Frame, list[str]]:
     def measure(name: str) -> Header:
         with opener(name) as file:
-            return read_header(name, file)
+            return read_header(name, file, max_bytes)
 
     return common_frame(Counter(for_each(measure, files, "measuring", progress)), side)

@@ -35,8 +35,10 @@ class Header(NamedTuple):
     several: bool
 
 
-def read_header(name: str, file: IO[bytes]) -> Header:
-    with _naming(name), _open(name, file) as image:
+def read_header(name: str, file: IO[bytes], max_bytes: int | None) -> Header:
+    """`max_bytes` limits the image as Pillow would hold it, at up to 4 bytes a pixel."""
+    most = _MOST_PIXELS if max_bytes is None else min(_MOST_PIXELS, max_bytes // 4)
+    with _naming(name), _open(name, file, most) as image:
         width, height = image.size
         grey = image.mode in _GREY or (image.mode == "P" and _has_grey_palette(image))
         several = image.format != "MPO" and getattr(image, "is_animated", False)
@@ -51,7 +53,7 @@ def read_header(name: str, file: IO[bytes]) -> Header:
 def common_frame(headers: Counter[Header], side: int | None) -> tuple[Frame, list[str]]:
     """The frame for images with these headers, and what that does to them."""
     sizes, notes = {(header.height, header.width) for header in headers}, []
-    if side is None and (len(sizes) > 1 or max(*sizes.copy().pop()) > _LONGEST_KEPT_SIDE):
+    if side is None and (len(sizes) > 1 or max(map(max, sizes)) > _LONGEST_KEPT_SIDE):
         shorter = (min(header.height, header.width) for header in headers.elements())
         side = min(statistics.median_low(shorter), _USUAL_SIDE)
     height, width = (side, side) if side else next(iter(sizes))
@@ -102,8 +104,8 @@ def _naming(name: str) -> AbstractContextManager[None]:
     return unreadable(name, "is damaged", _REPLACE)
 
 
-def _open(name: str, file: IO[bytes]) -> Image.Image:
-    too_large = refusal(name, f"has more than {_MOST_PIXELS:,} pixels", "scale it down")
+def _open(name: str, file: IO[bytes], most_pixels: int = _MOST_PIXELS) -> Image.Image:
+    too_large = refusal(name, f"is over the limit of {most_pixels:,} pixels", "scale it down")
     try:
         image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
@@ -111,7 +113,7 @@ def _open(name: str, file: IO[bytes]) -> Image.Image:
         raise refusal(name, cause, _REPLACE) from None
     except Image.DecompressionBombError:
         raise too_large from None
-    if image.width * image.height > _MOST_PIXELS:
+    if image.width * image.height > most_pixels:
         raise too_large
     return image
 

@@ -6,6 +6,7 @@ import contextlib
 import io
 import math
 import re
+import threading
 import zipfile
 from os import PathLike
 
@@ -24,10 +25,10 @@ _ENCRYPTED, _UTF8 = 0x1, 0x800
 
 def read_zip(path: str | PathLike[str], max_bytes: int | None, options: ReadingOptions) -> Arrays:
     with open_zip(path, max_bytes) as archive:
-        members = _members(archive)
+        members, turn = _members(archive), threading.Lock()
 
         def content(name: str) -> bytes:
-            with archive.open(members[name]) as file:
+            with turn, archive.open(members[name]) as file:
                 return file.read(members[name].file_size)  # Unbounded, it would inflate all.
 
         def pixels(name: str) -> Array:
@@ -35,7 +36,11 @@ def read_zip(path: str | PathLike[str], max_bytes: int | None, options: ReadingO
 
         layout = arrange(members, options)
         frame, notes = choose_frame(
-            layout.files, lambda name: io.BytesIO(content(name)), options.image_size, unwatched
+            layout.files,
+            lambda name: io.BytesIO(content(name)),
+            options.image_size,
+            unwatched,
+            max_bytes,
         )
         order = np.argsort(layout.held_out, kind="stable")
         shape, kind = (len(order), *frame[:3]), np.dtype(np.float32 if frame.deep else np.uint8)

@@ -7,7 +7,6 @@ import itertools
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from os import PathLike
 from pathlib import Path
 
 import charset_normalizer
@@ -15,23 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cltheory_core.data.reading_options import ReadingOptions
-from cltheory_core.data.refusals import refusal
+from cltheory_core.data.refusals import check_size, refusal
 from cltheory_core.data.tabular.heading import Row, find_heading
 from cltheory_core.data.tabular.numerals import is_number
-from cltheory_core.data.tabular.sheet import Sheet, column_names
+from cltheory_core.data.tabular.sheet import Sheet, column_names, tidied
 
-_DELIMITERS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "space": " "}
+_DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _HEAD_ROWS, _HEAD_CHARACTERS, _BLOCK_ROWS = 200, 1 << 18, 2048
 
 
-def read_sheet(path: str | PathLike[str], options: ReadingOptions) -> Sheet:
-    text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10).best()
-    if text is None:
-        raise refusal("file", "is not text", "save it as CSV in UTF-8")
-    encoding = "utf_8_sig" if text.encoding == "utf_8" else text.encoding
-    del text  # It holds the whole file.
-    with Path(path).open(encoding=encoding) as file:
+def read_sheet(path: Path, max_bytes: int | None, options: ReadingOptions) -> Sheet:
+    with path.open(encoding=_survey(path.read_bytes(), max_bytes)) as file:
         head = file.readlines(_HEAD_CHARACTERS) + list(itertools.islice(file, 10))
         if hint := re.fullmatch(r'"?sep=(.)"?\n', "".join(head[:1])):  # Excel's.
             head[0] = "\n"
@@ -55,6 +49,17 @@ def read_sheet(path: str | PathLike[str], options: ReadingOptions) -> Sheet:
     )
 
 
+def _survey(content: bytes, max_bytes: int | None) -> str:
+    """The encoding of a file whose cells, at 8 bytes each, are within the limit."""
+    between = max(content.count(mark) for mark in b",;\t|") or content.count(b" ")
+    size = 8 * (between + max(content.count(b"\n"), content.count(b"\r")))
+    check_size("unpacks to", size, max_bytes, "use fewer rows or columns")
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best()
+    if text is None:
+        raise refusal("file", "is not text", "save it as CSV in UTF-8")
+    return "utf_8_sig" if text.encoding == "utf_8" else text.encoding
+
+
 def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Iterator[Row]:
     """Those that are not blank."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -71,35 +76,36 @@ def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Itera
 
 
 def _delimiter(head: Sequence[str], options: ReadingOptions) -> str:
-    """The one that leaves the most numbers whole, and then the most rows of one length."""
+    """One that leaves numbers whole, and the most rows of one length. Ties go by `_DELIMITERS`."""
 
-    def merit(delimiter: str) -> tuple[float, float]:
+    def merit(delimiter: str) -> tuple[bool, int] | None:
         rows = list(itertools.islice(_rows(head, delimiter, strict=False), _HEAD_ROWS))
         if not rows or (width := statistics.mode(len(row.cells) for row in rows[::-1])) == 1:
-            return -1, 0
+            return None
         regular = [row for row in rows if len(row.cells) == width]
-        cells = [cell for row in regular[-20:] for cell in row.filled]
-        numbers = sum(map(is_number, cells)) / len(cells)
-        return (-1, 0) if delimiter == " " and numbers <= 0.5 else (numbers, len(regular))
+        numbers = statistics.mean(is_number(cell) for row in regular[-20:] for cell in row.filled)
+        return None if delimiter == " " and numbers <= 0.5 else (numbers > 0, len(regular))
 
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS.values()}
-    # Spaces may only pad the cells, or group their digits.
-    usable = [d for d in merits if d != " " and merits[d][0] >= 0] or list(merits)
-    best = max(usable, key=merits.__getitem__)
-    lines = [line.strip() for line in head if line.strip()]
-    pairs = [re.fullmatch(r"-?\d+(,\d+)?", line) is not None for line in lines]
-    if (
-        best == ","
-        and merits[best][0] >= 0
-        and all(pairs[1:])
-        and (pairs[0] or "," not in lines[0])
-    ):
+    merits = {one: found for one in _DELIMITERS.values() if (found := merit(one))}
+    if len(merits) > 1:
+        merits.pop(" ", None)  # Spaces only pad the cells, or group their digits.
+    best = max(merits, key=merits.__getitem__, default=";")
+    if best == "," and (example := _lone_comma(head)):
         if options.decimal is None:
-            cause = f"{lines[-1]} may be two whole numbers, or one with a decimal comma"
+            cause = f"{example} may be two whole numbers, or one with a decimal comma"
             fix = "name two columns in a header, or set decimal=point or decimal=comma"
             raise refusal("file", cause, fix)
         return "," if options.decimal == "point" else ";"
     return best
+
+
+def _lone_comma(head: Sequence[str]) -> str | None:
+    """A line such as 1,5, if all are so, and no header says that there are two columns."""
+    first, *rest = (line.strip() for line in head if line.strip())
+    lines = [first, *rest] if "," in first else rest
+    if all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines):
+        return next((line for line in lines if "," in line), None)
+    return None
 
 
 def _columns(rows: Iterator[Row], width: int) -> tuple[list[pa.Array], list[int]]:
@@ -117,4 +123,4 @@ def _columns(rows: Iterator[Row], width: int) -> tuple[list[pa.Array], list[int]
     if not blocks:
         raise refusal("file", "has no rows of data", "give it a row for each sample")
     whole = (pa.concat_arrays(parts) for parts in zip(*blocks, strict=True))
-    return [pc.utf8_trim_whitespace(column) for column in whole], lines
+    return [tidied(column) for column in whole], lines

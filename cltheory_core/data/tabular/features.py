@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 
 import numpy as np
@@ -40,14 +41,15 @@ def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
             x[:, at] = column
         at += len(kinds) or 1
     y, class_names, note = _labels(table, task)
-    return Arrays.split(x, y).described([*notes, note], class_names)
+    notes += [f"The inputs are {some(list(features), 12)}.", note]
+    return Arrays.split(x, y).described(notes, class_names)
 
 
 def _labels(table: Table, task: str | None) -> tuple[Array | None, list[str], str]:
     if (name := table.target) is None:
         if task:
             raise refusal("task", "needs a target", "name the column to predict, as in target=NAME")
-        return None, [], "Every column is an input. To predict one, set target=NAME."
+        return None, [], "It is unlabelled. To predict a column, set target=NAME."
     column = table.columns[name]
     decided = task or ("classification" if name in table.categorical else _task(name, column))
     if decided == "regression":
@@ -105,7 +107,9 @@ def _check_are_categories(name: str, kinds: list[str], most: int, is_target: boo
         raise refusal(name, f"holds {unknown[0]!r}, so some rows lack a class", fix)
     spellings = defaultdict(list)
     for kind in kinds:
-        spellings[" ".join(kind.casefold().split())].append(kind)
+        spellings[
+            " ".join(unicodedata.normalize("NFKC", kind).casefold().rstrip(".").split())
+        ].append(kind)
     for first, *others in spellings.values():
         if others:
             fix = f"spell them alike, or set categorical={name} if they do differ"

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from cltheory_core.data.refusals import check_size, refusal, unreadable
-from cltheory_core.data.tabular.sheet import Sheet, column_names
+from cltheory_core.data.tabular.sheet import Sheet, column_names, tidied
 
 _SMALLER = "use fewer rows or columns"
 
@@ -60,7 +60,7 @@ def _flat(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.Array]]:
     kind = column.type.value_type if types.is_dictionary(column.type) else column.type
     if _is_text(kind):
         text = column.cast(pa.large_string()).combine_chunks()
-        yield name, pc.utf8_trim_whitespace(text.fill_null(""))
+        yield name, tidied(text.fill_null(""))
     elif _is_number(kind):
         yield name, column.cast(pa.float64(), safe=False).combine_chunks()
     elif size := _vector_size(column):

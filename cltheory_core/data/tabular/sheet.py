@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cltheory_core.data.refusals import refusal, some
 from cltheory_core.problems import InvalidInput, suggest
+
+_INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\ufeff")
 
 
 @dataclass
@@ -26,7 +30,8 @@ class Sheet:
 
     def find(self, option: str, name: str) -> str:
         """The column that the user means."""
-        alike = [own for own in self.columns if own.casefold() == name.strip().casefold()]
+        wanted = _plain(name).strip().casefold()
+        alike = [own for own in self.columns if own.casefold() == wanted]
         for candidate in (name, *(alike if len(alike) == 1 else ()), f"column {name}"):
             if candidate in self.columns:
                 return candidate
@@ -44,8 +49,21 @@ class Sheet:
         return refusal(column, f"{self.place(row)} holds {held}{cause}", fix)
 
 
+def tidied(text: pa.Array) -> pa.Array:
+    """Less the differences that nobody can see."""
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        distinct = text.dictionary_encode()
+        plain = [_plain(value) for value in distinct.dictionary.to_pylist()]
+        text = pa.array(plain, text.type).take(distinct.indices)
+    return pc.utf8_trim_whitespace(text)
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+
+
 def column_names(header: Sequence[str]) -> list[str]:
-    names = [" ".join(name.split()) or f"column {at}" for at, name in enumerate(header, 1)]
+    names = [" ".join(_plain(name).split()) or f"column {at}" for at, name in enumerate(header, 1)]
     for name, count in Counter(names).items():
         if count > 1:
             raise refusal(name, f"is the name of {count} columns", "give each a name of its own")

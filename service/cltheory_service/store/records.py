@@ -18,6 +18,7 @@ TrialState: TypeAlias = Literal[
     "queued", "running", "finished", "diverged", "stopped", "failed", "cancelled"
 ]
 AnalysisState: TypeAlias = Literal["queued", "running", "finished", "failed", "cancelled"]
+RegistrationState: TypeAlias = Literal["listing", "measuring", "decoding", "registered", "failed"]
 OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work to hand out or to wait for."""
 LOCAL_USER = "local"
@@ -253,3 +254,21 @@ class Upload(Record):
     held_out_size: int
     uploaded_at: datetime
     owner: str
+    regression: bool
+    streamed: bool
+    class_names: list[str]
+    class_sizes: list[tuple[int, ...]]
+    """In training, and held out. Like the names, empty for an upload from before version 0.5."""
+    notes: list[str]
+
+
+class Registration(Record):
+    """How far the checking of a folder has come."""
+
+    name: str
+    path: str
+    state: RegistrationState
+    done: int = 0
+    total: int = 0
+    error: str | None = None
+    dataset: Upload | None = None

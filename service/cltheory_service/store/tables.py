@@ -210,6 +210,11 @@ class UploadRow(Table):
     held_out_size: Mapped[int]
     uploaded_at: Mapped[datetime]
     owner: Mapped[str] = mapped_column(server_default="local")
+    regression: Mapped[bool] = mapped_column(server_default=false())
+    streamed: Mapped[bool] = mapped_column(server_default=false())
+    class_names: Mapped[list[Any]] = mapped_column(server_default="[]")
+    class_sizes: Mapped[list[Any]] = mapped_column(server_default="[]")
+    notes: Mapped[list[Any]] = mapped_column(server_default="[]")
 
 
 class TokenRow(Table):

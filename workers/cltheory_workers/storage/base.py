@@ -96,3 +96,8 @@ def checkpoint_folder(sweep_id: str, trial_id: str = "") -> str:
 def dataset_key(digest: str) -> str:
     """Uploaded data is stored by its content, so it never changes under a trial."""
     return f"datasets/{digest}.npz"
+
+
+def places_key(digest: str) -> str:
+    """Where a registered folder is. It may move, so this is no part of its content."""
+    return f"datasets/{digest}.places.json"

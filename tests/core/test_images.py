@@ -1,0 +1,241 @@
+import io
+import itertools
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from cltheory_core import InvalidInput, configure
+from cltheory_core.data.images import streaming
+from cltheory_core.data.loading import load_dataset
+from cltheory_core.training.snapshot import Snapshot
+from cltheory_core.training.trainer import PackTrainer
+from tests.core.simulated_gpu import simulated_gpu
+from tests.draws import seeded
+
+CPU = torch.device("cpu")
+QUARTERS = np.array([[[255, 0, 0], [0, 153, 0]], [[0, 0, 255], [255, 255, 255]]], np.uint8)
+PIXELS = QUARTERS.repeat(8, 0).repeat(16, 1)
+PICTURE = Image.fromarray(PIXELS)
+GREY = np.asarray(PICTURE.convert("L"))
+
+
+def encoded(image=PICTURE, kind="PNG", **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def turned(kind, **options):
+    (exif := Image.Exif())[0x0112] = 6
+    return encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), kind, exif=exif, **options)
+
+
+def filled(*folders, content=None, each=5):
+    return {f"{folder}{n}.png": content or encoded() for folder in folders for n in range(each)}
+
+
+@pytest.fixture
+def zipped(tmp_path):
+    def save(files, method=zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(path := tmp_path / "data", "w", method) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+        return path
+
+    return save
+
+
+CLEAR = (PIXELS == 255).all(-1, keepdims=True)
+EXACT = {"quality": 100, "subsampling": 0}
+ALIKE = {
+    "palette": encoded(PICTURE.quantize(4), "GIF"),
+    "alpha": encoded(Image.fromarray(np.dstack([PIXELS * ~CLEAR, 255 * ~CLEAR]).astype("B"))),
+    "clear colour": encoded(Image.fromarray(PIXELS * ~CLEAR), transparency=(0, 0, 0)),
+    "cmyk": encoded(PICTURE.convert("CMYK"), "JPEG", **EXACT),
+    "turned jpeg": turned("JPEG", **EXACT),
+    "turned png": turned("PNG"),
+    "turned tiff": turned("TIFF"),
+    "turned webp": turned("WEBP", lossless=True),
+}
+
+
+@pytest.mark.parametrize("variant", ALIKE)
+def test_an_image_saved_another_way_has_the_same_pixels(variant, zipped):
+    arrays = load_dataset(zipped(filled("a") | filled("b", content=ALIKE[variant])))
+    x = np.concatenate([arrays.x_train, arrays.x_test])
+    assert x.shape == (10, 16, 32, 3)
+    assert np.abs(x.astype(int) - PIXELS).max() <= 2
+
+
+@pytest.mark.parametrize(("kind", "order"), [("PNG", "<"), ("TIFF", ">"), ("PPM", "<")])
+def test_sixteen_bits_keep_their_depth_unless_others_have_eight(kind, order, zipped):
+    deep = encoded(Image.fromarray((GREY.astype(int) * 257 - 3).astype(f"{order}u2")), kind)
+    alone = load_dataset(zipped(filled("", content=deep, each=10))).x_train
+    np.testing.assert_allclose(alone[0, ..., 0], GREY / 255 - 3 / 65535, atol=1e-6)
+    for other, channels in ((PICTURE.convert("L"), 1), (PICTURE.convert("L").convert("RGB"), 3)):
+        mixed = load_dataset(
+            zipped(filled("a", content=deep) | filled("b", content=encoded(other)))
+        )
+        assert mixed.info.shape[0] == channels
+        assert (mixed.x_train == GREY[..., None]).all()
+
+
+def test_mixed_sizes_are_cut_to_their_centres_and_never_squeezed(zipped):
+    framed = np.pad(np.full((40, 60, 3), 200, np.uint8), ((0, 0), (30, 30), (0, 0)))
+    files = filled("a", content=encoded(Image.fromarray(framed)))
+    files |= filled("b", content=encoded(Image.new("RGB", (10, 12), (200,) * 3)))
+    for options, side in (({}, 10), ({"image_size": 20}, 20)):
+        arrays = load_dataset(zipped(files), **options)
+        assert (arrays.info.shape, set(arrays.x_train.flat)) == ((3, side, side), {200})
+        assert f"central {side}x{side} pixels" in arrays.notes[-1]
+
+
+LITTER = dict.fromkeys(
+    ["__MACOSX/a/._0.png", ".DS_Store", "a/._1.png", "a/Thumbs.db", "a.txt"], "x"
+)
+LAYOUTS = {
+    "flat": (filled("", each=10), (), 2),
+    "one folder": (filled("photos/", each=10), (), 2),
+    "classes": (filled("b/", "a/") | LITTER, ("a", "b"), 2),
+    "wrapped": (filled("x/y/a/", "x/y/b/deeper/") | LITTER, ("a", "b"), 2),
+    "windows": (filled("a\\", "é\\"), ("a", "é"), 2),
+    "numbers": (filled("10/", "9/"), ("9", "10"), 2),
+    "a class called train": (filled("train/", "bus/"), ("bus", "train"), 2),
+    "splits": (filled("x/Train/a/", "x/Train/b/", "x/val/b/"), ("a", "b"), 5),
+    "unlabelled splits": (filled("train/images/", "test/"), (), 5),
+    "imagenet": (filled("train/a/", "train/b/", "val/a/", "val/b/", "test/"), ("a", "b"), 10),
+}
+
+
+@pytest.mark.parametrize(("files", "classes", "held_out"), LAYOUTS.values(), ids=LAYOUTS)
+def test_folders_give_the_classes_and_the_split(files, classes, held_out, zipped):
+    arrays = load_dataset(zipped(files))
+    assert (arrays.class_names, arrays.info.classes) == (classes, len(classes) or None)
+    assert arrays.info.held_out_size == held_out
+
+
+TWO = filled("a/", "b/")
+REFUSED = {
+    r"a/9.png: is damaged.*\nb/9.jpg: is damaged": TWO | {"a/9.png": "", "b/9.jpg": "<html>"},
+    "a/cut.png: is damaged": TWO | {"a/cut.png": encoded()[:-40]},
+    "x.heic: is in a format that is not read": TWO | {"a/x.heic": ""},
+    "signed or 32-bit": TWO | {"a/x.tif": encoded(PICTURE.convert("I"), "TIFF")},
+    "leaves the archive": TWO | {"a/../../x.png": encoded()},
+    "/x.png: has a path": TWO | {"/x.png": encoded()},
+    "x.png: lies beside the classes' folders": TWO | {"x.png": encoded()},
+    "test/B/0.png: is in no folder of a training": filled("train/a/", "train/b/", "test/B/"),
+    "test/0.png: is in no folder of a training": filled("train/a/", "train/b/", "test/"),
+    "held_out=test": filled("train/", "test/", "val/"),
+    "if they are splits": filled("fit/a/", "fit/b/", "eval/a/", "eval/b/"),
+    "holds no images, but t.csv": {"t.csv": "1,2"},
+    "save the sheet as CSV": {"xl/workbook.xml": ""},
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_bad_zip_is_refused_with_the_file_at_fault(message, zipped):
+    with pytest.raises(InvalidInput, match=message):
+        load_dataset(zipped(REFUSED[message]))
+
+
+def test_a_zip_cannot_expand_past_the_limit(zipped):
+    def blank(side):
+        return encoded(Image.new("L", (side, side)))
+
+    for message, files in {
+        "unpacks to": TWO | {"padding": bytes(10**5)},
+        "decodes to 100,000 bytes": filled("a/", "b/", content=blank(100)),
+        "a/big.png: is over the limit of 12,500 pixels": TWO | {"a/big.png": blank(300)},
+    }.items():
+        with pytest.raises(InvalidInput, match=message):
+            load_dataset(zipped(files), max_bytes=50_000)
+    with pytest.raises(InvalidInput, match="unusual method"):
+        load_dataset(zipped(TWO, zipfile.ZIP_BZIP2))
+
+
+@pytest.fixture
+def files(images):
+    pairs = enumerate(zip(images["x_train"][:60], images["y_train"], strict=False))
+    return {f"{'rgb'[y]}/{n}.png": encoded(Image.fromarray(x)) for n, (x, y) in pairs}
+
+
+@pytest.fixture
+def folder(files, tmp_path):
+    for name, content in files.items():
+        (path := tmp_path / "folder" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return tmp_path / "folder"
+
+
+def trial(content, **parameters):
+    small = {"dataset": "a", "N": 8, "d": 4, "cnn.width": 2, "steps": 9}
+    return configure(small | parameters, datasets={"a": content})
+
+
+@pytest.mark.parametrize("unseen", ["", "1"])
+def test_a_folder_streams_just_what_its_zip_holds(unseen, folder, files, zipped):
+    def drawn(path):
+        source = trial(load_dataset(path), unseen_classes=unseen).dataset.open(CPU)
+        splits = ["train", "held_out", "validation", "test", *(["unseen"] if unseen else [])]
+        chunks = [list(source.chunks(split, 20, 7, seeded())) for split in splits]
+        return source.moments, chunks, list(itertools.islice(source.batches(8, seeded()), 14))
+
+    torch.testing.assert_close(drawn(folder), drawn(zipped(files)), rtol=1e-6, atol=0)
+
+
+def test_labels_follow_their_images(folder):
+    data = load_dataset(folder)
+    x, y = next(trial(data).dataset.open(CPU).batches(48, seeded()))
+    assert [data.class_names[label] for label in y] == ["rgb"[c] for c in x.mean((2, 3)).argmax(1)]
+
+
+def test_a_streamed_trial_resumes_exactly_on_another_device(folder):
+    configs = [trial(load_dataset(folder))]
+    with simulated_gpu() as device:
+        whole, resumed = (PackTrainer(configs, [], device) for _ in range(2))
+        steps = whole.run()
+        while whole.step < 7:  # Into its second epoch.
+            next(steps)
+        resumed.restore([Snapshot.from_bytes(whole.snapshot(0).to_bytes())])
+        list(steps), list(resumed.run())
+    assert whole.members[0].measurements == resumed.members[0].measurements != []
+
+
+def test_skipped_batches_are_not_decoded(folder, monkeypatch):
+    source, decode, read = trial(load_dataset(folder)).dataset.open(CPU), streaming.decode, []
+    monkeypatch.setattr(streaming, "decode", lambda *given: read.append(1) or decode(*given))
+    last = next(source.batches_after(11, 8, seeded()))
+    assert len(read) == 8
+    assert torch.equal(last.x, next(itertools.islice(source.batches(8, seeded()), 11, None)).x)
+
+
+def test_a_file_that_has_changed_or_gone_is_named_and_a_new_one_is_not_used(folder):
+    data, victim = load_dataset(folder), sorted(folder.glob("r/*"))[-1]
+
+    def count():
+        source = trial(data).dataset.open(CPU)
+        return sum(
+            len(x) for s in ("train", "held_out") for x, _ in source.chunks(s, 99, 9, seeded())
+        )
+
+    (folder / "r" / "new.png").write_bytes(encoded())
+    assert count() == 60
+    (folder / "r" / "new.png").replace(victim)
+    with pytest.raises(OSError, match=f"r/{victim.name} has changed since"):
+        count()
+    assert load_dataset(folder).info.digest != data.info.digest
+    victim.unlink()
+    with pytest.raises(OSError, match=f"r/{victim.name} has gone since"):
+        count()
+
+
+def test_links_are_followed_but_not_in_circles(folder, tmp_path):
+    (subset := tmp_path / "subset").mkdir()
+    for name in "rg":
+        (subset / name).symlink_to(folder / name)
+    assert load_dataset(subset).class_names == ("g", "r")
+    (folder / "r" / "loop").symlink_to(subset)
+    with pytest.raises(InvalidInput, match="r/loop/: is a link to a folder that holds it"):
+        load_dataset(subset)
