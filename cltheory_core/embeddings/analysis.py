@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from cltheory_core.analysers.base import EXTENT, Analyser
@@ -98,7 +99,7 @@ def _section(analyser: Analyser, subject: GivenSubject) -> Section:
         findings = analyser.measure(subject).finite()
     return Section(
         analyser=analyser.name,
-        options=analyser.model_dump(mode="json", exclude=set(_OF_A_TRIAL)),
+        options=analyser.model_dump(mode="json", exclude=set(_OF_A_TRIAL), exclude_none=True),
         samples=analyser.available(subject.config),
         held_out=subject.split,
         figures=[*_figures(analyser, findings.values)],
@@ -133,6 +134,9 @@ def _caveats(given: Given, sections: list[Section]) -> Iterator[str]:
         yield "eta2 belongs to the inputs and their augmentation, so alignment has no bound here."
         if (given.views == given.z).all():
             yield "The second views equal the first, so their alignment says nothing."
+    classes = given.labels if given.classes else None
+    if classes is not None and (lone := int((np.bincount(classes) == 1).sum())):
+        yield f"{lone} of the {given.classes} classes have only one sample: check the labels."
     if any(section.held_out for section in sections):
         train, held_out = split_rows(given)
         how = "a fixed random fifth" if given.train_rows is None else "x_test"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -109,4 +110,15 @@ def _labels(values: Any, count: int, task: Task | None) -> Array:
     if task is None and _SAMPLES_PER_CLASS * len(names) > count:
         cause = f"has {len(names):,} different values in {count:,} samples, so may not be classes"
         raise refusal("labels", cause, "set task to classification or regression")
+    if task is None:
+        _refuse_two_spellings(names)
     return numbered["labels"]
+
+
+def _refuse_two_spellings(classes: list[str]) -> None:
+    first: dict[str, str] = {}
+    for name in classes:
+        plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
+        if (other := first.setdefault(plain, name)) != name:
+            fix = "spell them alike, or set task to classification if they are two classes"
+            raise refusal("labels", f"has both {other!r} and {name!r}", fix)

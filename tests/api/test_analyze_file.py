@@ -1,5 +1,6 @@
 """The analysers on a user's own embeddings."""
 
+import base64
 import json
 import re
 
@@ -111,6 +112,7 @@ def test_a_column_that_may_be_no_coordinate_is_refused(extra):
         ({"source": np.where(np.arange(200)[:, None] == 7, np.nan, Z)}, "first row 7"),
         ({"views": VIEWS[1:]}, "views: has shape"),
         ({"labels": Y[1:]}, "labels: has shape"),
+        ({"labels": ["Cat.", *np.array(["cat", "dog"])[Y[1:]]]}, "has both 'Cat.' and 'cat'"),
         ({"labels": np.arange(200)}, "may not be classes"),
         ({"analysers": {"spectrum": {"both_layers": True}}}, "applies only to a trial"),
         ({"analysers": {"eta2": {}}}, "eta2: it needs the inputs"),
@@ -128,6 +130,8 @@ def test_the_command_reports_a_collapse_with_the_users_text_as_text(tmp_path):
     assert "warning: these embeddings have collapsed to a point" in printed
     assert not re.search(r"<script|<b>|\x1b", page)
     assert ('id="collapse"' in page, "data:image/svg+xml" in page) == (True, True)
+    figures = (base64.b64decode(one).decode() for one in re.findall(r'base64,([^"]+)', page))
+    assert [("Decay of" in one, "mathdefault" in one) for one in figures][-1] == (True, False)
     line = "analyze <b>.npz -a spectrum --set spectrum.samples=32 --json"
     assert json.loads(CliRunner().invoke(app, line.split()).stdout)["sections"][0]["samples"] == 32
     assert CliRunner().invoke(app, ["analyze", "<b>.npz", "-o", "<b>.npz"]).exit_code == 2

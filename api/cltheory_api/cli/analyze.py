@@ -57,6 +57,7 @@ def analyze(
     ] = None,
     as_json: AsJson = False,
     drop: Annotated[list[str] | None, _of_tables("A column to leave out. May be repeated.")] = None,
+    categorical: Annotated[list[str] | None, _of_tables("Labels of both text and numbers.")] = None,
     header: Annotated[bool | None, _of_tables("Whether the first row names the columns.")] = None,
     index: Annotated[bool | None, _of_tables("Whether the first column names the rows.")] = None,
     delimiter: Annotated[str | None, _of_tables("comma, semicolon, tab, pipe or space.")] = None,
@@ -68,7 +69,7 @@ def analyze(
         from cltheory_core.embeddings import analysis
         from cltheory_service.reports.embeddings import embeddings_report
 
-        table = {"drop": drop, "header": header, "index": index}
+        table = {"drop": drop, "categorical": categorical, "header": header, "index": index}
         found = analysis.analyze(
             file,
             embeddings=embeddings,

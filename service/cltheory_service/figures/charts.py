@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from cltheory_core.charts import Chart
 from cltheory_service.figures import canvas
@@ -49,5 +50,10 @@ def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
         axes.plot(*zip(*expected, strict=True), label=last.expected_label, **_EXPECTED)
     if last.logarithmic:
         axes.loglog()
+        for axis in (axes.xaxis, axes.yaxis):  # The default labels are mathtext, which is off.
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(NullFormatter())
     axes.set(xlabel=last.x_label, ylabel=last.y_label, title=last.title)
     axes.legend(**canvas.KEY)
