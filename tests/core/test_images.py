@@ -116,6 +116,13 @@ def test_folders_give_the_classes_and_the_split(files, classes, held_out, zipped
     assert arrays.info.held_out_size == held_out
 
 
+def test_folders_that_may_be_splits_are_classes_if_the_user_says_so(zipped):
+    path = zipped(filled("toy_train/red/", "toy_train/blue/", "test_tube/"))
+    arrays = load_dataset(path, task="classification")
+    assert arrays.class_names == ("test_tube", "toy_train")
+    assert "The folders within a class were taken as one, in toy_train." in arrays.notes
+
+
 TWO = filled("a/", "b/")
 REFUSED = {
     r"a/9.png: is damaged.*\nb/9.jpg: is damaged": TWO | {"a/9.png": "", "b/9.jpg": "<html>"},
@@ -129,6 +136,9 @@ REFUSED = {
     "test/0.png: is in no folder of a training": filled("train/a/", "train/b/", "test/"),
     "held_out=test": filled("train/", "test/", "val/"),
     "if they are splits": filled("fit/a/", "fit/b/", "eval/a/", "eval/b/"),
+    "each hold a, b": filled("x/x/a/", "x/x/b/", "y/y/a/", "y/y/b/"),
+    "train2017, val2017 are named like splits": filled("train2017/", "val2017/"),
+    "train, unlabeled are named like splits": filled("train/a/", "train/b/", "unlabeled/"),
     "holds no images, but t.csv": {"t.csv": "1,2"},
     "save the sheet as CSV": {"xl/workbook.xml": ""},
 }

@@ -19,6 +19,12 @@ _UNREAD_IMAGE = re.compile(r"\.(hei[cf]|jp2|jxl|svg|dcm|dng|cr2|nef|exr|tga)$", 
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 _TRAIN, _HELD_OUT = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 
+_LIKE_TRAIN, _LIKE_HELD_OUT = (
+    re.compile(rf"(?<![a-z])({'|'.join(words)})(set|data)?(?![a-z])", re.IGNORECASE)
+    for words in (_TRAIN, (*_HELD_OUT, "eval", "dev", "unlabell?ed"))
+)
+_MOST_SPLITS = 4
+
 _Tree: TypeAlias = dict[str, str]
 """Each file's path below some folder, by its whole path."""
 
@@ -40,14 +46,14 @@ def is_litter(name: str) -> bool:
 def arrange(paths: Iterable[str], options: ReadingOptions) -> Layout:
     """Paths are relative, with `/` between their parts. The order that they come in is lost."""
     tree, notes = _images(paths)
-    while len(folders := _by_folder(tree)) == 1 and "" not in folders:
-        (tree,) = folders.values()
-    train, test, unused = _splits(folders, options.held_out)
+    train, test, unused = _splits(_unwrapped(tree), options.held_out)
     notes += [f"The folder {name} was passed over." for name in unused]
     classes = _classes(train or tree, confirmed=options.task is not None)
     files = [file for members in classes.values() for file in members]
     labels = [label for label, members in enumerate(classes.values()) for _ in members]
     names = list(classes) if len(classes) > 1 else []
+    if nested := [name for name in names if len(_unwrapped(classes[name])) > 1]:
+        notes.append(f"The folders within a class were taken as one, in {some(nested)}.")
     if test:
         held_out = np.arange(len(files) + len(test)) >= len(files)
         files, labels = [*files, *test], labels + _labels_among(names, test)
@@ -86,6 +92,13 @@ def _by_folder(tree: _Tree) -> dict[str, _Tree]:
     return dict(folders)
 
 
+def _unwrapped(tree: _Tree) -> dict[str, _Tree]:
+    """As `_by_folder`, below any folders that hold it all."""
+    while len(folders := _by_folder(tree)) == 1 and "" not in folders:
+        (tree,) = folders.values()
+    return folders
+
+
 def _splits(folders: dict[str, _Tree], chosen: str | None) -> tuple[_Tree, _Tree, list[str]]:
     """Training files, held-out files and other folders. All are empty if there is no such split."""
     train = [name for name in folders if name.lower() in _TRAIN]
@@ -115,20 +128,27 @@ def _splits(folders: dict[str, _Tree], chosen: str | None) -> tuple[_Tree, _Tree
 
 def _classes(tree: _Tree, *, confirmed: bool) -> dict[str, _Tree]:
     """In sorted order: by value, if all their names are numbers."""
-    while len(folders := _by_folder(tree)) == 1 and "" not in folders:
-        (tree,) = folders.values()
+    folders = _unwrapped(tree)
     if len(folders) > 1 and "" in folders:
         fix = "move it into its class's folder, or remove it"
         raise refusal(next(iter(folders[""])), "lies beside the classes' folders", fix)
-    inner = [_by_folder(members).keys() - {""} for members in folders.values()]
-    if len(inner) > 1 and len(shared := set.intersection(*map(set, inner))) > 1 and not confirmed:
-        cause = f"the folders {some([*folders])} each hold {some(sorted(shared))}"
+    if len(folders) > 1 and not confirmed and (sign := _sign_of_splits(folders)):
+        cause = f"the folders {some([*folders])} {sign}"
         fix = "if they are splits, call them train and test; if classes, set task=classification"
         raise refusal("file", cause, fix)
     names = sorted(folders)
     if all(name.isdecimal() for name in names):
         names.sort(key=int)
     return {name: folders[name] for name in names}
+
+
+def _sign_of_splits(folders: dict[str, _Tree]) -> str | None:
+    """Taken for classes, splits would have a probe tell training images from test images."""
+    inner = [set(_unwrapped(members)) - {""} for members in folders.values()]
+    if len(shared := set.intersection(*inner)) > 1:
+        return f"each hold {some(sorted(shared))}"
+    named = all(any(map(like.search, folders)) for like in (_LIKE_TRAIN, _LIKE_HELD_OUT))
+    return "are named like splits" if named and len(folders) <= _MOST_SPLITS else None
 
 
 def _labels_among(classes: Sequence[str], test: _Tree) -> list[int]:
