@@ -55,6 +55,7 @@ SAME = {
     "padded": csv().replace(",", " , "),
     "index": csv(index=True),
     "shuffled index": csv(CLEAN.set_axis(np.arange(12) * 5 % 12), index=True),
+    "joined frames": csv(CLEAN.set_axis([*range(6)] * 2), index=True),
     "index twice": csv(CLEAN.reset_index(names="Unnamed: 0"), index=True),
     "ids last": csv(CLEAN.assign(ID=[f"s{n}" for n in range(12)])),
     "r": csv(index=True, index_label=False, sep="\t"),
@@ -101,6 +102,14 @@ REFUSED = {
     "share: line 4 holds '0,25', among numbers with a decimal point": changed("share", 2, "0,25"),
     "too big for float32": changed("mass", 1, "1e39"),
     "line 14 holds 'Total', so is no sample": csv() + "Total,1,2,cat\n",
+    "line 15 holds 'mean'": csv(
+        pd.concat([CLEAN[["mass"]], CLEAN[["mass"]].describe()]), index=True
+    ),
+    "column 1: has no name": csv().replace("town", "", 1),
+    "holds fractions or repeats": csv(CLEAN.iloc[:, 1:], sep=";").replace(";kind", ""),
+    "kind: line 4 holds 'NA'": csv(CLEAN.assign(kind=["TRUE", "FALSE", "NA"] * 4)),
+    "column 2: line 1 holds nothing": "Köln,,,cat\n" + csv(header=False),
+    "such as '01-Feb-24'": csv(CLEAN.assign(day=["01-Feb-24", "May 7, 2024"] * 6)),
     "line 14 has 2 cells": csv() + "Köln,1\n",
     "line 4 cannot be split": csv().replace("0.25,cat", '0.25,"cat', 1),
     "line 1 has 2 names": "a,b\n1,5,2,5\n3,5,4,5\n",
@@ -127,10 +136,12 @@ DOUBTS = [
     ("a;b\n" + "1.234;7\n" * 10, "decimal", {"point": 1.234, "comma": 1234}),
     ("7,5\n" * 10, "decimal", {"point": 7, "comma": 7.5}),
     (SPECTRA, "header", {True: 8, False: 450}),
+    ("2021;2022\n" + "5;3\n" * 10, "header", {True: 5, False: 2022}),
+    ("40,3,17\n" + "0.5,0.1,0.2\n" * 10, "header", {True: 0.5, False: 40}),
 ]
 
 
-@pytest.mark.parametrize(("content", "option", "largest"), DOUBTS, ids=["1.234", "7,5", "spectra"])
+@pytest.mark.parametrize(("content", "option", "largest"), DOUBTS, ids=[d[0][:9] for d in DOUBTS])
 def test_a_doubt_is_refused_until_an_option_settles_it(content, option, largest, saved):
     with pytest.raises(InvalidInput, match=f"set {option}="):
         load_dataset(saved(content))
@@ -148,6 +159,11 @@ def test_categories_become_columns_and_the_answer_says_so(saved):
     assert (x[:, :3].sum(1) == 1).all()
     assert [arrays.class_names[y[row]] for row in order] == list(CLEAN.kind)
     assert "town became one column for each of Bad Ems, Köln, São Paulo" in " ".join(arrays.notes)
+
+
+def test_categories_that_are_equal_as_numbers_stay_apart(saved):
+    path = saved(csv(CLEAN.assign(kind=["1.1", "1.10", "01.1"] * 4)))
+    assert load_dataset(path, target="kind", categorical="kind").info.classes == 3
 
 
 TARGETS = {

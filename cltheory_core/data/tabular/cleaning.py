@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -18,7 +19,13 @@ from cltheory_core.data.tabular.sheet import Sheet
 
 _INDEX_NAME = re.compile(r"(row|sample)?[ _]?(id|idx|index)|row|#|n[or]\.?|unnamed: \d+", re.I)
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)( .*|:)?", re.I)
+_STATISTIC = re.compile(
+    r"std?(\.? ?dev)?|s\.?[de]\.?|sem|standard .*|var(iance)?|median|m(in|ax)(imum)?|count|n|\d+%",
+    re.I,
+)
+_MOST_SUMMARY_ROWS = 12
 _TRUTH = pa.array(["false", "true"], pa.large_string())
+_ABSENT = pa.array(MISSING, pa.large_string())
 
 
 class Table(NamedTuple):
@@ -39,12 +46,18 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
     _refuse_summary_row(sheet)
     spared = {*categorical, *dropped, *filter(None, [target])}
     index = [name for name in _index_columns(sheet, options.index) if name not in spared]
+    if options.index is None and sheet.lines is not None:
+        for name in set(index).intersection(sheet.index):
+            _check_names_rows(name, sheet.columns[name])
     if not (names := [name for name in sheet.columns if name not in {*dropped, *index}]):
         raise refusal("file", "has no columns left", "drop fewer")
     found = {name: _typed(sheet, name, name in categorical) for name in names}
     numerals = [name for name, column in found.items() if column is None]
     typed = {name: column for name, column in found.items() if column is not None}
     typed |= to_numbers(sheet, numerals, options.decimal)
+    for name in categorical.intersection(numerals):  # Such codes as 1.1 and 1.10 stay apart.
+        if len(np.unique(typed[name])) < len(sheet.columns[name].unique()):
+            typed[name] = sheet.columns[name].to_numpy(zero_copy_only=False)
     columns = {name: _checked(sheet, name, typed[name]) for name in names}
     notes = [f"The column {name} only names the rows, so was left out." for name in index]
     return Table(columns, target, categorical, sheet.notes + notes)
@@ -57,9 +70,24 @@ def _is_text(cells: pa.Array) -> bool:
 def _refuse_summary_row(sheet: Sheet) -> None:
     """Its word would pass for one more category, or leave with the index."""
     for name, cells in sheet.columns.items():
-        last, word = len(cells) - 1, cells[-1].as_py() if _is_text(cells) else ""
-        if _SUMMARY.fullmatch(word) and cells.index(word).as_py() == last > 0:
-            raise sheet.refuse(name, last, ", so is no sample", "remove that row")
+        for row in range(len(cells) - 1, 0, -1)[: _MOST_SUMMARY_ROWS * _is_text(cells)]:
+            word = cells[row].as_py()
+            if _SUMMARY.fullmatch(word) and cells.index(word).as_py() == row:
+                fix = "remove that row, and any other statistics"
+                raise sheet.refuse(name, row, ", so is no sample", fix)
+            if not _STATISTIC.fullmatch(word):
+                break
+
+
+def _check_names_rows(name: str, cells: pa.Array) -> None:
+    """The first column may lack a name only because the header has lost one."""
+    if _are_keys(cells):
+        return
+    counts = [int(cell) for cell in cells.to_pylist() if cell.isdecimal()]
+    steps = sum(after == before + 1 for before, after in itertools.pairwise(counts))
+    if 4 * steps < 3 * len(cells):  # Joined frames count their rows anew.
+        cause = "has no name, as an index would, but holds fractions or repeats its values"
+        raise refusal(name, cause, "name every column, or set index=true to leave it out")
 
 
 def _index_columns(sheet: Sheet, wanted: bool | None) -> Collection[str]:
@@ -97,7 +125,8 @@ def _typed(sheet: Sheet, name: str, categorical: bool) -> Array | None:
         raise refusal(name, f"holds values of the type {cells.type}", fix)
     elif not (numbers := matching(cells)).all():
         lower, mixed = pc.utf8_lower(cells), numbers.any() and not categorical
-        absent = pa.array(MISSING if mixed else [""], pa.large_string())
+        truths = not categorical and set(_TRUTH) <= set(lower.unique()) <= {*_TRUTH, *_ABSENT}
+        absent = _ABSENT if mixed or truths else pa.array([""], pa.large_string())
         if (missing := pc.is_in(lower, absent).to_numpy(zero_copy_only=False)).any():
             raise _missing(sheet, name, missing)
         if mixed:

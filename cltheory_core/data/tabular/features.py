@@ -15,8 +15,12 @@ from cltheory_core.data.tabular.cleaning import Table
 from cltheory_core.data.tabular.numerals import UNKNOWN
 
 _MOST_CATEGORIES, _MOST_DOUBTFUL_CLASSES = 100, 20
-_QUANTITY = re.compile(r"\W{0,3}\d[\d\s.,:/T+-]*(\W{0,2}|[\s\W]\D{1,4}|[a-zµ°]{1,3}|Z)")
-"""Such as 12%, $5, 3.5 mm and 2024-01-31."""
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_QUANTITY = re.compile(
+    r"\W{0,3}\d[\d\s.,:/T+-]*(\W{0,2}|[\s\W]\D{1,4}|[a-zµ°]{1,3}|Z| [a-z]+s)"
+    rf"|\d\d?\W+{_MONTH}(\W+\d+)*|{_MONTH}(\W+\d+){{2,}}"
+)
+"""Such as 12%, $5, 3.5 mm, 6 months, 2024-01-31 and 31-Jan-24."""
 
 
 def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
@@ -61,7 +65,8 @@ def _labels(table: Table, task: str | None) -> tuple[Array | None, list[str], st
     y, classes = _categories(table, name, len(column))
     if len(classes) == 1:
         raise refusal(name, f"is always {classes[0]}", "give a target that varies")
-    other = "" if task or column.dtype == object else " For a number, set task=regression."
+    told = task or column.dtype == object or name in table.categorical
+    other = "" if told else " For a number, set task=regression."
     return y, classes, f"The target {name} has {len(classes):,} classes.{other}"
 
 

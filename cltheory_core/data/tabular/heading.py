@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from cltheory_core.data.refusals import refusal
 from cltheory_core.data.tabular.numerals import is_number, is_text
 
 _SAY_WHICH = "set header=true or header=false, or give the columns names that are not numbers"
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 class Row(NamedTuple):
@@ -94,12 +96,13 @@ def _count_titles(rows: Sequence[Row], numeric: Sequence[int], full: int) -> int
 
 def _is_header(row: Row, below: Sequence[list[str]], numeric: Sequence[int]) -> bool:
     cells = row.trimmed
+    recurs = any(a == b != "" for other in below for a, b in zip(cells, other, strict=False))
     if not numeric:  # Categories recur, and names do not.
-        return not any(a == b for other in below for a, b in zip(cells, other, strict=False))
+        return not recurs
     above = [cells[at] for at in numeric if at < len(cells)]
     numbers = [cell for cell in above if is_number(cell)]
     if not numbers:
-        return any(map(is_text, cells))
+        return any(map(is_text, above if recurs else cells))
     counting = numbers in ([str(n + base) for n in range(len(numbers))] for base in (0, 1))
     fractions = any(not c.lstrip("-").isdigit() for r in below for c in r if is_number(c))
     words = [cell for cell in above if is_text(cell)]
@@ -108,10 +111,21 @@ def _is_header(row: Row, below: Sequence[list[str]], numeric: Sequence[int]) -> 
     if len(words) > len(numbers):
         return True
     unlike_data = _rises(numbers) and not all(_rises(other) for other in below[:5])
+    unlike_data |= _are_codes(numbers, below, numeric)
     if words or unlike_data or (counting and (fractions or len(numbers) > 2)):
         cause = f"line {row.line} may name the columns, or be the first sample"
         raise refusal("file", cause, _SAY_WHICH)
     return False
+
+
+def _are_codes(numbers: Sequence[str], below: Sequence[list[str]], numeric: Sequence[int]) -> bool:
+    """Different whole numbers above fractions, or years."""
+    if len(numbers) < 2 or len(set(numbers)) < len(numbers) or not all(map(str.isdecimal, numbers)):
+        return False
+    cells = [row[at] for row in below for at in numeric if at < len(row)]
+    if 10 * sum(cell.lstrip("-").isdecimal() for cell in cells) < len(cells):
+        return True
+    return all(map(_YEAR.fullmatch, numbers)) and not all(map(_YEAR.fullmatch, cells))
 
 
 def _rises(cells: Sequence[str]) -> bool:
