@@ -9,6 +9,9 @@ import numpy as np
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.refusals import refusal
 
+UNKNOWN = ["na", "n/a", "nan", "null", "<na>", "#n/a", "?"]
+"""In lower case, what stands for a label that is missing."""
+
 
 def as_samples(name: str, x: Array) -> Array:
     if x.dtype.kind not in "buif":

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from os import PathLike
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.formats import format_of
-from cltheory_core.data.npz import read_arrays
-from cltheory_core.data.reading_options import ReadingOptions
-from cltheory_core.data.refusals import refusal, some, unreadable
-from cltheory_core.data.tables import read_table
-from cltheory_core.embeddings.given import as_array
-from cltheory_core.problems import InvalidInput, suggest
+from cltheory_core.data.refusals import refusal, some
+from cltheory_core.problems import suggest
+
+if TYPE_CHECKING:
+    from cltheory_core.data.tabular.cleaning import Table
 
 _USUAL_ARRAYS = {
     "embeddings": ("x", "z", "embeddings", "embedding", "features"),
@@ -34,12 +29,17 @@ _USUAL_COLUMNS = {"labels": ("labels", "label", "class", "target")}
 class File:
     """A file's arrays or columns. Each is taken for at most one role."""
 
-    def __init__(self, path: str | PathLike[str], options: ReadingOptions) -> None:
-        self.path, self.notes = Path(path), list[str]()
+    def __init__(self, path: Path, arrays: Mapping[str, Array], table: Table | None = None) -> None:
+        self.path, self._left, self.table = path, dict(arrays), table
+        self.is_table, self.notes = table is not None, list(table.notes if table else ())
+        self.taken: dict[str, Sequence[str]] = {}
+        """The names of what each role took."""
         self.train_rows: int | None = None
         """Set once `x_train` and `x_test` have been taken as the embeddings."""
-        with self._named_in_refusals():
-            self.is_table, self._left = self._read(options)
+
+    @property
+    def has_categorical_labels(self) -> bool:
+        return bool(self.table and self.table.categorical & {*self.taken.get("labels", ())})
 
     def take(self, role: str, name: str | None) -> Array | None:
         """What has this name, or with no name what has a usual one. `e*` names many columns."""
@@ -48,6 +48,9 @@ class File:
                 neither = "names no file, and " if role != "embeddings" else ""
                 cause = f"{name!r} {neither}is not in {self.path.name}"
                 raise refusal(role, cause, suggest(name, [*self._left][:50]))
+            if name != "*" and (odd := _misfits(found, r"\d+")):
+                fix = "drop it, or narrow the pattern, as in 'e[0-9]*'"
+                raise refusal(role, f"{name!r} also matches {some(odd)}", fix)
             return self._taken(role, found)
         if role != "views" and (split := self._split(role)) is not None:
             return split
@@ -56,13 +59,16 @@ class File:
             raise refusal(role, f"could be {' or '.join(found)}", f"set {role} to one of them")
         return self._taken(role, found) if found else None
 
-    def take_rest(self, role: str) -> Array:
-        """The one array that is left, or all the columns if they look like coordinates."""
+    def take_any(self, role: str, name: str | None) -> Array:
+        """Failing `take`, the one array left, or all the columns if they look like coordinates."""
+        if (found := self.take(role, name)) is not None:
+            return found
         names = [n for n, a in self._left.items() if self.is_table or a.ndim > 1] or [*self._left]
         if not names:
             raise refusal(role, f"{self.path.name} has nothing left for them", "add them to it")
         if len(names) > 1 and (role == "labels" or not self.is_table):
-            fix = f"set {role} to one" if role == "embeddings" else "save that one alone"
+            alone = "drop the others" if self.is_table else "save that one alone"
+            fix = f"set {role} to one" if role == "embeddings" else alone
             raise refusal(role, f"could be any of {some(names)} in {self.path.name}", fix)
         if role != "labels" and self.is_table and (odd := self._odd_columns()):
             cause = f"{some(odd)} in {self.path.name} may not be among the coordinates"
@@ -72,21 +78,6 @@ class File:
 
     def unread(self) -> list[str]:
         return [f"Not read from {self.path.name}: {some([*self._left])}."] if self._left else []
-
-    def _read(self, options: ReadingOptions) -> tuple[bool, dict[str, Array]]:
-        if self.path.suffix.lower() == ".safetensors":
-            from safetensors.torch import load_file
-
-            with unreadable("file", "is not a whole .safetensors file", "save it again"):
-                tensors = load_file(self.path)
-            options.allow_only("a .safetensors file")
-            return False, {name.lower(): as_array(name, one) for name, one in tensors.items()}
-        if (kind := format_of(self.path)) in ("npy", "npz"):
-            options.allow_only(f"an .{kind} file")
-            return False, read_arrays(self.path)
-        frame = read_table(self.path, options=options)
-        self.notes += frame.attrs["notes"]
-        return True, {name: column.to_numpy() for name, column in frame.items()}
 
     def _matching(self, name: str) -> list[str]:
         if name in self._left:
@@ -122,12 +113,10 @@ class File:
         whole = [name for name, kind in kinds.items() if kind == "i" and self._left[name].any()]
         if whole and "f" in kinds.values():
             return whole
-        stems = {name: re.sub(r"\d+", "", name) for name in kinds}
-        ((commonest, count),) = Counter(stems.values()).most_common(1)
-        return [name for name, stem in stems.items() if count > 1 and stem != commonest]
+        return _misfits([*kinds], r"\d+(?=\D*$)")  # The last number: z1[0] and z2[0] are two views.
 
     def _taken(self, role: str, names: Sequence[str]) -> Array:
-        arrays = [self._left.pop(name) for name in names]
+        arrays, self.taken[role] = [self._left.pop(name) for name in names], names
         if not self.is_table:
             self.notes += [f"The {role} are the array {names[0]}."] * (self.path.suffix != ".npy")
             return arrays[0]
@@ -138,19 +127,9 @@ class File:
         self.notes.append(f"The {role} are {span if names[1:] else f'the column {names[0]}'}.")
         return np.stack(arrays, axis=1)
 
-    @contextlib.contextmanager
-    def _named_in_refusals(self) -> Iterator[None]:
-        try:
-            yield
-        except InvalidInput as error:
-            name = self.path.name
-            problems = (
-                replace(p, field=name if p.field == "file" else f"{name}, {p.field}")
-                for p in error.problems
-            )
-            raise InvalidInput(*problems) from None
 
-
-def is_file(value: Any) -> bool:
-    """Text that names no file names an array or a column."""
-    return isinstance(value, PathLike) or (isinstance(value, str) and Path(value).is_file())
+def _misfits(names: Sequence[str], numbering: str) -> list[str]:
+    """Those that differ from the commonest name in more than their `numbering`."""
+    stems = {name: re.sub(numbering, "", name) for name in names}
+    ((commonest, count),) = Counter(stems.values()).most_common(1)
+    return [name for name, stem in stems.items() if count > 1 and stem != commonest]

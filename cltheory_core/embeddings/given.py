@@ -11,7 +11,7 @@ import torch
 
 from cltheory_core.analysers.subject import LEAST_SAMPLES
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.conversion import as_classes, as_targets
+from cltheory_core.data.conversion import UNKNOWN, as_classes, as_targets
 from cltheory_core.data.refusals import refusal
 
 Task: TypeAlias = Literal["classification", "regression"]
@@ -96,6 +96,8 @@ def _labels(values: Any, count: int, task: Task | None) -> Array:
     y = as_array("labels", values)
     if y.shape not in ((count,), (count, 1)):
         fix = f"give one value for each of the {count:,} samples (for one-hot rows, use argmax)"
+        if y.shape == (count + 1, 1):
+            fix += ", or set header=true if the first is a column's name"
         raise refusal("labels", f"has shape {y.shape}", fix)
     y = y.reshape(count)
     if y.dtype == object:
@@ -111,14 +113,17 @@ def _labels(values: Any, count: int, task: Task | None) -> Array:
         cause = f"has {len(names):,} different values in {count:,} samples, so may not be classes"
         raise refusal("labels", cause, "set task to classification or regression")
     if task is None:
-        _refuse_two_spellings(names)
+        _check_class_names(names)
     return numbered["labels"]
 
 
-def _refuse_two_spellings(classes: list[str]) -> None:
+def _check_class_names(classes: list[str]) -> None:
     first: dict[str, str] = {}
     for name in classes:
         plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
+        if not plain or plain in UNKNOWN:
+            fix = "remove those samples, or set task to classification if that is a class"
+            raise refusal("labels", f"has {name!r}, so some samples lack a class", fix)
         if (other := first.setdefault(plain, name)) != name:
             fix = "spell them alike, or set task to classification if they are two classes"
             raise refusal("labels", f"has both {other!r} and {name!r}", fix)

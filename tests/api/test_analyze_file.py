@@ -105,6 +105,55 @@ def test_a_column_that_may_be_no_coordinate_is_refused(extra):
     assert analyze("a.csv", table={"drop": "age"}, analysers={"spectrum": {}}).d == 6
 
 
+def test_two_vectors_or_a_loose_pattern_are_not_joined_into_one_embedding():
+    pd.DataFrame({"view1": [*Z], "view2": [*VIEWS]}).to_parquet("a.parquet")
+    with pytest.raises(InvalidInput, match=r"view2\[0\].* may not be among the coordinates"):
+        analyze("a.parquet")
+    assert analyze("a.parquet", views="view2", analysers=QUICK).d == 6
+    frame(Z, "e").assign(error=Z[:, 0]).to_csv("a.csv")
+    with pytest.raises(InvalidInput, match="also matches error"):
+        analyze("a.csv", embeddings="e*")
+    assert analyze("a.csv", embeddings="e[0-9]*", analysers=QUICK).d == 6
+
+
+@pytest.mark.parametrize("file", ["z.npy", "z.parquet"])
+@pytest.mark.parametrize(
+    ("labels", "table"),
+    [
+        ({0: Y}, {"header": True}),
+        ({"label": np.array(["1", "x"])[Y]}, {"categorical": "label"}),
+        ({"file": [f"{n}.png" for n in range(200)], "kind": Y}, {"drop": "file"}),
+    ],
+)
+def test_an_option_reaches_the_file_that_it_concerns(file, labels, table):
+    np.save("z.npy", Z)
+    frame(Z, "e").to_parquet("z.parquet")
+    pd.DataFrame(labels).to_csv("y.csv", index=False)
+    with pytest.raises(InvalidInput, match=next(iter(table))):
+        analyze(file, labels="y.csv")
+    found = analyze(file, labels="y.csv", table=table, analysers={"probe": {}})
+    assert found.metrics == analyze(Z, labels=Y, analysers={"probe": {}}).metrics
+    with pytest.raises(InvalidInput, match="absent"):
+        analyze(file, labels="y.csv", table=table | {"drop": "absent"})
+
+
+def test_fractions_that_are_called_categories_are_classes():
+    frame(Z, "e").assign(label=Y + 0.5).to_csv("a.csv")
+    assert analyze("a.csv", table={"categorical": "label"}, analysers=QUICK).classes == 2
+
+
+def test_files_whose_own_names_show_another_order_are_refused():
+    table = frame(Z, "e").assign(id=range(200))
+    table.to_parquet("z.parquet")
+    table.to_csv("same.csv", index=False)
+    table[::-1].to_csv("rows.csv", index=False)
+    table.iloc[:, ::-1].to_csv("columns.csv", index=False)
+    assert analyze("z.parquet", views="same.csv", analysers=QUICK).paired
+    for views, cause in {"rows.csv": "column id, first with 199", "columns.csv": "orders"}.items():
+        with pytest.raises(InvalidInput, match=cause):
+            analyze("z.parquet", views=views)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -113,6 +162,8 @@ def test_a_column_that_may_be_no_coordinate_is_refused(extra):
         ({"views": VIEWS[1:]}, "views: has shape"),
         ({"labels": Y[1:]}, "labels: has shape"),
         ({"labels": ["Cat.", *np.array(["cat", "dog"])[Y[1:]]]}, "has both 'Cat.' and 'cat'"),
+        ({"labels": np.array(["cat", "NA"])[Y]}, "some samples lack a class"),
+        ({"table": {"drop": "e0"}}, "does not apply to arrays"),
         ({"labels": np.arange(200)}, "may not be classes"),
         ({"analysers": {"spectrum": {"both_layers": True}}}, "applies only to a trial"),
         ({"analysers": {"eta2": {}}}, "eta2: it needs the inputs"),

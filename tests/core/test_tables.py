@@ -4,7 +4,8 @@ import pytest
 
 from cltheory_core import InvalidInput
 from cltheory_core.data.loading import load_dataset
-from cltheory_core.data.tables import read_table
+from cltheory_core.data.reading_options import NO_OPTIONS
+from cltheory_core.data.tables import clean_table
 
 CLEAN = pd.DataFrame(
     {
@@ -14,6 +15,10 @@ CLEAN = pd.DataFrame(
         "kind": ["cat", "dog"] * 6,
     }
 )
+
+
+def read_table(path):
+    return pd.DataFrame(clean_table(path, None, NO_OPTIONS).columns)
 
 
 def csv(frame=CLEAN, **options):
@@ -110,6 +115,7 @@ REFUSED = {
     "kind: line 4 holds 'NA'": csv(CLEAN.assign(kind=["TRUE", "FALSE", "NA"] * 4)),
     "column 2: line 1 holds nothing": "Köln,,,cat\n" + csv(header=False),
     "such as '01-Feb-24'": csv(CLEAN.assign(day=["01-Feb-24", "May 7, 2024"] * 6)),
+    "code: line 2 holds 'x', among numbers": "code\nx\nx\n" + "1\n2\n" * 6,
     "line 14 has 2 cells": csv() + "Köln,1\n",
     "line 4 cannot be split": csv().replace("0.25,cat", '0.25,"cat', 1),
     "line 1 has 2 names": "a,b\n1,5,2,5\n3,5,4,5\n",

@@ -18,6 +18,7 @@ from cltheory_core.data.tabular.numerals import MISSING, matching, to_numbers
 from cltheory_core.data.tabular.sheet import Sheet
 
 _INDEX_NAME = re.compile(r"(row|sample)?[ _]?(id|idx|index)|row|#|n[or]\.?|unnamed: \d+", re.I)
+_NO_NAME = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)( .*|:)?", re.I)
 _STATISTIC = re.compile(
     r"std?(\.? ?dev)?|s\.?[de]\.?|sem|standard .*|var(iance)?|median|m(in|ax)(imum)?|count|n|\d+%",
@@ -35,6 +36,8 @@ class Table(NamedTuple):
     categorical: set[str]
     """The columns that the user says are categories."""
     notes: list[str]
+    keys: dict[str, pa.Array]
+    """As text, the columns that were left out as an index and have a name of their own."""
 
 
 def clean(sheet: Sheet, options: ReadingOptions) -> Table:
@@ -60,7 +63,15 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
             typed[name] = sheet.columns[name].to_numpy(zero_copy_only=False)
     columns = {name: _checked(sheet, name, typed[name]) for name in names}
     notes = [f"The column {name} only names the rows, so was left out." for name in index]
-    return Table(columns, target, categorical, sheet.notes + notes)
+    named = [name for name in index if not _NO_NAME.fullmatch(name)]
+    keys = {name: _as_keys(sheet.columns[name]) for name in named}
+    return Table(columns, target, categorical, sheet.notes + notes, keys)
+
+
+def _as_keys(cells: pa.Array) -> pa.Array:
+    """Of a type that has no text, none."""
+    plain = _is_text(cells) or cells.type == pa.float64()
+    return (cells if plain else pa.nulls(0)).cast(pa.large_string())
 
 
 def _is_text(cells: pa.Array) -> bool:

@@ -9,10 +9,9 @@ from collections import defaultdict
 import numpy as np
 
 from cltheory_core.data.arrays import Array, Arrays, check_split_sizes
-from cltheory_core.data.conversion import as_targets
+from cltheory_core.data.conversion import UNKNOWN, as_targets
 from cltheory_core.data.refusals import check_size, refusal, some
 from cltheory_core.data.tabular.cleaning import Table
-from cltheory_core.data.tabular.numerals import UNKNOWN
 
 _MOST_CATEGORIES, _MOST_DOUBTFUL_CLASSES = 100, 20
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"

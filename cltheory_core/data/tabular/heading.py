@@ -78,6 +78,9 @@ def _too_few_names(row: Row, width: int) -> Exception:
 def _count_titles(rows: Sequence[Row], numeric: Sequence[int], full: int) -> int:
     """A title is text that leaves much of its row empty. No row of data may pass for one."""
 
+    def recurs(row: Row) -> bool:
+        return any(row.filled[0] in other.filled[:1] for other in rows if other is not row)
+
     def is_title(row: Row, following: Row) -> bool:
         cells, filled = row.trimmed, row.filled
         if not is_text(filled[0]) or 2 * sum(_has_number(cells, at) for at in numeric) > len(
@@ -86,8 +89,9 @@ def _count_titles(rows: Sequence[Row], numeric: Sequence[int], full: int) -> int
             return filled[0].startswith("#") and len(filled) != full
         if len(filled) < full - 1 or (len(filled) == 1 < full and cells[0] != ""):
             # Text alone in a column of text may be a sample whose numbers are missing.
-            return not any(filled[0] in other.filled[:1] for other in rows if other is not row)
+            return not recurs(row)
         names_follow = bool(numeric) and all(map(is_text, following.filled))
+        names_follow = names_follow and not recurs(following)
         return names_follow and (len(filled) < len(following.filled) or full <= 2)
 
     pairs = itertools.takewhile(lambda pair: is_title(*pair), itertools.pairwise(rows))

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cltheory_core.data.arrays import Array
+from cltheory_core.data.conversion import UNKNOWN
 from cltheory_core.data.tabular.sheet import Sheet
 
 Mark: TypeAlias = Literal["point", "comma"]
 
-UNKNOWN = ["na", "n/a", "nan", "null", "<na>", "#n/a", "?"]
 MISSING = ["", *UNKNOWN, "none", "-", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"]
 """In lower case. Among text, all but the first may be categories."""
 _MINUS, _GAPS = "\u2212", " '\u2019\u00a0\u202f\u2009"

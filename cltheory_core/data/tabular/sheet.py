@@ -28,13 +28,16 @@ class Sheet:
     """Whether a lone 1.234 is a fraction. Between semicolons, it may as well be a thousand."""
     notes: list[str] = field(default_factory=list)
 
-    def find(self, option: str, name: str) -> str:
+    def lookup(self, name: str) -> str | None:
         """The column that the user means."""
         wanted = _plain(name).strip().casefold()
         alike = [own for own in self.columns if own.casefold() == wanted]
-        for candidate in (name, *(alike if len(alike) == 1 else ()), f"column {name}"):
-            if candidate in self.columns:
-                return candidate
+        candidates = name, *(alike if len(alike) == 1 else ()), f"column {name}"
+        return next((one for one in candidates if one in self.columns), None)
+
+    def find(self, option: str, name: str) -> str:
+        if found := self.lookup(name):
+            return found
         if not (fix := suggest(name, self.columns)).startswith("did you"):
             fix = f"use one of {some(list(self.columns), 20)}"
         raise refusal(option, f"there is no column {name!r}", fix)
