@@ -63,7 +63,7 @@ def as_classes(labels: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]
 
 def _class_column(name: str, y: Array) -> Array:
     if y.dtype.kind in "US":
-        return np.char.decode(y, errors="backslashreplace") if y.dtype.kind == "S" else y
+        return np.char.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y
     if y.dtype.kind in "bui" or (y.dtype.kind == "f" and np.isfinite(y).all() and not any(y % 1)):
         return y.astype(np.int64)
     fix = "use whole numbers or strings, with no NaN; for numbers to predict, set task=regression"

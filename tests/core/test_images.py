@@ -82,6 +82,14 @@ def test_sixteen_bits_keep_their_depth_unless_others_have_eight(kind, order, zip
         assert (mixed.x_train == GREY[..., None]).all()
 
 
+def test_sixteen_bits_may_count_from_white_or_have_a_clear_level(zipped):
+    levels = GREY.astype("u2") * 257
+    inverted = encoded(Image.fromarray(65535 - levels), "TIFF", tiffinfo={262: 0})
+    clear = encoded(Image.fromarray(np.where(GREY == 255, 7, levels)), transparency=7)
+    x = load_dataset(zipped(filled("a", content=inverted) | filled("b", content=clear))).x_train
+    assert np.abs(x[..., 0] - GREY / 255).max() < 1e-6
+
+
 def test_mixed_sizes_are_cut_to_their_centres_and_never_squeezed(zipped):
     framed = np.pad(np.full((40, 60, 3), 200, np.uint8), ((0, 0), (30, 30), (0, 0)))
     files = filled("a", content=encoded(Image.fromarray(framed)))

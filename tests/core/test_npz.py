@@ -21,7 +21,7 @@ SAME_DATA = {
     "float labels": lambda a: each(a, "y", lambda y: y.astype("float32")),
     "labels from one": lambda a: each(a, "y", lambda y: y + 1),
     "text labels": lambda a: each(a, "y", lambda y: np.array(["ant", "bee", "cow"])[y]),
-    "byte labels": lambda a: each(a, "y", lambda y: np.array([b"ant", b"bee", b"cow"])[y]),
+    "byte labels": lambda a: each(a, "y", lambda y: np.array([b"ant", b"bee", b"c\xf6w"])[y]),
     "capitals": lambda a: {name.replace("x", "X"): array for name, array in a.items()},
     "extra arrays": lambda a: a | {"class_names": np.array(["a", None], dtype=object)},
 }

@@ -21,6 +21,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 _MOST_PIXELS, _LONGEST_KEPT_SIDE, _USUAL_SIDE = 80_000_000, 512, 224
 _DEEP = ("I;16", "I;16L", "I;16B", "I;16N", "I", "F")
 _GREY = ("1", "L", "LA", *_DEEP)
+_WHITE_IS_ZERO = 0
 _REPLACE = "replace or remove it"
 
 
@@ -85,7 +86,7 @@ def decode(name: str, content: bytes, frame: Frame) -> Array:
         opened.draft(None, (2 * max(frame.height, frame.width),) * 2)
         image = ImageOps.exif_transpose(opened)
         if image.mode in _DEEP:
-            fractions = _fractions(name, image, opened.format)
+            fractions = _fractions(name, image, opened)
             image = Image.fromarray(
                 fractions if frame.deep else (fractions * 255).round().astype("B")
             )
@@ -123,12 +124,17 @@ def _has_grey_palette(image: Image.Image) -> bool:
     return palette[0::3] == palette[1::3] == palette[2::3]
 
 
-def _fractions(name: str, image: Image.Image, file_format: str | None) -> Array:
+def _fractions(name: str, image: Image.Image, opened: Image.Image) -> Array:
     """Pillow's own conversion would clip all but the darkest 256 levels to white."""
-    if image.mode == "I" and file_format not in ("PNG", "PPM"):
+    if image.mode == "I" and opened.format not in ("PNG", "PPM"):
         raise refusal(name, "has signed or 32-bit pixels", "save it with 8 or 16 bits, unsigned")
     pixels = np.asarray(image).astype(np.float32) / np.float32(1 if image.mode == "F" else 65535)
     if not 0 <= pixels.min() <= pixels.max() <= 1:
         cause = f"has pixels from {pixels.min():g} to {pixels.max():g}"
         raise refusal(name, cause, "scale them to lie from 0 to 1")
+    # Pillow honours these two only at 8 bits.
+    if getattr(opened, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+        pixels = 1 - pixels
+    if (clear := opened.info.get("transparency")) is not None:
+        pixels[np.asarray(image) == clear] = 1
     return pixels
