@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from cltheory_core.theory.gaussian import gaussian_norm_cv
 from cltheory_service.claims.base import registered_claims
@@ -89,7 +90,7 @@ def test_a_breach_that_training_mends_supports_its_claim(lab, verdicts, claim, b
 @pytest.mark.parametrize("claim", VJE_CASES)
 def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(lab, verdicts, claim):
     parameters, kept, broken = VJE_CASES[claim]
-    document = spec({"objective": "vje"} | parameters, analysers=["posterior", "spectrum"])
+    document = spec({"objective": "vje"} | parameters, analysers=["posterior", "spectrum"], seeds=6)
 
     def finding(after, before, **changes):
         changed = document | {"parameters": document["parameters"] | changes, "reuse": False}
@@ -100,6 +101,16 @@ def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(lab, verdict
     other = {"vje.variance": "diagonal", "vje.jacobian": False}
     assert finding(kept, broken, **other) == "not_applicable"
     assert verdicts(plant(lab, spec(), lambda p, step: lawful(p)), claim) == []
+
+
+@pytest.mark.parametrize("collapsed", [0, 1])
+def test_three_seeds_that_agree_do_not_settle_a_share(lab, verdicts, collapsed):
+    document = spec({"objective": "vje", "vje.variance": "scalar"}, analysers=["spectrum"], seeds=3)
+    sweep = plant(lab, document, lambda p, step: {"collapsed": collapsed if step else 0})
+    (verdict,) = verdicts(sweep, "vje_ablations")
+    assert (verdict["verdict"], "about 6 seeds" in verdict["reason"]) == ("inconclusive", True)
+    exact = binomtest(3 * (1 - collapsed), 3).proportion_ci()
+    assert verdict["checks"][0]["ci"] == pytest.approx([exact.low, exact.high])
 
 
 @pytest.mark.parametrize(("ratio", "finding"), [(0.9, "not_applicable"), (1.1, "inconclusive")])

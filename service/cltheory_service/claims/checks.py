@@ -62,6 +62,7 @@ def level_check(
     at: Mapping[str, float],
     one_sided: bool = False,
     unless: str | None = None,
+    estimate: type[Uncertain] = Uncertain,
 ) -> Check:
     """Of a cell's mean. `read` gives a trial's reading if passed True, else its control's."""
     trained, before = (
@@ -76,7 +77,7 @@ def level_check(
     return Check(
         quantity=quantity,
         expected=fmean(reading.expected for reading in trained.values()),
-        deviation=Uncertain.mean_of([reading.deviation for reading in trained.values()]),
+        deviation=estimate.mean_of([reading.deviation for reading in trained.values()]),
         control=control,
         pairs={s: (r.deviation, before[s].deviation) for s, r in trained.items() if s in before},
         tolerance=tolerance,

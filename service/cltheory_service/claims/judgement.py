@@ -6,7 +6,7 @@ wholly outside, after widening for the number of checks. Anything between is inc
 
 from __future__ import annotations
 
-import math
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from cltheory_service.claims.answers import CheckResult, Finding, Status
 from cltheory_service.claims.checks import Check
 from cltheory_service.labels import describe
 from cltheory_service.scaling.rows import with_interval
-from cltheory_service.scaling.seeds import Uncertain, t_quantile
+from cltheory_service.scaling.seeds import Uncertain
 
 _TAIL, _MOST_SEEDS = 0.025, 50
 
@@ -108,20 +108,14 @@ def _numbers(check: Check) -> str:
 
 
 def _advice(check: Check, among: int) -> str:
-    miss, error, seeds = (
-        check.miss(check.deviation.value),
-        check.deviation.error,
-        check.deviation.seeds,
-    )
+    miss = check.miss(check.deviation.value)
     if miss > 1 and check.unless:
         return check.unless
-    if error is None:
+    if check.deviation.interval() is None:
         return "Without an interval nothing is settled: run 3 seeds or more."
-    deviation = check.deviation.value
-    margin = abs(check.tolerance - (deviation if check.one_sided else abs(deviation)))
-    tail = _TAIL / among if miss > 1 else _TAIL
-    for count in range(seeds + 1, _MOST_SEEDS + 1):
-        if t_quantile(count, tail) * error * math.sqrt(seeds / count) < margin:
+    for count in range(check.deviation.seeds + 1, _MOST_SEEDS + 1):
+        later = dataclasses.replace(check, deviation=check.deviation.with_seeds(count))
+        if status(later, among) != "undecided":
             noise = f"Seed noise over {among} checks" if miss > 1 and among > 1 else "Seed noise"
             return f"{noise} leaves it open: about {count} seeds in all would settle it."
     return "It is too near its limit for seeds to settle: raise the analyser's samples, or steps."

@@ -9,8 +9,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class Uncertain:
     seeds: int
 
     @classmethod
-    def mean_of(cls, values: Sequence[float]) -> Uncertain:
+    def mean_of(cls, values: Sequence[float]) -> Self:
         n = len(values)
         error = float(np.std(values, ddof=1)) / math.sqrt(n) if n > 1 else None
         return cls(math.fsum(values) / n, error, n)
@@ -50,6 +50,21 @@ class Uncertain:
 
     def estimate(self) -> Estimate:
         return Estimate(value=self.value, ci=self.interval())
+
+    def with_seeds(self, count: int) -> Self:
+        """As it would be if that many seeds gave the same mean and the same spread."""
+        error = self.error and self.error * math.sqrt(self.seeds / count)
+        return replace(self, error=error, seeds=count)
+
+
+class Share(Uncertain):
+    """A mean of zeros and ones. Student's interval would have no width when they all agree."""
+
+    def interval(self, tail: float = 0.025) -> Interval:
+        """Clopper and Pearson's."""
+        ones, zeros = self.value * self.seeds, (1 - self.value) * self.seeds
+        low = float(stats.beta.ppf(tail, ones, zeros + 1)) if ones else 0.0
+        return low, float(stats.beta.isf(tail, ones + 1, zeros)) if zeros else 1.0
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:

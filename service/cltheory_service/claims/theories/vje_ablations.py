@@ -5,6 +5,7 @@ from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, Tolerance, VjeClaim
 from cltheory_service.claims.checks import Check, Reading, level_check
 from cltheory_service.results import Outcome
+from cltheory_service.scaling.seeds import Share
 
 
 @register
@@ -19,7 +20,8 @@ class VjeAblations(VjeClaim):
     metrics = (COLLAPSED,)
 
     tolerance: Tolerance = 0.5
-    """The largest share of seeds that may escape the `spectrum` analyser's collapse flag."""
+    """The largest share of seeds that may escape the `spectrum` analyser's collapse flag. At
+    one half, it takes six seeds to settle."""
 
     def obstacle(self, outcome: Outcome) -> str | None:
         if other := super().obstacle(outcome):
@@ -35,4 +37,6 @@ class VjeAblations(VjeClaim):
 
         for (d,), cell in evidence.cells.items():
             quantity = "the share of seeds that have not collapsed"
-            yield level_check(quantity, cell, escaped, self.tolerance, at={"d": d}, one_sided=True)
+            yield level_check(
+                quantity, cell, escaped, self.tolerance, at={"d": d}, one_sided=True, estimate=Share
+            )
