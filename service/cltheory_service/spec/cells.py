@@ -70,6 +70,8 @@ class Cells:
         if ties:
             current = config.parameters
             tied = {key for name in ties for key in referents(name, current)}
+            if (config.training.epochs or "epochs" in tied) and tied & {"N", "epochs"}:
+                tied.add("steps")
             followed = {
                 n: _follow(n, tie, current, tied)
                 for n, tie in ties.items()
@@ -138,9 +140,12 @@ def _follow(name: str, tie: Tie, parameters: Mapping[str, Any], tied: set[str]) 
         cause = f"follows {tie.source}, which not every trial has"
         raise InvalidInput(Problem(name, cause, "follow another parameter, or split the sweep"))
     if sources[0] in tied:
-        cause = f"follows {tie.source}, which is a formula too"
+        cause = f"follows {tie.source}, which is a formula too, or set by one"
         raise InvalidInput(Problem(name, cause, "follow one that has values"))
-    value = tie.of(parameters[sources[0]])
+    if not isinstance(source := parameters[sources[0]], int | float):
+        cause = f"follows {tie.source}, which is {source or 'not set'} in some trial"
+        raise InvalidInput(Problem(name, cause, "follow one that is always a finite number"))
+    value = tie.of(source)
     return int(value) if value.is_integer() else value
 
 
