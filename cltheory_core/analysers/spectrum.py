@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import SupportsFloat
 
@@ -14,7 +15,7 @@ from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.charts import Chart
-from cltheory_core.data.base import DataInfo
+from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import COLLAPSED, Law, Metric
 from cltheory_core.registry import register
 
@@ -32,8 +33,8 @@ class Spectrum(Analyser):
     metrics = (
         Metric(
             COLLAPSED,
-            "1 if embedding_spread is under `least_spread` (a point, or one direction), or "
-            "effective_dimension is under `least_dimension` (a few dimensions). Otherwise 0.",
+            "1 if embedding_spread is under least_spread (a point, or one direction), or "
+            "effective_dimension is under least_dimension (a few dimensions). Otherwise 0.",
         ),
         Metric(
             "embedding_spread",
@@ -71,15 +72,15 @@ class Spectrum(Analyser):
     the uniform sphere's 1/sqrt(d)."""
     least_dimension: float = Field(3.0, ge=0)
     """An effective_dimension under this is a collapse. The threshold is at most half of what the
-    problem allows: the least of d - 1, the input's size, and the number of classes less one (1 for
-    a real target)."""
+    problem allows: the least of d - 1, the input's size and, for an objective that trains on
+    labels, the number of classes less one (1 for a real target)."""
 
     def measure(self, subject: Subject) -> Findings:
         z = subject.embeddings(self.samples, self.inputs).double()
         (n, d), u = z.shape, normalize(z, dim=1, eps=1e-300)
         spread = float(u.var(dim=0, correction=0).sum().sqrt())
         dimension = eigenvalues.effective_count(eigenvalues.variances(u))
-        collapse = self._collapse(spread, dimension, subject.config.dataset.info, d)
+        collapse = self._collapse(spread, dimension, subject.config, d)
         variances, nulls = eigenvalues.variances(z), eigenvalues.gaussian_spectra(n - 1, d)
         fitted = min(self.decay_ranks, n // 2, d)
         values: dict[str, SupportsFloat] = {
@@ -100,12 +101,14 @@ class Spectrum(Analyser):
         chart = _chart(variances, nulls.mean(axis=0))
         return Findings({name: float(value) for name, value in values.items()}, notes, [chart])
 
-    def _collapse(self, spread: float, dimension: float, data: DataInfo, d: int) -> str | None:
+    def _collapse(self, spread: float, dimension: float, config: TrialConfig, d: int) -> str | None:
         if spread < self.least_spread:
             figure = f"embedding_spread is {spread:.2g}, under {self.least_spread:g}"
             return f"collapsed to a point or to one direction: {figure}"
-        # A network that is trained on the labels rightly keeps only what tells them apart.
-        needed = 1 if data.regression else data.classes - 1 if data.classes else d
+        data, needed = config.dataset.info, d
+        if config.objective.needs(dataclasses.replace(data, classes=None, regression=False)):
+            # A network that is trained on the labels rightly keeps only what tells them apart.
+            needed = 1 if data.regression else data.classes - 1 if data.classes else d
         least = min(self.least_dimension, min(d - 1, math.prod(data.shape), needed) / 2)
         if dimension < least:
             figure = f"effective_dimension is {dimension:.2f} of {d}, under {least:g}"

@@ -11,11 +11,13 @@ from cltheory_core.encoders.base import Network
 from tests.draws import seeded
 
 
-def measured(z, classes=None, **options):
+def measured(z, classes=None, objective=None, **options):
     """Of a network that passes these embeddings on."""
     z = z.float().numpy()
     y = None if classes is None else np.arange(len(z)) % classes
-    config = configure({"dataset": "a", "d": 2, "N": 8}, datasets={"a": Arrays(z, z, y, y)})
+    objective = objective or ("supervised" if classes else "infonce")
+    trial = {"dataset": "a", "d": 2, "N": 8, "objective": objective}
+    config = configure(trial, datasets={"a": Arrays(z, z, y, y)})
     network = Network(torch.nn.Identity(), torch.nn.Identity())
     subject = Subject(config, network, config.dataset.open(torch.device("cpu")))
     return Spectrum(inputs="clean", **options).measure(subject)
@@ -115,6 +117,10 @@ SOUND = {
 @pytest.mark.parametrize(("z", "classes"), SOUND.values(), ids=SOUND)
 def test_what_is_small_for_a_good_reason_is_not_flagged(z, classes):
     assert measured(z, classes).values["collapsed"] == 0
+
+
+def test_labels_that_training_never_saw_excuse_no_collapse():
+    assert measured(*SOUND["two classes on a line"], "vicreg").values["collapsed"] == 1
 
 
 def test_ten_classes_on_a_plane_have_collapsed_and_the_thresholds_are_options():
