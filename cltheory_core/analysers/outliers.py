@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Dataset, Samples
+from cltheory_core.data.base import Dataset, Samples, Split
 from cltheory_core.data.synthetic import SyntheticDataset
 from cltheory_core.data.user import Content, LazyArrays, UserDataset
 from cltheory_core.problems import InvalidInput, Problem, suggest
@@ -19,6 +19,7 @@ from cltheory_core.streams import stream
 
 ByDigest: TypeAlias = Callable[[str], Content | LazyArrays]
 _CHUNK = 64
+_UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unseen_test"}
 
 
 class AgainstOutliers(Analyser):
@@ -40,7 +41,7 @@ class AgainstOutliers(Analyser):
             source = subject.once(("outliers", self.outliers), lambda: second.open(subject.device))
             return source.chunks(subject.scored, self.samples, _CHUNK, generator)
         if subject.config.training.unseen_classes:
-            return subject.chunks("unseen", self.samples, views=0)
+            return subject.chunks(_UNSEEN.get(subject.scored, "unseen"), self.samples, views=0)
         return None
 
     def _second(self, config: TrialConfig) -> Dataset | None:

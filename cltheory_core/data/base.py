@@ -14,9 +14,11 @@ from torch import Tensor
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import Kind, Part
 
-Split: TypeAlias = Literal["train", "held_out", "validation", "test", "unseen"]
+Split: TypeAlias = Literal[
+    "train", "held_out", "validation", "test", "unseen", "unseen_validation", "unseen_test"
+]
 """Of stored data, `validation` and `test` are the two fixed halves of `held_out`. `unseen` is the
-held-out samples of the classes that the trial withholds."""
+held-out samples of the classes that the trial withholds, and has two such halves."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ from cltheory_core.streams import permutation
 
 Pool: TypeAlias = Literal["train", "held_out", "unseen"]
 """The splits that share no sample. Those of `unseen` come without labels."""
+_HALVES: dict[Pool, tuple[Split, Split]] = {
+    "held_out": ("validation", "test"),
+    "unseen": ("unseen_validation", "unseen_test"),
+}
 
 
 class FiniteSource(Source):
@@ -23,13 +27,14 @@ class FiniteSource(Source):
 
     def __init__(self, sizes: dict[Pool, int], device: torch.device) -> None:
         self._train_size = sizes["train"]
-        shuffled = torch.from_numpy(fixed_order(sizes["held_out"])).to(device)
-        self._splits: dict[Split, tuple[Pool, Tensor]] = {
-            "validation": ("held_out", shuffled[: len(shuffled) // 2]),
-            "test": ("held_out", shuffled[len(shuffled) // 2 :]),
-        }
+        self._splits: dict[Split, tuple[Pool, Tensor]] = {}
         for pool, size in sizes.items():
             self._splits[pool] = pool, torch.arange(size, device=device)
+            if pool in _HALVES:
+                shuffled = torch.from_numpy(fixed_order(size)).to(device)
+                first, second = _HALVES[pool]
+                self._splits[first] = pool, shuffled[: size // 2]
+                self._splits[second] = pool, shuffled[size // 2 :]
 
     @abstractmethod
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:

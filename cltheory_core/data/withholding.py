@@ -55,7 +55,7 @@ def withhold(written: str, sizes: ClassSizes, label: str) -> Withholding:
         raise refusal(_FIELD, f"{written} is every class of {label}", "leave one to train on")
     train, held_out = (sum(split[number] for number in kept) for split in sizes)
     check_split_sizes(_FIELD, train, held_out)
-    if held_out == sum(sizes.held_out):
-        cause = f"{label} has no held-out sample of class {written}"
-        raise refusal(_FIELD, cause, "withhold a class that has some")
+    if sum(sizes.held_out) - held_out < 2:
+        cause = f"{label} has fewer than two held-out samples of class {written}"
+        raise refusal(_FIELD, cause, "withhold a class that has more")
     return Withholding(kept, train, held_out)

@@ -12,7 +12,9 @@ from torch.nn.functional import mse_loss, normalize
 
 from cltheory_core import InvalidInput, configure, train
 from cltheory_core.analysers.outliers import with_uploads
+from cltheory_core.analysers.posterior import Posterior
 from cltheory_core.analysers.selection import analysers_named
+from cltheory_core.analysers.subject import Subject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.theory import student
 from cltheory_core.training.feed import Feed
@@ -167,6 +169,18 @@ def blobs():
         "third": Arrays(x[:2], x[300:][y[300:] == 2]),
         "narrow": Arrays(x[:300, :4].copy(), x[300:, :4].copy()),
     }
+
+
+def test_outliers_that_help_to_choose_are_never_those_that_are_reported():
+    def outliers(seed, split):
+        trial = {"objective": "vje", "dataset": "digits", "unseen_classes": 9}
+        config = configure(trial, seed=seed)
+        subject = Subject(config, None, config.dataset.open(CPU), split)
+        return {row.numpy().tobytes() for x, _ in Posterior().outlier_chunks(subject) for row in x}
+
+    chosen_on, reported = outliers(0, "validation"), outliers(1, "test")
+    assert chosen_on.isdisjoint(reported)
+    assert chosen_on | reported == outliers(2, "held_out")
 
 
 @pytest.mark.parametrize("outliers", ["", "third"], ids=["unseen classes", "a second data set"])
