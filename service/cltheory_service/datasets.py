@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cltheory_core.data.arrays import ClassSizes
-from cltheory_core.data.base import DataInfo, Dataset
+from cltheory_core.data.base import DataInfo
 from cltheory_core.data.loading import load_file
 from cltheory_core.data.reading_options import NO_OPTIONS, ReadingOptions
 from cltheory_core.data.user import Content, LazyArrays
 from cltheory_core.naming import PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.registry import parts
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change
 from cltheory_service.store import uploads
@@ -23,6 +22,9 @@ from cltheory_service.store.records import LOCAL, Caller, Trial, Upload
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage, dataset_key
 from cltheory_workers.uploads import load_upload, save_upload
+
+# This never grows, or a script that uploads under a name would break when we come to use that name.
+_RESERVED = {*PART_PARAMETERS, "digits", "gaussian", "gaussian_mixture", "laplace", "sparse_binary"}
 
 
 class Datasets:
@@ -35,10 +37,9 @@ class Datasets:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
             raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
-        # A name that was in use before a data set was built in under it stays its owner's.
-        taken = uploads.by_name(self._db).get(name)
-        if not taken and name.lower() in (*parts(Dataset), *PART_PARAMETERS):
+        if name.lower() in _RESERVED:
             raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
+        taken = uploads.by_name(self._db).get(name)
         owner = taken.owner if taken else caller.user
         check_may_change(caller, f"the data set {name}", owner)
         return owner
@@ -77,8 +78,9 @@ class Datasets:
 
     def as_used_by(self, trials: Iterable[Trial]) -> dict[str, LazyArrays]:
         """As `for_specs`, but each name that these trials use has the content that they got."""
-        known = self.for_specs()
-        used = {t.parameters["dataset"]: t.data_hash for t in trials if t.uses_upload}
+        sources = {(t.parameters["dataset"], t.uses_upload): t.data_hash for t in trials}
+        known = {n: data for n, data in self.for_specs().items() if (n, False) not in sources}
+        used = {name: digest for (name, uploaded), digest in sources.items() if uploaded}
         moved = {name: digest for name, digest in used.items() if known[name].info.digest != digest}
         return known | {name: self.by_hash(digest) for name, digest in moved.items()}
 

@@ -1,4 +1,5 @@
 import pytest
+from PIL import Image
 
 from cltheory_api.server import serving
 from cltheory_service.processes import ports
@@ -25,3 +26,11 @@ def url(lab):
     """The API on a real loopback port."""
     with ports.listen(0) as listener, serving(lab, listener) as address:
         yield address
+
+
+@pytest.fixture
+def folder(tmp_path, images):
+    for number, (x, y) in enumerate(zip(images["x_train"][:40], images["y_train"], strict=False)):
+        (path := tmp_path / "tints" / "rgb"[y] / f"{number}.png").parent.mkdir(0o777, True, True)
+        Image.fromarray(x).save(path)
+    return tmp_path / "tints"

@@ -17,14 +17,6 @@ SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2}, "seeds":
 TABLE = "id;kind;x;y\n" + "".join(f"{n};{'ab'[n % 2]};{n % 7},5;{n * n}\n" for n in range(40))
 
 
-@pytest.fixture
-def folder(tmp_path, images):
-    for number, (x, y) in enumerate(zip(images["x_train"][:40], images["y_train"], strict=False)):
-        (path := tmp_path / "tints" / "rgb"[y] / f"{number}.png").parent.mkdir(0o777, True, True)
-        Image.fromarray(x).save(path)
-    return tmp_path / "tints"
-
-
 @pytest.mark.contract
 def test_an_upload_is_listed_and_trains_with_the_analysers_that_suit(api, lab, npz, images):
     response = api.put("/v1/datasets/tints", content=npz(**images).read_bytes())
@@ -52,6 +44,19 @@ def test_new_content_under_a_name_leaves_earlier_sweeps_their_data(api, lab, npz
 def test_a_name_that_could_be_mistaken_is_refused(api, npz, images, name):
     problem = api.put(f"/v1/datasets/{name}", content=npz(**images).read_bytes()).json()
     assert (problem["status"], problem["errors"][0]["field"]) == (422, "name")
+
+
+def test_an_upload_may_take_a_public_data_sets_name_but_not_its_place_in_earlier_sweeps(
+    api, lab, npz, images, rows
+):
+    document = SPEC | {"parameters": SPEC["parameters"] | {"dataset": "cifar10"}, "analysers": []}
+    earlier = submit(lab, document)
+    own = api.put("/v1/datasets/cifar10", content=npz(**images).read_bytes()).json()["data_hash"]
+    later = api.post("/v1/sweeps", json=document).json()
+    assert "cifar10 is an upload here" in later["warnings"][0]
+    api.post(f"/v1/sweeps/{earlier.id}/extend", json={"seeds": 2}).raise_for_status()
+    assert [row["data_hash"] == own for row in rows(f"sweep={earlier.id}")] == [False, False]
+    assert [row["data_hash"] for row in rows(f"sweep={later['id']}")] == [own]
 
 
 def test_a_refused_upload_leaves_nothing_behind(api, lab):

@@ -17,8 +17,10 @@ from cltheory_core.analysers.selection import (
     suited,
 )
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
+from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import UserDataset
 from cltheory_core.naming import referents
+from cltheory_core.registry import parts
 from cltheory_core.resolution import UserData, cautions
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Node, Resources, slots
@@ -61,6 +63,11 @@ class CheckedSpec:
         self._most_bytes = max(footprint(config).bytes for config in examples)
         self._warnings = warnings = ignored_warnings(document) + expansion.warnings
         warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
+        warnings += [
+            f"dataset: {name} is an upload here, which takes the place of the built-in data set"
+            for name in dict.fromkeys(config.dataset.label for config in examples)
+            if name in datasets and name in parts(Dataset)
+        ]
         warnings += check_suitability(self._analysers, examples, named=spec.analysers is not None)
         warnings += check_aim(spec, self._analysers, examples)
         longest = max(config.training.steps for config in examples)
