@@ -50,7 +50,8 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     def invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
-        problems = (rejected_value(str(detail["loc"][1]), detail) for detail in error.errors())
+        # A place is ("query", NAME, ...) or ("body", NAME, ...), or the body as a whole.
+        problems = (rejected_value(str(one["loc"][:2][-1]), one) for one in error.errors())
         return invalid_input(request, InvalidInput(*problems))
 
     @app.exception_handler(ServiceError)

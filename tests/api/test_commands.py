@@ -33,7 +33,7 @@ def command(url, tmp_path, monkeypatch):
 
 
 def test_the_commands_cover_every_route_for_people_and_for_scripts(
-    command, api, lab, npz, images, monkeypatch
+    command, api, lab, npz, images, folder, monkeypatch
 ):
     called, send = set(), connection.Connection.stream
 
@@ -74,6 +74,7 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         f"resume {sweep}": "waiting",
         "schema": "early_terminate",
         f"upload tints {npz(**images)}": "3x8x8",
+        f"register tints {folder}": "3x8x8",
         "datasets": "tints",
         "nodes": "ready",
         "catalog": "ntxent",

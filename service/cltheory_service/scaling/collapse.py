@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
 from cltheory_service.labels import describe, distinguishing
-from cltheory_service.results import Outcome
+
+if TYPE_CHECKING:  # The commands print collapses, and must import neither SQL nor torch.
+    from cltheory_service.results import Outcome
 
 FIGURES = ("embedding_spread", "effective_dimension", "rankme")
 _MOST_NAMED = 6
