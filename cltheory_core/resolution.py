@@ -79,9 +79,11 @@ def resolve(
     reader = _Reader(parameters)
     dataset = reader.dataset(datasets)
     stages = reader.choice("augmentation", dataset.default_augmentation).split("+")
-    augmentations = tuple(reader.part(Augmentation, stage) for stage in stages)
-    encoder = reader.part(Encoder, reader.choice("encoder", dataset.default_encoder))
-    objective = reader.part(Objective, reader.choice("objective", dataset.default_objective))
+    augmentations: list[Augmentation] = [reader.part(Augmentation, stage) for stage in stages]
+    encoder: Encoder = reader.part(Encoder, reader.choice("encoder", dataset.default_encoder))
+    objective: Objective = reader.part(
+        Objective, reader.choice("objective", dataset.default_objective)
+    )
     training = reader.options(Training, lambda option: [option])
     if reader.problems:
         raise InvalidInput(*reader.problems)
@@ -89,15 +91,14 @@ def resolve(
         dataset = dataset.withholding(training.unseen_classes)
     if training.epochs:
         training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
-    return TrialConfig(
-        dataset, augmentations, encoder.pinned(), objective, training, seed
-    ), reader.used
+    config = TrialConfig(dataset, (*augmentations,), encoder.pinned(), objective, training, seed)
+    return config, reader.used
 
 
 def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
     """What shapes a stored trial's network. It needs neither the data nor the objective."""
     reader = _Reader(parameters)
-    encoder = reader.part(Encoder, reader.choice("encoder", ""))
+    encoder: Encoder = reader.part(Encoder, reader.choice("encoder", ""))
     training = reader.options(Training, lambda option: [option])
     if reader.problems:
         raise InvalidInput(*reader.problems)

@@ -18,7 +18,7 @@ def batch_norm_mlp(*widths: int) -> nn.Sequential:
     for inputs, outputs in itertools.pairwise(widths[:-1]):
         layers.append(nn.Linear(inputs, outputs, bias=False))
         layers.append(nn.BatchNorm1d(outputs)).append(nn.ReLU())
-    return layers.append(nn.Linear(*widths[-2:]))
+    return layers.append(nn.Linear(widths[-2], widths[-1]))
 
 
 def build_network(encoder: Encoder, shape: tuple[int, ...], training: Training) -> Network:

@@ -48,6 +48,7 @@ class BarlowTwins(Siamese):
     """Drives the d x d correlation between two views' z towards the identity."""
 
     name = "barlow_twins"
+    sets_loss_scale = ("d", "redundancy")
     curves = (*Siamese.curves, INVARIANCE, REDUNDANCY)
 
     redundancy: float = Field(0.005, ge=0)

@@ -67,6 +67,9 @@ class Objective(Part, ABC):
     meaning_of_d: ClassVar[str]
     meaning_of_n: ClassVar[str]
     curves: ClassVar[tuple[Metric, ...]] = (LOSS,)
+    sets_loss_scale: ClassVar[tuple[str, ...]] = ()
+    """Its options, and perhaps d, across which its `loss_terms` cannot be compared."""
+    loss_terms: ClassVar[tuple[str, ...]] = (LOSS.name,)
     varies_in_pack: ClassVar[frozenset[str]] = frozenset()
     """The options that the learner keeps in buffers, so that a pack's members may differ."""
 

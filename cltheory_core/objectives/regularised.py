@@ -45,6 +45,7 @@ class Regularised(InfoNce):
     """InfoNCE + beta (lambda E|z|^2 - H(z)). The added term is least at z ~ N(0, I / 2 lambda)."""
 
     name = "regularised"
+    sets_loss_scale = ("d", "beta", "norm_weight")
     curves = (*InfoNce.curves, INFONCE, ENTROPY)
 
     beta: float | None = Field(None, ge=0)

@@ -59,5 +59,6 @@ class MovingAverage(nn.Module):
     def follow(self, network: Network, progress: float) -> None:
         """The momentum rises to 1 along half a cosine, as `progress` goes from 0 to 1."""
         share = (1 - self._momentum) * (1 + math.cos(math.pi * progress)) / 2
-        if weights := [*network.parameters()]:
+        weights: list[Tensor] = [*network.parameters()]
+        if weights:
             torch._foreach_lerp_([*self.network.parameters()], weights, share)

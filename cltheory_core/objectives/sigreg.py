@@ -65,6 +65,7 @@ class SigReg(Siamese):
     """
 
     name = "sigreg"
+    sets_loss_scale = ("weight",)
     curves = (*Siamese.curves, INVARIANCE, STATISTIC)
 
     weight: float = Field(0.05, ge=0, le=1)

@@ -59,6 +59,7 @@ class VicReg(Siamese):
     """Two views' z agree, each coordinate keeps an sd of 1, and coordinates are uncorrelated."""
 
     name = "vicreg"
+    sets_loss_scale = ("d", "invariance", "variance", "covariance")
     curves = (*Siamese.curves, INVARIANCE, SHORTFALL, REDUNDANCY)
 
     invariance: float = Field(25.0, ge=0)

@@ -93,6 +93,8 @@ class Vje(Siamese):
     name = "vje"
     meaning_of_d = "D, the dimension of z and of its posterior. The paper uses `projector: none`"
     curves = (*Siamese.curves, MISFIT, KL, VARIANCE, ANGLE)
+    sets_loss_scale = ("d", "nu", "beta", "likelihood", "centre_variance", "jacobian", "radial")
+    loss_terms = (LOSS.name, MISFIT.name)
 
     nu: float | Literal["inf"] = Field(1.0, json_schema_extra={"exclusiveMinimum": 0})
     """Degrees of freedom. `inf` makes the likelihood Gaussian."""

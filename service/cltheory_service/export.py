@@ -19,6 +19,7 @@ from cltheory_service.results import Outcome
 
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 _ROWS_AT_A_TIME, _CHUNK_BYTES = 2000, 1 << 16
+_INFINITY = object()  # JSON holds it as the text "inf".
 _ARROW = {
     "Int64": pa.int64(),
     "int64": pa.int64(),
@@ -49,16 +50,17 @@ def table(outcomes: Iterable[Outcome], file_format: Literal["csv", "parquet"]) -
 
 def _spool(outcomes: Iterable[Outcome], spool: IO[str]) -> dict[str, str]:
     """Gives each column's type. Whole numbers stay whole where some trials lack the value."""
-    kinds: dict[str, Counter[type]] = {
+    kinds: dict[str, Counter[object]] = {
         n: Counter() for n in ("trial_id", "sweep_id", "state", "seed")
     }
     for outcome in outcomes:
         row = outcome.as_row()
         spool.write(json.dumps(row) + "\n")
         for name, value in row.items():
-            kinds.setdefault(name, Counter()).update([] if value is None else [type(value)])
+            kind = _INFINITY if value == "inf" else type(value)
+            kinds.setdefault(name, Counter()).update([] if value is None else [kind])
 
-    def dtype(seen: Counter[type]) -> str:
+    def dtype(seen: Counter[object]) -> str:
         gaps = seen.total() < kinds["trial_id"].total()
         if seen.keys() <= {int}:
             return "Int64" if gaps else "int64"
@@ -66,7 +68,7 @@ def _spool(outcomes: Iterable[Outcome], spool: IO[str]) -> dict[str, str]:
             return "boolean" if gaps else "bool"
         if seen.keys() == {list}:
             return "object"
-        return "float64" if seen.keys() <= {int, float} else "str"
+        return "float64" if seen.keys() <= {int, float, _INFINITY} else "str"
 
     texts = dict.fromkeys(("trial_id", "sweep_id", "state"), "str")
     return {name: dtype(seen) for name, seen in kinds.items()} | texts
@@ -86,8 +88,10 @@ def _frame(
     cell: Callable[[object], object],
 ) -> pd.DataFrame:
     def column(name: str) -> pd.Series:
-        dtype = "object" if dtypes[name] == "str" else dtypes[name]
-        return pd.Series([cell(row.get(name)) for row in rows], dtype=dtype)
+        values = [row.get(name) for row in rows]
+        if dtypes[name] == "str":  # A plug-in's option may be a number or a word.
+            return pd.Series([v if v is None else cell(str(v)) for v in values], dtype="object")
+        return pd.Series([*map(cell, values)], dtype=dtypes[name])
 
     return pd.DataFrame({name: column(name) for name in dtypes})
 

@@ -3,10 +3,11 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from cltheory_service.store import sweeps
-from tests.doubles import spec, submit, work_off
+from tests.doubles import plant, spec, submit, work_off
 
 VJE = {"objective": "vje", "encoder": "mlp", "mlp.width": 8}
 
@@ -34,6 +35,9 @@ def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api
     text = "{seeds: 1, analysers: [], parameters: {objective: vje, steps: 1, %s}}"
     sweep = work_off(lab, lab.submit((text % "vje.nu: [1, 4, .inf, inf]").encode()))
     assert [row["vje.nu"] for row in rows()] == [1, 4, "inf"]
+    for kind, read in (("parquet", pd.read_parquet), ("csv", pd.read_csv)):
+        exported = read(io.BytesIO(api.get(f"/v1/results?format={kind}").content))
+        assert exported["vje.nu"].tolist() == [1, 4, np.inf]
     assert [row["state"] for row in rows("vje.nu=inf")] == ["finished"]
     answer = api.get(f"/v1/scaling?sweep={sweep.id}&metric=train.kl&by=vje.nu").json()
     assert [point["vje.nu"] for point in answer["series"][0]["points"]] == [1, 4]
@@ -41,6 +45,21 @@ def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api
     assert work_off(lab, lab.submit((text % "vje.nu: inf").encode())).id
     refused = api.post("/v1/sweeps", content=text % "learning_rate: .inf")
     assert (refused.status_code, "finite" in refused.text) == (422, True)
+
+
+@pytest.mark.parametrize(
+    ("grid", "metric", "scales"),
+    [
+        ({"objective": "vje", "vje.nu": [1, 4], "d": [4, 8]}, "train.nll", "d and vje.nu"),
+        ({"objective": "vicreg", "vicreg.variance": [1, 25]}, "train.loss", "vicreg.variance"),
+        ({"objective": "byol", "byol.target_momentum": [0.9, 1], "d": [4, 8]}, "train.loss", None),
+    ],
+)
+def test_a_ranking_says_which_options_set_the_scale_of_a_loss(api, lab, grid, metric, scales):
+    sweep = plant(lab, spec(grid, analysers=[]), lambda p, step: {metric: 1.0})
+    notes = api.get(f"/v1/sweeps/{sweep}/best?metric={metric}&goal=minimize").json()["notes"]
+    found = [note.partition(" across ")[2] for note in notes if "different scales" in note]
+    assert found == ([scales] if scales else [])
 
 
 def test_a_sweep_of_no_steps_finishes_with_its_controls_as_its_results(api, lab, rows):

@@ -57,9 +57,10 @@ def test_csv_and_parquet_hold_exactly_what_json_does(api, ran, rows):
     )
     for frame in (pd.read_csv(csv, float_precision="round_trip"), pd.read_parquet(parquet)):
         for (_, found), row in zip(frame.iterrows(), rows(), strict=True):
+            row = {name: value for name, value in row.items() if value not in (None, "")}
             scalars = {name: value for name, value in row.items() if not isinstance(value, list)}
             assert found[list(scalars)].to_dict() == scalars
-            assert set(found.dropna().index) == set(row)
+            assert {name for name, value in found.dropna().items() if str(value)} == set(row)
 
 
 def test_scaling_gives_each_cells_mean_control_and_theory(ran, rows, series):

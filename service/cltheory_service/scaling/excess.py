@@ -11,7 +11,8 @@ from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample
 
 REFERENCE = "reference_N"
-_ONLY_THE_TRAINING = ("N", "learning_rate", "steps", "log_points")
+_OF_THE_OPTIMISER = {"optimiser", "learning_rate", "momentum", "nesterov", "warmup", "schedule"}
+_ONLY_THE_TRAINING = {"N", "steps", "epochs", "log_points", *_OF_THE_OPTIMISER}
 
 
 def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> Iterator[Outcome]:

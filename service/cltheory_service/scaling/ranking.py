@@ -55,7 +55,8 @@ def rank(
         notes.append(
             f"the goal is to {goal} {metric}, though one would usually {definition.goal} it"
         )
-    if scales := clashing_scales(metric, sweep.varying):
+    objectives = {outcome.trial.parameters["objective"] for outcome in outcomes}
+    if scales := clashing_scales(metric, sweep.varying, objectives):
         notes.append(f"{metric} is on different scales across {' and '.join(scales)}")
     if len(ranked) > 1:
         advice = f"report {reported}" if reported else "confirm it on other seeds"

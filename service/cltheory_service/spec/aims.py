@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import on_split, without_variant
+from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.registry import parts
 from cltheory_core.training.trainer import logged_steps
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.spec.model import Aim, EarlyTermination, Spec
@@ -47,7 +49,8 @@ def check_aim(
             f"choose by {on_split(aim.name, 'validation')}, and report {aim.name}"
         )
     values = distinct_values(config.parameters for config in configs)
-    if scales := clashing_scales(aim.name, [name for name in values if values[name][1:]]):
+    varying = [name for name in values if values[name][1:]]
+    if scales := clashing_scales(aim.name, varying, values["objective"]):
         warnings += [
             f"{user}: compares {aim.name} across {' and '.join(scales)}, where it is on different "
             "scales, so it favours a scale and not a better encoder; choose another metric"
@@ -56,13 +59,18 @@ def check_aim(
     return warnings
 
 
-def clashing_scales(metric: str, varying: Collection[str]) -> list[str]:
+def clashing_scales(
+    metric: str, varying: Collection[str], objectives: Collection[str]
+) -> list[str]:
     """Those of the varying parameters that set the scale of this metric, if it is a loss."""
     if without_variant(metric) == "uniformity_gap":
         return ["temperature"] * ("temperature" in varying)
-    return [
-        name for name in ("N", "temperature", "objective") if name in varying and "loss" in metric
-    ]
+    setting = ["N", "temperature", "objective"] * ("loss" in metric)
+    known: Mapping[str, type[Objective]] = parts(Objective)
+    for name, objective in known.items():
+        if name in objectives and metric in objective.loss_terms:
+            setting += [o if o == "d" else f"{name}.{o}" for o in objective.sets_loss_scale]
+    return [name for name in dict.fromkeys(setting) if name in varying]
 
 
 def rungs(spec: Spec, analysers: Sequence[Analyser], config: TrialConfig) -> list[int]:
