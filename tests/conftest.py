@@ -1,5 +1,6 @@
 import atexit
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -28,6 +29,20 @@ torch.set_num_threads(1)
 _MODELS = tempfile.mkdtemp(prefix="cltheory-models-")
 atexit.register(shutil.rmtree, _MODELS, ignore_errors=True)
 os.environ |= {"HF_HUB_CACHE": _MODELS, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_names(monkeypatch):
+    """A test that opens a public data set by mistake finds itself offline, and fetches nothing."""
+    look_up = socket.getaddrinfo
+    allowed = (socket.gethostname(), "huggingface.co", "hf.co")  # The hub has a switch of its own.
+
+    def local_only(host, *rest, **options):
+        if re.search(r"\.[a-z]+$", str(host)) and not host.endswith(allowed):
+            raise socket.gaierror(socket.EAI_NONAME, f"tests may not look up {host}")
+        return look_up(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", local_only)
 
 
 @pytest.fixture

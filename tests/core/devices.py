@@ -8,10 +8,13 @@ import torch
 
 from cltheory_core import InvalidInput, configure
 from cltheory_core.data.arrays import Arrays
+from cltheory_core.data.public import PublicDataset
 from cltheory_core.naming import PART_PARAMETERS
 from cltheory_core.registry import Part, parts
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+# Public data sets would be downloaded. Once read, they are arrays like any upload.
+PARTS = {name: part for name, part in parts(Part).items() if not issubclass(part, PublicDataset)}
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
@@ -53,7 +56,7 @@ def choices(part):
 
 
 def _on_data_that_suits(parameters):
-    for dataset in ["gaussian", *UPLOADS, *parts(Part)]:
+    for dataset in ["gaussian", *UPLOADS, *PARTS]:
         try:
             pack({"dataset": dataset} | parameters, 1)
         except InvalidInput:
@@ -64,7 +67,7 @@ def _on_data_that_suits(parameters):
 
 def _trials():
     yield from ({"dataset": name} for name in UPLOADS)
-    for name, part in parts(Part).items():
+    for name, part in PARTS.items():
         if part.kind in PART_PARAMETERS:
             for options in choices(part):
                 spelled = {f"{name}.{option}": value for option, value in options.items()}

@@ -24,12 +24,14 @@ TRIALS = [
     | {"augmentation": "redraw", "N": 8},
     {"dataset": "photos", "cnn.width": 4, "augmentation": "crop+grey", "N": 8},
 ]
+VJE = {"dataset": "photos", "cnn.width": 4, "objective": "vje", "unseen_classes": 2, "N": 8}
 
 
 def _analyses():
     """Each analyser on the first and last trial that it suits; its other options on the first."""
     for name, analyser in parts(Analyser).items():
         fits = [t for t in TRIALS if analyser(samples=128).lacks(pack(t, 1)[0]) is None]
+        fits = fits or [VJE] * (analyser(samples=128).lacks(pack(VJE, 1)[0]) is None)
         for options in choices(analyser):
             if "both_layers" in options and name != "spectrum":
                 continue  # All analysers share that code.

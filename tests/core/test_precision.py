@@ -17,7 +17,11 @@ from tests.core.devices import DEVICES, pack
 
 BF16 = {"dataset": "digits", "precision": "bfloat16"}
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
-every_encoder = pytest.mark.parametrize("encoder", parts(Encoder))
+ENCODERS = [name for name in parts(Encoder) if name != "resnet50"]  # A slower resnet18.
+PACKABLE = [name for name in ENCODERS if pack(BF16 | {"encoder": name}, 1)[0].packable("cuda")]
+every_encoder = pytest.mark.parametrize(
+    ("encoder", "size"), [*((name, 1) for name in ENCODERS), *((name, 3) for name in PACKABLE)]
+)
 alone_and_packed = pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
@@ -47,7 +51,6 @@ def losses(member):
 
 
 @every_encoder
-@alone_and_packed
 def test_training_matches_a_plain_autocast_loop(encoder, size, device):
     trainer = trainer_of({"encoder": encoder, "log_points": 4}, size, device)
     member = trainer.members[-1]
@@ -70,7 +73,7 @@ def test_training_matches_a_plain_autocast_loop(encoder, size, device):
     assert losses(member) == pytest.approx(expected, rel=1e-5 if size == 1 else 2e-3)
 
 
-@every_encoder
+@pytest.mark.parametrize("encoder", PACKABLE)  # An untrained ResNet magnifies any rounding.
 @alone_and_packed
 def test_gradients_are_near_those_of_float32_but_not_equal(encoder, size, device):
     gradients = []
@@ -84,7 +87,6 @@ def test_gradients_are_near_those_of_float32_but_not_equal(encoder, size, device
 
 
 @every_encoder
-@alone_and_packed
 @pytest.mark.parametrize("objective", ["infonce", "supervised"])
 def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
     encoder, objective, size, device
@@ -101,7 +103,8 @@ def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
     products = [{x.dtype for x in xs} for name, xs in operations.seen if name in PRODUCTS]
     # The objective has one product, and two for its gradients.
     assert products.count({torch.float32}) == 3
-    assert products.count({torch.bfloat16}) == len(products) - 3 >= 2 * len(layers)
+    trained = sum(layer.weight.requires_grad for layer in layers)
+    assert products.count({torch.bfloat16}) == len(products) - 3 >= len(layers) + trained
     assert given == {torch.bfloat16}
     rest = {"_log_softmax", "_log_softmax_backward_data", "linalg_vector_norm", "_fused_adam_"}
     assert operations.dtypes(rest) == {torch.float32}
@@ -130,7 +133,7 @@ def test_precisions_share_a_control_but_neither_a_pack_nor_a_fingerprint(device)
     assert low.metrics["alignment"] == pytest.approx(full.metrics["alignment"], abs=0.01)
 
 
-@every_encoder
+@pytest.mark.parametrize("encoder", PACKABLE)
 def test_a_diverged_member_leaves_its_pack_untouched(encoder, device):
     healthy, doomed = (pack(BF16 | {"encoder": encoder, "temperature": t}, 2) for t in (1, 1e-45))
     trainers = [

@@ -6,22 +6,23 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from cltheory_core.naming import PART_PARAMETERS
 from cltheory_core.objectives import tiles
-from cltheory_core.objectives.contrastive import ContrastiveLearner
-from cltheory_core.registry import Part, parts
+from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
+from cltheory_core.registry import parts
 from cltheory_core.streams import normal
 from cltheory_core.training.member import float32_convolutions
 from cltheory_core.training.trainer import PackTrainer
-from tests.core.devices import TRIALS, label, needs_gpu, pack
+from tests.core.devices import PARTS, TRIALS, label, needs_gpu, pack
 from tests.core.meta_device import META, DeviceError, host_forbidden, meta_as_accelerator
 
+VARIANTS = [
+    *((trial, False) for trial in TRIALS),
+    *((t, True) for t in TRIALS if t.get("objective") in parts(Contrastive)),
+    *((t | {"precision": "bfloat16"}, False) for t in TRIALS if "encoder" in t),
+]
 CASES = [
-    *(pytest.param(trial, False, id=label(trial)) for trial in TRIALS),
-    *(pytest.param(t, True, id=f"{label(t)}-tiled") for t in TRIALS if "objective" in t),
-    *(
-        pytest.param(t | {"precision": "bfloat16"}, False, id=f"{label(t)}-bfloat16")
-        for t in TRIALS
-        if "encoder" in t
-    ),
+    pytest.param(trial, tiled, size, id=f"{label(trial)}{'-tiled' * tiled}-{size}")
+    for trial, tiled in VARIANTS
+    for size in ((1, 3) if pack(trial, 1)[0].packable("cuda") else (1,))
 ]
 alone_and_packed = pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])
 
@@ -40,8 +41,7 @@ def guarded_steps(parameters, size):
     return seen
 
 
-@alone_and_packed
-@pytest.mark.parametrize(("parameters", "tiled"), CASES)
+@pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
 def test_no_step_touches_the_host(parameters, tiled, size, monkeypatch):
     if tiled:
         monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
@@ -51,9 +51,15 @@ def test_no_step_touches_the_host(parameters, tiled, size, monkeypatch):
         assert ("_softmax" in seen) == tiled  # Only the tiles' own backward pass has one.
 
 
-@needs_gpu
 @alone_and_packed
-@pytest.mark.parametrize(("parameters", "tiled"), CASES)
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd", "lars"])
+def test_no_optimiser_or_schedule_touches_the_host(optimiser, size):
+    recipe = {"optimiser": optimiser, "weight_decay": 1e-4, "warmup": 0.5, "schedule": "cosine"}
+    assert "native_batch_norm" in guarded_steps(recipe | {"projector": "mlp"}, size)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
 def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, monkeypatch):
     if tiled:
         monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
@@ -71,7 +77,7 @@ def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, monkeypatch):
 
 def test_the_cases_cover_the_registry():
     used = {part.name for trial in TRIALS for part in pack(trial, 1)[0]._parts()}
-    assert used >= {name for name, part in parts(Part).items() if part.kind in PART_PARAMETERS}
+    assert used >= {name for name, part in PARTS.items() if part.kind in PART_PARAMETERS}
 
 
 @pytest.mark.parametrize("width", [1, 2])

@@ -12,6 +12,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from cltheory_core import NUMERICS_VERSION, configure, train
+from cltheory_core.training_options import Training
 from cltheory_service.home import database_of
 from cltheory_service.settings import Settings
 from cltheory_service.store import sweeps
@@ -101,11 +102,12 @@ def test_stored_data_and_parameters_still_mean_the_same_trials(api, lab):
 
 @pytest.mark.stack
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
+    defaults = {name: str(value) for name, value in Training()}
     with Command(home, "serve") as served:
         for sweep in served.connect().get("/v1/sweeps")["items"]:
             if sweep["state"] == "paused":
                 served.post(sweep["id"], "resume")
-            served.assert_mlflow_agrees(sweep["id"], precision="float32")
+            served.assert_mlflow_agrees(sweep["id"], **defaults)
         left = served.get(
             f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"
         )

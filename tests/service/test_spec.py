@@ -5,11 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cltheory_core import InvalidInput, load_npz
+from cltheory_core import InvalidInput
 from cltheory_core.analysers.base import Analyser
+from cltheory_core.data.base import DataInfo
+from cltheory_core.data.user import LazyArrays
 from cltheory_core.registry import parts
 from cltheory_service.cluster import Node, Resources, slots
 from tests.doubles import plan
+from tests.hub import timm_model
 
 CLEAN = "name: a\nparameters:\n  temperature: [0.001, 0.5]\n  N: 128\n  objective: infonce\n"
 
@@ -90,7 +93,7 @@ def test_the_five_axes_are_enough():
     trials = plan({"parameters": axes}).trials
     assert [trial.seed for trial in trials] == [0, 1, 2]
     assert axes.items() <= trials[0].parameters.items()
-    assert set(trials[0].analysers) == set(parts(Analyser)) - {"probe"}
+    assert set(trials[0].analysers) == set(parts(Analyser)) - {"probe", "linear_probe", "posterior"}
 
 
 def test_an_option_that_a_part_lacks_is_dropped_and_the_duplicates_merge():
@@ -177,8 +180,15 @@ def test_slots_count_whole_packs_on_each_node_and_each_gpu():
 
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.yaml")), ids=str)
-def test_every_example_is_valid(path, npz, images):
-    stand_in = load_npz(npz(**{name: array.repeat(10, 0) for name, array in images.items()}))
+def test_every_example_is_valid(path, hub):
+    stand_in = LazyArrays(DataInfo((3, 32, 32), 10, 10_000, 2_000, "0" * 64), load=None)
+    for name, d in {"facebook/dinov2-small": 384, "timm/resnet18.a1_in1k": 512}.items():
+        if name in path.read_text():
+            hub.push(name, timm_model(channels=[4, 4, 8, d], stem_width=8)[1])
     planned = plan(path.read_bytes(), datasets={"cifar10_subset": stand_in})
     assert planned.trials
-    assert planned.warnings == []
+    expected = {
+        "objectives": ["analysers.posterior"],
+        "pretrained": ["one seed gives no intervals"],
+    }
+    assert [one.partition(":")[0] for one in planned.warnings] == expected.get(path.stem, [])
