@@ -1,8 +1,8 @@
 # VJE beside its two ablations, which are said to collapse. docs/vje.md has the results.
 #
-# It needs cifar10_subset, as examples/objectives.yaml does, and reuses that sweep's VJE trials.
+# It needs cifar10_subset, as examples/objectives.yaml does, and reuses that sweep's three VJE trials.
 name: vje-ablations
-seeds: 3
+seeds: 6                          # Fewer cannot settle what share of them collapses.
 parameters:
   objective: vje
   vje.variance: [diagonal, scalar, diagonal]
