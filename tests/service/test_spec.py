@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from cltheory_core import InvalidInput
 from cltheory_core.analysers.base import Analyser
+from cltheory_core.data.arrays import ClassSizes
 from cltheory_core.data.base import DataInfo
 from cltheory_core.data.user import LazyArrays
 from cltheory_core.registry import parts
@@ -181,7 +182,11 @@ def test_slots_count_whole_packs_on_each_node_and_each_gpu():
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.yaml")), ids=str)
 def test_every_example_is_valid(path, hub):
-    stand_in = LazyArrays(DataInfo((3, 32, 32), 10, 10_000, 2_000, "0" * 64), load=None)
+    stand_in = LazyArrays(
+        DataInfo((3, 32, 32), 10, 10_000, 2_000, "0" * 64),
+        load=None,
+        known_sizes=ClassSizes((1000,) * 10, (200,) * 10),
+    )
     for name, d in {"facebook/dinov2-small": 384, "timm/resnet18.a1_in1k": 512}.items():
         if name in path.read_text():
             hub.push(name, timm_model(channels=[4, 4, 8, d], stem_width=8)[1])
