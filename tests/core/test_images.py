@@ -169,8 +169,30 @@ def test_a_zip_cannot_expand_past_the_limit(zipped):
     }.items():
         with pytest.raises(InvalidInput, match=message):
             load_dataset(zipped(files), max_bytes=50_000)
-    with pytest.raises(InvalidInput, match="unusual method"):
-        load_dataset(zipped(TWO, zipfile.ZIP_BZIP2))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_of_another_method_reads_the_same_unless_it_understates_a_size(method, zipped):
+    expected = load_dataset(zipped(TWO)).info
+    path = zipped(TWO, method)
+    assert load_dataset(path).info == expected
+    with zipfile.ZipFile(path, "a", method) as archive:
+        archive.writestr("a/bomb.png", bytes(10**6))
+        archive.getinfo("a/bomb.png").file_size = 100
+    with pytest.raises(InvalidInput, match=r"bomb\.png: unpacks to more than the zip says"):
+        load_dataset(path)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [("compress_type", 98, "unusual method"), ("flag_bits", 1, "needs a password")],
+)
+def test_a_zip_that_cannot_be_unpacked_says_why(field, value, message, zipped):
+    with zipfile.ZipFile(path := zipped(TWO), "a") as archive:
+        archive.writestr("a/odd.png", encoded())
+        setattr(archive.getinfo("a/odd.png"), field, value)
+    with pytest.raises(InvalidInput, match=message):
+        load_dataset(path)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import contextlib
+import zipfile
 
 import numpy as np
 import pytest
@@ -30,6 +31,17 @@ SAME_DATA = {
 @pytest.mark.parametrize("variant", SAME_DATA)
 def test_a_file_saved_another_way_is_the_same_data(variant, npz, images):
     assert load_npz(npz(**SAME_DATA[variant](images))).info == load_npz(npz(**images)).info
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_file_zipped_again_by_another_method_is_the_same_data(method, npz, images, tmp_path):
+    with (
+        zipfile.ZipFile(original := npz(**images)) as source,
+        zipfile.ZipFile(tmp_path / "again", "w", method) as archive,
+    ):
+        for name in source.namelist():
+            archive.writestr(name, source.read(name))
+    assert load_npz(tmp_path / "again").info == load_npz(original).info
 
 
 def test_one_changed_pixel_or_label_is_other_data(npz, images):

@@ -20,7 +20,7 @@ from cltheory_core.data.reading_options import ReadingOptions
 from cltheory_core.data.refusals import check_size, refusal
 from cltheory_core.data.zips import open_zip
 
-_ENCRYPTED, _UTF8 = 0x1, 0x800
+_UTF8 = 0x800
 
 
 def read_zip(path: str | PathLike[str], max_bytes: int | None, options: ReadingOptions) -> Arrays:
@@ -66,8 +66,6 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
             continue
         if {"", ".", ".."}.intersection(name.split("/")) or re.match(r"[A-Za-z]:/", name):
             raise refusal(name, "has a path that leaves the archive", "zip the folder itself")
-        if member.flag_bits & _ENCRYPTED:
-            raise refusal(name, "needs a password", "zip it again without one")
         if name in members:
             raise refusal(name, "appears twice", "keep one of them")
         members[name] = member
