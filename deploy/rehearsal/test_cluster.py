@@ -8,6 +8,7 @@ import subprocess
 import httpx
 import numpy as np
 import pytest
+import torch
 
 from cltheory_core import configure, train
 from cltheory_workers.storage import open_storage
@@ -94,6 +95,7 @@ def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
 
     trial = cluster.get(f"/v1/trials/{victim['id']}")
     assert trial["provenance"]["resumed_from"][0]["step"] > 0
+    torch.set_num_threads(trial["provenance"]["threads"])  # On some CPUs, rounding depends on it.
     (direct,) = train(
         [configure(trial["config"], seed=trial["seed"])], analysers=trial["analysers"]
     )
