@@ -31,15 +31,15 @@ def open_zip(path: str | PathLike[str], max_bytes: int | None) -> Iterator[zipfi
         for member in archive.infolist():
             if member.flag_bits & _ENCRYPTED:
                 raise refusal(member.filename, "needs a password", "zip it again without one")
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            if member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
                 _check_stated_size(archive, member)
+            elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise refusal(member.filename, "is compressed by an unusual method", _AGAIN)
         yield archive
 
 
 def _check_stated_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     """Of bzip2 and LZMA, zipfile inflates a whole block before it looks at the size."""
-    if member.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-        raise refusal(member.filename, "is compressed by an unusual method", _AGAIN)
     inflate = bz2.BZ2File if member.compress_type == zipfile.ZIP_BZIP2 else _lzma_file
     packed = copy.copy(member)
     packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
@@ -57,7 +57,7 @@ def _check_stated_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Non
 
 
 def _lzma_file(stream: IO[bytes]) -> lzma.LZMAFile:
-    """The header is that of the zip specification (APPNOTE), section 5.8.8."""
+    """In a zip, four bytes of version and length come before LZMA's five of properties."""
     bits, dictionary = struct.unpack("<4xBI", stream.read(9))
     options = {"lc": bits % 9, "lp": bits // 9 % 5, "pb": bits // 45, "dict_size": dictionary}
     filters = [{"id": lzma.FILTER_LZMA1, **options}]
