@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cltheory_core.problems import InvalidInput
     from cltheory_core.resolution import configure
     from cltheory_core.theory.gaussian_model import GaussianModel
+    from cltheory_core.theory.gupa import GupaSolution, solve_gupa
     from cltheory_core.training.results import TrialResult, train
     from cltheory_core.training.weights import load_network
 
@@ -37,6 +38,7 @@ __all__ = [
     "Encoder",
     "Findings",
     "GaussianModel",
+    "GupaSolution",
     "InvalidInput",
     "Learner",
     "Metric",
@@ -53,6 +55,7 @@ __all__ = [
     "load_dataset",
     "load_network",
     "load_npz",
+    "solve_gupa",
     "train",
 ]
 
@@ -60,6 +63,7 @@ _MODULES = {
     "NUMERICS_VERSION": "config",
     "EmbeddingAnalysis": "embeddings.answers",
     "GaussianModel": "theory.gaussian_model",
+    "GupaSolution": "theory.gupa",
     "InvalidInput": "problems",
     "TrialResult": "training.results",
     "analyze": "embeddings.analysis",
@@ -67,6 +71,7 @@ _MODULES = {
     "load_dataset": "data.loading",
     "load_network": "training.weights",
     "load_npz": "data.npz",
+    "solve_gupa": "theory.gupa",
     "train": "training.results",
     # For plug-ins. docs/extending.md says which of their members are public.
     "Analyser": "analysers.base",

@@ -2,9 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import base64
+import operator
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Picture(BaseModel):
+    """Pixels, a byte for each value."""
+
+    model_config = ConfigDict(frozen=True)
+
+    shape: tuple[int, int, int]
+    """Height, width and channels."""
+    base64: str
+
+    @classmethod
+    def of(cls, values: Tensor) -> Picture:
+        """From values in [0, 1], of that shape."""
+        pixels = (255 * values).round().byte().cpu().numpy()
+        return cls(shape=pixels.shape, base64=base64.b64encode(pixels.tobytes()).decode())
+
+    @property
+    def content(self) -> bytes:
+        return base64.b64decode(self.base64)
+
+    def chart(
+        self, title: str, x: list[float] | None = None, y: list[float] | None = None, unit: str = ""
+    ) -> Chart:
+        """Given each column's x and each row's y, it is a map with axes and a scale of colours."""
+        x, y = x or [], y or []
+        return Chart(
+            title=title, x_label=unit, y_label=unit, style="picture", x=x, y=y, picture=self
+        )
 
 
 class Chart(BaseModel):
@@ -15,7 +49,7 @@ class Chart(BaseModel):
     title: str
     x_label: str
     y_label: str
-    style: Literal["points", "line", "histogram"]
+    style: Literal["points", "line", "histogram", "picture"]
     x: list[float]
     y: list[float]
     expected: list[float] | None = None
@@ -23,3 +57,9 @@ class Chart(BaseModel):
     logarithmic: bool = False
     """Whether both axes are."""
     step: int = 0
+    floor: list[float] | None = Field(None, exclude_if=operator.not_)
+    """The ground under `expected`, which is then drawn as water."""
+    picture: Picture | None = Field(None, exclude_if=operator.not_)
+    caption: str = Field("", exclude_if=operator.not_)
+    of_data: bool = Field(False, exclude_if=operator.not_)
+    """Whether it shows the data alone, and so has no control."""

@@ -11,13 +11,15 @@ from pydantic import ValidationError
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset
-from cltheory_core.data.user import Content, LazyArrays, UserDataset
+from cltheory_core.data.matched_noise import MatchedNoise
+from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_named
 from cltheory_core.encoders.base import Encoder
-from cltheory_core.encoders.projector import feature_count, widest_embedding
+from cltheory_core.encoders.projector import feature_count, solver, widest_embedding
 from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Options, Part, PartT, absent_plugin, absent_plugins, parts
+from cltheory_core.training.solving import solver_conflicts
 from cltheory_core.training_options import MOST_STEPS, Training
 
 UserData: TypeAlias = Mapping[str, Content | LazyArrays]
@@ -89,6 +91,10 @@ def resolve(
         raise InvalidInput(*reader.problems)
     if training.unseen_classes:
         dataset = dataset.withholding(training.unseen_classes)
+    if training.greyscale:
+        dataset = dataset.in_grey()
+    if solver(encoder, training):
+        training = training.model_copy(update={"steps": 0, "epochs": None})
     if training.epochs:
         training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
     config = TrialConfig(dataset, (*augmentations,), encoder.pinned(), objective, training, seed)
@@ -135,6 +141,9 @@ def conflicts(config: TrialConfig) -> list[Problem]:
         if d != (width := feature_count(encoder, data.shape, d)):
             cause = f"with no projector, the embedding is the {width} features of {encoder.name}"
             problems.append(Problem("d", cause, f"use d: {width}, or a projector"))
+    problems += [problem for stage in config.augmentations for problem in stage.conflicts(data)]
+    if not problems:
+        problems += solver_conflicts(config)
     stages = [stage.name for stage in config.augmentations]
     if len(set(stages)) < len(stages):
         problems.append(Problem("augmentation", "names a stage twice", "use each one once"))
@@ -174,7 +183,10 @@ class _Reader:
     def dataset(self, datasets: UserData) -> Dataset:
         label = self.choice("dataset", "gaussian")
         if label not in datasets:
-            return self.part(Dataset, label, also_known=datasets)
+            built_in: Dataset = self.part(Dataset, label, also_known=datasets)
+            if isinstance(built_in, MatchedNoise) and not self.problems:
+                return built_in.matching(dataset_named(built_in.like, datasets, "dataset.like"))
+            return built_in
         dataset = self.options(UserDataset, lambda option: spellings("dataset", label, option))
         return dataset.holding(label, datasets[label])
 

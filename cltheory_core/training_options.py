@@ -38,10 +38,11 @@ class Training(Options):
     """Share of the steps over which the learning rate first rises linearly to its peak."""
     schedule: Literal["constant", "cosine"] = "constant"
     """After the warm-up, the learning rate stays, or falls along half a cosine towards 0."""
-    projector: Literal["own", "none", "linear", "mlp"] = "own"
+    projector: Literal["own", "none", "linear", "mlp", "waterfilling", "pca_whitening"] = "own"
     """What maps the encoder's features to the embedding. `own` is the one that the encoder
     describes. With `none` the features are the embedding, so d must be their number. `mlp` has
-    BatchNorm and ReLU after each hidden layer."""
+    BatchNorm and ReLU after each hidden layer. `waterfilling` and `pca_whitening` are linear and
+    solved on the encoder's untrained or pretrained features, so the trial takes no steps."""
     projector_width: int = Field(2048, ge=1, le=65536)
     """Units in each hidden layer of the `mlp` projector."""
     projector_depth: int = Field(1, ge=1, le=16)
@@ -51,6 +52,10 @@ class Training(Options):
     )
     """Classes that are kept out of training and of every measurement, to serve as outliers: `9`,
     `8+9` or `1-9`. Classes count from 0, in the sorted order of their labels."""
+    greyscale: bool = False
+    """Turn colour images into one channel, their luma, before anything else."""
+    anchor: Literal["augmented", "clean"] = "augmented"
+    """The first view of each training pair. With `clean` it is the sample itself."""
     log_points: int = Field(20, ge=1, le=10_000)
     """Number of evenly spaced points on each training curve."""
     precision: Precision = "float32"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
@@ -90,6 +90,11 @@ class Analyser(Part, ABC):
     def lacks(self, config: TrialConfig) -> str | None:
         """What this analyser needs and the trial does not have, or None if it suits the trial."""
         return "at least 32 held-out samples" if self.available(config) < 32 else None
+
+    @classmethod
+    def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
+        """Whether it runs in a sweep of these trials that names no analysers."""
+        return cls.provider is None
 
     def available(self, config: TrialConfig) -> int:
         """How many held-out samples there will be."""

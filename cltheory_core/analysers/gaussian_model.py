@@ -98,7 +98,9 @@ class FittedGaussian(Analyser):
             noise = mean + self.outlier_scale * sd * normal(generator, *x.shape)
             if subject.config.dataset.info.is_image:
                 noise.clamp_(0, 1)
-            yield Samples(subject.view(noise, generator) if self.inputs == "augmented" else noise)
+            if self.inputs == "augmented":
+                noise = subject.view(Samples(noise), generator)
+            yield Samples(noise)
 
 
 def _spectrum(model: GaussianModel) -> Chart:

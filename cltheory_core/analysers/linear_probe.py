@@ -5,8 +5,9 @@ from __future__ import annotations
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.linear_models import LinearModel, logistic, ridge
+from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
@@ -16,7 +17,7 @@ _LEAST_FITTED, _FITTED_OF_A_LAW, _MOST_FITTED = 10, 4096, 65536
 
 
 @register
-class LinearProbe(Analyser):
+class LinearProbe(Transferable):
     """Predicts held-out labels by a linear model of the standardised features.
 
     Classes get multinomial logistic regression, and a real target gets ridge regression. Both are
@@ -65,13 +66,13 @@ class LinearProbe(Analyser):
     inputs: Inputs = "clean"
     """Predict from clean samples, or from augmented views."""
 
-    def lacks(self, config: TrialConfig) -> str | None:
+    def lacks_in(self, config: TrialConfig) -> str | None:
         info = config.dataset.info
         if not (info.classes or info.regression):
             return "labelled data"
         if self._fitted(config) < _LEAST_FITTED:
             return f"at least {_LEAST_FITTED} training samples"
-        return super().lacks(config)
+        return super().lacks_in(config)
 
     def measure(self, subject: Subject) -> Findings:
         features, labels = subject.features("train", self._fitted(subject.config), self.inputs)

@@ -7,7 +7,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.base import Findings
+from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric
@@ -31,7 +32,7 @@ def knn_predict(
 
 
 @register
-class Probe(Analyser):
+class Probe(Transferable):
     """Classifies held-out samples from the encoder's features, before any projector.
 
     The references are the whole training split, or `samples` fresh draws of a synthetic law.
@@ -55,10 +56,10 @@ class Probe(Analyser):
     inputs: Inputs = "clean"
     """Classify clean samples, or augmented views."""
 
-    def lacks(self, config: TrialConfig) -> str | None:
+    def lacks_in(self, config: TrialConfig) -> str | None:
         if config.dataset.info.regression:
             return "classes, not a real target"
-        return super().lacks(config) if config.dataset.info.classes else "labelled data"
+        return super().lacks_in(config) if config.dataset.info.classes else "labelled data"
 
     def measure(self, subject: Subject) -> Findings:
         count = subject.config.dataset.info.train_size or self.samples

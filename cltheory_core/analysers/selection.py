@@ -21,15 +21,17 @@ def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
     return chosen_parts(known, choices, place="analysers.")
 
 
-def default_choices() -> dict[str, dict[str, Any]]:
-    """What a spec that names no analysers asks for. A plug-in's runs only where it is named."""
+def default_choices(configs: Sequence[TrialConfig] = ()) -> dict[str, dict[str, Any]]:
+    """What a spec of these trials asks for, if it names no analysers.
+
+    One theory's own analysers run where a trial has its parts, and a plug-in's only where named.
+    """
     known: Mapping[str, type[Analyser]] = parts(Analyser)
-    return {name: {} for name, analyser in known.items() if not analyser.provider}
+    return {name: {} for name, analyser in known.items() if analyser.is_usual(configs)}
 
 
-def default_analysers() -> list[Analyser]:
-    """Every built-in analyser, with its default options."""
-    return analysers_named(default_choices())
+def default_analysers(configs: Sequence[TrialConfig] = ()) -> list[Analyser]:
+    return analysers_named(default_choices(configs))
 
 
 def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:

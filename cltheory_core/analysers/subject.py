@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from cltheory_core.analysers.sides import Side
-from cltheory_core.augmentations.base import Pipeline
+from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Moments, Samples, Source, Split
+from cltheory_core.data.base import Dataset, Moments, Samples, Source, Split
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Layer
 from cltheory_core.objectives.base import Learner
@@ -83,7 +83,6 @@ class Subject:
     ) -> None:
         self.config, self.scored, self.device = config, scored, source.moments.mean.device
         self._network, self._source, self._learner = network, source, learner
-        self._pipeline = Pipeline(config.augmentations, source.moments)
         self._known: dict[Hashable, Any] = {}
 
     @property
@@ -100,6 +99,19 @@ class Subject:
     @property
     def moments(self) -> Moments:
         return self._source.moments
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.once("pipeline", lambda: Pipeline(self.config.augmentations, self._source))
+
+    def of(self, dataset: Dataset) -> Subject:
+        """The same network, on another data set."""
+
+        def subject() -> Subject:
+            config = dataclasses.replace(self.config, dataset=dataset)
+            return Subject(config, self.network, dataset.open(self.device))
+
+        return self.once(("dataset", dataset.label, dataset.info), subject).on(self.scored)
 
     def at(self, layer: Layer) -> Subject:
         """The same samples, with this layer as both features and embedding, and its width as d."""
@@ -127,13 +139,13 @@ class Subject:
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
         """z of distinct samples: (count, d). The split is `scored` unless given."""
         if inputs == "augmented" and split is None:
-            return self._embedded_pairs(count)[:, 0].contiguous()
+            return self.embedded_pairs(count)[:, 0].contiguous()
         views = int(inputs == "augmented")
         return outputs(self.network, self.chunks(split or self.scored, count, views)).x
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         """u and v: the normalised embeddings of two views of each scored sample."""
-        units = directions(self._embedded_pairs(count))
+        units = directions(self.embedded_pairs(count))
         return units[:, 0].contiguous(), units[:, 1].contiguous()
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
@@ -144,24 +156,43 @@ class Subject:
 
     def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
         """Clean samples if `views` is 0, or else that many consecutive views of each."""
+        generator = self._stream(split)
+        for x, y in self._clean(split, count, generator):
+            if views:
+                labels = None if y is None else y.repeat_interleave(views)
+                x = self.view(Samples(x.repeat_interleave(views, dim=0), labels), generator)
+            yield Samples(x, y)
+
+    def training_pairs(self, split: Split, count: int) -> Iterator[Tensor]:
+        """`count` pairs as the objective gets them, in chunks of shape (2, n, ...).
+
+        A split that has fewer samples is gone through again, with fresh views.
+        """
+        generator, anchor = self._stream(split), self.config.training.anchor
+        while count:
+            for samples in self._clean(split, count, generator):
+                count -= len(samples.x)
+                yield as_pairs(samples.x, self.view(to_augment(samples, anchor), generator))
+
+    def view(self, samples: Samples, generator: torch.Generator) -> Tensor:
+        return self.pipeline.view(samples, self.config.training.augmentation_strength, generator)
+
+    def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
+        """z of two augmented views of distinct samples: (count, 2, d)."""
+        chunks = self.chunks(split := split or self.scored, count, views=2)
+        z = self.once(("pairs", split, count), lambda: outputs(self.network, chunks).x)
+        return z.view(-1, 2, z.shape[1])
+
+    def _stream(self, split: Split) -> torch.Generator:
+        return stream(self.config.seed, _STREAMS.get(split, "held_out"), self.device)
+
+    def _clean(self, split: Split, count: int, generator: torch.Generator) -> Iterator[Samples]:
         info = self.config.dataset.info
         half = info.held_out_size and info.held_out_size // 2
         if split in ("validation", "test") and half is not None and half < LEAST_SAMPLES:
             raise Unmeasurable(f"half of the held-out split is only {half} samples")
-        generator = stream(self.config.seed, _STREAMS.get(split, "held_out"), self.device)
         size = max(16, _VALUES_PER_CHUNK // math.prod(info.shape))
-        for x, y in self._source.chunks(split, count, size, generator):
-            if views:
-                x = self.view(x.repeat_interleave(views, dim=0), generator)
-            yield Samples(x, y)
-
-    def view(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        return self._pipeline.view(x, self.config.training.augmentation_strength, generator)
-
-    def _embedded_pairs(self, count: int) -> Tensor:
-        chunks = self.chunks(self.scored, count, views=2)
-        z = self.once(("pairs", self.scored, count), lambda: outputs(self.network, chunks).x)
-        return z.view(-1, 2, z.shape[1])
+        return self._source.chunks(split, count, size, generator)
 
 
 def outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> Samples:

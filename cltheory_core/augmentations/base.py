@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
-from cltheory_core.data.base import DataInfo, Dataset, Moments
+from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source
+from cltheory_core.problems import Problem
 from cltheory_core.registry import Kind, Part
 
 
@@ -33,6 +34,20 @@ class Augmentation(Part, ABC):
         """The kind of data that this needs, if `data` is not of that kind."""
         return None
 
+    def conflicts(self, data: DataInfo) -> list[Problem]:
+        """Why its options do not fit this data."""
+        return []
+
+    def on(self, source: Source) -> Self:
+        """Ready to apply to this data, with all that it needs already on the device."""
+        return self
+
+    def views_of(
+        self, samples: Samples, draws: Tensor, strength: float, moments: Moments
+    ) -> Tensor:
+        """`apply`, for one that also reads the labels."""
+        return self.apply(samples.x, draws, strength, moments)
+
     def eta2(self, dataset: Dataset, strength: float) -> float | None:
         """The squared maximal correlation of a view with its sample, where it is known exactly."""
         return None
@@ -48,20 +63,34 @@ class ImageAugmentation(Augmentation):
 class Pipeline:
     """Augmentations in order, on one data set."""
 
-    def __init__(self, stages: Sequence[Augmentation], moments: Moments) -> None:
-        self._stages, self._moments = stages, moments
+    def __init__(self, stages: Sequence[Augmentation], source: Source) -> None:
+        self.stages, self._moments = [stage.on(source) for stage in stages], source.moments
 
     def draw(self, x: Tensor, generator: torch.Generator) -> list[Tensor]:
-        return [stage.draw(x.shape, generator) for stage in self._stages]
+        return [stage.draw(x.shape, generator) for stage in self.stages]
 
-    def apply(self, x: Tensor, draws: Sequence[Tensor], strength: float) -> Tensor:
+    def apply(self, samples: Samples, draws: Sequence[Tensor], strength: float) -> Tensor:
+        x, y = samples
         if strength > 0:
-            for stage, drawn in zip(self._stages, draws, strict=True):
-                x = stage.apply(x, drawn, strength, self._moments)
+            for stage, drawn in zip(self.stages, draws, strict=True):
+                x = stage.views_of(Samples(x, y), drawn, strength, self._moments)
         return x
 
-    def view(self, x: Tensor, strength: float, generator: torch.Generator) -> Tensor:
-        return self.apply(x, self.draw(x, generator), strength)
+    def view(self, samples: Samples, strength: float, generator: torch.Generator) -> Tensor:
+        return self.apply(samples, self.draw(samples.x, generator), strength)
+
+
+def to_augment(samples: Samples, anchor: str) -> Samples:
+    """What a batch of training pairs needs views of: each sample twice, or once beside itself."""
+    if anchor == "clean":
+        return samples
+    x, y = samples
+    return Samples(torch.cat([x, x]), None if y is None else torch.cat([y, y]))
+
+
+def as_pairs(x: Tensor, views: Tensor) -> Tensor:
+    """(2, n, ...), from n samples and the views of what `to_augment` gave."""
+    return torch.stack([x, views]) if len(views) == len(x) else views.unflatten(0, (2, -1))
 
 
 def per_image(values: Tensor) -> Tensor:

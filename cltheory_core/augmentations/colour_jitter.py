@@ -3,8 +3,8 @@ from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
-from cltheory_core.augmentations.grey import luma
 from cltheory_core.data.base import Moments
+from cltheory_core.data.greyscale import luma
 from cltheory_core.registry import register
 from cltheory_core.streams import uniform
 

@@ -1,12 +1,18 @@
 import math
+import re
+from typing import Any, Self
 
 import torch
+from pydantic import Field, PrivateAttr, field_validator
 from torch import Tensor
 
 from cltheory_core.augmentations.base import Augmentation
-from cltheory_core.data.base import Dataset, Moments
+from cltheory_core.data.base import DataInfo, Dataset, Moments, Source
+from cltheory_core.problems import Problem
 from cltheory_core.registry import register
 from cltheory_core.streams import normal
+
+_UNIFORM = "1"
 
 
 @register
@@ -19,12 +25,56 @@ class GaussianChannel(Augmentation):
 
     name = "gaussian_channel"
 
+    # Not stored at its default, so that a trial from before the option is in the same series.
+    scales: str = Field(_UNIFORM, exclude_if=_UNIFORM.__eq__)
+    """A strength for each coordinate or image channel, as a share of `augmentation_strength`:
+    `0.19+0.51`, or `{value: [0.19, 0.51]}`. The last one holds for any further coordinates."""
+    _scales: Tensor = PrivateAttr()
+
+    @field_validator("scales", mode="before")
+    @classmethod
+    def _spelled_one_way(cls, written: Any) -> str:
+        listed = isinstance(written, list | tuple)
+        try:
+            words = written if listed else re.findall(r"[^\s+,]+", str(written))
+            scales = [float(str(word)) + 0 for word in words]
+        except ValueError:
+            scales = []
+        if not scales or not all(0 <= scale <= 1 for scale in scales):
+            raise ValueError("give numbers from 0 to 1, as in 0.19+0.51")
+        while scales[1:] and scales[-1] == scales[-2]:
+            scales.pop()
+        return "+".join(repr(scale).removesuffix(".0") for scale in scales)
+
+    def strengths(self, strength: float, count: int) -> list[float]:
+        """Of each of `count` coordinates."""
+        given = [strength * float(scale) for scale in self.scales.split("+")]
+        return given + given[-1:] * (count - len(given))
+
+    def conflicts(self, data: DataInfo) -> list[Problem]:
+        if (given := self.scales.count("+") + 1) <= data.shape[0]:
+            return []
+        what = "channels" if data.is_image else "coordinates"
+        cause = f"has {given} values, and the data only {data.shape[0]} {what}"
+        return [Problem("gaussian_channel.scales", cause, "give at most one for each")]
+
+    def on(self, source: Source) -> Self:
+        if self.scales == _UNIFORM:
+            return self
+        bound, sd = self.model_copy(), source.moments.sd
+        bound._scales = torch.tensor(self.strengths(1, len(sd))).view(sd.shape).to(sd.device)
+        return bound
+
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return normal(generator, *shape)
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        kept = torch.lerp(moments.mean, x, math.sqrt(1 - strength))
-        return kept.addcmul_(draws, moments.sd, value=math.sqrt(strength))
+        if self.scales == _UNIFORM:
+            kept = torch.lerp(moments.mean, x, math.sqrt(1 - strength))
+            return kept.addcmul_(draws, moments.sd, value=math.sqrt(strength))
+        strengths = strength * self._scales
+        kept = torch.lerp(moments.mean, x, (1 - strengths).sqrt())
+        return kept.addcmul_(draws, moments.sd * strengths.sqrt())
 
     def eta2(self, dataset: Dataset, strength: float) -> float | None:
-        return 1 - strength if dataset.standard_gaussian else None
+        return 1 - min(self.strengths(strength, 1)) if dataset.standard_gaussian else None

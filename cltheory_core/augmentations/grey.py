@@ -4,6 +4,7 @@ from torch import Tensor
 
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import DataInfo, Moments
+from cltheory_core.data.greyscale import luma
 from cltheory_core.registry import register
 from cltheory_core.streams import uniform
 
@@ -25,10 +26,3 @@ class Grey(ImageAugmentation):
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         return torch.where(per_image(draws < strength * self.probability), luma(x), x)
-
-
-def luma(x: Tensor) -> Tensor:
-    """The ITU-R 601 brightness of each pixel, as one channel."""
-    if x.shape[1] == 1:
-        return x
-    return 0.299 * x[:, 0:1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:3]

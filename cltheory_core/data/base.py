@@ -64,7 +64,7 @@ class Moments(NamedTuple):
 
 
 class Source(ABC):
-    """A data set, ready on a device. Samples are float32, and images lie in [0, 1]."""
+    """A data set, ready on a device. Samples are float32. Images lie in [0, 1], noise roughly."""
 
     moments: Moments
 
@@ -86,6 +86,10 @@ class Source(ABC):
     ) -> Iterator[Samples]:
         """`count` distinct samples in random order, or the whole split if it is smaller."""
 
+    def training_split(self) -> Iterator[Samples]:
+        """Of stored data: every training sample, in one order on every device."""
+        raise TypeError("a law has no finite training split")
+
 
 class Dataset(Part, ABC):
     """A source of samples."""
@@ -105,6 +109,21 @@ class Dataset(Part, ABC):
         """The same data without these classes, but for its `unseen` split."""
         cause = f"{self.label} is not stored data with classes"
         raise InvalidInput(Problem("unseen_classes", cause, "remove it, or use labelled data"))
+
+    def in_grey(self) -> Self:
+        """The same images with one channel."""
+        cause = f"{self.label} has samples of shape {self.info.shape}, which are not colour images"
+        raise InvalidInput(Problem("greyscale", cause, "remove it, or use images"))
+
+    def shaped_like(self, shape: tuple[int, ...]) -> Self:
+        """With samples of this shape, as far as it can give them."""
+        own = self.info.shape
+        return self.in_grey() if len(own) == 3 and (own[0], shape) == (3, (1, *own[1:])) else self
+
+    @property
+    def uses_upload(self) -> bool:
+        """Whether its digest is that of a user's data, which a worker must fetch."""
+        return False
 
     @property
     def standardises_inputs(self) -> bool:

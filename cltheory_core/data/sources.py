@@ -16,6 +16,7 @@ from cltheory_core.streams import permutation
 
 Pool: TypeAlias = Literal["train", "held_out", "unseen"]
 """The splits that share no sample. Those of `unseen` come without labels."""
+_ROWS_PER_PASS = 256
 _HALVES: dict[Pool, tuple[Split, Split]] = {
     "held_out": ("validation", "test"),
     "unseen": ("unseen_validation", "unseen_test"),
@@ -63,6 +64,9 @@ class FiniteSource(Source):
             raise ValueError("no class is withheld, so there are no unseen samples")
         pool, own = self._splits[split]
         yield from self._fetch(pool, own[permutation(generator, len(own))[:count]], chunk)
+
+    def training_split(self) -> Iterator[Samples]:
+        return self._fetch(*self._splits["train"], _ROWS_PER_PASS)
 
 
 class ArraySource(FiniteSource):

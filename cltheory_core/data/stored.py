@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Self
 
 import torch
@@ -10,6 +11,7 @@ from pydantic import PrivateAttr
 
 from cltheory_core.data.arrays import Arrays, ClassSizes
 from cltheory_core.data.base import DataInfo, Dataset, Source
+from cltheory_core.data.greyscale import GreySource
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.withholding import Withholding, withhold
 
@@ -21,6 +23,7 @@ class FiniteDataset(Dataset):
     """Give the encoder inputs of mean 0 and variance 1, per feature or per image channel."""
 
     _withholding: Withholding | None = PrivateAttr(None)
+    _grey: bool = PrivateAttr(False)
 
     @property
     @abstractmethod
@@ -33,7 +36,8 @@ class FiniteDataset(Dataset):
 
     @property
     def info(self) -> DataInfo:
-        return self._withholding.info(self.whole) if self._withholding else self.whole
+        info = self._withholding.info(self.whole) if self._withholding else self.whole
+        return replace(info, shape=(1, *info.shape[1:])) if self._grey else info
 
     @property
     def standardises_inputs(self) -> bool:
@@ -47,6 +51,16 @@ class FiniteDataset(Dataset):
         if rest.info != rule.info(self.whole):
             raise TypeError(f"{type(self).__name__} must override `whole`, and not `info`")
         return rest
+
+    def in_grey(self) -> Self:
+        if not self.info.is_image or self.info.shape[0] not in (1, 3):
+            return super().in_grey()
+        grey = self.model_copy()
+        grey._grey = self.whole.shape[0] == 3
+        return grey
+
+    def _as_chosen(self, source: Source) -> Source:
+        return GreySource(source) if self._grey else source
 
 
 class StoredDataset(FiniteDataset):
@@ -64,4 +78,4 @@ class StoredDataset(FiniteDataset):
         return self.arrays().class_sizes
 
     def open(self, device: torch.device) -> Source:
-        return ArraySource(self.arrays(), self._withholding, device)
+        return self._as_chosen(ArraySource(self.arrays(), self._withholding, device))

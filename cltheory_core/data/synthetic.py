@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Self
 
 import torch
 from pydantic import Field
@@ -11,7 +12,22 @@ from pydantic import Field
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source, Split
 
 
-class SyntheticDataset(Dataset):
+class LawDataset(Dataset):
+    """A law that its options alone fix."""
+
+    @abstractmethod
+    def draw(self, count: int, generator: torch.Generator) -> Samples:
+        """Independent samples on the generator's device."""
+
+    @abstractmethod
+    def moments(self) -> Moments:
+        """The law's exact moments."""
+
+    def open(self, device: torch.device) -> Source:
+        return LawSource(self.draw, self.moments().to(device))
+
+
+class SyntheticDataset(LawDataset):
     """A law on vectors."""
 
     dim: int = Field(256, ge=1, le=1 << 20)
@@ -21,29 +37,23 @@ class SyntheticDataset(Dataset):
     def info(self) -> DataInfo:
         return DataInfo(shape=(self.dim,))
 
-    @abstractmethod
-    def draw(self, count: int, generator: torch.Generator) -> Samples:
-        """Independent samples on the generator's device."""
-
     def moments(self) -> Moments:
-        """The law's exact moments."""
         return Moments(torch.zeros(self.dim), torch.ones(self.dim))
 
-    def open(self, device: torch.device) -> Source:
-        return _LawSource(self, device)
+    def shaped_like(self, shape: tuple[int, ...]) -> Self:
+        return self.model_copy(update={"dim": shape[0]})
 
 
-class _LawSource(Source):
-    def __init__(self, law: SyntheticDataset, device: torch.device) -> None:
-        self._law = law
-        self.moments = law.moments().to(device)
+class LawSource(Source):
+    def __init__(self, draw: Callable[[int, torch.Generator], Samples], moments: Moments) -> None:
+        self._draw, self.moments = draw, moments
 
     def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
         while True:
-            yield self._law.draw(size, generator)
+            yield self._draw(size, generator)
 
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator
     ) -> Iterator[Samples]:
         for start in range(0, count, chunk):
-            yield self._law.draw(min(chunk, count - start), generator)
+            yield self._draw(min(chunk, count - start), generator)

@@ -10,10 +10,12 @@ import torch
 from pydantic import PrivateAttr
 
 from cltheory_core.data.arrays import NAMES, Array, Arrays, ClassSizes
-from cltheory_core.data.base import DataInfo, Source
+from cltheory_core.data.base import DataInfo, Dataset, Source
 from cltheory_core.data.folder import RECORDED, ImageFolder
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.stored import FiniteDataset
+from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.registry import parts
 
 Content: TypeAlias = Arrays | ImageFolder
 
@@ -61,6 +63,10 @@ class UserDataset(FiniteDataset):
         return self._label
 
     @property
+    def uses_upload(self) -> bool:
+        return True
+
+    @property
     def whole(self) -> DataInfo:
         return self._content.info
 
@@ -73,5 +79,17 @@ class UserDataset(FiniteDataset):
         if isinstance(content, ImageFolder):
             from cltheory_core.data.images.streaming import FolderSource
 
-            return FolderSource(content, self._withholding, device)
-        return ArraySource(content, self._withholding, device)
+            return self._as_chosen(FolderSource(content, self._withholding, device))
+        return self._as_chosen(ArraySource(content, self._withholding, device))
+
+
+def dataset_named(name: str, uploads: Mapping[str, Content | LazyArrays], field: str) -> Dataset:
+    """At its default options. An upload comes before a built-in one. Raises `InvalidInput`."""
+    if name in uploads:
+        return UserDataset().holding(name, uploads[name])
+    known: Mapping[str, type[Dataset]] = parts(Dataset)
+    if name not in known:
+        raise InvalidInput(
+            Problem(field, f"{name!r} is unknown", suggest(name, [*known, *uploads]))
+        )
+    return known[name]()

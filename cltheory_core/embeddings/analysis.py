@@ -21,7 +21,7 @@ from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
 from cltheory_core.resolution import configure
 
-_OF_A_TRIAL = EXTENT | {"inputs", "outliers", "outlier_scale", "fallback_temperature"}
+_OF_A_TRIAL = EXTENT | {"inputs", "outliers", "dataset", "outlier_scale", "fallback_temperature"}
 
 
 def analyze(
@@ -61,7 +61,8 @@ def analyze(
         fix = "provide that, or choose another analyser"
         raise InvalidInput(*(Problem(f"analysers.{n}", why, fix) for n, why in left_out.items()))
     if analysers is None:
-        plugged_in = sorted(parts(Analyser).keys() - {analyser.name for analyser in chosen})
+        known: Mapping[str, type[Analyser]] = parts(Analyser)
+        plugged_in = [name for name, analyser in known.items() if analyser.provider]
         left_out |= dict.fromkeys(plugged_in, "a plug-in's analyser runs only where it is named")
     notes += _caveats(given, sections)
     if {"alignment", "finite_batch"} & {section.analyser for section in sections}:

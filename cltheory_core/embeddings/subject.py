@@ -58,7 +58,10 @@ class GivenSubject(Subject):
     def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
         raise Unavailable(_INPUTS)
 
-    def view(self, x: Tensor, generator: torch.Generator) -> Tensor:
+    def training_pairs(self, split: Split, count: int) -> Iterator[Tensor]:
+        raise Unavailable(_INPUTS)
+
+    def view(self, samples: Samples, generator: torch.Generator) -> Tensor:
         raise Unavailable("the augmentation")
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
@@ -69,10 +72,10 @@ class GivenSubject(Subject):
         y = None if labels is None else torch.from_numpy(labels[rows])
         return Samples(torch.from_numpy(self._given.z[rows]), y)
 
-    def _embedded_pairs(self, count: int) -> Tensor:
+    def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
         if self._given.views is None:
             raise Unavailable("a second view of each sample")
-        rows = self._chosen(self.scored, count)
+        rows = self._chosen(split or self.scored, count)
         return torch.from_numpy(np.stack([self._given.z[rows], self._given.views[rows]], axis=1))
 
     def _chosen(self, split: Split, count: int) -> Array:

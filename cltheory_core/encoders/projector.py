@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from cltheory_core.encoders.base import Encoder, Network
+from cltheory_core.encoders.solved import SOLVERS, SolvedEncoder, SolvedHead
 from cltheory_core.training_options import Training
 
 
@@ -26,6 +27,8 @@ def build_network(encoder: Encoder, shape: tuple[int, ...], training: Training) 
     network = encoder.build(shape, training.d)
     if training.projector == "none":
         network.projector = nn.Identity()
+    elif training.projector in SOLVERS:
+        network.projector = SolvedHead(feature_count(encoder, shape, training.d), training.d)
     elif training.projector != "own":
         hidden = [training.projector_width] * training.projector_depth
         network.projector = batch_norm_mlp(
@@ -34,6 +37,13 @@ def build_network(encoder: Encoder, shape: tuple[int, ...], training: Training) 
             training.d,
         )
     return network
+
+
+def solver(encoder: Encoder, training: Training) -> str | None:
+    """The method by which the network's last layer is solved, if it is not trained."""
+    if isinstance(encoder, SolvedEncoder):
+        return encoder.name
+    return training.projector if training.projector in SOLVERS else None
 
 
 def widest_embedding(encoder: Encoder, shape: tuple[int, ...], training: Training) -> int:

@@ -26,10 +26,10 @@ def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
 
     def views() -> Iterator[Tensor]:
         generator = stream(config.seed, "calibration", source.moments.mean.device)
-        pipeline = Pipeline(config.augmentations, source.moments)
+        pipeline = Pipeline(config.augmentations, source)
         size = min(_BATCH_SIZE, config.dataset.info.train_size or _BATCH_SIZE)
-        for _, (x, _) in zip(range(_BATCHES), source.batches(size, generator), strict=False):
-            yield pipeline.view(x, config.training.augmentation_strength, generator)
+        for _, batch in zip(range(_BATCHES), source.batches(size, generator), strict=False):
+            yield pipeline.view(batch, config.training.augmentation_strength, generator)
 
     update_bn(views(), _Thawed(network))
 

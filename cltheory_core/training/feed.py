@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from cltheory_core.augmentations.base import Pipeline
+from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
 from cltheory_core.objectives.base import Batch
@@ -22,7 +22,7 @@ class Feed:
     def __init__(self, configs: Sequence[TrialConfig], source: Source) -> None:
         self._shared, self._source = configs[0], source
         self._members = [(c.seed, c.training.augmentation_strength) for c in configs]
-        self._pipeline = Pipeline(self._shared.augmentations, source.moments)
+        self._pipeline = Pipeline(self._shared.augmentations, source)
         seeds, device = {config.seed for config in configs}, source.moments.mean.device
         size = self._shared.training.N
         self._batch_streams = {s: stream(s, "batches", device) for s in seeds}
@@ -37,12 +37,12 @@ class Feed:
         objective, training = self._shared.objective, self._shared.training
         batches = {}
         for seed, samples in self._batches.items():
-            x, labels = next(samples)
-            twice = torch.cat([x, x])
-            draws = self._pipeline.draw(twice, self._view_streams[seed])
+            x, labels = batch = next(samples)
+            originals = to_augment(batch, training.anchor)
+            draws = self._pipeline.draw(originals.x, self._view_streams[seed])
             noise = objective.draw_noise(training.N, training.d, self._noise_streams[seed])
             for strength in {strength for its, strength in self._members if its == seed}:
-                views = self._pipeline.apply(twice, draws, strength).unflatten(0, (2, -1))
+                views = as_pairs(x, self._pipeline.apply(originals, draws, strength))
                 batches[seed, strength] = Batch(views, labels, noise)
         self._step += 1
         if self._step % self._epoch == 0:

@@ -18,8 +18,10 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
 from cltheory_core.metrics import Measurement
 from cltheory_core.objectives.base import Learner
+from cltheory_core.theory.pair_moments import NoVariance
 from cltheory_core.training.calibration import calibrate
 from cltheory_core.training.learners import build_learner
+from cltheory_core.training.solving import solve
 
 
 @dataclass
@@ -50,9 +52,13 @@ class Member:
             with torch.no_grad(), float32_convolutions():
                 calibrate(network, self.config, source)
                 subject = Subject(self.config, network.eval(), source, learner=self.learner)
+                solve(subject)
                 analyses = {analyser.name: analyser.report(subject, step) for analyser in analysers}
         except NonFiniteOutput:
             self.diverge(f"the outputs on held-out data are not finite at step {step}")
+            return
+        except NoVariance:
+            self.diverge("there is no head to solve for, because no feature varies")
             return
         finally:
             network.train()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.outliers import with_uploads
+from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
@@ -87,7 +87,7 @@ def _analysers_for(
     config: TrialConfig, choices: Mapping[str, Mapping[str, Any]] | None, datasets: UserData
 ) -> list[Analyser]:
     if choices is None:
-        return suited(default_analysers(), config)
+        return suited(default_analysers([config]), config)
     chosen = with_uploads(analysers_named(choices), datasets)
     check_suitability(chosen, [config], named=True)
     return chosen

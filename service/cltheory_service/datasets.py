@@ -12,7 +12,7 @@ from cltheory_core.data.base import DataInfo
 from cltheory_core.data.loading import load_file
 from cltheory_core.data.reading_options import NO_OPTIONS, ReadingOptions
 from cltheory_core.data.user import Content, LazyArrays
-from cltheory_core.naming import PART_PARAMETERS
+from cltheory_core.naming import PART_PARAMETERS, content_name
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change
@@ -78,7 +78,7 @@ class Datasets:
 
     def as_used_by(self, trials: Iterable[Trial]) -> dict[str, LazyArrays]:
         """As `for_specs`, but each name that these trials use has the content that they got."""
-        sources = {(t.parameters["dataset"], t.uses_upload): t.data_hash for t in trials}
+        sources = {(content_name(t.parameters), t.uses_upload): t.data_hash for t in trials}
         known = {n: data for n, data in self.for_specs().items() if (n, False) not in sources}
         used = {name: digest for (name, uploaded), digest in sources.items() if uploaded}
         moved = {name: digest for name, digest in used.items() if known[name].info.digest != digest}

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cltheory_core.data.stored import StoredDataset
 from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
-from cltheory_core.naming import referents
+from cltheory_core.naming import content_name, referents
+from cltheory_core.registry import parts
 from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.store import sweeps, trials, uploads
 from cltheory_service.store.database import Database
@@ -40,6 +42,14 @@ class Outcome:
     """The one that all its values are from, if one was selected."""
     collapsed: bool = False
     """Whether its embedding has collapsed at the selected step."""
+
+    @property
+    def on_stored_data(self) -> bool:
+        """Whether it trained on finitely many samples, and not on a law."""
+        name = self.trial.parameters["dataset"]
+        if self.trial.uses_upload:
+            return bool(content_name(self.trial.parameters) == name)
+        return name in parts(StoredDataset)
 
     def as_row(self) -> dict[str, Any]:
         trial = self.trial

@@ -11,8 +11,8 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import mse_loss, normalize
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.analysers.outliers import with_uploads
 from cltheory_core.analysers.posterior import Posterior
+from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.data.arrays import Arrays

@@ -11,10 +11,11 @@ import safetensors.torch
 import torch
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.outliers import with_uploads
+from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.user import Content
+from cltheory_core.naming import content_name
 from cltheory_core.resolution import configure
 from cltheory_core.training.member import analyse_stored
 from cltheory_workers.memory import free_bytes, members_that_fit
@@ -118,7 +119,7 @@ def _prepare_device(threads: int, gpu_ids: Sequence[str]) -> torch.device:
 def _configure(trial: TrialJob, job: PackJob) -> TrialConfig:
     datasets = {}
     if job.user_data is not None:
-        datasets[trial.parameters["dataset"]] = _load(job.storage, job.user_data)
+        datasets[content_name(trial.parameters)] = _load(job.storage, job.user_data)
     config = configure(trial.parameters, seed=trial.seed, datasets=datasets)
     if config.fingerprint != trial.fingerprint:
         raise RuntimeError(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from cltheory_core.objectives.contrastive import Contrastive
+from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.registry import Kind, Part, import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.results import Outcome
@@ -30,6 +31,12 @@ class Evidence:
     """A claim adds what is missing, and how to get it. It then cannot be found to hold."""
     notes: list[str] = field(default_factory=list)
 
+    def by_seed(self, *places: Any) -> list[tuple[Outcome, ...]]:
+        """For each seed that has them all, its trials at these values of the axis."""
+        cells = [{o.trial.seed: o for o in self.cells.get((place,), ())} for place in places]
+        seeds = set(cells[0]).intersection(*cells)
+        return [tuple(cell[seed] for cell in cells) for seed in sorted(seeds)]
+
 
 class Claim(Part, ABC):
     """A statement of theory, with a test. The docstring is the statement, the fields tolerances."""
@@ -45,8 +52,20 @@ class Claim(Part, ABC):
     """What every trial must have."""
     also_reads: ClassVar[tuple[str, ...]] = ()
     """Other metrics that it may use. Trials that measure them differently are not pooled."""
-    objective: ClassVar[str | None] = None
-    """If it is about one objective, a sweep without that gets no verdict from it."""
+    analyser: ClassVar[str | None] = None
+    """If given, only trials that have this analyser get a verdict."""
+
+    def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
+        """Those of a sweep's trials that get a verdict."""
+        return [o for o in outcomes if self.analyser in (None, *o.trial.analysers)]
+
+    def axis_of(self, outcome: Outcome) -> str:
+        """The parameter along which its series runs."""
+        return self.axis
+
+    def along_with(self, outcome: Outcome) -> Collection[str]:
+        """Its settings that change with the axis, and so do not separate series."""
+        return ()
 
     def obstacle(self, outcome: Outcome) -> str | None:
         """Why the claim says nothing about this trial."""
@@ -81,11 +100,49 @@ class VjeClaim(Claim):
     """A claim about variational joint embedding."""
 
     source = "Oji and Fieguth, arXiv 2602.05639"
-    objective = "vje"
+
+    def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
+        return outcomes if any(o.trial.parameters["objective"] == "vje" for o in outcomes) else []
 
     def obstacle(self, outcome: Outcome) -> str | None:
         objective = outcome.trial.parameters["objective"]
         return None if objective == "vje" else f"the claim is about vje, not {objective}"
+
+
+class GupaClaim(Claim):
+    """A claim about what contrastive learning makes of natural images."""
+
+    source = "Torralba and Weiss, arXiv 2607.07470"
+
+    def obstacle(self, outcome: Outcome) -> str | None:
+        if (objective := outcome.trial.parameters["objective"]) in parts(UnitPower):
+            return None
+        return f"the claim is about gupa and euclidean_infonce, not {objective}"
+
+
+class ContextureClaim(Claim):
+    """A claim about the span that an objective learns from a context."""
+
+    source = "Zhai et al., arXiv 2505.01557"
+    conditions = (
+        "A context whose singular functions are known, with two augmented views. The objective is "
+        "spectral_contrastive, vicreg or laplacian_eigenmaps, or squared_error with same_label at "
+        "strength 1."
+    )
+    analyser = "exact_span"
+
+    def obstacle(self, outcome: Outcome) -> str | None:
+        p = outcome.trial.parameters
+        if p["objective"] == "squared_error":
+            labels = (p["augmentation"], p["augmentation_strength"]) == ("same_label", 1)
+            return (
+                None if labels else "squared_error learns the context of same_label at strength 1"
+            )
+        if p["objective"] not in ("spectral_contrastive", "vicreg", "laplacian_eigenmaps"):
+            return f"the theory does not say that {p['objective']} learns the contexture"
+        if p["anchor"] == "clean":
+            return "with a clean anchor, the optimum need not be the context's singular functions"
+        return None
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:

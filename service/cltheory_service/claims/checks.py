@@ -59,7 +59,7 @@ def level_check(
     read: Callable[[Outcome, bool], Reading | None],
     tolerance: float,
     *,
-    at: Mapping[str, float],
+    at: Mapping[str, float] | None = None,
     one_sided: bool = False,
     unless: str | None = None,
     estimate: type[Uncertain] = Uncertain,
@@ -82,7 +82,7 @@ def level_check(
         pairs={s: (r.deviation, before[s].deviation) for s, r in trained.items() if s in before},
         tolerance=tolerance,
         one_sided=one_sided,
-        at=at,
+        at=at or {},
         unless=unless,
     )
 
@@ -94,6 +94,27 @@ def against(metric: str, expected: str | float) -> Callable[[Outcome, bool], Rea
         values = outcome.values if trained else outcome.control
         target = values.get(expected) if isinstance(expected, str) else expected
         return Reading(values[metric], target) if metric in values and target is not None else None
+
+    return read
+
+
+def shortfall(metric: str) -> Callable[[Outcome, bool], Reading | None]:
+    """Reads how far a metric lies under 1."""
+
+    def read(outcome: Outcome, trained: bool) -> Reading | None:
+        value = (outcome.values if trained else outcome.control).get(metric)
+        return None if value is None else Reading(1 - value, 0)
+
+    return read
+
+
+def paired(metric: str, others: Sequence[Outcome]) -> Callable[[Outcome, bool], Reading | None]:
+    """Reads a metric less that of the trained network of the same seed among `others`."""
+    theirs = {other.trial.seed: other.values[metric] for other in others}
+
+    def read(outcome: Outcome, trained: bool) -> Reading | None:
+        value = (outcome.values if trained else outcome.control).get(metric)
+        return None if value is None else Reading(value - theirs[outcome.trial.seed], 0)
 
     return read
 

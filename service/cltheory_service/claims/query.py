@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.registry import chosen_parts
@@ -31,22 +31,26 @@ def claims_named(
 
 
 def verdicts(db: Database, outcomes: Sequence[Outcome], claims: Sequence[Claim]) -> list[Verdict]:
-    objectives = {outcome.trial.parameters["objective"] for outcome in outcomes}
-    return [
-        _verdict(db, claim, one)
-        for claim in claims
-        if claim.objective in (None, *objectives)
-        for one in group(outcomes, [claim.axis], [*claim.metrics, *claim.also_reads])
-    ]
+    return [_verdict(db, claim, *one) for claim in claims for one in _series(claim, outcomes)]
 
 
-def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
+def _series(claim: Claim, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
+    by_axis: dict[str, list[Outcome]] = defaultdict(list)
+    for outcome in claim.among(outcomes):
+        by_axis[claim.axis_of(outcome)].append(outcome)
+    for axis, some in by_axis.items():
+        ignored = {name for outcome in some for name in claim.along_with(outcome)}
+        for one in group(some, [axis], [*claim.metrics, *claim.also_reads], ignored):
+            yield axis, one
+
+
+def _verdict(db: Database, claim: Claim, axis: str, one: Group) -> Verdict:
     obstacles = [claim.obstacle(outcome) for outcome in one.outcomes]
     covered = [o for o, obstacle in zip(one.outcomes, obstacles, strict=True) if obstacle is None]
     reasons = list(dict.fromkeys(filter(None, obstacles)))
     sample = Sample(covered, claim.metrics)
     evidence = Evidence(
-        sample.cells([claim.axis]),
+        sample.cells([axis]),
         one.tied,
         lambda some, metric: trials.curves(db, [outcome.trial.id for outcome in some], metric),
     )
@@ -58,7 +62,7 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
     elif sample.waiting:
         finding, reason = "inconclusive", f"{sample.waiting} of its trials have yet to end."
     else:
-        gap = _gap(claim, sample) or next(iter(evidence.gaps), None)
+        gap = _gap(claim, axis, sample) or next(iter(evidence.gaps), None)
         finding, reason = judge(decisive, gap and f"{gap}.")
         if finding == "contradicted":
             reason = f"{reason} {claim.if_contradicted}".strip()
@@ -66,7 +70,7 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
         id=claim.name,
         statement=claim.meaning(),
         source=claim.source,
-        by=claim.axis,
+        by=axis,
         fixed=one.fixed,
         verdict=finding,
         reason=reason,
@@ -77,7 +81,7 @@ def _verdict(db: Database, claim: Claim, one: Group) -> Verdict:
     )
 
 
-def _gap(claim: Claim, sample: Sample) -> str | None:
+def _gap(claim: Claim, axis: str, sample: Sample) -> str | None:
     """Values go missing where networks do badly, so the rest cannot speak for them."""
     for outcome in (o for o in sample.distinct if o.trial.state == "finished"):
         for metric in (name for name in claim.metrics if name not in outcome.values):
@@ -89,11 +93,11 @@ def _gap(claim: Claim, sample: Sample) -> str | None:
             ):
                 return f"{metric} is withheld for {outcome.trial.id}: its notes say why"
             return f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse"
-    counted = Counter(outcome.trial.parameters[claim.axis] for outcome in sample.counted)
-    planned = Counter(outcome.trial.parameters[claim.axis] for outcome in sample.distinct)
+    counted = Counter(outcome.trial.parameters[axis] for outcome in sample.counted)
+    planned = Counter(outcome.trial.parameters[axis] for outcome in sample.distinct)
     for trial in (o.trial for o in sample.distinct if o.trial.state != "finished"):
-        if 2 * counted[value := trial.parameters[claim.axis]] <= planned[value]:
+        if 2 * counted[value := trial.parameters[axis]] <= planned[value]:
             fix = "with a lower learning rate" if trial.state == "diverged" else "again"
             share = f"{counted[value]} of {planned[value]} trials finished"
-            return f"{share} at {claim.axis} = {value} ({trial.state}): run it {fix}"
+            return f"{share} at {axis} = {value} ({trial.state}): run it {fix}"
     return None

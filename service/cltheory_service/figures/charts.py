@@ -6,6 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -18,6 +19,7 @@ _STYLES: dict[str, Style] = {
     "line": {"linewidth": 1.3},
     "histogram": {"drawstyle": "steps-mid", "linewidth": 1.1},
 }
+_GROUND, _WATER = "#d9cdb8", "#cfe3f5"
 _EXPECTED: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1, "zorder": 1.9}
 
 
@@ -27,8 +29,30 @@ def draw(charts: Sequence[Chart], step: int, file_format: Format, *, alone: bool
     for chart in sorted(charts, key=lambda chart: chart.step):
         if chart.step in (0, step):
             by_title[chart.title].append(chart)
-    panels = [functools.partial(_panel, versions, alone) for versions in by_title.values()]
+    panels: list[canvas.Panel] = []
+    for versions in by_title.values():
+        if versions[-1].picture:
+            panels += [functools.partial(_picture, chart, alone) for chart in versions]
+        elif versions[-1].of_data:
+            panels.append(functools.partial(_panel, versions[-1:], True))
+        else:
+            panels.append(functools.partial(_panel, versions, alone))
     return canvas.render(panels, file_format, columns=3)
+
+
+def _picture(chart: Chart, alone: bool, axes: Axes) -> None:
+    if (picture := chart.picture) is None:
+        return
+    pixels = np.frombuffer(picture.content, np.uint8).reshape(picture.shape) / 255
+    axes.grid(False)
+    if chart.x:
+        mesh = axes.pcolormesh(chart.x, chart.y, pixels[..., 0], vmin=0, vmax=1, rasterized=True)
+        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="of the greatest")
+        axes.set(xlabel=chart.x_label, ylabel=chart.y_label, aspect="equal")
+    else:
+        axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+        axes.set_axis_off()
+    axes.set_title(chart.title + ("" if alone else ": trained" if chart.step else ": untrained"))
 
 
 def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
@@ -48,6 +72,10 @@ def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
     )
     if expected:
         axes.plot(*zip(*expected, strict=True), label=last.expected_label, **_EXPECTED)
+    if last.floor and last.expected:
+        fill: Style = {"step": "mid", "linewidth": 0, "zorder": 1}
+        axes.fill_between(last.x, last.floor, color=_GROUND, label="cost", **fill)
+        axes.fill_between(last.x, last.floor, last.expected, color=_WATER, **fill)
     if last.logarithmic:
         axes.loglog()
         for axis in (axes.xaxis, axes.yaxis):  # The default labels are mathtext, which is off.
@@ -55,5 +83,6 @@ def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(NullFormatter())
-    axes.set(xlabel=last.x_label, ylabel=last.y_label, title=last.title)
+    caption = f"\n\n{canvas.heading(last.caption)}" if last.caption else ""
+    axes.set(xlabel=last.x_label + caption, ylabel=last.y_label, title=last.title)
     axes.legend(**canvas.KEY)

@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from cltheory_core.analysers.selection import metric_named
-from cltheory_core.data.stored import StoredDataset
 from cltheory_core.metrics import on_split, split_layer, without_variant
-from cltheory_core.registry import parts
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Choice
 from cltheory_service.scaling.grouping import group
@@ -38,10 +36,12 @@ def keep_best(
 
 def _apart_from_validation(outcome: Outcome, metric: str) -> Outcome:
     """Stored data's validation split is half of its held-out one, so the other half reports."""
-    trial = outcome.trial
-    if not trial.uses_upload and trial.parameters["dataset"] not in parts(StoredDataset):
+    trial, (definition, analyser) = outcome.trial, metric_named(metric)
+    stored = outcome.on_stored_data
+    if trial.analysers.get(analyser or "", {}).get("dataset"):  # It measures other data.
+        stored = on_split(metric, "test") in outcome.values
+    if not stored:
         return outcome
-    definition, analyser = metric_named(metric)
     if analyser is None or split_layer(metric)[0] != definition.name:
         return outcome
     if definition.goal is None and metric != EXCESS_LOSS:

@@ -26,24 +26,32 @@ class Group:
     outcomes: list[Outcome]
 
 
-def group(outcomes: Iterable[Outcome], by: Sequence[str], metrics: Sequence[str]) -> list[Group]:
-    """Trials share a series if they agree in all but the axes, the seed and what is tied alike."""
+def group(
+    outcomes: Iterable[Outcome],
+    by: Sequence[str],
+    metrics: Sequence[str],
+    ignored: Collection[str] = (),
+) -> list[Group]:
+    """Trials share a series if they agree in all but the axes, the seed and what is tied alike.
+
+    Nor do the `ignored` settings count.
+    """
     analysers = analysers_behind(metrics)
     loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        ties, rule = _ties(outcome, by)
-        free = {*by, *ties, *_converted(outcome, by)}
+        ties, rule = _ties(outcome, by, ignored)
+        free = {*by, *ignored, *ties, *_converted(outcome, by)}
         loose[ties, rule, key(settings(outcome, analysers), free)].append(outcome)
     groups = []
     for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in members:
-            free = {*by, *tied, *_converted(outcome, by)}
+            free = {*by, *ignored, *tied, *_converted(outcome, by)}
             strict[key(settings(outcome, analysers), free)].append(outcome)
         for series in strict.values():
             varying = [n for n in _converted(series[0], by) if n not in tied and _varies(n, series)]
-            fixed = _without(settings(series[0], analysers), {*by, *tied, *varying})
+            fixed = _without(settings(series[0], analysers), {*by, *ignored, *tied, *varying})
             groups.append(Group(fixed, (*tied, *varying), series))
     return groups
 
@@ -95,7 +103,9 @@ def _varies(name: str, members: Sequence[Outcome]) -> bool:
     return len({outcome.trial.parameters[name] for outcome in members}) > 1
 
 
-def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:
+def _ties(
+    outcome: Outcome, by: Sequence[str], ignored: Collection[str]
+) -> tuple[frozenset[str], str]:
     """What the spec moves with an axis, even by way of something else, and how.
 
     A change of part is never a tie.
@@ -109,7 +119,7 @@ def _ties(outcome: Outcome, by: Sequence[str]) -> tuple[frozenset[str], str]:
     linked = [(meant(names), how) for names, how in links(spec)]
     causes = [(names, names) for names, _ in linked]
     causes += [(meant(override["when"]), meant(override["set"])) for override in overrides]
-    ties = frozenset(moved_by(by, causes) - {*by, *PART_PARAMETERS})
+    ties = frozenset(moved_by(by, causes) - {*by, *ignored, *PART_PARAMETERS})
     rule = [override for override in overrides if meant(override["set"]) & ties]
     rule += [how for names, how in linked if names & ties]
     free = ties.difference(*(names for names, _ in linked))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.outliers import with_uploads
+from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
@@ -18,7 +18,6 @@ from cltheory_core.analysers.selection import (
 )
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.base import Dataset
-from cltheory_core.data.user import UserDataset
 from cltheory_core.naming import referents
 from cltheory_core.registry import parts
 from cltheory_core.resolution import UserData, cautions
@@ -174,7 +173,7 @@ class CheckedSpec:
             fingerprint=config.fingerprint,
             numerics_version=NUMERICS_VERSION,
             data_hash=config.data_hash,
-            uses_upload=isinstance(config.dataset, UserDataset),
+            uses_upload=config.dataset.uses_upload,
             cautions=cautions(config),
             configuration=configuration_of(config),
             draw=Draw(index=index, point={**cell.point}) if self.spec.method == "bayes" else None,
@@ -209,5 +208,9 @@ def _choose_analysers(
     }
     wanted = spec.metric is not None and spec.metric.name.endswith(":validation")
     shared = {"steps": spec.analyse_at, "validation": wanted or bool(tuned - {"d", "N"})}
-    choices = default_choices() if spec.analysers is None else spec.analysers
+    if (choices := spec.analysers) is None:
+        choices = default_choices(configs)
+        if spec.metric and (owner := metric_named(spec.metric.name)[1]):
+            known: Mapping[str, type[Analyser]] = parts(Analyser)
+            choices |= {owner: {}} if owner in known and not known[owner].provider else {}
     return analysers_named({name: shared | options for name, options in choices.items()})

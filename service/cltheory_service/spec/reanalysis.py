@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.outliers import with_uploads
+from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.analysers.selection import (
     analysers_named,
     check_suitability,
@@ -16,6 +16,7 @@ from cltheory_core.analysers.selection import (
     default_choices,
     suited,
 )
+from cltheory_core.naming import content_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
@@ -32,16 +33,17 @@ def plan_analyses(
     request: AnalysisRequest, finished: Sequence[Trial], datasets: Datasets
 ) -> list[PlannedAnalysis]:
     """Raises `InvalidInput`, or `Conflict` if it would change values and may not replace them."""
-    choices = default_choices() if request.analysers is None else request.analysers
-    for analyser in analysers_named(choices):
+    for analyser in analysers_named(request.analysers or {}):
         if analyser.steps:
             cause, fix = "only the last step's weights are stored", "set it in a new sweep's spec"
             raise InvalidInput(Problem(f"analysers.{analyser.name}.steps", cause, fix))
     by_hash, by_name = functools.cache(datasets.by_hash), datasets.for_specs()
     planned, packs, unsuited = [], dict[str, list[int]](), []
     for index, trial in enumerate(finished):
-        data = {trial.parameters["dataset"]: by_hash(trial.data_hash)} if trial.uses_upload else {}
+        name = content_name(trial.parameters)
+        data = {name: by_hash(trial.data_hash)} if trial.uses_upload else {}
         config = configure(trial.parameters, datasets=data)
+        choices = default_choices([config]) if request.analysers is None else request.analysers
         # An option that the request leaves out stays as the trial had it.
         wanted = analysers_named({n: _inherited(trial, n) | o for n, o in choices.items()})
         wanted = with_uploads(wanted, by_name, by_hash)
@@ -94,7 +96,9 @@ def _missing(
 
 
 def _changed(name: str, stored: Mapping[str, Any], options: Mapping[str, Any]) -> str:
-    before = deciding_options(name, stored)
+    before, after = deciding_options(name, stored), deciding_options(name, options)
     return ", ".join(
-        f"{name}.{key} = {was}" for key, was in before.items() if options.get(key) != was
+        f"{name}.{key} = {before[key]}" if key in before else f"no {name}.{key}"
+        for key in before | after
+        if before.get(key) != after.get(key)
     )

@@ -1,0 +1,168 @@
+"""A network's head, beside the one that waterfilling gives for the same features."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from cltheory_core.analysers.base import Findings
+from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.natural_images import GupaAnalyser
+from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurable
+from cltheory_core.charts import Chart
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Split
+from cltheory_core.encoders.projector import feature_count
+from cltheory_core.metrics import Law, Metric
+from cltheory_core.objectives.gupa import UnitPower
+from cltheory_core.registry import register
+from cltheory_core.theory import gupa
+from cltheory_core.theory.pair_moments import NoVariance, PairMoments
+
+_MOST_FEATURES, _MOST_DRAWN, _LINEAR = 4096, 256, 0.999
+
+
+@register
+class Allocation(GupaAnalyser):
+    """Solves GUPA on the network's own features, and holds its embedding against that solution.
+
+    The solution is fitted to `samples` training pairs, and scored on held-out ones. Pairs are as in
+    training, and each embedding is scaled to unit power.
+    """
+
+    name = "allocation"
+    metrics = (
+        Metric(
+            "gupa_loss",
+            "The GUPA loss of the embedding.",
+            Law("no less than its optimum, for a linear head", given_by="optimal_gupa_loss"),
+            headline=True,
+            goal="minimize",
+        ),
+        Metric(
+            "optimal_gupa_loss",
+            "The least gupa_loss that any linear head on the features has on the same pairs.",
+        ),
+        Metric(
+            "optimum_gap",
+            "gupa_loss less optimal_gupa_loss. It overstates the true gap, because that optimum "
+            "is fitted to the pairs that score it.",
+            goal="minimize",
+        ),
+        Metric(
+            "solution_gap",
+            "gupa_loss less that of the head solved on training pairs. It understates the true "
+            "gap, and can be negative.",
+        ),
+        Metric(
+            "solution_cka",
+            "Linear CKA between the embedding and that of the head solved on training pairs. 1 if "
+            "they differ only by a rotation and a scale.",
+        ),
+        Metric(
+            "misallocated_power",
+            "Half the summed difference between the learned and the predicted power, over the "
+            "features' generalised eigenvectors. From 0 to 1.",
+        ),
+        Metric("filled_directions", "How many eigenvectors waterfilling gives any power."),
+    )
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        if not isinstance(config.objective, UnitPower):
+            return "the gupa or the euclidean_infonce objective"
+        count = feature_count(config.encoder, config.dataset.info.shape, config.training.d)
+        if max(count, config.training.d) > _MOST_FEATURES:
+            return f"at most {_MOST_FEATURES:,} features, and a d of no more"
+        return super().lacks(config)
+
+    def measure(self, subject: Subject) -> Findings:
+        config, objective = subject.config, subject.config.objective
+        if not isinstance(objective, UnitPower):
+            raise ValueError("allocation needs a temperature that is GUPA's")
+        d, eps = config.training.d, objective.temperature
+        fitted = _joint_moments(subject, "train", self.samples)
+        scored = _joint_moments(subject, subject.scored, self.available(config))
+        # Each holds the features and then z, so that either head is a matrix on both.
+        identity = torch.eye(len(fitted.mean), dtype=torch.double)
+        features, own = identity[:-d], identity[-d:]
+        if not scored.mapped(own).covariance.trace() > 0:
+            raise Unmeasurable("the embedding is constant")
+        try:
+            solved, best = (gupa.best_head(m.mapped(features), d, eps) for m in (fitted, scored))
+        except NoVariance as reason:
+            raise Unmeasurable(str(reason)) from None
+        loss, rival = gupa.loss_of_head(own, scored, eps), solved.head @ features
+        loadings = own @ fitted.covariance @ features.T @ solved.directions
+        learned = loadings.square().sum(dim=0) / fitted.mapped(own).covariance.trace()
+        unexplained = max(0, 1 - float(learned.sum()))
+        values = {
+            "gupa_loss": loss,
+            "optimal_gupa_loss": best.loss,
+            "optimum_gap": loss - best.loss,
+            "solution_gap": loss - gupa.loss_of_head(rival, scored, eps),
+            "solution_cka": _cka(own, rival, scored.covariance),
+            "misallocated_power": (float((learned - solved.powers).abs().sum()) + unexplained) / 2,
+            "filled_directions": float(solved.powers.count_nonzero()),
+        }
+        findings = Findings(values, charts=_charts(solved, learned, d, eps))
+        if unexplained > 1 - _LINEAR:
+            findings.notes.append("the projector is not linear, so optimum_gap can be negative")
+        return findings
+
+
+def _joint_moments(subject: Subject, split: Split, count: int) -> PairMoments:
+    """Of the features and z, side by side, on the CPU."""
+
+    def both(pairs: Tensor) -> Tensor:
+        features = subject.network.features(pairs.flatten(0, 1))
+        joined = torch.cat([features, subject.network.projector(features)], dim=1)
+        if not joined.isfinite().all():
+            raise NonFiniteOutput
+        return joined.view(2, -1, joined.shape[1])
+
+    def moments() -> PairMoments:
+        return PairMoments.of(map(both, subject.training_pairs(split, count))).cpu()
+
+    return subject.once(("joint moments", split, count), moments)
+
+
+def _cka(one: Tensor, other: Tensor, covariance: Tensor) -> float:
+    def size(left: Tensor, right: Tensor) -> Tensor:
+        norm: Tensor = (left @ covariance @ right.T).norm()
+        return norm
+
+    return float(size(one, other) ** 2 / (size(one, one) * size(other, other)))
+
+
+def _charts(solved: gupa.GupaSolution, learned: Tensor, d: int, eps: float) -> list[Chart]:
+    count = min(len(learned), 2 * d, _MOST_DRAWN)
+    costs, predicted, learned = solved.costs[:count], solved.powers[:count], learned[:count]
+    ranks, label = rounded(torch.arange(1, count + 1)), "eigenvector, by cost"
+    # Raised by 2, a direction's marginal cost starts at lambda, and rises as it fills.
+    empty, filled, reached = (
+        rounded(2 + gupa.marginal_cost(costs, powers, eps))
+        for powers in (0 * costs, predicted, learned)
+    )
+    return [
+        Chart(
+            title="Water levels",
+            x_label=label,
+            y_label="cost, and marginal cost + 2",
+            style="points",
+            x=ranks,
+            y=reached,
+            floor=empty,
+            expected=filled,
+            expected_label="waterfilling",
+        ),
+        Chart(
+            title="Power allocation",
+            x_label=label,
+            y_label="share of the power",
+            style="points",
+            x=ranks,
+            y=rounded(learned),
+            expected=rounded(predicted),
+            expected_label="waterfilling",
+        ),
+    ]

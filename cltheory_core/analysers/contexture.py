@@ -1,0 +1,119 @@
+"""The spectrum that an encoder has learned, how useful its context is, and what limits it."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.analysers.base import Findings
+from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.diagnosis import diagnose, useful_count
+from cltheory_core.analysers.exact_contexts import exact_context
+from cltheory_core.analysers.learned_functions import ContextureAnalyser, learned_functions
+from cltheory_core.analysers.subject import Subject
+from cltheory_core.charts import Chart
+from cltheory_core.metrics import Metric
+from cltheory_core.registry import register
+from cltheory_core.theory.contexture import usefulness
+
+
+@register
+class Contexture(ContextureAnalyser):
+    """The learned spectrum: B v = s^2 C v, with C the covariance of z and B that of two views.
+
+    The v are fitted on training pairs and scored on held-out ones. For a finite context whose
+    singular functions are known, the sums are exact and over the training split, on which it is
+    defined. A note gives the diagnosis in words.
+    """
+
+    name = "contexture"
+    metrics = (
+        Metric("s2", "As s2:1, s2:2 and so on: the learned squared singular values, best first."),
+        Metric("exact_s2", "As exact_s2:1 and so on: the context's own, where they are known."),
+        Metric(
+            "s2_error",
+            "The largest difference between s2 and exact_s2, among the `listed` ones.",
+            goal="minimize",
+        ),
+        Metric(
+            "captured_spectrum",
+            "The sum of the learned s^2, over that of the exact top d. At most 1.",
+            goal="maximize",
+        ),
+        Metric(
+            "spanned_dimensions",
+            "How many principal axes of z have over 1e-8 of the largest variance.",
+        ),
+        Metric(
+            "redundant_dimensions",
+            "d less the number of learned functions whose s^2 is over 0.01, and over three "
+            "standard errors.",
+        ),
+        Metric(
+            "tau",
+            "The context's usefulness, from its exact spectrum: the least over k of "
+            "1/(1 - s_(k+1)^2) + beta (s_1^2 + ... + s_k^2)/(s_1^2 + ... + s_d0^2). "
+            "Lower is better.",
+        ),
+        Metric("tau_dimension", "The k at which tau is reached."),
+        Metric(
+            "tau_estimate",
+            "tau from the learned spectrum, which ends at d. It nears tau only for a trained "
+            "encoder whose d covers d0, or all that is left of the spectrum.",
+        ),
+    )
+
+    listed: int = Field(4, ge=1, le=512)
+    """How many of the largest s^2 to store as metrics. The figure has them all."""
+    beta: float = Field(1.0, ge=0)
+    """The weight of tau's second term."""
+    d0: int = Field(512, ge=2, le=4096)
+    """The most singular values that tau counts."""
+
+    def measure(self, subject: Subject) -> Findings:
+        learned, d = learned_functions(subject, self.samples), subject.config.training.d
+        s2 = torch.cat([learned.s2, learned.s2.new_zeros(d - len(learned.s2))])
+        exact = context.s2 if (context := exact_context(subject)) else None
+        findings = Findings(self._listed("s2", s2))
+        findings.values["spanned_dimensions"] = len(learned.s2)
+        findings.values["redundant_dimensions"] = d - useful_count(learned)
+        self._add_tau(findings, "tau_estimate", s2.sort(descending=True).values.clamp(0, 1))
+        if exact is not None:
+            findings.values |= self._listed("exact_s2", exact[:d])
+            findings.values["s2_error"] = float((s2 - exact[:d])[: self.listed].abs().max())
+            if (total := exact[:d].sum()) > 1e-6:
+                findings.values["captured_spectrum"] = float(s2.sum() / total)
+            if best := self._add_tau(findings, "tau", exact):
+                findings.values["tau_dimension"] = best
+        words = diagnose(learned, d, exact)
+        findings.notes.append(f"contexture: {words}")
+        findings.charts.append(_chart(s2, exact, words))
+        return findings
+
+    def _listed(self, name: str, s2: Tensor) -> dict[str, float]:
+        return {f"{name}:{rank}": float(v) for rank, v in enumerate(s2[: self.listed], start=1)}
+
+    def _add_tau(self, findings: Findings, name: str, s2: Tensor) -> int:
+        tau, best = usefulness(s2, self.beta, self.d0)
+        if math.isinf(tau):
+            findings.notes.append(f"{name} is infinite: each s^2 that it reads is 1, or is 0")
+            return 0
+        findings.values[name] = tau
+        return best
+
+
+def _chart(s2: Tensor, exact: Tensor | None, words: str) -> Chart:
+    return Chart(
+        title="The context's spectrum",
+        x_label="rank",
+        y_label="squared singular value",
+        style="points",
+        x=rounded(torch.arange(1, len(s2) + 1)),
+        y=rounded(s2),
+        expected=None if exact is None else rounded(exact[: len(s2)]),
+        expected_label="exact",
+        caption=words,
+    )

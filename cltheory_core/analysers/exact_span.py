@@ -1,0 +1,128 @@
+"""Whether an encoder has learned the contexture: the span of the top singular functions."""
+
+from __future__ import annotations
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.analysers import exact_contexts, span_agreement
+from cltheory_core.analysers.base import Findings
+from cltheory_core.analysers.exact_contexts import Channel, Finite
+from cltheory_core.analysers.learned_functions import ContextureAnalyser, learned_functions
+from cltheory_core.analysers.span_agreement import Top, cca_r2, nearest_choice, orthonormal
+from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.arrays import fixed_order
+from cltheory_core.metrics import Metric
+from cltheory_core.registry import register
+from cltheory_core.theory.contexture import hermite_functions
+
+_MOST_NEIGHBOURED, _MOST_INPUTS, _SAMPLES_PER_FUNCTION, _MOST_VALUES = 4096, 4096, 16, 1 << 27
+
+
+@register
+class ExactSpan(ContextureAnalyser):
+    """Holds the top learned functions against the context's exact ones, whatever their basis.
+
+    Two-view losses learn functions of the view, so that side is compared. For the Gaussian channel
+    it is on held-out views, and for a finite context on the whole training split, on which the
+    functions are defined. Where singular values tie, any of the tied functions will do.
+    """
+
+    name = "exact_span"
+    metrics = (
+        Metric(
+            "cca_r2",
+            "The mean squared canonical correlation between the top learned functions and as many "
+            "exact ones. 1 if their spans are the same.",
+            headline=True,
+        ),
+        Metric(
+            "mutual_knn",
+            "Share of a point's nearest neighbours in the learned functions that are so in the "
+            "exact ones too. Both are whitened, and there are at most 4,096 points.",
+        ),
+        Metric(
+            "input_cca_r2",
+            "cca_r2 on the input's side of a finite context: of both sets of functions' means over "
+            "each held-out sample's context. Given at strength 1.",
+        ),
+        Metric("compared_functions", "`top`, or the number of functions with s > 0 if fewer."),
+        Metric(
+            "spectral_gap",
+            "The last compared s^2 less the next. Near 0, a loss can hardly tell the two apart.",
+        ),
+    )
+
+    top: int | None = Field(None, ge=1, le=4096)
+    """How many functions to compare. Left out, d. A wider embedding is cut to its best ones."""
+    neighbours: int = Field(10, ge=1, le=30)
+    """How many mutual_knn counts."""
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        if not exact_contexts.is_known(config):
+            return exact_contexts.KNOWN_CONTEXTS
+        return super().lacks(config)
+
+    def measure(self, subject: Subject) -> Findings:
+        if (context := exact_contexts.exact_context(subject)) is None:
+            raise ValueError("exact_span needs a known context")
+        top = span_agreement.top_functions(context.s2, self.top or subject.config.training.d)
+        if not top.size:
+            raise Unmeasurable("a view says nothing of its sample, so every singular value is 0")
+        values = learned_functions(subject, self.samples).values[:, : top.size]
+        if isinstance(context, Finite):
+            exact, weights = context.functions, context.transitions.mean(dim=0)
+        else:
+            exact, weights = self._hermite(subject, context, top), _even(len(values))
+        learned = orthonormal(values, weights)
+        exact = nearest_choice(learned, exact, top, weights)
+        findings = Findings(
+            {
+                "cca_r2": cca_r2(learned, exact, top.size, weights),
+                "compared_functions": top.size,
+                "spectral_gap": float(context.s2[top.size - 1] - context.s2[top.size]),
+            }
+        )
+        order = torch.from_numpy(fixed_order(len(weights)))
+        points = order[weights[order] > 0][:_MOST_NEIGHBOURED]
+        if learned.shape[1] and len(points) > self.neighbours:
+            shared = span_agreement.mutual_knn(learned[points], exact[points], self.neighbours)
+            findings.values["mutual_knn"] = shared
+        if isinstance(context, Finite) and subject.config.training.augmentation_strength == 1:
+            findings.values |= self._input_side(subject, learned, exact)
+        if top.tied_until > top.size:
+            findings.notes.append(
+                f"cca_r2: functions {top.certain + 1} to {top.tied_until} are tied, so any "
+                f"{top.size - top.certain} of them count"
+            )
+        return findings
+
+    def _hermite(self, subject: Subject, channel: Channel, top: Top) -> Tensor:
+        """At the first views, which the learned functions were taken at."""
+        if (
+            top.tied_until == len(channel.s2)
+            or _SAMPLES_PER_FUNCTION * top.tied_until > self.samples
+            or top.tied_until * self.samples > _MOST_VALUES
+        ):
+            raise Unmeasurable(
+                f"with ties, {top.tied_until:,} exact functions or more would be compared on "
+                f"{self.samples:,} samples; lower `top`, or set gaussian_channel.scales"
+            )
+        views = (x[::2].cpu() for x, _ in subject.chunks(subject.scored, self.samples, views=2))
+        return torch.cat([hermite_functions(a, channel.products[: top.tied_until]) for a in views])
+
+    def _input_side(self, subject: Subject, learned: Tensor, exact: Tensor) -> dict[str, float]:
+        chunks = subject.chunks(subject.scored, min(self.samples, _MOST_INPUTS), views=0)
+        moves = torch.cat([exact_contexts.transitions_from(subject, chunk) for chunk in chunks])
+        if 4 * exact.shape[1] > len(moves):  # On so few points, any two spans overlap.
+            return {}
+        weights = _even(len(moves))
+        ours, theirs = (orthonormal(moves @ functions, weights) for functions in (learned, exact))
+        count = theirs.shape[1]
+        return {"input_cca_r2": cca_r2(ours, theirs, count, weights)} if count else {}
+
+
+def _even(count: int) -> Tensor:
+    return torch.full((count,), 1 / count, dtype=torch.double)

@@ -1,0 +1,94 @@
+"""The singular functions that an encoder has learned: B v = s^2 C v within the span of z."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.eigenvalues import ROUNDING
+from cltheory_core.analysers.exact_contexts import Finite, exact_context, finite_stage
+from cltheory_core.analysers.subject import Subject, outputs
+from cltheory_core.augmentations.contexts import FiniteContext
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Samples
+from cltheory_core.theory.pair_moments import (
+    PairMoments,
+    generalised_eigenpairs,
+    principal_whitening,
+)
+
+_FAINT = 1e-8  # A direction with under this share of the largest variance is not in the span.
+_ROWS_PER_PASS, _SAMPLES_PER_DIMENSION = 256, 4
+_OBJECTIVES = ("spectral_contrastive", "laplacian_eigenmaps", "squared_error")
+
+
+class ContextureAnalyser(Analyser):
+    @classmethod
+    def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
+        return any(
+            config.objective.name in _OBJECTIVES
+            or any(
+                isinstance(s, FiniteContext) or s.name == "masking" for s in config.augmentations
+            )
+            for config in configs
+        )
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        needed = _SAMPLES_PER_DIMENSION * config.training.d
+        if min(self.samples, config.dataset.info.train_size or needed) < needed:
+            return f"{_SAMPLES_PER_DIMENSION} training samples for each of the d dimensions"
+        return super().lacks(config)
+
+
+@dataclass(frozen=True)
+class LearnedFunctions:
+    """On the CPU, best first. There are as many as the span has dimensions."""
+
+    s2: Tensor
+    errors: Tensor
+    """The standard error of an s^2 of 0: none where nothing is sampled."""
+    values: Tensor
+    """A column for each function: at a finite context's points, or else at held-out first views."""
+
+
+def learned_functions(subject: Subject, samples: int) -> LearnedFunctions:
+    def work() -> LearnedFunctions:
+        exact = exact_context(subject)
+        return _summed(subject, exact) if isinstance(exact, Finite) else _sampled(subject, samples)
+
+    return subject.once(("learned functions", subject.scored, samples), work)
+
+
+def _summed(subject: Subject, context: Finite) -> LearnedFunctions:
+    """Two views are independent given x, so B is the covariance of E[z(A)|x]."""
+    chunks = map(Samples, finite_stage(subject).points.x.split(_ROWS_PER_PASS))
+    z, marginal = outputs(subject.network, chunks).x.double().cpu(), context.transitions.mean(dim=0)
+    centred = z - (mean := marginal @ z)
+    expected = context.transitions @ centred
+    covariance = centred.T @ (marginal[:, None] * centred)
+    s2, directions = _solved(expected.T @ expected / len(z), covariance, mean)
+    return LearnedFunctions(s2, torch.zeros_like(s2), centred @ directions)
+
+
+def _sampled(subject: Subject, samples: int) -> LearnedFunctions:
+    """Fitted on training pairs and scored on others, or the best directions would be flattered."""
+    fitted = PairMoments.of([subject.embedded_pairs(samples, "train").transpose(0, 1)]).cpu()
+    _, directions = _solved(fitted.cross_covariance, fitted.covariance, fitted.mean)
+    values = subject.embedded_pairs(samples).transpose(0, 1).double().cpu() @ directions
+    scored = PairMoments.of([values])
+    s2 = (scored.cross_covariance.diagonal() / scored.covariance.diagonal()).nan_to_num(0)
+    errors = torch.full_like(s2, values.shape[1] ** -0.5)
+    return LearnedFunctions(s2, errors, values[0] - scored.mean)
+
+
+def _solved(cross: Tensor, covariance: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    rounding = ROUNDING * mean.square().sum()
+    if not (largest := torch.linalg.eigvalsh(covariance)[-1]) > rounding:
+        return mean[:0], covariance[:, :0]
+    whitener = principal_whitening(covariance, max(_FAINT, float(rounding / largest)))
+    s2, directions = generalised_eigenpairs(cross, whitener)
+    return s2.flip(0), directions.flip(1)

@@ -1,0 +1,24 @@
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.data.base import Moments
+from cltheory_core.registry import register
+from cltheory_core.streams import normal
+
+
+@register
+class AddedNoise(Augmentation):
+    """Adds white Gaussian noise to every value, with no clipping and no rescaling."""
+
+    name = "added_noise"
+
+    sd: float = Field(0.1, ge=0, le=1e9)
+    """In the data's own units, at strength 1. It is in proportion to the strength."""
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return normal(generator, *shape)
+
+    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+        return x.add(draws, alpha=strength * self.sd)

@@ -1,0 +1,29 @@
+import torch
+from torch import Tensor
+
+from cltheory_core.augmentations.base import ImageAugmentation
+from cltheory_core.data.base import Moments
+from cltheory_core.registry import register
+from cltheory_core.streams import uniform
+
+
+@register
+class CircularCrop(ImageAugmentation):
+    """A full-size crop of the image tiled with itself: a shift by whole pixels that wraps round.
+
+    At strength s each shift is uniform within s times half the side, either way. No Fourier
+    amplitude changes.
+    """
+
+    name = "circular_crop"
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return uniform(generator, shape[0], 2)
+
+    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+        for axis, drawn in zip((2, 3), draws.unbind(1), strict=True):
+            side = x.shape[axis]
+            shifts = (strength * side * (drawn - 0.5)).round().long()
+            sources = (torch.arange(side, device=x.device) + shifts[:, None]) % side
+            x = x.gather(axis, sources[:, None].unsqueeze(5 - axis).expand_as(x))
+        return x

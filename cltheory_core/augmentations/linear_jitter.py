@@ -1,0 +1,30 @@
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.data.base import Moments
+from cltheory_core.registry import register
+from cltheory_core.streams import uniform
+
+
+@register
+class LinearJitter(ImageAugmentation):
+    """One random gain about the data's mean, and one random offset, for each image. No clipping.
+
+    The offset changes only the constant. The gain scales every frequency alike.
+    """
+
+    name = "linear_jitter"
+
+    gain: float = Field(0.4, ge=0, le=1)
+    """At strength 1, the gain is uniform within this of 1."""
+    offset: float = Field(0.4, ge=0, le=10)
+    """At strength 1, the offset is uniform within this of 0. White is 1 and black is 0."""
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return uniform(generator, shape[0], 2)
+
+    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+        for_gain, for_offset = map(per_image, (strength * (2 * draws - 1)).T.contiguous())
+        return x + self.gain * for_gain * (x - moments.mean) + self.offset * for_offset

@@ -1,0 +1,43 @@
+"""Supervised least squares, which learns the contexture of the labels."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from cltheory_core.data.base import DataInfo
+from cltheory_core.encoders.base import Network
+from cltheory_core.objectives.base import LOSS, Batch, Learner, Objective
+from cltheory_core.registry import register
+
+
+class _SquaredErrorLearner(Learner):
+    def __init__(self, network: Network, d: int, classes: int | None) -> None:
+        super().__init__(network)
+        self.head, self._classes = nn.Linear(d, classes or 1), classes
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        if batch.labels is None:
+            raise ValueError("the squared_error objective needs labelled data")
+        targets = batch.labels[:, None]
+        if self._classes:
+            targets = (targets == torch.arange(self._classes, device=targets.device)).float()
+        return {LOSS.name: (self.head(self.embed(batch)) - targets).square().sum(dim=-1).mean()}
+
+
+@register
+class SquaredError(Objective):
+    """Squared error of a linear head on the embedding, against the one-hot class or a real target.
+
+    It is taken over both views of each sample. A real target stays in its own units.
+    """
+
+    name = "squared_error"
+    meaning_of_d = "the width of the layer under the linear head"
+    meaning_of_n = "the number of samples in a batch, each seen in two views"
+
+    def build(self, network: Network, d: int, data: DataInfo) -> Learner:
+        return _SquaredErrorLearner(network, d, data.classes)
+
+    def needs(self, data: DataInfo) -> str | None:
+        return None if data.classes or data.regression else "labelled data"

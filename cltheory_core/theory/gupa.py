@@ -1,0 +1,112 @@
+"""The GUPA loss, and its best linear head: Torralba and Weiss, arXiv 2607.07470.
+
+eps is the temperature, and t = 1/(2 eps). y is centred, and its covariance S has a trace of 1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from torch import Tensor
+
+from cltheory_core.theory.pair_moments import PairMoments, generalised_eigenpairs, whitening
+
+
+def unit_power(z: Tensor) -> Tensor:
+    """y, from z of shape (2, N, d): both views share one mean and one scale."""
+    centred = z - z.mean(dim=(0, 1))
+    return centred * centred.square().sum(dim=-1).mean().rsqrt()
+
+
+def gupa_loss(difference: Tensor, covariance: Tensor, eps: Tensor | float) -> Tensor:
+    """t E|y - y'|^2 - 1/2 logdet(S + eps I) - 1/2 tr(S (S + eps I)^-1), from E|y - y'|^2 and S."""
+    identity = torch.eye(len(covariance), dtype=covariance.dtype, device=covariance.device)
+    # This form neither waits for a GPU, nor raises for a whole pack if one member is NaN.
+    root, fault = torch.linalg.cholesky_ex(covariance + eps * identity)
+    inverse_root = torch.linalg.solve_triangular(root, identity, upper=False)
+    trace = len(covariance) - eps * inverse_root.square().sum()
+    loss: Tensor = difference / (2 * eps) - root.diagonal().log().sum() - trace / 2
+    return loss.where(fault == 0, torch.nan)
+
+
+def loss_of_head(head: Tensor, moments: PairMoments, eps: float) -> float:
+    """Of y = head (phi - mean), scaled to unit power."""
+    of_y = moments.mapped(head)
+    power = of_y.covariance.trace()
+    return float(gupa_loss(of_y.difference.trace() / power, of_y.covariance / power, eps))
+
+
+def marginal_cost(costs: Tensor, powers: Tensor, eps: float) -> Tensor:
+    """lambda - r - r^2, with r = eps/(P + eps): the slope of 2 eps times the loss, in each P."""
+    r = eps / (powers + eps)
+    return costs - r - r.square()
+
+
+def waterfill(costs: Tensor, eps: float) -> Tensor:
+    """The P >= 0 with sum 1 that minimise sum lambda P - eps log(P + eps) - eps P/(P + eps).
+
+    Wherever P > 0 the marginal cost is at one level, -m, so that r + r^2 = lambda + m.
+    """
+    above = (costs - costs.min()).double().cpu().numpy()
+
+    def powers(log_least: float) -> Any:
+        level = above + np.exp(log_least)  # lambda + m
+        return np.maximum(0, eps * ((1 + np.sqrt(1 + 4 * level)) / (2 * level) - 1))
+
+    r = eps / (2 + eps)  # The cheapest direction alone would take twice the budget.
+    found = powers(brentq(lambda at: powers(at).sum() - 1, np.log(r + r * r), 1, xtol=1e-15))
+    return torch.from_numpy(found / found.sum()).to(costs.device)
+
+
+@dataclass(frozen=True)
+class GupaSolution:
+    """The best linear head on fixed features phi. Any rotation of y is as good."""
+
+    costs: Tensor
+    """The eigenvalues lambda of B v = lambda C v, smallest first. 2 is a feature of pure noise."""
+    directions: Tensor
+    """The v, as columns, with v'Cv = 1."""
+    powers: Tensor
+    """P for each. Only the first d can have any."""
+    head: Tensor
+    """(d, features), with the rows sqrt(P) v."""
+    mean: Tensor
+    loss: float
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """y, from (..., features)."""
+        return (features.to(self.mean) - self.mean) @ self.head.T
+
+
+def best_head(moments: PairMoments, d: int, eps: float) -> GupaSolution:
+    """Raises `ArithmeticError` if no feature varies."""
+    costs, directions = generalised_eigenpairs(moments.difference, whitening(moments))
+    costs, powers = costs.clamp(min=0), torch.zeros_like(costs)
+    powers[:d] = waterfill(costs[:d], eps)
+    head = directions.new_zeros(d, len(directions))
+    head[: len(costs)] = (directions * powers.sqrt()).T[:d]
+    loss = loss_of_head(head, moments, eps)
+    return GupaSolution(costs, directions, powers, head, moments.mean, loss)
+
+
+def solve_gupa(first: Tensor, second: Tensor, *, d: int, temperature: float) -> GupaSolution:
+    """GUPA's best linear head, given the features of two views of each sample: (n, features) each.
+
+    Raises `ValueError`.
+    """
+    first, second = torch.as_tensor(first), torch.as_tensor(second)
+    if first.ndim != 2 or first.shape != second.shape:
+        shapes = f"{[*first.shape]} and {[*second.shape]}"
+        raise ValueError(f"both views must have one shape (samples, features), and are {shapes}")
+    if d < 1 or not 0 < temperature < np.inf:
+        raise ValueError("d and the temperature must be positive")
+    if not (pairs := torch.stack([first, second])).isfinite().all():
+        raise ValueError("the features are not all finite")
+    try:
+        return best_head(PairMoments.of([pairs]), d, temperature)
+    except ArithmeticError as error:
+        raise ValueError(str(error)) from None

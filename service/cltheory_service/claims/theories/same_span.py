@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+from statistics import fmean
+
+from cltheory_core.registry import register
+from cltheory_service.claims.base import ContextureClaim, Evidence, Tolerance
+from cltheory_service.claims.checks import Check, level_check, shortfall
+
+_NEARLY_TIED = 0.005
+_NO_GAP = (
+    "The next singular value is so near that a loss can hardly tell its function from the last: "
+    "choose a d, or a `top`, with a larger spectral_gap."
+)
+
+
+@register
+class SameSpan(ContextureClaim):
+    """Different objectives all learn the span of the context's top singular functions.
+
+    Each gets its own verdict. Those that reach the exact span have reached the same one.
+    """
+
+    name = "same_span"
+    if_contradicted = (
+        "The theory is about the optimum over all functions: this encoder may be too narrow, or "
+        "trained too little."
+    )
+    metrics = ("cca_r2", "spectral_gap", "compared_functions")
+
+    tolerance: Tolerance = 0.05
+    """How far under 1 cca_r2 may be."""
+
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
+        for (d,), cell in evidence.cells.items():
+            gap, count = (fmean(o.values[name] for o in cell) for name in self.metrics[1:])
+            # Taking the next function for the last costs one function's share, and no more.
+            missed = fmean(1 - outcome.values["cca_r2"] for outcome in cell)
+            swapped = gap < _NEARLY_TIED and missed <= self.tolerance + 1 / count
+            yield level_check(
+                "1 - cca_r2",
+                cell,
+                shortfall("cca_r2"),
+                self.tolerance,
+                at={"d": d},
+                one_sided=True,
+                unless=_NO_GAP if swapped else None,
+            )
