@@ -80,19 +80,19 @@ def resolve(
     """The parts and their options, and the names that they used. `conflicts` is a separate step."""
     reader = _Reader(parameters)
     dataset = reader.dataset(datasets)
+    training = reader.options(Training, lambda option: [option])
+    if training.greyscale and not reader.problems:  # The default augmentation depends on it.
+        dataset = dataset.in_grey()
     stages = reader.choice("augmentation", dataset.default_augmentation).split("+")
     augmentations: list[Augmentation] = [reader.part(Augmentation, stage) for stage in stages]
     encoder: Encoder = reader.part(Encoder, reader.choice("encoder", dataset.default_encoder))
     objective: Objective = reader.part(
         Objective, reader.choice("objective", dataset.default_objective)
     )
-    training = reader.options(Training, lambda option: [option])
     if reader.problems:
         raise InvalidInput(*reader.problems)
     if training.unseen_classes:
         dataset = dataset.withholding(training.unseen_classes)
-    if training.greyscale:
-        dataset = dataset.in_grey()
     if solver(encoder, training):
         training = training.model_copy(update={"steps": 0, "epochs": None})
     if training.epochs:

@@ -56,6 +56,8 @@ def choices(part):
 
 
 def _on_data_that_suits(parameters):
+    if parameters.get("encoder") == "waterfilling":
+        parameters = parameters | {"objective": "gupa"}
     for dataset in ["gaussian", *UPLOADS, *PARTS]:
         try:
             pack({"dataset": dataset} | parameters, 1)
@@ -67,6 +69,8 @@ def _on_data_that_suits(parameters):
 
 def _trials():
     yield from ({"dataset": name} for name in UPLOADS)
+    yield {"dataset": "photos", "greyscale": True, "anchor": "clean"}
+    yield {"gaussian_channel.scales": "0.5+1"}
     for name, part in PARTS.items():
         if part.kind in PART_PARAMETERS:
             for options in choices(part):

@@ -17,8 +17,11 @@ _VALUE_DEPENDENT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_sh
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 # CUDA reads a result back in these, though no tag says so. lift_fresh marks Python data.
 _WAITING = {"lift_fresh", "multinomial", "histc", "cholesky", "cholesky_solve"}
-# Most of linalg waits to check for errors. slogdet rests on lu_factor_ex, which does not.
-_LINALG_WITHOUT_WAITING = {"linalg_vector_norm", "_linalg_slogdet", "linalg_lu_solve"}
+# Most of linalg waits to check for errors. The _ex forms do not, and slogdet rests on one.
+_LINALG_WITHOUT_WAITING = {
+    *("linalg_vector_norm", "_linalg_slogdet", "linalg_lu_solve"),
+    *("linalg_cholesky_ex", "linalg_solve_triangular"),
+}
 
 
 class DeviceError(AssertionError):

@@ -10,6 +10,7 @@ from cltheory_core.augmentations.crop import Crop, resized_crop
 from cltheory_core.augmentations.flip import Flip
 from cltheory_core.augmentations.gaussian_channel import GaussianChannel
 from cltheory_core.augmentations.grey import Grey
+from cltheory_core.augmentations.low_pass import LowPass
 from cltheory_core.augmentations.solarise import Solarise
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.registry import parts
@@ -41,7 +42,7 @@ def test_each_sample_has_its_own_draw_and_the_input_is_untouched(stage):
     x = pictures(1).repeat(50, 1, 1, 1)
     draws = stage.draw(x.shape, seeded())
     views = stage.apply(x, draws, 1.0, MOMENTS)
-    assert len(views.unique(dim=0)) > 1
+    assert (len(views.unique(dim=0)) > 1) != isinstance(stage, LowPass)  # Which is not random.
     assert torch.equal(x, pictures(1).expand_as(x))
     torch.testing.assert_close(stage.apply(x[7:8], draws[7:8], 1.0, MOMENTS), views[7:8])
 

@@ -146,6 +146,11 @@ OBJECTIVES = [
         {"objective": name}
         for name in ("simsiam", "byol", "vicreg", "barlow_twins", "sigreg", "vje")
     ),
+    *(
+        {"objective": name}
+        for name in ("gupa", "euclidean_infonce", "spectral_contrastive", "laplacian_eigenmaps")
+    ),
+    {"objective": "squared_error", "dataset": "gaussian_mixture"},
     {
         "objective": "vje",
         "vje.target": "ema",

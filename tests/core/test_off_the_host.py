@@ -25,13 +25,17 @@ TRIALS = [
     {"dataset": "photos", "cnn.width": 4, "augmentation": "crop+grey", "N": 8},
 ]
 VJE = {"dataset": "photos", "cnn.width": 4, "objective": "vje", "unseen_classes": 2, "N": 8}
+GUPA = {"dataset": "photos", "encoder": "one_layer_cnn", "encoder.filters": 4, "objective": "gupa"}
+SOLVED = [GUPA | {"projector": name} for name in ("waterfilling", "pca_whitening")]
+CONTEXT = {"dataset": "table", "mlp.width": 8, "augmentation": "knn", "N": 8}
 
 
 def _analyses():
     """Each analyser on the first and last trial that it suits; its other options on the first."""
     for name, analyser in parts(Analyser).items():
         fits = [t for t in TRIALS if analyser(samples=128).lacks(pack(t, 1)[0]) is None]
-        fits = fits or [VJE] * (analyser(samples=128).lacks(pack(VJE, 1)[0]) is None)
+        others = (t for t in (VJE, GUPA) if analyser(samples=128).lacks(pack(t, 1)[0]) is None)
+        fits = (fits or [*others]) + [CONTEXT] * (name in ("contexture", "exact_span"))
         for options in choices(analyser):
             if "both_layers" in options and name != "spectrum":
                 continue  # All analysers share that code.
@@ -69,6 +73,15 @@ def test_stored_weights_are_analysed_on_the_device_as_on_the_cpu(analyser, param
     if device.type != "cuda":  # Which draws other samples.
         assert values(found) == pytest.approx(values(expected), rel=1e-4, abs=1e-6)
         assert found.notes == expected.notes
+
+
+@pytest.mark.parametrize("parameters", SOLVED, ids=label)
+def test_a_head_is_solved_on_the_device(parameters, accelerator):
+    analysers = [parts(Analyser)["allocation"](samples=128)]
+    (expected,) = finished(PackTrainer(pack(parameters, 1), analysers, CPU))
+    with accelerator() as device:
+        (found,) = finished(PackTrainer(pack(parameters, 1), analysers, device))
+    assert values(found)["gupa_loss", 0] == pytest.approx(values(expected)["gupa_loss", 0], rel=0.3)
 
 
 @pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 from cltheory_core import configure, train
 from cltheory_core.analysers.selection import default_analysers, suited
 from cltheory_core.encoders.base import Encoder
+from cltheory_core.encoders.solved import SOLVERS
 from cltheory_core.registry import parts
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.member import float32_convolutions
@@ -17,7 +18,8 @@ from tests.core.devices import DEVICES, pack
 
 BF16 = {"dataset": "digits", "precision": "bfloat16"}
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
-ENCODERS = [name for name in parts(Encoder) if name != "resnet50"]  # A slower resnet18.
+# resnet50 is a slower resnet18, and a solved encoder takes no steps.
+ENCODERS = [name for name in parts(Encoder) if name not in ("resnet50", *SOLVERS)]
 PACKABLE = [name for name in ENCODERS if pack(BF16 | {"encoder": name}, 1)[0].packable("cuda")]
 every_encoder = pytest.mark.parametrize(
     ("encoder", "size"), [*((name, 1) for name in ENCODERS), *((name, 3) for name in PACKABLE)]

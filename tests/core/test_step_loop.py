@@ -22,6 +22,7 @@ VARIANTS = [
 CASES = [
     pytest.param(trial, tiled, size, id=f"{label(trial)}{'-tiled' * tiled}-{size}")
     for trial, tiled in VARIANTS
+    if pack(trial, 1)[0].training.steps  # A solved encoder takes none.
     for size in ((1, 3) if pack(trial, 1)[0].packable("cuda") else (1,))
 ]
 alone_and_packed = pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])
