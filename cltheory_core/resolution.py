@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,7 +13,7 @@ from cltheory_core.data.base import Dataset
 from cltheory_core.data.matched_noise import MatchedNoise
 from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_named
 from cltheory_core.encoders.base import Encoder
-from cltheory_core.encoders.projector import feature_count, solver, widest_embedding
+from cltheory_core.encoders.projector import feature_count, solver
 from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
@@ -153,19 +152,6 @@ def conflicts(config: TrialConfig) -> list[Problem]:
         )
         problems.append(Problem("N", cause, f"use at most {data.train_size}"))
     return problems
-
-
-def cautions(config: TrialConfig) -> list[str]:
-    """What is allowed, but likely to mislead."""
-    shape, d = config.dataset.info.shape, config.training.d
-    widest = widest_embedding(config.encoder, shape, config.training)
-    limits = {
-        "of the input": math.prod(shape),
-        f"that this {config.encoder.name} encoder can span": widest,
-    }
-    what, least = min(limits.items(), key=lambda limit: limit[1])
-    warning = f"d = {d} is more than the {least} dimensions {what}, so the laws in d do not apply"
-    return [warning] if d > least else []
 
 
 class _Reader:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -12,14 +14,16 @@ from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurab
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
-from cltheory_core.encoders.projector import feature_count
+from cltheory_core.encoders.projector import head_input_count
+from cltheory_core.encoders.solved import head_input
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.registry import register
 from cltheory_core.theory import gupa
 from cltheory_core.theory.pair_moments import NoVariance, PairMoments
 
-_MOST_FEATURES, _MOST_DRAWN, _LINEAR = 4096, 256, 0.999
+NONLINEAR = 0.001
+_MOST_FEATURES, _MOST_DRAWN, _PAIRS_PER_FEATURE = 4096, 256, 16
 
 
 @register
@@ -64,13 +68,22 @@ class Allocation(GupaAnalyser):
             "Half the summed difference between the learned and the predicted power, over the "
             "features' generalised eigenvectors. From 0 to 1.",
         ),
+        Metric(
+            "nonlinear_power",
+            "The share of the embedding's variance that is no linear function of the features.",
+        ),
+        Metric(
+            "cost_gap",
+            "The cost lambda of eigenvector d + 1 less that of d, if d has any power. Near 0, the "
+            "loss can hardly tell them apart, and a low solution_cka says little.",
+        ),
         Metric("filled_directions", "How many eigenvectors waterfilling gives any power."),
     )
 
     def lacks(self, config: TrialConfig) -> str | None:
         if not isinstance(config.objective, UnitPower):
             return "the gupa or the euclidean_infonce objective"
-        count = feature_count(config.encoder, config.dataset.info.shape, config.training.d)
+        count = head_input_count(config.encoder, config.dataset.info.shape, config.training.d)
         if max(count, config.training.d) > _MOST_FEATURES:
             return f"at most {_MOST_FEATURES:,} features, and a d of no more"
         return super().lacks(config)
@@ -87,12 +100,14 @@ class Allocation(GupaAnalyser):
         features, own = identity[:-d], identity[-d:]
         if not scored.mapped(own).covariance.trace() > 0:
             raise Unmeasurable("the embedding is constant")
+        cross = own @ fitted.covariance @ features.T
         try:
-            solved, best = (gupa.best_head(m.mapped(features), d, eps) for m in (fitted, scored))
+            solved = gupa.best_head(fitted.mapped(features), d, eps, near=cross)
+            best = gupa.best_head(scored.mapped(features), d, eps)
         except NoVariance as reason:
             raise Unmeasurable(str(reason)) from None
         loss, rival = gupa.loss_of_head(own, scored, eps), solved.head @ features
-        loadings = own @ fitted.covariance @ features.T @ solved.directions
+        loadings = cross @ solved.directions
         learned = loadings.square().sum(dim=0) / fitted.mapped(own).covariance.trace()
         unexplained = max(0, 1 - float(learned.sum()))
         values = {
@@ -102,20 +117,35 @@ class Allocation(GupaAnalyser):
             "solution_gap": loss - gupa.loss_of_head(rival, scored, eps),
             "solution_cka": _cka(own, rival, scored.covariance),
             "misallocated_power": (float((learned - solved.powers).abs().sum()) + unexplained) / 2,
+            "nonlinear_power": unexplained,
             "filled_directions": float(solved.powers.count_nonzero()),
         }
-        findings = Findings(values, charts=_charts(solved, learned, d, eps))
-        if unexplained > 1 - _LINEAR:
-            findings.notes.append("the projector is not linear, so optimum_gap can be negative")
-        return findings
+        if len(solved.costs) > d and solved.powers[d - 1]:
+            values["cost_gap"] = float(solved.costs[d] - solved.costs[d - 1])
+        notes = [*_notes(solved, d, unexplained, self.available(config))]
+        return Findings(values, notes, _charts(solved, learned, d, eps))
+
+
+def _notes(solved: gupa.GupaSolution, d: int, nonlinear: float, pairs: int) -> Iterator[str]:
+    if nonlinear > NONLINEAR:
+        yield "the projector is not linear, so optimum_gap can be negative"
+    if pairs < _PAIRS_PER_FEATURE * len(solved.costs):
+        yield (
+            f"optimum_gap is far too high with {pairs:,} held-out pairs for {len(solved.costs):,} "
+            "features, even for the exact solution: read solution_gap"
+        )
+    if (tied := gupa.tied_at(solved.costs, d)).stop and solved.powers[d - 1]:
+        yield (
+            f"solution_cka: eigenvectors {tied.start + 1} to {tied.stop} cost the same, so the "
+            f"{d - tied.start} nearest to the embedding are taken"
+        )
 
 
 def _joint_moments(subject: Subject, split: Split, count: int) -> PairMoments:
     """Of the features and z, side by side, on the CPU."""
 
     def both(pairs: Tensor) -> Tensor:
-        features = subject.network.features(pairs.flatten(0, 1))
-        joined = torch.cat([features, subject.network.projector(features)], dim=1)
+        joined = torch.cat(head_input(subject.network, pairs.flatten(0, 1)), dim=1)
         if not joined.isfinite().all():
             raise NonFiniteOutput
         return joined.view(2, -1, joined.shape[1])

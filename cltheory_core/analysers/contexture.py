@@ -40,7 +40,8 @@ class Contexture(ContextureAnalyser):
         ),
         Metric(
             "captured_spectrum",
-            "The sum of the learned s^2, over that of the exact top d. At most 1.",
+            "The sum of the learned s^2, over that of the exact top d. At most 1, but for sampling "
+            "error.",
             goal="maximize",
         ),
         Metric(
@@ -62,7 +63,8 @@ class Contexture(ContextureAnalyser):
         Metric(
             "tau_estimate",
             "tau from the learned spectrum, which ends at d. It nears tau only for a trained "
-            "encoder whose d covers d0, or all that is left of the spectrum.",
+            "encoder whose d covers d0, or the whole spectrum. A control's is often lower, and "
+            "says nothing of the context.",
         ),
     )
 
@@ -81,6 +83,8 @@ class Contexture(ContextureAnalyser):
         findings.values["spanned_dimensions"] = len(learned.s2)
         findings.values["redundant_dimensions"] = d - useful_count(learned)
         self._add_tau(findings, "tau_estimate", s2.sort(descending=True).values.clamp(0, 1))
+        if d <= self.d0 and "tau_estimate" in findings.values:
+            findings.notes.append(f"tau_estimate reads {d} singular values, and tau {self.d0 + 1}")
         if exact is not None:
             findings.values |= self._listed("exact_s2", exact[:d])
             findings.values["s2_error"] = float((s2 - exact[:d])[: self.listed].abs().max())

@@ -26,15 +26,14 @@ def diagnose(learned: LearnedFunctions, d: int, exact: Tensor | None) -> str:
     if exact is not None and learned.s2.sum() < _REACHED * exact[:d].sum():
         findings.append("Top functions are missed: train for longer, or widen the encoder.")
     if useful < d:
-        idle = f"Redundant: {d - useful} of the {d} dimensions repeat others, or hold only noise"
-        findings.append(
-            f"{idle}, and the context offers only {offered}." if offered < d else f"{idle}."
-        )
-    if exact is not None and len(exact) > d:
-        if exact[d] > max(_USEFUL, _STRONG * float(exact[0])):
-            findings.append("d is too small: the next function is over half as strong as the best.")
-    elif useful == d and learned.s2.min() > _STRONG * learned.s2.max():
-        findings.append(
-            "d is probably too small: even the weakest is over half as strong as the best."
-        )
+        limit = f", and the context offers only {offered}" if offered < d else ""
+        idle = f"{d - useful} of the {d} dimensions repeat others, or hold only noise"
+        findings.append(f"Redundant: {idle}{limit}.")
+    if exact is None:
+        if useful == d and learned.s2.min() > _STRONG * learned.s2.max():
+            findings.append("d is probably too small: all are over half as strong as the best.")
+        findings = findings or ["Every dimension is used."]
+        return " ".join([*findings, "With no exact spectrum, missed functions cannot be seen."])
+    if len(exact) > d and exact[d] > max(_USEFUL, _STRONG * float(exact[0])):
+        findings.append("d is too small: the next function is over half as strong as the best.")
     return " ".join(findings) or "Sound: every dimension is used, and what is left out is weak."

@@ -16,7 +16,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import fixed_order
 from cltheory_core.metrics import Metric
 from cltheory_core.registry import register
-from cltheory_core.theory.contexture import hermite_functions
+from cltheory_core.theory.contexture import ROUNDING, hermite_functions
 
 _MOST_NEIGHBOURED, _MOST_INPUTS, _SAMPLES_PER_FUNCTION, _MOST_VALUES = 4096, 4096, 16, 1 << 27
 
@@ -46,17 +46,23 @@ class ExactSpan(ContextureAnalyser):
         Metric(
             "input_cca_r2",
             "cca_r2 on the input's side of a finite context: of both sets of functions' means over "
-            "each held-out sample's context. Given at strength 1.",
+            "each held-out sample's context. Given at strength 1, and not for same_label.",
         ),
         Metric("compared_functions", "`top`, or the number of functions with s > 0 if fewer."),
         Metric(
             "spectral_gap",
-            "The last compared s^2 less the next. Near 0, a loss can hardly tell the two apart.",
+            "The last compared s^2 less the next one that is not tied with it.",
+        ),
+        Metric(
+            "swappable_functions",
+            "How many of the compared functions have a rival outside them, with an s^2 within "
+            "0.005 that is not tied. A loss can hardly tell such functions apart.",
         ),
     )
 
     top: int | None = Field(None, ge=1, le=4096)
-    """How many functions to compare. Left out, d. A wider embedding is cut to its best ones."""
+    """How many functions to compare. Left out, d. A wider embedding is cut to its best ones, and
+    a narrower one scores at most d / top."""
     neighbours: int = Field(10, ge=1, le=30)
     """How many mutual_knn counts."""
 
@@ -68,7 +74,8 @@ class ExactSpan(ContextureAnalyser):
     def measure(self, subject: Subject) -> Findings:
         if (context := exact_contexts.exact_context(subject)) is None:
             raise ValueError("exact_span needs a known context")
-        top = span_agreement.top_functions(context.s2, self.top or subject.config.training.d)
+        training = subject.config.training
+        top = span_agreement.top_functions(context.s2, self.top or training.d)
         if not top.size:
             raise Unmeasurable("a view says nothing of its sample, so every singular value is 0")
         values = learned_functions(subject, self.samples).values[:, : top.size]
@@ -82,7 +89,8 @@ class ExactSpan(ContextureAnalyser):
             {
                 "cca_r2": cca_r2(learned, exact, top.size, weights),
                 "compared_functions": top.size,
-                "spectral_gap": float(context.s2[top.size - 1] - context.s2[top.size]),
+                "spectral_gap": float(context.s2[top.size - 1] - context.s2[top.tied_until]),
+                "swappable_functions": span_agreement.swappable(context.s2, top),
             }
         )
         order = torch.from_numpy(fixed_order(len(weights)))
@@ -90,7 +98,9 @@ class ExactSpan(ContextureAnalyser):
         if learned.shape[1] and len(points) > self.neighbours:
             shared = span_agreement.mutual_knn(learned[points], exact[points], self.neighbours)
             findings.values["mutual_knn"] = shared
-        if isinstance(context, Finite) and subject.config.training.augmentation_strength == 1:
+        # With no other function left, T would put anything into the span.
+        others = context.s2[top.tied_until] > ROUNDING
+        if others and isinstance(context, Finite) and training.augmentation_strength == 1:
             findings.values |= self._input_side(subject, learned, exact)
         if top.tied_until > top.size:
             findings.notes.append(

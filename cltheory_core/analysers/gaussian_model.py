@@ -13,6 +13,7 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.subject import Inputs, Subject, Unavailable, Unmeasurable, outputs
+from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
@@ -94,6 +95,8 @@ class FittedGaussian(Analyser):
     def _outliers(self, subject: Subject) -> Iterator[Samples]:
         generator = stream(subject.config.seed, "outliers", subject.device)
         mean, sd, _ = subject.moments
+        if self.inputs == "augmented" and finite_context(subject.config.augmentations):
+            raise Unavailable("`inputs: clean`, because this context's views are training samples")
         for x, _ in subject.chunks(subject.scored, self.samples, views=0):
             noise = mean + self.outlier_scale * sd * normal(generator, *x.shape)
             if subject.config.dataset.info.is_image:

@@ -12,7 +12,7 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.eigenvalues import ROUNDING
 from cltheory_core.analysers.exact_contexts import Finite, exact_context, finite_stage
 from cltheory_core.analysers.subject import Subject, outputs
-from cltheory_core.augmentations.contexts import FiniteContext
+from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
 from cltheory_core.theory.pair_moments import (
@@ -31,9 +31,8 @@ class ContextureAnalyser(Analyser):
     def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
         return any(
             config.objective.name in _OBJECTIVES
-            or any(
-                isinstance(s, FiniteContext) or s.name == "masking" for s in config.augmentations
-            )
+            or finite_context(config.augmentations)
+            or any(stage.name == "masking" for stage in config.augmentations)
             for config in configs
         )
 

@@ -11,6 +11,7 @@ from pydantic import Field, PrivateAttr
 
 from cltheory_core.analysers.base import Analyser, Analysis
 from cltheory_core.analysers.subject import Subject
+from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import Content, LazyArrays, dataset_named
@@ -60,12 +61,15 @@ class Transferable(ReadsSecondDataset):
     is. An upload is stored as NAME@HASH, which fixes its content."""
 
     def lacks(self, config: TrialConfig) -> str | None:
+        augmented = getattr(self, "inputs", None) == "augmented"
+        if augmented and (context := finite_context(config.augmentations)):
+            return f"clean inputs, because {context.name}'s views are training samples"
         if (second := self.second(config)) is None:
             return self.lacks_in(config)
         data, shape = second.info, config.dataset.info.shape
         if data.shape != shape:
             return f"samples of shape {shape}, and those of {second.label} are {data.shape}"
-        if getattr(self, "inputs", None) == "augmented":
+        if augmented:
             for stage in config.augmentations:
                 if stage.needs(data) or stage.conflicts(data):
                     return f"clean inputs, because {stage.name} cannot augment {second.label}"

@@ -11,6 +11,8 @@ from cltheory_core.objectives.tiles import row_tiles
 from cltheory_core.theory.contexture import ROUNDING
 from cltheory_core.theory.pair_moments import principal_whitening
 
+_NEARLY_TIED = 0.005
+
 
 class Top(NamedTuple):
     """Which singular functions make up the top ones."""
@@ -29,6 +31,13 @@ def top_functions(s2: Tensor, wanted: int) -> Top:
     last = s2[count - 1]
     until = int(((s2 >= last - ROUNDING) & (s2 > ROUNDING)).sum())
     return Top(count, int((s2 > last + ROUNDING).sum()) if until > count else count, until)
+
+
+def swappable(s2: Tensor, top: Top) -> int:
+    """How many of the top functions a loss could swap for others at almost no cost."""
+    certain = int((s2[: top.certain] - s2[top.size] < _NEARLY_TIED).sum())
+    tied = (top.size - top.certain) * bool(s2[top.size - 1] - s2[top.tied_until] < _NEARLY_TIED)
+    return min(certain + tied, int((s2[top.size - 1] - s2[top.size :] < _NEARLY_TIED).sum()))
 
 
 def orthonormal(values: Tensor, weights: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Self
 
 import torch
@@ -73,12 +74,14 @@ class NearbyContext(FiniteContext):
     """One that goes by Euclidean distance, with each feature or channel standardised."""
 
     _standardise: Standardise = PrivateAttr()
+    _centre: Tensor = PrivateAttr()
     _coordinates: Tensor = PrivateAttr()
     _squares: Tensor = PrivateAttr()
 
     def on(self, source: Source) -> Self:
         bound = super().on(source)
         bound._standardise = Standardise(source.moments)
+        bound._centre = bound._standardise(bound._points.x.double()).flatten(1).mean(dim=0)
         bound._coordinates = bound._placed(bound._points.x)
         bound._squares = bound._coordinates.square().sum(dim=1)
         return bound
@@ -86,8 +89,12 @@ class NearbyContext(FiniteContext):
     def _placed(self, x: Tensor) -> Tensor:
         # In float32, which of two equally near points is nearer would depend on the batch.
         standardised: Tensor = self._standardise(x.double())
-        return standardised.flatten(1)
+        return standardised.flatten(1) - self._centre
 
     def _remoteness(self, x: Tensor, offsets: Tensor | float = 0) -> Tensor:
         """|x - a|^2 less |x|^2, which is the same along a row, plus each point's offset."""
         return torch.addmm(self._squares + offsets, self._placed(x), self._coordinates.T, alpha=-2)
+
+
+def finite_context(stages: Iterable[Augmentation]) -> FiniteContext | None:
+    return next((stage for stage in stages if isinstance(stage, FiniteContext)), None)

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from cltheory_core.augmentations.contexts import FiniteContext
-from cltheory_core.data.base import DataInfo, Moments, Samples
+from cltheory_core.data.base import DataInfo, Samples
 from cltheory_core.registry import register
 
 
@@ -10,21 +10,14 @@ from cltheory_core.registry import register
 class SameLabel(FiniteContext):
     """The context of labels: the view is any training sample of the same class, each as likely.
 
-    The strength is the probability of that, and otherwise the view is the sample. A sample with no
-    label stays as it is, and one of a class that training lacks may get any training sample.
+    The strength is the probability of that, and otherwise the view is the sample. A held-out sample
+    of a class that training lacks may get any training sample.
     """
 
     name = "same_label"
 
     def needs(self, data: DataInfo) -> str | None:
         return super().needs(data) or (None if data.classes else "samples with classes")
-
-    def views_of(
-        self, samples: Samples, draws: Tensor, strength: float, moments: Moments
-    ) -> Tensor:
-        if samples.y is None:
-            return samples.x
-        return super().views_of(samples, draws, strength, moments)
 
     def transitions(self, samples: Samples) -> Tensor:
         if samples.y is None or self.points.y is None:

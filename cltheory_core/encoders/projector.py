@@ -46,6 +46,13 @@ def solver(encoder: Encoder, training: Training) -> str | None:
     return training.projector if training.projector in SOLVERS else None
 
 
+def head_input_count(encoder: Encoder, shape: tuple[int, ...], d: int) -> int:
+    """The width of the features that `head_input` gives."""
+    if isinstance(encoder, SolvedEncoder):
+        return encoder.widest_embedding(shape)
+    return feature_count(encoder, shape, d)
+
+
 def widest_embedding(encoder: Encoder, shape: tuple[int, ...], training: Training) -> int:
     """The most dimensions that the embedding can span, whatever d is."""
     if training.projector == "own":

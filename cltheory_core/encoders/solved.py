@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from typing import Literal
 
 import torch
@@ -31,6 +32,16 @@ class SolvedHead(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) @ self.weight.T
+
+
+def head_input(network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The features, and z. If a head is solved, they are the fixed ones that it reads."""
+    seen: list[Tensor] = []
+    with ExitStack() as hooks:
+        for head in (layer for layer in network.modules() if isinstance(layer, SolvedHead)):
+            hooks.enter_context(head.register_forward_pre_hook(lambda _, given: seen.extend(given)))
+        z = network.projector(features := network.features(x))
+    return seen[0] if seen else features, z
 
 
 class SolvedEncoder(Encoder):

@@ -15,6 +15,8 @@ from torch import Tensor
 
 from cltheory_core.theory.pair_moments import PairMoments, generalised_eigenpairs, whitening
 
+_TIED = 1e-6
+
 
 def unit_power(z: Tensor) -> Tensor:
     """y, from z of shape (2, N, d): both views share one mean and one scale."""
@@ -82,10 +84,22 @@ class GupaSolution:
         return (features.to(self.mean) - self.mean) @ self.head.T
 
 
-def best_head(moments: PairMoments, d: int, eps: float) -> GupaSolution:
-    """Raises `ArithmeticError` if no feature varies."""
+def tied_at(costs: Tensor, d: int) -> slice:
+    """The directions that cost the same as the d-th, if they go on past it. Any of them will do."""
+    if len(costs) <= d or costs[d] - costs[d - 1] > _TIED:
+        return slice(0, 0)
+    return slice(*(int((costs < costs[d - 1] + margin).sum()) for margin in (-_TIED, 2 * _TIED)))
+
+
+def best_head(moments: PairMoments, d: int, eps: float, near: Tensor | None = None) -> GupaSolution:
+    """Raises `ArithmeticError` if no feature varies.
+
+    `near` is Cov(z, phi) for some embedding z. A tie is then settled in favour of z's directions.
+    """
     costs, directions = generalised_eigenpairs(moments.difference, whitening(moments))
     costs, powers = costs.clamp(min=0), torch.zeros_like(costs)
+    if near is not None and (tied := directions[:, tied_at(costs, d)]).numel():
+        tied.copy_(tied @ torch.linalg.svd(near @ tied).Vh.T)
     powers[:d] = waterfill(costs[:d], eps)
     head = directions.new_zeros(d, len(directions))
     head[: len(costs)] = (directions * powers.sqrt()).T[:d]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
@@ -29,7 +30,8 @@ def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
         pipeline = Pipeline(config.augmentations, source)
         size = min(_BATCH_SIZE, config.dataset.info.train_size or _BATCH_SIZE)
         for _, batch in zip(range(_BATCHES), source.batches(size, generator), strict=False):
-            yield pipeline.view(batch, config.training.augmentation_strength, generator)
+            seen = pipeline.view(batch, config.training.augmentation_strength, generator)
+            yield torch.cat([batch.x, seen]) if config.training.anchor == "clean" else seen
 
     update_bn(views(), _Thawed(network))
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from torch import Tensor
 
 from cltheory_core.analysers.subject import NonFiniteOutput, Subject
 from cltheory_core.config import TrialConfig
-from cltheory_core.encoders.projector import feature_count, solver
-from cltheory_core.encoders.solved import SolvedEncoder, SolvedHead
+from cltheory_core.encoders.projector import head_input_count, solver
+from cltheory_core.encoders.solved import SolvedEncoder, SolvedHead, head_input
 from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.problems import Problem
 from cltheory_core.theory.gupa import best_head
@@ -26,14 +24,11 @@ def solver_conflicts(config: TrialConfig) -> list[Problem]:
     encoder, training, shape = config.encoder, config.training, config.dataset.info.shape
     if (method := solver(encoder, training)) is None:
         return []
-    field, count = "projector", 0
-    if isinstance(encoder, SolvedEncoder):
-        if training.projector not in ("own", "none"):
-            return [Problem(field, f"{encoder.name} is solved whole, so takes none", "remove it")]
-        field, count = "encoder", encoder.widest_embedding(shape)
-    if (count := count or feature_count(encoder, shape, training.d)) > MOST_FEATURES:
+    if isinstance(encoder, SolvedEncoder) and training.projector not in ("own", "none"):
+        return [Problem("projector", f"{encoder.name} is solved whole, so takes none", "remove it")]
+    if (count := head_input_count(encoder, shape, training.d)) > MOST_FEATURES:
         cause = f"{method} takes up to {MOST_FEATURES:,} features, and would get {count:,}"
-        return [Problem(field, cause, "use smaller samples, or fewer features")]
+        return [Problem("encoder", cause, "use smaller samples, or fewer features")]
     if method == "waterfilling" and not isinstance(config.objective, UnitPower):
         cause = f"waterfilling solves gupa, and not {config.objective.name}"
         return [Problem("objective", cause, "use gupa")]
@@ -52,26 +47,19 @@ def solve(subject: Subject) -> None:
         d, count = len(head.weight), pairs_to_solve_on(len(head.mean))
         if solver(config.encoder, config.training) == "pca_whitening":
             clean = subject.chunks("train", config.dataset.info.train_size or count, views=0)
-            moments = PairMoments.of(_given(head, subject, x).expand(2, -1, -1) for x, _ in clean)
+            moments = PairMoments.of(_features(subject, x).expand(2, -1, -1) for x, _ in clean)
             axes = principal_whitening(moments.covariance)[:, :d]
             head.weight[: axes.shape[1]] = axes.T / axes.shape[1] ** 0.5
         elif isinstance(config.objective, UnitPower):
-            moments = PairMoments.of(_pairs(head, subject, count))
+            pairs = (x.flatten(0, 1) for x in subject.training_pairs("train", count))
+            moments = PairMoments.of(_features(subject, x).unflatten(0, (2, -1)) for x in pairs)
             head.weight.copy_(best_head(moments, d, config.objective.temperature).head)
         head.mean.copy_(moments.mean)
         head.solved.fill_(True)
 
 
-def _pairs(head: SolvedHead, subject: Subject, count: int) -> Iterator[Tensor]:
-    for pairs in subject.training_pairs("train", count):
-        yield _given(head, subject, pairs.flatten(0, 1)).unflatten(0, (2, -1))
-
-
-def _given(head: SolvedHead, subject: Subject, x: Tensor) -> Tensor:
-    """The features that the head gets, wherever in the network it is."""
-    seen: list[Tensor] = []
-    with head.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs)):
-        subject.network(x)
-    if not seen[0].isfinite().all():
+def _features(subject: Subject, x: Tensor) -> Tensor:
+    features, _ = head_input(subject.network, x)
+    if not features.isfinite().all():
         raise NonFiniteOutput
-    return seen[0]
+    return features

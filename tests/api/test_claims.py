@@ -9,6 +9,7 @@ from cltheory_service.claims.base import registered_claims
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.judgement import judge
 from cltheory_service.scaling.seeds import Uncertain
+from tests.api.test_optima import CASES
 from tests.doubles import plant, spec, submit, work_off
 
 GRID = {"d": [4, 8, 16], "N": [16, 32, 64]}
@@ -72,7 +73,7 @@ def findings(items):
 
 
 def test_every_claim_has_a_breach_here():
-    assert {*BREACHES, *VJE_CASES} == set(registered_claims())
+    assert {*BREACHES, *VJE_CASES, *CASES} == set(registered_claims())
 
 
 @pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)

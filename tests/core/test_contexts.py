@@ -10,8 +10,9 @@ from numpy.polynomial import hermite_e
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import softmax
 
-from cltheory_core import InvalidInput, Samples, configure
+from cltheory_core import InvalidInput, Samples, configure, train
 from cltheory_core.augmentations.base import Pipeline
+from cltheory_core.cautions import cautions
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.theory import contexture
 from tests.draws import seeded
@@ -53,7 +54,9 @@ def test_views_are_drawn_from_the_contexts_definition(name, strength):
 
 def test_of_equally_near_neighbours_the_earlier_win_whatever_the_batch():
     grid = np.array([*itertools.product(range(9), repeat=2)], "float32")
-    stage = pipeline_of({"augmentation": "knn", "knn.k": 3}, {"table": Arrays(grid, grid)}).stages[0]
+    stage = pipeline_of({"augmentation": "knn", "knn.k": 3}, {"table": Arrays(grid, grid)}).stages[
+        0
+    ]
     expected = np.sort(cdist(grid, grid).argsort(axis=1, kind="stable")[:, :3])
     x = torch.from_numpy(grid)
     for size in (1, 81):
@@ -131,7 +134,7 @@ def test_hermite_products_are_numpys_at_unit_norm():
     he = [hermite_e.hermevander(column, 4).T for column in a.T.numpy()]
     expected = [he[1][1], he[0][4] / 24**0.5, he[2][2] * he[0][1] / 2**0.5]
     found = contexture.hermite_functions(a, [(1,), (0, 0, 0, 0), (2, 2, 0)])
-    assert found.T == pytest.approx(np.array(expected))
+    assert pytest.approx(np.array(expected)) == found.T
 
 
 def test_tau_is_its_least_value_by_hand_and_infinite_where_nothing_decays():
@@ -139,3 +142,21 @@ def test_tau_is_its_least_value_by_hand_and_infinite_where_nothing_decays():
     assert contexture.usefulness(s2) == (pytest.approx(1 / 0.95 + 2.6 / 2.65), 4)
     assert contexture.usefulness(s2, beta=9, d0=3) == (pytest.approx(2 + 9 * 2 / 2.5), 2)
     assert contexture.usefulness(torch.ones(9))[0] == contexture.usefulness(0 * s2)[0] == math.inf
+
+
+def test_the_bandwidth_on_images_is_a_share_of_their_true_distances():
+    x = (RANDOM.random((30, 4, 4, 1)) / 4 + np.eye(4)[..., None] / 2).astype("float32")
+    stage = pipeline_of({"augmentation": "rbf"}, {"table": Arrays(x, x)}).stages[0]
+    squares = cdist(*[x.reshape(30, -1)] * 2, "sqeuclidean")
+    expected = softmax(-squares / (2 * 0.2**2 * squares.mean()), axis=1)
+    assert stage.transitions(stage.points) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_contexts_views_are_never_passed_off_as_held_out():
+    config = configure({"dataset": "digits", "augmentation": "same_label", "steps": 0})
+    assert "no measurement of views is held out" in cautions(config)[0]
+    with pytest.raises(InvalidInput, match="needs clean inputs"):
+        train([config], analysers={"probe": {"inputs": "augmented"}})
+    (result,) = train([config], analysers={"gaussian_model": {}, "exact_span": {}})
+    assert {"ood_auroc", "input_cca_r2"}.isdisjoint(result.metrics)
+    assert "ood_auroc is withheld" in result.notes[0]

@@ -51,7 +51,9 @@ def pairs(n=40, d=5):
 def test_the_spectral_loss_is_its_sum_over_pairs():
     first, second = (z := pairs()) - z.mean(dim=(0, 1))
     strangers = [(a @ b) ** 2 for i, a in enumerate(first) for j, b in enumerate(second) if i != j]
-    expected = -np.mean([a @ b for a, b in zip(first, second, strict=True)]) + np.mean(strangers) / 2
+    expected = (
+        -np.mean([a @ b for a, b in zip(first, second, strict=True)]) + np.mean(strangers) / 2
+    )
     assert float(spectral_contrastive(z)) == pytest.approx(expected)
 
 
@@ -99,7 +101,10 @@ def test_a_missing_function_costs_its_share_and_a_wide_embedding_is_cut_to_its_b
 def test_any_of_the_tied_functions_will_do_but_none_stands_in_for_a_better_one():
     tied = {"dataset.dim": 4, "augmentation_strength": 1, "gaussian_channel.scales": "0.5+0.6"}
     found, words = measured(tied, lambda a, b, c, e: [a, c - e])
-    assert (found["cca_r2"], found["spectral_gap"]) == pytest.approx((1, 0), abs=1e-3)
+    assert (found["cca_r2"], found["spectral_gap"]) == pytest.approx((1, 0.4 - 0.25), abs=1e-3)
+    assert found["swappable_functions"] == 0
+    near = tied | {"gaussian_channel.scales": "0.5+0.501+0.502+0.503"}
+    assert measured(near, lambda a, b, c, e: [c, e])[0]["swappable_functions"] == 2
     assert "functions 2 to 4 are tied" in words
     assert measured(tied, lambda a, b, c, e: [b, c])[0]["cca_r2"] == pytest.approx(0.5, abs=0.01)
     with pytest.raises(Unmeasurable, match="with ties"):
@@ -148,7 +153,9 @@ def test_each_objective_learns_the_span_of_the_labels(objective):
     config = configure(labels | recipe | {"objective": objective}, datasets=DATA)
     (result,) = train([config], analysers={"exact_span": {"top": 5}, "contexture": {}})
     assert result.metrics["cca_r2"] > 0.95 > 0.75 > result.control["cca_r2"]
-    assert (result.metrics["compared_functions"], result.metrics["exact_s2:2"]) == pytest.approx((2, 1))
+    assert (result.metrics["compared_functions"], result.metrics["exact_s2:2"]) == pytest.approx(
+        (2, 1)
+    )
 
 
 def test_the_spectrum_of_given_embeddings_is_scored_on_rows_that_it_was_not_fitted_to():

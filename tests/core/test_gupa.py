@@ -195,3 +195,30 @@ def test_data_that_does_not_vary_ends_the_trial_with_the_cause():
 def test_what_cannot_be_solved_is_refused(parameters, complaint):
     with pytest.raises(InvalidInput, match=complaint):
         configure(parameters)
+
+
+def test_where_costs_tie_any_of_the_tied_directions_is_the_solution():
+    wide = {"dataset": "fractal_noise", "dataset.side": 8, "dataset.channels": 1, "d": 4}
+    crops = {"objective": "gupa", "augmentation": "circular_crop", "encoder": "fourier_power"}
+    config = configure(wide | crops | {"steps": 100, "learning_rate": 0.01})
+    (result,) = train([config], analysers={"allocation": {}})
+    assert result.metrics["solution_cka"] > 0.97
+    assert result.metrics["cost_gap"] == pytest.approx(0, abs=1e-6)
+    assert "eigenvectors 1 to 34 cost the same" in result.notes[-1]
+
+
+def test_with_a_clean_anchor_the_network_is_measured_as_it_trained():
+    images = {"dataset": "fractal_noise", "dataset.side": 8, "dataset.channels": 1, "d": 4}
+    blur = {"augmentation": "ideal_blur", "augmentation_strength": 1, "anchor": "clean"}
+    recipe = {"objective": "gupa", "encoder": "fourier_power", "steps": 200, "learning_rate": 0.02}
+    (result,) = train([configure(images | blur | recipe)], analysers={"allocation": {}})
+    assert result.metrics["gupa_loss"] == pytest.approx(result.metrics["train.loss"], abs=0.1)
+
+
+def test_a_solved_encoder_is_held_against_the_optimum_on_all_of_its_fixed_features():
+    config = configure(CHANNEL | {"encoder": "pca_whitening", "d": 2})
+    (result,) = train([config], analysers={"allocation": {}})
+    powers = torch.tensor(greedy(COSTS[:2].tolist(), 0.1))
+    exact = COSTS[:2] * powers / 0.2 - (powers + 0.1).log() / 2 - powers / (powers + 0.1) / 2
+    assert result.metrics["optimal_gupa_loss"] == pytest.approx(float(exact.sum()), abs=0.03)
+    assert result.metrics["optimum_gap"] > 1

@@ -9,8 +9,8 @@ import torchvision
 from torch.optim import lr_scheduler
 
 from cltheory_core import InvalidInput, configure, train
+from cltheory_core.cautions import cautions
 from cltheory_core.encoders.projector import build_network
-from cltheory_core.resolution import cautions
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.optimiser import learning_rate_at
 from cltheory_core.training.trainer import PackTrainer

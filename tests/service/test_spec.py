@@ -6,11 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cltheory_core import InvalidInput
-from cltheory_core.analysers.base import Analyser
 from cltheory_core.data.arrays import ClassSizes
 from cltheory_core.data.base import DataInfo
 from cltheory_core.data.user import LazyArrays
-from cltheory_core.registry import parts
 from cltheory_service.cluster import Node, Resources, slots
 from tests.doubles import plan
 from tests.hub import timm_model
@@ -94,7 +92,9 @@ def test_the_five_axes_are_enough():
     trials = plan({"parameters": axes}).trials
     assert [trial.seed for trial in trials] == [0, 1, 2]
     assert axes.items() <= trials[0].parameters.items()
-    assert set(trials[0].analysers) == set(parts(Analyser)) - {"probe", "linear_probe", "posterior"}
+    assert set(trials[0].analysers) == {
+        *("alignment", "eta2", "finite_batch", "gaussian_model", "gaussianity", "spectrum"),
+    }
 
 
 def test_an_option_that_a_part_lacks_is_dropped_and_the_duplicates_merge():
@@ -190,9 +190,20 @@ def test_every_example_is_valid(path, hub):
     for name, d in {"facebook/dinov2-small": 384, "timm/resnet18.a1_in1k": 512}.items():
         if name in path.read_text():
             hub.push(name, timm_model(channels=[4, 4, 8, d], stem_width=8)[1])
-    planned = plan(path.read_bytes(), datasets={"cifar10_subset": stand_in})
+    table = LazyArrays(DataInfo((10,), None, 3342, 835, "1" * 64, regression=True), load=None)
+    planned = plan(path.read_bytes(), datasets={"cifar10_subset": stand_in, "abalone": table})
     assert planned.trials
+    of_views = "{}'s views are training samples, so no measurement of views is held out".format
     expected = {
+        "contexture-128": [of_views("knn")],
+        "contexture-channel": [
+            "d = 4 is more than the 2 dimensions of the input, so the laws in d do not apply"
+        ],
+        "contexture-contexts": [
+            *map(of_views, ("knn", "rbf", "same_label")),
+            "analysers.exact_span",
+        ],
+        "contexture-width": [of_views("knn")],
         "objectives": ["analysers.posterior"],
         "pretrained": ["one seed gives no intervals"],
     }

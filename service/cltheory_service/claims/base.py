@@ -115,9 +115,11 @@ class GupaClaim(Claim):
     source = "Torralba and Weiss, arXiv 2607.07470"
 
     def obstacle(self, outcome: Outcome) -> str | None:
-        if (objective := outcome.trial.parameters["objective"]) in parts(UnitPower):
-            return None
-        return f"the claim is about gupa and euclidean_infonce, not {objective}"
+        p = outcome.trial.parameters
+        if p["objective"] not in parts(UnitPower):
+            return f"the claim is about gupa and euclidean_infonce, not {p['objective']}"
+        baseline = "pca_whitening" in (p["encoder"], p["projector"])
+        return "pca_whitening is a baseline, which no loss shapes" if baseline else None
 
 
 class ContextureClaim(Claim):
@@ -140,6 +142,8 @@ class ContextureClaim(Claim):
             )
         if p["objective"] not in ("spectral_contrastive", "vicreg", "laplacian_eigenmaps"):
             return f"the theory does not say that {p['objective']} learns the contexture"
+        if outcome.values.get("compared_functions", 0) > p["d"]:
+            return "`top` is more functions than d dimensions can hold"
         if p["anchor"] == "clean":
             return "with a clean anchor, the optimum need not be the context's singular functions"
         return None

@@ -16,11 +16,12 @@ from cltheory_core.analysers.selection import (
     metric_named,
     suited,
 )
+from cltheory_core.cautions import cautions
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.base import Dataset
 from cltheory_core.naming import referents
 from cltheory_core.registry import parts
-from cltheory_core.resolution import UserData, cautions
+from cltheory_core.resolution import UserData
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Node, Resources, slots
 from cltheory_service.matching import is_number

@@ -5,9 +5,8 @@ from cltheory_core.registry import register
 from cltheory_service.claims.base import ContextureClaim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, level_check, shortfall
 
-_NEARLY_TIED = 0.005
 _NO_GAP = (
-    "The next singular value is so near that a loss can hardly tell its function from the last: "
+    "The next singular values are so near that a loss can hardly tell their functions apart: "
     "choose a d, or a `top`, with a larger spectral_gap."
 )
 
@@ -24,17 +23,17 @@ class SameSpan(ContextureClaim):
         "The theory is about the optimum over all functions: this encoder may be too narrow, or "
         "trained too little."
     )
-    metrics = ("cca_r2", "spectral_gap", "compared_functions")
+    metrics = ("cca_r2", "swappable_functions", "compared_functions")
 
     tolerance: Tolerance = 0.05
     """How far under 1 cca_r2 may be."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         for (d,), cell in evidence.cells.items():
-            gap, count = (fmean(o.values[name] for o in cell) for name in self.metrics[1:])
-            # Taking the next function for the last costs one function's share, and no more.
+            rivals, count = (fmean(o.values[name] for o in cell) for name in self.metrics[1:])
+            # Each swap costs one function's share, and no more.
             missed = fmean(1 - outcome.values["cca_r2"] for outcome in cell)
-            swapped = gap < _NEARLY_TIED and missed <= self.tolerance + 1 / count
+            swapped = rivals and missed <= self.tolerance + rivals / count
             yield level_check(
                 "1 - cca_r2",
                 cell,

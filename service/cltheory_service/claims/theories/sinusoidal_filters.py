@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, level_check, shortfall
+from cltheory_service.results import Outcome
 
 
 @register
@@ -20,6 +21,10 @@ class SinusoidalFilters(GupaClaim):
 
     tolerance: Tolerance = 0.4
     """How far under 1 sinusoid_r2 may be."""
+
+    def obstacle(self, outcome: Outcome) -> str | None:
+        untrained = None if outcome.trial.parameters["steps"] else "the filters take no steps"
+        return super().obstacle(outcome) or untrained
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         read = shortfall("sinusoid_r2")

@@ -1,0 +1,36 @@
+"""What a trial may do, though its numbers are then likely to mislead."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from cltheory_core.analysers.learned_functions import ContextureAnalyser
+from cltheory_core.augmentations.contexts import finite_context
+from cltheory_core.augmentations.low_pass import LowPass
+from cltheory_core.config import TrialConfig
+from cltheory_core.encoders.projector import widest_embedding
+
+
+def cautions(config: TrialConfig) -> list[str]:
+    return [*_of_dimension(config), *_of_views(config)]
+
+
+def _of_dimension(config: TrialConfig) -> Iterator[str]:
+    shape, d = config.dataset.info.shape, config.training.d
+    widest = widest_embedding(config.encoder, shape, config.training)
+    # A contexture has any number of functions, however few coordinates they are of.
+    inputs = math.inf if ContextureAnalyser.is_usual([config]) else math.prod(shape)
+    limits = {"of the input": inputs, f"that this {config.encoder.name} encoder can span": widest}
+    what, least = min(limits.items(), key=lambda limit: limit[1])
+    if d > least:
+        yield f"d = {d} is more than the {least} dimensions {what}, so the laws in d do not apply"
+
+
+def _of_views(config: TrialConfig) -> Iterator[str]:
+    if context := finite_context(config.augmentations):
+        yield f"{context.name}'s views are training samples, so no measurement of views is held out"
+    if config.training.anchor == "clean":
+        yield "training has a clean anchor, but only `allocation` measures such pairs"
+    elif all(isinstance(stage, LowPass) for stage in config.augmentations):
+        yield "a fixed blur gives two equal views: add noise, or set anchor: clean"
