@@ -2,7 +2,7 @@
 #
 # It needs cifar10_subset, as examples/objectives.yaml does.
 name: gupa-transfer
-seeds: 3
+seeds: 5
 parameters:
   objective: gupa
   temperature: 0.05

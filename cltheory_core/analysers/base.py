@@ -111,7 +111,7 @@ class Analyser(Part, ABC):
         for split in self._further_splits(config, step):
             again = self._again(subject.on(split))
             values |= {on_split(on_layer(n, other), split): v for n, v in again.values.items()}
-            notes += [f"on {split} data, {note}" for note in again.notes]
+            notes += [f"on {split} data, {note}" for note in again.notes if note not in notes]
         measurements = [
             Measurement(name, step, other or layer, value)
             for name, value in values.items()

@@ -59,7 +59,7 @@ class Contexture(ContextureAnalyser):
             "1/(1 - s_(k+1)^2) + beta (s_1^2 + ... + s_k^2)/(s_1^2 + ... + s_d0^2). "
             "Lower is better.",
         ),
-        Metric("tau_dimension", "The k at which tau is reached."),
+        Metric("tau_dimension", "The first k at which tau is reached."),
         Metric(
             "tau_estimate",
             "tau from the learned spectrum, which ends at d. It nears tau only for a trained "
@@ -84,7 +84,10 @@ class Contexture(ContextureAnalyser):
         findings.values["redundant_dimensions"] = d - useful_count(learned)
         self._add_tau(findings, "tau_estimate", s2.sort(descending=True).values.clamp(0, 1))
         if d <= self.d0 and "tau_estimate" in findings.values:
-            findings.notes.append(f"tau_estimate reads {d} singular values, and tau {self.d0 + 1}")
+            findings.notes.append(
+                f"tau_estimate sees only the {d} learned singular values, where tau takes "
+                f"{self.d0 + 1}: compare it only at equal d"
+            )
         if exact is not None:
             findings.values |= self._listed("exact_s2", exact[:d])
             findings.values["s2_error"] = float((s2 - exact[:d])[: self.listed].abs().max())

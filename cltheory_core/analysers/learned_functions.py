@@ -11,7 +11,7 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.eigenvalues import ROUNDING
 from cltheory_core.analysers.exact_contexts import Finite, exact_context, finite_stage
-from cltheory_core.analysers.subject import Subject, outputs
+from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
@@ -57,7 +57,11 @@ class LearnedFunctions:
 def learned_functions(subject: Subject, samples: int) -> LearnedFunctions:
     def work() -> LearnedFunctions:
         exact = exact_context(subject)
-        return _summed(subject, exact) if isinstance(exact, Finite) else _sampled(subject, samples)
+        if not isinstance(exact, Finite):
+            return _sampled(subject, samples)
+        if subject.scored != "held_out":
+            raise Unmeasurable("this context's functions are defined on the training split alone")
+        return _summed(subject, exact)
 
     return subject.once(("learned functions", subject.scored, samples), work)
 

@@ -69,7 +69,7 @@ def hermite_functions(a: Tensor, products: Sequence[Product]) -> Tensor:
 
 
 def usefulness(s2: Tensor, beta: float = 1, d0: int = 512) -> tuple[float, int]:
-    """tau, and the d at which tau_d is least. It is infinite if every s_(d+1) is 1, or s_1 is 0.
+    """tau, and the first d at which tau_d is least. Infinite if every s_(d+1) is 1, or s_1 is 0.
 
     tau_d = 1/(1 - s_(d+1)^2) + beta (sum_(i<=d) s_i^2)/(sum_(i<=d0) s_i^2), for d from 1 to d0, as
     far as `s2` has an s_(d+1).
@@ -78,5 +78,6 @@ def usefulness(s2: Tensor, beta: float = 1, d0: int = 512) -> tuple[float, int]:
     if len(s2) < 2 or s2[0] <= ROUNDING:
         return math.inf, 0
     first = (1 / (1 - s2[1:])).where(s2[1:] < 1 - ROUNDING, math.inf)
-    least, place = (first + beta * s2[:-1].cumsum(0) / s2[:d0].sum()).min(dim=0)
-    return float(least), int(place) + 1
+    taus = first + beta * s2[:-1].cumsum(0) / s2[:d0].sum()
+    # Past the end of the spectrum all tie, and rounding alone would choose among them.
+    return float(taus.min()), int((taus <= taus.min() + ROUNDING).nonzero()[0]) + 1

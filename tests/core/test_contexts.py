@@ -144,6 +144,11 @@ def test_tau_is_its_least_value_by_hand_and_infinite_where_nothing_decays():
     assert contexture.usefulness(torch.ones(9))[0] == contexture.usefulness(0 * s2)[0] == math.inf
 
 
+def test_rounding_past_the_end_of_a_spectrum_does_not_move_taus_dimension():
+    s2 = torch.tensor([1, 1, 3e-15, 2e-15, 0, 0], dtype=torch.double)
+    assert contexture.usefulness(s2) == (pytest.approx(2), 2)
+
+
 def test_the_bandwidth_on_images_is_a_share_of_their_true_distances():
     x = (RANDOM.random((30, 4, 4, 1)) / 4 + np.eye(4)[..., None] / 2).astype("float32")
     stage = pipeline_of({"augmentation": "rbf"}, {"table": Arrays(x, x)}).stages[0]

@@ -87,7 +87,7 @@ def test_the_channels_planted_functions_score_fully_in_any_basis():
     assert learned == pytest.approx(exact, abs=0.02)
     assert (found["cca_r2"], found["mutual_knn"]) == pytest.approx((1, 1), abs=1e-3)
     assert found["spectral_gap"] == pytest.approx(0.49 - 0.81**4)
-    assert words.startswith("contexture: d is too small")
+    assert "contexture: d is too small" in words
 
 
 def test_a_missing_function_costs_its_share_and_a_wide_embedding_is_cut_to_its_best():
@@ -166,3 +166,18 @@ def test_the_spectrum_of_given_embeddings_is_scored_on_rows_that_it_was_not_fitt
     found = {figure.metric: figure.value for figure in section.figures}
     assert [found["s2:1"], found["s2:2"]] == pytest.approx([0.9, 0], abs=0.1)
     assert found["redundant_dimensions"] >= 98
+
+
+def test_a_sum_over_the_training_split_is_never_stored_as_validation_or_test():
+    roomy = {"ring": Arrays(CIRCLE, CIRCLE.copy())}
+    config = configure(RING | {"d": 2, "steps": 1}, datasets=roomy)
+    (result,) = train([config], analysers={"contexture": {"validation": True}})
+    assert [name for name in result.metrics if name.startswith("s2_error")] == ["s2_error"]
+    assert any("on validation data" in note and "training split" in note for note in result.notes)
+
+
+def test_a_diagnosis_that_holds_on_validation_data_too_is_given_once():
+    config = configure(CHANNEL | {"d": 2, "steps": 1, "encoder": "linear"})
+    (result,) = train([config], analysers={"contexture": {"validation": True}})
+    assert "s2_error:validation" in result.metrics
+    assert sum(note.startswith("step 1") and "contexture:" in note for note in result.notes) == 1

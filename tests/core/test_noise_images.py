@@ -119,7 +119,8 @@ def test_greyscale_is_pillows_luma_with_its_own_moments(images):
     x, moments = draw({"dataset": "photos", "greyscale": True}, 136, data)
     grey = np.stack([Image.fromarray(one).convert("L") for one in images["x_train"]]) / 255
     assert np.sort(x[:, 0], axis=0) == pytest.approx(np.sort(grey, axis=0), abs=0.6 / 255)
-    assert (moments.mean.item(), moments.sd.item()) == pytest.approx((x.mean(), x.std()), rel=1e-3)
+    assert moments.mean.item() == pytest.approx(float(x.mean()), rel=1e-3)
+    assert moments.sd.item() == pytest.approx(float(x.std()), rel=1e-3)
 
 
 def test_a_circular_crop_is_a_roll_and_every_roll_is_as_likely():
