@@ -206,3 +206,4 @@ def test_the_figures_and_the_diagnosis_reach_the_report(api, lab):
     assert Image.open(io.BytesIO(drawn)).size == (1755, 4 * 450)  # Ten panels, three to a row.
     report = api.get(f"/v1/sweeps/{sweep.id}/report").raise_for_status().text
     assert all(words in report for words in ("sinusoidal_filters", "step 4: contexture: "))
+    assert report.index("<h3>Sinusoidal filters") < report.index("<h3>Alignment plateau")

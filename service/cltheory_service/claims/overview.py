@@ -38,18 +38,27 @@ class Arm:
 
 
 def overview(verdicts: Sequence[Verdict]) -> list[Arm]:
-    by_claim: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
+    grouped: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
     for verdict in verdicts:
-        by_claim[verdict.id][repr(_besides_size(verdict))].append(verdict)
+        grouped[verdict.id][repr(_besides_size(verdict))].append(verdict)
     return [
         Arm(claim, name, named(members))
-        for claim, arms in by_claim.items()
+        for claim, arms in grouped.items()
         for name, members in zip(
             short_names([_besides_size(members[0]) for members in arms.values()]),
             arms.values(),
             strict=True,
         )
     ]
+
+
+def by_claim(verdicts: Sequence[Verdict]) -> list[tuple[str, list[Arm]]]:
+    """The claims that were checked come first, and then those that did not apply or lacked data."""
+    arms: dict[str, list[Arm]] = defaultdict(list)
+    for arm in overview(verdicts):
+        arms[arm.claim].append(arm)
+    checked = {verdict.id for verdict in verdicts if verdict.checks}
+    return sorted(arms.items(), key=lambda item: (item[0] not in checked, item[0]))
 
 
 def _besides_size(verdict: Verdict) -> dict[str, object]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from cltheory_service.claims.overview import overview
+from cltheory_service.claims.overview import by_claim
 from cltheory_service.labels import describe, duration, printable, short_names
 from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
 from cltheory_service.store.records import LOCAL_USER
@@ -23,6 +23,7 @@ _SYMBOLS = {
     "N^-1/2": "1/\N{SQUARE ROOT}N",
     "(2d)^-1/2": "1/\N{SQUARE ROOT}(2d)",
 }
+_SPELLINGS = {"gupa": "GUPA", "infonce": "InfoNCE", "vje": "VJE"}
 
 
 def embedded(svg: bytes) -> str:
@@ -35,6 +36,11 @@ def _maths(text: str) -> str:
     for plain, symbol in _SYMBOLS.items():
         text = text.replace(plain, symbol)
     return text
+
+
+def _heading(name: str) -> str:
+    words = " ".join(_SPELLINGS.get(word, word) for word in name.split("_"))
+    return words[0].upper() + words[1:]
 
 
 def render(template: str, **context: Any) -> str:
@@ -53,6 +59,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "number": lambda value: "" if value is None else f"{value:z.3g}",
         "words": lambda name: name.replace("_", " "),
+        "heading": _heading,
         "time": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
         "figure": figure,
         "printable": printable,
@@ -60,7 +67,7 @@ def _environment() -> jinja2.Environment:
         "duration": duration,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
-    helpers = (describe, exponent_rows, overview, ranking_table, short_names, value_spans)
+    helpers = (by_claim, describe, exponent_rows, ranking_table, short_names, value_spans)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"LOCAL_USER": LOCAL_USER, "version": version("cltheory")}
     return environment
