@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from cltheory_core.naming import PART_PARAMETERS, canonical_name
 from cltheory_core.plugins.package import PACKAGE, Fault, Package
+from cltheory_core.plugins.precedence import RESERVED, displaced
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 
 Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
@@ -92,6 +93,8 @@ PartT = TypeVar("PartT", bound=Part)
 _registered: dict[str, type[Part]] = {}
 _plugged_in: dict[str, type[Part]] = {}
 _faults: list[Fault] = []
+_displaced: dict[str, str] = {}
+"""The built-in parts that give way to a plug-in, each with the reason."""
 _discovery = threading.RLock()
 _stage: Literal["before", "during", "after"] = "before"
 """Of the discovery of plug-ins."""
@@ -105,7 +108,9 @@ def register(part: type[PartT]) -> type[PartT]:
         raise ValueError(f"the part name {part.name!r} is taken")
     _registered[part.name] = part
     # The service's claims may come after the plug-ins.
-    if (rival := _plugged_in.pop(part.name, None)) and rival.provider:
+    if part.name not in RESERVED and _stage == "after":
+        _displaced.update(displaced([part], _plugged_in, _faults))
+    elif (rival := _plugged_in.pop(part.name, None)) and rival.provider:
         _faults.append(Fault(part.name, rival.provider, "cltheory itself uses that name"))
     return part
 
@@ -113,7 +118,8 @@ def register(part: type[PartT]) -> type[PartT]:
 def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
     """The registered subclasses of `base`, by name, those of plug-ins included."""
     _load()
-    known = sorted((_plugged_in | _registered).items())
+    ours = {name: part for name, part in _registered.items() if name not in _displaced}
+    known = sorted((ours | _plugged_in).items())
     return {name: part for name, part in known if issubclass(part, base)}
 
 
@@ -123,13 +129,19 @@ def plugin_faults() -> list[Fault]:
     return list(_faults)
 
 
+def displaced_parts() -> Mapping[str, str]:
+    """The built-in parts that give way to a plug-in, each with the reason."""
+    _load()
+    return dict(_displaced)
+
+
 def absent_plugin(field: str, name: str, package: object = None) -> Problem | None:
     """Why there is no part of this name, if a plug-in is the reason.
 
     `package` is the one that a spec or a stored trial says the part is from.
     """
     faults = [fault for fault in plugin_faults() if fault.part == name]
-    if name in _plugged_in or name in _registered:
+    if name in _plugged_in or (name in _registered and name in RESERVED):
         return None
     if faults:
         cause = f"{name} of {faults[0].package} cannot be used, because {faults[0].cause}"
@@ -137,6 +149,9 @@ def absent_plugin(field: str, name: str, package: object = None) -> Problem | No
     if package:
         cause = f"{name} is a part of {package}, which is not installed on this machine"
         return Problem(field, cause, "install it on the service and on every node, and restart")
+    if name in _displaced:
+        cause = f"the built-in {name} gives way, because {_displaced[name]}"
+        return Problem(field, cause, "rename that metric or remove its plug-in, and restart")
     return None
 
 
@@ -191,8 +206,10 @@ def _load() -> None:
         if _stage == "before":
             _stage = "during"
             try:
-                found, _faults[:] = discover(_registered)
+                reserved = {name: part for name, part in _registered.items() if name in RESERVED}
+                found, _faults[:] = discover(reserved)
                 _plugged_in.update(found)
+                _displaced.update(displaced([*_registered.values()], found, _faults))
             finally:
                 _stage = "after"
 

@@ -1,4 +1,4 @@
-# How near does an MLP of each width come to the top d singular functions of a nearest-neighbour
+# How near does an MLP of each width come to the top 16 singular functions of a nearest-neighbour
 # context? docs/contextures.md has the results.
 #
 # It needs the abalone table of the UCI Machine Learning Repository, uploaded as abalone.
@@ -10,13 +10,11 @@ parameters:
   augmentation: knn
   knn.k: 30
   augmentation_strength: 1
-  d: [16, 64]
+  d: 16
   N: 256
   encoder: residual_mlp
   residual_mlp.width: [16, 32, 64, 128, 256]
   steps: 1000
   learning_rate: 1e-2
   schedule: cosine
-exclude:
-  - {d: 64, residual_mlp.width: [16, 32]}    # Too narrow to span d.
 analysers: [exact_span, contexture]

@@ -42,7 +42,8 @@ class Site:
     def restart(self):
         self.unload()
         importlib.invalidate_caches()
-        for name, fresh in {"_plugged_in": {}, "_faults": [], "_stage": "before"}.items():
+        unloaded = {"_plugged_in": {}, "_faults": [], "_displaced": {}, "_stage": "before"}
+        for name, fresh in unloaded.items():
             self._monkeypatch.setattr(registry, name, fresh)
         self._monkeypatch.setattr(traces, "_known", {})
 

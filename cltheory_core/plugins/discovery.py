@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from cltheory_core.plugins.adoption import adopt
 from cltheory_core.plugins.package import Fault, Package
-from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, metrics_of
+from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, shared_metric
 from cltheory_core.registry import Part
 
 GROUP = "cltheory.parts"
@@ -54,11 +54,8 @@ def _load(entry: EntryPoint, built_in: Mapping[str, type[Part]]) -> type[Part]:
 
 
 def _shared_metrics(found: Mapping[str, type[Part]]) -> Iterator[Fault]:
-    """Objectives may share a curve, if they define it alike. Any other metric has one owner."""
     for name, part in found.items():
         for other in (other for other in found.values() if other is not part):
-            theirs = {metric.name: metric for metric in metrics_of(other)}
-            for metric in (metric for metric in metrics_of(part) if metric.name in theirs):
-                if part.provider and (part.kind == "analyser" or metric != theirs[metric.name]):
-                    cause = f"{other.name} of {other.provider} has a metric {metric.name} too"
-                    yield Fault(name, part.provider, cause)
+            if part.provider and (metric := shared_metric(part, other)):
+                cause = f"{other.name} of {other.provider} has a metric {metric} too"
+                yield Fault(name, part.provider, cause)

@@ -84,6 +84,13 @@ def metrics_of(part: type[Part]) -> tuple[Metric, ...]:
     return part.metrics if issubclass(part, Analyser) else ()
 
 
+def shared_metric(part: type[Part], other: type[Part]) -> str | None:
+    """Objectives may share a curve, if they define it alike. Any other metric has one owner."""
+    theirs = {metric.name: metric for metric in metrics_of(other)}
+    shared = (metric for metric in metrics_of(part) if metric.name in theirs)
+    return next((m.name for m in shared if part.kind == "analyser" or m != theirs[m.name]), None)
+
+
 def check_metrics(part: type[Part], built_in: Iterable[type[Part]]) -> None:
     ours = {metric.name: metric for other in built_in for metric in metrics_of(other)}
     prefix = "train." if part.kind == "objective" else ""

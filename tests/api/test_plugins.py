@@ -34,6 +34,19 @@ def test_the_catalog_shows_each_part_with_its_package_and_each_fault(api, instal
     assert faults == {"lost": "lab-parts==1.0", "thin_shell": "lab-parts==1.0"}
 
 
+def test_a_plug_in_in_a_built_in_parts_place_gets_a_warning_and_none_of_its_claims(
+    api, install, ran, rows
+):
+    install(filters="Length", same_span="Mask")
+    sweep = ran({"augmentation": "same_span"}, analysers=["filters"])
+    assert all(row["mean_length"] > 0 for row in rows(f"sweep={sweep}"))
+    warnings = " ".join(api.get(f"/v1/sweeps/{sweep}").json()["warnings"])
+    assert all(f"{name} is a plug-in here" in warnings for name in ("filters", "same_span"))
+    assert "sinusoidal_filters" not in api.get(f"/v1/sweeps/{sweep}/claims").raise_for_status().text
+    for path in (f"/v1/sweeps/{sweep}/report", "/v1/catalog"):
+        assert api.get(path).status_code == 200
+
+
 def test_a_broken_plug_in_fails_only_the_specs_that_name_it(api, install, ran, rows):
     install(source="1 / 0")
     for parameters in ({"objective": "pull"}, {"objective": "pull", "pull.stiffness": 2}):

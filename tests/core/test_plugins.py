@@ -186,3 +186,28 @@ def test_an_exception_in_validation_names_the_package(site):
     site.install("lab-parts", changed("shape[0]", "shape[5]"), **PARTS)
     why = "encoder: squashed of lab-parts==1.0 raised IndexError"
     assert why in refusal({"encoder": "squashed", "projector": "none"})
+
+
+def test_a_built_in_part_that_is_not_reserved_gives_way_to_a_plug_in_of_its_name(site):
+    site.install("lab-parts", EVERY_KIND, masking="Mask", gupa="Pull")
+    config = configure({"augmentation": "masking", "objective": "gupa"})
+    assert str(config.objective.provider) == str(config.augmentations[0].provider)
+    assert (config.versions, plugin_faults()) == ({"lab-parts": "1.0"}, [])
+
+
+def test_a_broken_plug_in_is_not_silently_replaced_by_the_built_in_part(site):
+    site.install("lab-parts", "raise ImportError('no such library')", masking="Mask")
+    assert "no such library" in refusal({"augmentation": "masking"})
+
+
+def test_nor_is_one_that_is_missing():
+    stored = {"augmentation": "masking", "masking.package": "lab-parts==1.0"}
+    assert "lab-parts==1.0, which is not installed" in refusal(stored)
+
+
+def test_a_built_in_analyser_gives_way_to_a_plug_ins_metric(site):
+    site.install("lab-parts", EVERY_KIND.replace("mean_length", "tau"), length="Length")
+    (result,) = train([configure(SMALL | {"steps": 1})], analysers={"length": {"samples": 64}})
+    assert result.metrics["tau"] > 0
+    with pytest.raises(InvalidInput, match=r"length of lab-parts==1\.0 has a metric tau too"):
+        analysers_named({"contexture": {}})

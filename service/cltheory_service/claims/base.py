@@ -11,7 +11,7 @@ from pydantic import Field
 
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
-from cltheory_core.registry import Kind, Part, import_parts, parts
+from cltheory_core.registry import Kind, Part, displaced_parts, import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.sample import TrialsByCell
@@ -57,6 +57,8 @@ class Claim(Part, ABC):
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """Those of a sweep's trials that get a verdict."""
+        if self.analyser in displaced_parts():
+            return []
         return [o for o in outcomes if self.analyser in (None, *o.trial.analysers)]
 
     def axis_of(self, outcome: Outcome) -> str:

@@ -20,7 +20,7 @@ from cltheory_core.cautions import cautions
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.base import Dataset
 from cltheory_core.naming import referents
-from cltheory_core.registry import parts
+from cltheory_core.registry import displaced_parts, parts
 from cltheory_core.resolution import UserData
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Node, Resources, slots
@@ -67,6 +67,12 @@ class CheckedSpec:
             f"dataset: {name} is an upload here, which takes the place of the built-in data set"
             for name in dict.fromkeys(config.dataset.label for config in examples)
             if name in datasets and name in parts(Dataset)
+        ]
+        used = [p for c in examples for p in (c.objective, c.encoder, c.dataset, *c.augmentations)]
+        warnings += [
+            f"{name} is a plug-in here, which takes the place of the built-in part"
+            for name in dict.fromkeys(part.name for part in (*used, *self._analysers))
+            if name in displaced_parts()
         ]
         warnings += check_suitability(self._analysers, examples, named=spec.analysers is not None)
         warnings += check_aim(spec, self._analysers, examples)
