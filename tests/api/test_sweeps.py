@@ -152,7 +152,8 @@ def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
     for kind in ("objective", "encoder", "dataset", "augmentation"):
         for part in catalog[f"{kind}s"]:
             options = {o["name"]: o["default"] for o in part["options"] + catalog["parameters"]}
-            document = {"parameters": {"dataset": "digits", kind: part["name"], **options}}
+            needed = {"objective": "gupa"} if part["name"] == "waterfilling" else {}
+            document = {"parameters": {"dataset": "digits", kind: part["name"]} | needed | options}
             response = api.post("/v1/sweeps?dry_run=true", json=document)
             assert response.status_code == 200 or ", or a data set of " in response.text
     assert "/v1/scaling" in api.get("/openapi.json").json()["paths"]

@@ -69,6 +69,8 @@ def _run(op, args, kwargs):
     if kwargs.get("device"):
         kwargs = kwargs | {"device": _CPU}
     plain_args, plain_kwargs = tree_map_only(_OnDevice, lambda x: x.held, (args, kwargs))
+    if op is torch.ops.aten._conj.default and remote:  # The wrapper would lose its lazy flag.
+        op = torch.ops.aten._conj_physical.default
     result = op(*plain_args, **plain_kwargs)
     if torch.Tag.inplace_view in op.tags and remote:
         with torch._C._DisableTorchDispatch():

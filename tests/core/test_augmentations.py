@@ -41,10 +41,11 @@ def test_the_change_starts_from_nothing_and_grows_with_the_strength(stage):
 def test_each_sample_has_its_own_draw_and_the_input_is_untouched(stage):
     x = pictures(1).repeat(50, 1, 1, 1)
     draws = stage.draw(x.shape, seeded())
-    views = stage.apply(x, draws, 1.0, MOMENTS)
+    strength = 0.5 if stage.name == "masking" else 1.0  # At 1 it hides everything.
+    views = stage.apply(x, draws, strength, MOMENTS)
     assert (len(views.unique(dim=0)) > 1) != isinstance(stage, LowPass)  # Which is not random.
     assert torch.equal(x, pictures(1).expand_as(x))
-    torch.testing.assert_close(stage.apply(x[7:8], draws[7:8], 1.0, MOMENTS), views[7:8])
+    torch.testing.assert_close(stage.apply(x[7:8], draws[7:8], strength, MOMENTS), views[7:8])
 
 
 @pytest.mark.parametrize("dataset", ["gaussian", "sparse_binary", "gaussian_mixture"])

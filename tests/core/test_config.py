@@ -18,6 +18,7 @@ def test_the_public_names_are_these():
         *("Objective", "Learner", "Batch", "Encoder", "Network", "Augmentation"),
         *("StoredDataset", "SyntheticDataset", "DataInfo", "Moments", "Samples"),
         *("Analyser", "Findings", "Metric", "Subject"),
+        *("GupaSolution", "solve_gupa"),
     }
     assert set(cltheory_core.__all__) == names
     assert all(getattr(cltheory_core, name) for name in names)

@@ -93,7 +93,8 @@ def test_gradients_are_near_those_of_float32_but_not_equal(encoder, size, device
 def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
     encoder, objective, size, device
 ):
-    trainer = trainer_of({"encoder": encoder, "objective": objective}, size, device)
+    made = {"encoder.padding": "none"} if encoder == "one_layer_cnn" else {}  # Not by Parseval.
+    trainer = trainer_of({"encoder": encoder, "objective": objective} | made, size, device)
     network = trainer.members[0].learner.network
     layers = [m for m in network.modules() if isinstance(m, torch.nn.Linear | torch.nn.Conv2d)]
     given = set()
@@ -110,6 +111,16 @@ def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
     assert given == {torch.bfloat16}
     rest = {"_log_softmax", "_log_softmax_backward_data", "linalg_vector_norm", "_fused_adam_"}
     assert operations.dtypes(rest) == {torch.float32}
+
+
+@alone_and_packed
+def test_an_energy_by_parseval_stays_float32(size, device):
+    trainer = trainer_of({"encoder": "one_layer_cnn"}, size, device)
+    network, given = trainer.members[0].learner.network, []
+    for stage in (network.backbone, network.projector):
+        stage.register_forward_hook(lambda _, inputs, output: given.append(output.dtype))
+    trainer._update()
+    assert given == [torch.float32, torch.bfloat16]
 
 
 @alone_and_packed
