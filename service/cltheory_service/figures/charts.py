@@ -83,6 +83,8 @@ def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(NullFormatter())
+    elif all(x == round(x) for x in last.x):  # Ranks.
+        axes.locator_params("x", integer=True)
     caption = f"\n\n{canvas.heading(last.caption)}" if last.caption else ""
     axes.set(xlabel=last.x_label + caption, ylabel=last.y_label, title=last.title)
     axes.legend(**canvas.KEY)
