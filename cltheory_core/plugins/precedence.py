@@ -24,6 +24,12 @@ _RESERVED = """
 """
 RESERVED = frozenset(_RESERVED.split())
 """No plug-in may have one of these names, or a metric of one of these parts."""
+_RESERVED_OPTIONS = """
+    augmentation_strength d N epochs learning_rate log_points momentum nesterov optimiser precision
+    projector projector_depth projector_width schedule steps unseen_classes warmup weight_decay
+"""
+RESERVED_OPTIONS = frozenset(_RESERVED_OPTIONS.split())
+"""No metric may be named as one of these training options. Any other gives up its column."""
 
 
 def displaced(

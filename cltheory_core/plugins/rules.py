@@ -16,8 +16,8 @@ from cltheory_core.metrics import Goal, Layer, Metric
 from cltheory_core.naming import ALIASES, AXES, PART_PARAMETERS
 from cltheory_core.objectives.base import Objective
 from cltheory_core.plugins.package import PACKAGE, Package
+from cltheory_core.plugins.precedence import RESERVED_OPTIONS
 from cltheory_core.registry import Kind, Part
-from cltheory_core.training_options import Training
 
 _WORD = "[a-z][a-z0-9_]{0,63}"
 _PREFIXES = {*get_args(Kind), UserDataset.name, "train", "control"}
@@ -28,7 +28,7 @@ _COLUMNS = (
 _QUERY_OPTIONS = "sweep step layer format range predict floor best_over best_by metric by goal"
 _NOT_METRICS = {
     *f"{_COLUMNS} {_QUERY_OPTIONS}".split(),
-    *(*Training.model_fields, *AXES, *ALIASES, *PART_PARAMETERS),
+    *(*RESERVED_OPTIONS, *AXES, *ALIASES, *PART_PARAMETERS),
 }
 _SCALARS = ("integer", "number", "string", "boolean")
 

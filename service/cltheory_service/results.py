@@ -10,6 +10,7 @@ from typing import Any
 from cltheory_core.data.stored import StoredDataset
 from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
 from cltheory_core.naming import content_name, referents
+from cltheory_core.plugins.traces import known_traces
 from cltheory_core.registry import parts
 from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.store import sweeps, trials, uploads
@@ -59,13 +60,17 @@ class Outcome:
             for name in self.sweep.spec["parameters"] | self.sweep.definition["parameters"]
             if (meant := referents(name, trial.parameters))
         }
+        taken = {metric for trace in known_traces().values() for metric in trace.metrics}
+        parameters = {
+            f"training.{name}" if name in taken else name: value
+            for name, value in (trial.parameters | as_written).items()
+        }
         return {
             "trial_id": trial.id,
             "sweep_id": trial.sweep_id,
             "state": trial.state,
             "seed": trial.seed,
-            **trial.parameters,
-            **as_written,
+            **parameters,
             **self.values,
             **{f"control.{metric}": value for metric, value in self.control.items()},
             **trial.analyser_options,

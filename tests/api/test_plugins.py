@@ -47,6 +47,17 @@ def test_a_plug_in_in_a_built_in_parts_place_gets_a_warning_and_none_of_its_clai
         assert api.get(path).status_code == 200
 
 
+def test_a_plug_ins_metric_keeps_its_column_from_a_newer_training_option(api, install, ran, rows):
+    install(source=EVERY_KIND.replace("mean_length", "anchor"), length="Length")
+    sweep = ran({"anchor": "clean"}, **LENGTH)
+    found = rows(f"sweep={sweep}&anchor=clean")
+    assert {row["training.anchor"] for row in found} == {"clean"}
+    assert all(row["anchor"] > 0 and row["control.anchor"] > 0 for row in found)
+    answer = api.get(f"/v1/scaling?sweep={sweep}&metric=anchor&by=d").raise_for_status().json()
+    assert answer["series"][0]["points"][0]["mean"] == pytest.approx(found[0]["anchor"])
+    assert api.get(f"/v1/sweeps/{sweep}/report").status_code == 200
+
+
 def test_a_broken_plug_in_fails_only_the_specs_that_name_it(api, install, ran, rows):
     install(source="1 / 0")
     for parameters in ({"objective": "pull"}, {"objective": "pull", "pull.stiffness": 2}):
