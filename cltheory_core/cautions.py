@@ -10,6 +10,7 @@ from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.augmentations.low_pass import LowPass
 from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.projector import widest_embedding
+from cltheory_core.objectives.contrastive import Contrastive
 
 
 def cautions(config: TrialConfig) -> list[str]:
@@ -20,7 +21,9 @@ def _of_dimension(config: TrialConfig) -> Iterator[str]:
     shape, d = config.dataset.info.shape, config.training.d
     widest = widest_embedding(config.encoder, shape, config.training)
     # A contexture has any number of functions, however few coordinates they are of.
-    inputs = math.inf if ContextureAnalyser.is_usual([config]) else math.prod(shape)
+    laws_in_d = isinstance(config.objective, Contrastive)
+    unlimited = ContextureAnalyser.is_usual([config]) and not laws_in_d
+    inputs = math.inf if unlimited else math.prod(shape)
     limits = {"of the input": inputs, f"that this {config.encoder.name} encoder can span": widest}
     what, least = min(limits.items(), key=lambda limit: limit[1])
     if d > least:

@@ -123,6 +123,12 @@ def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
     return {name: part for name, part in known if issubclass(part, base)}
 
 
+def built_in_parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
+    """As `parts` would be with no plug-in installed."""
+    _load()
+    return {name: part for name, part in _registered.items() if issubclass(part, base)}
+
+
 def plugin_faults() -> list[Fault]:
     """The parts that installed plug-ins offer, and that are set aside."""
     _load()

@@ -102,6 +102,8 @@ def resolve(
 
 def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
     """What shapes a stored trial's network. It needs neither the data nor the objective."""
+    if absent := [problem for problem in absent_plugins(parameters) if problem.field == "encoder"]:
+        raise InvalidInput(*absent)
     reader = _Reader(parameters)
     encoder: Encoder = reader.part(Encoder, reader.choice("encoder", ""))
     training = reader.options(Training, lambda option: [option])

@@ -96,6 +96,10 @@ class Analyser(Part, ABC):
         """Whether it runs in a sweep of these trials that names no analysers."""
         return cls.provider is None
 
+    def has_validation_data(self, config: TrialConfig) -> bool:
+        """Whether `validation` can give values for this trial."""
+        return True
+
     def available(self, config: TrialConfig) -> int:
         """How many held-out samples there will be."""
         return min(self.samples, config.dataset.info.held_out_size or self.samples)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.eigenvalues import ROUNDING
-from cltheory_core.analysers.exact_contexts import Finite, exact_context, finite_stage
+from cltheory_core.analysers.exact_contexts import Finite, exact_context, finite_stage, is_known
 from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
@@ -23,18 +23,18 @@ from cltheory_core.theory.pair_moments import (
 
 _FAINT = 1e-8  # A direction with under this share of the largest variance is not in the span.
 _ROWS_PER_PASS, _SAMPLES_PER_DIMENSION = 256, 4
-_OBJECTIVES = ("spectral_contrastive", "laplacian_eigenmaps", "squared_error")
+_ITS_PARTS = ("spectral_contrastive", "laplacian_eigenmaps", "squared_error", "masking")
 
 
 class ContextureAnalyser(Analyser):
     @classmethod
     def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
-        return any(
-            config.objective.name in _OBJECTIVES
-            or finite_context(config.augmentations)
-            or any(stage.name == "masking" for stage in config.augmentations)
-            for config in configs
-        )
+        used = (part for config in configs for part in (config.objective, *config.augmentations))
+        named = any(part.name in _ITS_PARTS and not part.provider for part in used)
+        return named or any(finite_context(config.augmentations) for config in configs)
+
+    def has_validation_data(self, config: TrialConfig) -> bool:
+        return not (is_known(config) and finite_context(config.augmentations))
 
     def lacks(self, config: TrialConfig) -> str | None:
         needed = _SAMPLES_PER_DIMENSION * config.training.d

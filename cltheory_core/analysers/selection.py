@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import EXTENT, Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
+from cltheory_core.plugins.package import PACKAGE
+from cltheory_core.plugins.rules import metrics_of
 from cltheory_core.plugins.traces import traced_metrics
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.registry import chosen_parts, parts
+from cltheory_core.registry import built_in_parts, chosen_parts, displaced_parts, parts
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
@@ -72,15 +74,34 @@ def all_metrics() -> dict[str, tuple[Metric, str | None]]:
         **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
         **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
     }
-    # Stored results outlive the plug-in that measured them.
-    return known | {name: found for name, found in traced_metrics().items() if name not in known}
+    for metric, analyser in _of_stored_results():
+        known.setdefault(metric.name, (metric, analyser))
+    return known
+
+
+def measurers(name: str) -> list[str | None]:
+    """As `metric_named` gives it, then any other analyser that had a metric of this name."""
+    metric, owner = metric_named(name)
+    others = (analyser for one, analyser in _of_stored_results() if one.name == metric.name)
+    return list(dict.fromkeys([owner, *others]))
+
+
+def _of_stored_results() -> Iterator[tuple[Metric, str | None]]:
+    """Results outlive a plug-in that is uninstalled, and a built-in part that gives way."""
+    yield from traced_metrics().values()
+    built_in: Mapping[str, type[Analyser | Objective]] = built_in_parts(Analyser | Objective)
+    for name in displaced_parts().keys() & built_in:
+        owner = name if built_in[name].kind == "analyser" else None
+        yield from ((metric, owner) for metric in metrics_of(built_in[name]))
 
 
 def deciding_options(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
     """The options that decide an analyser's values. One that a record lacks was at its default."""
-    return {key: value for key, value in (_defaults(name) | stored).items() if key not in EXTENT}
+    options = _defaults(name, PACKAGE in stored) | stored
+    return {key: value for key, value in options.items() if key not in EXTENT}
 
 
 @functools.cache
-def _defaults(name: str) -> Any:
-    return analysers_named({name: {}})[0].model_dump(mode="json")
+def _defaults(name: str, plugged_in: bool) -> Any:
+    known: Mapping[str, type[Analyser]] = (parts if plugged_in else built_in_parts)(Analyser)
+    return chosen_parts(known, {name: {}}, place="analysers.")[0].model_dump(mode="json")

@@ -38,7 +38,7 @@ class Augmentation(Part, ABC):
         """Why its options do not fit this data."""
         return []
 
-    def on(self, source: Source) -> Self:
+    def bound_to(self, source: Source) -> Self:
         """Ready to apply to this data, with all that it needs already on the device."""
         return self
 
@@ -64,7 +64,8 @@ class Pipeline:
     """Augmentations in order, on one data set."""
 
     def __init__(self, stages: Sequence[Augmentation], source: Source) -> None:
-        self.stages, self._moments = [stage.on(source) for stage in stages], source.moments
+        self.stages = [stage.bound_to(source) for stage in stages]
+        self._moments = source.moments
 
     def draw(self, x: Tensor, generator: torch.Generator) -> list[Tensor]:
         return [stage.draw(x.shape, generator) for stage in self.stages]

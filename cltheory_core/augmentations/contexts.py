@@ -37,7 +37,7 @@ class FiniteContext(Augmentation):
         fits = data.train_size and data.train_size * math.prod(data.shape) <= _MOST_VALUES
         return None if fits else f"stored samples, with up to {_MOST_VALUES:,} values to train on"
 
-    def on(self, source: Source) -> Self:
+    def bound_to(self, source: Source) -> Self:
         xs, ys = zip(*source.training_split(), strict=True)
         bound = self.model_copy()
         bound._points = Samples(torch.cat(xs), None if ys[0] is None else torch.cat(ys))
@@ -78,8 +78,8 @@ class NearbyContext(FiniteContext):
     _coordinates: Tensor = PrivateAttr()
     _squares: Tensor = PrivateAttr()
 
-    def on(self, source: Source) -> Self:
-        bound = super().on(source)
+    def bound_to(self, source: Source) -> Self:
+        bound = super().bound_to(source)
         bound._standardise = Standardise(source.moments)
         bound._centre = bound._standardise(bound._points.x.double()).flatten(1).mean(dim=0)
         bound._coordinates = bound._placed(bound._points.x)

@@ -58,7 +58,7 @@ class GaussianChannel(Augmentation):
         cause = f"has {given} values, and the data only {data.shape[0]} {what}"
         return [Problem("gaussian_channel.scales", cause, "give at most one for each")]
 
-    def on(self, source: Source) -> Self:
+    def bound_to(self, source: Source) -> Self:
         if self.scales == _UNIFORM:
             return self
         bound, sd = self.model_copy(), source.moments.sd

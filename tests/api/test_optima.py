@@ -207,3 +207,11 @@ def test_the_figures_and_the_diagnosis_reach_the_report(api, lab):
     report = api.get(f"/v1/sweeps/{sweep.id}/report").raise_for_status().text
     assert all(words in report for words in ("sinusoidal_filters", "step 4: contexture: "))
     assert report.index("<h3>Sinusoidal filters") < report.index("<h3>Alignment plateau")
+
+
+def test_a_criterion_that_was_withheld_is_not_asked_for_again(api, lab):
+    context = {"dataset": "digits", "augmentation": "same_label", "lr": [0.01, 0.1], "steps": 2}
+    sweep = work_off(lab, submit(lab, {"parameters": context, "analysers": ["contexture"]})).id
+    answer = api.get(f"/v1/scaling?sweep={sweep}&metric=captured_spectrum&by=d&best_over=lr")
+    assert answer.status_code == 422
+    assert "notes say why this one is withheld" in answer.text

@@ -4,7 +4,7 @@ import pytest
 
 from cltheory_service.plugin_ledger import recall_plugins
 from cltheory_service.store import sweeps
-from tests.doubles import spec, submit, work_off
+from tests.doubles import plan, spec, submit, work_off
 from tests.plugins import EVERY_KIND, PARTS, USING_ALL
 
 LENGTH = {"analysers": [{"length": {"samples": 64}}], "seeds": 1}
@@ -45,6 +45,50 @@ def test_a_plug_in_in_a_built_in_parts_place_gets_a_warning_and_none_of_its_clai
     assert "sinusoidal_filters" not in api.get(f"/v1/sweeps/{sweep}/claims").raise_for_status().text
     for path in (f"/v1/sweeps/{sweep}/report", "/v1/catalog"):
         assert api.get(path).status_code == 200
+
+
+SPAN = {"analysers": [{"exact_span": {"samples": 256}}], "seeds": 1}
+
+
+@pytest.mark.parametrize(("name", "judged"), [("pull", True), ("spectral_contrastive", False)])
+def test_no_claim_takes_a_plug_in_for_the_objective_whose_name_it_has(
+    api, install, lab, ran, site, name, judged
+):
+    install(**{name: "Pull"})
+    sweep = ran({"objective": name}, **SPAN)
+    site.uninstall("lab-parts")
+    recall_plugins(lab.archive.home.root)
+    found = api.get(f"/v1/sweeps/{sweep}/claims?claim=same_span").raise_for_status().json()["items"]
+    assert {verdict["verdict"] for verdict in found} == ({"not_applicable"} if judged else set())
+
+
+def test_nor_for_the_data_set(api, install, ran):
+    labelled = EVERY_KIND.replace(
+        "return Samples((coins - 0.5).sign())",
+        "return Samples(coins, (coins[:, 0] > 0.5).long())\n"
+        "    info = property(lambda self: DataInfo((self.dim,), 2))",
+    )
+    install(source=labelled, fractal_noise="Signs")
+    sweep = ran({"dataset": "fractal_noise"}, analysers=[{"probe": {"samples": 64}}], seeds=1)
+    assert "noise_transfers" not in api.get(f"/v1/sweeps/{sweep}/claims").raise_for_status().text
+
+
+def test_results_keep_their_metrics_when_a_name_changes_hands(api, install, lab, ran, series, site):
+    ours = ran(analysers=[{"contexture": {"samples": 256}}], seeds=1)
+    before = series(f"sweep={ours}&metric=s2_error&by=d")
+    install(source=EVERY_KIND.replace("mean_length", "tau"), length="Length")
+    assert series(f"sweep={ours}&metric=s2_error&by=d") == before != []
+    warnings = plan({"parameters": {"objective": "laplacian_eigenmaps"}}).warnings
+    assert any("the built-in contexture is left out" in warning for warning in warnings)
+
+    theirs = ran(**LENGTH)
+    before = series(f"sweep={theirs}&metric=tau&by=d")
+    site.uninstall("lab-parts")
+    recall_plugins(lab.archive.home.root)
+    assert series(f"sweep={theirs}&metric=tau&by=d") == before != []
+    both = api.get("/v1/scaling?metric=tau&by=d").json()
+    assert ["length.package" in one["fixed"] for one in both["series"]] == [False, True]
+    assert "tau is that of length" in both["notes"][0]
 
 
 def test_a_plug_ins_metric_keeps_its_column_from_a_newer_training_option(api, install, ran, rows):

@@ -157,6 +157,12 @@ def test_the_bandwidth_on_images_is_a_share_of_their_true_distances():
     assert stage.transitions(stage.points) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize(("objective", "limited"), [("infonce", True), ("vicreg", False)])
+def test_only_a_contexture_may_have_more_dimensions_than_its_input(objective, limited):
+    wide = {"objective": objective, "augmentation": "masking", "dataset.dim": 4, "d": 16}
+    assert any("dimensions of the input" in c for c in cautions(configure(wide))) == limited
+
+
 def test_a_contexts_views_are_never_passed_off_as_held_out():
     config = configure({"dataset": "digits", "augmentation": "same_label", "steps": 0})
     assert "no measurement of views is held out" in cautions(config)[0]

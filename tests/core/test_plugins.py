@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from cltheory_core import Batch, InvalidInput, Network, configure, train
+from cltheory_core import Batch, InvalidInput, Network, configure, load_network, train
 from cltheory_core.analysers.selection import analysers_named, default_choices
 from cltheory_core.registry import Part, parts, plugin_faults
+from cltheory_core.training.learners import build_learner
+from cltheory_core.training.weights import weights_file
 from tests.plugins import EVERY_KIND, EXAMPLE, PARTS, USING_ALL
 
+CPU = torch.device("cpu")
 SMALL = {"dataset.dim": 16, "d": 4, "N": 16, "steps": 60, "learning_rate": 0.02}
 
 
@@ -203,6 +206,15 @@ def test_a_broken_plug_in_is_not_silently_replaced_by_the_built_in_part(site):
 def test_nor_is_one_that_is_missing():
     stored = {"augmentation": "masking", "masking.package": "lab-parts==1.0"}
     assert "lab-parts==1.0, which is not installed" in refusal(stored)
+
+
+def test_nor_does_it_load_a_missing_plug_ins_weights(site):
+    site.install("lab-parts", EVERY_KIND, residual_mlp="Squashed")
+    config = configure(SMALL | {"encoder": "residual_mlp"})
+    file = weights_file(config, build_learner(config, config.dataset.open(CPU).moments))
+    site.uninstall("lab-parts")
+    with pytest.raises(InvalidInput, match=r"lab-parts==1\.0, which is not installed"):
+        load_network(file)
 
 
 def test_a_built_in_analyser_gives_way_to_a_plug_ins_metric(site):

@@ -301,6 +301,18 @@ def test_a_space_that_makes_no_sense_is_refused_with_its_cause(parameters, field
         plan({"parameters": parameters} | fields)
 
 
+def test_a_search_is_not_steered_to_validation_data_that_a_context_lacks():
+    def search(metric):
+        context = {"dataset": "digits", "augmentation": "knn", "lr": {"min": 0.01, "max": 0.1}}
+        aim = {"name": metric, "goal": "maximize"}
+        return plan({"parameters": context, "method": "bayes", "run_cap": 4, "metric": aim})
+
+    assert any("flatters" in warning for warning in search("knn_accuracy").warnings)
+    assert not any("flatters" in warning for warning in search("captured_spectrum").warnings)
+    with pytest.raises(InvalidInput, match="contexture has no validation data here"):
+        search("captured_spectrum:validation")
+
+
 def test_a_trial_too_large_for_any_node_is_refused():
     document = {"parameters": {"N": [8, 1 << 20], "dataset.dim": 1024}}
     small, large = (Node(cpu=2, gpu=0, memory=gib << 30) for gib in (16, 512))

@@ -9,12 +9,15 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from cltheory_core.naming import PART_PARAMETERS, canonical_name
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
-from cltheory_core.registry import Kind, Part, displaced_parts, import_parts, parts
+from cltheory_core.plugins.package import PACKAGE
+from cltheory_core.registry import Kind, Part, built_in_parts, import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.sample import TrialsByCell
+from cltheory_service.store.records import Trial
 
 Tolerance = Annotated[float, Field(ge=1e-9)]
 
@@ -57,9 +60,10 @@ class Claim(Part, ABC):
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """Those of a sweep's trials that get a verdict."""
-        if self.analyser in displaced_parts():
-            return []
-        return [o for o in outcomes if self.analyser in (None, *o.trial.analysers)]
+        if self.analyser is None:
+            return outcomes
+        measured = (o for o in outcomes if self.analyser in o.trial.analysers)
+        return [o for o in measured if not _has_stand_in(o.trial, self.analyser)]
 
     def axis_of(self, outcome: Outcome) -> str:
         """The parameter along which its series runs."""
@@ -149,6 +153,14 @@ class ContextureClaim(Claim):
         if p["anchor"] == "clean":
             return "with a clean anchor, the optimum need not be the context's singular functions"
         return None
+
+
+def _has_stand_in(trial: Trial, analyser: str) -> bool:
+    """Whether a name by which a claim would know a built-in part is a plug-in's in this trial."""
+    p = trial.parameters
+    used = ((kind, name) for kind in PART_PARAMETERS for name in p[kind].split("+"))
+    plugged_in = {name for kind, name in used if canonical_name(kind, name, PACKAGE) in p}
+    return PACKAGE in trial.analysers[analyser] or not plugged_in.isdisjoint(built_in_parts(Part))
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:

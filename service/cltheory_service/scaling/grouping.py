@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cltheory_core.analysers.base import EXTENT
-from cltheory_core.analysers.selection import deciding_options, metric_named
+from cltheory_core.analysers.selection import deciding_options, measurers
 from cltheory_core.naming import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Part, parts
@@ -58,7 +58,7 @@ def group(
 
 def analysers_behind(metrics: Iterable[str]) -> list[str | None]:
     """None stands for the training curves."""
-    return list(dict.fromkeys(metric_named(metric)[1] for metric in metrics))
+    return list(dict.fromkeys(name for metric in metrics for name in measurers(metric)))
 
 
 def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any]:

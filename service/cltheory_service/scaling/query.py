@@ -6,7 +6,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.analysers.selection import measurers, metric_named
 from cltheory_core.naming import referents
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.filters import Filters, check_filters, passes
@@ -15,7 +15,7 @@ from cltheory_service.results import Outcome, Selection, select
 from cltheory_service.scaling.answers import Choice, Scaling
 from cltheory_service.scaling.best import keep_best
 from cltheory_service.scaling.excess import with_excess_loss
-from cltheory_service.scaling.grouping import analysers_behind, group
+from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, Question
 from cltheory_service.scaling.series import series
 from cltheory_service.store import uploads
@@ -71,10 +71,18 @@ def measuring(
 ) -> tuple[list[Outcome], list[str]]:
     """The trials that run the analysers of these metrics, and notes on the rest."""
     kept, notes = list(outcomes), [] if outcomes else ["no trial matches this query"]
-    for analyser in filter(None, analysers_behind(metrics)):
-        running = [outcome for outcome in kept if analyser in outcome.trial.analysers]
+    for metric in metrics:
+        owner, *others = measurers(metric)
+        if owner is None:
+            continue
+        running = [o for o in kept if o.trial.analysers.keys() & {owner, *others}]
         if skipped := len(kept) - len(running):
-            notes.append(f"{skipped} of the trials do not run the {analyser} analyser")
+            notes.append(f"{skipped} of the trials do not run the {owner} analyser")
+        notes += [
+            f"some trials' {metric} is that of {other}, so does not mean what the catalog says"
+            for other in others
+            if any(other in outcome.trial.analysers for outcome in running)
+        ]
         kept = running
     return kept, notes
 
@@ -94,6 +102,10 @@ def _by_stored_names(
 def _check_criterion(outcomes: Sequence[Outcome], best: Choice) -> None:
     finished = [outcome for outcome in outcomes if outcome.trial.state == "finished"]
     if finished and not any(best.criterion in outcome.values for outcome in finished):
-        request = f"{{analysers: [{{{metric_named(best.criterion)[1]}: {{validation: true}}}}]}}"
-        fix = f"POST {request} to the sweep's /analyse, or give another best_by"
+        analyser = metric_named(best.criterion)[1] or ""
+        if all(outcome.trial.analysers.get(analyser, {}).get("validation") for outcome in finished):
+            fix = "give another best_by; the trials' notes say why this one is withheld"
+        else:
+            request = f"{{analysers: [{{{analyser}: {{validation: true}}}}]}}"
+            fix = f"POST {request} to the sweep's /analyse, or give another best_by"
         raise InvalidInput(Problem("best_over", f"no trial has {best.criterion} to choose by", fix))

@@ -43,7 +43,8 @@ def check_aim(
         fix = "lower min_iter, or " + ("add analyse_at" if owner else "raise log_points")
         cause = f"no rung comes before the last logged value of {aim.name}"
         raise InvalidInput(Problem("early_terminate", cause, fix))
-    if users and metric.goal and analyser and analyser.validation and aim.name == metric.name:
+    validated = analyser and analyser.validation and all(map(analyser.has_validation_data, configs))
+    if users and metric.goal and validated and aim.name == metric.name:
         warnings.append(
             f"metric.name: choosing by {aim.name} flatters the winner's value of it; "
             f"choose by {on_split(aim.name, 'validation')}, and report {aim.name}"
@@ -104,6 +105,8 @@ def _check_optimisable(aim: Aim, analyser: Analyser | None, configs: Sequence[Tr
         fix = "choose population_loss, from which queries work it out"
     elif variant == "validation" and not (metric.goal and analyser.validation):
         fix = f"choose a metric that has a goal, and set {analyser.name}: {{validation: true}}"
+    elif variant == "validation" and not all(map(analyser.has_validation_data, configs)):
+        fix = f"choose {metric.name}, because {analyser.name} has no validation data here"
     elif variant not in ("", "validation"):
         fix = f"choose {metric.name}, or its :validation"
     else:

@@ -20,7 +20,7 @@ from cltheory_core.cautions import cautions
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.data.base import Dataset
 from cltheory_core.naming import referents
-from cltheory_core.registry import displaced_parts, parts
+from cltheory_core.registry import built_in_parts, displaced_parts, parts
 from cltheory_core.resolution import UserData
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Node, Resources, slots
@@ -73,6 +73,12 @@ class CheckedSpec:
             f"{name} is a plug-in here, which takes the place of the built-in part"
             for name in dict.fromkeys(part.name for part in (*used, *self._analysers))
             if name in displaced_parts()
+        ]
+        built_in: Mapping[str, type[Analyser]] = built_in_parts(Analyser)
+        warnings += [
+            f"analysers: the built-in {name} is left out, because {reason}"
+            for name, reason in displaced_parts().items()
+            if spec.analysers is None and name in built_in and built_in[name].is_usual(examples)
         ]
         warnings += check_suitability(self._analysers, examples, named=spec.analysers is not None)
         warnings += check_aim(spec, self._analysers, examples)
