@@ -15,6 +15,7 @@ parameters:
   d: [32, 128]
   N: 512
   encoder: [waterfilling, pca_whitening, fourier_power]
+  pca_whitening.features: [inputs, fourier_power]
   steps: 1500                         # Only fourier_power takes any.
   learning_rate: 1e-2
   schedule: cosine

@@ -20,4 +20,10 @@ parameters:
   weight_decay: 1
   schedule: cosine
   steps: 3000
-analysers: [filters, sensitivity, allocation, gaussian_limit, power_spectrum, probe]
+analysers:
+  - filters
+  - sensitivity
+  - allocation
+  - gaussian_limit
+  - power_spectrum
+  - probe: {both_layers: true}
