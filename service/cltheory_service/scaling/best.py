@@ -45,9 +45,7 @@ def _apart_from_validation(outcome: Outcome, metric: str) -> Outcome:
     if analyser is None or split_layer(metric)[0] != definition.name:
         return outcome
     if definition.goal is None and metric != EXCESS_LOSS:
-        note = (
-            f"{metric} is not measured on the test half alone, and the other half chose"
-        )
+        note = f"{metric} is not measured on the test half alone, and the other half chose"
         return dataclasses.replace(outcome, notes=(*outcome.notes, note))
 
     def of_test(values: dict[str, float]) -> dict[str, float]:
