@@ -195,6 +195,9 @@ def test_every_example_is_valid(path, hub):
     assert planned.trials
     of_views = "{}'s views are training samples, so no measurement of views is held out".format
     expected = {
+        "gupa-augmentations": [
+            "training has a clean anchor, but only `allocation` measures such pairs"
+        ],
         "contexture-128": [of_views("knn")],
         "contexture-channel": [
             "d = 4 is more than the 2 dimensions of the input, so the laws in d do not apply"
