@@ -14,7 +14,7 @@ from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.plugins.rules import metrics_of
 from cltheory_core.plugins.traces import traced_metrics
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.registry import built_in_parts, chosen_parts, displaced_parts, parts
+from cltheory_core.registry import Part, built_in_parts, chosen_parts, displaced_parts, parts
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
@@ -89,10 +89,10 @@ def measurers(name: str) -> list[str | None]:
 def _of_stored_results() -> Iterator[tuple[Metric, str | None]]:
     """Results outlive a plug-in that is uninstalled, and a built-in part that gives way."""
     yield from traced_metrics().values()
-    built_in: Mapping[str, type[Analyser | Objective]] = built_in_parts(Analyser | Objective)
-    for name in displaced_parts().keys() & built_in:
-        owner = name if built_in[name].kind == "analyser" else None
-        yield from ((metric, owner) for metric in metrics_of(built_in[name]))
+    for name in displaced_parts():
+        part: type[Part] = built_in_parts(Part)[name]
+        owner = name if part.kind == "analyser" else None
+        yield from ((metric, owner) for metric in metrics_of(part))
 
 
 def deciding_options(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -159,8 +159,10 @@ def _has_stand_in(trial: Trial, analyser: str) -> bool:
     """Whether a name by which a claim would know a built-in part is a plug-in's in this trial."""
     p = trial.parameters
     used = ((kind, name) for kind in PART_PARAMETERS for name in p[kind].split("+"))
-    plugged_in = {name for kind, name in used if canonical_name(kind, name, PACKAGE) in p}
-    return PACKAGE in trial.analysers[analyser] or not plugged_in.isdisjoint(built_in_parts(Part))
+    plugged_in = (name for kind, name in used if canonical_name(kind, name, PACKAGE) in p)
+    return PACKAGE in trial.analysers[analyser] or any(
+        name in built_in_parts(Part) for name in plugged_in
+    )
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:
