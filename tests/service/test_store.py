@@ -79,6 +79,17 @@ def test_neither_a_stale_driver_nor_its_worker_can_write(lab, started):
     assert (trials.get(lab.db, old.id).state, trials.points(lab.db, old.id)) == ("queued", [])
 
 
+def test_what_was_measured_before_a_trial_had_a_run_waits_for_one(lab, started):
+    sweep, trial = started
+    tell(lab, sweep, trial, "running", 2)
+    lease = lifecycle.take_over(lab.db, sweep.id)
+    (requeued,) = outbox.due(lab.db, after=0, limit=9)
+    outbox.delivered(lab.db, requeued, None)  # A queued trial gets no run.
+    lifecycle.start(lab.db, lease, next_job(lab, sweep).trials)
+    (running,) = outbox.due(lab.db, after=0, limit=9)
+    assert [point.step for point in running.points] == [2]
+
+
 @pytest.mark.parametrize(
     ("state", "loss", "curve", "run"),
     [

@@ -1,5 +1,6 @@
 """Real processes meet real faults, and the results are those of an undisturbed run."""
 
+import contextlib
 import functools
 import json
 import socket
@@ -104,7 +105,8 @@ def test_a_pause_frees_the_slots_and_a_torn_checkpoint_is_passed_over(served):
     assert "was damaged" in served.get(f"/v1/trials/{furthest['id']}")["notes"][0]
 
 
-def test_mlflow_down_for_a_whole_sweep(served):
+@contextlib.contextmanager
+def mlflow_down(served):
     tether, server = served.running("mlflow", "server")[:2]
     server.kill()
     eventually(lambda: tether not in served.processes())
@@ -112,6 +114,11 @@ def test_mlflow_down_for_a_whole_sweep(served):
         squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         squatter.bind(("127.0.0.1", httpx.URL(served.urls["MLflow"]).port))
         squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+        yield
+
+
+def test_mlflow_down_for_a_whole_sweep(served):
+    with mlflow_down(served):
         sweep = served.submit(grid())
         eventually(lambda: served.get(f"/v1/sweeps/{sweep}")["state"] == "finished")
         state = served.get("/readyz")
@@ -119,6 +126,17 @@ def test_mlflow_down_for_a_whole_sweep(served):
         assert served.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 4
     assert_nothing_was_lost(served, sweep, resumed=False)
     assert served.get("/readyz")["mlflow_lag_seconds"] == 0
+
+
+def test_trials_that_are_requeued_before_they_have_runs_keep_their_first_values(served):
+    with mlflow_down(served):
+        sweep = underway(served)
+        served.post(sweep, "pause")
+        eventually(lambda: {trial["state"] for trial in served.trials(sweep)} == {"queued"})
+    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
+    assert served.runs(sweep) == []
+    served.post(sweep, "resume")
+    assert_nothing_was_lost(served, sweep)
 
 
 def test_a_pack_that_runs_out_of_memory_is_split(served):

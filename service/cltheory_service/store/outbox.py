@@ -45,11 +45,16 @@ def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[D
                 trial=Trial.model_validate(row),
                 revision=row.revision,
                 read_at=now(),
-                points=points_of(session, row.id, after=row.mirrored_until),
+                points=points_of(session, row.id, after=_last_in_its_run(row)),
                 artifacts=artifacts_of(session, row.id),
             )
             for row in session.scalars(query.order_by(TrialRow.number).limit(limit)).all()
         ]
+
+
+def _last_in_its_run(row: TrialRow) -> int:
+    """A trial that is requeued before it has a run is delivered with nothing sent."""
+    return row.mirrored_until if row.mlflow_run_id else 0
 
 
 def backlog(db: Database) -> int:
