@@ -11,6 +11,7 @@ from cltheory_service.archive import open_archive
 from cltheory_service.errors import Conflict, DiskFull, Superseded, Unavailable
 from cltheory_service.settings import Settings
 from cltheory_service.store import control, lifecycle, outbox, sweeps, tokens, trials
+from cltheory_service.store.outbox import Receipt
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import Lease
 from cltheory_service.store.tables import Table
@@ -84,7 +85,7 @@ def test_what_was_measured_before_a_trial_had_a_run_waits_for_one(lab, started):
     tell(lab, sweep, trial, "running", 2)
     lease = lifecycle.take_over(lab.db, sweep.id)
     (requeued,) = outbox.due(lab.db, after=0, limit=9)
-    outbox.delivered(lab.db, requeued, None)  # A queued trial gets no run.
+    outbox.delivered(lab.db, requeued, Receipt(None))  # A queued trial gets no run.
     lifecycle.start(lab.db, lease, next_job(lab, sweep).trials)
     (running,) = outbox.due(lab.db, after=0, limit=9)
     assert [point.step for point in running.points] == [2]
@@ -116,11 +117,31 @@ def test_what_changes_during_a_delivery_is_delivered_next(lab, started):
     tell(lab, sweep, trial, "running", 1)
     (first,) = outbox.due(lab.db, after=0, limit=9)
     tell(lab, sweep, trial, "finished", 4)
-    outbox.delivered(lab.db, first, "run")
+    outbox.delivered(lab.db, first, Receipt("run"))
     (second,) = outbox.due(lab.db, after=0, limit=9)
     assert ([point.step for point in second.points], second.trial.mlflow_run_id) == ([4], "run")
-    outbox.delivered(lab.db, second, "run")
+    outbox.delivered(lab.db, second, Receipt("run"))
     assert (outbox.backlog(lab.db), progress_of(lab.db, sweep.id).mlflow_pending) == (0, 1)
+
+
+def test_another_server_gets_a_trial_that_the_last_one_refused_a_run(lab, started):
+    sweep, trial = started
+    tell(lab, sweep, trial, "finished", 4)
+    (refused,) = outbox.due(lab.db, after=0, limit=9)
+    outbox.delivered(lab.db, refused, Receipt(None, accepted=False))
+    assert outbox.backlog(lab.db) == 0
+    outbox.start_over(lab.db, sweep.id)
+    (again,) = outbox.due(lab.db, after=0, limit=9)
+    assert (again.points, outbox.backlog(lab.db)) == (refused.points, 1)
+
+
+def test_an_extension_renames_a_run_that_is_being_made(lab, started):
+    sweep, trial = started
+    tell(lab, sweep, trial, "finished", 4)
+    (first,) = outbox.due(lab.db, after=0, limit=9)
+    lab.extend(sweep.id, b'{"parameters": {"d": [8]}}')
+    outbox.delivered(lab.db, first, Receipt("run"))
+    assert [delivery.trial.id for delivery in outbox.due(lab.db, after=0, limit=9)] == [trial.id]
 
 
 def test_a_delivery_to_a_run_that_has_given_way_does_not_count(lab, started):
@@ -129,7 +150,7 @@ def test_a_delivery_to_a_run_that_has_given_way_does_not_count(lab, started):
     (stale,) = outbox.due(lab.db, after=0, limit=9)
     lifecycle.take_over(lab.db, sweep.id)
     tell(lab, sweep, next_job(lab, sweep).trials[0], "running", 1, epoch=2, loss=0.7)
-    outbox.delivered(lab.db, stale, "run")
+    outbox.delivered(lab.db, stale, Receipt("run"))
     assert (outbox.backlog(lab.db), trials.get(lab.db, trial.id).mlflow_run_id) == (1, None)
 
 

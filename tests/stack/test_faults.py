@@ -132,11 +132,26 @@ def test_trials_that_are_requeued_before_they_have_runs_keep_their_first_values(
     with mlflow_down(served):
         sweep = underway(served)
         served.post(sweep, "pause")
-        eventually(lambda: {trial["state"] for trial in served.trials(sweep)} == {"queued"})
+        eventually(lambda: not served.running(DRIVER, sweep))
     eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
-    assert served.runs(sweep) == []
+    waiting = [trial for trial in served.trials(sweep) if trial["state"] == "queued"]
+    assert any(trial["step"] and not trial["mlflow_run_id"] for trial in waiting)
     served.post(sweep, "resume")
     assert_nothing_was_lost(served, sweep)
+
+
+def test_a_run_that_is_restored_from_the_bin_catches_up(served):
+    sweep = served.submit(spec(ENDLESS | {"log_points": 10_000}, seeds=1, analysers=[]))
+    run = {"run_id": eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])}
+    served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json=run)
+    binned_at = served.trials(sweep)[0]["step"]
+    eventually(lambda: served.trials(sweep)[0]["step"] > binned_at + 400)
+    served.post(sweep, "pause")
+    eventually(lambda: not served.running(DRIVER, sweep))
+    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
+    served.request("POST", "/api/2.0/mlflow/runs/restore", "MLflow", json=run)
+    served.post(sweep, "cancel")
+    served.assert_mlflow_agrees(sweep)
 
 
 def test_a_pack_that_runs_out_of_memory_is_split(served):

@@ -14,7 +14,7 @@ from cltheory_service.labels import sweep_title, trial_name
 from cltheory_service.reports.html import REPORT_NAME
 from cltheory_service.store import outbox
 from cltheory_service.store.database import Database
-from cltheory_service.store.outbox import Deletion, Delivery
+from cltheory_service.store.outbox import Deletion, Delivery, Receipt
 from cltheory_service.store.records import Sweep, Trial
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage
@@ -61,8 +61,8 @@ class Runs:
         outbox.set_experiment(self._db, sweep.id, experiment_id)
         return experiment_id
 
-    def send(self, sweep: Sweep, delivery: Delivery) -> str | None:
-        """Bring the trial's run up to date, and give its id. A queued trial has no run."""
+    def send(self, sweep: Sweep, delivery: Delivery) -> Receipt:
+        """Bring the trial's run up to date. A queued trial has no run."""
         trial, run_id = delivery.trial, delivery.trial.mlflow_run_id
         try:
             run_id = run_id or self._find_or_create(sweep, trial)
@@ -72,7 +72,8 @@ class Runs:
             # What somebody deleted in MLflow stays deleted, and SQL still has it all.
             if "must be in the 'active' state" not in str(error):
                 raise
-        return run_id
+            return Receipt(run_id, accepted=False)
+        return Receipt(run_id)
 
     def send_report(self, sweep: Sweep, run_id: str, content: bytes) -> None:
         """Only a run can hold a file, and an extra run would pass for a trial in MLflow."""

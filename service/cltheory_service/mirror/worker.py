@@ -81,14 +81,14 @@ class Mirror(Periodic):
                     return
                 try:
                     sweep = sweeps.get(self._db, delivery.trial.sweep_id)
-                    run_id = self._runs.send(sweep, delivery)
+                    receipt = self._runs.send(sweep, delivery)
                 except NotFound:  # Its sweep has just been deleted.
                     continue
                 except Exception as error:
                     self._runs.ping()  # Raises if the fault is not this trial's.
                     refusal = error
                 else:
-                    outbox.delivered(self._db, delivery, run_id)
+                    outbox.delivered(self._db, delivery, receipt)
             after = batch[-1].trial.number
         if refusal is not None:
             raise refusal

@@ -25,6 +25,7 @@ from cltheory_service.store.transitions import (
     open_analyses,
     open_trials,
     requeue,
+    shown_in_mlflow,
 )
 
 
@@ -83,8 +84,7 @@ def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | Non
             row.warnings = plan.warnings
         if more := [name for name in plan.varying if name not in row.varying]:
             row.varying = [*row.varying, *more]  # The names of its runs say what varies.
-            named = (TrialRow.sweep_id == sweep.id) & TrialRow.mlflow_run_id.is_not(None)
-            change_trials(session, named)
+            change_trials(session, shown_in_mlflow(sweep.id))
         return True
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import delete, exists, func, select, update
 
@@ -12,7 +13,7 @@ from cltheory_service.errors import NotFound
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import Point, Record, Sweep, Trial
 from cltheory_service.store.tables import DeletionRow, SweepRow, TrialRow, now
-from cltheory_service.store.transitions import change_trials, changing
+from cltheory_service.store.transitions import change_trials, changing, shown_in_mlflow
 from cltheory_service.store.trials import artifacts_of, points_of
 from cltheory_workers.messages import Artifact
 
@@ -26,6 +27,12 @@ class Delivery:
     read_at: datetime
     points: list[Point]
     artifacts: list[Artifact]
+
+
+class Receipt(NamedTuple):
+    run_id: str | None
+    accepted: bool = True
+    """False if the run is in MLflow's bin, and so took nothing."""
 
 
 class Deletion(Record):
@@ -69,14 +76,14 @@ def lag(db: Database) -> float:
     return round((now() - oldest).total_seconds(), 1) if oldest else 0.0
 
 
-def delivered(db: Database, delivery: Delivery, run_id: str | None) -> None:
+def delivered(db: Database, delivery: Delivery, receipt: Receipt) -> None:
     """A trial that changed meanwhile stays due. One that needs a new run keeps none of this."""
     changes: dict[str, object] = {
-        "mlflow_run_id": run_id,
+        "mlflow_run_id": receipt.run_id,
         "mirror_due": TrialRow.revision != delivery.revision,
         "due_since": delivery.read_at,
     }
-    if delivery.points:
+    if delivery.points and receipt.accepted:
         changes["mirrored_until"] = delivery.points[-1].number
     trial = delivery.trial
     same = (TrialRow.id == trial.id) & (TrialRow.run_generation == trial.run_generation)
@@ -101,8 +108,7 @@ def start_over(db: Database, sweep_id: str) -> None:
     """MLflow has nothing of this sweep, so all of it is due again."""
     with contextlib.suppress(NotFound), changing(db, sweep_id) as (session, sweep):
         sweep.mlflow_experiment_id, sweep.report_due = None, sweep.ended_at is not None
-        mirrored = (TrialRow.sweep_id == sweep_id) & TrialRow.mlflow_run_id.is_not(None)
-        change_trials(session, mirrored, mlflow_run_id=None, mirrored_until=0)
+        change_trials(session, shown_in_mlflow(sweep_id), mlflow_run_id=None, mirrored_until=0)
 
 
 def reports_due(db: Database) -> list[tuple[Sweep, str | None]]:

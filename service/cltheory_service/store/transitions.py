@@ -111,5 +111,11 @@ def open_trials(sweep_id: str) -> ColumnElement[bool]:
     return (TrialRow.sweep_id == sweep_id) & TrialRow.state.in_(OPEN)
 
 
+def shown_in_mlflow(sweep_id: str) -> ColumnElement[bool]:
+    """The trials that have a run, or should have one."""
+    shown = TrialRow.mlflow_run_id.is_not(None) | (TrialRow.state != "queued")
+    return (TrialRow.sweep_id == sweep_id) & shown
+
+
 def open_analyses(sweep_id: str) -> ColumnElement[bool]:
     return (AnalysisRow.sweep_id == sweep_id) & AnalysisRow.state.in_(OPEN)
