@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.doubles import plan, plant, submit, work_off
+from tests.doubles import plan, plant, spec, submit, work_off
 
 GUPA = {"objective": "gupa", "dataset": "digits", "encoder": "one_layer_cnn", "d": 4, "steps": 4}
 LINEAR = {"objective": "gupa", "encoder": "linear", "dataset.dim": 8, "d": 4, "steps": 4}
@@ -215,3 +215,11 @@ def test_a_criterion_that_was_withheld_is_not_asked_for_again(api, lab):
     answer = api.get(f"/v1/scaling?sweep={sweep}&metric=captured_spectrum&by=d&best_over=lr")
     assert answer.status_code == 422
     assert "notes say why this one is withheld" in answer.text
+
+
+def test_a_report_without_curves_says_that_it_leaves_series_undrawn(api, lab):
+    untrained = spec({"steps": 0, "temperature": [0.1, 0.2, 0.3, 0.4, 0.5]}, seeds=1)
+    sweep = work_off(lab, submit(lab, untrained))
+    report = api.get(f"/v1/sweeps/{sweep.id}/report").raise_for_status().text
+    assert 'id="curves"' not in report
+    assert "1 more series are not drawn" in report
