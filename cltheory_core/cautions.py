@@ -9,12 +9,25 @@ from cltheory_core.analysers.learned_functions import ContextureAnalyser
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.augmentations.low_pass import LowPass
 from cltheory_core.config import TrialConfig
+from cltheory_core.data.synthetic import KnownDensity
 from cltheory_core.encoders.projector import widest_embedding
 from cltheory_core.objectives.contrastive import Contrastive
+from cltheory_core.objectives.nce import Nce
 
 
 def cautions(config: TrialConfig) -> list[str]:
+    if isinstance(config.objective, Nce):
+        return [*_of_density(config, config.objective)]
     return [*_of_dimension(config), *_of_views(config)]
+
+
+def _of_density(config: TrialConfig, nce: Nce) -> Iterator[str]:
+    if nce.noise_scale < 1:
+        yield "at a noise_scale under 1, the noise misses the outer part of the data's support"
+    elif nce.noise == "uniform" and isinstance(config.dataset, KnownDensity):
+        yield f"uniform noise fills a box, so misses part of {config.dataset.label}'s support"
+    if config.training.weight_decay:
+        yield "weight decay pulls the log-normaliser towards 0, so the model cannot normalise"
 
 
 def _of_dimension(config: TrialConfig) -> Iterator[str]:

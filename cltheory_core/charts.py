@@ -49,7 +49,7 @@ class Chart(BaseModel):
     title: str
     x_label: str
     y_label: str
-    style: Literal["points", "line", "histogram", "picture"]
+    style: Literal["points", "line", "histogram", "picture", "scatter"]
     x: list[float]
     y: list[float]
     expected: list[float] | None = None
@@ -63,3 +63,9 @@ class Chart(BaseModel):
     caption: str = Field("", exclude_if=operator.not_)
     of_data: bool = Field(False, exclude_if=operator.not_)
     """Whether it shows the data alone, and so has no control."""
+    classes: list[int] | None = Field(None, exclude_if=operator.not_)
+    """Of each point of a scatter."""
+    peak: float | None = Field(None, exclude_if=operator.not_)
+    """What a map's brightest value stands for, if it is in units of density."""
+    x_names: list[str] | None = Field(None, exclude_if=operator.not_)
+    """To show in the place of x."""

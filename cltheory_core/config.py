@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from torch import nn
+
 from cltheory_core.augmentations.base import Augmentation
-from cltheory_core.data.base import Dataset
-from cltheory_core.encoders.base import Encoder
+from cltheory_core.data.base import Dataset, Moments
+from cltheory_core.encoders.base import Encoder, Standardise
 from cltheory_core.naming import canonical_name
 from cltheory_core.objectives.base import Objective
 from cltheory_core.registry import Part
@@ -77,6 +79,11 @@ class TrialConfig:
     def versions(self) -> dict[str, str]:
         """Of the plug-ins and optional libraries that its parts run."""
         return {name: found for part in self._parts() for name, found in part.versions().items()}
+
+    def standardiser(self, moments: Moments) -> nn.Module:
+        """What the network first does to a sample of data with these moments."""
+        wanted = self.dataset.standardises_inputs and not self.encoder.takes_raw_inputs
+        return Standardise(moments) if wanted else nn.Identity()
 
     def packable(self, device_type: str) -> bool:
         return all(part.packable(device_type) for part in self._parts())

@@ -14,6 +14,7 @@ from cltheory_core.data.matched_noise import MatchedNoise
 from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_named
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.projector import feature_count, solver
+from cltheory_core.fitting import dimension_conflicts, fitted_to, with_one_dimension
 from cltheory_core.naming import PART_PARAMETERS, spellings
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
@@ -77,6 +78,7 @@ def resolve(
     parameters: Mapping[str, Any], datasets: UserData, seed: int = 0
 ) -> tuple[TrialConfig, set[str]]:
     """The parts and their options, and the names that they used. `conflicts` is a separate step."""
+    parameters, idle = fitted_to(_named_objective(parameters), parameters)
     reader = _Reader(parameters)
     dataset = reader.dataset(datasets)
     training = reader.options(Training, lambda option: [option])
@@ -92,12 +94,22 @@ def resolve(
         raise InvalidInput(*reader.problems)
     if training.unseen_classes:
         dataset = dataset.withholding(training.unseen_classes)
+    if objective.d_is_data_dimension:
+        dataset, training = with_one_dimension(dataset, training)
     if solver(encoder, training):
         training = training.model_copy(update={"steps": 0, "epochs": None})
     if training.epochs:
         training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
     config = TrialConfig(dataset, (*augmentations,), encoder.pinned(), objective, training, seed)
-    return config, reader.used
+    return config, reader.used - idle
+
+
+def _named_objective(parameters: Mapping[str, Any]) -> Objective | None:
+    """Its faults are found later, with the rest."""
+    if "objective" not in parameters:
+        return None
+    objective: Objective = _Reader(parameters).part(Objective, str(parameters["objective"]))
+    return objective
 
 
 def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
@@ -128,7 +140,10 @@ def _steps_in_epochs(training: Training, dataset: Dataset) -> int:
 
 def conflicts(config: TrialConfig) -> list[Problem]:
     """Why these parts cannot go together."""
+    if problems := dimension_conflicts(config):
+        return problems
     problems = config.objective.conflicts(config.training.N, config.training.d)
+    problems += config.objective.network_conflicts(config.encoder, config.training)
     data, label = config.dataset.info, config.dataset.label
     consumers: list[Objective | Encoder | Augmentation] = [config.objective, config.encoder]
     for part in (*consumers, *config.augmentations):

@@ -13,8 +13,8 @@ MOST_STEPS = 1_000_000_000
 class Training(Options):
     """The parameters that belong to no part."""
 
-    d: int = Field(32, ge=2, le=65536)
-    """Dimension of the embedding that the objective shapes."""
+    d: int = Field(32, ge=1, le=65536)
+    """Dimension of the embedding that the objective shapes, from 2. For `nce`, that of the data."""
     N: int = Field(128, ge=2, le=1 << 20)
     """Number of samples in one evaluation of the loss."""
     augmentation_strength: float = Field(0.5, ge=0, le=1)

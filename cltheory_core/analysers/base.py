@@ -61,6 +61,8 @@ class Analyser(Part, ABC):
 
     kind: ClassVar[Kind] = "analyser"
     metrics: ClassVar[tuple[Metric, ...]]
+    suits_densities: ClassVar[bool] = False
+    """Whether it can measure a network that gives an energy, and no embedding."""
 
     samples: int = Field(16384, ge=32, le=1 << 22)
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
@@ -89,6 +91,8 @@ class Analyser(Part, ABC):
 
     def lacks(self, config: TrialConfig) -> str | None:
         """What this analyser needs and the trial does not have, or None if it suits the trial."""
+        if config.objective.d_is_data_dimension and not self.suits_densities:
+            return f"an embedding, and {config.objective.name} learns a density"
         return "at least 32 held-out samples" if self.available(config) < 32 else None
 
     @classmethod

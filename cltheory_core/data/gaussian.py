@@ -1,13 +1,15 @@
 import torch
+from torch import Tensor
 
 from cltheory_core.data.base import Samples
-from cltheory_core.data.synthetic import SyntheticDataset
+from cltheory_core.data.synthetic import LinearEnergyLaw
 from cltheory_core.registry import register
 from cltheory_core.streams import normal
+from cltheory_core.theory.energies import GAUSSIAN, Energy
 
 
 @register
-class Gaussian(SyntheticDataset):
+class Gaussian(LinearEnergyLaw):
     """Independent standard normal coordinates: the only data on which eta2 is known exactly."""
 
     name = "gaussian"
@@ -15,3 +17,6 @@ class Gaussian(SyntheticDataset):
 
     def draw(self, count: int, generator: torch.Generator) -> Samples:
         return Samples(normal(generator, count, self.dim))
+
+    def exact_energy(self) -> tuple[Energy, Tensor]:
+        return GAUSSIAN, torch.eye(self.dim, dtype=torch.double)

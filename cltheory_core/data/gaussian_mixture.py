@@ -6,13 +6,13 @@ from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.data.base import DataInfo, Moments, Samples, Source
-from cltheory_core.data.synthetic import SyntheticDataset
+from cltheory_core.data.synthetic import KnownDensity
 from cltheory_core.registry import register
 from cltheory_core.streams import normal
 
 
 @register
-class GaussianMixture(SyntheticDataset):
+class GaussianMixture(KnownDensity):
     """Equally likely isotropic Gaussians, labelled by component. Every seed sees the same centres.
 
     The mixture has mean 0, and variance 1 on average over its coordinates.
@@ -42,6 +42,13 @@ class GaussianMixture(SyntheticDataset):
         within = normal(generator, count, self.dim)
         x = math.sqrt(self.separation) * centres + math.sqrt(1 - self.separation) * within
         return Samples(x, labels)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        centres = math.sqrt(self.separation) * _unit_centres(self.components, self.dim, x.device)
+        variance = 1 - self.separation
+        exponents = torch.cdist(x, centres.double()).square() / (-2 * variance)
+        volume = self.dim / 2 * math.log(2 * math.pi * variance)
+        return exponents.logsumexp(dim=1) - math.log(self.components) - volume
 
     def moments(self) -> Moments:
         centres = _unit_centres(self.components, self.dim, torch.device("cpu"))

@@ -8,8 +8,10 @@ from typing import Self
 
 import torch
 from pydantic import Field
+from torch import Tensor
 
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source, Split
+from cltheory_core.theory.energies import Energy
 
 
 class LawDataset(Dataset):
@@ -42,6 +44,29 @@ class SyntheticDataset(LawDataset):
 
     def shaped_like(self, shape: tuple[int, ...]) -> Self:
         return self.model_copy(update={"dim": shape[0]})
+
+
+class KnownDensity(SyntheticDataset):
+    """A law on all of R^dim whose density has a closed form."""
+
+    @abstractmethod
+    def log_density(self, x: Tensor) -> Tensor:
+        """Of rows of float64 on the CPU."""
+
+    def exact_energy(self) -> tuple[Energy, Tensor] | None:
+        """The linear energy that this is a law of, and its matrix B."""
+        return None
+
+
+class LinearEnergyLaw(KnownDensity):
+    """Bx has independent coordinates, each standard normal or each Laplace."""
+
+    @abstractmethod
+    def exact_energy(self) -> tuple[Energy, Tensor]: ...
+
+    def log_density(self, x: Tensor) -> Tensor:
+        energy, matrix = self.exact_energy()
+        return energy.log_density(matrix, x)
 
 
 class LawSource(Source):

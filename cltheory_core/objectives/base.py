@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo
-from cltheory_core.encoders.base import Network
+from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.metrics import Metric
 from cltheory_core.problems import Problem
 from cltheory_core.registry import Kind, Part
+from cltheory_core.training_options import Training
 
 LOSS = Metric("train.loss", "The training loss, averaged over the steps since the last point.")
 
@@ -21,10 +23,25 @@ class Batch(NamedTuple):
     """One trial's inputs for one step."""
 
     views: Tensor
-    """Two of each sample: (2, N, ...)."""
+    """Two of each sample: (2, N, ...). For an objective that takes none, (1, N, ...) samples."""
     labels: Tensor | None
     noise: Tensor | None
-    """What the objective's `draw_noise` gave."""
+    """What the objective's `batch_side_input` gave: its `draw_noise`, unless it says otherwise."""
+
+    def to(self, device: torch.device) -> Batch:
+        labels, noise = (None if t is None else t.to(device) for t in (self.labels, self.noise))
+        return Batch(self.views.to(device), labels, noise)
+
+
+class BatchRecipe(NamedTuple):
+    """What an objective trains on."""
+
+    views: bool = True
+    """Two views of each sample. Without them a trial has no augmentation."""
+    fixed: bool = False
+    """One batch of clean samples for all steps, with one side input. Both are made on the CPU."""
+    passes: float = 2
+    """How many inputs the network gets, for each of the N samples."""
 
 
 class Cost(NamedTuple):
@@ -53,7 +70,7 @@ class Learner(nn.Module, ABC):
 
     def embed(self, batch: Batch) -> Tensor:
         """z of both views, from one pass: (2, N, d)."""
-        z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (2, -1))
+        z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (len(batch.views), -1))
         return z
 
     def after_step(self) -> None:
@@ -72,6 +89,8 @@ class Objective(Part, ABC):
     loss_terms: ClassVar[tuple[str, ...]] = (LOSS.name,)
     varies_in_pack: ClassVar[frozenset[str]] = frozenset()
     """The options that the learner keeps in buffers, so that a pack's members may differ."""
+    d_is_data_dimension: ClassVar[bool] = False
+    """Whether it models the data's density, and so shapes no embedding."""
 
     @abstractmethod
     def build(self, network: Network, d: int, data: DataInfo) -> Learner: ...
@@ -91,3 +110,20 @@ class Objective(Part, ABC):
     def draw_noise(self, n: int, d: int, generator: torch.Generator) -> Tensor | None:
         """The random numbers that one evaluation of the loss needs, if any."""
         return None
+
+    def batch_recipe(self) -> BatchRecipe:
+        return BatchRecipe()
+
+    def batch_side_input(
+        self, x: Tensor, standardise: nn.Module, d: int, generator: torch.Generator
+    ) -> Tensor | None:
+        """What the loss needs of these clean samples that no weight affects. It is outside vmap."""
+        return self.draw_noise(len(x), d, generator)
+
+    def trial_defaults(self) -> Mapping[str, str | float]:
+        """Its own defaults for the encoder and the training options. They never change."""
+        return {}
+
+    def network_conflicts(self, encoder: Encoder, training: Training) -> list[Problem]:
+        """Why it cannot train this network."""
+        return []

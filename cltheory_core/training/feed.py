@@ -13,6 +13,16 @@ from cltheory_core.objectives.base import Batch
 from cltheory_core.streams import stream
 
 
+def fixed_batch(config: TrialConfig) -> Batch:
+    """All that a trial with one fixed batch trains on. It is the same on every device."""
+    source = config.dataset.open(cpu := torch.device("cpu"))
+    x, labels = next(source.batches(config.training.N, stream(config.seed, "batches", cpu)))
+    standardise = config.standardiser(source.moments)
+    generator = stream(config.seed, "objective", cpu)
+    side = config.objective.batch_side_input(x, standardise, config.training.d, generator)
+    return Batch(x[None], labels, side)
+
+
 class Feed:
     """Draws once for each seed, and augments once for each seed and strength.
 
@@ -31,16 +41,26 @@ class Feed:
         self._noise_streams = {s: stream(s, "objective", device) for s in seeds}
         self._epoch, self._step = source.epoch(size), 0
         self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
+        self._standardise = self._shared.standardiser(source.moments)
+        self._recipe = self._shared.objective.batch_recipe()
+        fixed = configs if self._recipe.fixed else ()
+        self._fixed = {config.seed: fixed_batch(config).to(device) for config in fixed}
 
     def next(self) -> list[Batch]:
         """Each member's next batch."""
+        if self._fixed:
+            return [self._fixed[seed] for seed, _ in self._members]
         objective, training = self._shared.objective, self._shared.training
         batches = {}
         for seed, samples in self._batches.items():
             x, labels = batch = next(samples)
+            generator = self._noise_streams[seed]
+            noise = objective.batch_side_input(x, self._standardise, training.d, generator)
+            if not self._recipe.views:
+                batches[seed, training.augmentation_strength] = Batch(x[None], labels, noise)
+                continue
             originals = to_augment(batch, training.anchor)
             draws = self._pipeline.draw(originals.x, self._view_streams[seed])
-            noise = objective.draw_noise(training.N, training.d, self._noise_streams[seed])
             for strength in {strength for its, strength in self._members if its == seed}:
                 views = as_pairs(x, self._pipeline.apply(originals, draws, strength))
                 batches[seed, strength] = Batch(views, labels, noise)

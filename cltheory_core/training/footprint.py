@@ -30,9 +30,10 @@ def footprint(config: TrialConfig) -> Footprint:
     shape, n, d = config.dataset.info.shape, config.training.N, config.training.d
     layers = config.training.model_dump(include=_SHAPING)
     weights, activations, products = _trace(config.encoder, shape, Training(**layers))
-    inputs, loss = 2 * n * math.prod(shape), config.objective.cost(n, d)
-    floats = 4 * weights + 4 * inputs + 2 * (2 * n * activations) + loss.floats
-    per_step = 6 * (2 * n * products + loss.products) + _FLOPS_PER_INPUT_VALUE * inputs
+    rows = round(config.objective.batch_recipe().passes * n)
+    inputs, loss = rows * math.prod(shape), config.objective.cost(n, d)
+    floats = 4 * weights + 4 * inputs + 2 * (rows * activations) + loss.floats
+    per_step = 6 * (rows * products + loss.products) + _FLOPS_PER_INPUT_VALUE * inputs
     return Footprint(bytes=4 * floats, flops=per_step * max(1, config.training.steps))
 
 

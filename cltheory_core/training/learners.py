@@ -11,7 +11,6 @@ from torch.func import functional_call, stack_module_state, vmap
 
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Moments
-from cltheory_core.encoders.base import Standardise
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.objectives.base import Batch, Learner
 from cltheory_core.streams import stream_seed
@@ -22,8 +21,7 @@ def build_learner(config: TrialConfig, moments: Moments) -> Learner:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation"))
         network = build_network(config.encoder, config.dataset.info.shape, config.training)
-        if config.dataset.standardises_inputs and not config.encoder.takes_raw_inputs:
-            network.standardise = Standardise(moments)
+        network.standardise = config.standardiser(moments)
         learner = config.objective.build(network, config.training.d, config.dataset.info)
         return learner.to(moments.mean.device)
 

@@ -6,6 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -31,8 +32,10 @@ def draw(charts: Sequence[Chart], step: int, file_format: Format, *, alone: bool
             by_title[chart.title].append(chart)
     panels: list[canvas.Panel] = []
     for versions in by_title.values():
-        if versions[-1].picture:
-            panels += [functools.partial(_picture, chart, alone) for chart in versions]
+        if versions[-1].style in ("picture", "scatter"):  # A control cannot lie under these.
+            own = _picture if versions[-1].picture else _scatter
+            shown = versions[-1:] if versions[-1].of_data else versions
+            panels += [functools.partial(own, chart, alone or chart.of_data) for chart in shown]
         elif versions[-1].of_data:
             panels.append(functools.partial(_panel, versions[-1:], True))
         else:
@@ -46,13 +49,37 @@ def _picture(chart: Chart, alone: bool, axes: Axes) -> None:
     pixels = np.frombuffer(picture.content, np.uint8).reshape(picture.shape) / 255
     axes.grid(False)
     if chart.x:
-        mesh = axes.pcolormesh(chart.x, chart.y, pixels[..., 0], vmin=0, vmax=1, rasterized=True)
-        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="of the greatest")
-        axes.set(xlabel=chart.x_label, ylabel=chart.y_label, aspect="equal")
+        peak, unit = chart.peak or 1, "density" if chart.peak else "of the greatest"
+        values = peak * pixels[..., 0]
+        mesh = axes.pcolormesh(chart.x, chart.y, values, vmin=0, vmax=peak, rasterized=True)
+        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=unit)
+        axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+        if chart.peak:  # Two features may be in units of any size.
+            axes.set_box_aspect(1)
+        else:
+            axes.set_aspect("equal")
     else:
         axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
         axes.set_axis_off()
-    axes.set_title(chart.title + ("" if alone else ": trained" if chart.step else ": untrained"))
+    axes.set_title(_title(chart, alone))
+
+
+def _scatter(chart: Chart, alone: bool, axes: Axes) -> None:
+    x, y = np.array(chart.x), np.array(chart.y)
+    classes = np.array(chart.classes or [0] * len(x))
+    present = np.unique(classes)
+    colours = matplotlib.colormaps["tab10" if len(present) <= 10 else "tab20"]
+    for index, label in enumerate(present):
+        own, colour = classes == label, colours(index % colours.N)
+        axes.scatter(x[own], y[own], s=7, color=colour, linewidths=0, label=str(label))
+    if 1 < len(present) <= colours.N:
+        axes.legend(**canvas.SIDE_KEY, title="class", title_fontsize=7.5, markerscale=1.8)
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label, title=_title(chart, alone))
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def _title(chart: Chart, alone: bool) -> str:
+    return chart.title + ("" if alone else ": trained" if chart.step else ": untrained")
 
 
 def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
@@ -83,6 +110,8 @@ def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(NullFormatter())
+    elif last.x_names:
+        axes.set_xticks(last.x, last.x_names, rotation=60, ha="right", rotation_mode="anchor")
     elif all(x == round(x) for x in last.x):  # Ranks.
         axes.locator_params("x", integer=True)
     caption = f"\n\n{canvas.heading(last.caption)}" if last.caption else ""

@@ -11,6 +11,7 @@ from typing import Any
 
 from cltheory_core.analysers.base import EXTENT
 from cltheory_core.analysers.selection import deciding_options, measurers
+from cltheory_core.fitting import models_a_density
 from cltheory_core.naming import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Part, parts
@@ -92,11 +93,16 @@ def _locators() -> frozenset[str]:
 
 
 def _converted(outcome: Outcome, by: Sequence[str]) -> list[str]:
-    """A trial that is given in epochs has its length twice, and only one of the two is a choice."""
-    if outcome.trial.parameters.get("epochs") is None:
-        return []
-    other = "epochs" if "steps" in by else "steps"
-    return [] if other in by else [other]
+    """What a trial has twice, so that only one of the two is a choice.
+
+    That is its length if it is given in epochs, and its dimension if it models a law's density.
+    """
+    p, twins = outcome.trial.parameters, []
+    if p.get("epochs") is not None:
+        twins.append("epochs" if "steps" in by else "steps")
+    if "dataset.dim" in p and models_a_density(p):
+        twins += [n for n, other in (("d", "dataset.dim"), ("dataset.dim", "d")) if other in by]
+    return [name for name in twins if name not in by]
 
 
 def _varies(name: str, members: Sequence[Outcome]) -> bool:
