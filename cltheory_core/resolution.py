@@ -143,8 +143,8 @@ def conflicts(config: TrialConfig) -> list[Problem]:
     if problems := dimension_conflicts(config):
         return problems
     problems = config.objective.conflicts(config.training.N, config.training.d)
-    problems += config.objective.network_conflicts(config.encoder, config.training)
     data, label = config.dataset.info, config.dataset.label
+    problems += config.objective.network_conflicts(config.encoder, config.training, data)
     consumers: list[Objective | Encoder | Augmentation] = [config.objective, config.encoder]
     for part in (*consumers, *config.augmentations):
         if needed := part.needs(data):

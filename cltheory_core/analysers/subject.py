@@ -90,9 +90,14 @@ class Subject:
         return self._network
 
     @property
+    def is_whole_network(self) -> bool:
+        """False for one side of its projector."""
+        return not isinstance(self._network, Side)
+
+    @property
     def learner(self) -> Learner | None:
         """Holds the objective's own heads."""
-        if isinstance(self._network, Side):
+        if not self.is_whole_network:
             raise Unavailable("the objective's own heads, which belong to the whole network")
         return self._learner
 
@@ -142,6 +147,11 @@ class Subject:
             return self.embedded_pairs(count)[:, 0].contiguous()
         views = int(inputs == "augmented")
         return outputs(self.network, self.chunks(split or self.scored, count, views)).x
+
+    def labelled_embeddings(self, split: Split, count: int) -> Samples:
+        """z of clean samples, with their labels."""
+        chunks = self.chunks(split, count, views=0)
+        return self.once(("clean", split, count), lambda: outputs(self.network, chunks))
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         """u and v: the normalised embeddings of two views of each scored sample."""

@@ -30,6 +30,8 @@ class GivenSubject(Subject):
     scored on it.
     """
 
+    is_whole_network = False
+
     def __init__(self, given: Given, trial: TrialConfig, *, split: bool) -> None:
         """`trial` gives the objective, N and the seed."""
         self._given, self._known = given, {}
@@ -66,6 +68,9 @@ class GivenSubject(Subject):
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
         return self.features(split or self.scored, count, inputs).x
+
+    def labelled_embeddings(self, split: Split, count: int) -> Samples:
+        return self.features(split, count, "clean")
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
         rows, labels = self._chosen(split, count), self._given.labels

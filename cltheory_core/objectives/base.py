@@ -124,6 +124,8 @@ class Objective(Part, ABC):
         """Its own defaults for the encoder and the training options. They never change."""
         return {}
 
-    def network_conflicts(self, encoder: Encoder, training: Training) -> list[Problem]:
+    def network_conflicts(
+        self, encoder: Encoder, training: Training, data: DataInfo
+    ) -> list[Problem]:
         """Why it cannot train this network."""
         return []

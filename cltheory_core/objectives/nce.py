@@ -134,7 +134,9 @@ class Nce(Objective):
             return [Problem("nce.noise_ratio", cause, "lower it, or N")]
         return []
 
-    def network_conflicts(self, encoder: Encoder, training: Training) -> list[Problem]:
+    def network_conflicts(
+        self, encoder: Encoder, training: Training, data: DataInfo
+    ) -> list[Problem]:
         if self.energy != "neural" and encoder.name != "linear":
             cause = f"the {self.energy} energy is of z = Bx, which {encoder.name} does not give"
             return [Problem("encoder", cause, "use linear, or nce.energy: neural")]
