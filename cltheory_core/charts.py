@@ -49,7 +49,7 @@ class Chart(BaseModel):
     title: str
     x_label: str
     y_label: str
-    style: Literal["points", "line", "histogram", "picture", "scatter"]
+    style: Literal["points", "line", "marked", "histogram", "picture", "scatter"]
     x: list[float]
     y: list[float]
     expected: list[float] | None = None
@@ -67,5 +67,3 @@ class Chart(BaseModel):
     """Of each point of a scatter."""
     peak: float | None = Field(None, exclude_if=operator.not_)
     """What a map's brightest value stands for, if it is in units of density."""
-    x_names: list[str] | None = Field(None, exclude_if=operator.not_)
-    """To show in the place of x."""

@@ -34,7 +34,10 @@ def density_charts(learned: LogDensity, true: LogDensity | None, held_out: Tenso
         return []
     if d == 2:
         reference = _map(target, axes, f"The {name} density")
-        return [reference.model_copy(update={"of_data": True}), _map(model, axes, "Learned density")]
+        return [
+            reference.model_copy(update={"of_data": True}),
+            _map(model, axes, "Learned density"),
+        ]
     return [
         Chart(
             title="Learned density",

@@ -56,13 +56,13 @@ def decay_exponent(spectrum: Spectrum) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def gaussian_spectra(n: int, d: int) -> Spectrum:
+def gaussian_spectra(n: int, d: int, seed: int = 0) -> Spectrum:
     """Rows of `second_moments` of n isotropic Gaussian samples in R^d, from a fixed stream.
 
     Householder reflections take a Gaussian matrix to a bidiagonal one with chi entries and the same
     singular values, so no n x d matrix is drawn.
     """
-    random, (short, long) = np.random.default_rng(0), sorted((n, d))
+    random, (short, long) = np.random.default_rng(seed), sorted((n, d))
     draws = []
     for _ in range(max(1, min(64, 1024 // short))):
         diagonal = random.chisquare(long - np.arange(short))

@@ -16,7 +16,7 @@ class _PooledEnergy(nn.Module):
         return responses.square().mean(dim=(2, 3))
 
 
-class _SpectralEnergy(nn.Module):
+class SpectralEnergy(nn.Module):
     """The mean square of a circular convolution, by Parseval: tens of times faster than making it.
 
     It stays in float32 at any precision, because its terms cancel.
@@ -34,6 +34,12 @@ class _SpectralEnergy(nn.Module):
         filters = _cross_spectra(torch.fft.rfft2(self.convolution.weight, (height, width))) * copies
         with torch.autocast(x.device.type, enabled=False) if not x.is_meta else nullcontext():
             return images.flatten(1) @ filters.flatten(1).T
+
+    def written_out(self) -> nn.Module:
+        """The same function of the same weights, by making the convolution."""
+        overlap = self.convolution.kernel_size[0] - 1
+        wrap = nn.CircularPad2d((0, overlap, 0, overlap))
+        return nn.Sequential(wrap, self.convolution, _PooledEnergy())
 
 
 def _cross_spectra(waves: Tensor) -> Tensor:
@@ -69,7 +75,7 @@ class OneLayerCnn(Encoder):
         convolution = nn.Conv2d(shape[0], self.filters, self.size, bias=False)
         head = nn.Linear(self.filters, d, bias=False)
         if self._by_parseval:
-            return Network(_SpectralEnergy(convolution), head)
+            return Network(SpectralEnergy(convolution), head)
         backbone = nn.Sequential(convolution)
         if self.padding == "circular":
             backbone.insert(0, nn.CircularPad2d((0, self.size - 1, 0, self.size - 1)))

@@ -77,6 +77,13 @@ class Learner(nn.Module, ABC):
         """Called after each update, outside vmap and autograd. Change tensors in place."""
 
 
+class Classifying(Learner):
+    """A learner that may predict classes by one linear layer on the embedding."""
+
+    @abstractmethod
+    def linear_classifier(self) -> nn.Linear | None: ...
+
+
 class Objective(Part, ABC):
     """A training criterion."""
 

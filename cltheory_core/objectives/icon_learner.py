@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Learner
+from cltheory_core.objectives.base import LOSS, Batch, Classifying
 from cltheory_core.objectives.icon_laws import WITH_SELF, P, Q
 from cltheory_core.theory import neighbourhoods as laws
 
@@ -28,7 +28,7 @@ def kernel_variance(x: Tensor, bandwidth: float) -> Tensor:
     return (bandwidth**2 * 2 * x.var(dim=0, correction=0).sum()).clamp(min=1e-30)
 
 
-class IconLearner(Learner):
+class IconLearner(Classifying):
     """A side that depends on the inputs alone comes ready made, as the batch's `noise`."""
 
     temperature: Tensor
@@ -57,6 +57,9 @@ class IconLearner(Learner):
             log_q = laws.log_law(logits, allowed.view(1, -1))
             return {LOSS.name: laws.mean_kl(p / p.sum().clamp(min=1), log_q)}
         return {LOSS.name: laws.mean_kl(p, self._log_q(z, batch, allowed))}
+
+    def linear_classifier(self) -> nn.Linear | None:
+        return self.classifier if self._divergence.q == "prototypes" else None
 
     def after_step(self) -> None:
         """Keeps orthonormal features so, and with that the network's output."""

@@ -7,14 +7,18 @@ from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Learner, Objective
+from cltheory_core.encoders.deep_linear import linear_head
+from cltheory_core.objectives.base import LOSS, Batch, Classifying, Learner, Objective
 from cltheory_core.registry import register
 
 
-class _SquaredErrorLearner(Learner):
+class _SquaredErrorLearner(Classifying):
     def __init__(self, network: Network, d: int, classes: int | None) -> None:
         super().__init__(network)
-        self.head, self._classes = nn.Linear(d, classes or 1), classes
+        self.head, self._classes = linear_head(network, d, classes or 1), classes
+
+    def linear_classifier(self) -> nn.Linear | None:
+        return self.head if self._classes else None
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if batch.labels is None:

@@ -2,30 +2,46 @@
 
 from __future__ import annotations
 
+from pydantic import Field
 from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
+from cltheory_core.encoders.deep_linear import linear_head
 from cltheory_core.metrics import Metric
-from cltheory_core.objectives.base import LOSS, Batch, Learner, Objective
+from cltheory_core.objectives.base import LOSS, Batch, Classifying, Learner, Objective
 from cltheory_core.registry import register
+from cltheory_core.theory.collapse import collapse_penalty
 
 ACCURACY = Metric("train.accuracy", "Share of the training views that the classifier gets right.")
+PENALTY = Metric(
+    "train.collapse_penalty", "The neural-collapse regulariser, where it has a weight."
+)
 
 
-class _SupervisedLearner(Learner):
-    def __init__(self, network: Network, d: int, classes: int) -> None:
+class _SupervisedLearner(Classifying):
+    def __init__(self, network: Network, d: int, classes: int, collapse_weight: float) -> None:
         super().__init__(network)
-        self.classifier = nn.Linear(d, classes)
+        self.classifier = linear_head(network, d, classes)
+        self._collapse_weight = collapse_weight
+
+    def linear_classifier(self) -> nn.Linear:
+        return self.classifier
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if batch.labels is None:
             raise ValueError("the supervised objective needs labelled data")
-        logits, labels = self.classifier(self.embed(batch)), batch.labels.expand(2, -1)
-        return {
+        z, labels = self.embed(batch), batch.labels.expand(2, -1)
+        logits = self.classifier(z)
+        curves = {
             LOSS.name: -logits.log_softmax(dim=-1).gather(-1, labels[..., None]).mean(),
             ACCURACY.name: (logits.argmax(dim=-1) == labels).float().mean(),
         }
+        if self._collapse_weight:
+            penalty = collapse_penalty(z.flatten(0, 1), labels.flatten(), logits.shape[-1])
+            curves[LOSS.name] = curves[LOSS.name] + self._collapse_weight * penalty
+            curves[PENALTY.name] = penalty.detach()
+        return curves
 
 
 @register
@@ -35,10 +51,15 @@ class Supervised(Objective):
     name = "supervised"
     meaning_of_d = "the width of the layer under the classifier"
     meaning_of_n = "the number of samples in a batch, each seen in two views"
-    curves = (LOSS, ACCURACY)
+    curves = (LOSS, ACCURACY, PENALTY)
+    sets_loss_scale = ("collapse_weight",)
+
+    collapse_weight: float = Field(0.0, ge=0)
+    """Of the neural-collapse regulariser: the share of z's scatter that lies within classes, plus
+    the squared distance of the batch's class means from a simplex, by their Gram matrices."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
-        return _SupervisedLearner(network, d, data.classes or 0)
+        return _SupervisedLearner(network, d, data.classes or 0, self.collapse_weight)
 
     def needs(self, data: DataInfo) -> str | None:
         return None if data.classes else "labelled data"

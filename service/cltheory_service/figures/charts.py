@@ -18,6 +18,7 @@ from cltheory_service.figures.canvas import Format, Style
 _STYLES: dict[str, Style] = {
     "points": {"marker": "o", "markersize": 2.5, "linestyle": "none"},
     "line": {"linewidth": 1.3},
+    "marked": {"linewidth": 1.3, "marker": "o", "markersize": 3.5},
     "histogram": {"drawstyle": "steps-mid", "linewidth": 1.1},
 }
 _GROUND, _WATER = "#d9cdb8", "#cfe3f5"
@@ -110,8 +111,6 @@ def _panel(versions: Sequence[Chart], alone: bool, axes: Axes) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(NullFormatter())
-    elif last.x_names:
-        axes.set_xticks(last.x, last.x_names, rotation=60, ha="right", rotation_mode="anchor")
     elif all(x == round(x) for x in last.x):  # Ranks.
         axes.locator_params("x", integer=True)
     caption = f"\n\n{canvas.heading(last.caption)}" if last.caption else ""

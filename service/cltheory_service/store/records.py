@@ -24,6 +24,8 @@ OPEN = ("queued", "running")
 LOCAL_USER = "local"
 """Whoever uses a service that asks for no token."""
 _DEFAULTS = Training().model_dump()
+_LATER_OPTIONS = {"supervised": {"supervised.collapse_weight": 0.0}}
+"""Those that an objective gained after its release."""
 
 
 def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -144,7 +146,8 @@ class Trial(PlannedTrial):
 
         Without it, old and new trials would fall into separate series.
         """
-        return stored | {name: value for name, value in _DEFAULTS.items() if name not in stored}
+        later = _DEFAULTS | _LATER_OPTIONS.get(stored.get("objective", ""), {})
+        return stored | {name: value for name, value in later.items() if name not in stored}
 
     @property
     def analyser_options(self) -> dict[str, Any]:
