@@ -15,7 +15,7 @@ def at_layer(name: str, number: int) -> str:
 
 def with_means(layers: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """Each layer's finite values, counting from 1, and under the bare name their mean."""
-    values = {}
+    values: dict[str, float] = {}
     for name in dict.fromkeys(name for layer in layers for name in layer):
         own = _finite(layers, name)
         values |= {name: fmean(own.values())} if own else {}

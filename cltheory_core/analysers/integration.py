@@ -25,9 +25,10 @@ def log_mass(log_density: LogDensity, like: Tensor, seed: int) -> tuple[float, f
     """
     mean, d = like.mean(dim=0), like.shape[1]
     root = torch.linalg.cholesky((like - mean).T @ (like - mean) / len(like))
+    log_volume = float(root.diagonal().log().sum())
 
     def whitened(points: Tensor) -> Tensor:
-        return log_density(mean + points @ root.T) + root.diagonal().log().sum()
+        return log_density(mean + points @ root.T) + log_volume
 
     return _summed(whitened, d) if d in _NODES else _sampled(whitened, d, seed)
 

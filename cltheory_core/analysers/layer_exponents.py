@@ -27,7 +27,8 @@ _WITHIN: dict[str, tuple[Matrix, tuple[str, ...], str]] = {
 
 
 def exponents(layer: LayerMoments, ranks: int) -> dict[str, float]:
-    values, whole = {}, {name: side for name, side in layer.sides.items() if side.whole}
+    values: dict[str, float] = {}
+    whole = {name: side for name, side in layer.sides.items() if side.whole}
     for name, (a, b, side, _) in _BETWEEN.items():
         own = whole.get(side)
         if own and (line := power_between(own.matrices[a], own.eigenpairs[b], ranks)):

@@ -108,12 +108,12 @@ def layer_moments(loss: HeldOutLoss, widest: int) -> list[LayerMoments]:
             sums[name] = _Sums(layer, widest)
         sums[name].add_input(x.detach())
         if y.requires_grad:
-            y.register_hook(sums[name].add_gradient)  # type: ignore[no-untyped-call]
+            y.register_hook(sums[name].add_gradient)
 
     loss.learner.network.requires_grad_(True)  # A frozen backbone has gradients too.
     with torch.enable_grad(), watching(loss.learner, see):
         for term, share in loss.terms():
-            (share * term).backward()  # type: ignore[no-untyped-call]
+            (share * term).backward()
     if not sums:
         raise Unmeasurable("the network has no linear or convolutional layer")
     return [own.moments(name) for name, own in sums.items()]
@@ -140,8 +140,8 @@ class LayerAnalyser(Analyser):
     def notes_on(self, layers: list[LayerMoments]) -> list[str]:
         """What the numbers in the metrics' names stand for."""
         named = (
-            f"{number} is {layer.name.removeprefix('network.')} ({layer.shape[1]} to {layer.shape[0]})"
-            for number, layer in enumerate(layers, start=1)
+            f"{number} is {one.name.removeprefix('network.')} ({one.shape[1]} to {one.shape[0]})"
+            for number, one in enumerate(layers, start=1)
         )
         notes = [f"layer {', '.join(named)}"]
         cut = (n for n, one in enumerate(layers, 1) if not all(s.whole for s in one.sides.values()))

@@ -21,7 +21,7 @@ _RELATIONS = {
 
 
 def relations(layer: LayerMoments) -> dict[str, float]:
-    values, excesses = {}, []
+    values, excesses = dict[str, float](), []
     for name, (a, b, side, _) in _RELATIONS.items():
         pair = layer.sides[side].matrices[a], layer.sides[side].matrices[b]
         found, null = entry_correlation(*pair), unrelated_correlation(*pair)

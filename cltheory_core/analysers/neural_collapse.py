@@ -49,7 +49,7 @@ class NeuralCollapse(ClassGeometry):
         ),
         Metric(
             "nc4",
-            "Share of samples on which the classifier and the nearest training class mean disagree.",
+            "Share of samples where the classifier and the nearest training class mean disagree.",
         ),
         Metric("classifier_error", "Share of samples that the objective's classifier gets wrong."),
     )

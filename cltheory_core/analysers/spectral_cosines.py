@@ -42,7 +42,7 @@ def cosines(spectra: dict[str, Spectrum]) -> dict[str, float]:
         top = torch.from_numpy(drawn[: len(values)].copy())
         return torch.cat([top, top.new_zeros(len(values) - len(top))])
 
-    values = {}
+    values: dict[str, float] = {}
     for name, (a, b) in _PAIRS.items():
         if a in spectra and b in spectra:
             found = spectral_cosine(spectra[a].values, spectra[b].values)

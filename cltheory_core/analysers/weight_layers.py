@@ -57,7 +57,7 @@ def matrix_of(layer: WeightLayer) -> Tensor:
     """W. A convolution's maps one patch to one position's channels."""
     groups = layer.groups if isinstance(layer, nn.Conv2d) else 1
     blocks = layer.weight.detach().flatten(1).chunk(groups)
-    whole: Tensor = torch.block_diag(*blocks)  # type: ignore[no-untyped-call]
+    whole: Tensor = torch.block_diag(*blocks)
     return whole
 
 

@@ -81,9 +81,8 @@ class _Ica(Energy):
         # The rows' lengths are the same in every order, so only the products decide.
         products = like @ matrix.T
         rows, matches = optimize.linear_sum_assignment(products.abs().numpy(), maximize=True)
-        return (
-            matrix[matches] * torch.where(products[rows, matches] < 0, -1, 1)[:, None]
-        ).flatten()
+        signs = torch.where(products[rows, matches] < 0, -1, 1)
+        return torch.flatten(matrix[matches] * signs[:, None])
 
     def slopes(self, matrix: Tensor, x: Tensor) -> Tensor:
         return math.sqrt(2) * ((x @ matrix.T).sign()[:, :, None] * x[:, None]).flatten(1)

@@ -155,6 +155,10 @@ class ContextureClaim(Claim):
         return None
 
 
+def varies(parameter: str, outcomes: Sequence[Outcome]) -> bool:
+    return len({outcome.trial.parameters.get(parameter) for outcome in outcomes}) > 1
+
+
 def _has_stand_in(trial: Trial, analyser: str) -> bool:
     """Whether a name by which a claim would know a built-in part is a plug-in's in this trial."""
     p = trial.parameters

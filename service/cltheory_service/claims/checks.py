@@ -40,6 +40,8 @@ class Check:
     """Why a miss would not refute the claim, and what to run then."""
     decisive: bool = True
     """False for one that is only reported beside the rest."""
+    of_a_mean: bool = False
+    """Whether theory speaks of an expectation over seeds, which no one seed need follow."""
 
     def miss(self, deviation: float) -> float:
         """In tolerances: at most 1 holds."""

@@ -67,6 +67,9 @@ def _against_control(checks: Sequence[Check]) -> tuple[Finding, str]:
         return "inconclusive", f"{holds} But {_name(lacking[0])} has no control to compare with."
     if miss <= 1:
         return "holds_without_training", f"{holds} The untrained control meets the tolerance too."
+    untrained = f"The control misses in {_name(check)}, by {control.deviation:+.3g}"
+    if all(one.of_a_mean for one in checks):
+        return "supported", f"{holds} {untrained}."
     worst: dict[int, tuple[float, float]] = defaultdict(lambda: (0, 0))
     for one in checks:
         for seed, (after, before) in one.pairs.items():
@@ -77,7 +80,6 @@ def _against_control(checks: Sequence[Check]) -> tuple[Finding, str]:
     gains = [before - after for after, before in worst.values()]
     least_gain = (Uncertain.mean_of(gains).interval() or (0, 0))[0] if gains else 0
     all_miss = all(before > 1 for _, before in worst.values())
-    untrained = f"The control misses in {_name(check)}, by {control.deviation:+.3g}"
     if not gains or min(gains) <= 0:
         return (
             "holds_without_training",

@@ -1,0 +1,18 @@
+# The two laws of depth, where they are proved: a deep linear network with a small orthogonal start,
+# squared error and gradient descent on nearly orthonormal inputs. docs/inside.md has the results.
+name: inside-depth
+seeds: 3
+parameters:
+  objective: squared_error
+  dataset: orthonormal
+  augmentation_strength: 0
+  d: 64
+  N: 32                # the whole training split
+  encoder: deep_linear
+  deep_linear.depth: [3, 6]
+  deep_linear.scale: 0.5
+  optimiser: sgd
+  momentum: 0
+  learning_rate: 0.3
+  steps: 3000
+analysers: [depth_laws]
