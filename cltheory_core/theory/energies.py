@@ -63,7 +63,7 @@ class _Gaussian(Energy):
 
     def slopes(self, matrix: Tensor, x: Tensor) -> Tensor:
         rows, columns = torch.triu_indices(*matrix.shape)
-        return x[:, rows] * x[:, columns] / (1 + (rows == columns))
+        return x[:, rows] * x[:, columns] * torch.where(rows == columns, 0.5, 1)
 
     def most_likely(self, x: Tensor) -> Tensor:
         return _whitener(x)

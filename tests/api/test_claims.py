@@ -9,6 +9,7 @@ from cltheory_service.claims.base import registered_claims
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.judgement import judge
 from cltheory_service.scaling.seeds import Uncertain
+from tests.api.test_estimation_and_structure import DUE
 from tests.api.test_optima import CASES
 from tests.doubles import plant, spec, submit, work_off
 
@@ -73,7 +74,7 @@ def findings(items):
 
 
 def test_every_claim_has_a_breach_here():
-    assert {*BREACHES, *VJE_CASES, *CASES} == set(registered_claims())
+    assert {*BREACHES, *VJE_CASES, *CASES, *DUE} == set(registered_claims())
 
 
 @pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)

@@ -10,6 +10,8 @@ from cltheory_core import InvalidInput, configure
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.public import PublicDataset
 from cltheory_core.naming import PART_PARAMETERS
+from cltheory_core.objectives.icon import Icon
+from cltheory_core.objectives.icon_laws import PRESETS, mismatch
 from cltheory_core.registry import Part, parts
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -32,12 +34,13 @@ UPLOADS = _uploads()
 
 
 def pack(parameters, size):
-    """Members that differ in seed and in strength."""
-    small = {"d": 4, "N": 40, "steps": 4, "log_points": 2}
+    """Members that differ in seed, and in strength if they have views."""
+    small = {"d": 4, "N": 40, "steps": 4, "log_points": 2} | parameters
+    views = configure(small, datasets=UPLOADS).objective.batch_recipe().views
     return [
         configure(
-            small | parameters | {"augmentation_strength": 0.3 + row / 10},
-            seed=row // 2,
+            small | {"augmentation_strength": views * (0.3 + row / 10)},
+            seed=row // 2 if views else row,
             datasets=UPLOADS,
         )
         for row in range(size)
@@ -67,14 +70,29 @@ def _on_data_that_suits(parameters):
     return parameters  # Its tests then fail, and say why.
 
 
+def _partners(options):
+    """What one of icon's options needs beside it."""
+    ((option, value),) = options.items()
+    if option in ("p", "q") and not mismatch(*Icon(**options).sides):
+        return {}
+    if option in ("p", "q"):
+        return {
+            "preset": next(name for name, sides in PRESETS.items() if value == sides[option == "q"])
+        }
+    return {"preset": "tsne"} if option in ("joint", "fixed_batch") else {}
+
+
 def _trials():
     yield from ({"dataset": name} for name in UPLOADS)
     yield {"dataset": "photos", "greyscale": True, "anchor": "clean"}
     yield {"gaussian_channel.scales": "0.5+1"}
+    yield {"dataset": "photos", "objective": "supervised", "supervised.collapse_weight": 1}
+    yield {"dataset": "photos", "objective": "icon", "icon.debias": 0.2}
     for name, part in PARTS.items():
         if part.kind in PART_PARAMETERS:
             for options in choices(part):
-                spelled = {f"{name}.{option}": value for option, value in options.items()}
+                both = options | (_partners(options) if name == "icon" and options else {})
+                spelled = {f"{name}.{option}": value for option, value in both.items()}
                 yield _on_data_that_suits({part.kind: name} | spelled)
 
 

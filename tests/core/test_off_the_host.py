@@ -27,6 +27,7 @@ TRIALS = [
 VJE = {"dataset": "photos", "cnn.width": 4, "objective": "vje", "unseen_classes": 2, "N": 8}
 GUPA = {"dataset": "photos", "encoder": "one_layer_cnn", "encoder.filters": 4, "objective": "gupa"}
 SOLVED = [GUPA | {"projector": name} for name in ("waterfilling", "pca_whitening")]
+NCE = {"objective": "nce", "dataset": "gaussian"}
 CONTEXT = {"dataset": "table", "mlp.width": 8, "augmentation": "knn", "N": 8}
 
 
@@ -34,7 +35,7 @@ def _analyses():
     """Each analyser on the first and last trial that it suits; its other options on the first."""
     for name, analyser in parts(Analyser).items():
         fits = [t for t in TRIALS if analyser(samples=128).lacks(pack(t, 1)[0]) is None]
-        others = (t for t in (VJE, GUPA) if analyser(samples=128).lacks(pack(t, 1)[0]) is None)
+        others = (t for t in (VJE, GUPA, NCE) if analyser(samples=128).lacks(pack(t, 1)[0]) is None)
         fits = (fits or [*others]) + [CONTEXT] * (name in ("contexture", "exact_span"))
         for options in choices(analyser):
             if "both_layers" in options and name != "spectrum":

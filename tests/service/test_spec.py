@@ -207,6 +207,7 @@ def test_every_example_is_valid(path, hub):
             "analysers.exact_span",
         ],
         "contexture-width": [of_views("knn")],
+        "nce-neural": ["uniform noise fills a box, so misses part of gaussian_mixture's support"],
         "objectives": ["analysers.posterior"],
         "pretrained": ["one seed gives no intervals"],
     }
