@@ -5,6 +5,7 @@ seeds: 3
 parameters:
   objective: squared_error
   dataset: orthonormal
+  dataset.per_class: 8
   augmentation_strength: 0
   d: 64
   N: 32                # the whole training split

@@ -22,7 +22,7 @@ class Orthonormal(StoredDataset):
     """Give the encoder inputs of mean 0 and variance 1, which are no longer orthonormal."""
     classes: int = Field(4, ge=2, le=32)
     """Number of classes."""
-    per_class: int = Field(8, ge=2, le=64)
+    per_class: int = Field(32, ge=2, le=64)
     """Training samples in each."""
     noise: float = Field(0.1, ge=0, le=10)
     """The root mean square length of each sample's noise. Every seed sees the same."""

@@ -191,6 +191,8 @@ def test_a_densitys_dimensions_form_one_series(api, lab):
         ]
         assert [point[by] for point in series["points"]] == [1, 2, 4]
     assert api.get(f"/sweeps/{sweep.id}").status_code == 200
+    judged = api.get(f"/v1/sweeps/{sweep.id}/claims").json()["items"]
+    assert {verdict["id"] for verdict in judged} == {"self_normalisation"}
 
 
 def test_the_five_axes_are_enough_and_those_without_effect_merge():

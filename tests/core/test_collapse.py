@@ -22,6 +22,7 @@ ETF = (np.eye(C) - 1 / C) @ np.linalg.qr(RANDOM.standard_normal((D, C))).Q.T
 LABELS = np.arange(1000) % C
 NOISE = RANDOM.standard_normal((1000, D))
 DEEP = {"objective": "squared_error", "dataset": "orthonormal", "encoder": "deep_linear", "d": 64}
+DEEP |= {"dataset.per_class": 8}
 DESCENT = {"N": 32, "augmentation_strength": 0, "optimiser": "sgd", "momentum": 0}
 
 
@@ -185,7 +186,7 @@ def test_the_fits_find_planted_laws_and_score_noise_low():
 def test_a_deep_linear_network_compresses_at_the_rate_that_its_weights_imply():
     recipe = {"deep_linear.depth": 3, "dataset.noise": 0, "learning_rate": 0.5, "steps": 600}
     (result,) = train([configure(DEEP | DESCENT | recipe)], analysers={"depth_laws": {}})
-    # Four balanced matrices give each class's direction the gain sqrt(8), and leave the rest at 0.3.
+    # Four balanced matrices share a gain of sqrt(8) along each class, and leave the rest at 0.3.
     assert result.metrics["compression_ratio:train"] == pytest.approx(0.3**2 / 8**0.25, rel=0.02)
     assert result.metrics["compression_r2:train"] > 0.9999
     assert result.control["compression_ratio:train"] == pytest.approx(1)

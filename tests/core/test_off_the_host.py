@@ -28,6 +28,7 @@ VJE = {"dataset": "photos", "cnn.width": 4, "objective": "vje", "unseen_classes"
 GUPA = {"dataset": "photos", "encoder": "one_layer_cnn", "encoder.filters": 4, "objective": "gupa"}
 SOLVED = [GUPA | {"projector": name} for name in ("waterfilling", "pca_whitening")]
 NCE = {"objective": "nce", "dataset": "gaussian"}
+CHEAPER = {"spectral_cosines": {"samples": 32, "top": 2}}
 CONTEXT = {"dataset": "table", "mlp.width": 8, "augmentation": "knn", "N": 8}
 
 
@@ -37,12 +38,15 @@ def _analyses():
         fits = [t for t in TRIALS if analyser(samples=128).lacks(pack(t, 1)[0]) is None]
         others = (t for t in (VJE, GUPA, NCE) if analyser(samples=128).lacks(pack(t, 1)[0]) is None)
         fits = (fits or [*others]) + [CONTEXT] * (name in ("contexture", "exact_span"))
+        if name == "spectral_cosines":  # Its hundreds of passes are slow on the stand-in.
+            fits = [TRIALS[0] | {"N": 32, "mlp.depth": 1}]
         for options in choices(analyser):
             if "both_layers" in options and name != "spectrum":
                 continue  # All analysers share that code.
             for trial in (fits[:1] if options else fits[:1] + fits[1:][-1:]) or [None]:
                 case = "-".join([name, *options, trial["dataset"] if trial else "add a trial"])
-                yield pytest.param(analyser(samples=128, **options), trial, id=case)
+                chosen = analyser(**{"samples": 128} | CHEAPER.get(name, {}) | options)
+                yield pytest.param(chosen, trial, id=case)
 
 
 @pytest.fixture(params=["simulated", pytest.param("cuda", marks=needs_gpu)])

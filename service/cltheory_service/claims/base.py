@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from cltheory_core.fitting import models_a_density
 from cltheory_core.naming import PART_PARAMETERS, canonical_name
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
@@ -94,6 +95,9 @@ class InfoNceClaim(Claim):
         "The theory assumes an optimum at which alignment costs no uniformity: training may not "
         "have reached it, or this data may have none."
     )
+
+    def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
+        return [o for o in super().among(outcomes) if not models_a_density(o.trial.parameters)]
 
     def obstacle(self, outcome: Outcome) -> str | None:
         trial = outcome.trial
