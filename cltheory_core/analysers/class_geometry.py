@@ -40,8 +40,9 @@ class ClassGeometry(Analyser):
                 trained_on = Findings(notes=[f"all of {self.name} is withheld: {reason}"])
             findings.values |= {on_split(n, "train"): v for n, v in trained_on.values.items()}
             findings.notes += [f"on training data, {note}" for note in trained_on.notes]
-            findings.charts += [
-                chart.model_copy(update={"title": f"{chart.title}, training split"})
-                for chart in trained_on.charts
+            findings.charts = [
+                chart.model_copy(update={"title": f"{chart.title}, {split} split"})
+                for split, own in (("training", trained_on), ("held-out", findings))
+                for chart in own.charts
             ]
         return findings

@@ -50,9 +50,10 @@ def render(
     key: dict[str, Style] | None = None,
     title: str | None = None,
     columns: int = 4,
+    most: int = _MAX_PANELS,
 ) -> bytes:
     """The same panels give the same bytes."""
-    shown, lines = panels[:_MAX_PANELS], [printable(title)] if title else []
+    shown, lines = panels[:most], [printable(title)] if title else []
     if len(shown) < len(panels):
         lines.append(f"The first {len(shown)} of {len(panels)} panels: filter to see the rest")
     columns = min(columns, len(shown)) or 1

@@ -21,6 +21,7 @@ _STYLES: dict[str, Style] = {
     "marked": {"linewidth": 1.3, "marker": "o", "markersize": 3.5},
     "histogram": {"drawstyle": "steps-mid", "linewidth": 1.1},
 }
+_MOST_PANELS = 90  # A trial has no filter that would show the rest.
 _GROUND, _WATER = "#d9cdb8", "#cfe3f5"
 _EXPECTED: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1, "zorder": 1.9}
 
@@ -41,7 +42,7 @@ def draw(charts: Sequence[Chart], step: int, file_format: Format, *, alone: bool
             panels.append(functools.partial(_panel, versions[-1:], True))
         else:
             panels.append(functools.partial(_panel, versions, alone))
-    return canvas.render(panels, file_format, columns=3)
+    return canvas.render(panels, file_format, columns=3, most=_MOST_PANELS)
 
 
 def _picture(chart: Chart, alone: bool, axes: Axes) -> None:
@@ -55,10 +56,8 @@ def _picture(chart: Chart, alone: bool, axes: Axes) -> None:
         mesh = axes.pcolormesh(chart.x, chart.y, values, vmin=0, vmax=peak, rasterized=True)
         axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=unit)
         axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
-        if chart.peak:  # Two features may be in units of any size.
-            axes.set_box_aspect(1)
-        else:
-            axes.set_aspect("equal")
+        if 1 / 3 < np.ptp(chart.x) / np.ptp(chart.y) < 3 or not chart.peak:
+            axes.set_aspect("equal")  # Else they are two features in unlike units.
     else:
         axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
         axes.set_axis_off()
