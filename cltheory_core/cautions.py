@@ -14,6 +14,8 @@ from cltheory_core.encoders.projector import widest_embedding
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.nce import Nce
 
+_SAMPLES_PER_PARAMETER = 5
+
 
 def cautions(config: TrialConfig) -> list[str]:
     if isinstance(config.objective, Nce):
@@ -26,6 +28,12 @@ def _of_density(config: TrialConfig, nce: Nce) -> Iterator[str]:
         yield "at a noise_scale under 1, the noise misses the outer part of the data's support"
     elif nce.noise == "uniform" and isinstance(config.dataset, KnownDensity):
         yield f"uniform noise fills a box, so misses part of {config.dataset.label}'s support"
+    d, n = config.training.d, config.training.N
+    count = 1 + (d * (d + 1) // 2 if nce.energy == "gaussian" else d * d)
+    if nce.energy != "neural" and n * min(1, nce.noise_ratio) < _SAMPLES_PER_PARAMETER * count:
+        yield f"the samples are few for {count} parameters, so an estimate may not exist: raise N"
+    if nce.energy != "neural" and not getattr(config.dataset, "standardise", True):
+        yield f"the {nce.energy} energy has mean 0, and without `standardise` the data may not"
     if config.training.weight_decay:
         yield "weight decay pulls the log-normaliser towards 0, so the model cannot normalise"
 

@@ -10,11 +10,13 @@ from cltheory_core.data.base import Dataset
 from cltheory_core.data.synthetic import SyntheticDataset
 from cltheory_core.naming import canonical_name
 from cltheory_core.objectives.base import Objective
+from cltheory_core.objectives.nce import Nce
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import built_in_parts
 from cltheory_core.training_options import Training
 
+_USUAL_DIMENSION = 4
 _NO_VIEWS = {"augmentation": "gaussian_channel", "augmentation_strength": 0, "anchor": "augmented"}
 """What a trial without views has: the identity, for any analyser that asks for a view."""
 
@@ -41,7 +43,7 @@ def with_one_dimension(dataset: Dataset, training: Training) -> tuple[Dataset, T
     """For a density, d is the data's dimension. Whichever of the two is given sets the other."""
     if "d" not in training.model_fields_set:
         if isinstance(dataset, SyntheticDataset) and "dim" not in dataset.model_fields_set:
-            dataset = dataset.shaped_like((min(dataset.dim, training.d),))
+            dataset = dataset.shaped_like((min(dataset.dim, _USUAL_DIMENSION),))
         return dataset, training.model_copy(update={"d": dataset.info.shape[0]})
     if isinstance(dataset, SyntheticDataset) and "dim" not in dataset.model_fields_set:
         try:
@@ -62,9 +64,20 @@ def dimension_conflicts(config: TrialConfig) -> list[Problem]:
     return [Problem("d", cause, f"use {data.shape[0]}, or leave it out")]
 
 
-def models_a_density(parameters: Mapping[str, Any]) -> bool:
-    """Of a stored trial."""
+def stored_objective(parameters: Mapping[str, Any]) -> Objective | None:
+    """That of a stored trial, or None if it was a plug-in's."""
     known: Mapping[str, type[Objective]] = built_in_parts(Objective)
     name = parameters["objective"]
-    ours = name in known and canonical_name("objective", name, PACKAGE) not in parameters
-    return ours and known[name].d_is_data_dimension
+    if name not in known or canonical_name("objective", name, PACKAGE) in parameters:
+        return None
+    keys = {
+        option: canonical_name("objective", name, option) for option in known[name].model_fields
+    }
+    return known[name](
+        **{option: parameters[key] for option, key in keys.items() if key in parameters}
+    )
+
+
+def models_a_density(parameters: Mapping[str, Any]) -> bool:
+    """Of a stored trial."""
+    return parameters["objective"] == Nce.name and stored_objective(parameters) is not None

@@ -56,7 +56,8 @@ def on_split(name: str, split: str) -> str:
 
 def on_layer(name: str, layer: Layer | None) -> str:
     """The variant of a metric that is measured at a layer other than its own, if one is given."""
-    return f"{name}:{layer}" if layer else name
+    bare = name.removesuffix(":train")  # A split comes last.
+    return f"{bare}:{layer}{name[len(bare) :]}" if layer else name
 
 
 def split_layer(name: str) -> tuple[str, Layer | None]:

@@ -39,6 +39,7 @@ class Alignment(Analyser):
     """How close two views land, and how evenly the embedding covers the sphere."""
 
     name = "alignment"
+    compares_views = True
     metrics = (
         Metric(
             "alignment",

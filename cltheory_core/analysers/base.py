@@ -61,6 +61,8 @@ class Analyser(Part, ABC):
 
     kind: ClassVar[Kind] = "analyser"
     metrics: ClassVar[tuple[Metric, ...]]
+    compares_views: ClassVar[bool] = False
+    """Whether it means nothing for a trial without an augmentation."""
     suits_densities: ClassVar[bool] = False
     """Whether it can measure a network that gives an energy, and no embedding."""
 
@@ -93,6 +95,8 @@ class Analyser(Part, ABC):
         """What this analyser needs and the trial does not have, or None if it suits the trial."""
         if config.objective.d_is_data_dimension and not self.suits_densities:
             return f"an embedding, and {config.objective.name} learns a density"
+        if self.compares_views and not config.objective.batch_recipe().views:
+            return "an objective with views"
         return "at least 32 held-out samples" if self.available(config) < 32 else None
 
     @classmethod

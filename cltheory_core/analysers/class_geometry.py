@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
 
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
-from cltheory_core.encoders.deep_linear import DeepLinear
 from cltheory_core.metrics import on_split
-from cltheory_core.objectives.supervised import Supervised
 
 
 class ClassGeometry(Analyser):
@@ -21,19 +18,12 @@ class ClassGeometry(Analyser):
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
         """Raises `Unmeasurable`."""
 
-    @classmethod
-    def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
-        return any(
-            isinstance(c.objective, Supervised) or isinstance(c.encoder, DeepLinear)
-            for c in configs
-        )
-
     def lacks(self, config: TrialConfig) -> str | None:
         return super().lacks(config) if config.dataset.info.classes else "labelled data"
 
     def measure(self, subject: Subject) -> Findings:
         findings = self.measure_split(subject, subject.scored, self.samples)
-        if size := subject.config.dataset.info.train_size:
+        if subject.of_a_trial and (size := subject.config.dataset.info.train_size):
             try:
                 trained_on = self.measure_split(subject, "train", size)
             except Unmeasurable as reason:

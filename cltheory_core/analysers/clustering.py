@@ -8,12 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Array
 from cltheory_core.metrics import Metric
+from cltheory_core.objectives.base import Objective
+from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.icon import Icon
 from cltheory_core.registry import register
 
@@ -39,12 +42,19 @@ def k_means(fitted: Tensor, scored: Tensor, count: int) -> Array:
     return clusters
 
 
+def _shapes_directions(objective: Objective) -> bool:
+    if isinstance(objective, Icon):
+        return objective.sides[1] == "cosine"
+    return isinstance(objective, Contrastive) or objective.name in ("simsiam", "byol")
+
+
 @register
 class Clustering(Analyser):
     """Holds the clusters of clean held-out samples against their classes.
 
     An objective that clusters gives its own. For any other they are those of k-means on the
-    training samples' embeddings, with as many clusters as there are classes.
+    training samples' embeddings, with as many clusters as there are classes. Under a loss of
+    cosines, the embeddings are first normalised.
     """
 
     name = "clustering"
@@ -82,7 +92,10 @@ class Clustering(Analyser):
         if isinstance(objective, Icon) and objective.clusters and subject.is_whole_network:
             clusters = z.argmax(dim=1).cpu().numpy()
         else:
-            clusters = k_means(subject.labelled_embeddings("train", self.samples).x, z, classes)
+            fitted = subject.labelled_embeddings("train", self.samples).x
+            if subject.is_whole_network and _shapes_directions(objective):
+                fitted, z = normalize(fitted), normalize(z)
+            clusters = k_means(fitted, z, classes)
         truth = labels.cpu().numpy()
         values = {
             "matched_accuracy": matched_accuracy(clusters, truth),

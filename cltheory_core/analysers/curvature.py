@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from cltheory_core.analysers.held_out_loss import HeldOutLoss
-from cltheory_core.analysers.subject import NonFiniteOutput, Unmeasurable
+from cltheory_core.analysers.subject import Unmeasurable
+from cltheory_core.objectives.base import classifier_of
 
 Product: TypeAlias = Callable[[HeldOutLoss, Sequence[Tensor], Tensor], Tensor]
 _TOLERANCE, _MOST_RESTARTS = 1e-3, 50
@@ -28,21 +29,26 @@ def hessian_product(loss: HeldOutLoss, weights: Sequence[Tensor], vector: Tensor
 
 
 def fisher_product(loss: HeldOutLoss, weights: Sequence[Tensor], vector: Tensor) -> Tensor:
-    """Of the empirical Fisher E[gg'], where g is the gradient through one input's embedding.
+    """Of the empirical Fisher E[gg'], where g is the gradient through one input's last output.
 
     It is scaled by the batch's inputs, so for a mean of terms it is that of one input's own term.
     """
     total, embedded = torch.zeros_like(vector), list[Tensor]()
-    with loss.learner.network.register_forward_hook(lambda _, __, z: embedded.append(z)):
+    last = classifier_of(loss.learner) or loss.learner.network
+    with last.register_forward_hook(lambda _, __, z: embedded.append(z)):
         for term, share in loss.terms():
             if not (passes := [z for z in embedded if z.requires_grad]):
                 raise Unmeasurable("the objective does not call the whole network")
             embedded.clear()
             pulls = torch.autograd.grad(term, passes, retain_graph=True, materialize_grads=True)
-            each = torch.cat([(z * pull).sum(dim=1) for z, pull in zip(passes, pulls, strict=True)])
+            each = torch.cat(
+                [(z * g).sum(-1).flatten() for z, g in zip(passes, pulls, strict=True)]
+            )
             # The gradient of sum_i s_i each_i is linear in s, so its slope in s gives each g_i.v.
             mix = torch.zeros_like(each, requires_grad=True)
             mixed = _gradient(mix @ each, weights, create_graph=True)
+            if not mixed.requires_grad:  # These weights lie beyond that output.
+                continue
             (along,) = torch.autograd.grad(mixed @ vector, mix, retain_graph=True)
             total += share * len(each) * _gradient(along @ each, weights)
     return total
@@ -58,7 +64,7 @@ def top_eigenvalues(
         with torch.enable_grad():
             found = product(loss, weights, torch.from_numpy(vector.ravel()).float().to(device))
         if not found.isfinite().all():
-            raise NonFiniteOutput
+            raise Unmeasurable("it is not finite")
         return found.detach().double().cpu().numpy() / unit
 
     if size <= 4 * k:  # Lanczos would take as many products.

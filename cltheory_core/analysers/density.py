@@ -18,11 +18,13 @@ from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.objectives.nce import Nce
+from cltheory_core.objectives.noise_laws import Box
 from cltheory_core.registry import register
 from cltheory_core.streams import stream_seed
 from cltheory_core.theory.energies import Energy
 
 CONVERGED = 0.05
+TO_CONVERGE = "raise steps or, for ica, nce.starts, or change learning_rate"
 _MOST_ERROR, _MOST_MISSED, _WIDEST = 0.01, 0.01, 32
 
 
@@ -60,7 +62,10 @@ class Density(Analyser):
             goal="maximize",
         ),
         Metric("true_log_likelihood", "That of the true density, on the same samples."),
-        Metric("mle_log_likelihood", "That of a linear energy fitted by maximum likelihood."),
+        Metric(
+            "mle_log_likelihood",
+            "That of a linear energy fitted by maximum likelihood. Like nce, it is given the mean.",
+        ),
         Metric(
             "missed_support",
             "Share of held-out samples where the noise is thinner than at every noise sample: for "
@@ -69,7 +74,8 @@ class Density(Analyser):
         Metric(
             "distance_to_optimum",
             "Of a linear energy, up to d = 32: the squared Gauss-Newton step that training has "
-            "left, in units of the sampling error. Over 0.05, the trial has not converged.",
+            "left, in units of the sampling error, or the gain that maximum likelihood's "
+            "parameters would give if that is more. Over 0.05, the trial has not converged.",
         ),
     )
 
@@ -84,8 +90,7 @@ class Density(Analyser):
         analysis = super().report(subject, step)
         left = (m.value for m in analysis.measurements if m.metric == "distance_to_optimum")
         if 0 < step == subject.config.training.steps and next(left, 0) > CONVERGED:
-            advice = "raise steps, or change learning_rate"
-            analysis.notes.append(f"step {step}: nce has not converged to its estimate: {advice}")
+            analysis.notes.append(f"step {step}: nce has not converged: {TO_CONVERGE}")
         return analysis
 
     def measure(self, subject: Subject) -> Findings:
@@ -123,7 +128,9 @@ def _support(fit: DensityFit, held_out: Tensor, findings: Findings) -> None:
     noise = fit.noise_law.log_density(fit.points[len(fit.data) :])
     missed = float((fit.noise_law.log_density(held_out) < noise.min()).double().mean())
     findings.values["missed_support"] = missed
-    if missed > max(_MOST_MISSED, 5 / len(noise)):  # Perfect noise would miss 1 / its number.
+    # Where noise is thin but not absent, a linear energy's own form carries it across.
+    exposed = isinstance(fit.noise_law, Box) or not fit.energy
+    if exposed and missed > max(_MOST_MISSED, 5 / len(noise)):  # Perfect noise misses 1 / that.
         findings.notes.append(
             f"the noise misses over {_MOST_MISSED:.0%} of the data's support, where nothing holds "
             "the model down: raise nce.noise_scale, or use a mixture"
@@ -134,7 +141,7 @@ def _parameters(fit: DensityFit, energy: Energy, held_out: Tensor, findings: Fin
     values, best = findings.values, energy.most_likely(fit.data - fit.centre)
     values["mle_log_likelihood"] = float(energy.log_density(best, held_out - fit.centre).mean())
     if narrow := len(best) <= _WIDEST:
-        values["distance_to_optimum"] = fit.distance_to_optimum(energy)
+        values["distance_to_optimum"] = fit.distance_to_optimum(energy, best)
     if (truth := fit.truth) is None:
         return
     true, learned, most_likely = (

@@ -11,10 +11,11 @@ from torch import Tensor
 from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurable
 from cltheory_core.data.synthetic import KnownDensity
 from cltheory_core.encoders.base import Standardise
-from cltheory_core.objectives.nce import Nce, NceLearner
+from cltheory_core.objectives.nce import Nce
+from cltheory_core.objectives.nce_learner import NceLearner
 from cltheory_core.streams import stream
 from cltheory_core.theory.energies import Energy
-from cltheory_core.theory.nce import asymptotic_error, distance_to_optimum
+from cltheory_core.theory.nce import asymptotic_error, distance_to_optimum, nce_loss
 from cltheory_core.training.feed import fixed_batch
 
 _ROWS_PER_PASS, _DRAWS_FOR_THE_LIMIT = 8192, 1 << 17
@@ -63,12 +64,16 @@ class DensityFit:
         energy, matrix = (self.law and self.law.exact_energy()) or (None, None)
         return matrix if energy is self.energy else None
 
-    def distance_to_optimum(self, energy: Energy) -> float:
+    def distance_to_optimum(self, energy: Energy, rival: Tensor) -> float:
+        """A `rival` B with a lower loss shows that an optimum is only a local one."""
         matrix, logits = self.matrix, self.log_model(self.points) - self._log_noise
         truth = (torch.arange(len(logits)) < len(self.data)).double()
         columns = (t.split(_ROWS_PER_PASS) for t in (self.points - self.centre, logits, truth))
         rows = zip(*columns, strict=True)
-        return distance_to_optimum((energy.scores(matrix, x), g, y) for x, g, y in rows)
+        step = distance_to_optimum((energy.scores(matrix, x), g, y) for x, g, y in rows)
+        theirs = energy.log_density(rival, self.points - self.centre) - self._log_noise
+        n, count = len(self.data), len(energy.parameters(matrix, self.c, like=matrix))
+        return max(step, 2 * n * float(nce_loss(logits, n) - nce_loss(theirs, n)) / count)
 
     def expected_error(self, energy: Energy, truth: Tensor) -> float:
         """What theory gives for the squared error at this N, with this noise."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -21,24 +22,29 @@ from cltheory_core.analysers.weight_layers import (
     written_out,
 )
 from cltheory_core.charts import Chart
+from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.encoders.base import Network
+from cltheory_core.encoders.deep_linear import DeepLinear
 from cltheory_core.metrics import Metric
 from cltheory_core.registry import register
 from cltheory_core.theory.collapse import discrimination
 from cltheory_core.theory.relations import Line, fit_line
 
 _ROUNDING = 1e-12  # Of a scatter, as a share of the mean square.
-_BATCH = 128
+_BATCH, _MOST_SUMS = 128, 1 << 27
+CENTRED_INPUTS = (
+    "standardising centres each feature, which spreads the first depths' class means apart: "
+    "for the law of discrimination, set dataset.standardise: false"
+)
 
 
 class ClassScatter:
     """Running sums of one representation, so that no sample of it is kept."""
 
-    def __init__(self, classes: int, like: Tensor) -> None:
-        self._counts = like.new_zeros(classes, dtype=torch.double)
-        self._sums = like.new_zeros(classes, like.shape[1], dtype=torch.double)
-        self._squares = like.new_zeros((), dtype=torch.double)
+    def __init__(self, classes: int, width: int, device: torch.device) -> None:
+        self._sums = torch.zeros(classes, width, dtype=torch.double, device=device)
+        self._counts, self._squares = self._sums.new_zeros(classes), self._sums.new_zeros(())
 
     def add(self, h: Tensor, labels: Tensor) -> None:
         self._counts.index_add_(0, labels, self._counts.new_ones(len(labels)))
@@ -60,20 +66,25 @@ class ClassScatter:
         return within / between if resolved else math.nan, discrimination(means)
 
 
-def representations(network: Network, x: Tensor) -> list[Tensor]:
-    """Each distinct input of a weight layer, in order, and then z. A sample's is one row."""
+def representations(network: Network, x: Tensor) -> dict[str, Tensor]:
+    """Each distinct input of a weight layer, in order and by the layer's name, and then z."""
     seen: dict[str, list[Tensor]] = defaultdict(list)
     originals: list[Tensor] = []
 
     def see(name: str, _: WeightLayer, h: Tensor, __: Tensor) -> None:
         if not any(h is other for other in originals):  # As a shortcut's is.
             originals.append(h)
-            seen[name].append(h.clone())
+            seen[name].append(h.flatten().clone())
 
     with watching(network, see):
         z = network(x)
-    hidden = (torch.cat(parts) for parts in seen.values())
-    return [h.reshape(len(x), -1) for h in (*hidden, z) if len(h) % len(x) == 0]
+    return {name: torch.cat(parts) for name, parts in seen.items()} | {"": z.flatten()}
+
+
+def sample_widths(network: Network, sample: Tensor) -> dict[str, int]:
+    """Of the `representations` that are of samples, as a table of position biases is not."""
+    one, two = (representations(network, torch.cat([sample] * count)) for count in (1, 2))
+    return {name: len(h) for name, h in one.items() if len(two.get(name, ())) == 2 * len(h)}
 
 
 @register
@@ -98,19 +109,34 @@ class DepthLaws(ClassGeometry):
         Metric("discrimination_r2", "R^2 of that line. It is 0 if nothing changes."),
     )
 
+    @classmethod
+    def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
+        return any(isinstance(config.encoder, DeepLinear) for config in configs)
+
+    def measure(self, subject: Subject) -> Findings:
+        findings, dataset = super().measure(subject), subject.config.dataset
+        if dataset.standardises_inputs and not dataset.info.is_image:
+            findings.notes.append(CENTRED_INPUTS)
+        return findings
+
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
         network = subject.once("written out", lambda: written_out(subject.network))
-        classes, size = subject.config.dataset.info.classes or 0, _BATCH
-        size = FROZEN_BATCH if is_frozen(network) else size
-        scatters: list[ClassScatter] = []
+        widths = sample_widths(network, next(subject.chunks(split, 1, views=0)).x)
+        if (classes := subject.config.dataset.info.classes or 0) * sum(
+            widths.values()
+        ) > _MOST_SUMS:
+            raise Unmeasurable(
+                f"the means of {classes} classes at every layer take too much memory"
+            )
+        scatters = [ClassScatter(classes, width, subject.device) for width in widths.values()]
+        size = FROZEN_BATCH if is_frozen(network) else _BATCH
         for chunk in subject.chunks(split, count, views=0):
             if chunk.y is None:
                 raise Unmeasurable("there are no labels")
             for x, labels in zip(chunk.x.split(size), chunk.y.split(size), strict=True):
                 found = representations(network, x)
-                scatters = scatters or [ClassScatter(classes, h) for h in found]
-                for scatter, h in zip(scatters, found, strict=True):
-                    scatter.add(h, labels)
+                for scatter, name in zip(scatters, widths, strict=True):
+                    scatter.add(found[name].view(len(x), -1), labels)
         figures = torch.tensor([scatter.figures() for scatter in scatters], dtype=torch.double)
         return depth_findings(*figures.T)
 

@@ -29,6 +29,7 @@ class Eta2(Analyser):
     """
 
     name = "eta2"
+    compares_views = True
     metrics = (
         Metric("eta2_estimate", "A lower bound on the squared maximal correlation eta2."),
         Metric(

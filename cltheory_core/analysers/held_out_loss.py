@@ -6,17 +6,17 @@ import math
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unavailable, Unmeasurable
-from cltheory_core.analysers.weight_layers import FROZEN_BATCH, is_frozen, written_out
+from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
+from cltheory_core.analysers.weight_layers import written_out
 from cltheory_core.augmentations.base import as_pairs, to_augment
 from cltheory_core.data.base import Samples
-from cltheory_core.objectives.base import LOSS, Batch
+from cltheory_core.objectives.base import LOSS, Batch, classifier_of
 from cltheory_core.problems import InvalidInput
 from cltheory_core.streams import stream
 
-_LARGEST_BATCH = 1024  # Above it the contrastive losses work in tiles, with no second derivative.
+LARGEST_BATCH = 1024  # Above it the contrastive losses work in tiles, with no second derivative.
 
 
 class HeldOutLoss:
@@ -25,13 +25,14 @@ class HeldOutLoss:
     The network is in evaluation mode. An objective's own heads stay as in training.
     """
 
-    def __init__(self, subject: Subject, count: int) -> None:
+    def __init__(self, subject: Subject, count: int, most: int = LARGEST_BATCH) -> None:
         if subject.learner is None:
             raise Unavailable("the objective's own heads")
         self.learner = written_out(subject.learner)
         self.learner.network.eval()
         self._subject, self._count = subject, count
-        most = FROZEN_BATCH if is_frozen(self.learner) else _LARGEST_BATCH
+        self.learner.network.register_forward_hook(self._without_zeros)
+        self._has_zeros = False
         self._batches = math.ceil(count / min(subject.config.training.N, most))
         self._fixed: dict[int, Tensor | None] = {}
         smallest, config = count // self._batches, subject.config
@@ -44,10 +45,25 @@ class HeldOutLoss:
         for index, samples in enumerate(self._samples()):
             loss = self.learner(self._batch(index, samples, generator))[LOSS.name]
             if not loss.isfinite():
-                raise NonFiniteOutput
+                raise Unmeasurable("the loss on held-out data is not finite")
             if not loss.requires_grad:
                 raise Unmeasurable("the network has no weight to differentiate by")
             yield loss, len(samples.x) / self._count
+
+    def notes(self) -> list[str]:
+        """How it differs from the loss of training, as far as the passes so far have shown."""
+        notes, n, size = [], self._subject.config.training.N, self._count // self._batches
+        if size != n and classifier_of(self.learner) is None:  # Whose terms ignore each other.
+            notes.append(f"the loss is differentiated on batches of {size}, and not of N = {n}")
+        if self._has_zeros:
+            notes.append("some embeddings are exactly zero, and give no gradient")
+        return notes
+
+    def _without_zeros(self, _: nn.Module, __: object, z: Tensor) -> Tensor:
+        """Normalising one would give it a gradient that drowns all the others."""
+        zero = (z == 0).all(dim=1, keepdim=True)
+        self._has_zeros |= bool(zero.any())
+        return torch.where(zero, z.detach(), z)
 
     def _samples(self) -> Iterator[Samples]:
         chunks = self._subject.chunks(self._subject.scored, self._count, views=0)

@@ -66,11 +66,11 @@ class LayerExponents(LayerAnalyser):
     """Each fit takes up to this many of the top eigenvalues, down to 1e-10 of the largest."""
 
     def measure(self, subject: Subject) -> Findings:
-        layers = self.layers(subject)
+        layers, notes = self.layers(subject)
         found = [exponents(layer, self.ranks) for layer in layers]
         titles = {name: (law, "p") for name, (*_, law) in _BETWEEN.items()}
         titles |= {
             name: (f"Decay of {of.split(',')[0]}", "a") for name, (*_, of) in _WITHIN.items()
         }
         charts = [c for name, words in titles.items() for c in layer_chart(found, name, *words)]
-        return Findings(with_means(found), self.notes_on(layers), charts)
+        return Findings(with_means(found), notes, charts)

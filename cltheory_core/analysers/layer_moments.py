@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.held_out_loss import HeldOutLoss
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurable
+from cltheory_core.analysers.held_out_loss import LARGEST_BATCH, HeldOutLoss
+from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.analysers.weight_layers import (
+    FROZEN_BATCH,
     WeightLayer,
     input_rows,
+    is_frozen,
     matrix_of,
     output_rows,
+    own_modules,
     watching,
 )
 from cltheory_core.data.arrays import fixed_order
@@ -91,7 +95,7 @@ class _Sums:
                 "z": (kept @ kept.T).cpu(),
             }
             if not all(matrix.isfinite().all() for matrix in matrices.values()):
-                raise NonFiniteOutput
+                raise Unmeasurable(f"the gradients or the inputs of {name} are not finite")
             sides[side] = SideMoments(matrices, whole=len(kept) == len(own))
         return LayerMoments(name, (w.shape[0], w.shape[1]), self.rows, sides)
 
@@ -132,22 +136,37 @@ class LayerAnalyser(Analyser):
     def is_usual(cls, configs: object) -> bool:
         return False
 
-    def layers(self, subject: Subject) -> list[LayerMoments]:
-        count = self.available(subject.config)
-        key = ("layer moments", subject.scored, count, self.widest)
-        return subject.once(key, lambda: layer_moments(HeldOutLoss(subject, count), self.widest))
+    def layers(self, subject: Subject) -> tuple[list[LayerMoments], list[str]]:
+        """And the notes that a reader of their figures needs."""
 
-    def notes_on(self, layers: list[LayerMoments]) -> list[str]:
-        """What the numbers in the metrics' names stand for."""
-        named = (
-            f"{number} is {one.name.removeprefix('network.')} ({one.shape[1]} to {one.shape[0]})"
-            for number, one in enumerate(layers, start=1)
+        def work() -> tuple[list[LayerMoments], list[str]]:
+            most = FROZEN_BATCH if is_frozen(subject.network) else LARGEST_BATCH
+            layers = layer_moments(loss := HeldOutLoss(subject, count, most), self.widest)
+            return layers, [*_notes(layers, loss.learner, self.widest), *loss.notes()]
+
+        count = self.available(subject.config)
+        layers, notes = subject.once(("layer moments", subject.scored, count, self.widest), work)
+        return layers, [*notes]
+
+
+def _notes(layers: list[LayerMoments], learner: nn.Module, widest: int) -> Iterator[str]:
+    numbered = dict(enumerate(layers, start=1))
+    yield "layer " + ", ".join(
+        f"{number} is {one.name.removeprefix('network.')} ({one.shape[1]} to {one.shape[0]})"
+        for number, one in numbered.items()
+    )
+    cut = [n for n, one in numbered.items() if not all(s.whole for s in one.sides.values())]
+    if cut:
+        yield (
+            f"layer {', '.join(map(str, cut))}: a side is wider than `widest`, so its correlations "
+            f"are of {widest} coordinates, and it has no spectra"
         )
-        notes = [f"layer {', '.join(named)}"]
-        cut = (n for n, one in enumerate(layers, 1) if not all(s.whole for s in one.sides.values()))
-        if numbers := ", ".join(map(str, cut)):
-            notes.append(
-                f"layer {numbers}: a side is wider than `widest`, so its correlations are of "
-                f"{self.widest} coordinates, and it has no spectra"
-            )
-        return notes
+    seen = {layer.name for layer in layers}
+    unseen = [
+        name.removeprefix("network.")
+        for name, one in own_modules(learner).items()
+        for kind, weight in one.named_parameters(recurse=False)
+        if name not in seen and kind.endswith("weight") and weight.ndim > 1
+    ]
+    if unseen:
+        yield f"left out, as not run by Linear or Conv2d: {', '.join(dict.fromkeys(unseen))}"

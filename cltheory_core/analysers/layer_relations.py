@@ -62,11 +62,11 @@ class LayerRelations(LayerAnalyser):
     )
 
     def measure(self, subject: Subject) -> Findings:
-        layers = self.layers(subject)
+        layers, notes = self.layers(subject)
         found = [*map(relations, layers)]
         charts = [
             chart
             for name, (*_, words) in _RELATIONS.items()
             for chart in layer_chart(found, name, words, "correlation", null="if unrelated")
         ]
-        return Findings(with_means(found), self.notes_on(layers), charts)
+        return Findings(with_means(found), notes, charts)

@@ -27,6 +27,8 @@ _ITS_PARTS = ("spectral_contrastive", "laplacian_eigenmaps", "squared_error", "m
 
 
 class ContextureAnalyser(Analyser):
+    compares_views = True
+
     @classmethod
     def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
         used = (part for config in configs for part in (config.objective, *config.augmentations))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +11,15 @@ from torch import Tensor, nn
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.class_geometry import ClassGeometry
 from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
+from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Split
 from cltheory_core.metrics import Metric
-from cltheory_core.objectives.base import Classifying
+from cltheory_core.objectives.base import classifier_of
+from cltheory_core.objectives.supervised import Supervised
 from cltheory_core.registry import register
 from cltheory_core.theory import collapse
 
-_ROUNDING = 1e-6
+_ROUNDING, _FEW = 1e-6, 5
 
 
 def class_means(samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
@@ -54,6 +57,10 @@ class NeuralCollapse(ClassGeometry):
         Metric("classifier_error", "Share of samples that the objective's classifier gets wrong."),
     )
 
+    @classmethod
+    def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
+        return any(isinstance(config.objective, Supervised) for config in configs)
+
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
         samples = subject.labelled_embeddings(split, count)
         present, means, residuals = class_means(samples)
@@ -70,6 +77,8 @@ class NeuralCollapse(ClassGeometry):
                 "nc2_norms": collapse.norm_spread(centred),
                 "nc2_angles": collapse.angle_error(centred),
             }
+        if findings.values and len(samples.x) < _FEW * len(present):
+            findings.notes.append(f"with under {_FEW} samples to a class, nc1 comes out too low")
         if (classifier := _classifier(subject)) is None or samples.y is None:
             return findings
         if findings.values:
@@ -86,6 +95,5 @@ class NeuralCollapse(ClassGeometry):
 
 def _classifier(subject: Subject) -> nn.Linear | None:
     with contextlib.suppress(Unavailable):
-        if isinstance(learner := subject.learner, Classifying):
-            return learner.linear_classifier()
+        return classifier_of(subject.learner)
     return None

@@ -84,21 +84,26 @@ class SpectralCosines(LayerAnalyser):
             )
         ),
         Metric("hessian_top", "The largest eigenvalue of the held-out loss's Hessian."),
-        Metric("fisher_top", "That of the empirical Fisher, E[gg'] over the network's inputs."),
+        Metric(
+            "fisher_top",
+            "That of the empirical Fisher E[gg'], where g is the gradient through one input's "
+            "class scores, or else through its embedding.",
+        ),
     )
 
     curvature: Literal["network", "layers", "none"] = "network"
-    """The Hessian and Fisher of all the network's trained weights together, or of each layer's W.
+    """The Hessian and Fisher of all trained weights together, heads included, or of each W.
     Either takes some tens of passes over the samples, for each spectrum."""
     top: int = Field(10, ge=2, le=256)
     """How many of their eigenvalues to find. A cosine with them takes so many of the other's."""
 
     def measure(self, subject: Subject) -> Findings:
-        layers, findings = self.layers(subject), Findings()
+        layers, notes = self.layers(subject)
+        findings, shared, found = Findings(notes=notes), {}, []
         loss = HeldOutLoss(subject, count := self.available(subject.config))
-        trained = dict(loss.learner.network.named_parameters("network"))
+        trained = dict(loss.learner.named_parameters())
         trained = {name: weight for name, weight in trained.items() if weight.requires_grad}
-        rows, shared, found = round(subject.config.objective.batch_recipe().passes * count), {}, []
+        rows = round(subject.config.objective.batch_recipe().passes * count)
         if self.curvature == "network":
             shared = self._curvature(loss, [*trained.values()], rows, findings.notes)
             findings.charts += [_chart(kind, one.values) for kind, one in shared.items()]
@@ -108,7 +113,7 @@ class SpectralCosines(LayerAnalyser):
                 own = self._curvature(loss, [weight], rows, findings.notes)
             found.append(cosines(_of_outputs(layer) | shared | own) | _tops(own))
         findings.values = with_means(found) | _tops(shared)
-        findings.notes = [*self.notes_on(layers), *dict.fromkeys(findings.notes)]
+        findings.notes = [*dict.fromkeys(findings.notes)]
         for name, (a, b) in _PAIRS.items():
             title = f"Spectra of {_WORDS[a]} and {_WORDS[b]}"
             findings.charts += layer_chart(found, name, title, "cosine", null="random matrices")

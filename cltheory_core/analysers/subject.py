@@ -72,6 +72,8 @@ class Subject:
 
     normalised = False
     """Whether the embeddings were scaled to one length, which leaves only u to measure."""
+    of_a_trial = True
+    """False for given embeddings, whose training rows need not be what their network trained on."""
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cltheory_core.analysers.subject import Unmeasurable
 from cltheory_core.encoders.frozen import Frozen
 from cltheory_core.encoders.one_layer_cnn import SpectralEnergy
 from cltheory_core.objectives.siamese import MovingAverage
@@ -23,7 +24,10 @@ FROZEN_BATCH = 8
 
 def written_out(module: ModuleT) -> ModuleT:
     """A copy to watch and differentiate, in which every layer really runs."""
-    twin = copy.deepcopy(module)
+    try:
+        twin = copy.deepcopy(module)
+    except (RuntimeError, TypeError) as error:
+        raise Unmeasurable(f"the network cannot be copied ({str(error).split('.')[0]})") from None
     for parent in [*twin.modules()]:
         for name, child in parent.named_children():
             if isinstance(child, SpectralEnergy):
@@ -35,20 +39,25 @@ def is_frozen(module: nn.Module) -> bool:
     return any(isinstance(one, Frozen) for one in module.modules())
 
 
+def own_modules(module: nn.Module) -> dict[str, nn.Module]:
+    """By name, without those of a target network."""
+    targets = (one for one in module.modules() if isinstance(one, MovingAverage))
+    skipped = {inner for target in targets for inner in target.modules()}
+    return {name: one for name, one in module.named_modules() if one not in skipped}
+
+
 @contextmanager
 def watching(
     module: nn.Module, see: Callable[[str, WeightLayer, Tensor, Tensor], None]
 ) -> Iterator[None]:
-    """`see` gets each layer's name, itself, its input and its output. A target network is left."""
+    """`see` gets each layer's name, itself, its input and its output."""
 
     def hook(name: str) -> Callable[[Any, Any, Any], None]:
         return lambda layer, inputs, output: see(name, layer, inputs[0], output)
 
-    targets = (one for one in module.modules() if isinstance(one, MovingAverage))
-    skipped = {inner for target in targets for inner in target.modules()}
     with ExitStack() as hooks:
-        for name, layer in module.named_modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d) and layer not in skipped:
+        for name, layer in own_modules(module).items():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
                 hooks.enter_context(layer.register_forward_hook(hook(name)))
         yield
 

@@ -30,7 +30,7 @@ class GivenSubject(Subject):
     scored on it.
     """
 
-    is_whole_network = False
+    is_whole_network = of_a_trial = False
 
     def __init__(self, given: Given, trial: TrialConfig, *, split: bool) -> None:
         """`trial` gives the objective, N and the seed."""

@@ -84,6 +84,10 @@ class Classifying(Learner):
     def linear_classifier(self) -> nn.Linear | None: ...
 
 
+def classifier_of(learner: Learner | None) -> nn.Linear | None:
+    return learner.linear_classifier() if isinstance(learner, Classifying) else None
+
+
 class Objective(Part, ABC):
     """A training criterion."""
 

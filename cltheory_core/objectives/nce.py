@@ -11,64 +11,25 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo
-from cltheory_core.encoders.base import Encoder, Network, Standardise
+from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.projector import solver
-from cltheory_core.metrics import Metric
-from cltheory_core.objectives.base import LOSS, Batch, BatchRecipe, Learner, Objective
+from cltheory_core.objectives.base import LOSS, BatchRecipe, Learner, Objective
+from cltheory_core.objectives.nce_learner import LOG_NORMALISER, NceLearner, RacingLearner
 from cltheory_core.objectives.noise_laws import Box, Mixture, NoiseLaw, check_has_density
 from cltheory_core.problems import Problem
 from cltheory_core.registry import register
-from cltheory_core.theory.energies import ENERGIES, GAUSSIAN, Energy
-from cltheory_core.theory.nce import nce_loss
+from cltheory_core.theory.energies import ENERGIES
 from cltheory_core.training_options import Training
 
-LOG_NORMALISER = Metric("train.log_normaliser", "The learned c, which should tend to log Z.")
 _MOST_VALUES = 1 << 27
-
-
-class NceLearner(Learner):
-    """log p(x) = -E(x) - c, in the data's own units."""
-
-    def __init__(self, network: Network, d: int, linear: Energy | None) -> None:
-        super().__init__(network)
-        self.linear = linear
-        # Near its goal in any dimension. One nat off, so that no control is normalised by design.
-        self.offset = nn.Parameter(torch.tensor(d * (linear or GAUSSIAN).log_z_per_coordinate + 1))
-
-    @property
-    def log_normaliser(self) -> Tensor:
-        if isinstance(standardise := self.network.standardise, Standardise):
-            return self.offset - standardise.scale.log().sum()
-        return self.offset
-
-    def log_model(self, x: Tensor) -> Tensor:
-        z = self.network(x)
-        # The square outgrows any network with bounded slopes, so Z is finite whatever the weights.
-        energy = (
-            self.linear.of(z)
-            if self.linear
-            else GAUSSIAN.of(self.network.standardise(x)) + z.mean(dim=-1)
-        )
-        return -energy - self.log_normaliser
-
-    def logits(self, batch: Batch) -> Tensor:
-        """Of the N samples, and then of the noise."""
-        if batch.noise is None:
-            raise ValueError("nce needs its noise")
-        return self.log_model(batch.noise[:, :-1]) - batch.noise[:, -1]
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits, n = self.logits(batch), batch.views.shape[1]
-        loss = nce_loss(logits[:n], logits[n:])
-        return {LOSS.name: loss, LOG_NORMALISER.name: self.log_normaliser.detach().clone()}
 
 
 @register
 class Nce(Objective):
     """Fits log p(x) = -E(x) - c by telling one fixed sample of the data from one of noise.
 
-    It takes no views. Left out, `encoder` is linear (mlp for a neural energy), `steps` is 1000,
-    `learning_rate` is 0.05 (0.01 for a neural energy) and `schedule` is cosine.
+    It takes no views. Left out, `N` and `steps` are 1000, `schedule` is cosine, `encoder` is linear
+    and `learning_rate` is 0.05. For a neural energy those two are mlp and 0.01.
     """
 
     name = "nce"
@@ -79,8 +40,8 @@ class Nce(Objective):
     d_is_data_dimension = True
 
     energy: Literal["gaussian", "ica", "neural"] = "gaussian"
-    """With z the network's output: |z|^2 / 2, or sqrt(2) sum |z_i|, both for z = Bx. `neural` is
-    the mean of z's coordinates plus |x|^2 / 2, for any encoder."""
+    """With z the network's output: |z|^2 / 2, or sqrt(2) sum |z_i|, both for z = Bx, with no
+    mean of their own. `neural` is the mean of z's coordinates plus |x|^2 / 2, for any encoder."""
     noise: Literal["gaussian", "uniform", "mixture"] = "gaussian"
     """Fitted to the N samples: their mean and covariance, their bounding box, or a Gaussian mixture
     by EM."""
@@ -90,19 +51,26 @@ class Nce(Objective):
     """Widens the fitted noise by this factor, or each component of a mixture."""
     noise_components: int = Field(8, ge=2, le=1024)
     """Of the mixture."""
+    starts: int = Field(4, ge=1, le=64)
+    """The `ica` loss has local optima. So this many random starts train for 40% of the steps, and
+    the one with the least training loss goes on."""
 
     def idle(self) -> set[str]:
-        return set() if self.noise == "mixture" else {"noise_components"}
+        idle = set() if self.noise == "mixture" else {"noise_components"}
+        return idle | (set() if self.energy == "ica" else {"starts"})
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
+        if self._starts > 1:
+            return RacingLearner(network, d, ENERGIES[self.energy], self._starts - 1)
         return NceLearner(network, d, ENERGIES.get(self.energy))
 
     def batch_recipe(self) -> BatchRecipe:
-        return BatchRecipe(views=False, fixed=True, passes=1 + self.noise_ratio)
+        return BatchRecipe(views=False, fixed=True, passes=self._starts * (1 + self.noise_ratio))
 
     def trial_defaults(self) -> Mapping[str, str | float]:
         encoder, rate = ("mlp", 0.01) if self.energy == "neural" else ("linear", 0.05)
-        return {"encoder": encoder, "steps": 1000, "learning_rate": rate, "schedule": "cosine"}
+        recipe: dict[str, str | float] = {"steps": 1000, "schedule": "cosine", "N": 1000}
+        return recipe | {"encoder": encoder, "learning_rate": rate}
 
     def noise_law(self, x: Tensor) -> NoiseLaw:
         """Raises `InvalidInput`."""
@@ -145,6 +113,10 @@ class Nce(Objective):
         if training.projector not in ("own", "none"):
             return [Problem("projector", "an energy takes none", "remove it")]
         return []
+
+    @property
+    def _starts(self) -> int:
+        return self.starts if self.energy == "ica" else 1
 
     @property
     def _components(self) -> int:

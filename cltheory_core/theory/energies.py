@@ -13,6 +13,7 @@ from scipy import optimize
 from torch import Tensor
 
 _SMOOTHINGS = (0.3, 0.03, 3e-3, 3e-4)
+_UNIT = 0.1  # L-BFGS first steps by one unit, and by a whole one it could reach a singular B.
 
 
 class Energy(ABC):
@@ -90,19 +91,19 @@ class _Ica(Energy):
     def most_likely(self, x: Tensor) -> Tensor:
         """L-BFGS on whitened samples, with |z| smoothed less and less."""
         d, whitener = x.shape[1], _whitener(x)
-        white, flat = x @ whitener.T, torch.eye(d, dtype=x.dtype).flatten().numpy()
+        white, flat = x @ whitener.T, torch.eye(d, dtype=x.dtype).flatten().numpy() / _UNIT
 
         def loss(entries: object, smoothing: float) -> tuple[float, object]:
-            matrix = torch.as_tensor(entries).view(d, d)
+            matrix = _UNIT * torch.as_tensor(entries).view(d, d)
             sizes = ((z := white @ matrix.T).square() + smoothing**2).sqrt()
             value = math.sqrt(2) * sizes.sum(dim=1).mean() - matrix.slogdet().logabsdet
             slope = math.sqrt(2) * (z / sizes).T @ white / len(x) - matrix.pinverse().T
-            return float(value), slope.flatten().numpy()
+            return float(value), _UNIT * slope.flatten().numpy()
 
         for smoothing in _SMOOTHINGS:
             limits = {"ftol": 1e-12, "gtol": 1e-7, "maxiter": 1000}
             flat = optimize.minimize(loss, flat, (smoothing,), "L-BFGS-B", True, options=limits).x
-        return torch.from_numpy(flat).view(d, d) @ whitener
+        return _UNIT * torch.from_numpy(flat).view(d, d) @ whitener
 
 
 def _whitener(x: Tensor) -> Tensor:

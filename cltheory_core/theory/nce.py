@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 
-def nce_loss(of_data: Tensor, of_noise: Tensor) -> Tensor:
-    """The logistic loss of telling data from noise by these logits, for each data sample."""
-    return -(logsigmoid(of_data).sum() + logsigmoid(-of_noise).sum()) / len(of_data)
+def nce_loss(logits: Tensor, n: int) -> Tensor:
+    """The logistic loss for each data sample, from (..., points), of which the first n are data."""
+    return -(logsigmoid(logits[..., :n]).sum(-1) + logsigmoid(-logits[..., n:]).sum(-1)) / n
 
 
 def asymptotic_error(draws: Iterable[tuple[Tensor, Tensor]], ratio: float) -> float:

@@ -94,6 +94,7 @@ class PackTrainer:
         for member, snapshot in zip(self.members, snapshots, strict=True):
             history = snapshot.history
             member.learner.load_state_dict(snapshot.tensors["learner"])
+            member.learner.progress = max(step - 1, 0) / max(self._training.steps, 1)
             member.step, member.analysed_at = history.logged_at, history.analysed_at
             member.measurements, member.notes = [*history.measurements], [*history.notes]
             member.charts.update(history.charts)

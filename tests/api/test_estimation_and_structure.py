@@ -65,8 +65,9 @@ DUE = {
         "density",
         [
             (errors(lambda p: p["N"] ** -0.5, "log_z_error"), "supported"),
-            (errors(lambda p: 0.2, "log_z_error"), "contradicted"),
-            (errors(lambda p: 8 * p["N"] ** -0.5, "log_z_error"), "inconclusive"),
+            (errors(lambda p: 0.2, "log_z_error", parameter_mse=1), "contradicted"),
+            (errors(lambda p: 0.2, "log_z_error"), "inconclusive"),
+            (errors(lambda p: 8 * p["N"] ** -0.5, "log_z_error", parameter_mse=1), "inconclusive"),
             (errors(lambda p: 0.2, "log_z_error", distance_to_optimum=2), "inconclusive"),
         ],
     ),
@@ -155,6 +156,7 @@ def test_planted_results_get_the_verdict_that_is_due(api, lab, claim, measure, e
     ("claim", "change", "expected"),
     [
         ("nce_rate", {"N": 100}, []),
+        ("nce_rate", {"weight_decay": 0.1}, ["not_applicable"]),
         ("decay_aligns", {"weight_decay": 0.1}, []),
         ("terminal_collapse", {"dataset": "gaussian_mixture"}, ["not_applicable"]),
         ("geometric_compression", {"objective": "vicreg"}, []),
@@ -175,11 +177,34 @@ def test_a_mean_squared_error_is_supported_though_single_seeds_go_the_other_way(
     assert verdicts(api, sweep, "more_noise") == ["supported"]
 
 
+@pytest.mark.parametrize("change", [{"N": 100}, {"nce.noise_scale": 0.5}], ids=str)
+def test_one_n_or_a_caution_keeps_a_miss_from_refuting(api, lab, change):
+    miss = errors(lambda p: 0.2, "log_z_error", parameter_mse=1)
+    sweep = plant(lab, {"parameters": SIZES | change}, miss, noise=0.001)
+    assert verdicts(api, sweep, "self_normalisation") == ["inconclusive"]
+
+
+def test_a_decay_that_stops_all_learning_refutes_nothing(api, lab):
+    def measure(p, step):
+        loss = 2.3 if p["weight_decay"] == 0.1 else 2 / (1 + step)
+        return aligned(0.3, 0.5, 0.1)(p, step) | {"train.loss": loss}
+
+    sweep = plant(lab, {"parameters": DECAYS, "analysers": ["layer_relations"]}, measure, 0.001)
+    assert verdicts(api, sweep, "decay_aligns") == ["inconclusive"]
+
+
+def test_a_dimension_that_is_tied_to_n_stays_in_one_series(api, lab):
+    sweep = plant(lab, {"parameters": NCE | {"d": [1, 2, 3], "N": "100 d"}}, errors(lambda p: 1))
+    (series,) = api.get(f"/v1/scaling?sweep={sweep}&metric=parameter_mse&by=N").json()["series"]
+    assert len(series["points"]) == 3
+
+
 def test_the_error_of_real_estimates_falls_as_one_over_n_beside_its_theory(api, lab):
-    sweep = run(lab, SIZES | {"d": 3, "steps": 200, "log_points": 1}, seeds=12)
+    ica = {"nce.energy": "ica", "dataset": "mixed_laplace", "d": 3, "N": [500, 8000], "steps": 300}
+    sweep = run(lab, NCE | ica | {"log_points": 1}, seeds=12)
     (series,) = api.get(f"/v1/scaling?sweep={sweep.id}&metric=parameter_mse&by=N").json()["series"]
-    low, high = series["fit"]["exponents"]["N"]["ci"]
-    assert -1.6 < low < series["theory"]["exponents"]["N"] == -1 < high < -0.5
+    assert series["theory"]["exponents"] == {"N": -1}
+    assert series["fit"]["exponents"]["N"]["value"] == pytest.approx(-1, abs=0.2)
     assert all(0.5 < point["mean"] / point["theory"] < 2 for point in series["points"])
 
 
@@ -210,7 +235,9 @@ def test_analysers_run_unnamed_only_where_their_parts_do():
         return set(plan({"parameters": {"dataset": "digits"} | parameters}).trials[0].analysers)
 
     usual = analysers()
-    assert analysers(objective="supervised") - usual == {"neural_collapse", "depth_laws"}
+    assert analysers(objective="supervised") - usual == {"neural_collapse"}
+    assert analysers(encoder="deep_linear") - usual == {"depth_laws"}
+    assert "alignment" not in analysers(objective="icon", **{"icon.preset": "tsne"})
     assert analysers(d=2) - usual == analysers(objective="icon") - usual == {"embedding_map"}
     assert "clustering" in analysers(objective="icon", **{"icon.preset": "kmeans"})
 
@@ -220,7 +247,7 @@ def test_analysers_run_unnamed_only_where_their_parts_do():
     [
         (NCE | {"d": 1}, "density", {"Learned density"}),
         (NCE, "density", {"Learned density", "The true density"}),
-        (NCE | {"dataset": "own"}, "density", {"The held-out density"}),
+        (NCE | {"dataset": "own", "N": 200}, "density", {"The held-out density"}),
         (CLASSIFIER | {"d": 2}, "embedding_map", {"Held-out embeddings"}),
         (CLASSIFIER, "layer_relations", {"H and Z of the outputs"}),
         (CLASSIFIER, "spectral_cosines", {"Top of the Hessian's spectrum", "Spectra of H and Z"}),

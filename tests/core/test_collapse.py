@@ -98,7 +98,10 @@ def test_a_constant_embedding_is_not_taken_for_a_collapse():
 def test_given_embeddings_get_the_figures_that_need_no_classifier():
     found = analyze(ETF[LABELS], labels=LABELS, analysers={"neural_collapse": {}}).metrics
     assert found["nc2_angles"] == pytest.approx(0, abs=1e-6)
-    assert "nc3" not in found
+    assert not {"nc3", "nc1:train"} & found.keys()
+    x = (ETF[LABELS] + NOISE).astype(np.float32)
+    given = analyze(x, labels=LABELS, analysers={"neural_collapse": {}}).metrics["nc1"]
+    assert given == pytest.approx(measured(NeuralCollapse(), x).values["nc1"])
 
 
 def penalty(z, labels):
@@ -172,6 +175,19 @@ def test_a_shortcut_adds_no_depth():
     network = build_learner(config, config.dataset.open(torch.device("cpu")).moments).network
     with torch.no_grad():  # 17 convolutions and the projector's 2 layers, and then z.
         assert len(representations(network.eval(), torch.rand(3, 1, 8, 8))) == 20
+
+
+def test_a_layer_whose_input_is_not_of_samples_adds_no_depth():
+    class Biased(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table, self.layer = nn.Linear(2, D), nn.Linear(D, D)
+
+        def forward(self, x):
+            return self.layer(x) + self.table(torch.ones(3, 2)).mean(dim=0)
+
+    found = measured(DepthLaws(), NOISE[:129], LABELS[:129], backbone=Biased()).values
+    assert ("compression:layer1" in found, "compression:layer2" in found) == (True, False)
 
 
 def test_the_fits_find_planted_laws_and_score_noise_low():

@@ -157,7 +157,7 @@ def test_a_wide_side_is_sampled_and_has_no_spectra():
     name = "relation_gz_in:layer1"
     assert cut.values[name] == pytest.approx(whole.values[name], abs=0.05)
     assert "layer 1: a side is wider" in cut.notes[1]
-    found = exponents(LayerRelations(widest=48).layers(subject)[0], ranks=8)
+    found = exponents(LayerRelations(widest=48).layers(subject)[0][0], ranks=8)
     assert "decay_h_in" not in found
     assert "decay_h_out" in found
 
@@ -171,17 +171,18 @@ def test_an_energy_by_parseval_is_watched_as_its_convolution():
 @pytest.mark.parametrize("curvature", ["network", "layers"])
 def test_the_matrix_free_spectra_are_those_of_the_dense_matrices(curvature):
     subject, x, y = subject_of(TINY_MLP)
-    weights = {name: w.detach() for name, w in subject.network.named_parameters()}
+    model = nn.Sequential(subject.network, subject.learner.classifier)
+    weights = {name: w.detach() for name, w in model.named_parameters()}
     if curvature == "layers":
-        weights = {"backbone.1.weight": weights["backbone.1.weight"]}
+        weights = {"0.backbone.1.weight": weights["0.backbone.1.weight"]}
     flat = torch.cat([w.flatten() for w in weights.values()])
 
     def loss(entries, inputs, labels):
         parts = zip(
             weights.items(), entries.split([w.numel() for w in weights.values()]), strict=True
         )
-        z = functional_call(subject.network, {n: p.view_as(w) for (n, w), p in parts}, inputs)
-        return cross_entropy(subject.learner.classifier(z), labels)
+        scores = functional_call(model, {n: p.view_as(w) for (n, w), p in parts}, inputs)
+        return cross_entropy(scores, labels)
 
     each = vmap(grad(loss), (None, 0, 0))(flat, x[:, None], y[:, None]).detach()
     dense = {"hessian": hessian(loss)(flat, x, y).detach(), "fisher": each.T @ each / len(x)}
@@ -193,6 +194,22 @@ def test_the_matrix_free_spectra_are_those_of_the_dense_matrices(curvature):
         assert found[f"{name}_top{suffix}"] == pytest.approx(top[0].item(), rel=1e-3)
     expected = torch.cosine_similarity(*tops.values(), dim=0).item()
     assert found["cosine_hessian_fisher:layer1"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_zero_embeddings_neither_drown_the_gradients_nor_end_the_trial():
+    masked = {"dataset.dim": 8, "encoder": "linear", "augmentation": "masking", "d": 4, "steps": 2}
+    chosen = {"layer_relations": {"samples": 2048}, "spectral_cosines": {"samples": 2048, "top": 2}}
+    (result,) = train([configure(masked)], analysers=chosen)
+    assert result.state == "finished"
+    assert any("exactly zero" in note for note in result.notes)
+    assert result.metrics["fisher_top"] < 1e4
+
+
+def test_a_layer_that_cannot_be_watched_is_named():
+    subject, _, _ = subject_of(TINY_MLP)
+    subject.network.backbone.extend([nn.Unflatten(1, (1, 3)), nn.Conv1d(1, 1, 1), nn.Flatten()])
+    with torch.no_grad():
+        assert "Conv2d: backbone.4" in LayerRelations().measure(subject).notes[1]
 
 
 # ResNets differ only in size, and a solved encoder has no layer.

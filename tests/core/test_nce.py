@@ -82,15 +82,43 @@ def test_against_uniform_noise_it_is_scikit_learns_logistic_regression():
     assert result.metrics["train.log_normaliser"] == pytest.approx(c, abs=2e-3)
 
 
-def test_the_one_dimensional_error_matches_its_check_value_within_its_interval():
-    results = train(
-        [nce(CHECK | {"N": 500, "steps": 200}, seed) for seed in range(150)], analysers={}
-    )
+@pytest.mark.parametrize(("ratio", "limit"), [(1, 4.811), (10, 2.767)])
+def test_the_one_dimensional_error_matches_its_check_value_within_its_interval(ratio, limit):
+    recipe = CHECK | {"N": 500, "steps": 200, "nce.noise_ratio": ratio}
+    results = train([nce(recipe, seed) for seed in range(150)], analysers={})
     precisions = np.array([next(r.network.parameters()).item() ** 2 for r in results])
     c = np.array([r.metrics["train.log_normaliser"] for r in results])
     errors = 500 * ((precisions - 1) ** 2 + (c - math.log(2 * math.pi) / 2) ** 2)
     low, high = stats.ttest_1samp(errors, 0).confidence_interval()
-    assert 2.767 < low < 4.811 < high
+    assert 0.6 * limit < low < limit < high < 1.4 * limit
+
+
+def test_a_local_optimum_is_flagged_and_several_starts_escape_it():
+    # Of the seeds 0 to 59, this one's own start ends furthest from the least loss.
+    one, several = train([nce(SOURCES | {"N": 500, "nce.starts": k}, seed=49) for k in (1, 4)])
+    assert one.control == several.control
+    assert several.metrics["train.loss"] < one.metrics["train.loss"] - 0.05
+    assert several.metrics["distance_to_optimum"] < 0.05 < one.metrics["distance_to_optimum"]
+
+
+def test_a_neural_energy_on_a_two_dimensional_mixture_integrates_to_one():
+    result = fitted(MIXTURE | NEURAL | {"d": 2, "N": 4000, "nce.noise_ratio": 2, "steps": 400})
+    assert result.metrics["total_mass"] == pytest.approx(1, abs=0.05)
+    assert result.metrics["true_log_likelihood"] - result.metrics["log_likelihood"] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"d": 32, "N": 128}, "few for 529 parameters"),
+        ({"weight_decay": 0.1}, "cannot normalise"),
+        ({"dataset": "own", "dataset.standardise": False, "N": 50}, "has mean 0"),
+    ],
+)
+def test_what_would_mislead_gets_a_caution(parameters, words):
+    (caution,) = cautions(nce(parameters, own=table(np.ones((100, 2)))))
+    assert words in caution
+    assert cautions(nce({})) == []
 
 
 def test_ica_finds_the_unmixing_matrix_and_maximum_likelihood_does_better():
@@ -124,6 +152,16 @@ def test_maximum_likelihood_has_its_closed_forms():
     assert (best.T @ best).numpy() == pytest.approx(np.linalg.inv(x.T @ x / 500))
     rate = 1 / (math.sqrt(2) * x[:, 0].abs().mean().item())
     assert ICA.most_likely(x[:, :1]).abs().item() == pytest.approx(rate, rel=1e-4)
+
+
+@pytest.mark.parametrize("d", [2, 4, 8])
+def test_no_other_matrix_is_more_likely_than_icas_estimate(d):
+    dataset = nce(SOURCES | {"d": d}).dataset
+    x = dataset.draw(2000, seeded()).x.double()
+    best = ICA.most_likely(x)
+    nearby = best + 0.003 * torch.randn(200, d, d, generator=seeded(1), dtype=torch.double)
+    others = (ICA.log_density(other, x).mean() for other in (dataset.exact_energy()[1], *nearby))
+    assert max(others) < ICA.log_density(best, x).mean()
 
 
 @pytest.mark.parametrize("energy", [GAUSSIAN, ICA], ids=["gaussian", "ica"])
@@ -236,10 +274,11 @@ def test_the_batch_and_its_noise_are_the_same_at_every_step_and_for_any_pack():
     assert not torch.equal(first.noise, other.noise)
 
 
-def test_a_pack_trains_as_its_members_do_alone_and_resumes_exactly():
+@pytest.mark.parametrize("pause", [4, 8], ids=["racing", "decided"])
+def test_a_pack_trains_as_its_members_do_alone_and_resumes_exactly(pause):
     configs = [nce(SOURCES | {"N": 100, "steps": 10}, seed) for seed in (0, 1)]
     whole, resumed = (PackTrainer(configs, [], CPU) for _ in range(2))
-    list(itertools.islice(whole.run(), 6))
+    list(itertools.islice(whole.run(), pause))
     resumed.restore([Snapshot.from_bytes(whole.snapshot(row).to_bytes()) for row in (0, 1)])
     list(itertools.chain(whole.run(), resumed.run()))
     assert resumed.members[1].measurements == whole.members[1].measurements
@@ -249,7 +288,7 @@ def test_a_pack_trains_as_its_members_do_alone_and_resumes_exactly():
 
 @pytest.mark.parametrize(
     ("given", "d"),
-    [({}, 32), ({"d": 3}, 3), ({"dataset.dim": 5}, 5), ({"dataset": "mixed_laplace"}, 4)],
+    [({}, 4), ({"d": 3}, 3), ({"dataset.dim": 5}, 5), ({"dataset": "mixed_laplace"}, 4)],
 )
 def test_d_is_the_datas_dimension_whichever_is_given(given, d):
     config = nce(given)
@@ -265,7 +304,7 @@ def test_d_is_the_datas_dimension_whichever_is_given(given, d):
         ({"encoder": "mlp"}, "encoder", "z = Bx"),
         (NEURAL | {"projector": "mlp"}, "projector", "takes none"),
         ({"d": 8, "N": 8}, "N", "too few"),
-        ({"nce.noise_ratio": 1e-3}, "nce.noise_ratio", "no noise sample"),
+        ({"nce.noise_ratio": 1e-4}, "nce.noise_ratio", "no noise sample"),
         ({"nce.noise_ratio": 1e5}, "nce.noise_ratio", "values"),
         ({"epochs": 2}, "epochs", "one fixed batch"),
         ({"augmentation_strength": 0.3}, "augmentation_strength", "not used"),
@@ -283,4 +322,4 @@ def test_data_without_a_density_is_refused_with_the_cause(column, words):
     x = np.random.default_rng(0).standard_normal((300, 2))
     data = table(np.column_stack([x, column * x.sum(axis=1)]))
     with pytest.raises(InvalidInput, match=words):
-        fitted({"dataset": "own"}, own=data)
+        fitted({"dataset": "own", "N": 200}, own=data)

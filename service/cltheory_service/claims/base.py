@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from cltheory_core.fitting import models_a_density
+from cltheory_core.fitting import stored_objective
 from cltheory_core.naming import PART_PARAMETERS, canonical_name
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
@@ -97,7 +97,7 @@ class InfoNceClaim(Claim):
     )
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
-        return [o for o in super().among(outcomes) if not models_a_density(o.trial.parameters)]
+        return [o for o in super().among(outcomes) if _has_views(o.trial)]
 
     def obstacle(self, outcome: Outcome) -> str | None:
         trial = outcome.trial
@@ -161,6 +161,13 @@ class ContextureClaim(Claim):
 
 def varies(parameter: str, outcomes: Sequence[Outcome]) -> bool:
     return len({outcome.trial.parameters.get(parameter) for outcome in outcomes}) > 1
+
+
+def _has_views(trial: Trial) -> bool:
+    if trial.parameters["augmentation_strength"]:
+        return True
+    objective = stored_objective(trial.parameters)
+    return objective is None or objective.batch_recipe().views
 
 
 def _has_stand_in(trial: Trial, analyser: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from cltheory_core.fitting import stored_objective
 from cltheory_core.objectives.icon import Icon
 from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.claims.checks import Check, Reading, level_check, shortfall
@@ -56,6 +57,6 @@ class DepthClaim(ClassifierClaim):
 
 
 def _classifies(p: Mapping[str, Any]) -> bool:
-    if p["objective"] == "icon":
-        return bool(Icon(preset=p["icon.preset"], q=p["icon.q"]).sides[1] == "prototypes")
+    if isinstance(objective := stored_objective(p), Icon):
+        return objective.sides[1] == "prototypes"
     return p["objective"] in ("supervised", "squared_error")

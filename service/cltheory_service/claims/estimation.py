@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from cltheory_core.analysers.density import CONVERGED
+from cltheory_core.analysers.density import CONVERGED, TO_CONVERGE
 from cltheory_service.claims.base import Claim, Evidence, varies
 from cltheory_service.claims.checks import Check, exponent_check
 from cltheory_service.results import Outcome
@@ -19,13 +19,23 @@ class NceClaim(Claim):
     analyser = "density"
     axis = "N"
 
+    def obstacle(self, outcome: Outcome) -> str | None:
+        decays = outcome.trial.parameters["weight_decay"]
+        return "with weight decay, training does not seek the loss's minimum" if decays else None
+
     def unconverged(self, evidence: Evidence) -> bool:
         """If so, it says that as a gap: such trials can neither bear out nor refute the claim."""
         outcomes = [outcome for cell in evidence.cells.values() for outcome in cell]
         if late := sum(o.values.get("distance_to_optimum", 0) > CONVERGED for o in outcomes):
-            fix = "raise steps, or change learning_rate"
-            evidence.gaps.append(f"{late} of {len(outcomes)} trials have not converged: {fix}")
+            share = f"{late} of {len(outcomes)} trials"
+            evidence.gaps.append(f"{share} have not converged: {TO_CONVERGE}")
         return bool(late)
+
+    def caution(self, evidence: Evidence) -> str | None:
+        """Why a miss would refute nothing."""
+        outcomes = (outcome for cell in evidence.cells.values() for outcome in cell)
+        found = next((caution for outcome in outcomes for caution in outcome.trial.cautions), None)
+        return found and f"That refutes nothing, because {found}."
 
 
 class NceErrorClaim(NceClaim):
@@ -50,7 +60,7 @@ class NceErrorClaim(NceClaim):
             check = exponent_check(
                 metric, self.axis, trained, before, expected, tolerance, one_sided=one_sided
             )
-            yield dataclasses.replace(check, of_a_mean=True)
+            yield dataclasses.replace(check, of_a_mean=True, unless=self.caution(evidence))
 
 
 def _has_truth(outcome: Outcome) -> bool:

@@ -41,17 +41,18 @@ def group(
     loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         ties, rule = _ties(outcome, by, ignored)
-        free = {*by, *ignored, *ties, *_converted(outcome, by)}
+        free = {*by, *ignored, *ties, *_converted(outcome, by, ties)}
         loose[ties, rule, key(settings(outcome, analysers), free)].append(outcome)
     groups = []
     for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in members:
-            free = {*by, *ignored, *tied, *_converted(outcome, by)}
+            free = {*by, *ignored, *tied, *_converted(outcome, by, tied)}
             strict[key(settings(outcome, analysers), free)].append(outcome)
         for series in strict.values():
-            varying = [n for n in _converted(series[0], by) if n not in tied and _varies(n, series)]
+            twins = _converted(series[0], by, tied)
+            varying = [name for name in twins if name not in tied and _varies(name, series)]
             fixed = _without(settings(series[0], analysers), {*by, *ignored, *tied, *varying})
             groups.append(Group(fixed, (*tied, *varying), series))
     return groups
@@ -92,7 +93,7 @@ def _locators() -> frozenset[str]:
     )
 
 
-def _converted(outcome: Outcome, by: Sequence[str]) -> list[str]:
+def _converted(outcome: Outcome, by: Sequence[str], tied: Collection[str]) -> list[str]:
     """What a trial has twice, so that only one of the two is a choice.
 
     That is its length if it is given in epochs, and its dimension if it models a law's density.
@@ -101,7 +102,8 @@ def _converted(outcome: Outcome, by: Sequence[str]) -> list[str]:
     if p.get("epochs") is not None:
         twins.append("epochs" if "steps" in by else "steps")
     if "dataset.dim" in p and models_a_density(p):
-        twins += [n for n, other in (("d", "dataset.dim"), ("dataset.dim", "d")) if other in by]
+        pairs = ("d", "dataset.dim"), ("dataset.dim", "d")
+        twins += [name for name, other in pairs if other in by or other in tied]
     return [name for name in twins if name not in by]
 
 

@@ -1,12 +1,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from cltheory_core.objectives.base import LOSS
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Claim, Evidence, Tolerance, varies
 from cltheory_service.claims.checks import Check, Reading, level_check
 from cltheory_service.results import Outcome
 
 _METRIC = "relation_excess"
+_STIFLED = "That much weight decay keeps the network from learning: leave it out."
 
 
 @register
@@ -53,4 +55,14 @@ def _fall(evidence: Evidence, low: float, high: float, expected: float, toleranc
         return None if first is None or second is None else Reading(first - second, expected)
 
     quantity = f"{_METRIC} at weight decay {low:g}, less that at {high:g}"
-    return level_check(quantity, [row[0] for row in rows], read, tolerance, one_sided=True)
+    unless = _STIFLED if _stifled(evidence, high) else None
+    cell = [row[0] for row in rows]
+    return level_check(quantity, cell, read, tolerance, one_sided=True, unless=unless)
+
+
+def _stifled(evidence: Evidence, decay: float) -> bool:
+    """Whether its loss ends no lower than the least decayed network's curve began."""
+    rows = evidence.by_seed(*min(evidence.cells), decay)
+    curves = evidence.curves([outcome for row in rows for outcome in row], LOSS.name)
+    losses = [[[*curves.get(o.trial.id, {}).values()] for o in row] for row in rows]
+    return any(len(free) > 1 and held and held[-1] >= free[0] for free, held in losses)

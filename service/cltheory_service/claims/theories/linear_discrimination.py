@@ -1,5 +1,7 @@
+import dataclasses
 from collections.abc import Iterator
 
+from cltheory_core.analysers.depth import CENTRED_INPUTS
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading
@@ -20,4 +22,8 @@ class LinearDiscrimination(DepthClaim):
         def fall(slope: float) -> Reading:
             return Reading(-slope, -2 * self.least_rise)
 
-        yield from self.fit_checks(evidence, "-discrimination_slope", fall, self.least_rise)
+        trials = (outcome.trial for cell in evidence.cells.values() for outcome in cell)
+        centred = any(CENTRED_INPUTS in note for trial in trials for note in trial.notes)
+        unless = f"That refutes nothing, because {CENTRED_INPUTS}." if centred else None
+        for check in self.fit_checks(evidence, "-discrimination_slope", fall, self.least_rise):
+            yield dataclasses.replace(check, unless=unless)

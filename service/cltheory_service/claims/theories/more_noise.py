@@ -27,4 +27,4 @@ class MoreNoise(NceErrorClaim):
         for check in self.exponent(evidence, expected, self.least_fall, one_sided=True):
             theory = by_seed(evidence.cells, lambda o: o.values.get("expected_parameter_mse"))
             flat = theory and PowerLaw([self.axis], theory).exponent(self.axis).value > expected
-            yield dataclasses.replace(check, unless=_SATURATED if flat else None)
+            yield dataclasses.replace(check, unless=_SATURATED if flat else check.unless)

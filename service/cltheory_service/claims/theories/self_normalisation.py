@@ -6,7 +6,11 @@ from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.claims.estimation import NceClaim
 
-_STILL_FALLING = "The claim is a limit in N, and the error is still falling: run a larger N."
+_A_LIMIT = "The claim is a limit in N, and the error may still fall: add a larger N."
+_OUTSIDE = (
+    "That refutes nothing: this model may not hold the data's law, and a network may be short of "
+    "its optimum, or overfit. Try a larger N, more steps or another energy."
+)
 
 
 @register
@@ -14,10 +18,9 @@ class SelfNormalisation(NceClaim):
     """With no constraint on it, the learned c tends to log Z, so the model integrates to 1."""
 
     name = "self_normalisation"
-    conditions = "nce. The largest N decides, and the others are reported."
-    if_contradicted = (
-        "The theory needs a model that holds the truth, noise that covers the data, and a large N: "
-        "a network can overfit a small one."
+    conditions = (
+        "nce. The largest N decides, and the others are reported. Only a model that is known to "
+        "hold the data's law can refute it, with an error that has stopped falling in N."
     )
     metrics = ("log_z_error",)
 
@@ -33,7 +36,9 @@ class SelfNormalisation(NceClaim):
             for (n,), cell in evidence.cells.items()
         )
         yield from (dataclasses.replace(check, decisive=False) for check in smaller)
-        falling = smaller and largest.deviation.value < 0.9 * smaller[-1].deviation.value
-        yield dataclasses.replace(
-            largest, unless=_STILL_FALLING if falling else None, of_a_mean=True
-        )
+        unless = self.caution(evidence)
+        if not smaller or largest.deviation.value < 0.9 * smaller[-1].deviation.value:
+            unless = _A_LIMIT
+        if any("parameter_mse" not in o.values for cell in evidence.cells.values() for o in cell):
+            unless = _OUTSIDE
+        yield dataclasses.replace(largest, unless=unless, of_a_mean=True)

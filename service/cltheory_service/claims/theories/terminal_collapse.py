@@ -12,6 +12,7 @@ from cltheory_service.results import Outcome
 
 _ERROR, _NC4 = "classifier_error:train", "nc4:train"
 _FALLING = ("nc1:train", "nc2_norms:train", "nc2_angles:train", "nc3:train")
+_ROUNDING = 1e-9
 _SLACK = 0.1  # A check is an expected value and a tolerance, which here add up to its limit.
 _TOO_SHORT = (
     "Zero error was first seen in the last three quarters of training, which leaves collapse "
@@ -64,7 +65,7 @@ class TerminalCollapse(ClassifierClaim):
             for metric in _FALLING:
                 curves = evidence.curves(cell, metric)
                 then = {trial: curves[trial].get(start, 0) for trial, start in starts.items()}
-                if not all(then.values()):
+                if min(then.values()) < _ROUNDING:  # As NC2 always is with two classes.
                     evidence.notes.append(f"{metric} has nothing to fall from, and is left out")
                     continue
                 limit = math.log10(self.share) if metric == _FALLING[0] else 0
