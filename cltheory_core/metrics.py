@@ -60,6 +60,11 @@ def on_layer(name: str, layer: Layer | None) -> str:
     return f"{bare}:{layer}{name[len(bare) :]}" if layer else name
 
 
+def shown_variants(name: str) -> list[str]:
+    """Those of a headline metric that a summary shows, if they were measured."""
+    return [name, on_split(name, "train"), *(on_layer(name, layer) for layer in LAYERS)]
+
+
 def split_layer(name: str) -> tuple[str, Layer | None]:
     """`rankme:test` and `features` for `rankme:features:test`. None for a metric's own layer."""
     words = name.split(":")

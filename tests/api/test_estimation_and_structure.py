@@ -264,6 +264,13 @@ def test_an_analysers_figures_are_stored_and_drawn(api, lab, npz, parameters, an
     assert np.asarray(Image.open(io.BytesIO(drawn.content))).std() > 10
 
 
+def test_a_report_shows_the_training_split_that_its_verdicts_are_about(api, lab):
+    sweep = run(lab, CLASSIFIER | {"d": [4, 8]}, analysers=["neural_collapse"])
+    assert "On the training split: tr(S_W" in api.get(f"/sweeps/{sweep.id}").text
+    sweep = run(lab, CLASSIFIER | {"objective": "icon", "icon.preset": "pca"}, analysers=[])
+    assert "No claim is about these trials" in api.get(f"/sweeps/{sweep.id}").text
+
+
 def test_a_supervised_trial_from_before_the_regulariser_joins_the_series_without_it(api, lab):
     old = run(lab, CLASSIFIER | {"d": 4}, analysers=[])
     with lab.db.write() as session:

@@ -16,7 +16,7 @@ from cltheory_service.labels import describe
 from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.seeds import Uncertain
 
-_TAIL, _MOST_SEEDS = 0.025, 50
+_TAIL, _MOST_SEEDS, _MOST_FOR_A_MEAN = 0.025, 50, 1000
 
 
 def judge(checks: Sequence[Check], gap: str | None = None) -> tuple[Finding, str]:
@@ -115,7 +115,8 @@ def _advice(check: Check, among: int) -> str:
         return check.unless
     if check.deviation.interval() is None:
         return "Without an interval nothing is settled: run 3 seeds or more."
-    for count in range(check.deviation.seeds + 1, _MOST_SEEDS + 1):
+    most = _MOST_FOR_A_MEAN if check.of_a_mean else _MOST_SEEDS
+    for count in range(check.deviation.seeds + 1, most + 1):
         later = dataclasses.replace(check, deviation=check.deviation.with_seeds(count))
         if status(later, among) != "undecided":
             noise = f"Seed noise over {among} checks" if miss > 1 and among > 1 else "Seed noise"

@@ -44,8 +44,8 @@ class Fault:
 
 
 def _meaning(metric: str) -> str:
-    layer = split_layer(metric)[1]
-    return (f"On the {layer}: " if layer else "") + metric_named(metric)[0].meaning
+    place = "training split" if metric.endswith(":train") else split_layer(metric)[1]
+    return (f"On the {place}: " if place else "") + metric_named(metric)[0].meaning
 
 
 class Report:

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from cltheory_core.analysers.selection import all_metrics
-from cltheory_core.metrics import LAYERS, on_layer
+from cltheory_core.metrics import shown_variants
 from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
@@ -82,8 +82,7 @@ def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial])
     found = {}
     for metric, analyser in all_metrics().values():
         if analyser is None or (analyser in watched and metric.headline):
-            others = [layer for layer in LAYERS if analyser and layer != metric.layer]
-            for shown in (on_layer(metric.name, layer) for layer in (None, *others)):
+            for shown in shown_variants(metric.name) if analyser else [metric.name]:
                 stored = trials.curves(db, [trial.id for trial in kept], shown)
                 if means := _mean_curves(kept, stored):
                     found[shown] = means

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from cltheory_core.analysers.selection import all_metrics
-from cltheory_core.metrics import LAYERS, Metric, on_layer
+from cltheory_core.metrics import Metric, shown_variants
 from cltheory_core.objectives.base import LOSS
 from cltheory_service.matching import is_number
 from cltheory_service.results import Outcome
@@ -22,7 +22,7 @@ def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
     chosen = [sweep.spec["metric"]["name"]] if sweep.spec.get("metric") else []
     headlines = [metric for metric, _ in all_metrics().values() if metric.headline]
     for metric in sorted(headlines, key=_least_theory_last):
-        chosen += [on_layer(metric.name, layer) for layer in (None, *LAYERS)]
+        chosen += shown_variants(metric.name)
     names = [name for name in dict.fromkeys(chosen) if name in measured] or [LOSS.name]
     by = [axis for axis in ("d", "N") if axis in sweep.varying] or _other_axis(sweep, outcomes)
     if "N" in linked_to(sweep.definition, "d"):
