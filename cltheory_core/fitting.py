@@ -56,7 +56,8 @@ def with_one_dimension(dataset: Dataset, training: Training) -> tuple[Dataset, T
 def dimension_conflicts(config: TrialConfig) -> list[Problem]:
     objective, d, data = config.objective, config.training.d, config.dataset.info
     if not objective.d_is_data_dimension:
-        return [Problem("d", "1 is too few for an embedding", "use 2 or more")] if d < 2 else []
+        fix = "make it greater than or equal to 2"
+        return [Problem("d", "1 is not allowed", fix)] if d < 2 else []
     if data.is_image or data.shape == (d,):  # The objective itself refuses images.
         return []
     has = f"{config.dataset.label} has {data.shape[0]}"

@@ -308,7 +308,7 @@ def test_d_is_the_datas_dimension_whichever_is_given(given, d):
         ({"nce.noise_ratio": 1e5}, "nce.noise_ratio", "values"),
         ({"epochs": 2}, "epochs", "one fixed batch"),
         ({"augmentation_strength": 0.3}, "augmentation_strength", "not used"),
-        ({"objective": "infonce", "d": 1}, "d", "too few"),
+        ({"objective": "infonce", "d": 1}, "d", "not allowed"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(parameters, field, words):
