@@ -35,6 +35,10 @@ class Evidence:
     """A claim adds what is missing, and how to get it. It then cannot be found to hold."""
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for cell in self.cells.values() for outcome in cell]
+
     def by_seed(self, *places: Any) -> list[tuple[Outcome, ...]]:
         """For each seed that has them all, its trials at these values of the axis."""
         cells = [{o.trial.seed: o for o in self.cells.get((place,), ())} for place in places]

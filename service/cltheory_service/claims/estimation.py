@@ -25,7 +25,7 @@ class NceClaim(Claim):
 
     def unconverged(self, evidence: Evidence) -> bool:
         """If so, it says that as a gap: such trials can neither bear out nor refute the claim."""
-        outcomes = [outcome for cell in evidence.cells.values() for outcome in cell]
+        outcomes = evidence.outcomes
         if late := sum(o.values.get("distance_to_optimum", 0) > CONVERGED for o in outcomes):
             share = f"{late} of {len(outcomes)} trials"
             evidence.gaps.append(f"{share} have not converged: {TO_CONVERGE}")
@@ -33,8 +33,7 @@ class NceClaim(Claim):
 
     def caution(self, evidence: Evidence) -> str | None:
         """Why a miss would refute nothing."""
-        outcomes = (outcome for cell in evidence.cells.values() for outcome in cell)
-        found = next((caution for outcome in outcomes for caution in outcome.trial.cautions), None)
+        found = next((caution for o in evidence.outcomes for caution in o.trial.cautions), None)
         return found and f"That refutes nothing, because {found}."
 
 
@@ -44,8 +43,8 @@ class NceErrorClaim(NceClaim):
     metrics = ("parameter_mse",)
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
-        known = [o for o in super().among(outcomes) if o.trial.state != "finished" or _has_truth(o)]
-        return known if any(map(_has_truth, known)) and varies(self.axis, known) else []
+        known = [o for o in super().among(outcomes) if o.trial.state != "finished" or has_truth(o)]
+        return known if any(map(has_truth, known)) and varies(self.axis, known) else []
 
     def exponent(
         self, evidence: Evidence, expected: float, tolerance: float, *, one_sided: bool = False
@@ -63,5 +62,5 @@ class NceErrorClaim(NceClaim):
             yield dataclasses.replace(check, of_a_mean=True, unless=self.caution(evidence))
 
 
-def _has_truth(outcome: Outcome) -> bool:
+def has_truth(outcome: Outcome) -> bool:
     return "parameter_mse" in outcome.values

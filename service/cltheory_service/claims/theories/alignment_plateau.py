@@ -29,7 +29,7 @@ class AlignmentPlateau(InfoNceClaim):
     """How far the plateau may lie above the bound, where eta2 is known."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        outcomes = [outcome for cell in evidence.cells.values() for outcome in cell]
+        outcomes = evidence.outcomes
         curves = evidence.curves(outcomes, ALIGNMENT.name)
         if min(map(len, curves.values())) < 4:
             evidence.gaps.append("a plateau needs a curve: run 4 or more steps and log_points")

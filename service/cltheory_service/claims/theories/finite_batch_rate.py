@@ -90,7 +90,7 @@ class FiniteBatchRate(InfoNceClaim):
             yield from self._excess(evidence)
 
     def _excess(self, evidence: Evidence) -> Iterator[Check]:
-        outcomes = [outcome for cell in evidence.cells.values() for outcome in cell]
+        outcomes = evidence.outcomes
         cells = Sample([*with_excess_loss(outcomes)], [EXCESS_LOSS]).cells(["N"])
         excess = by_seed(cells, lambda outcome: outcome.values[EXCESS_LOSS]) or {}
         ends = [mean_interval([*cell.values()]) for cell in excess.values()]

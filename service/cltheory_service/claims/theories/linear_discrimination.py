@@ -22,8 +22,7 @@ class LinearDiscrimination(DepthClaim):
         def fall(slope: float) -> Reading:
             return Reading(-slope, -2 * self.least_rise)
 
-        trials = (outcome.trial for cell in evidence.cells.values() for outcome in cell)
-        centred = any(CENTRED_INPUTS in note for trial in trials for note in trial.notes)
+        centred = any(CENTRED_INPUTS in note for o in evidence.outcomes for note in o.trial.notes)
         unless = f"That refutes nothing, because {CENTRED_INPUTS}." if centred else None
         for check in self.fit_checks(evidence, "-discrimination_slope", fall, self.least_rise):
             yield dataclasses.replace(check, unless=unless)

@@ -35,7 +35,7 @@ class NoiseTransfers(GupaClaim):
         return ["data_hash", *(n for n in outcome.trial.parameters if n.startswith("dataset."))]
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        outcomes = [outcome for cell in evidence.cells.values() for outcome in cell]
+        outcomes = evidence.outcomes
         cast = {r: [o for o in outcomes if _role(o) == r] for r in (_REAL, _MATCHED, _WHITE)}
         if any(len({o.trial.seed for o in cell}) < len(cell) for cell in cast.values()):
             evidence.gaps.append("one kind of data has several settings here: sweep them apart")

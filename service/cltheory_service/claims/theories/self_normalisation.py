@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
-from cltheory_service.claims.estimation import NceClaim
+from cltheory_service.claims.estimation import NceClaim, has_truth
 
 _A_LIMIT = "The claim is a limit in N, and the error may still fall: add a larger N."
 _OUTSIDE = (
@@ -39,6 +39,6 @@ class SelfNormalisation(NceClaim):
         unless = self.caution(evidence)
         if not smaller or largest.deviation.value < 0.9 * smaller[-1].deviation.value:
             unless = _A_LIMIT
-        if any("parameter_mse" not in o.values for cell in evidence.cells.values() for o in cell):
+        if not all(map(has_truth, evidence.outcomes)):
             unless = _OUTSIDE
         yield dataclasses.replace(largest, unless=unless, of_a_mean=True)
