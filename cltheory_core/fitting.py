@@ -69,7 +69,7 @@ def stored_objective(parameters: Mapping[str, Any]) -> Objective | None:
     """That of a stored trial, or None if it was a plug-in's."""
     known: Mapping[str, type[Objective]] = built_in_parts(Objective)
     name = parameters["objective"]
-    if name not in known or canonical_name("objective", name, PACKAGE) in parameters:
+    if name not in known or _has_plug_in_objective(parameters):
         return None
     keys = {
         option: canonical_name("objective", name, option) for option in known[name].model_fields
@@ -81,4 +81,8 @@ def stored_objective(parameters: Mapping[str, Any]) -> Objective | None:
 
 def models_a_density(parameters: Mapping[str, Any]) -> bool:
     """Of a stored trial."""
-    return parameters["objective"] == Nce.name and stored_objective(parameters) is not None
+    return parameters["objective"] == Nce.name and not _has_plug_in_objective(parameters)
+
+
+def _has_plug_in_objective(parameters: Mapping[str, Any]) -> bool:
+    return canonical_name("objective", parameters["objective"], PACKAGE) in parameters

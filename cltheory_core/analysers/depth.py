@@ -122,9 +122,8 @@ class DepthLaws(ClassGeometry):
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
         network = subject.once("written out", lambda: written_out(subject.network))
         widths = sample_widths(network, next(subject.chunks(split, 1, views=0)).x)
-        if (classes := subject.config.dataset.info.classes or 0) * sum(
-            widths.values()
-        ) > _MOST_SUMS:
+        classes = subject.config.dataset.info.classes or 0
+        if classes * sum(widths.values()) > _MOST_SUMS:
             raise Unmeasurable(
                 f"the means of {classes} classes at every layer take too much memory"
             )

@@ -19,7 +19,7 @@ class Orthonormal(StoredDataset):
     name = "orthonormal"
 
     standardise: bool = False
-    """Give the encoder inputs of mean 0 and variance 1, which are no longer orthonormal."""
+    """Give the encoder inputs of mean 0 and variance 1. Such inputs are not orthonormal."""
     classes: int = Field(4, ge=2, le=32)
     """Number of classes."""
     per_class: int = Field(32, ge=2, le=64)
