@@ -1,0 +1,82 @@
+"""The reference grid, and a service to run it on."""
+
+import contextlib
+import io
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+
+from benchmarks.usage import Usage
+from tests.stack.service import Command
+
+GRID = {
+    "objective": "infonce",
+    "dataset": "gaussian",
+    "dataset.dim": 64,
+    "encoder": "linear",
+    "d": [8, 16, 32],
+    "N": [32, 128],
+    "temperature": [0.1, 0.2, 0.5, 1],
+    "augmentation_strength": [0.2, 0.4, 0.6, 0.8],
+    "learning_rate": 1e-3,
+    "steps": 500,
+    "log_points": 20,
+}
+SEEDS, CPUS = 2, 2
+SECONDS_TO_SETTLE = 10
+"""Between starting Ray and MLflow and starting the clock, for us and for the peer."""
+
+
+class Timed(NamedTuple):
+    sweep: str
+    trials: int
+    seconds: float
+    usage: Usage
+
+    @property
+    def each(self) -> float:
+        return self.seconds / self.trials
+
+
+def spec(seeds: int = SEEDS, **changes: Any) -> dict[str, Any]:
+    return {"parameters": GRID | changes, "seeds": seeds, "analysers": [], "reuse": False}
+
+
+@contextlib.contextmanager
+def serving(home: Path | None = None, **settings: str) -> Iterator[Command]:
+    """`cltheory serve`, on a new home unless one is given."""
+    with tempfile.TemporaryDirectory() as scratch:
+        home = home or Path(scratch, "home")
+        service = Command(home, "serve", "--port", 0, CLTHEORY_CPUS=str(CPUS), **settings)
+        try:
+            service.connect()
+            time.sleep(SECONDS_TO_SETTLE)
+            yield service
+        finally:
+            with contextlib.redirect_stdout(io.StringIO()):
+                service.__exit__()
+
+
+def client_of(service: Command) -> httpx.Client:
+    """It raises for any answer that is not a success."""
+    hooks = {"response": [httpx.Response.raise_for_status]}
+    url = service.urls["API"]
+    return httpx.Client(base_url=url, timeout=600, trust_env=False, event_hooks=hooks)
+
+
+def timed(service: Command, seeds: int = SEEDS) -> Timed:
+    """From the POST until SQL and MLflow have every trial, and MLflow has the report."""
+    with client_of(service) as client, Usage(service.process.pid) as usage:
+        began = time.perf_counter()
+        sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
+        while sweep["mlflow_pending"]:
+            time.sleep(0.25)
+            sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
+        seconds = time.perf_counter() - began
+    if sweep["trials"]["finished"] != sweep["trials"]["total"] or sweep["trials"]["reused"]:
+        raise RuntimeError(f"not every trial was trained: {sweep['trials']}")
+    return Timed(sweep["id"], sweep["trials"]["total"], seconds, usage)

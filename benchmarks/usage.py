@@ -1,0 +1,53 @@
+"""What the processes of a running service use, by role."""
+
+import contextlib
+import threading
+from collections import Counter
+from typing import Self
+
+import psutil
+
+_ROLES = {"scheduling.driver": "driver", "ray::": "workers", "mlflow": "MLflow"}
+
+
+class Usage:
+    """Sampled while the `with` block runs. A process that ends loses its last moment."""
+
+    def __init__(self, pid: int, every: float = 0.5) -> None:
+        self._root, self._every = psutil.Process(pid), every
+        self._seen: dict[int, tuple[str, float]] = {}
+        self.peak_bytes = Counter[str]()
+        self._ending, self._thread = threading.Event(), threading.Thread(target=self._watch)
+
+    def __enter__(self) -> Self:
+        self._sample()
+        self._before = dict(self._seen)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ending.set()
+        self._thread.join()
+        self._sample()
+
+    @property
+    def cpu_seconds(self) -> dict[str, float]:
+        spent = Counter[str]()
+        for pid, (role, seconds) in self._seen.items():
+            spent[role] += seconds - self._before.get(pid, (role, 0))[1]
+        return dict(spent.most_common())
+
+    def _watch(self) -> None:
+        while not self._ending.wait(self._every):
+            self._sample()
+
+    def _sample(self) -> None:
+        resident = Counter[str]()
+        for process in (self._root, *self._root.children(recursive=True)):
+            with contextlib.suppress(psutil.Error), process.oneshot():
+                if command := " ".join(process.cmdline()):
+                    role = next((r for word, r in _ROLES.items() if word in command), "Ray")
+                    role = "service" if process == self._root else role
+                    self._seen[process.pid] = role, sum(process.cpu_times()[:2])
+                    resident[role] += process.memory_info().rss
+        self.peak_bytes |= resident
