@@ -9,12 +9,14 @@ from cltheory_api.cli import (
     analyze,
     answer_commands,
     control_commands,
+    examples,
     node_commands,
     store_commands,
     sweep_commands,
     token_commands,
 )
 from cltheory_api.cli.exits import guarded
+from cltheory_core.problems import InvalidInput, Problem
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -36,14 +38,14 @@ def main(
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
     `run`, `serve`, `token` and `node` keep their state under CLTHEORY_HOME (by default
-    ~/.cltheory). `analyze` needs no service. The other commands talk to the service at
+    ~/.cltheory). `example` and `analyze` need no service. The other commands talk to the service at
     CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 
 
 @app.command()
 def run(
-    spec: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A YAML or JSON spec.")],
+    spec: Annotated[Path, typer.Argument(dir_okay=False, help="A YAML or JSON spec.")],
     dataset: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=FILE", help="Upload an .npz first. May be repeated."),
@@ -51,6 +53,9 @@ def run(
 ) -> None:
     """Start Ray and MLflow, run one sweep, print its scaling and verdicts, and stop."""
     with guarded(interruption_is_success=False):
+        if not spec.exists():
+            fix = examples.example_hint(spec) or "give a YAML or JSON spec"
+            raise InvalidInput(Problem(str(spec), "does not exist", fix))
         from cltheory_api.cli.run import run_sweep
 
         succeeded = run_sweep(spec, dataset or [])
@@ -74,7 +79,9 @@ def serve(
         serve_for_ever(port, host)
 
 
-for commands in (analyze, sweep_commands, control_commands, answer_commands, store_commands):
+app.add_typer(examples.app)
+app.add_typer(analyze.app)
+for commands in (sweep_commands, control_commands, answer_commands, store_commands):
     app.add_typer(commands.app)
 app.add_typer(node_commands.app, name="node")
 app.add_typer(token_commands.app, name="token")

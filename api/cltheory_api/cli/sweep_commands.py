@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from cltheory_api.cli import listings
+from cltheory_api.cli.examples import example_hint
 from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, service, show_sweep
 from cltheory_api.cli.output import emit, print_table
+from cltheory_service.errors import NotFound
 from cltheory_service.labels import printable
 
 app = typer.Typer()
@@ -26,6 +28,8 @@ def submit(
 ) -> None:
     """Send a sweep to the service."""
     with service() as client:
+        if not spec.expanduser().exists() and (hint := example_hint(spec)):
+            raise NotFound(f"{spec}: does not exist; {hint}")
         content = sys.stdin.buffer.read() if str(spec) == "-" else spec
         if dry_run:
             emit(client.plan(content), as_json, listings.print_plan)
