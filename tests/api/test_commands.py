@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 from cltheory_api import connection
 from cltheory_api.cli import exits
 from cltheory_api.cli.main import app
+from cltheory_api.cli.run import _conclude
 from cltheory_service.store import sweeps
-from tests.doubles import spec, work_off
+from tests.doubles import next_job, spec, work_off
 from tests.stack.service import CLTHEORY
 
 NAME, NOTES = "[red]x[/] :smile: $5", "\x1b]0;title\x07 \u202eturned"
@@ -108,6 +109,17 @@ def test_the_exit_status_tells_bad_input_from_failure(command):
     assert "still queued" in command(f"wait {sweep} --timeout 0", status=1)
     command(f"cancel {sweep}")
     assert "3 cancelled" in command(f"wait {sweep}", status=1)
+
+
+def test_a_failed_analysis_of_a_copied_trial_fails_the_command(command, lab, ran):
+    ran(seeds=1, analysers=[])
+    document = json.dumps(spec(seeds=1))
+    sweep = lab.submit(document.encode(), "key")
+    next_job(lab, sweep)  # The copy is made, and its analysis is queued.
+    lab.archive.storage.save(f"trials/{sweep.id}-0/1/weights.safetensors", b"torn")
+    work_off(lab, sweep)
+    assert "1 failed" in command("submit - --wait --idempotency-key key", status=1, input=document)
+    assert not _conclude(lab.archive, sweep.id, b"")
 
 
 def test_a_client_command_imports_nothing_heavy(url):

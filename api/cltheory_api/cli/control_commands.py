@@ -8,10 +8,17 @@ from typing import Annotated, Any
 import typer
 
 from cltheory_api.cli import listings
-from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, assignments, service, show_sweep
+from cltheory_api.cli.options import (
+    AsJson,
+    DryRun,
+    SweepId,
+    Wait,
+    assignments,
+    follow,
+    service,
+    show_sweep,
+)
 from cltheory_api.cli.output import emit, say
-from cltheory_api.client import Client
-from cltheory_api.schemas import SweepOut
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.labels import printable
 
@@ -42,14 +49,14 @@ def pause(sweep: SweepId, as_json: AsJson = False) -> None:
 def resume(sweep: SweepId, wait: Wait = False, as_json: AsJson = False) -> None:
     """Let a paused sweep go on from its checkpoints."""
     with service() as client:
-        _follow(client, client.resume(sweep), wait, as_json)
+        follow(client, client.resume(sweep), wait, as_json)
 
 
 @app.command()
 def retry(sweep: SweepId, wait: Wait = False, as_json: AsJson = False) -> None:
     """Queue a sweep's failed trials and analyses again."""
     with service() as client:
-        _follow(client, client.retry(sweep), wait, as_json)
+        follow(client, client.retry(sweep), wait, as_json)
 
 
 @app.command()
@@ -85,7 +92,7 @@ def extend(
         if dry_run:
             emit(client.plan_extension(sweep, file or flags), as_json, listings.print_plan)
         else:
-            _follow(client, client.extend(sweep, file or flags), wait, as_json)
+            follow(client, client.extend(sweep, file or flags), wait, as_json)
 
 
 @app.command()
@@ -135,14 +142,6 @@ def delete(
             typer.confirm(f"Delete {what}?", abort=True, err=True)
         client.delete(found)
         emit({"deleted": found.id}, as_json, lambda _: say(f"Deleted {found.id}"))
-
-
-def _follow(client: Client, sweep: SweepOut, wait: bool, as_json: bool) -> None:
-    if wait:
-        ended = client.wait(sweep)
-        show_sweep(ended, as_json, ended.trials, ended.analyses)
-    else:
-        show_sweep(sweep, as_json)
 
 
 def _value(text: str) -> Any:

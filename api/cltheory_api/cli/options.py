@@ -62,6 +62,15 @@ def saved(path: Path, as_json: bool) -> None:
     emit({"file": str(path)}, as_json, lambda _: say(f"Saved {path}"))
 
 
+def follow(client: Client, sweep: SweepOut, wait: bool, as_json: bool) -> None:
+    """Show it now, or once it has ended. A copied trial's missing analyses are its work too."""
+    if wait:
+        ended = client.wait(sweep)
+        show_sweep(ended, as_json, ended.trials, ended.analyses)
+    else:
+        show_sweep(sweep, as_json)
+
+
 def show_sweep(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
     """Exits with 1 if any of the judged work failed or was cancelled."""
     emit(sweep, as_json, listings.print_sweep)

@@ -37,7 +37,7 @@ _MIRROR_PATIENCE_SECONDS = 30
 
 
 def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
-    """True unless a trial failed or the sweep was cancelled."""
+    """True unless a trial or an analysis failed, or the sweep was cancelled."""
     settings = read_settings()
     with open_archive(settings) as archive:
         for assignment in datasets:
@@ -152,7 +152,8 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
         print_verdicts(report.verdicts)
     if report.ranking:
         print_ranking(report.ranking)
-    return report.sweep.state == "finished" and not by_state["failed"]
+    failed = by_state["failed"] or report.progress.analyses.get("failed")
+    return report.sweep.state == "finished" and not failed
 
 
 def _program() -> str:

@@ -8,7 +8,7 @@ import typer
 
 from cltheory_api.cli import listings
 from cltheory_api.cli.examples import example_hint
-from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, service, show_sweep
+from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, follow, service, show_sweep
 from cltheory_api.cli.output import emit, print_table
 from cltheory_service.errors import NotFound
 from cltheory_service.labels import printable
@@ -39,8 +39,7 @@ def submit(
             print(
                 f"Submitted {sweep.id}. Ctrl-C stops waiting, and not the sweep.", file=sys.stderr
             )
-            sweep = client.wait(sweep)
-        show_sweep(sweep, as_json, *([sweep.trials] if wait else []))
+        follow(client, sweep, wait, as_json)
 
 
 @app.command()
