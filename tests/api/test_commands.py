@@ -103,6 +103,7 @@ def test_users_text_cannot_command_the_terminal(command):
 def test_the_exit_status_tells_bad_input_from_failure(command):
     assert "did you mean norm_cv?" in command("scaling -m normcv --by d", status=2)
     assert "NAME=VALUE" in command("results -w d", status=2)
+    assert "names no analyser" in command("analyse x --set samples=64", status=2)
     assert "no sweep 'x'" in command("claims x", status=1)
     assert "absent.yaml: No such file" in command("submit absent.yaml", status=1)
     sweep = command("submit - --json", input=json.dumps(spec()))["id"]

@@ -1,13 +1,12 @@
 """`cltheory analyze`: the analysers on a file of embeddings. It imports torch only when it runs."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from cltheory_api.cli.exits import guarded
-from cltheory_api.cli.options import AsJson, assignments
+from cltheory_api.cli.options import AnalyserOptions, AsJson, analyser_choices
 from cltheory_api.cli.output import emit, print_table, say
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.scaling.rows import figure
@@ -44,10 +43,7 @@ def analyze(
     analyser: Annotated[
         list[str] | None, typer.Option("--analyser", "-a", help="Only this one. May be repeated.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
-    ] = None,
+    settings: AnalyserOptions = None,
     temperature: Annotated[float, typer.Option(help="For uniformity and the losses.")] = 0.5,
     batch_size: Annotated[int, typer.Option("--batch-size", "-N", help="For the losses.")] = 128,
     seed: Annotated[int, typer.Option(help="Of the analysers' random draws.")] = 0,
@@ -66,9 +62,11 @@ def analyze(
     """Measure your own embeddings and write a report, with no server. For a sweep: `analyse`."""
     with guarded(interruption_is_success=False):
         report = _report_path(output or Path(f"{file.name}.html"), file, views, labels)
+        from cltheory_core.analysers.selection import default_choices
         from cltheory_core.embeddings import analysis
         from cltheory_service.reports.embeddings import embeddings_report
 
+        choices = analyser_choices(analyser or default_choices(), settings)
         table = {"drop": drop, "categorical": categorical, "header": header, "index": index}
         found = analysis.analyze(
             file,
@@ -77,7 +75,7 @@ def analyze(
             labels=labels,
             task=task,
             table=table | {"delimiter": delimiter, "decimal": decimal},
-            analysers=_choices(analyser, settings),
+            analysers=choices if analyser or settings else None,
             temperature=temperature,
             N=batch_size,
             seed=seed,
@@ -94,25 +92,6 @@ def _report_path(report: Path, *inputs: Path | str | None) -> Path:
     if any(one and Path(one).resolve() == report.resolve() for one in inputs):
         raise InvalidInput(Problem("--output", "would overwrite the input", "name another file"))
     return report
-
-
-def _choices(names: list[str] | None, settings: list[str] | None) -> dict[str, Any] | None:
-    from cltheory_core.analysers.selection import default_choices
-
-    if not names and not settings:
-        return None
-    choices: dict[str, dict[str, Any]] = {n: {} for n in names or default_choices()}
-    for written, values in assignments("--set", settings).items():
-        name, dot, option = written.partition(".")
-        if not dot:
-            fix = "write it as ANALYSER.OPTION=VALUE"
-            raise InvalidInput(Problem("--set", f"{written!r} names no analyser", fix))
-        try:
-            value = json.loads(values[-1])
-        except ValueError:
-            value = values[-1]
-        choices.setdefault(name, {})[option] = value
-    return choices
 
 
 def _print(found: "EmbeddingAnalysis") -> None:

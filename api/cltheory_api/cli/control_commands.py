@@ -1,6 +1,5 @@
 """Commands that change a sweep."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,14 +8,17 @@ import typer
 
 from cltheory_api.cli import listings
 from cltheory_api.cli.options import (
+    AnalyserOptions,
     AsJson,
     DryRun,
     SweepId,
     Wait,
+    analyser_choices,
     assignments,
     follow,
     service,
     show_sweep,
+    typed,
 )
 from cltheory_api.cli.output import emit, say
 from cltheory_core.problems import InvalidInput, Problem
@@ -77,15 +79,16 @@ def extend(
     """Add values, seeds or draws to a sweep. Only the trials that it lacks will run."""
     with service() as client:
         parameters = {
-            name: [_value(value.strip()) for text in texts for value in text.split(",")]
+            name: [typed(value.strip()) for text in texts for value in text.split(",")]
             for name, texts in assignments("--add", add).items()
         }
         given: dict[str, Any] = {
             "parameters": parameters or None,
             "seeds": seeds,
             "run_cap": run_cap,
+            "priority": priority,
+            "time_limit": time_limit,
         }
-        given |= {"priority": priority, "time_limit": time_limit}
         flags = {name: value for name, value in given.items() if value is not None}
         if bool(flags) == (file is not None):
             raise InvalidInput(Problem("extend", "takes a file or flags", "give one of the two"))
@@ -99,10 +102,7 @@ def extend(
 def analyse(
     sweep: SweepId,
     analysers: Annotated[list[str] | None, typer.Argument(help="Left out: all that suit.")] = None,
-    option: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
-    ] = None,
+    settings: AnalyserOptions = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace values that came from other options.")
     ] = False,
@@ -111,10 +111,7 @@ def analyse(
 ) -> None:
     """Run analysers on an ended sweep's stored weights."""
     with service() as client:
-        choices: dict[str, dict[str, Any]] = {name: {} for name in analysers or ()}
-        for written, values in assignments("--set", option).items():
-            name, _, key = written.partition(".")
-            choices.setdefault(name, {})[key] = _value(values[-1])
+        choices = analyser_choices(analysers or (), settings)
         reopened = client.analyse(sweep, choices or None, replace=replace)
         if reopened.ended_at is not None:
             print(
@@ -142,10 +139,3 @@ def delete(
             typer.confirm(f"Delete {what}?", abort=True, err=True)
         client.delete(found)
         emit({"deleted": found.id}, as_json, lambda _: say(f"Deleted {found.id}"))
-
-
-def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text

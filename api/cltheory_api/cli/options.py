@@ -1,8 +1,9 @@
 """What the commands that talk to a service share."""
 
 import contextlib
+import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,10 @@ Where = Annotated[
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")]
+AnalyserOptions = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
+]
 Step = Annotated[int | None, typer.Option(help="Left out: the last.")]
 Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
 Title = Annotated[str | None, typer.Option(help="The figure's title.")]
@@ -49,6 +54,26 @@ def assignments(flag: str, written: Sequence[str] | None) -> dict[str, list[str]
             raise InvalidInput(Problem(flag, f"{text!r} is not allowed", "write it as NAME=VALUE"))
         found[name].append(value)
     return found
+
+
+def typed(text: str) -> Any:
+    """What it is as JSON, or else the text itself."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def analyser_choices(names: Iterable[str], settings: Sequence[str] | None) -> dict[str, Any]:
+    """These analysers and any that `--set` names, each with its options."""
+    choices: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for written, values in assignments("--set", settings).items():
+        name, dot, option = written.partition(".")
+        if not dot:
+            fix = "write it as ANALYSER.OPTION=VALUE"
+            raise InvalidInput(Problem("--set", f"{written!r} names no analyser", fix))
+        choices.setdefault(name, {})[option] = typed(values[-1])
+    return choices
 
 
 def filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
