@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.fit import NoFit, PowerLaw
@@ -21,6 +21,10 @@ class Reading(NamedTuple):
     @property
     def deviation(self) -> float:
         return self.value - self.expected
+
+
+Read: TypeAlias = Callable[[Outcome, bool], Reading | None]
+"""Gives a trial's reading if passed True, and else its control's."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Check:
 def level_check(
     quantity: str,
     cell: Sequence[Outcome],
-    read: Callable[[Outcome, bool], Reading | None],
+    read: Read,
     tolerance: float,
     *,
     at: Mapping[str, float] | None = None,
@@ -66,7 +70,7 @@ def level_check(
     unless: str | None = None,
     estimate: type[Uncertain] = Uncertain,
 ) -> Check:
-    """Of a cell's mean. `read` gives a trial's reading if passed True, else its control's."""
+    """Of a cell's mean."""
     trained, before = (
         {o.trial.seed: reading for o in cell if (reading := read(o, after)) is not None}
         for after in (True, False)
@@ -89,7 +93,7 @@ def level_check(
     )
 
 
-def against(metric: str, expected: str | float) -> Callable[[Outcome, bool], Reading | None]:
+def against(metric: str, expected: str | float) -> Read:
     """Reads a metric beside a number, or beside another metric of the same network."""
 
     def read(outcome: Outcome, trained: bool) -> Reading | None:
@@ -100,17 +104,22 @@ def against(metric: str, expected: str | float) -> Callable[[Outcome, bool], Rea
     return read
 
 
-def shortfall(metric: str) -> Callable[[Outcome, bool], Reading | None]:
-    """Reads how far a metric lies under 1."""
+def derived(metric: str, reading: Callable[[float], Reading]) -> Read:
+    """Reads a function of one metric."""
 
     def read(outcome: Outcome, trained: bool) -> Reading | None:
         value = (outcome.values if trained else outcome.control).get(metric)
-        return None if value is None else Reading(1 - value, 0)
+        return None if value is None else reading(value)
 
     return read
 
 
-def paired(metric: str, others: Sequence[Outcome]) -> Callable[[Outcome, bool], Reading | None]:
+def shortfall(metric: str) -> Read:
+    """Reads how far a metric lies under 1."""
+    return derived(metric, lambda value: Reading(1 - value, 0))
+
+
+def paired(metric: str, others: Sequence[Outcome]) -> Read:
     """Reads a metric less that of the trained network of the same seed among `others`."""
     theirs = {other.trial.seed: other.values[metric] for other in others}
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from cltheory_core.fitting import stored_objective
 from cltheory_core.objectives.icon import Icon
 from cltheory_service.claims.base import Claim, Evidence
-from cltheory_service.claims.checks import Check, Reading, level_check, shortfall
+from cltheory_service.claims.checks import Check, Reading, derived, level_check, shortfall
 from cltheory_service.results import Outcome
 
 
@@ -45,12 +45,7 @@ class DepthClaim(ClassifierClaim):
             if any(rate not in outcome.values for outcome in cell):
                 evidence.gaps.append(f"{rate} is withheld at d = {d}: the trials' notes say why")
                 continue
-
-            def read(outcome: Outcome, trained: bool, rate: str = rate) -> Reading | None:
-                value = (outcome.values if trained else outcome.control).get(rate)
-                return None if value is None else reading(value)
-
-            at = {"d": d}
+            read, at = derived(rate, reading), {"d": d}
             yield level_check(quantity + split, cell, read, limit, at=at, one_sided=True)
             limit_r2 = 1 - self.least_r2
             yield level_check(f"1 - {r2}", cell, shortfall(r2), limit_r2, at=at, one_sided=True)

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from cltheory_core.metrics import COLLAPSED
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, Tolerance, VjeClaim
-from cltheory_service.claims.checks import Check, Reading, level_check
+from cltheory_service.claims.checks import Check, level_check, shortfall
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.seeds import Share
 
@@ -31,10 +31,7 @@ class VjeAblations(VjeClaim):
         return None if whole or p["vje.variance"] == "scalar" else "this is neither ablation"
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        def escaped(outcome: Outcome, trained: bool) -> Reading | None:
-            flag = (outcome.values if trained else outcome.control).get(COLLAPSED)
-            return None if flag is None else Reading(1 - flag, 0)
-
+        escaped = shortfall(COLLAPSED)
         for (d,), cell in evidence.cells.items():
             quantity = "the share of seeds that have not collapsed"
             yield level_check(

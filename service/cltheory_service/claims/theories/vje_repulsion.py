@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, Tolerance, VjeClaim
-from cltheory_service.claims.checks import Check, Reading, level_check
+from cltheory_service.claims.checks import Check, Reading, derived, level_check
 from cltheory_service.results import Outcome
 
 _HIDDEN = (
@@ -38,10 +38,7 @@ class VjeRepulsion(VjeClaim):
         return "nu x variance is under the threshold" if under else None
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        def from_opposite(outcome: Outcome, trained: bool) -> Reading | None:
-            angle = (outcome.values if trained else outcome.control).get("mean_angle")
-            return None if angle is None else Reading(math.pi - angle, 0)
-
+        from_opposite = derived("mean_angle", lambda angle: Reading(math.pi - angle, 0))
         limits = (math.pi / 2 + self.margin, None), (max(math.pi / 2 - self.margin, 1e-9), _HIDDEN)
         for (d,), cell in evidence.cells.items():
             for limit, unless in limits:
