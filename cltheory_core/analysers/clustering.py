@@ -15,7 +15,7 @@ from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Array
 from cltheory_core.metrics import Metric
-from cltheory_core.objectives.base import Objective
+from cltheory_core.objectives.base import Directional, Objective
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.icon import Icon
 from cltheory_core.registry import register
@@ -43,9 +43,9 @@ def k_means(fitted: Tensor, scored: Tensor, count: int) -> Array:
 
 
 def _shapes_directions(objective: Objective) -> bool:
-    if isinstance(objective, Icon):
-        return objective.sides[1] == "cosine"
-    return isinstance(objective, Contrastive) or objective.name in ("simsiam", "byol")
+    if isinstance(objective, Directional):
+        return objective.compares_cosines()
+    return isinstance(objective, Contrastive)
 
 
 @register

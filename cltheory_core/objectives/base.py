@@ -140,3 +140,10 @@ class Objective(Part, ABC):
     ) -> list[Problem]:
         """Why it cannot train this network."""
         return []
+
+
+class Directional(Objective):
+    """An objective whose loss may be of cosines, and so blind to the embedding's length."""
+
+    def compares_cosines(self) -> bool:
+        return True

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Learner
+from cltheory_core.objectives.base import LOSS, Batch, Directional, Learner
 from cltheory_core.objectives.siamese import MovingAverage, Siamese, view_curves
 from cltheory_core.objectives.simsiam import PredictingLearner, crossed_cosine
 from cltheory_core.registry import register
@@ -28,7 +28,7 @@ class _ByolLearner(PredictingLearner):
 
 
 @register
-class Byol(Siamese):
+class Byol(Siamese, Directional):
     """A predictor on each view's z aims at a moving average network's z of the other view.
 
     The loss is their squared distance as unit vectors, summed over both directions.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
-from cltheory_core.objectives.base import BatchRecipe, Cost, Learner, Objective
+from cltheory_core.objectives.base import BatchRecipe, Cost, Directional, Learner
 from cltheory_core.objectives.icon_laws import (
     FIXED,
     OF_VIEWS,
@@ -33,7 +33,7 @@ _BANDWIDTHS: dict[Q, float] = {"orthonormal": 10, "inputs": 0.2, "spectral": 0.4
 
 
 @register
-class Icon(Objective):
+class Icon(Directional):
     """The mean over points i of KL(p(.|i) || q(.|i)), for two laws on i's neighbours in the batch.
 
     With `positives`, `same_class` or `label` as p, the points are two views of each sample. With
@@ -82,6 +82,9 @@ class Icon(Objective):
     def clusters(self) -> bool:
         """Whether the largest coordinate of z is a sample's cluster."""
         return "clusters" in self.sides
+
+    def compares_cosines(self) -> bool:
+        return self.sides[1] == "cosine"
 
     def idle(self) -> set[str]:
         p, q = self.sides

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.projector import batch_norm_mlp
-from cltheory_core.objectives.base import LOSS, Batch, Learner
+from cltheory_core.objectives.base import LOSS, Batch, Directional, Learner
 from cltheory_core.objectives.siamese import Siamese, view_curves
 from cltheory_core.precision import run_layers
 from cltheory_core.registry import register
@@ -41,7 +41,7 @@ class _SimSiamLearner(PredictingLearner):
 
 
 @register
-class SimSiam(Siamese):
+class SimSiam(Siamese, Directional):
     """A predictor on each view's z aims at the other view's z, which gets no gradient.
 
     The loss is minus their cosine, averaged over both directions.

@@ -14,8 +14,9 @@ from sklearn.neighbors import kneighbors_graph
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
-from cltheory_core import Batch, InvalidInput, Network, analyze, configure, train
-from cltheory_core.analysers.clustering import matched_accuracy
+from cltheory_core import Batch, InvalidInput, Network, Subject, analyze, configure, train
+from cltheory_core.analysers.clustering import Clustering, matched_accuracy
+from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.base import DataInfo
 from cltheory_core.objectives.icon import Icon
 from cltheory_core.objectives.icon_laws import PRESETS
@@ -246,6 +247,24 @@ def test_the_clustering_analyser_finds_planted_classes_and_no_others(spread, acc
     z = spread * np.eye(4)[labels] + np.random.default_rng(0).standard_normal((5000, 4))
     found = analyze(z, labels=labels, analysers={"clustering": {}}).metrics
     assert (found["matched_accuracy"], found["nmi"]) == pytest.approx((accuracy, nmi), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "by_direction"),
+    [
+        *(({"objective": name}, True) for name in ("infonce", "simsiam", "byol", "icon")),
+        ({"objective": "icon", "icon.preset": "tsne"}, False),
+        ({"objective": "vicreg"}, False),
+    ],
+)
+def test_clusters_are_of_directions_just_under_a_loss_of_cosines(parameters, by_direction):
+    labels, lengths = np.arange(256) % 2, np.repeat([1, 100], 128)
+    x = (lengths[:, None] * np.array([[1, 0.1], [1, -0.1]])[labels]).astype(np.float32)
+    data = {"rays": Arrays(x, x, labels, labels)}
+    config = configure(parameters | {"dataset": "rays", "d": 2}, datasets=data)
+    network = Network(nn.Identity(), nn.Identity())
+    found = Clustering().measure(Subject(config, network, config.dataset.open(torch.device("cpu"))))
+    assert found.values["matched_accuracy"] == (1 if by_direction else 0.5)
 
 
 def test_an_embedding_that_keeps_all_distances_is_trustworthy_and_a_projection_is_not():
