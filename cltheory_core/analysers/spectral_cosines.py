@@ -61,6 +61,28 @@ def _of_outputs(layer: LayerMoments) -> dict[str, Spectrum]:
     }
 
 
+class _Curvature:
+    """The top of the Hessian's and the Fisher's spectra, on a copy of the learner."""
+
+    def __init__(self, subject: Subject, count: int, top: int, notes: list[str]) -> None:
+        self._loss, self._top, self._notes = HeldOutLoss(subject, count), top, notes
+        self._rows = round(subject.config.objective.batch_recipe().passes * count)
+        self.trained = {n: w for n, w in self._loss.learner.named_parameters() if w.requires_grad}
+
+    def of(self, *names: str) -> dict[str, Spectrum]:
+        """In those of these weights that train. A spectrum that is withheld adds a note."""
+        weights: list[Tensor] = [self.trained[name] for name in names if name in self.trained]
+        spectra, size = {}, sum(weight.numel() for weight in weights)
+        for kind, product in _PRODUCTS.items() if weights else ():
+            try:
+                values = top_eigenvalues(product, self._loss, weights, self._top)
+            except (Unmeasurable, NotImplementedError) as reason:  # No second derivative.
+                self._notes.append(f"the {_WORDS[kind]} is withheld: {reason}")
+            else:
+                spectra[kind] = Spectrum(values, (self._rows, size))
+        return spectra
+
+
 @register
 class SpectralCosines(LayerAnalyser):
     """Cosines between the sorted spectra of each layer's H, Z and G, the Hessian and the Fisher.
@@ -100,37 +122,22 @@ class SpectralCosines(LayerAnalyser):
     def measure(self, subject: Subject) -> Findings:
         layers, notes = self.layers(subject)
         findings, shared, found = Findings(notes=notes), {}, []
-        loss = HeldOutLoss(subject, count := self.available(subject.config))
-        trained = dict(loss.learner.named_parameters())
-        trained = {name: weight for name, weight in trained.items() if weight.requires_grad}
-        rows = round(subject.config.objective.batch_recipe().passes * count)
-        if self.curvature == "network":
-            shared = self._curvature(loss, [*trained.values()], rows, findings.notes)
-            findings.charts += [_chart(kind, one.values) for kind, one in shared.items()]
-        for layer in layers:
-            own, weight = {}, trained.get(f"{layer.name}.weight")
-            if self.curvature == "layers" and weight is not None:
-                own = self._curvature(loss, [weight], rows, findings.notes)
-            found.append(cosines(_of_outputs(layer) | shared | own) | _tops(own))
+        own: list[dict[str, Spectrum]] = [{} for _ in layers]
+        if self.curvature != "none":
+            curvature = _Curvature(subject, self.available(subject.config), self.top, notes)
+            if self.curvature == "network":
+                shared = curvature.of(*curvature.trained)
+            else:
+                own = [curvature.of(f"{layer.name}.weight") for layer in layers]
+        for layer, its in zip(layers, own, strict=True):
+            found.append(cosines(_of_outputs(layer) | shared | its) | _tops(its))
+        findings.charts = [_chart(kind, one.values) for kind, one in shared.items()]
         findings.values = with_means(found) | _tops(shared)
         findings.notes = [*dict.fromkeys(findings.notes)]
         for name, (a, b) in _PAIRS.items():
             title = f"Spectra of {_WORDS[a]} and {_WORDS[b]}"
             findings.charts += layer_chart(found, name, title, "cosine", null="random matrices")
         return findings
-
-    def _curvature(
-        self, loss: HeldOutLoss, weights: list[Tensor], rows: int, notes: list[str]
-    ) -> dict[str, Spectrum]:
-        spectra, size = {}, sum(weight.numel() for weight in weights)
-        for kind, product in _PRODUCTS.items() if weights else ():
-            try:
-                values = top_eigenvalues(product, loss, weights, self.top)
-            except (Unmeasurable, NotImplementedError) as reason:  # No second derivative.
-                notes.append(f"the {_WORDS[kind]} is withheld: {reason}")
-            else:
-                spectra[kind] = Spectrum(values, (rows, size))
-        return spectra
 
 
 def _tops(spectra: dict[str, Spectrum]) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """Relations, exponents and cosines within layers: planted, unrelated, and worked out by hand."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -194,6 +196,13 @@ def test_the_matrix_free_spectra_are_those_of_the_dense_matrices(curvature):
         assert found[f"{name}_top{suffix}"] == pytest.approx(top[0].item(), rel=1e-3)
     expected = torch.cosine_similarity(*tops.values(), dim=0).item()
     assert found["cosine_hessian_fisher:layer1"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_cosines_without_curvature_need_no_copy_beyond_that_for_the_layers():
+    subject, _, _ = subject_of(TINY_MLP)
+    LayerRelations().measure(subject)
+    subject.learner.lock = threading.Lock()  # Which cannot be copied.
+    assert "cosine_h_z" in SpectralCosines(curvature="none").measure(subject).values
 
 
 def test_zero_embeddings_neither_drown_the_gradients_nor_end_the_trial():
