@@ -12,9 +12,13 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.eigenvalues import ROUNDING
 from cltheory_core.analysers.exact_contexts import Finite, exact_context, finite_stage, is_known
 from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
-from cltheory_core.augmentations.contexts import finite_context
+from cltheory_core.augmentations.contexts import FiniteContext, finite_context
+from cltheory_core.augmentations.masking import Masking
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
+from cltheory_core.objectives.laplacian_eigenmaps import LaplacianEigenmaps
+from cltheory_core.objectives.spectral_contrastive import SpectralContrastive
+from cltheory_core.objectives.squared_error import SquaredError
 from cltheory_core.theory.pair_moments import (
     PairMoments,
     generalised_eigenpairs,
@@ -23,7 +27,7 @@ from cltheory_core.theory.pair_moments import (
 
 _FAINT = 1e-8  # A direction with under this share of the largest variance is not in the span.
 _ROWS_PER_PASS, _SAMPLES_PER_DIMENSION = 256, 4
-_ITS_PARTS = ("spectral_contrastive", "laplacian_eigenmaps", "squared_error", "masking")
+_ITS_PARTS = (SpectralContrastive, LaplacianEigenmaps, SquaredError, Masking, FiniteContext)
 
 
 class ContextureAnalyser(Analyser):
@@ -32,8 +36,7 @@ class ContextureAnalyser(Analyser):
     @classmethod
     def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
         used = (part for config in configs for part in (config.objective, *config.augmentations))
-        named = any(part.name in _ITS_PARTS and not part.provider for part in used)
-        return named or any(finite_context(config.augmentations) for config in configs)
+        return any(isinstance(part, _ITS_PARTS) for part in used)
 
     def has_validation_data(self, config: TrialConfig) -> bool:
         return not (is_known(config) and finite_context(config.augmentations))
