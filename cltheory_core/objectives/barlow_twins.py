@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from pydantic import Field
 from torch import Tensor
 
@@ -28,14 +30,18 @@ def barlow_terms(z: Tensor) -> tuple[Tensor, Tensor]:
     return (1 - correlation.diagonal()).square().sum(), off_diagonal_energy(correlation)
 
 
-class _BarlowLearner(Learner):
-    def __init__(self, network: Network, weight: float) -> None:
+class RedundancyLearner(Learner):
+    """Its loss is invariance + weight x redundancy, which `terms` gives from z (2, N, d)."""
+
+    def __init__(
+        self, network: Network, terms: Callable[[Tensor], tuple[Tensor, Tensor]], weight: float
+    ) -> None:
         super().__init__(network)
-        self._weight = weight
+        self._terms, self._weight = terms, weight
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         z = self.embed(batch)
-        invariance, redundancy = barlow_terms(z)
+        invariance, redundancy = self._terms(z)
         return view_curves(z) | {
             LOSS.name: invariance + self._weight * redundancy,
             INVARIANCE.name: invariance.detach(),
@@ -55,7 +61,7 @@ class BarlowTwins(Siamese):
     """lambda, the weight of the squared correlations off the diagonal."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
-        return _BarlowLearner(network, self.redundancy)
+        return RedundancyLearner(network, barlow_terms, self.redundancy)
 
     def cost(self, n: int, d: int) -> Cost:
         return Cost(floats=4 * d**2, products=n * d**2)

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
-from cltheory_core.objectives.siamese import INVARIANCE, REDUNDANCY, Siamese, view_curves
+from cltheory_core.objectives.barlow_twins import RedundancyLearner
+from cltheory_core.objectives.base import Cost, Learner
+from cltheory_core.objectives.siamese import INVARIANCE, REDUNDANCY, Siamese
 from cltheory_core.problems import Problem
 from cltheory_core.registry import register
 
@@ -33,21 +34,6 @@ def eigenmap_terms(z: Tensor) -> tuple[Tensor, Tensor]:
     return (roughness.where(fault == 0, torch.nan) / d).to(z.dtype), (distortion / d).to(z.dtype)
 
 
-class _EigenmapLearner(Learner):
-    def __init__(self, network: Network, whiteness: float) -> None:
-        super().__init__(network)
-        self._whiteness = whiteness
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        z = self.embed(batch)
-        roughness, distortion = eigenmap_terms(z)
-        return view_curves(z) | {
-            LOSS.name: roughness + self._whiteness * distortion,
-            INVARIANCE.name: roughness.detach(),
-            REDUNDANCY.name: distortion.detach(),
-        }
-
-
 @register
 class LaplacianEigenmaps(Siamese):
     """1/2 E|f - f'|^2 / d over the training pairs, where f is z whitened exactly in each batch.
@@ -65,7 +51,7 @@ class LaplacianEigenmaps(Siamese):
     basis of it."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
-        return _EigenmapLearner(network, self.whiteness)
+        return RedundancyLearner(network, eigenmap_terms, self.whiteness)
 
     def conflicts(self, n: int, d: int) -> list[Problem]:
         cause = f"whitening needs N > d, and N is {n} at d = {d}"
