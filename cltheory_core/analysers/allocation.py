@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import rounded
-from cltheory_core.analysers.natural_images import GupaAnalyser
+from cltheory_core.analysers.gupa_analyser import GupaAnalyser, eps_of, lacks_unit_power
 from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
@@ -17,7 +17,6 @@ from cltheory_core.data.base import Split
 from cltheory_core.encoders.projector import head_input_count
 from cltheory_core.encoders.solved import head_input
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.registry import register
 from cltheory_core.theory import gupa
 from cltheory_core.theory.pair_moments import NoVariance, PairMoments
@@ -81,18 +80,16 @@ class Allocation(GupaAnalyser):
     )
 
     def lacks(self, config: TrialConfig) -> str | None:
-        if not isinstance(config.objective, UnitPower):
-            return "the gupa or the euclidean_infonce objective"
+        if lack := lacks_unit_power(config):
+            return lack
         count = head_input_count(config.encoder, config.dataset.info.shape, config.training.d)
         if max(count, config.training.d) > _MOST_FEATURES:
             return f"at most {_MOST_FEATURES:,} features, and a d of no more"
         return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
-        config, objective = subject.config, subject.config.objective
-        if not isinstance(objective, UnitPower):
-            raise ValueError("allocation needs a temperature that is GUPA's")
-        d, eps = config.training.d, objective.temperature
+        config = subject.config
+        d, eps = config.training.d, eps_of(config)
         fitted = _joint_moments(subject, "train", self.samples)
         scored = _joint_moments(subject, subject.scored, self.available(config))
         # Each holds the features and then z, so that either head is a matrix on both.

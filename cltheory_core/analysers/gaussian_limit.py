@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
-from cltheory_core.analysers.natural_images import GupaAnalyser
+from cltheory_core.analysers.gupa_analyser import GupaAnalyser, eps_of, lacks_unit_power
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.objectives.gupa import UnitPower, gupa
+from cltheory_core.objectives.gupa import gupa
 from cltheory_core.objectives.tiles import row_tiles
 from cltheory_core.registry import register
 from cltheory_core.streams import normal, stream
@@ -59,22 +59,19 @@ class GaussianLimit(GupaAnalyser):
     )
 
     def lacks(self, config: TrialConfig) -> str | None:
-        if not isinstance(config.objective, UnitPower):
-            return "the gupa or the euclidean_infonce objective"
+        if lack := lacks_unit_power(config):
+            return lack
         return (
             f"a d of at most {_WIDEST:,}" if config.training.d > _WIDEST else super().lacks(config)
         )
 
     def measure(self, subject: Subject) -> Findings:
-        if not isinstance(objective := subject.config.objective, UnitPower):
-            raise ValueError("gaussian_limit needs a temperature that is GUPA's")
+        eps = eps_of(subject.config)
         y = unit_power(subject.embedded_pairs(self.samples).transpose(0, 1).double())
         if not y.isfinite().all():
             raise Unmeasurable("the embedding is constant")
         both = y.flatten(0, 1)
         sds = torch.linalg.eigvalsh(both.T @ both / len(both)).clamp(min=0).sqrt()
         gaussian = normal(stream(subject.config.seed, "analysis", subject.device), *y.shape) * sds
-        excess, null = (
-            infonce_excess(one.float(), objective.temperature) for one in (y, unit_power(gaussian))
-        )
+        excess, null = (infonce_excess(one.float(), eps) for one in (y, unit_power(gaussian)))
         return Findings({"infonce_excess": excess, "null_infonce_excess": null})

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from cltheory_core.analysers import natural_images as images
+from cltheory_core.analysers import image_spectra as images
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.gupa_analyser import GupaAnalyser, lacks_images
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
@@ -15,7 +16,7 @@ from cltheory_core.registry import register
 
 
 @register
-class PowerSpectrum(images.GupaAnalyser):
+class PowerSpectrum(GupaAnalyser):
     """The power spectrum g(k) of the clean held-out images, on the grey axis.
 
     It does not depend on the network. No window is applied, so g includes the jump between an
@@ -32,7 +33,7 @@ class PowerSpectrum(images.GupaAnalyser):
     )
 
     def lacks(self, config: TrialConfig) -> str | None:
-        return images.lacks_images(config) or super().lacks(config)
+        return lacks_images(config) or super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
         power = images.data_power(subject, self.samples)

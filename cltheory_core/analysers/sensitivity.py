@@ -9,9 +9,10 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from cltheory_core.analysers import natural_images as images
+from cltheory_core.analysers import image_spectra as images
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.gupa_analyser import GupaAnalyser, lacks_images
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
@@ -23,7 +24,7 @@ _ROUNDING, _LEAST_RANGE = 1e-12, 2
 
 
 @register
-class Sensitivity(images.GupaAnalyser):
+class Sensitivity(GupaAnalyser):
     """The root mean square of the embedding's gradient along each Fourier mode, on the grey axis.
 
     It is taken at clean held-out images. A network that whitens has a sensitivity of g^-1/2, where
@@ -64,7 +65,7 @@ class Sensitivity(images.GupaAnalyser):
         return self
 
     def lacks(self, config: TrialConfig) -> str | None:
-        return images.lacks_images(config) or super().lacks(config)
+        return lacks_images(config) or super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
         power = images.data_power(subject, self.samples)

@@ -1,32 +1,15 @@
-"""What the analysers of GUPA's predictions share."""
+"""The power spectra of images, and their means over rings of one |k|."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.subject import Subject
-from cltheory_core.config import TrialConfig
-from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.theory.fourier import on_colour_axes, radial_frequencies
-
-LEAST_SIDE = 8
-
-
-class GupaAnalyser(Analyser):
-    @classmethod
-    def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
-        return any(isinstance(config.objective, UnitPower) for config in configs)
-
-
-def lacks_images(config: TrialConfig) -> str | None:
-    info = config.dataset.info
-    fits = info.is_image and min(info.shape[1:]) >= LEAST_SIDE
-    return None if fits else f"images of at least {LEAST_SIDE} pixels a side"
 
 
 def mean_power(chunks: Iterable[Tensor]) -> Tensor:
