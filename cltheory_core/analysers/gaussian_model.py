@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from pydantic import Field
-from scipy import stats
-from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.outliers import auroc
 from cltheory_core.analysers.subject import Inputs, Subject, Unavailable, Unmeasurable, outputs
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.charts import Chart
@@ -24,12 +23,6 @@ from cltheory_core.theory.gaussian import logdet_bias
 from cltheory_core.theory.gaussian_model import GaussianModel
 
 _SAMPLES_PER_DIMENSION = 4
-
-
-def auroc(typical: Tensor, outliers: Tensor) -> float:
-    """The chance that an outlier scores above a typical sample. A tie counts half."""
-    wins = stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
-    return float(wins) / (len(typical) * len(outliers))
 
 
 @register

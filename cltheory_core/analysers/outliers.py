@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pydantic import Field
+from scipy import stats
+from torch import Tensor
 
 from cltheory_core.analysers.second_dataset import DATASET_NAME, ReadsSecondDataset
 from cltheory_core.analysers.subject import Subject
@@ -14,6 +16,12 @@ from cltheory_core.streams import stream
 
 _CHUNK = 64
 _UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unseen_test"}
+
+
+def auroc(typical: Tensor, outliers: Tensor) -> float:
+    """The chance that an outlier scores above a typical sample. A tie counts half."""
+    wins = stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
+    return float(wins) / (len(typical) * len(outliers))
 
 
 class AgainstOutliers(ReadsSecondDataset):

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import histogram
-from cltheory_core.analysers.gaussian_model import auroc
-from cltheory_core.analysers.outliers import AgainstOutliers
+from cltheory_core.analysers.outliers import AgainstOutliers, auroc
 from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples

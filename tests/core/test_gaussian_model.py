@@ -5,7 +5,8 @@ from scipy import optimize, stats
 from sklearn.metrics import roc_auc_score
 
 from cltheory_core import GaussianModel, configure, train
-from cltheory_core.analysers.gaussian_model import FittedGaussian, auroc
+from cltheory_core.analysers.gaussian_model import FittedGaussian
+from cltheory_core.analysers.outliers import auroc
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.encoders.base import Network
 from tests.draws import seeded
