@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +12,10 @@ import pyarrow.compute as pc
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.reading_options import ReadingOptions
 from cltheory_core.data.refusals import refusal
+from cltheory_core.data.tabular.index import index_columns, keys_of
 from cltheory_core.data.tabular.numerals import MISSING, matching, to_numbers
-from cltheory_core.data.tabular.sheet import Sheet
+from cltheory_core.data.tabular.sheet import Sheet, holds_text
 
-_INDEX_NAME = re.compile(r"(row|sample)?[ _]?(id|idx|index)|row|#|n[or]\.?|unnamed: \d+", re.I)
-_NO_NAME = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)( .*|:)?", re.I)
 _STATISTIC = re.compile(
     r"std?(\.? ?dev)?|s\.?[de]\.?|sem|standard .*|var(iance)?|median|m(in|ax)(imum)?|count|n|\d+%",
@@ -48,10 +45,7 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
         raise refusal("drop", f"{target} is the target", "keep it")
     _refuse_summary_row(sheet)
     spared = {*categorical, *dropped, *filter(None, [target])}
-    index = [name for name in _index_columns(sheet, options.index) if name not in spared]
-    if options.index is None and sheet.lines is not None:
-        for name in set(index).intersection(sheet.index):
-            _check_names_rows(name, sheet.columns[name])
+    index = index_columns(sheet, options.index, spared)
     if not (names := [name for name in sheet.columns if name not in {*dropped, *index}]):
         raise refusal("file", "has no columns left", "drop fewer")
     found = {name: _typed(sheet, name, name in categorical) for name in names}
@@ -63,25 +57,13 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
             typed[name] = sheet.columns[name].to_numpy(zero_copy_only=False)
     columns = {name: _checked(sheet, name, typed[name]) for name in names}
     notes = [f"The column {name} only names the rows, so was left out." for name in index]
-    named = [name for name in index if not _NO_NAME.fullmatch(name)]
-    keys = {name: _as_keys(sheet.columns[name]) for name in named}
-    return Table(columns, target, categorical, sheet.notes + notes, keys)
-
-
-def _as_keys(cells: pa.Array) -> pa.Array:
-    """Of a type that has no text, none."""
-    plain = _is_text(cells) or cells.type == pa.float64()
-    return (cells if plain else pa.nulls(0)).cast(pa.large_string())
-
-
-def _is_text(cells: pa.Array) -> bool:
-    return bool(cells.type == pa.large_string())
+    return Table(columns, target, categorical, sheet.notes + notes, keys_of(sheet, index))
 
 
 def _refuse_summary_row(sheet: Sheet) -> None:
     """Its word would pass for one more category, or leave with the index."""
     for name, cells in sheet.columns.items():
-        for row in range(len(cells) - 1, 0, -1)[: _MOST_SUMMARY_ROWS * _is_text(cells)]:
+        for row in range(len(cells) - 1, 0, -1)[: _MOST_SUMMARY_ROWS * holds_text(cells)]:
             word = cells[row].as_py()
             if _SUMMARY.fullmatch(word) and cells.index(word).as_py() == row:
                 fix = "remove that row, and any other statistics"
@@ -90,48 +72,12 @@ def _refuse_summary_row(sheet: Sheet) -> None:
                 break
 
 
-def _check_names_rows(name: str, cells: pa.Array) -> None:
-    """The first column may lack a name only because the header has lost one."""
-    if _are_keys(cells):
-        return
-    counts = [int(cell) for cell in cells.to_pylist() if cell.isdecimal()]
-    steps = sum(after == before + 1 for before, after in itertools.pairwise(counts))
-    if 4 * steps < 3 * len(cells):  # Joined frames count their rows anew.
-        cause = "has no name, as an index would, but holds fractions or repeats its values"
-        raise refusal(name, cause, "name every column, or set index=true to leave it out")
-
-
-def _index_columns(sheet: Sheet, wanted: bool | None) -> Collection[str]:
-    if wanted is False or len(sheet.columns) == 1:
-        return []
-    index, leading = dict.fromkeys(sheet.index or list(sheet.columns)[: bool(wanted)]), True
-    for name, cells in sheet.columns.items():
-        if (leading and _counts_rows(cells)) or (_INDEX_NAME.fullmatch(name) and _are_keys(cells)):
-            index[name] = None
-        leading &= name in index
-    return index
-
-
-def _counts_rows(cells: pa.Array) -> bool:
-    if not (_is_text(cells) or cells.type == pa.float64()) or len(cells) < 4:
-        return False
-    counts = (pa.array(np.arange(len(cells)) + base).cast(cells.type) for base in (0, 1))
-    return any(cells.equals(count) for count in counts)
-
-
-def _are_keys(cells: pa.Array) -> bool:
-    """All different, and no fractions."""
-    if not (_is_text(cells) or cells.type == pa.float64()) or len(cells.unique()) < len(cells):
-        return False
-    return not matching(cells.cast(pa.large_string()), r"^-?[0-9]*[.,][0-9]*[1-9]0*$").any()
-
-
 def _typed(sheet: Sheet, name: str, categorical: bool) -> Array | None:
     """None for numbers that are still text, whose decimal mark may depend on other columns."""
     cells, column = sheet.columns[name], None
     if cells.type == pa.float64():
         column = cells.to_numpy(zero_copy_only=False)
-    elif not _is_text(cells):
+    elif not holds_text(cells):
         fix = f"turn it into numbers, text or vectors of one length, or set drop={name}"
         raise refusal(name, f"holds values of the type {cells.type}", fix)
     elif not (numbers := matching(cells)).all():

@@ -52,6 +52,10 @@ class Sheet:
         return refusal(column, f"{self.place(row)} holds {held}{cause}", fix)
 
 
+def holds_text(cells: pa.Array) -> bool:
+    return bool(cells.type == pa.large_string())
+
+
 def tidied(text: pa.Array) -> pa.Array:
     """Less the differences that nobody can see."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
