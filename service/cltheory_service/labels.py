@@ -1,8 +1,9 @@
 """Names by which a person can recognise a sweep or a trial."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from cltheory_core.naming import PART_PARAMETERS
 
@@ -16,6 +17,7 @@ class _Fixed(Protocol):
 
 
 FixedT = TypeVar("FixedT", bound=_Fixed)
+_Group: TypeAlias = Sequence[Mapping[str, Any]]
 
 
 def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
@@ -36,26 +38,46 @@ def sweep_title(name: str, sweep_id: str) -> str:
     return f"{name} ({sweep_id})"
 
 
-def distinguishing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The fewest names, taken in order, that tell these settings apart."""
-    names: list[str] = []
-    groups = 1
-    for name in dict.fromkeys(name for one in settings for name in one):
-        keys = {repr([one.get(n) for n in (*names, name)]) for one in settings}
-        if len(keys) > groups:
-            names, groups = [*names, name], len(keys)
-    return names
+def distinguishing(settings: Sequence[Mapping[str, Any]], swept: Collection[str] = ()) -> list[str]:
+    """The fewest names that tell these settings apart, chosen one at a time.
+
+    What the spec sweeps comes before what follows from it. Of two that tell as much, a word wins
+    over a number, since a part or a preset sets numbers and not the other way round.
+    """
+    seen = dict.fromkeys(name for one in settings for name in one)
+    names = [name for name in seen if len(_split([settings], name)) > 1]
+    words = {name for name in names if any(isinstance(one.get(name), str) for one in settings)}
+    groups, chosen = [settings], set[str]()
+
+    def merit(name: str) -> tuple[bool, bool, int, bool]:
+        """One that some lack comes last: `temperature` would leave a loss without it unnamed."""
+        whole = [group for group in groups if all(name in one for one in group)]
+        gain = len(_split(whole, name)) - len(whole)
+        return gain > 0, name in swept, gain, name in words
+
+    while useful := [name for name in names if len(_split(groups, name)) > len(groups)]:
+        chosen.add(best := max(useful, key=merit))
+        groups = _split(groups, best)
+    return [name for name in names if name in chosen]
 
 
-def short_names(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+def _split(groups: Iterable[_Group], name: str) -> list[_Group]:
+    parts = defaultdict(list)
+    for index, group in enumerate(groups):
+        for one in group:
+            parts[index, repr(one.get(name))].append(one)
+    return [*parts.values()]
+
+
+def short_names(settings: Sequence[Mapping[str, Any]], swept: Collection[str] = ()) -> list[str]:
     """For each of these settings, the words that tell it from the others."""
-    names = distinguishing(settings)
+    names = distinguishing(settings, swept)
     return [describe(one, names) for one in settings]
 
 
-def named(series: Sequence[FixedT]) -> list[tuple[str, FixedT]]:
+def named(series: Sequence[FixedT], swept: Collection[str] = ()) -> list[tuple[str, FixedT]]:
     """Each series, after the words that tell it from the others."""
-    return list(zip(short_names([one.fixed for one in series]), series, strict=True))
+    return list(zip(short_names([one.fixed for one in series], swept), series, strict=True))
 
 
 def duration(seconds: float) -> str:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cltheory_service.scheduling import jobs
 from cltheory_workers.pack import run_pack
-from tests.doubles import next_job, spec, submit, work_off
+from tests.doubles import next_job, plant, spec, submit, work_off
 
 NAME = "=1+1;@x <script>alert('$5 $\\bad')</script>"
 NOTES = "+line one\n<img src=x onerror=alert(1)> \x1b[31m"
@@ -75,6 +75,14 @@ def test_a_report_survives_lost_artefacts_and_a_sweep_in_which_all_diverged(api,
     assert "missing" in api.get(f"/v1/trials/{lost}-0/figures").json()["detail"]
     for sweep in (lost, diverged):
         assert "Verdicts" in api.get(f"/v1/sweeps/{sweep}/report").text
+
+
+def test_series_are_named_by_what_the_spec_sweeps_and_not_by_what_follows(api, lab):
+    follows = [{"when": {"lr": 0.1}, "set": {"optimiser": "sgd"}}]
+    document = spec({"lr": [0.01, 0.1], "d": [4, 8]}, overrides=follows)
+    sweep = plant(lab, document, lambda p, step: {"norm_cv": 1 / p["d"], "train.loss": 1})
+    page = api.get(f"/sweeps/{sweep}").text
+    assert (page.count(">learning_rate=0.1<") > 2, "optimiser=" in page) == (True, False)
 
 
 def test_a_trials_figures_are_drawn_at_each_step_that_has_them(api, ran):

@@ -139,8 +139,10 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
     print_collapses(report.collapses)
     if scales := by_state["finished"] and not report.is_search:
         answers = [section.answer for section in report.metrics]
-        print_summary(answers)
-        (plot := home.plots / f"{sweep_id}.png").write_bytes(draw(answers, "png"))
+        print_summary(answers, report.swept)
+        (plot := home.plots / f"{sweep_id}.png").write_bytes(
+            draw(answers, "png", swept=report.swept)
+        )
         say(f"\nPlot: {plot}")
     (file := home.reports / f"{sweep_id}.html").write_bytes(page)
     say(f"Report: {file}")
@@ -149,7 +151,7 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
     )
     say(f"To browse and query the results: {setting}{_program()} serve\n")
     if scales:
-        print_verdicts(report.verdicts)
+        print_verdicts(report.verdicts, report.swept)
     if report.ranking:
         print_ranking(report.ranking)
     failed = by_state["failed"] or report.progress.analyses.get("failed")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rich.text import Text
 
@@ -26,12 +26,12 @@ _COLOURS: dict[Finding, str] = {
 }
 
 
-def print_summary(answers: Sequence[Scaling]) -> None:
+def print_summary(answers: Sequence[Scaling], swept: Collection[str] = ()) -> None:
     """A table of values, and a table of exponents for the series that have them."""
     values, exponents = [], list[tuple[str, ...]]()
     notes: dict[str, list[str]] = defaultdict(list)
     for answer in answers:
-        for label, series in named(answer.series)[:_MAX_SERIES]:
+        for label, series in named(answer.series, swept)[:_MAX_SERIES]:
             values.append((answer.metric, label, *value_spans(series)))
             exponents += [(answer.metric, label, *row) for row in exponent_rows(series)]
             for note in series.notes:
@@ -133,9 +133,9 @@ def print_ranking(ranking: Ranking) -> None:
     _print_notes(ranking.notes)
 
 
-def print_verdicts(verdicts: Sequence[Verdict]) -> None:
+def print_verdicts(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> None:
     """Counts for the series that differ only in d or N, and the gravest reasons among them."""
-    arms = overview(verdicts)
+    arms = overview(verdicts, swept)
     subjects = defaultdict(list)
     for arm in arms:
         name, verdict = arm.gravest

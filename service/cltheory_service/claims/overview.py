@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cltheory_service.claims.answers import Finding, Verdict
@@ -37,25 +37,25 @@ class Arm:
         return min(self.series, key=lambda named: _GRAVEST_FIRST.index(named[1].verdict))
 
 
-def overview(verdicts: Sequence[Verdict]) -> list[Arm]:
+def overview(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> list[Arm]:
     grouped: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
     for verdict in verdicts:
         grouped[verdict.id][repr(_besides_size(verdict))].append(verdict)
     return [
-        Arm(claim, name, named(members))
+        Arm(claim, name, named(members, swept))
         for claim, arms in grouped.items()
         for name, members in zip(
-            short_names([_besides_size(members[0]) for members in arms.values()]),
+            short_names([_besides_size(members[0]) for members in arms.values()], swept),
             arms.values(),
             strict=True,
         )
     ]
 
 
-def by_claim(verdicts: Sequence[Verdict]) -> list[tuple[str, list[Arm]]]:
+def by_claim(verdicts: Sequence[Verdict], swept: Collection[str]) -> list[tuple[str, list[Arm]]]:
     """The claims that were checked come first, and then those that did not apply or lacked data."""
     arms: dict[str, list[Arm]] = defaultdict(list)
-    for arm in overview(verdicts):
+    for arm in overview(verdicts, swept):
         arms[arm.claim].append(arm)
     checked = {verdict.id for verdict in verdicts if verdict.checks}
     return sorted(arms.items(), key=lambda item: (item[0] not in checked, item[0]))

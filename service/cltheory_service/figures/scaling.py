@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,16 @@ _THEORY: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1.2, "
 _MOST_TICKS = 9
 
 
-def draw(answers: Sequence[Scaling], file_format: Format, title: str | None = None) -> bytes:
+def draw(
+    answers: Sequence[Scaling],
+    file_format: Format,
+    title: str | None = None,
+    swept: Collection[str] = (),
+) -> bytes:
     shown = [
         panel
         for answer in answers
-        for name, series in named(answer.series)
+        for name, series in named(answer.series, swept)
         for panel in panels(answer, series, name)
     ]
     everything = [series for answer in answers for series in answer.series]

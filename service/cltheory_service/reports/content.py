@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import split_layer
+from cltheory_core.naming import referents
 from cltheory_service.claims.query import claims_named, verdicts
-from cltheory_service.labels import trial_name
+from cltheory_service.labels import distinguishing, trial_name
 from cltheory_service.reports import pictures
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results import Selection, select
@@ -48,27 +51,40 @@ def _meaning(metric: str) -> str:
     return (f"On the {place}: " if place else "") + metric_named(metric)[0].meaning
 
 
+def _swept(sweep: Sweep, configurations: Sequence[Mapping[str, Any]]) -> set[str]:
+    """The parameters to which the spec gives a list or a range, by their stored names."""
+    several = [
+        name
+        for name, written in sweep.definition["parameters"].items()
+        if isinstance(written, list) or (isinstance(written, dict) and "value" not in written)
+    ]
+    return {key for one in configurations for name in several for key in referents(name, one)}
+
+
 class Report:
     def __init__(self, db: Database, storage: Storage, sweep: Sweep, progress: Progress) -> None:
         self.sweep, self.progress = sweep, progress
         outcomes = list(select(db, Selection(sweeps=[sweep.id])))
         self.trials = [outcome.trial for outcome in outcomes]
-        self.collapses = collapses(outcomes)
+        configurations = [*{repr(t.parameters): t.parameters for t in self.trials}.values()]
+        self.swept = _swept(sweep, configurations)
+        self._naming = distinguishing(configurations, self.swept)
+        self.collapses = collapses(outcomes, self._naming)
         self.ranking = rank(sweep, outcomes) if sweep.definition.get("metric") else None
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
         self.verdicts = [] if self.is_search else verdicts(db, outcomes, claims_named())
         self.metrics = [
-            MetricSection(a, _meaning(a.metric), [*pictures.scaling_pictures(a)])
+            MetricSection(a, _meaning(a.metric), [*pictures.scaling_pictures(a, self.swept)])
             for a in ([] if self.is_search else summarise(sweep, outcomes))
         ]
-        arms = pictures.arms(outcomes)
+        arms = pictures.arms(outcomes, self.swept)
         self.arms_left_out = max(0, len(arms) - MOST_ARMS)
         self.curves, self.analyses = list[Picture](), list[Picture]()
         for index, (name, members) in enumerate(pictures.spread(arms, MOST_ARMS)):
             if curves := pictures.curve_picture(db, index, name, members):
                 self.curves.append(curves)
-            if charts := pictures.analyser_picture(db, storage, index, members, sweep.varying):
+            if charts := pictures.analyser_picture(db, storage, index, members, self._naming):
                 self.analyses.append(charts)
         self.faults = self._faults(db)
         self.trial_notes = Counter(note for trial in self.trials for note in trial.notes)
@@ -114,7 +130,5 @@ class Report:
             if error and error.strip():
                 summary = error.strip().splitlines()[-1]
                 fault = faults.setdefault((state, summary), Fault(state, summary, error, []))
-                fault.trials.append(
-                    (trial_name(trial.parameters, trial.seed, self.sweep.varying), trial)
-                )
+                fault.trials.append((trial_name(trial.parameters, trial.seed, self._naming), trial))
         return sorted(faults.values(), key=lambda fault: -len(fault.trials))

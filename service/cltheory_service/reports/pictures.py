@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from statistics import fmean
 from typing import TypeVar
 
@@ -52,9 +52,9 @@ def most_series(answer: Scaling) -> int:
     return MOST_PANELS if len(answer.by) == 1 else MOST_PANELS // 3
 
 
-def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
+def scaling_pictures(answer: Scaling, swept: Collection[str]) -> Iterator[Picture]:
     """With two axes, a figure for each series. With one, the series stand side by side."""
-    shown = [(s, name) for name, s in named(answer.series) if len(s.points) > 1]
+    shown = [(s, name) for name, s in named(answer.series, swept) if len(s.points) > 1]
     shown = spread(shown, most_series(answer))
     for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
         panels = [
@@ -67,10 +67,10 @@ def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
             yield Picture(f"scaling-{answer.metric}-{index}", caption, draw)
 
 
-def arms(outcomes: Sequence[Outcome]) -> list[tuple[str, list[Trial]]]:
+def arms(outcomes: Sequence[Outcome], swept: Collection[str]) -> list[tuple[str, list[Trial]]]:
     """The trials that have trained or have results, in sets that differ only in d, N and seed."""
     groups = group([o for o in outcomes if o.trial.step or o.values], ["d", "N"], [])
-    return [(name, [o.trial for o in one.outcomes]) for name, one in named(groups)]
+    return [(name, [o.trial for o in one.outcomes]) for name, one in named(groups, swept)]
 
 
 def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial]) -> Picture | None:
@@ -93,14 +93,14 @@ def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial])
 
 
 def analyser_picture(
-    db: Database, storage: Storage, index: int, members: Sequence[Trial], varying: Sequence[str]
+    db: Database, storage: Storage, index: int, members: Sequence[Trial], naming: Sequence[str]
 ) -> Picture | None:
     """Of the first seed at the largest d and N, where the theory should hold best."""
     if finished := [trial for trial in members if trial.state == "finished"]:
         trial = max(finished, key=lambda t: (t.parameters["d"], t.parameters["N"], -t.seed))
         with contextlib.suppress(NotFound):
             if found := stored_charts(db, storage, trial.id):
-                caption = f"{trial_name(trial.parameters, trial.seed, varying)} ({trial.id})"
+                caption = f"{trial_name(trial.parameters, trial.seed, naming)} ({trial.id})"
                 draw = functools.partial(charts.draw, found, trial.step, alone=not trial.step)
                 return Picture(f"analysers-{index}", caption, draw)
     return None

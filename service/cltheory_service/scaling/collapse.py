@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
-from cltheory_service.labels import describe, distinguishing
+from cltheory_service.labels import describe
 
 if TYPE_CHECKING:  # The commands print collapses, and must import neither SQL nor torch.
     from cltheory_service.results import Outcome
@@ -33,11 +33,11 @@ class Collapse:
     """How many of them had collapsed before any training."""
 
 
-def collapses(outcomes: Sequence[Outcome]) -> list[Collapse]:
-    """Of one sweep's outcomes, selected without a layer."""
+def collapses(outcomes: Sequence[Outcome], naming: Sequence[str]) -> list[Collapse]:
+    """Of one sweep's outcomes, selected without a layer. `naming` tells configurations apart."""
     configurations = defaultdict(list)
     for outcome in outcomes:
-        configurations[describe(outcome.trial.parameters, outcome.sweep.varying)].append(outcome)
+        configurations[describe(outcome.trial.parameters, naming)].append(outcome)
     found = (_collapse(*one, layer) for one in configurations.items() for layer in LAYERS)
     return [collapse for collapse in found if collapse.seeds]
 
@@ -46,7 +46,7 @@ def collapse_notes(outcomes: Sequence[Outcome]) -> list[str]:
     """One that names those of these trials that collapsed, if any did."""
     if not (fallen := [outcome for outcome in outcomes if outcome.collapsed]):
         return []
-    varying = distinguishing([outcome.trial.parameters for outcome in outcomes])
+    varying = _first_to_differ(outcomes)
     names = list(dict.fromkeys(describe(outcome.trial.parameters, varying) for outcome in fallen))
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     where = f" ({'; '.join(names[:_MOST_NAMED])}{more})" if varying else ""
@@ -55,6 +55,17 @@ def collapse_notes(outcomes: Sequence[Outcome]) -> list[str]:
 
 def is_collapse_note(note: str) -> bool:
     return note.startswith(_NOTE)
+
+
+def _first_to_differ(outcomes: Sequence[Outcome]) -> list[str]:
+    """Not `distinguishing`, whose choice may change: a note is part of the API's answers."""
+    names: list[str] = []
+    settings, groups = [outcome.trial.parameters for outcome in outcomes], 1
+    for name in dict.fromkeys(name for one in settings for name in one):
+        keys = {repr([one.get(n) for n in (*names, name)]) for one in settings}
+        if len(keys) > groups:
+            names, groups = [*names, name], len(keys)
+    return names
 
 
 def _collapse(name: str, seeds: Sequence[Outcome], layer: Layer) -> Collapse:
