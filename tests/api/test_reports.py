@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from cltheory_api.cli.run import _conclude
 from cltheory_service.scheduling import jobs
 from cltheory_workers.pack import run_pack
 from tests.doubles import next_job, plant, spec, submit, work_off
@@ -83,6 +84,20 @@ def test_series_are_named_by_what_the_spec_sweeps_and_not_by_what_follows(api, l
     sweep = plant(lab, document, lambda p, step: {"norm_cv": 1 / p["d"], "train.loss": 1})
     page = api.get(f"/sweeps/{sweep}").text
     assert (page.count(">learning_rate=0.1<") > 2, "optimiser=" in page) == (True, False)
+
+
+@pytest.mark.parametrize("objectives", [["supervised"], ["supervised", "infonce"]], ids="+".join)
+def test_only_a_claim_that_applies_to_no_series_is_folded_away(api, lab, capsys, objectives):
+    document = spec({"dataset": "gaussian_mixture", "objective": objectives}, analysers=[])
+    sweep, folded = plant(lab, document, lambda p, step: {}), "infonce" not in objectives
+    shown, _, aside = api.get(f"/sweeps/{sweep}").text.partition('id="inapplicable"')
+    assert ("claim-alignment_bound" in shown, "claim-thin_shell" in shown) == (True, not folded)
+    assert ("Thin shell</b>: the claim is about contrastive objectives" in aside) == folded
+    _conclude(lab.archive, sweep, b"")
+    lines = [line for line in capsys.readouterr().out.splitlines() if "thin_shell" in line]
+    assert {line.startswith("Not applicable to any series") for line in lines} == {folded}
+    answer = api.get(f"/v1/sweeps/{sweep}/claims?claim=thin_shell").json()["items"]
+    assert len(answer) == len(objectives)
 
 
 def test_a_trials_figures_are_drawn_at_each_step_that_has_them(api, ran):

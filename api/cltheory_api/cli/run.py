@@ -150,7 +150,9 @@ def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
         f"CLTHEORY_HOME={shlex.quote(str(home.root))} " if "CLTHEORY_HOME" in os.environ else ""
     )
     say(f"To browse and query the results: {setting}{_program()} serve\n")
-    if scales:
+    if scales and report.inapplicable:
+        say(f"Not applicable to any series: {', '.join(report.inapplicable)}. The report says why.")
+    if scales and report.verdicts:
         print_verdicts(report.verdicts, report.swept)
     if report.ranking:
         print_ranking(report.ranking)

@@ -53,12 +53,22 @@ def overview(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> list[A
 
 
 def by_claim(verdicts: Sequence[Verdict], swept: Collection[str]) -> list[tuple[str, list[Arm]]]:
-    """The claims that were checked come first, and then those that did not apply or lacked data."""
+    """The claims that were checked come first, and then those that lacked data."""
     arms: dict[str, list[Arm]] = defaultdict(list)
     for arm in overview(verdicts, swept):
         arms[arm.claim].append(arm)
     checked = {verdict.id for verdict in verdicts if verdict.checks}
     return sorted(arms.items(), key=lambda item: (item[0] not in checked, item[0]))
+
+
+def set_aside(verdicts: Sequence[Verdict]) -> tuple[list[Verdict], dict[str, list[str]]]:
+    """The verdicts of the claims that apply to some series, and why each other one does not."""
+    applying = {verdict.id for verdict in verdicts if verdict.verdict != "not_applicable"}
+    reasons: dict[str, list[str]] = defaultdict(list)
+    for verdict in verdicts:
+        if verdict.id not in applying and verdict.reason not in reasons[verdict.id]:
+            reasons[verdict.id].append(verdict.reason)
+    return [verdict for verdict in verdicts if verdict.id in applying], dict(reasons)
 
 
 def _besides_size(verdict: Verdict) -> dict[str, object]:

@@ -10,6 +10,7 @@ from typing import Any
 from cltheory_core.analysers.selection import metric_named
 from cltheory_core.metrics import split_layer
 from cltheory_core.naming import referents
+from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_named, verdicts
 from cltheory_service.labels import distinguishing, trial_name
 from cltheory_service.reports import pictures
@@ -73,7 +74,8 @@ class Report:
         self.ranking = rank(sweep, outcomes) if sweep.definition.get("metric") else None
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
-        self.verdicts = [] if self.is_search else verdicts(db, outcomes, claims_named())
+        judged = [] if self.is_search else verdicts(db, outcomes, claims_named())
+        self.verdicts, self.inapplicable = set_aside(judged)
         self.metrics = [
             MetricSection(a, _meaning(a.metric), [*pictures.scaling_pictures(a, self.swept)])
             for a in ([] if self.is_search else summarise(sweep, outcomes))
