@@ -13,6 +13,7 @@ from cltheory_core.analysers.weight_layers import written_out
 from cltheory_core.augmentations.base import as_pairs, to_augment
 from cltheory_core.data.base import Samples
 from cltheory_core.objectives.base import LOSS, Batch, classifier_of
+from cltheory_core.objectives.nce_learner import RacingLearner
 from cltheory_core.problems import InvalidInput
 from cltheory_core.streams import stream
 
@@ -30,6 +31,8 @@ class HeldOutLoss:
             raise Unavailable("the objective's own heads")
         self.learner = written_out(subject.learner)
         self.learner.network.eval()
+        if isinstance(self.learner, RacingLearner):  # Its rivals take no part in this loss.
+            self.learner.freeze_rivals()
         self._subject, self._count = subject, count
         self.learner.network.register_forward_hook(self._without_zeros)
         self._has_zeros = False

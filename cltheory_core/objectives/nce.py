@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.projector import solver
-from cltheory_core.objectives.base import LOSS, BatchRecipe, Learner, Objective
+from cltheory_core.objectives.base import LOSS, BatchRecipe, Cost, Learner, Objective
 from cltheory_core.objectives.nce_learner import LOG_NORMALISER, NceLearner, RacingLearner
 from cltheory_core.objectives.noise_laws import Box, Mixture, NoiseLaw, check_has_density
 from cltheory_core.problems import Problem
@@ -65,7 +65,11 @@ class Nce(Objective):
         return NceLearner(network, d, ENERGIES.get(self.energy))
 
     def batch_recipe(self) -> BatchRecipe:
-        return BatchRecipe(views=False, fixed=True, passes=self._starts * (1 + self.noise_ratio))
+        return BatchRecipe(views=False, fixed=True, passes=1 + self.noise_ratio)
+
+    def cost(self, n: int, d: int) -> Cost:
+        own, rivals = super().cost(n, d), round((self._starts - 1) * (1 + self.noise_ratio) * n)
+        return Cost(own.floats + 8 * rivals * d, own.products + rivals * d**2)
 
     def trial_defaults(self) -> Mapping[str, str | float]:
         encoder, rate = ("mlp", 0.01) if self.energy == "neural" else ("linear", 0.05)

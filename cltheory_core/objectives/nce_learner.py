@@ -75,6 +75,10 @@ class RacingLearner(NceLearner):
         # They get their gradients, and the curve stays the network's own.
         return curves | {LOSS.name: own + (theirs - theirs.detach()).sum()}
 
+    def freeze_rivals(self) -> None:
+        self.matrices.requires_grad_(False)
+        self.offsets.requires_grad_(False)
+
     def after_step(self) -> None:
         if self.progress < _RACE:
             return

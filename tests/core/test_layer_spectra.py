@@ -205,6 +205,14 @@ def test_cosines_without_curvature_need_no_copy_beyond_that_for_the_layers():
     assert "cosine_h_z" in SpectralCosines(curvature="none").measure(subject).values
 
 
+def test_the_rival_starts_of_nce_change_no_cosine_and_no_null():
+    ica = {"objective": "nce", "nce.energy": "ica", "dataset": "mixed_laplace", "steps": 0}
+    configs = [configure(ica | {"nce.starts": starts}) for starts in (1, 4)]
+    alone, raced = train(configs, analysers={"spectral_cosines": {"samples": 256}})
+    assert "null_cosine_z_hessian" in alone.metrics
+    assert raced.metrics == pytest.approx(alone.metrics)
+
+
 def test_zero_embeddings_neither_drown_the_gradients_nor_end_the_trial():
     masked = {"dataset.dim": 8, "encoder": "linear", "augmentation": "masking", "d": 4, "steps": 2}
     chosen = {"layer_relations": {"samples": 2048}, "spectral_cosines": {"samples": 2048, "top": 2}}
