@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from cltheory_api.cli.run import _conclude
+from cltheory_api.cli.tables import print_summary
 from cltheory_service.scheduling import jobs
 from cltheory_workers.pack import run_pack
 from tests.doubles import next_job, plant, spec, submit, work_off
@@ -98,6 +99,27 @@ def test_only_a_claim_that_applies_to_no_series_is_folded_away(api, lab, capsys,
     assert {line.startswith("Not applicable to any series") for line in lines} == {folded}
     answer = api.get(f"/v1/sweeps/{sweep}/claims?claim=thin_shell").json()["items"]
     assert len(answer) == len(objectives)
+
+
+def test_a_note_is_given_once_with_the_series_that_have_it(api, lab, capsys):
+    def measure(p, step):
+        lost = p["temperature"] < 0.4 and p["d"] == 32
+        sign = -1 if p["temperature"] > 0.4 and p["d"] == 4 else 1
+        return None if lost else {"norm_cv": 1 / p["d"], "alignment": sign / p["d"]}
+
+    grid = {"temperature": [0.1, 0.2, 0.5], "d": [4, 8, 16, 32]}
+    sweep = plant(lab, spec(grid, seeds=1), measure)
+    scaling = api.get(f"/sweeps/{sweep}").text.partition('id="scaling"')[2]
+    common, *sections = scaling.split('<section id="metric-')
+    assert "<b>temperature=0.1; temperature=0.2</b>: 1 of its trials diverged" in common
+    assert scaling.count("1 of its trials diverged") == 1
+    own = {section.partition('"')[0]: section for section in sections}
+    assert own["norm_cv"].count('<p class="note">no interval') == 1
+    assert "<b>temperature=0.5</b>: no fit: the means change sign" in own["alignment"]
+    print_summary([section.answer for section in lab.archive.reports.of(sweep).metrics])
+    printed = capsys.readouterr().out
+    assert "are left out (temperature=0.1; temperature=0.2)" in printed
+    assert "which no power law does (alignment temperature=0.5)" in printed
 
 
 def test_a_trials_figures_are_drawn_at_each_step_that_has_them(api, ran):

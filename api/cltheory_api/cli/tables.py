@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from rich.text import Text
 
@@ -11,6 +11,7 @@ from cltheory_api.cli.output import print_table, say
 from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.overview import overview
 from cltheory_service.labels import describe, named
+from cltheory_service.notes import Gathered, gather, shared
 from cltheory_service.scaling.answers import Ranking, Relation, Scaling, Series
 from cltheory_service.scaling.collapse import FIGURES, Collapse, is_collapse_note
 from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans, with_interval
@@ -29,23 +30,31 @@ _COLOURS: dict[Finding, str] = {
 def print_summary(answers: Sequence[Scaling], swept: Collection[str] = ()) -> None:
     """A table of values, and a table of exponents for the series that have them."""
     values, exponents = [], list[tuple[str, ...]]()
-    notes: dict[str, list[str]] = defaultdict(list)
-    for answer in answers:
-        for label, series in named(answer.series, swept)[:_MAX_SERIES]:
+    notes: dict[str, Gathered] = {}
+    for answer in (answer for answer in answers if answer.series):
+        listed = named(answer.series, swept)[:_MAX_SERIES]
+        for label, series in listed:
             values.append((answer.metric, label, *value_spans(series)))
             exponents += [(answer.metric, label, *row) for row in exponent_rows(series)]
-            for note in series.notes:
-                notes[note].append(f"{answer.metric} {label}".strip())
+        notes[answer.metric] = gather((label, series.notes) for label, series in listed)
         if (more := len(answer.series) - _MAX_SERIES) > 0:
-            notes[f"{more} more series are not shown: ask /v1/scaling"].append(answer.metric)
+            notes[answer.metric][f"{more} more series are not shown: ask /v1/scaling"] = []
     title = "Means over seeds, from the lowest cell to the highest"
     print_table(("metric", "series", "trained", "untrained", "theory"), values, title)
     if exponents:
         title = "Scaling exponents. Intervals cover seed noise only"
         print_table(("metric", "series", *_EXPONENTS), exponents, title)
-    for note, subjects in notes.items():
-        rows = "every row" if len(subjects) == len(values) else ", ".join(subjects)
-        _print_notes([f"{note} ({rows})"])
+    _print_notes(_with_rows(notes))
+
+
+def _with_rows(by_metric: Mapping[str, Gathered]) -> list[str]:
+    """Each note once, and the rows that it is about."""
+    common = shared([*by_metric.values()])
+    rows = {note: names or ["every row"] for note, names in common.items()}
+    for metric, notes in by_metric.items():
+        for note in (note for note in notes if note not in common):
+            rows.setdefault(note, []).append(f"{metric} {', '.join(notes[note])}".strip())
+    return [f"{note} ({'; '.join(names)})" for note, names in rows.items()]
 
 
 def print_scaling(answer: Scaling) -> None:

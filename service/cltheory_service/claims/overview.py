@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.labels import named, short_names
+from cltheory_service.notes import Gathered, gather
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (
     "contradicted",
@@ -31,6 +32,10 @@ class Arm:
     def counts(self) -> dict[Finding, int]:
         found = Counter(verdict.verdict for _, verdict in self.series)
         return {finding: found[finding] for finding in _GRAVEST_FIRST if found[finding]}
+
+    @property
+    def notes(self) -> Gathered:
+        return gather((name, verdict.notes) for name, verdict in self.series)
 
     @property
     def gravest(self) -> tuple[str, Verdict]:

@@ -12,11 +12,12 @@ from cltheory_core.metrics import split_layer
 from cltheory_core.naming import referents
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_named, verdicts
-from cltheory_service.labels import distinguishing, trial_name
+from cltheory_service.labels import distinguishing, named, trial_name
+from cltheory_service.notes import Gathered, gather, shared
 from cltheory_service.reports import pictures
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results import Selection, select
-from cltheory_service.scaling.answers import Scaling
+from cltheory_service.scaling.answers import Scaling, Series
 from cltheory_service.scaling.collapse import collapses
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.summary import summarise
@@ -25,12 +26,23 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.records import Progress, Sweep, Trial, distinct_values
 from cltheory_workers.storage import Storage
 
+_MOST_LISTED = 40
+
 
 @dataclass(frozen=True)
 class MetricSection:
     answer: Scaling
     meaning: str
+    listed: list[tuple[str, Series]]
     pictures: list[Picture]
+
+    @property
+    def notes(self) -> Gathered:
+        """That a lone point has no fit goes without saying."""
+        return gather(
+            (name, [note for note in one.notes if one.points[1:] or not note.startswith("no fit")])
+            for name, one in self.listed
+        )
 
     @property
     def most_drawn(self) -> int:
@@ -77,8 +89,13 @@ class Report:
         judged = [] if self.is_search else verdicts(db, outcomes, claims_named())
         self.verdicts, self.inapplicable = set_aside(judged)
         self.metrics = [
-            MetricSection(a, _meaning(a.metric), [*pictures.scaling_pictures(a, self.swept)])
-            for a in ([] if self.is_search else summarise(sweep, outcomes))
+            MetricSection(
+                answer,
+                _meaning(answer.metric),
+                named(answer.series, self.swept)[:_MOST_LISTED],
+                [*pictures.scaling_pictures(answer, self.swept)],
+            )
+            for answer in ([] if self.is_search else summarise(sweep, outcomes))
         ]
         arms = pictures.arms(outcomes, self.swept)
         self.arms_left_out = max(0, len(arms) - MOST_ARMS)
@@ -95,6 +112,11 @@ class Report:
         """Whether it still holds, at its own revision. Only failed trials link to their runs."""
         same_links = not self.faults or self.progress.mirrored == progress.mirrored
         return same_links and (self.sweep, self.progress.analyses) == (sweep, progress.analyses)
+
+    @property
+    def shared_notes(self) -> Gathered:
+        """Those that every metric has."""
+        return shared([section.notes for section in self.metrics if section.listed])
 
     @property
     def pictures(self) -> dict[str, Picture]:

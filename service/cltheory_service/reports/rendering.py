@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from cltheory_service.claims.overview import by_claim
-from cltheory_service.labels import describe, duration, printable, short_names
+from cltheory_service.labels import describe, duration, printable
 from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
 from cltheory_service.store.records import LOCAL_USER
 
@@ -67,7 +67,7 @@ def _environment() -> jinja2.Environment:
         "duration": duration,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
-    helpers = (by_claim, describe, exponent_rows, ranking_table, short_names, value_spans)
+    helpers = (by_claim, describe, exponent_rows, ranking_table, value_spans)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"LOCAL_USER": LOCAL_USER, "version": version("cltheory")}
     return environment
