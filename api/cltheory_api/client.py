@@ -120,9 +120,8 @@ class Client:
                 try:
                     current, heard = self.sweep(sweep), time.monotonic()
                 except ApiError as error:
-                    if (
-                        error.status or 500
-                    ) < 500 or time.monotonic() > heard + _SECONDS_OF_SILENCE:
+                    refused = error.status is not None and error.status < 500
+                    if refused or time.monotonic() > heard + _SECONDS_OF_SILENCE:
                         raise
 
     def events(self, sweep: SweepRef) -> Iterator[SweepStatus]:

@@ -10,7 +10,7 @@ from cltheory_api.routes.inputs import TheCaller, TheLab, only
 from cltheory_api.routes.views import show_status
 from cltheory_service.errors import NotFound
 from cltheory_service.store import sweeps, tokens
-from cltheory_service.store.records import Token
+from cltheory_service.store.records import Caller, Token
 
 router = APIRouter(tags=["sweeps"])
 
@@ -20,6 +20,10 @@ _SECONDS_BETWEEN_LOOKS = 1.0
 def _check(lab: TheLab, sweep_id: str) -> None:
     """Before the stream begins, while a 404 can still be sent."""
     sweeps.get(lab.db, sweep_id)
+
+
+def _is_revoked(lab: TheLab, caller: Caller) -> bool:
+    return isinstance(caller, Token) and caller not in tokens.listed(lab.db)
 
 
 @router.get(
@@ -36,9 +40,7 @@ async def get_events(
     """
     last = None
     with contextlib.suppress(NotFound):  # It was cancelled and deleted between two looks.
-        while not isinstance(caller, Token) or caller in await run_in_threadpool(
-            tokens.listed, lab.db
-        ):
+        while not await run_in_threadpool(_is_revoked, lab, caller):
             status = await run_in_threadpool(show_status, lab, sweep_id)
             if status != last:
                 yield ServerSentEvent(event="end" if status.ended_at else "progress", data=status)

@@ -26,10 +26,8 @@ def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> I
             continue
         (largest,) = max(cells)
         references = {outcome.trial.seed: outcome for outcome in cells[(largest,)]}
-        notes = []
-        if lost := sum(o.trial.parameters["N"] >= largest for o in sample.distinct) - len(
-            references
-        ):
+        planned, notes = sum(o.trial.parameters["N"] >= largest for o in sample.distinct), []
+        if lost := planned - len(references):
             notes = [
                 f"{lost} trials at N = {largest} or above have no loss to serve as a reference"
             ]
