@@ -19,7 +19,7 @@ from cltheory_core.theory import contexture
 MOST_POINTS, _LISTED = 8192, 8192
 KNOWN_CONTEXTS = (
     "a context whose singular functions are known: gaussian_channel on gaussian data, or knn, rbf "
-    f"or same_label on up to {MOST_POINTS:,} training samples, alone and at a strength above 0"
+    f"or same_label on up to {MOST_POINTS:,} training samples, alone"
 )
 
 
@@ -45,17 +45,17 @@ _last_finite: dict[object, Finite] = {}
 
 
 def is_known(config: TrialConfig) -> bool:
-    strength = config.training.augmentation_strength
-    if len(config.augmentations) != 1 or not strength:
+    """At any strength above 0. It ignores the trial's own, since a pack shares its analysers."""
+    if len(config.augmentations) != 1:
         return False
     if isinstance(stage := config.augmentations[0], GaussianChannel):
-        return config.dataset.standard_gaussian and min(stage.strengths(strength, 1)) > 0
+        return config.dataset.standard_gaussian and min(stage.strengths(1, 1)) > 0
     return isinstance(stage, FiniteContext) and (config.dataset.info.train_size or 0) <= MOST_POINTS
 
 
 def exact_context(subject: Subject) -> Channel | Finite | None:
     config, training = subject.config, subject.config.training
-    if not is_known(config):
+    if not (is_known(config) and training.augmentation_strength):
         return None
     stage, strength = config.augmentations[0], training.augmentation_strength
     if isinstance(stage, GaussianChannel):

@@ -11,7 +11,7 @@ from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.exact_contexts import Channel, Finite
 from cltheory_core.analysers.learned_functions import ContextureAnalyser, learned_functions
 from cltheory_core.analysers.span_agreement import Top, cca_r2, nearest_choice, orthonormal
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import fixed_order
 from cltheory_core.metrics import Metric
@@ -73,7 +73,7 @@ class ExactSpan(ContextureAnalyser):
 
     def measure(self, subject: Subject) -> Findings:
         if (context := exact_contexts.exact_context(subject)) is None:
-            raise ValueError("exact_span needs a known context")
+            raise Unavailable("an augmentation_strength above 0")
         training = subject.config.training
         top = span_agreement.top_functions(context.s2, self.top or training.d)
         if not top.size:

@@ -39,7 +39,8 @@ class ContextureAnalyser(Analyser):
         return any(isinstance(part, _ITS_PARTS) for part in used)
 
     def has_validation_data(self, config: TrialConfig) -> bool:
-        return not (is_known(config) and finite_context(config.augmentations))
+        summed = is_known(config) and finite_context(config.augmentations)
+        return not (summed and config.training.augmentation_strength)
 
     def lacks(self, config: TrialConfig) -> str | None:
         needed = _SAMPLES_PER_DIMENSION * config.training.d

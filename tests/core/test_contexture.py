@@ -181,3 +181,13 @@ def test_a_diagnosis_that_holds_on_validation_data_too_is_given_once():
     (result,) = train([config], analysers={"contexture": {"validation": True}})
     assert "s2_error:validation" in result.metrics
     assert sum(note.startswith("step 1") and "contexture:" in note for note in result.notes) == 1
+
+
+@pytest.mark.parametrize("strengths", [(0, 0.5), (0.5, 0)])
+def test_a_member_at_strength_zero_costs_the_rest_of_its_pack_no_span(strengths):
+    shared = {"objective": "spectral_contrastive", "dataset.dim": 4, "d": 2, "steps": 1}
+    configs = [configure(shared | {"augmentation_strength": one}) for one in strengths]
+    results = dict(zip(strengths, train(configs, analysers={"exact_span": {}}), strict=True))
+    assert "cca_r2" in results[0.5].metrics
+    assert "cca_r2" not in results[0].metrics
+    assert any("augmentation_strength above 0" in note for note in results[0].notes)
