@@ -35,7 +35,7 @@ def loss_bias(u: Tensor, v: Tensor, temperature: float, n: int) -> float | None:
     def gap(anchors: partition.Anchors) -> Tensor:
         sums = anchors.weights.unflatten(1, (-1, n - 1)).sum(dim=2).double()
         negatives = sums.log() + anchors.shift[:, None]
-        in_batches = torch.logaddexp(negatives, anchors.positive.double()[:, None]) - math.log(n)
+        in_batches = torch.logaddexp(negatives, anchors.positive[:, None]) - math.log(n)
         return in_batches.mean(dim=1) - anchors.log_partition
 
     return partition.mean_over_anchors(gap, u, v, temperature, group=n - 1)

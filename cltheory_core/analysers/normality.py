@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
+import scipy
 import torch
-from scipy import stats
 from torch import Tensor
 
 from cltheory_core.analysers.subject import Unmeasurable
 
 ANDERSON_CRITICAL = 0.752
 LEVEL = 0.05
+_LARGEST_FOR_ERFC = 30  # It underflows near 38.
 
 
 def norm_cv(z: Tensor) -> float:
@@ -25,14 +28,14 @@ def excess_kurtosis(x: Tensor) -> float:
     The plain moment ratio is low by about 6/n, as large as the law -6/(d + 2) once d nears n. This
     form is unbiased for a Gaussian.
     """
-    return float(stats.kurtosis(x.double().cpu().numpy(), bias=False).mean())
+    return float(scipy.stats.kurtosis(x.double().cpu().numpy(), bias=False).mean())
 
 
 def anderson_darling(x: Tensor) -> Tensor:
     """A^2 of each column of x against the normal law with that column's own mean and variance."""
     n, scores = len(x), _sorted_scores(x)
     weights = torch.arange(1, 2 * n, 2, dtype=torch.float64) / n
-    below, above = torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
+    below, above = _log_tails(scores)
     statistics: Tensor = -n - below @ weights - above @ weights.flip(0)
     return statistics
 
@@ -40,7 +43,7 @@ def anderson_darling(x: Tensor) -> Tensor:
 def normality(x: Tensor) -> dict[str, float]:
     """Both tests on every column of x: the mean result, and the share of columns that pass."""
     statistics = anderson_darling(x).numpy()
-    p_values = stats.normaltest(x.double().cpu().numpy()).pvalue
+    p_values = scipy.stats.normaltest(x.T.contiguous().double().cpu().numpy(), axis=1).pvalue
     return {
         "anderson_mean": float(statistics.mean()),
         "anderson_pass": float((statistics < ANDERSON_CRITICAL).mean()),
@@ -64,13 +67,14 @@ def mardia(x: Tensor) -> tuple[Tensor, Tensor]:
     time linear in n, and b2 = mean |y|^4.
     """
     n = x.shape[-2]
-    centred = x.double() - x.double().mean(dim=-2, keepdim=True)
-    variances, axes = torch.linalg.eigh(centred.mT @ centred / n)
+    rows = x.mT.double().contiguous()  # A coordinate's samples in one row: four times as fast.
+    centred = rows - rows.mean(dim=-1, keepdim=True)
+    variances, axes = torch.linalg.eigh(centred @ centred.mT / n)
     if not (variances[..., 0] > 1e-10 * variances[..., -1]).all():
         raise Unmeasurable("some coordinates of the embedding are linearly dependent")
-    y = centred @ (axes / variances.sqrt()[..., None, :])
-    third = torch.stack([(y * column[..., None]).mT @ y / n for column in y.unbind(-1)], dim=-1)
-    return third.square().sum(dim=(-3, -2, -1)), y.square().sum(dim=-1).square().mean(dim=-1)
+    y = (axes / variances.sqrt()[..., None, :]).mT @ centred
+    third = torch.stack([(y * row[..., None, :]) @ y.mT / n for row in y.unbind(-2)], dim=-1)
+    return third.square().sum(dim=(-3, -2, -1)), y.square().sum(dim=-2).square().mean(dim=-1)
 
 
 def joint_normality(x: Tensor) -> dict[str, float]:
@@ -78,13 +82,13 @@ def joint_normality(x: Tensor) -> dict[str, float]:
     n, k = x.shape[-2:]
     skewness, kurtosis = (statistic.cpu().numpy() for statistic in mardia(x))
     gaussian = k * (k + 2)
-    skew_p = stats.chi2.sf(n * skewness / 6, gaussian * (k + 1) / 6)
+    skew_p = scipy.stats.chi2.sf(n * skewness / 6, gaussian * (k + 1) / 6)
     score = (kurtosis - gaussian * (n - 1) / (n + 1)) / (8 * gaussian / n) ** 0.5
     return {
         "mardia_skewness": float(skewness.mean()),
         "mardia_kurtosis": float(3 * (kurtosis / gaussian - 1).mean()),
         "mardia_pass": float(
-            (np.minimum(skew_p, 2 * stats.norm.sf(abs(score))) > LEVEL / 2).mean()
+            (np.minimum(skew_p, 2 * scipy.stats.norm.sf(abs(score))) > LEVEL / 2).mean()
         ),
     }
 
@@ -92,4 +96,14 @@ def joint_normality(x: Tensor) -> dict[str, float]:
 def _sorted_scores(x: Tensor) -> Tensor:
     # NumPy's sort is several times faster than torch's on a CPU.
     ordered = torch.from_numpy(np.sort(x.T.contiguous().cpu().numpy())).double()
-    return (ordered - ordered.mean(dim=1, keepdim=True)) / ordered.std(dim=1, keepdim=True)
+    ordered -= ordered.mean(dim=1, keepdim=True)
+    return ordered.div_(ordered.norm(dim=1, keepdim=True) / math.sqrt(len(x) - 1))
+
+
+def _log_tails(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """log Phi(s) and log Phi(-s), from one erfc, in a third of the time of two `log_ndtr`."""
+    if scores.abs().max() > _LARGEST_FOR_ERFC:
+        return torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
+    tail = scores.abs().mul_(math.sqrt(0.5)).erfc_().mul_(0.5)
+    outer, inner, left = tail.log(), (1 - tail).log_(), scores < 0
+    return outer.where(left, inner), inner.where(left, outer)

@@ -6,6 +6,7 @@ That has the same form as the finite-batch bias under study, so it is estimated 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ TOO_FEW_NEIGHBOURS = (
     "estimated from this many samples; raise the analyser's `samples`"
 )
 
+_BIT = math.log(2)
 _FIRST_POOL = 1024
 _SMALL_CORRECTION = 0.002
 _LARGEST_CORRECTION = 0.025  # An anchor's sum then rests on about 20 samples.
@@ -64,12 +66,13 @@ def _anchors(
     count = min(size, max(_LEAST_ANCHORS, _LOGITS_IN_ALL // size) // blocks)
     for start in range(0, blocks * size, size):
         for rows in torch.arange(count, device=u.device).split(max(64, _LOGITS_PER_TILE // size)):
-            logits = (u[start + rows] / temperature) @ v[start : start + size].T
-            positive = logits.gather(1, rows[:, None])[:, 0]
+            # In bits, because exp2 takes half the time of exp.
+            logits = (u[start + rows] / (temperature * _BIT)) @ v[start : start + size].T
+            positive = _BIT * logits.gather(1, rows[:, None])[:, 0].double()
             # A partner is no negative: the last column takes its place, and is dropped.
             negatives = logits.scatter_(1, rows[:, None], logits[:, -1:].clone())[:, :pool]
-            shift = negatives.amax(dim=1)
-            weights = negatives.sub_(shift[:, None]).exp_()
+            largest = negatives.amax(dim=1)
+            weights, shift = negatives.sub_(largest[:, None]).exp2_(), _BIT * largest.double()
             mean = weights.mean(dim=1).double()
             relative_variance = weights.norm(dim=1).double().square() / pool / mean.square() - 1
             correction = relative_variance / (2 * (pool - 1))

@@ -11,10 +11,12 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 import torch
 from torch import Tensor
 
+from cltheory_core.analysers.recent_views import remembered
 from cltheory_core.analysers.sides import Side
 from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset, Moments, Samples, Source, Split
+from cltheory_core.data.synthetic import SyntheticDataset
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Layer
 from cltheory_core.objectives.base import Learner
@@ -157,7 +159,8 @@ class Subject:
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         """u and v: the normalised embeddings of two views of each scored sample."""
-        units = directions(self.embedded_pairs(count))
+        key = ("unit pairs", self.scored, count)
+        units = self.once(key, lambda: directions(self.embedded_pairs(count)))
         return units[:, 0].contiguous(), units[:, 1].contiguous()
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
@@ -191,9 +194,18 @@ class Subject:
 
     def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
         """z of two augmented views of distinct samples: (count, 2, d)."""
-        chunks = self.chunks(split := split or self.scored, count, views=2)
-        z = self.once(("pairs", split, count), lambda: outputs(self.network, chunks).x)
+        split = split or self.scored
+        key = ("pairs", split, count)
+        z = self.once(key, lambda: outputs(self.network, self._paired_views(split, count)).x)
         return z.view(-1, 2, z.shape[1])
+
+    def _paired_views(self, split: Split, count: int) -> Iterator[Samples]:
+        config, chunks = self.config, self.chunks(split, count, views=2)
+        if self.device.type != "cpu" or not isinstance(config.dataset, SyntheticDataset):
+            return chunks
+        law = [(type(p), p.model_dump_json()) for p in (config.dataset, *config.augmentations)]
+        key = (*law, config.training.augmentation_strength, config.seed, split, count)
+        return remembered(key, 2 * count * math.prod(config.dataset.info.shape), chunks)
 
     def _stream(self, split: Split) -> torch.Generator:
         return stream(self.config.seed, _STREAMS.get(split, "held_out"), self.device)
