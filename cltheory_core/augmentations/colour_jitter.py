@@ -53,5 +53,6 @@ def turn_hue(x: Tensor, turns: Tensor) -> Tensor:
     off_red = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     sixths = torch.where(value == red, green - blue, off_red) / chroma.clamp(min=1e-12)
     phases = torch.arange(5, 0, -2, device=x.device).view(1, 3, 1, 1)
-    position = (sixths + 6 * turns + phases).remainder_(6)
+    position = sixths + 6 * turns + phases
+    position.sub_((position / 6).floor_(), alpha=6)  # `remainder` takes several times as long.
     return value - chroma * torch.minimum(position, 4 - position).clamp_(0, 1)

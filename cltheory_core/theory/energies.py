@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 
+import scipy
 import torch
-from scipy import optimize
 from torch import Tensor
 
 _SMOOTHINGS = (0.3, 0.03, 3e-3, 3e-4)
@@ -81,7 +81,7 @@ class _Ica(Energy):
     def identified(self, matrix: Tensor, like: Tensor) -> Tensor:
         # The rows' lengths are the same in every order, so only the products decide.
         products = like @ matrix.T
-        rows, matches = optimize.linear_sum_assignment(products.abs().numpy(), maximize=True)
+        rows, matches = scipy.optimize.linear_sum_assignment(products.abs().numpy(), maximize=True)
         signs = torch.where(products[rows, matches] < 0, -1, 1)
         return torch.flatten(matrix[matches] * signs[:, None])
 
@@ -102,7 +102,9 @@ class _Ica(Energy):
 
         for smoothing in _SMOOTHINGS:
             limits = {"ftol": 1e-12, "gtol": 1e-7, "maxiter": 1000}
-            flat = optimize.minimize(loss, flat, (smoothing,), "L-BFGS-B", True, options=limits).x
+            flat = scipy.optimize.minimize(
+                loss, flat, (smoothing,), "L-BFGS-B", True, options=limits
+            ).x
         return _UNIT * torch.from_numpy(flat).view(d, d) @ whitener
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 
 from cltheory_core.theory.pair_moments import PairMoments, generalised_eigenpairs, whitening
@@ -60,7 +60,9 @@ def waterfill(costs: Tensor, eps: float) -> Tensor:
         return np.maximum(0, eps * ((1 + np.sqrt(1 + 4 * level)) / (2 * level) - 1))
 
     r = eps / (2 + eps)  # The cheapest direction alone would take twice the budget.
-    found = powers(brentq(lambda at: powers(at).sum() - 1, np.log(r + r * r), 1, xtol=1e-15))
+    found = powers(
+        scipy.optimize.brentq(lambda at: powers(at).sum() - 1, np.log(r + r * r), 1, xtol=1e-15)
+    )
     return torch.from_numpy(found / found.sum()).to(costs.device)
 
 

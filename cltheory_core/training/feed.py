@@ -43,8 +43,8 @@ class Feed:
         self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
         self._standardise = self._shared.standardiser(source.moments)
         self._recipe = self._shared.objective.batch_recipe()
-        fixed = configs if self._recipe.fixed else ()
-        self._fixed = {config.seed: fixed_batch(config).to(device) for config in fixed}
+        fixed = {config.seed: config for config in configs if self._recipe.fixed}
+        self._fixed = {seed: fixed_batch(config).to(device) for seed, config in fixed.items()}
 
     def next(self) -> list[Batch]:
         """Each member's next batch."""

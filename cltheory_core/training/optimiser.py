@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 from cltheory_core.training.learners import Stack
 from cltheory_core.training_options import Training
 
 _TRUST = 0.001
-_MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer")
+_UPDATES, _MOMENTS = "updates", ("exp_avg", "exp_avg_sq", "momentum_buffer")
 
 
 def learning_rate_at(step: int, training: Training) -> float:
@@ -34,48 +37,91 @@ def lars_gradient(weights: Tensor, gradients: Tensor, weight_decay: float) -> Te
 
 
 class Optimiser:
-    """torch's, which work element by element. Only LARS needs to know the members apart."""
+    """torch's updates, which work element by element. Only LARS needs to know the members apart.
+
+    It calls their functional forms: the classes import torch's compiler, a second for each worker.
+    """
 
     def __init__(self, stack: Stack, training: Training) -> None:
         self._stack, self._training = stack, training
-        self._inner = _torch_optimiser([*stack.parameters.values()], training)
+        self._state: dict[str, dict[str, Tensor]] = {kind: {} for kind in (_UPDATES, *_MOMENTS)}
+        """By kind and then by weight, of those that have been updated."""
 
     def update(self, loss: Tensor, step: int) -> None:
         """Nothing here waits for the device."""
         if not loss.requires_grad:  # Every weight is frozen.
             return
-        self._inner.zero_grad()
+        for weight in self._stack.parameters.values():
+            weight.grad = None
         loss.backward()
         if self._training.optimiser == "lars":
             self._scale_by_layer()
-        self._inner.param_groups[0]["lr"] = learning_rate_at(step, self._training)
-        self._inner.step()
+        gradients = {n: w.grad for n, w in self._stack.parameters.items() if w.grad is not None}
+        descend = self._adam if self._training.optimiser in ("adam", "adamw") else self._sgd
+        with torch.no_grad():
+            descend(gradients, learning_rate_at(step, self._training))
 
     def moments(self) -> list[Tensor]:
-        states = self._inner.state.values()
-        return [state[name] for state in states for name in _MOMENTS if name in state]
+        return [tensor for kind in _MOMENTS for tensor in self._state[kind].values()]
 
     def state_of(self, row: int) -> dict[str, dict[str, Tensor]]:
         """One member's, by kind and then by weight. It shares memory with the optimiser."""
-        saved: dict[str, dict[str, Tensor]] = {kind: {} for kind in ("updates", *_MOMENTS)}
-        for name, weight in self._stack.parameters.items():
-            for kind, tensor in self._inner.state.get(weight, {}).items():
-                if kind == "step":
-                    saved["updates"][name] = tensor
-                else:
-                    saved[kind][name] = self._stack.row(tensor, row)
-        return saved
+        return {_UPDATES: dict(self._state[_UPDATES])} | {
+            kind: {name: self._stack.row(rows, row) for name, rows in self._state[kind].items()}
+            for kind in _MOMENTS
+        }
 
     def restore(self, members: Sequence[Mapping[str, Mapping[str, Tensor]]]) -> None:
         """From each member's `state_of`."""
-        for name, weight in self._stack.parameters.items():
-            for kind in ("updates", *_MOMENTS):
-                if name in members[0].get(kind, {}):
-                    rows = [saved[kind][name].to(weight.device) for saved in members]
-                    if kind == "updates":
-                        self._inner.state[weight]["step"] = rows[0].clone()
-                    else:
-                        self._inner.state[weight][kind] = self._stack.join(rows)
+        for (kind, state), (name, weight) in itertools.product(
+            self._state.items(), self._stack.parameters.items()
+        ):
+            if name in members[0].get(kind, {}):
+                rows = [saved[kind][name].to(weight.device) for saved in members]
+                state[name] = rows[0].clone() if kind == _UPDATES else self._stack.join(rows)
+
+    def _adam(self, gradients: Mapping[str, Tensor], rate: float) -> None:
+        weights = {name: self._stack.parameters[name] for name in gradients}
+        counts, means, squares = (self._state[k] for k in (_UPDATES, "exp_avg", "exp_avg_sq"))
+        for name, weight in weights.items():
+            if name not in counts:
+                counts[name] = weight.new_zeros((), dtype=torch.float32)
+                means[name], squares[name] = torch.zeros_like(weight), torch.zeros_like(weight)
+        adam(
+            params=[*weights.values()],
+            grads=[*gradients.values()],
+            exp_avgs=[means[name] for name in weights],
+            exp_avg_sqs=[squares[name] for name in weights],
+            max_exp_avg_sqs=[],
+            state_steps=[counts[name] for name in weights],
+            lr=rate,
+            beta1=self._training.momentum,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=self._training.weight_decay,
+            decoupled_weight_decay=self._training.optimiser == "adamw",
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
+
+    def _sgd(self, gradients: Mapping[str, Tensor], rate: float) -> None:
+        training, velocities = self._training, self._state["momentum_buffer"]
+        buffers = [velocities.get(name) for name in gradients]  # The first update fills them in.
+        sgd(
+            params=[self._stack.parameters[name] for name in gradients],
+            d_p_list=[*gradients.values()],
+            momentum_buffer_list=buffers,
+            lr=rate,
+            momentum=training.momentum,
+            nesterov=training.nesterov,
+            # LARS has applied its own.
+            weight_decay=training.weight_decay if training.optimiser == "sgd" else 0,
+            dampening=0,
+            maximize=False,
+            fused=True,
+        )
+        velocities |= {n: b for n, b in zip(gradients, buffers, strict=True) if b is not None}
 
     @torch.no_grad()
     def _scale_by_layer(self) -> None:
@@ -86,15 +132,3 @@ class Optimiser:
                 )
                 scaled = lars_gradient(weights, gradients, self._training.weight_decay)
                 weight.grad.copy_(scaled.view_as(weight))
-
-
-def _torch_optimiser(weights: list[Tensor], training: Training) -> torch.optim.Optimizer:
-    groups, rate = [{"params": weights}], training.learning_rate
-    momentum, decay = training.momentum, training.weight_decay
-    if training.optimiser in ("adam", "adamw"):
-        adam = torch.optim.Adam if training.optimiser == "adam" else torch.optim.AdamW
-        return adam(groups, rate, betas=(momentum, 0.999), weight_decay=decay, fused=True)
-    decay = decay if training.optimiser == "sgd" else 0  # LARS has applied its own.
-    return torch.optim.SGD(
-        groups, rate, momentum, weight_decay=decay, nesterov=training.nesterov, fused=True
-    )

@@ -1,8 +1,10 @@
-"""How many of a pack's trials fit into the memory that is free now."""
+"""A worker's memory: how many of a pack's trials fit into it, and keeping it between steps."""
 
 from __future__ import annotations
 
+import ctypes
 import math
+import platform
 
 import psutil
 import torch
@@ -11,6 +13,15 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.training.footprint import footprint
 
 _USABLE = 0.8  # The estimate is rough, and analysers need room too.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc gives a step's tensors back to the kernel, and the next step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def free_bytes(device: torch.device, gpu_share: float) -> int:

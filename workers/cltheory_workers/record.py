@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +21,7 @@ def record_file(
         **trial.model_dump(include={"id", "seed", "parameters", "fingerprint"}),
         "analysers": analysers,
         **outcome.model_dump(include={"state", "error", "notes", "provenance"}),
-        "measurements": [dataclasses.asdict(m) for m in outcome.measurements],
+        "measurements": [vars(m) for m in outcome.measurements],
         "charts": {name: [chart.model_dump() for chart in own] for name, own in charts.items()},
     }
     return json.dumps(record, indent=1).encode()
