@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import sqlite3
 from pathlib import Path
 
 import httpx
@@ -18,7 +20,7 @@ from cltheory_service.processes.waiting import wait_until
 
 logger = logging.getLogger(__name__)
 
-_USUAL_PORT = 5000
+_USUAL_PORT, _DATABASE = 5000, "mlflow.db"
 
 
 class EmbeddedMlflow:
@@ -42,6 +44,7 @@ class EmbeddedMlflow:
 
     def stop(self) -> None:
         self.process.stop()
+        self._set_journal("DELETE")  # At rest, the database is one file.
 
     def revive(self) -> None:
         """If it has died, start it again at the same address. Raises `OSError` if that is taken."""
@@ -53,17 +56,24 @@ class EmbeddedMlflow:
 
     def _launch(self, port: int) -> None:
         self._port = port
+        self._set_journal("WAL")  # A run takes five commits, each of which is then one write.
         # Artefacts are served through the server, so its database holds no path to them.
         self.process = Child(
             *("mlflow", "server", "--host", LOOPBACK, "--port", str(self._port), "--workers", "1"),
-            *("--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", "artifacts"),
-            *("--uvicorn-opts", "--no-access-log"),
+            *("--backend-store-uri", f"sqlite:///{_DATABASE}"),
+            *("--artifacts-destination", "artifacts", "--uvicorn-opts", "--no-access-log"),
             env=private_environment(self._scratch)
             | OFFLINE_MLFLOW
             | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
             cwd=self._home.mlflow,
             log=self._home.logs / "mlflow.log",
         )
+
+    def _set_journal(self, mode: str) -> None:
+        """Either mode works, so a database that is busy or on a full disk keeps the one it has."""
+        path = self._home.mlflow / _DATABASE
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path)) as db:
+            db.execute(f"PRAGMA journal_mode = {mode}")
 
     def _answers(self) -> bool:
         if not self.process.listens_on(self._port):

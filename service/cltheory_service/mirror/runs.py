@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
+from mlflow.entities import Experiment, Metric, Param, RunInfo, RunTag, ViewType
 from mlflow.exceptions import RestException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from cltheory_service.labels import sweep_title, trial_name
 from cltheory_service.reports.html import REPORT_NAME
@@ -17,6 +19,7 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.outbox import Deletion, Delivery, Receipt
 from cltheory_service.store.records import Sweep, Trial
 from cltheory_service.store.tables import now
+from cltheory_workers.messages import Artifact
 from cltheory_workers.storage import Storage
 
 _STATUS = {
@@ -26,14 +29,17 @@ _STATUS = {
     "stopped": "KILLED",
     "cancelled": "KILLED",
 }
-_MAX_TAG_LENGTH = 5000
+_MAX_TAG_LENGTH, _REMEMBERED = 5000, 32
 _DESCRIPTION, _LINK = "mlflow.note.content", "[The sweep's report]"
 
 
 class Runs:
     def __init__(self, db: Database, storage: Storage, url: str) -> None:
         self._db, self._storage = db, storage
-        self._client = MlflowClient(tracking_uri=url, registry_uri=url)
+        self._client, self._url = MlflowClient(tracking_uri=url, registry_uri=url), url
+        self._begun: dict[str, set[str]] = {}
+        """For the latest experiments that this object made, the trials that may have a run."""
+        self._founding = threading.Lock()
 
     def ping(self) -> None:
         self._client.search_experiments(max_results=1)
@@ -52,22 +58,31 @@ class Runs:
         """The sweep's experiment, created if need be."""
         if sweep.mlflow_experiment_id is not None:
             return sweep.mlflow_experiment_id
+        with self._founding:
+            return self._find_or_found(sweep)
+
+    def _find_or_found(self, sweep: Sweep) -> str:
         name = sweep_title(sweep.name, sweep.id)
         tags = {"cltheory.sweep_id": sweep.id, "mlflow.experimentKind": "custom_model_development"}
-        found = self._client.get_experiment_by_name(name)
-        experiment_id: str = (
-            found.experiment_id if found else self._client.create_experiment(name, tags=tags)
-        )
+        if found := self._client.get_experiment_by_name(name):
+            experiment_id: str = found.experiment_id
+            self._begun.pop(experiment_id, None)  # The same id on another server, perhaps.
+        else:
+            experiment_id = self._client.create_experiment(name, tags=tags)
+            self._begun = dict([*self._begun.items()][-_REMEMBERED:]) | {experiment_id: set()}
         outbox.set_experiment(self._db, sweep.id, experiment_id)
         return experiment_id
 
     def send(self, sweep: Sweep, delivery: Delivery) -> Receipt:
         """Bring the trial's run up to date. A queued trial has no run."""
-        trial, run_id = delivery.trial, delivery.trial.mlflow_run_id
+        trial, run_id, created = delivery.trial, delivery.trial.mlflow_run_id, None
         try:
-            run_id = run_id or self._find_or_create(sweep, trial)
+            run_id = run_id or self._find(sweep, trial)
+            if run_id is None and trial.state != "queued":
+                created = self._create(sweep, trial)
+                run_id = created.run_id
             if run_id is not None:
-                self._update(run_id, sweep, delivery)
+                self._update(run_id, sweep, delivery, created)
         except RestException as error:
             # What somebody deleted in MLflow stays deleted, and SQL still has it all.
             if "must be in the 'active' state" not in str(error):
@@ -97,9 +112,11 @@ class Runs:
                     self._client.set_terminated(run.info.run_id, "KILLED")
             self._client.delete_experiment(found.experiment_id)
 
-    def _find_or_create(self, sweep: Sweep, trial: Trial) -> str | None:
-        """`create_run` is not idempotent, so runs are found by their tags first."""
+    def _find(self, sweep: Sweep, trial: Trial) -> str | None:
+        """`create_run` is not idempotent, so a run that may exist is looked for by its tags."""
         experiment_id, current = self.experiment(sweep), None
+        if trial.id not in self._begun.get(experiment_id, [trial.id]):
+            return None
         by_trial = f"tags.`cltheory.trial_id` = '{trial.id}'"
         for run in self._client.search_runs([experiment_id], by_trial):
             if current is None and run.data.tags["cltheory.attempt"] == str(trial.run_generation):
@@ -107,35 +124,48 @@ class Runs:
             else:  # It holds values that SQL no longer does, or is a twin.
                 self._client.set_terminated(run.info.run_id, "KILLED")
                 self._client.delete_run(run.info.run_id)
-        if current is not None or trial.state == "queued":
-            return current
-        created: str = self._client.create_run(
+        return current
+
+    def _create(self, sweep: Sweep, trial: Trial) -> RunInfo:
+        experiment_id = self.experiment(sweep)
+        self._begun.get(experiment_id, set()).add(trial.id)  # First, as the answer may be lost.
+        marks = {"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.run_generation)}
+        return self._client.create_run(
             experiment_id,
             start_time=_milliseconds(trial.started_at or trial.ended_at),
             run_name=trial_name(trial.parameters, trial.seed, sweep.varying),
-            tags={"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.run_generation)},
-        ).info.run_id
-        return created
+            tags=marks | {tag.key: tag.value for tag in _tags(trial)},
+        ).info
 
-    def _update(self, run_id: str, sweep: Sweep, delivery: Delivery) -> None:
+    def _update(
+        self, run_id: str, sweep: Sweep, delivery: Delivery, created: RunInfo | None
+    ) -> None:
+        """One that was just `created` has its name and tags already."""
         trial = delivery.trial
         first, ended = trial.mlflow_run_id is None, trial.state in _STATUS
-        name = RunTag("mlflow.runName", trial_name(trial.parameters, trial.seed, sweep.varying))
+        tags = [RunTag("mlflow.runName", trial_name(trial.parameters, trial.seed, sweep.varying))]
+        tags += _tags(trial) if first or ended or trial.attempt > 1 else []
         self._client.log_batch(
             run_id,
             metrics=list(_metrics(delivery)),
             params=_parameters(trial) if first or ended else [],
-            tags=[name, *_tags(trial)] if first or ended or trial.attempt > 1 else [name],
+            tags=[] if created else tags,
             synchronous=True,
         )
         if ended:
-            for key in (artifact.key for artifact in delivery.artifacts):
-                # A file that somebody removed must not leave the run open.
-                with contextlib.suppress(FileNotFoundError), self._storage.as_file(key) as path:
-                    self._client.log_artifact(run_id, str(path))
+            if delivery.artifacts:
+                self._upload(created or self._client.get_run(run_id).info, delivery.artifacts)
             self._client.set_terminated(run_id, _STATUS[trial.state], _milliseconds(trial.ended_at))
         elif trial.attempt > 1:  # It has been requeued, and keeps its run.
             self._client.update_run(run_id, "RUNNING" if trial.state == "running" else "SCHEDULED")
+
+    def _upload(self, run: RunInfo, artifacts: Sequence[Artifact]) -> None:
+        """The client's own `log_artifact` would first fetch the whole of a run that we know."""
+        repository = get_artifact_repository(run.artifact_uri, tracking_uri=self._url)
+        for key in (artifact.key for artifact in artifacts):
+            # A file that somebody removed must not leave the run open.
+            with contextlib.suppress(FileNotFoundError), self._storage.as_file(key) as path:
+                repository.log_artifact(str(path))
 
 
 def _is_of(experiment: Experiment | None, sweep_id: str) -> bool:

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from cltheory_service.errors import NotFound, Unavailable
@@ -15,6 +16,7 @@ from cltheory_service.lab import Lab
 from cltheory_service.leftovers import tidy
 from cltheory_service.periodic import Periodic
 from cltheory_service.store import outbox, sweeps
+from cltheory_service.store.outbox import Delivery
 
 if TYPE_CHECKING:
     from cltheory_service.mirror.runs import Runs
@@ -30,13 +32,14 @@ _CLIENT_SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
-_BATCH, _SECONDS_OF_TRUST = 16, 60
+_BATCH, _AT_ONCE, _SECONDS_OF_TRUST = 32, 3, 60
+_LIVE_UPDATES_A_SECOND, _MOST_PATIENCE = 2, 30.0
 _SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
 
 
 class Mirror(Periodic):
     def __init__(self, lab: Lab) -> None:
-        super().__init__("the MLflow mirror", seconds=1.0)
+        super().__init__("the MLflow mirror", seconds=0.5)
         self._lab, self._db = lab, lab.db
         self._deadline, self._trusted_until = math.inf, -math.inf
 
@@ -74,24 +77,39 @@ class Mirror(Periodic):
 
     def _deliver(self, *, started: bool, seconds: float) -> None:
         """One pass. A trial that cannot be mirrored holds up no other."""
-        until, after, refusal = time.monotonic() + seconds, 0, None
-        while batch := outbox.due(self._db, after=after, limit=_BATCH, started=started):
-            for delivery in batch:
-                if time.monotonic() > min(until, self._deadline):
-                    return
-                try:
-                    sweep = sweeps.get(self._db, delivery.trial.sweep_id)
-                    receipt = self._runs.send(sweep, delivery)
-                except NotFound:  # Its sweep has just been deleted.
-                    continue
-                except Exception as error:
-                    self._runs.ping()  # Raises if the fault is not this trial's.
-                    refusal = error
-                else:
-                    outbox.delivered(self._db, delivery, receipt)
+        until, after, refusals = time.monotonic() + seconds, 0, list[Exception]()
+        due = functools.partial(outbox.due, self._db, limit=_BATCH, started=started)
+        send = functools.partial(self._send, until=until)
+        while time.monotonic() < min(until, self._deadline) and (
+            batch := due(after=after, patience=self._patience())
+        ):
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                refusals += filter(None, pool.map(send, batch))
             after = batch[-1].trial.number
-        if refusal is not None:
-            raise refusal
+        if refusals:
+            raise refusals[-1]
+
+    def _send(self, delivery: Delivery, until: float) -> Exception | None:
+        """Gives the error if MLflow refuses this one trial, and raises if the fault is wider."""
+        if time.monotonic() > min(until, self._deadline):
+            return None
+        try:
+            receipt = self._runs.send(sweeps.get(self._db, delivery.trial.sweep_id), delivery)
+        except NotFound:  # Its sweep has just been deleted.
+            return None
+        except Exception as error:
+            self._runs.ping()
+            return error
+        outbox.delivered(self._db, delivery, receipt)
+        return None
+
+    def _patience(self) -> float:
+        """The more curves are moving, the more points each update carries.
+
+        A trial in a large pack often ends within it, and then costs MLflow a single delivery.
+        """
+        running = 0 if self.stopping else outbox.running_backlog(self._db)
+        return min(running / _LIVE_UPDATES_A_SECOND, _MOST_PATIENCE)
 
     @functools.cached_property
     def _runs(self) -> Runs:

@@ -37,6 +37,8 @@ _TUNE_SETTINGS = {
 def main(lease: Lease) -> None:
     expect_again_within(SECONDS_UNTIL_HUNG)
     os.environ.update(_TUNE_SETTINGS)
+    # Tune would spend most of a second importing it, only to see that our callback is not its own.
+    sys.modules["mlflow"] = None  # type: ignore[assignment]
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))
     Dispatched.dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)

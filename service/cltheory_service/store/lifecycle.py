@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, func, literal, select, update
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import Measurement
@@ -27,6 +27,8 @@ from cltheory_service.store.transitions import (
 )
 from cltheory_service.store.trials import points_of
 from cltheory_workers.messages import TrialJob, TrialUpdate
+
+_Word = TypeVar("_Word", TrialJob, TrialUpdate)
 
 
 def take_over(db: Database, sweep_id: str) -> Lease:
@@ -51,9 +53,9 @@ def next_pack(db: Database, sweep_id: str, taken: Collection[int]) -> list[Trial
 
 def start(db: Database, lease: Lease, trials: Sequence[TrialJob]) -> None:
     with changing(db, lease) as (session, sweep):
-        for row in filter(None, (_open_row(session, trial) for trial in trials)):
-            began = row.started_at or now()
-            change_trials(session, TrialRow.id == row.id, state="running", started_at=began)
+        theirs = TrialRow.id.in_([row.id for row, _ in _still_open(session, trials)])
+        began = func.coalesce(TrialRow.started_at, literal(now(), TrialRow.started_at.type))
+        change_trials(session, theirs, state="running", started_at=began)
         if sweep.state == "queued":
             sweep.state = "running"
 
@@ -64,7 +66,7 @@ def record(db: Database, lease: Lease, updates: Sequence[TrialUpdate]) -> dict[s
     News of a trial that has ended, or has been requeued since, is dropped.
     """
     with changing(db, lease) as (session, sweep):
-        heard = [(row, news) for news in updates if (row := _open_row(session, news))]
+        heard = _still_open(session, updates)
         for row, news in heard:
             if news.state != "failed" and not news.surplus:
                 _advance(session, row, news)
@@ -91,9 +93,11 @@ def fail_remaining(db: Database, sweep_id: str, error: str) -> None:
         change_analyses(session, open_analyses(sweep_id), state="failed", error=error)
 
 
-def _open_row(session: Session, trial: TrialJob | TrialUpdate) -> TrialRow | None:
-    current = (TrialRow.id == trial.id) & (TrialRow.attempt == trial.attempt)
-    return session.scalar(select(TrialRow).where(current, TrialRow.state.in_(OPEN)))
+def _still_open(session: Session, words: Sequence[_Word]) -> list[tuple[TrialRow, _Word]]:
+    """Each word of a trial that is open at that very attempt, with the trial's row."""
+    rows = session.scalars(select(TrialRow).where(TrialRow.id.in_([word.id for word in words])))
+    current = {(row.id, row.attempt): row for row in rows if row.state in OPEN}
+    return [(row, word) for word in words if (row := current.get((word.id, word.attempt)))]
 
 
 def _advance(session: Session, row: TrialRow, news: TrialUpdate) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import delete, exists, func, select, update
@@ -42,9 +42,17 @@ class Deletion(Record):
     mlflow_experiment_id: str | None
 
 
-def due(db: Database, *, after: int, limit: int, started: bool = True) -> list[Delivery]:
-    """Among the trials that have started, or among those that have not."""
+def due(
+    db: Database, *, after: int, limit: int, started: bool = True, patience: float = 0
+) -> list[Delivery]:
+    """Among the trials that have started, or among those that have not.
+
+    A running trial is left out until its news is `patience` seconds old.
+    """
     kind = TrialRow.started_at.is_not(None) if started else TrialRow.started_at.is_(None)
+    if patience:
+        recent = TrialRow.due_since > now() - timedelta(seconds=patience)
+        kind &= (TrialRow.state != "running") | recent.is_not(True)
     query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after, kind)
     with db.read() as session:
         return [
@@ -67,6 +75,12 @@ def _last_in_its_run(row: TrialRow) -> int:
 def backlog(db: Database) -> int:
     with db.read() as session:
         return session.execute(select(func.count()).where(TrialRow.mirror_due)).scalar_one()
+
+
+def running_backlog(db: Database) -> int:
+    query = select(func.count()).where(TrialRow.mirror_due, TrialRow.state == "running")
+    with db.read() as session:
+        return session.execute(query).scalar_one()
 
 
 def lag(db: Database) -> float:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, get_args
 
-from sqlalchemy import case, func, select
+from sqlalchemy import bindparam, case, func, select
 
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import OPEN, AnalysisState, Progress, Sweep, TrialState
@@ -16,7 +17,7 @@ def progress_of(db: Database, sweep_id: str) -> Progress:
     with db.read() as session:
         row = row_of(session, sweep_id)
         sweep, report_due = Sweep.model_validate(row), row.report_due
-        trials = session.execute(_trials_by_state(sweep_id)).all()
+        trials = session.execute(_trials_by_state(), {"sweep": sweep_id}).all()
         analyses = session.execute(_analyses_by_state(sweep)).all()
 
     def total(column: str, *states: str) -> Any:
@@ -75,7 +76,8 @@ def _why_idle(sweep: Sweep) -> str | None:
     return sweep.waiting or "the scheduler is about to look at it"
 
 
-def _trials_by_state(sweep_id: str) -> Any:
+@functools.cache  # Building it takes longer than running it.
+def _trials_by_state() -> Any:
     t = TrialRow
     sums = {
         "steps": t.steps,
@@ -89,7 +91,7 @@ def _trials_by_state(sweep_id: str) -> Any:
     counts = {"size": t.number, "reused": t.reused_from, "runs": t.mlflow_run_id}
     columns = [func.sum(value).label(name) for name, value in sums.items()]
     columns += [func.count(value).label(name) for name, value in counts.items()]
-    return select(t.state, *columns).where(t.sweep_id == sweep_id).group_by(t.state)
+    return select(t.state, *columns).where(t.sweep_id == bindparam("sweep")).group_by(t.state)
 
 
 def _analyses_by_state(sweep: Sweep) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -102,8 +101,8 @@ def add_results(
     artifacts: Iterable[Artifact],
 ) -> None:
     stamp = {"trial_id": trial_id, "recorded_at": now()}
-    if points := [dataclasses.asdict(m) | stamp for m in measurements]:
-        session.execute(insert(MeasurementRow), points)
+    if points := [vars(m) | stamp for m in measurements]:
+        session.connection().execute(insert(MeasurementRow), points)
     session.add_all(ArtifactRow(trial_id=trial_id, **a.model_dump()) for a in artifacts)
 
 

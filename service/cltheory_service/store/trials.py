@@ -70,8 +70,8 @@ def points_of(
     """A trial's measurements, in the order in which they were recorded."""
     m = MeasurementRow
     wanted = (m.trial_id == trial_id) & (m.number > after) & (m.step >= from_step)
-    query = select(m).where(wanted).order_by(m.number)
-    return [Point.model_validate(row) for row in session.scalars(query)]
+    query = select(m.__table__).where(wanted).order_by(m.number)  # Rows, without the ORM's cost.
+    return [Point.model_validate(row) for row in session.execute(query)]
 
 
 def artifacts_of(session: Session, trial_id: str) -> list[Artifact]:
