@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import version
 
 from benchmarks import analysers, augmentation, large_store, large_trial, polling, throughput
+from cltheory_workers.memory import keep_freed_memory
 
 BENCHMARKS = {
     "grid": throughput.against_the_peer,
@@ -22,6 +23,7 @@ BENCHMARKS = {
 def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in BENCHMARKS]:
         sys.exit(f"there is no benchmark {unknown[0]!r}; choose among {', '.join(BENCHMARKS)}")
+    keep_freed_memory()  # As a worker does. Whatever is measured in this process has it too.
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "ray", "mlflow"))
     print(f"{os.cpu_count()} cores, {platform.machine()}; {libraries}\n")
     print("| measure | found | target | |\n|---|---|---|---|", flush=True)

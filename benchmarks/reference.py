@@ -35,6 +35,7 @@ class Timed(NamedTuple):
     sweep: str
     trials: int
     seconds: float
+    seconds_with_report: float
     usage: Usage
 
     @property
@@ -69,14 +70,23 @@ def client_of(service: Command) -> httpx.Client:
 
 
 def timed(service: Command, seeds: int = SEEDS) -> Timed:
-    """From the POST until SQL and MLflow have every trial, and MLflow has the report."""
-    with client_of(service) as client, Usage(service.process.pid) as usage:
-        began = time.perf_counter()
-        sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
-        while sweep["mlflow_pending"]:
-            time.sleep(0.25)
-            sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
-        seconds = time.perf_counter() - began
-    if sweep["trials"]["finished"] != sweep["trials"]["total"] or sweep["trials"]["reused"]:
-        raise RuntimeError(f"not every trial was trained: {sweep['trials']}")
-    return Timed(sweep["id"], sweep["trials"]["total"], seconds, usage)
+    """From the POST until SQL and MLflow have the last trial, with its artefacts."""
+    with client_of(service) as client:
+        with Usage(service.process.pid) as usage:
+            began = time.perf_counter()
+            sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
+            while not _is_mirrored(client, sweep):
+                time.sleep(0.25)
+                sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
+            seconds = time.perf_counter() - began
+        trials = service.settled(sweep["id"])["trials"]
+    if trials["finished"] != trials["total"] or trials["reused"]:
+        raise RuntimeError(f"not every trial was trained: {trials}")
+    return Timed(sweep["id"], trials["total"], seconds, time.perf_counter() - began, usage)
+
+
+def _is_mirrored(client: httpx.Client, sweep: dict[str, Any]) -> bool:
+    """`mlflow_pending` stays at 1 until the sweep's report has been drawn and sent as well."""
+    if sweep["state"] != "finished" or sweep["mlflow_pending"] > 1:
+        return False
+    return "\ncltheory_mlflow_backlog 0.0\n" in client.get("/metrics").text

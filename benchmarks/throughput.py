@@ -29,6 +29,7 @@ def against_the_peer() -> Iterator[Finding]:
         rows = service.get(f"/v1/results?sweep={ours.sweep}")["items"]
     each = ", ".join(f"{one.seconds:.1f}" for one in rounds)
     yield Finding("reference grid", f"{3600 / ours.each:,.0f} trials an hour (rounds of {each} s)")
+    yield Finding("with its report in MLflow too", f"{ours.seconds_with_report:.1f} s")
     yield Finding("its CPU-seconds", _profile(ours))
     for name, tracked, least in (("the peer", True, 10), ("the peer, untracked", False, 2.5)):
         peer = _peer(tracked=tracked)

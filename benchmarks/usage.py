@@ -13,7 +13,7 @@ _ROLES = {"scheduling.driver": "driver", "ray::": "workers", "mlflow": "MLflow"}
 class Usage:
     """Sampled while the `with` block runs. A process that ends loses its last moment."""
 
-    def __init__(self, pid: int, every: float = 0.5) -> None:
+    def __init__(self, pid: int, every: float = 1) -> None:
         self._root, self._every = psutil.Process(pid), every
         self._seen: dict[int, tuple[str, float]] = {}
         self.peak_bytes = Counter[str]()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import scipy
 from pydantic import Field
-from scipy import stats
 from torch import Tensor
 
 from cltheory_core.analysers import partition
@@ -82,7 +82,8 @@ class Alignment(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         config, d = subject.config, subject.config.training.d
-        temperature = config.objective.model_dump().get("temperature", self.fallback_temperature)
+        in_use = config.objective.model_dump(exclude=config.objective.idle())
+        temperature = in_use.get("temperature", self.fallback_temperature)
         z, findings = subject.embeddings(self.samples, "augmented"), Findings()
         try:
             u, v = subject.unit_pairs(self.samples)
@@ -109,5 +110,5 @@ class Alignment(Analyser):
 
 def _strangers(u: Tensor, v: Tensor) -> Chart:
     half = (u.shape[1] - 1) / 2
-    uniform = ("uniform sphere", stats.beta(half, half, loc=-1, scale=2).cdf)
+    uniform = ("uniform sphere", scipy.stats.beta(half, half, loc=-1, scale=2).cdf)
     return histogram((u * v.roll(1, 0)).sum(dim=-1), "Two different samples", "cosine", uniform)

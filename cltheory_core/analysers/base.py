@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
@@ -97,7 +97,8 @@ class Analyser(Part, ABC):
             return f"an embedding, and {config.objective.name} learns a density"
         if self.compares_views and not config.objective.batch_recipe().views:
             return "an objective with views"
-        return "at least 32 held-out samples" if self.available(config) < 32 else None
+        too_few = self.available(config) < LEAST_SAMPLES
+        return f"at least {LEAST_SAMPLES} held-out samples" if too_few else None
 
     @classmethod
     def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 from torch import Tensor
 
 from cltheory_core.charts import Chart
@@ -16,8 +16,8 @@ _QUANTILES, _BINS = 61, 48
 
 def quantile_chart(values: Tensor, title: str) -> Chart:
     """The values, standardised, against the normal law."""
-    scores = stats.zscore(values.double().cpu().numpy())
-    reach = min(3.5, stats.norm.isf(5 / len(scores)))  # At least 5 values lie beyond each end.
+    scores = scipy.stats.zscore(values.double().cpu().numpy())
+    reach = min(3.5, scipy.stats.norm.isf(5 / len(scores)))  # 5 values or more lie beyond each end.
     normal = np.linspace(-reach, reach, _QUANTILES)
     return Chart(
         title=title,
@@ -25,7 +25,7 @@ def quantile_chart(values: Tensor, title: str) -> Chart:
         y_label="sample quantile",
         style="points",
         x=rounded(normal),
-        y=rounded(np.quantile(scores, stats.norm.cdf(normal))),
+        y=rounded(np.quantile(scores, scipy.stats.norm.cdf(normal))),
         expected=rounded(normal),
         expected_label="Gaussian",
     )

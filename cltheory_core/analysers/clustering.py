@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import optimize
+import scipy
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -16,7 +16,6 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Array
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.base import Directional, Objective
-from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.icon import Icon
 from cltheory_core.registry import register
 
@@ -27,7 +26,8 @@ def matched_accuracy(clusters: Array, labels: Array) -> float:
     """Under the best one-to-one matching. A cluster that is left over counts as wrong."""
     counts = np.zeros((clusters.max() + 1, labels.max() + 1))
     np.add.at(counts, (clusters, labels), 1)
-    return float(counts[optimize.linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
+    matched = scipy.optimize.linear_sum_assignment(counts, maximize=True)
+    return float(counts[matched].sum() / len(labels))
 
 
 def k_means(fitted: Tensor, scored: Tensor, count: int) -> Array:
@@ -43,9 +43,7 @@ def k_means(fitted: Tensor, scored: Tensor, count: int) -> Array:
 
 
 def _shapes_directions(objective: Objective) -> bool:
-    if isinstance(objective, Directional):
-        return objective.compares_cosines()
-    return isinstance(objective, Contrastive)
+    return isinstance(objective, Directional) and objective.compares_cosines()
 
 
 @register

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 import torch
-from scipy.sparse import linalg
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
@@ -74,11 +74,13 @@ def top_eigenvalues(
     # ARPACK's tolerance is relative only for eigenvalues that are not tiny.
     if not (unit := float(np.linalg.norm(times(start)))):
         return torch.zeros(k, dtype=torch.double)
-    operator = linalg.LinearOperator((size, size), functools.partial(times, unit=unit), dtype=float)
+    operator = scipy.sparse.linalg.LinearOperator(
+        (size, size), functools.partial(times, unit=unit), dtype=float
+    )
     limits = {"tol": _TOLERANCE, "maxiter": _MOST_RESTARTS, "return_eigenvectors": False}
     try:
-        values = linalg.eigsh(operator, k, which="LA", v0=start, **limits)
-    except linalg.ArpackError:
+        values = scipy.sparse.linalg.eigsh(operator, k, which="LA", v0=start, **limits)
+    except scipy.sparse.linalg.ArpackError:
         raise Unmeasurable("Lanczos did not converge: ask for fewer, with `top`") from None
     return unit * torch.from_numpy(values).sort(descending=True).values
 

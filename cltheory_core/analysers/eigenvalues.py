@@ -6,9 +6,9 @@ import functools
 from typing import TypeAlias
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy import linalg, stats
 from torch import Tensor
 
 Spectrum: TypeAlias = NDArray[np.float64]
@@ -34,7 +34,7 @@ def variances(x: Tensor) -> Spectrum:
 
 def effective_count(weights: Spectrum) -> float:
     """exp of the entropy of their shares: k for k equal weights, and 0 if all are 0."""
-    return float(np.exp(stats.entropy(weights))) if weights.any() else 0.0
+    return float(np.exp(scipy.stats.entropy(weights))) if weights.any() else 0.0
 
 
 def rankme(moments: Spectrum) -> float:
@@ -68,5 +68,5 @@ def gaussian_spectra(n: int, d: int, seed: int = 0) -> Spectrum:
         diagonal = random.chisquare(long - np.arange(short))
         below = random.chisquare(short - np.arange(1, short))
         squared = diagonal + np.append(0, below), np.sqrt(diagonal[:-1] * below)
-        draws.append(linalg.eigvalsh_tridiagonal(*squared)[::-1].clip(min=0) / n)
+        draws.append(scipy.linalg.eigvalsh_tridiagonal(*squared)[::-1].clip(min=0) / n)
     return np.array(draws)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
+import scipy
 import torch
-from scipy import stats
 from torch import Tensor
 
 LogDensity: TypeAlias = Callable[[Tensor], Tensor]
@@ -45,7 +45,7 @@ def _summed(log_density: LogDensity, d: int) -> tuple[float, float]:
 
 
 def _sampled(log_density: LogDensity, d: int, seed: int) -> tuple[float, float]:
-    proposal = stats.multivariate_t([0] * d, df=_TAILS, seed=seed % (1 << 32))
+    proposal = scipy.stats.multivariate_t([0] * d, df=_TAILS, seed=seed % (1 << 32))
     points = proposal.rvs(_DRAWS)
     weights = log_density(torch.from_numpy(points)) - torch.from_numpy(proposal.logpdf(points))
     relative = (weights - weights.max()).exp()

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import scipy
 import torch
-from scipy import optimize
 from torch import Tensor
 
 PENALTIES = tuple(10.0**power for power in range(1, -7, -1))
@@ -128,7 +128,7 @@ def _minimise(
 
     options = {"gtol": tolerance, "ftol": 0, "maxiter": _MOST_ITERATIONS}
     origin = torch.zeros(start.numel(), dtype=torch.float64).numpy()
-    found = optimize.minimize(
+    found = scipy.optimize.minimize(
         loss_and_gradient, origin, jac=True, method="L-BFGS-B", options=options
     )
     return weights_at(found.x), bool(abs(found.jac).max() <= tolerance)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import scipy
 from pydantic import Field
-from scipy import stats
 from torch import Tensor
 
 from cltheory_core.analysers.second_dataset import DATASET_NAME, ReadsSecondDataset
@@ -20,7 +20,7 @@ _UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unsee
 
 def auroc(typical: Tensor, outliers: Tensor) -> float:
     """The chance that an outlier scores above a typical sample. A tie counts half."""
-    wins = stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
+    wins = scipy.stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
     return float(wins) / (len(typical) * len(outliers))
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
+from cltheory_core.objectives.base import LOSS, Batch, Cost, Directional, Learner
 from cltheory_core.objectives.siamese import Siamese, view_curves
 from cltheory_core.objectives.tiles import LOGITS_PER_TILE
 
@@ -33,7 +33,7 @@ class ContrastiveLearner(Learner):
         return {LOSS.name: self._loss(u, v, self.temperature)} | view_curves(z)
 
 
-class Contrastive(Siamese):
+class Contrastive(Siamese, Directional):
     """An objective whose loss tends, as N grows, to alignment plus the uniformity potential."""
 
     meaning_of_d = "the dimension of the projector's output, which is then normalised"
