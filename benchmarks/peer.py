@@ -1,11 +1,13 @@
 """The reference grid as a careful user would script it, with Ray Tune and no cltheory.
 
-`python -m benchmarks.peer GRID RESULT [MLFLOW_URL]` joins the Ray that `RAY_ADDRESS` names, and
+`python -m benchmarks.peer GRID RESULT [MLFLOW_FOLDER]` joins the Ray that `RAY_ADDRESS` names, and
 writes to the file RESULT how long `fit` took, and the mean of the trials' last losses.
 """
 
+import contextlib
 import json
 import os
+import sqlite3
 import statistics
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from typing import Any
 
 import ray
 import torch
+from mlflow import MlflowClient
 from ray import tune
 from ray.air.integrations.mlflow import MLflowLoggerCallback
 from torch.nn.functional import cross_entropy, normalize
@@ -40,13 +43,22 @@ def train(config: dict[str, Any]) -> None:
             total = 0.0
 
 
-def main(grid: str, result: str, mlflow_url: str | None = None) -> None:
+def tracked_in(folder: Path) -> MLflowLoggerCallback:
+    """Straight into SQLite with a write-ahead log, which is faster than going through a server."""
+    with contextlib.closing(sqlite3.connect(folder / "mlflow.db")) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+    uri = f"sqlite:///{folder}/mlflow.db"
+    MlflowClient(uri).create_experiment("peer", str(folder))  # Makes the tables, off the clock.
+    return MLflowLoggerCallback(uri, experiment_name="peer")
+
+
+def main(grid: str, result: str, mlflow_folder: str | None = None) -> None:
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"  # No CSV, JSON or TensorBoard files.
     space = {
         name: tune.grid_search(values) if isinstance(values, list) else values
         for name, values in json.loads(grid).items()
     }
-    tracking = [MLflowLoggerCallback(mlflow_url, experiment_name="peer")] if mlflow_url else []
+    tracking = [tracked_in(Path(mlflow_folder))] if mlflow_folder else []
     ray.init(address=os.environ["RAY_ADDRESS"])
     with tempfile.TemporaryDirectory() as scratch:
         began = time.perf_counter()

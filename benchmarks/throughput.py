@@ -11,7 +11,6 @@ from pathlib import Path
 
 from benchmarks.findings import Finding, at_least, at_most
 from benchmarks.reference import CPUS, GRID, SECONDS_TO_SETTLE, SEEDS, Timed, serving, timed
-from cltheory_service.embedded.mlflow_server import EmbeddedMlflow
 from cltheory_service.embedded.ray_cluster import EmbeddedRay
 from cltheory_service.home import Home
 from cltheory_service.mirror.worker import OFFLINE_MLFLOW
@@ -58,7 +57,7 @@ def _profile(sweep: Timed) -> str:
 
 
 def _peer(*, tracked: bool) -> dict[str, float]:
-    """On a new Ray and a new MLflow, started just as the service starts its own."""
+    """On a new Ray, started just as the service starts its own."""
     with contextlib.ExitStack() as cleanup:
         home = Home(Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         cleanup.enter_context(home.claim())
@@ -68,11 +67,7 @@ def _peer(*, tracked: bool) -> dict[str, float]:
         ray.wait()
         grid, result = GRID | {"seed": [*range(SEEDS)]}, home.root / "peer.json"
         arguments = [json.dumps(grid), str(result)]
-        if tracked:
-            mlflow = EmbeddedMlflow(home, scratch)
-            cleanup.callback(mlflow.stop)
-            mlflow.wait()
-            arguments.append(mlflow.url)
+        arguments += [str(home.mlflow)] if tracked else []
         time.sleep(SECONDS_TO_SETTLE)
         path = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
         env = OFFLINE_MLFLOW | {"PYTHONPATH": os.pathsep.join(path)}

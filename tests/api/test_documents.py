@@ -15,6 +15,7 @@ from cltheory_service.spec.document import read_document
 from tests.doubles import spec
 
 SPEC_SCHEMA = json.loads(Path("docs/spec.schema.json").read_text())
+VALIDATOR = jsonschema.Draft202012Validator(SPEC_SCHEMA)
 PATHS = json.loads(Path("docs/openapi.json").read_text())["paths"]
 
 
@@ -25,7 +26,11 @@ def test_a_checked_in_document_has_not_drifted(name, text):
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.yaml")), ids=str)
 def test_the_spec_schema_accepts_each_example(path):
-    jsonschema.validate(read_document(path.read_bytes()), SPEC_SCHEMA)
+    VALIDATOR.validate(read_document(path.read_bytes()))
+
+
+def test_the_spec_schema_is_a_valid_schema():
+    VALIDATOR.check_schema(SPEC_SCHEMA)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +38,7 @@ def test_the_spec_schema_accepts_each_example(path):
     [spec({"temprature": 1}), spec({"d": [1.5]}), spec({"d": {"mn": 1}}), spec(method="best")],
 )
 def test_the_spec_schema_catches_a_slip(document):
-    assert not jsonschema.Draft202012Validator(SPEC_SCHEMA).is_valid(document)
+    assert not VALIDATOR.is_valid(document)
 
 
 @pytest.mark.parametrize(

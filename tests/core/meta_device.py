@@ -34,7 +34,7 @@ class _Generator(torch.Generator):
 
 @contextlib.contextmanager
 def meta_as_accelerator():
-    """What torch lacks for meta: generators, fused optimisers, and autocast (as a no-op)."""
+    """What torch lacks for meta: generators, and autocast (as a no-op)."""
     real = torch.Generator
     _unit_centres.cache_clear()  # It may hold tensors of another stand-in.
 
@@ -47,8 +47,6 @@ def meta_as_accelerator():
 
     with (
         mock.patch("torch.Generator", Either("Generator", (), {})),
-        mock.patch("torch.optim.adam._device_dtype_check_for_fused"),
-        mock.patch("torch.optim.sgd._device_dtype_check_for_fused"),
         mock.patch("torch.autocast", return_value=contextlib.nullcontext()),
         _MatchingGenerators(),
     ):

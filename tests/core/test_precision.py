@@ -17,6 +17,8 @@ from cltheory_core.training.trainer import PackTrainer
 from tests.core.devices import DEVICES, pack
 
 BF16 = {"dataset": "digits", "precision": "bfloat16"}
+# Most CPUs emulate bfloat16, and take a minute for a step of a ResNet at the usual sizes.
+SMALL = {"resnet18": {"resnet18.stem": "standard", "N": 4}}
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
 # resnet50 is a slower resnet18, and a solved encoder takes no steps.
 ENCODERS = [name for name in parts(Encoder) if name not in ("resnet50", *SOLVERS)]
@@ -45,7 +47,8 @@ class Operations(TorchDispatchMode):
 
 
 def trainer_of(parameters, size, device, analysers=()):
-    return PackTrainer(pack(BF16 | parameters, size), analysers, torch.device(device))
+    small = SMALL.get(parameters.get("encoder"), {})
+    return PackTrainer(pack(BF16 | small | parameters, size), analysers, torch.device(device))
 
 
 def losses(member):
@@ -65,7 +68,7 @@ def test_training_matches_a_plain_autocast_loop(encoder, size, device):
             with torch.autocast(device, torch.bfloat16):
                 z = network.projector(network.backbone(x))
             u, v = normalize(z.float(), dim=-1).chunk(2)
-            loss = cross_entropy(u @ v.T / 0.5, torch.arange(40, device=device))
+            loss = cross_entropy(u @ v.T / 0.5, torch.arange(len(u), device=device))
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

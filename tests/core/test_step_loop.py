@@ -14,10 +14,12 @@ from cltheory_core.training.trainer import PackTrainer
 from tests.core.devices import PARTS, TRIALS, label, needs_gpu, pack
 from tests.core.meta_device import META, DeviceError, host_forbidden, meta_as_accelerator
 
+# resnet50 has resnet18's options and takes longer, so it runs at its defaults alone.
+OPTIONS = [trial for trial in TRIALS if "resnet50.stem" not in trial]
 VARIANTS = [
-    *((trial, False) for trial in TRIALS),
+    *((trial, False) for trial in OPTIONS),
     *((t, True) for t in TRIALS if t.get("objective") in parts(Contrastive)),
-    *((t | {"precision": "bfloat16"}, False) for t in TRIALS if "encoder" in t),
+    *((t | {"precision": "bfloat16"}, False) for t in OPTIONS if "encoder" in t),
 ]
 CASES = [
     pytest.param(trial, tiled, size, id=f"{label(trial)}{'-tiled' * tiled}-{size}")
