@@ -76,7 +76,7 @@ def timed(service: Command, seeds: int = SEEDS) -> Timed:
             began = time.perf_counter()
             sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
             while not _is_mirrored(client, sweep):
-                time.sleep(0.25)
+                time.sleep(1 if sweep["mlflow_pending"] > 40 else 0.1)  # Asking costs CPU too.
                 sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
             seconds = time.perf_counter() - began
         trials = service.settled(sweep["id"])["trials"]

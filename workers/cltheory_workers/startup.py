@@ -1,7 +1,9 @@
 """Starting a long-lived process sooner."""
 
 import contextlib
+import functools
 import gc
+import importlib
 from collections.abc import Iterator
 
 
@@ -14,3 +16,15 @@ def lasting_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@functools.cache
+def prepare_worker() -> None:
+    """Once in each process, all that a pack needs before its first step."""
+    with lasting_objects():
+        from cltheory_core.registry import Part, parts
+        from cltheory_workers.memory import keep_freed_memory
+
+        parts(Part)
+        importlib.import_module("cltheory_workers.pack")
+    keep_freed_memory()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import ray
 from ray import tune
 
 from cltheory_workers.messages import PackJob, PackReport
-from cltheory_workers.startup import lasting_objects
+from cltheory_workers.startup import prepare_worker
 
 
 class _OnNodes(tune.PlacementGroupFactory):
@@ -26,17 +25,6 @@ class _OnNodes(tune.PlacementGroupFactory):
         return ray.util.placement_group(self.bundles, bundle_label_selector=self._selector)
 
 
-@functools.cache
-def _prepare_process() -> None:
-    """Not on import, because the driver imports this module and never needs torch."""
-    with lasting_objects():
-        from cltheory_core.registry import Part, parts
-        from cltheory_workers.memory import keep_freed_memory
-
-        parts(Part)
-    keep_freed_memory()
-
-
 class PackTrainable(tune.Trainable):
     """One Tune trial is one pack, and one Tune iteration is one report.
 
@@ -48,8 +36,8 @@ class PackTrainable(tune.Trainable):
         return _OnNodes(config["cpu"], config["gpu"], config["nodes"])
 
     def setup(self, config: dict[str, Any]) -> None:
-        _prepare_process()
-        from cltheory_workers.pack import run_pack
+        prepare_worker()
+        from cltheory_workers.pack import run_pack  # Imports torch, which the driver never needs.
 
         job = PackJob.model_validate_json(config["job"])
         print(f"{'Analysing' if job.round else 'Training'} {job.label}", flush=True)

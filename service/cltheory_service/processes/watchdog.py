@@ -2,6 +2,9 @@
 
 import faulthandler
 
+SECONDS_UNTIL_HUNG = 300
+"""For a driver to start, to finish a round of Tune's loop, or to exit."""
+
 
 def expect_again_within(seconds: float) -> None:
     """Unless this is called again in time, the process logs where each thread is, and fails.

@@ -3,29 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-import tempfile
 from pathlib import Path
 
-from ray import tune
-
-from cltheory_service.labels import sweep_title
 from cltheory_service.logs import log_to
-from cltheory_service.nodes.connection import join_ray
-from cltheory_service.processes.watchdog import expect_again_within
-from cltheory_service.scheduling.dispatcher import Dispatcher
-from cltheory_service.scheduling.tuning import (
-    SECONDS_UNTIL_HUNG,
-    Dispatched,
-    QueuedPacks,
-    Reports,
-    Workers,
-)
-from cltheory_service.settings import Settings
-from cltheory_service.store.database import Database
-from cltheory_service.store.records import Lease
-from cltheory_workers.trainable import PackTrainable
+from cltheory_service.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
+from cltheory_workers.startup import lasting_objects
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
@@ -34,38 +17,26 @@ _TUNE_SETTINGS = {
 }
 
 
-def main(lease: Lease) -> None:
+def main(sweep_id: str, epoch: int) -> None:
     expect_again_within(SECONDS_UNTIL_HUNG)
     os.environ.update(_TUNE_SETTINGS)
     # Tune would spend most of a second importing it, only to see that our callback is not its own.
     sys.modules["mlflow"] = None  # type: ignore[assignment]
+    with lasting_objects():
+        from cltheory_service.labels import sweep_title
+        from cltheory_service.nodes.connection import join_ray
+        from cltheory_service.scheduling.dispatcher import Dispatcher
+        from cltheory_service.scheduling.tuning import fit
+        from cltheory_service.settings import Settings
+        from cltheory_service.store.database import Database
+        from cltheory_service.store.records import Lease
+
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))
-    Dispatched.dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)
-    sweep = Dispatched.dispatcher.sweep
-    Dispatched.census = join_ray(sweep_title(sweep.name, sweep.id))
-    # The dashboard names actors, tasks and processes after the class.
-    name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
-    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
-        tune.Tuner(
-            type(name, (PackTrainable,), {}),
-            tune_config=tune.TuneConfig(
-                search_alg=QueuedPacks(),
-                scheduler=Reports(),  # type: ignore[no-untyped-call]
-                num_samples=-1,
-                reuse_actors=True,
-                trial_name_creator=lambda trial: trial.config["label"],
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            ),
-            run_config=tune.RunConfig(
-                name=name,
-                storage_path=scratch,
-                callbacks=[Workers()],
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                verbose=0,
-            ),
-        ).fit()
+    lease = Lease(sweep_id=sweep_id, epoch=epoch)
+    dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)
+    fit(dispatcher, join_ray(sweep_title(dispatcher.sweep.name, sweep_id)))
 
 
 if __name__ == "__main__":
-    main(Lease(sweep_id=sys.argv[1], epoch=int(sys.argv[2])))
+    main(sys.argv[1], int(sys.argv[2]))

@@ -2,22 +2,49 @@
 
 from __future__ import annotations
 
+import re
+import tempfile
 from pathlib import Path
 from typing import Any, ClassVar
 
 import ray
+from ray import tune
 from ray.tune import Callback
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from cltheory_service.nodes.census import Census
-from cltheory_service.processes.watchdog import expect_again_within
+from cltheory_service.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
 from cltheory_service.scheduling.dispatcher import Dispatcher
 from cltheory_workers.messages import PackReport
+from cltheory_workers.trainable import PackTrainable
 
-SECONDS_UNTIL_HUNG = 300
-"""For a driver to start, to finish a round of Tune's loop, or to exit."""
+
+def fit(dispatcher: Dispatcher, census: Census | None) -> None:
+    """Until the dispatcher has nothing more to hand out. A process may call this only once."""
+    Dispatched.dispatcher, Dispatched.census, sweep = dispatcher, census, dispatcher.sweep
+    # The dashboard names actors, tasks and processes after the class.
+    name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
+        tune.Tuner(
+            type(name, (PackTrainable,), {}),
+            tune_config=tune.TuneConfig(
+                search_alg=QueuedPacks(),
+                scheduler=Reports(),  # type: ignore[no-untyped-call]
+                num_samples=-1,
+                reuse_actors=True,
+                trial_name_creator=lambda trial: trial.config["label"],
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=name,
+                storage_path=scratch,
+                callbacks=[Workers()],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()
 
 
 class Dispatched:
