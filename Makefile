@@ -1,17 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PARALLEL := $(BIN)/pytest --numprocesses auto --maxprocesses 4
+FAST := $(patsubst %,tests/core/test_%.py,analysers augmentations baselines config data infonce snapshots theory) \
+        $(patsubst %,tests/api/test_%.py,access control scaling sweeps) \
+        tests/service/test_spec.py tests/service/test_store.py tests/workers/test_pack.py
 
-.PHONY: run test test-fast rehearse lint install reference
+.PHONY: run test test-fast test-slow bench rehearse lint install reference
 
 run: $(INSTALLED)
 	$(BIN)/cltheory run examples/quickstart.yaml
 
-test: test-fast
-	$(BIN)/pytest -m stack
+test: $(INSTALLED)
+	$(PARALLEL) -m "not slow" --dist loadgroup
 
+# A path through every layer, with no server.
 test-fast: $(INSTALLED)
-	$(BIN)/pytest -m "not stack" --numprocesses auto --maxprocesses 4
+	$(PARALLEL) -k "not servers" $(FAST)
+
+# One at a time, because each needs the whole machine.
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ONLY)
 
 # As root. The namespaces give it no way out, and end with it all that it started.
 rehearse: $(INSTALLED)

@@ -1,5 +1,6 @@
-# The top 128 singular functions: cut from VICReg's 512 outputs as in the paper, and learned directly
-# by Laplacian eigenmaps. docs/contextures.md has the results.
+# How near do two objectives come to the top 128 singular functions?
+# They are cut from VICReg's 512 outputs as in the paper, and learned directly by Laplacian
+# eigenmaps. docs/contextures.md has the results.
 #
 # It needs the abalone table of the UCI Machine Learning Repository, uploaded as abalone.
 name: contexture-128

@@ -1,5 +1,5 @@
-# Three objectives on the Gaussian channel with A = (0.9, 0.7), whose singular functions are
-# Hermite products. docs/contextures.md has the results.
+# Three objectives on the Gaussian channel, whose singular functions are Hermite products.
+# Here A = (0.9, 0.7). docs/contextures.md has the results.
 name: contexture-channel
 seeds: 3
 parameters:

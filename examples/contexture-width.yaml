@@ -1,5 +1,5 @@
-# How near does an MLP of each width come to the top 16 singular functions of a nearest-neighbour
-# context? docs/contextures.md has the results.
+# How near does an MLP of each width come to a context's top 16 singular functions?
+# The context is that of nearest neighbours. docs/contextures.md has the results.
 #
 # It needs the abalone table of the UCI Machine Learning Repository, uploaded as abalone.
 name: contexture-width

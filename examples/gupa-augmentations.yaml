@@ -1,5 +1,5 @@
-# Which frequencies does the exact optimum keep, under each of the paper's augmentations? As there, a
-# clean image is held against an augmented one. docs/gupa.md has the results.
+# Which frequencies does the exact optimum keep, under each of the paper's augmentations?
+# As there, a clean image is held against an augmented one. docs/gupa.md has the results.
 #
 # It needs cifar10_subset, as examples/objectives.yaml does.
 name: gupa-augmentations

@@ -1,5 +1,5 @@
-# Do a one-layer CNN's filters become sinusoids, under GUPA and under the InfoNCE that it
-# approximates? docs/gupa.md has the results.
+# Do a one-layer CNN's filters become sinusoids?
+# It trains under GUPA, and under the InfoNCE that GUPA approximates. docs/gupa.md has the results.
 #
 # It needs cifar10_subset, as examples/objectives.yaml does.
 name: gupa

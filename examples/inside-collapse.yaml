@@ -1,5 +1,5 @@
-# Does neural collapse set in once the training error is zero? With and without BatchNorm, and with
-# and without the regulariser. docs/inside.md has the results.
+# Does neural collapse set in once the training error is zero?
+# With and without BatchNorm, and with and without the regulariser. docs/inside.md has the results.
 name: inside-collapse
 seeds: 4
 parameters:

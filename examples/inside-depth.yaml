@@ -1,5 +1,6 @@
-# The two laws of depth, where they are proved: a deep linear network with a small orthogonal start,
-# squared error and gradient descent on nearly orthonormal inputs. docs/inside.md has the results.
+# The two laws of depth, where they are proved.
+# That is a deep linear network with a small orthogonal start, squared error and gradient descent
+# on nearly orthonormal inputs. docs/inside.md has the results.
 name: inside-depth
 seeds: 3
 parameters:

@@ -1,5 +1,6 @@
-# The CIFAR-10 columns of Table 1 in Betser, Gofer, Levi and Gilboa, arXiv 2602.24012. They report
-# a norm_cv of 0.09 for contrastive training and 0.50 for supervised, and AD means of 0.43 and 3.3.
+# The CIFAR-10 columns of Table 1 in Betser, Gofer, Levi and Gilboa, arXiv 2602.24012.
+# They report a norm_cv of 0.09 for contrastive training and 0.50 for supervised, and AD means of
+# 0.43 and 3.3.
 #
 # NOT YET RUN TO THE END: only a few steps have been, on a CPU. It needs a GPU.
 # d, N, the temperature, the optimiser and the epochs are those of the synthetic columns, and the

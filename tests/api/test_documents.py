@@ -1,6 +1,8 @@
 """The checked-in documents, and the API against its own."""
 
+import importlib
 import json
+import re
 from pathlib import Path
 
 import jsonschema
@@ -22,6 +24,16 @@ PATHS = json.loads(Path("docs/openapi.json").read_text())["paths"]
 @pytest.mark.parametrize(("name", "text"), documents().items(), ids=documents())
 def test_a_checked_in_document_has_not_drifted(name, text):
     assert Path("docs", name).read_text() == text, "run `make reference`"
+
+
+@pytest.mark.parametrize(
+    "package", ["cltheory_api", "cltheory_service", "cltheory_workers", "cltheory_core"]
+)
+def test_the_manual_lists_just_the_public_names(package):
+    lines = Path("docs/core.md").read_text().splitlines()
+    rows = [line.split("|")[2] for line in lines if line.startswith(f"| `{package}`")]
+    listed = re.findall(r"`(\w+)`", "".join(rows))
+    assert sorted(listed) == sorted(importlib.import_module(package).__all__)
 
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.yaml")), ids=str)

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -48,6 +49,41 @@ def test_anderson_darling_matches_scipy():
     x = torch.randn(500, 3, generator=seeded()).double() ** torch.tensor([1, 2, 3])
     expected = [stats.anderson(column, method="interpolate").statistic for column in x.T.numpy()]
     assert anderson_darling(x).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("outlier", [20, 1e6], ids=["18 sd out", "44 sd out"])
+def test_anderson_darling_is_exact_far_into_the_tail(outlier):
+    x = torch.randn(2000, 1, generator=seeded()).double()
+    x[0] = outlier
+    expected = stats.anderson(x[:, 0].numpy(), method="interpolate").statistic
+    assert anderson_darling(x).item() == pytest.approx(expected, rel=1e-9)
+
+
+def test_kept_views_are_those_that_a_trial_would_draw_even_if_a_network_spoils_its_input():
+    class Spoiling(torch.nn.Module):
+        def forward(self, x):
+            return x.mul_(2)
+
+    changes = [{}, {"augmentation_strength": 0.2}, {"dataset": "laplace"}, {"dataset.dim": 5}]
+    changes += [{"gaussian_channel.scales": "0.5+1"}, {"augmentation": "masking"}, {}]
+    for change, seed, split, count in itertools.product(
+        changes, (0, 1), ("held_out", "validation"), (32, 48)
+    ):
+        config = configure({"dataset.dim": 4, "d": 4} | change, seed=seed)
+        source = config.dataset.open(torch.device("cpu"))
+        subject = Subject(config, Network(Spoiling(), torch.nn.Identity()), source, split)
+        drawn = torch.cat([x for x, _ in subject.chunks(split, count, views=2)])
+        assert torch.equal(subject.embedded_pairs(count).flatten(0, 1), 2 * drawn)
+
+
+def test_an_objective_whose_temperature_is_idle_is_measured_at_the_fallback():
+    shared = {"dataset": "digits", "d": 8, "steps": 0}
+    idle = {"objective": "icon", "icon.preset": "cross_entropy"}
+    gaps = [
+        train([configure(shared | idle)], analysers={"alignment": {"fallback_temperature": t}})[0]
+        for t in (0.3, 0.5)
+    ]
+    assert gaps[0].metrics["uniformity_gap"] > 1.2 * gaps[1].metrics["uniformity_gap"]
 
 
 def test_a_gaussian_passes_95_percent_of_the_tests_and_a_skewed_law_none():

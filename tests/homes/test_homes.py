@@ -101,6 +101,7 @@ def test_stored_data_and_parameters_still_mean_the_same_trials(api, lab):
 
 
 @pytest.mark.stack
+@pytest.mark.slow
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
     defaults = {name: str(value) for name, value in Training()}
     with Command(home, "serve") as served:

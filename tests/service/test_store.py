@@ -230,3 +230,14 @@ def test_a_damaged_database_is_named_and_left_alone(tmp_path):
     with pytest.raises(Unavailable, match=r"cltheory\.db"), open_archive(Settings(home=tmp_path)):
         pass
     assert (tmp_path / "cltheory.db").read_text() == "not a database " * 20
+
+
+def test_the_mirrors_patience_holds_back_a_running_trial_and_never_an_ended_one(lab, started):
+    sweep, trial = started
+    tell(lab, sweep, trial, "running", 1)
+    assert outbox.running_backlog(lab.db) == 1
+    assert outbox.due(lab.db, after=0, limit=9, patience=3600) == []
+    assert len(outbox.due(lab.db, after=0, limit=9, patience=1e-6)) == 1
+    tell(lab, sweep, trial, "finished", 2)
+    (whole,) = outbox.due(lab.db, after=0, limit=9, patience=3600)
+    assert [point.step for point in whole.points] == [1, 2]

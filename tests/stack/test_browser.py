@@ -24,7 +24,11 @@ OFFLINE = [
 NAME = "<img src=x onerror=alert(1)> $5 & more"
 PATIENCE_MS = 240_000
 
-pytestmark = [pytest.mark.stack, pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH")]
+pytestmark = [
+    pytest.mark.stack,
+    pytest.mark.slow,
+    pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH"),
+]
 
 
 @pytest.fixture

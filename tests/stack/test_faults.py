@@ -15,7 +15,7 @@ from cltheory_core import configure, train
 from tests.doubles import TINY, spec
 from tests.stack.service import Command, eventually
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
 OFTEN = {"CLTHEORY_CHECKPOINT_SECONDS": "0.5"}
 GRID = {"d": [4, 8], "steps": 4000, "log_points": 100}

@@ -17,7 +17,7 @@ from cltheory_workers.storage import dataset_key
 from tests.doubles import spec
 from tests.stack.service import Command, eventually
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
 
 @pytest.fixture

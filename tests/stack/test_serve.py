@@ -1,5 +1,6 @@
 """Sweeps over HTTP, through real Ray and real MLflow. The one GPU is Ray's fake."""
 
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -11,11 +12,13 @@ import psutil
 import pytest
 
 from cltheory_core import configure, train
-from tests.doubles import spec
+from cltheory_service.mirror.worker import connect
+from cltheory_service.store import outbox, sweeps
+from tests.doubles import spec, submit, work_off
 from tests.plugins import EXAMPLE
 from tests.stack.service import Command, eventually
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("stack")]
 
 ON_CPU = {"resources": {"gpu": 0}}
 ENDLESS = {"steps": 2_000_000, "log_points": 10_000}
@@ -166,6 +169,7 @@ def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
     cancel(served, long)
 
 
+@pytest.mark.slow
 def test_a_small_sweep_gets_a_slot_from_5000_trials_whose_packs_never_end(served):
     grid = ENDLESS | {"d": [*range(2, 52)], "N": [*range(2, 102)]}
     large = served.submit(spec(grid, seeds=1, analysers=[], **ON_CPU))
@@ -221,6 +225,19 @@ def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
     assert served.settled(sweep)["state"] == "cancelled"
 
 
+def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, lab):
+    """Neither in the process that made the experiment, nor in one that is started later."""
+    lab = dataclasses.replace(lab, tracking_url=served.urls["MLflow"])
+    sweep, runs = work_off(lab, submit(lab, spec(seeds=1, analysers=[]))), connect(lab)
+    experiment, (delivery,) = runs.experiment(sweep), outbox.due(lab.db, after=0, limit=9)
+    stored = sweeps.get(lab.db, sweep.id)
+    receipts = {sender.send(stored, delivery) for sender in (runs, runs, connect(lab))}
+    query = {"experiment_ids": [experiment], "run_view_type": "ALL"}
+    found = served.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query).json()
+    assert [run["info"]["run_id"] for run in found["runs"]] == [one.run_id for one in receipts]
+
+
+@pytest.mark.slow
 def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, tmp_path):
     """`served` holds the usual ports meanwhile."""
     with Command(tmp_path / "old", "serve") as first:
@@ -236,6 +253,7 @@ def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, 
     assert not first.home.exists()
 
 
+@pytest.mark.slow
 def test_on_postgresql_and_s3_a_sweep_waits_out_an_outage_and_reaches_a_new_mlflow(
     served, home, postgresql, s3
 ):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
+import gc
 import shlex
 import socket
 import time
@@ -61,6 +62,7 @@ def running(
             token = settings.ray_token_file if settings.ray_address else archive.home.ray_token
             hint = f"  (sign in with the token from: cat {shlex.quote(str(token))})"
             say(f"  Ray     {stack.lab.ray_url}{hint if token else ''}")
+            gc.freeze()  # Or each full collection searches all of torch, while requests wait.
             yield stack
 
 

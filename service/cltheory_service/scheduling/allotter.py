@@ -24,7 +24,7 @@ class Allotter(Periodic):
     def __init__(
         self, lab: Lab, most_active: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        super().__init__("the allotter", seconds=0.25)
+        super().__init__("the allotter", seconds=0.5)
         self._lab, self._db, self._most_active = lab, lab.db, most_active
         self._clock, self._turns = clock, Turns(clock())
         self._nodes: list[Node] = []
