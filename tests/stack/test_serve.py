@@ -91,6 +91,7 @@ def test_a_sweep_gives_the_cores_numbers_in_sql_and_in_mlflow(served):
     assert (sick["fit"], sick["excluded"]) == (None, {"diverged": 6})
 
 
+@pytest.mark.slow
 def test_analyses_of_stored_weights_run_on_ray_and_reach_mlflow_and_its_report(served):
     shell = {"gaussianity": {"samples": 256}}
     sweep = served.submit(spec(seeds=2, analysers=[shell], analyse_at=[2], **ON_CPU))
@@ -160,6 +161,7 @@ def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_worker
     eventually(lambda: not served.actors(sweep))
 
 
+@pytest.mark.slow
 def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
     long = served.submit(spec({"d": [*range(2, 62)], "steps": 1500}, seeds=1, **ON_CPU))
     eventually(lambda: served.get(f"/v1/sweeps/{long}")["trials"]["finished"] >= 6)
@@ -192,6 +194,7 @@ def test_a_small_sweep_gets_a_slot_from_5000_trials_whose_packs_never_end(served
     )
 
 
+@pytest.mark.slow
 def test_a_search_with_early_termination_is_mirrored_and_a_second_one_copies(served):
     space = {"lr": {"min": 1e-6, "max": 0.1, "scale": "log"}, "steps": 60, "log_points": 6}
     search = {"method": "bayes", "run_cap": 11, "metric": {"name": "train.loss"}, "seeds": 2}
