@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.collapse import collapse_notes
+from cltheory_service.scaling.corrections import known_faults
 from cltheory_service.scaling.seeds import Cells
 from cltheory_service.store.records import OPEN
 
@@ -30,15 +31,19 @@ class Sample:
                 return outcome.trial.state
             return "counted" if all(name in outcome.values for name in metrics) else "unmeasured"
 
-        # The same training in two sweeps is one observation. Its earliest usable copy stands.
+        def flaws(outcome: Outcome) -> tuple[bool, bool]:
+            return status(outcome) != "counted", bool(known_faults(outcome.trial, metrics))
+
+        # The same training in two sweeps is one observation. Its earliest sound copy stands.
         distinct: dict[str, Outcome] = {}
-        for outcome in sorted(outcomes, key=lambda outcome: status(outcome) != "counted"):
+        for outcome in sorted(outcomes, key=flaws):
             distinct.setdefault(outcome.trial.fingerprint, outcome)
         self._all, self._repeats = outcomes, len(outcomes) - len(distinct)
         self.distinct = list(distinct.values())
         self.counted = [outcome for outcome in self.distinct if status(outcome) == "counted"]
         self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
         self.excluded.pop("counted", None)
+        self._faults = [note for o in self.counted for note in known_faults(o.trial, metrics)]
         self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
 
     def cells(self, axes: Sequence[str]) -> TrialsByCell:
@@ -49,7 +54,7 @@ class Sample:
 
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
-        notes = collapse_notes(self.counted) + notes
+        notes = [*collapse_notes(self.counted), *dict.fromkeys(self._faults), *notes]
         if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
             notes.append("its trials take no steps, so each control is the result itself")
         if tied:
