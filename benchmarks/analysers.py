@@ -1,5 +1,7 @@
 """The CPU time of the quickstart's analysers, against that of its training."""
 
+import itertools
+import multiprocessing
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -8,27 +10,35 @@ from pathlib import Path
 import torch
 
 from benchmarks.findings import Finding, at_most
+from benchmarks.reference import CPUS
 from cltheory_core import configure
 from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.training.trainer import PackTrainer
+from cltheory_service.store.records import PlannedTrial
+from cltheory_workers.startup import prepare_worker
 from tests.doubles import plan
 
 QUICKSTART = Path(__file__).parents[1] / "examples/quickstart.yaml"
 
 
 def in_the_quickstart() -> Iterator[Finding]:
-    """The packs that the service would plan, one after another, as one worker would run them."""
-    torch.set_num_threads(1)
-    trials, spent = plan(QUICKSTART.read_bytes()).trials, Counter[str]()
-    for number in sorted({trial.pack for trial in trials}):
-        pack = [trial for trial in trials if trial.pack == number]
-        configs = [configure(trial.parameters, seed=trial.seed) for trial in pack]
-        trainer = PackTrainer(configs, analysers_named(pack[0].analysers), torch.device("cpu"))
-        step, began = 0, time.process_time()
-        for _ in trainer.run():
-            now = time.process_time()
-            spent["training" if trainer.step > step else "analysers"] += now - began
-            step, began = trainer.step, now
+    """The packs that the service would plan, on as many fresh workers as it would have."""
+    trials = plan(QUICKSTART.read_bytes()).trials
+    packs = [[*members] for _, members in itertools.groupby(trials, lambda trial: trial.pack)]
+    with multiprocessing.get_context("spawn").Pool(CPUS, prepare_worker) as workers:
+        spent = sum(workers.imap(_run, packs), Counter[str]())
     figures = f"{spent['analysers']:.1f} s against {spent['training']:.1f}"
     ratio = spent["analysers"] / spent["training"]
     yield at_most("the quickstart's analysers against its training", ratio, 1, figures)
+
+
+def _run(pack: list[PlannedTrial]) -> Counter[str]:
+    torch.set_num_threads(1)
+    configs = [configure(trial.parameters, seed=trial.seed) for trial in pack]
+    trainer = PackTrainer(configs, analysers_named(pack[0].analysers), torch.device("cpu"))
+    spent, step, began = Counter[str](), 0, time.process_time()
+    for _ in trainer.run():
+        now = time.process_time()
+        spent["training" if trainer.step > step else "analysers"] += now - began
+        step, began = trainer.step, now
+    return spent

@@ -60,6 +60,8 @@ def _compare(name: str, **backend: str) -> Iterator[Finding]:
                 middle = _name(count // 2)
                 medians.append([_median(client, q.format(middle)) for q in QUESTIONS.values()])
                 exports.append([_export(service, client, kind, home) for kind in _READERS])
+                if {rows for rows, *_ in exports[-1]} != {count * len(service.trials(middle))}:
+                    raise RuntimeError(f"an export lacks rows: {exports[-1]}")
     for question, few, many in zip(QUESTIONS, *medians, strict=True):
         figures = f"{1000 * many:.0f} ms against {1000 * few:.0f}"
         yield at_most(f"{name}: {question}", many / few, 2, figures)

@@ -1,27 +1,31 @@
-"""A worker's steps per second on one ResNet-18, against a bare loop on the same batches."""
+"""The service's steps per second on one ResNet-18, against a bare loop on the same batches."""
 
-import copy
-import tempfile
+import contextlib
+import io
+import statistics
+import time
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
 from benchmarks.findings import Finding, at_least
 from benchmarks.images import cifar_like
 from benchmarks.packing import DEVICE, clock
-from benchmarks.reference import CPUS
+from benchmarks.reference import CPUS, serving
 from cltheory_core import configure
-from cltheory_core.config import TrialConfig
+from cltheory_core.data.arrays import Arrays
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import build_learner
 from cltheory_core.training.member import float32_convolutions
-from cltheory_workers.messages import PackJob, TrialJob
-from cltheory_workers.storage import open_storage
-from cltheory_workers.training import Training
+from cltheory_service.home import Home
+from cltheory_service.store import trials
+from cltheory_service.store.database import Database
 
-ROUNDS, TEMPERATURE = 4, 0.5
+ON_GPU = DEVICE.type == "cuda"
+POINTS, STEPS_A_POINT, TEMPERATURE = 7, 50 if ON_GPU else 1, 0.5
+"""The first point warms up, and is not timed."""
 TRIAL = {
     "objective": "infonce",
     "temperature": TEMPERATURE,
@@ -30,62 +34,59 @@ TRIAL = {
     "encoder": "resnet18",
     "d": 128,
     "N": 256,
-    "steps": 10_000,
-    "log_points": 10_000,
+    "steps": 1000 * STEPS_A_POINT,
+    "log_points": 1000,
 }
 
 
 def against_a_bare_loop() -> Iterator[Finding]:
-    """We also augment, log curves and save checkpoints. The bare loop is handed its batches."""
-    torch.set_num_threads(CPUS)
-    config = configure(TRIAL, datasets={"images": cifar_like()})
-    source = config.dataset.open(DEVICE)
-    feed, network = Feed([config], source), build_learner(config, source.moments).network
-    bare = nn.Sequential(*copy.deepcopy([network.standardise, network.backbone, network.projector]))
-    optimiser = torch.optim.Adam(bare.parameters(), config.training.learning_rate, fused=True)
-    with tempfile.TemporaryDirectory() as storage:
-        reports = Training(_job(config, storage), [config], [], DEVICE, []).run(lambda: False)
-        step, rounds = 0, []
-        while (
-            len(rounds) <= ROUNDS
-        ):  # In turns, so that a change in the machine's speed meets both.
-            began = clock()
-            (news,) = next(reports).updates
-            ours = clock() - began
-            if batches := [feed.next()[0].views for _ in range(news.step - step)]:
-                began = clock()
-                losses = [_bare_step(bare, optimiser, views) for views in batches]
-                rounds.append((len(batches), ours, clock() - began))
-                step = news.step
-    steps, ours, theirs = map(sum, zip(*rounds[1:], strict=True))  # The first warms up.
+    """The service also augments, saves checkpoints and feeds SQL and MLflow, on the same cores."""
+    data = cifar_like()
+    (ours, our_loss), (theirs, their_loss) = _served(data), _bare(data)
+    steps = (POINTS - 1) * STEPS_A_POINT
     figures = f"{steps / ours:.4g} against {steps / theirs:.4g}, on {DEVICE.type}"
     yield at_least("ResNet-18, N = 256: steps a second", theirs / ours, 0.95, figures)
-    loss = [m.value for m in news.measurements if m.metric == "train.loss"][-1]
-    yield Finding(f"its loss at step {step}", f"{loss:.4f} against the loop's {losses[-1]:.4f}")
+    yield Finding("its last loss", f"{our_loss:.4f} against the bare loop's {their_loss:.4f}")
 
 
-def _bare_step(network: nn.Module, optimiser: torch.optim.Optimizer, views: Tensor) -> Tensor:
-    with float32_convolutions():
-        u, v = normalize(network(views.flatten(0, 1)), dim=-1).chunk(2)
-        loss = cross_entropy(u @ v.T / TEMPERATURE, torch.arange(len(u), device=u.device))
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-    return loss.detach()
+def _served(data: Arrays) -> tuple[float, float]:
+    """The seconds from the first point's arrival in SQL to the last's, and the last's loss."""
+    data.save(file := io.BytesIO())
+    resources = {"cpu": CPUS, "gpu": int(ON_GPU)}
+    with (
+        serving(CLTHEORY_GPUS=str(resources["gpu"])) as service,
+        contextlib.closing(Database(Home(service.home).database_url)) as db,
+    ):
+        service.request("PUT", "/v1/datasets/images", content=file.getvalue())
+        document = {"parameters": TRIAL, "seeds": 1, "analysers": [], "resources": resources}
+        trial, curve = service.trials(service.submit(document))[0]["id"], []
+        while len(curve) < POINTS:
+            time.sleep(3)
+            if error := trials.get(db, trial).error:
+                raise RuntimeError(error)
+            curve = [p for p in trials.points(db, trial) if p.metric == "train.loss"][:POINTS]
+    return (curve[-1].recorded_at - curve[0].recorded_at).total_seconds(), curve[-1].value
 
 
-def _job(config: TrialConfig, storage: str) -> PackJob:
-    open_storage(storage).mark()
-    trial = TrialJob(
-        id="large", attempt=1, seed=0, parameters=config.parameters, fingerprint=config.fingerprint
-    )
-    return PackJob(
-        sweep_id="large",
-        number=0,
-        label="",
-        trials=[trial],
-        analysers={},
-        user_data=None,
-        storage=storage,
-        threads=CPUS,
-    )
+def _bare(data: Arrays) -> tuple[float, float]:
+    """From the same weights, with the machine to itself and its batches ready."""
+    torch.set_num_threads(CPUS)
+    config = configure(TRIAL, datasets={"images": data})
+    source = config.dataset.open(DEVICE)
+    feed, start = Feed([config], source), build_learner(config, source.moments).network
+    network = nn.Sequential(start.standardise, start.backbone, start.projector)
+    optimiser = torch.optim.Adam(network.parameters(), config.training.learning_rate, fused=True)
+    partners, seconds = torch.arange(config.training.N, device=DEVICE), []
+    for _ in range(POINTS):
+        batches = [feed.next()[0].views.flatten(0, 1) for _ in range(STEPS_A_POINT)]
+        began, losses = clock(), []
+        with float32_convolutions():  # On a GPU, the same arithmetic as ours.
+            for views in batches:
+                u, v = normalize(network(views), dim=-1).chunk(2)
+                loss = cross_entropy(u @ v.T / TEMPERATURE, partners)
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                losses.append(loss.detach())
+        seconds.append(clock() - began)
+    return sum(seconds[1:]), statistics.fmean(map(float, losses))

@@ -19,7 +19,7 @@ ROUTES = {
     "the sweep": "/v1/sweeps/{}",
     "its trials": "/v1/sweeps/{}/trials",
     "its results": "/v1/results?sweep={}",
-    "its scaling": "/v1/scaling?sweep={}&metric=train.loss&by=d&temperature=0.5",
+    "its scaling": "/v1/scaling?sweep={}&metric=train.loss&by=d",
 }
 
 

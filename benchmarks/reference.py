@@ -36,7 +36,9 @@ class Timed(NamedTuple):
     trials: int
     seconds: float
     seconds_with_report: float
-    usage: Usage
+    cpu_seconds: dict[str, float]
+    peak_bytes: dict[str, int]
+    """By role, up to the end of the report."""
 
     @property
     def each(self) -> float:
@@ -71,18 +73,25 @@ def client_of(service: Command) -> httpx.Client:
 
 def timed(service: Command, seeds: int = SEEDS) -> Timed:
     """From the POST until SQL and MLflow have the last trial, with its artefacts."""
-    with client_of(service) as client:
-        with Usage(service.process.pid) as usage:
-            began = time.perf_counter()
-            sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
-            while not _is_mirrored(client, sweep):
-                time.sleep(1 if sweep["mlflow_pending"] > 40 else 0.1)  # Asking costs CPU too.
-                sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
-            seconds = time.perf_counter() - began
+    with client_of(service) as client, Usage(service.process.pid) as usage:
+        began = time.perf_counter()
+        sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
+        while not _is_mirrored(client, sweep):
+            time.sleep(1 if sweep["mlflow_pending"] > 40 else 0.1)  # Asking costs CPU too.
+            sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
+        seconds = time.perf_counter() - began
+        cpu_seconds = usage.cpu_seconds
         trials = service.settled(sweep["id"])["trials"]
     if trials["finished"] != trials["total"] or trials["reused"]:
         raise RuntimeError(f"not every trial was trained: {trials}")
-    return Timed(sweep["id"], trials["total"], seconds, time.perf_counter() - began, usage)
+    return Timed(
+        sweep["id"],
+        trials["total"],
+        seconds,
+        time.perf_counter() - began,
+        cpu_seconds,
+        usage.peak_bytes,
+    )
 
 
 def _is_mirrored(client: httpx.Client, sweep: dict[str, Any]) -> bool:

@@ -47,13 +47,13 @@ def at_ten_times_the_size() -> Iterator[Finding]:
     figures = f"{large.each:.3f} s against {small.each:.3f}"
     yield at_most(f"{large.trials:,} trials: time for each", large.each / small.each, 1.3, figures)
     for role in ("service", "driver"):
-        few, many = (one.usage.peak_bytes[role] / 1e6 for one in (small, large))
+        few, many = (one.peak_bytes[role] / 1e6 for one in (small, large))
         figures = f"{many:.0f} MB against {few:.0f}"
         yield at_most(f"{large.trials:,} trials: the {role}'s memory", many / few, 1.3, figures)
 
 
 def _profile(sweep: Timed) -> str:
-    return ", ".join(f"{role} {spent:.1f}" for role, spent in sweep.usage.cpu_seconds.items())
+    return ", ".join(f"{role} {spent:.1f}" for role, spent in sweep.cpu_seconds.items())
 
 
 def _peer(*, tracked: bool) -> dict[str, float]:

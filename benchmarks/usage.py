@@ -32,8 +32,10 @@ class Usage:
 
     @property
     def cpu_seconds(self) -> dict[str, float]:
+        """Up to now."""
+        self._sample()
         spent = Counter[str]()
-        for pid, (role, seconds) in self._seen.items():
+        for pid, (role, seconds) in [*self._seen.items()]:
             spent[role] += seconds - self._before.get(pid, (role, 0))[1]
         return dict(spent.most_common())
 
