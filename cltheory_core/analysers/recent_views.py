@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 
 from cltheory_core.data.base import Samples
 
-_MOST_VALUES = 1 << 25
+_MOST_VALUES = 1 << 26  # 256 MiB: eight seeds at the default sizes.
 _kept: dict[Hashable, tuple[int, list[Samples]]] = {}
 _keeping = threading.Lock()
 
@@ -20,7 +20,8 @@ def remembered(key: Hashable, values: int, chunks: Iterator[Samples]) -> Iterato
     if values > _MOST_VALUES // 2:
         return chunks
     with _keeping:
-        _kept[key] = _, drawn = _kept.pop(key, None) or (values, list(chunks))
+        drawn = _kept.pop(key)[1] if key in _kept else list(chunks)
+        _kept[key] = values, drawn
         while sum(size for size, _ in _kept.values()) > _MOST_VALUES:
             del _kept[next(iter(_kept))]
     # Copies, because a plug-in's network may change its input in place.

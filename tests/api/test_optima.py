@@ -206,7 +206,7 @@ def test_the_figures_and_the_diagnosis_reach_the_report(api, lab):
     assert Image.open(io.BytesIO(drawn)).size == (1755, 4 * 450)  # Ten panels, three to a row.
     report = api.get(f"/v1/sweeps/{sweep.id}/report").raise_for_status().text
     assert all(words in report for words in ("sinusoidal_filters", "step 4: contexture: "))
-    assert report.index("<h3>Sinusoidal filters") < report.index("<h3>Alignment plateau")
+    assert report.index("<h3>Sinusoidal filters") < report.index("<b>Alignment plateau</b>")
 
 
 def test_a_criterion_that_was_withheld_is_not_asked_for_again(api, lab):

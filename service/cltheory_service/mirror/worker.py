@@ -39,7 +39,7 @@ _SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
 
 class Mirror(Periodic):
     def __init__(self, lab: Lab) -> None:
-        super().__init__("the MLflow mirror", seconds=0.25)
+        super().__init__("the MLflow mirror", seconds=0.5)
         self._lab, self._db = lab, lab.db
         self._deadline, self._trusted_until = math.inf, -math.inf
 

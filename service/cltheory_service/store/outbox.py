@@ -50,10 +50,10 @@ def due(
     A running trial is left out until its news is `patience` seconds old.
     """
     kind = TrialRow.started_at.is_not(None) if started else TrialRow.started_at.is_(None)
+    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after, kind)
     if patience:
         recent = TrialRow.due_since > now() - timedelta(seconds=patience)
-        kind &= (TrialRow.state != "running") | recent.is_not(True)
-    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after, kind)
+        query = query.where((TrialRow.state != "running") | recent.is_not(True))
     with db.read() as session:
         return [
             Delivery(
