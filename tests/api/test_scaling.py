@@ -100,6 +100,19 @@ def test_on_stored_data_best_over_reports_the_half_that_did_not_choose(lab, seri
     )
 
 
+def test_an_objective_with_nothing_to_choose_is_reported_on_the_same_half(lab, series):
+    values = {"knn_accuracy": 0.9, "knn_accuracy:validation": 0.8, "knn_accuracy:test": 0.3}
+    parameters = {"dataset": "digits", "objective": ["infonce", "vicreg"], "temperature": [0.2, 1]}
+    plant(lab, {"parameters": parameters, "analysers": ["probe"]}, lambda p, step: values)
+    alone = {"parameters": {"dataset": "digits", "objective": "byol"}, "analysers": ["probe"]}
+    plant(lab, alone, lambda p, step: {"knn_accuracy": 0.9})
+    found = series("metric=knn_accuracy&by=d&best_over=temperature")
+    means = {one["fixed"]["objective"]: one["points"][0]["mean"] for one in found}
+    assert means == pytest.approx({"infonce": 0.3, "vicreg": 0.3, "byol": 0.9})
+    warned = [one for one in found if any("do not compare" in note for note in one["notes"])]
+    assert [one["fixed"]["objective"] for one in warned] == ["byol"]
+
+
 def test_losses_at_different_temperatures_are_never_subtracted(lab, series):
     tie = [{"when": {"N": 64}, "set": {"temperature": 0.1}}]
     plant(lab, spec({"N": [4, 64]}, overrides=tie), lambda p, step: {"population_loss": 1})

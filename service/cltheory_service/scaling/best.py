@@ -11,7 +11,7 @@ from cltheory_core.metrics import on_split, split_layer, without_variant
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Choice
 from cltheory_service.scaling.grouping import group
-from cltheory_service.scaling.question import EXCESS_LOSS
+from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample, by_seed
 
 _SCALED_BY_TEMPERATURE = ("population_loss", "uniformity_gap")
@@ -32,6 +32,16 @@ def keep_best(
         for outcome in one.outcomes:
             if outcome.trial.parameters[parameter] == best:
                 yield _apart_from_validation(dataclasses.replace(outcome, notes=notes), metric)
+
+
+def on_the_same_samples(outcomes: Sequence[Outcome], metric: str) -> Iterator[Outcome]:
+    """Trials that have nothing to choose, scored like those beside them that have."""
+    stored = POPULATION_LOSS if metric == EXCESS_LOSS else metric
+    note = "its values are of the whole held-out split, so do not compare with the test half's"
+    for outcome in outcomes:
+        moved = _apart_from_validation(outcome, metric)
+        lost = stored in outcome.values and stored not in moved.values
+        yield dataclasses.replace(outcome, notes=(*outcome.notes, note)) if lost else moved
 
 
 def _apart_from_validation(outcome: Outcome, metric: str) -> Outcome:

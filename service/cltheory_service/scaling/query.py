@@ -13,7 +13,7 @@ from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.matching import is_number
 from cltheory_service.results import Outcome, Selection, select
 from cltheory_service.scaling.answers import Choice, Scaling
-from cltheory_service.scaling.best import keep_best
+from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, Question
@@ -55,6 +55,8 @@ def scaling(
         free = [keys[best.parameter]] if best and best.parameter in keys else []
         if best and free:
             members = list(keep_best(members, free[0], best, question.metric))
+        elif best:
+            members = list(on_the_same_samples(members, question.metric))
         if question.metric == EXCESS_LOSS and not (members := [*with_excess_loss(members, free)]):
             notes.append("excess_loss needs population_loss at two or more values of N")
         members = [outcome for outcome in members if passes(outcome.trial, late or {})]
