@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import difflib
+import functools
+import re
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pydantic_core import ErrorDetails
+
+_MOST_SUGGESTED = 6
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,13 @@ class InvalidInput(ValueError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: its nearest neighbour, or else the whole choice."""
+    """The fix for an unknown name: a slip's or a fragment's likely meaning, or the whole choice."""
     by_lowercase = {candidate.lower(): candidate for candidate in known}
-    if nearest := difflib.get_close_matches(name.lower(), by_lowercase, n=1):
-        return f"did you mean {by_lowercase[nearest[0]]}?"
+    near = functools.partial(difflib.get_close_matches, name.lower(), by_lowercase, n=1)
+    fragment = re.compile(rf"(^|[._]){re.escape(name.lower())}")
+    containing = sorted(filter(fragment.search, by_lowercase), key=len) if name[1:] else []
+    if likely := near(cutoff=0.8) or containing[:_MOST_SUGGESTED] or near():
+        return f"did you mean {' or '.join(by_lowercase[one] for one in likely)}?"
     if not by_lowercase:
         return "remove it"
     return "use one of " + ", ".join(sorted(by_lowercase.values()))

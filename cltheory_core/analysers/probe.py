@@ -58,7 +58,7 @@ class Probe(Transferable):
 
     def lacks_in(self, config: TrialConfig) -> str | None:
         if config.dataset.info.regression:
-            return "classes, not a real target"
+            return "classes, not a real target, which linear_probe takes"
         return super().lacks_in(config) if config.dataset.info.classes else "labelled data"
 
     def measure(self, subject: Subject) -> Findings:

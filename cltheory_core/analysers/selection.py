@@ -62,6 +62,8 @@ def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
     """The metric, or the one that `name` is a variant of, and its analyser's name."""
     known = all_metrics()
     if (found := known.get(without_variant(name))) is None:
+        if its := [metric for metric, (_, owner) in known.items() if owner == name]:
+            raise InvalidInput(Problem(field, "is an analyser", f"use one of {', '.join(its)}"))
         raise InvalidInput(Problem(field, "unknown", suggest(name, known)))
     return found
 

@@ -150,3 +150,16 @@ def test_tokens_are_made_and_revoked_while_the_service_is_up(command, home, back
     command("token revoke laptop")
     assert "revoked" in command("status", status=1)
     assert not any(secret.encode() in f.read_bytes() for f in home.rglob("*") if f.is_file())
+
+
+def test_a_newcomers_slips_are_answered_with_what_was_meant(command, ran, npz, images):
+    sweep = ran(seeds=1, analysers=[], name="study")
+    assert f"has the id {sweep}" in command("wait study", status=1)
+    assert "linear_r2" in command("scaling -m r2 --by d", status=2)
+    assert "is an analyser; use one of norm_cv" in command("scaling -m gaussianity --by d", 2)
+    slip, pair = (json.dumps(one) for one in (spec({"temp": 1}), spec(seeds=2)))
+    assert "did you mean temperature" in command("submit - --dry-run", 2, input=slip)
+    assert "two seeds" in command("submit - --dry-run", input=pair)
+    labelled, bare = npz(**images), npz(x_train=images["x_train"], x_test=images["x_test"])
+    replaced = ["replaces" in command(f"upload tints {f}") for f in (labelled, labelled, bare)]
+    assert replaced == [False, False, True]

@@ -204,3 +204,13 @@ def test_a_table_cannot_unpack_past_the_limit(saved):
     for content in (repeated, pd.DataFrame({"a": [0] * 10**5}).to_parquet(), "1,1,1\n" * 5000):
         with pytest.raises(InvalidInput, match=r"unpacks to .* over the limit of 50,000"):
             load_dataset(saved(content), max_bytes=50_000)
+
+
+def test_the_notes_and_the_manual_give_the_order_of_a_networks_inputs(tmp_path):
+    CLEAN.to_csv(path := tmp_path / "table.csv", index=False)
+    data = load_dataset(path, target="kind")
+    assert any("town=Köln, town=São Paulo, mass, share." in note for note in data.notes)
+    inputs = CLEAN.drop(columns="kind")
+    columns = [pd.get_dummies(inputs[[name]]) for name in inputs]
+    by_the_manual = pd.concat(columns, axis=1).to_numpy("float32")
+    assert sorted(by_the_manual.tolist()) == sorted([*data.x_train.tolist(), *data.x_test.tolist()])

@@ -7,7 +7,7 @@ import typer
 
 from cltheory_api.cli import listings
 from cltheory_api.cli.options import AsJson, Step, SweepId, TrialId, saved, service
-from cltheory_api.cli.output import emit
+from cltheory_api.cli.output import emit, say
 
 app = typer.Typer()
 
@@ -108,6 +108,7 @@ def upload(
 ) -> None:
     """Upload a data set, and say how it was read."""
     with service() as client:
+        before = next((data for data in client.datasets() if data.name == name), None)
         uploaded = client.upload(
             name,
             file,
@@ -123,6 +124,8 @@ def upload(
             held_out=held_out,
         )
         emit(uploaded, as_json, listings.print_dataset)
+        if before and before.data_hash != uploaded.data_hash and not as_json:
+            say(f"It replaces other data named {name}. Sweeps that were submitted on that keep it.")
 
 
 @app.command()

@@ -43,6 +43,9 @@ def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
         else:
             x[:, at] = column
         at += len(kinds) or 1
+    if width > len(features):
+        names = [f"{n}={k}" if k else n for n, (_, ks) in features.items() for k in ks or [""]]
+        notes.append(f"A network takes {width:,} numbers, in the order {some(names, 30)}.")
     y, class_names, note = _labels(table, task)
     notes += [f"The inputs are {some(list(features), 12)}.", note]
     return Arrays.split(x, y).described(notes, class_names)

@@ -92,7 +92,10 @@ def _gap(claim: Claim, axis: str, sample: Sample) -> str | None:
                 analyser in outcome.trial.analysers
             ):
                 return f"{metric} is withheld for {outcome.trial.id}: its notes say why"
-            return f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse"
+            return (
+                f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse, "
+                f"or run `cltheory analyse SWEEP {analyser}`"
+            )
     counted = Counter(outcome.trial.parameters[axis] for outcome in sample.counted)
     planned = Counter(outcome.trial.parameters[axis] for outcome in sample.distinct)
     for trial in (o.trial for o in sample.distinct if o.trial.state != "finished"):

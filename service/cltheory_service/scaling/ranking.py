@@ -28,7 +28,8 @@ def rank(
     """By default on the spec's metric. Raises `InvalidInput`."""
     aim = sweep.definition.get("metric") or {}
     if not (metric := metric or aim.get("name")):
-        raise InvalidInput(Problem("metric", "is missing, and the spec names none", "add it"))
+        fix = "add it to the query, or give `cltheory best` -m METRIC"
+        raise InvalidInput(Problem("metric", "is missing, and the spec names none", fix))
     definition, _ = metric_named(metric)
     usual = aim.get("goal", "minimize") if metric == aim.get("name") else definition.goal
     if not (goal := goal or usual):

@@ -60,7 +60,7 @@ class Sample:
         if tied:
             notes.append(f"the spec ties {', '.join(tied)} to the axes, so the fit includes that")
         if self.waiting:
-            notes.append(f"provisional: {self.waiting} of its trials have yet to end")
+            notes.append(f"provisional: {self.waiting} of the series' trials have yet to end")
         for state, what in _LOST.items():
             if lost := self.excluded.get(state):
                 notes.append(f"{lost} of its trials {what}, and are left out")

@@ -91,6 +91,8 @@ class CheckedSpec:
             )
         if len(spec.seeds) == 1:
             warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
+        if len(spec.seeds) == 2 and spec.method == "grid":
+            warnings.append("two seeds give intervals over three times as wide as three would")
 
     def plan(
         self,

@@ -81,7 +81,11 @@ def row_of(session: Session, sweep_id: str, *, lock: bool = False) -> SweepRow:
     query = select(SweepRow).where(SweepRow.id == sweep_id)
     row = session.scalar(query.with_for_update() if lock else query)
     if row is None:
-        raise NotFound(f"there is no sweep {sweep_id!r}; GET /v1/sweeps lists them")
+        named = select(SweepRow.id).where(SweepRow.name == sweep_id)
+        fix = "GET /v1/sweeps lists them, as does `cltheory status`"
+        if latest := session.scalar(named.order_by(SweepRow.number.desc()).limit(1)):
+            fix = f"that is a name, and the latest sweep to have it has the id {latest}"
+        raise NotFound(f"there is no sweep {sweep_id!r}; {fix}")
     return row
 
 
