@@ -40,15 +40,17 @@ def with_measurements(
     None means each trial's own last step.
     """
     m = MeasurementRow
-    wanted = (m.step == 0) | (m.step == (TrialRow.steps if step is None else step))
-    query = select(m.trial_id, m.metric, m.step, m.layer, m.value).join(TrialRow).where(wanted)
+    # No join for the last step: PostgreSQL would plan it as a scan of all the trials.
+    query = select(m.trial_id, m.metric, m.step, m.layer, m.value).order_by(m.number)
     while True:
         with db.read() as session:
             batch = _batch(session, sweep_ids, after, _BATCH)
             found: dict[str, list[Measurement]] = {trial.id: [] for trial in batch}
-            rows = session.execute(query.where(m.trial_id.in_(found)).order_by(m.number))
-            for row in rows:
-                found[row.trial_id].append(Measurement(row.metric, row.step, row.layer, row.value))
+            last = {t.id: t.parameters["steps"] if step is None else step for t in batch}
+            wanted = m.trial_id.in_(found) & m.step.in_({0, *last.values()})
+            for trial_id, metric, at, layer, value in session.execute(query.where(wanted)):
+                if at in (0, last[trial_id]):
+                    found[trial_id].append(Measurement(metric, at, layer, value))
         yield from ((trial, found[trial.id]) for trial in batch)
         if len(batch) < _BATCH:
             return
