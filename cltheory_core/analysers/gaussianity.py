@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Hashable, Iterator
 
 import scipy
 from pydantic import Field
@@ -21,7 +22,8 @@ from cltheory_core.streams import stream, uniform
 from cltheory_core.theory.gaussian import gaussian_norm_cv
 from cltheory_core.theory.sphere import sphere_excess_kurtosis
 
-_PROJECTIONS = 8
+_PROJECTIONS, _MOST_RECENT = 8, 512
+_recent: dict[Hashable, Findings] = {}
 _FIGURES: dict[str, tuple[str, Goal | None]] = {
     "anderson_mean": ("Mean Anderson-Darling statistic of the coordinates of {}.", "minimize"),
     "anderson_pass": (
@@ -99,7 +101,22 @@ class Gaussianity(Analyser):
     """k, the number of coordinates tested jointly, in 8 random sets. At most d - 1 are."""
 
     def measure(self, subject: Subject) -> Findings:
+        """A seed's trials have the same control at every N, which is then tested only once."""
         z = subject.embeddings(self.samples, self.inputs)
+        content = (
+            hashlib.sha256(z.detach().cpu().numpy().tobytes()).digest(),
+            z.shape,
+            z.dtype,
+            z.device,
+        )
+        key = content, self.projection_dim, subject.config.seed, subject.normalised
+        if (findings := _recent.get(key)) is None:
+            if len(_recent) >= _MOST_RECENT:
+                _recent.clear()
+            _recent[key] = findings = self._examine(z, subject)
+        return Findings({**findings.values}, [*findings.notes], [*findings.charts])
+
+    def _examine(self, z: Tensor, subject: Subject) -> Findings:
         (n, d), generator = z.shape, stream(subject.config.seed, "analysis", subject.device)
         k = min(self.projection_dim, d - 1)
         chosen = uniform(generator, _PROJECTIONS, d).argsort(dim=1)[:, :k]

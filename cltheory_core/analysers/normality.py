@@ -33,17 +33,47 @@ def excess_kurtosis(x: Tensor) -> float:
 
 def anderson_darling(x: Tensor) -> Tensor:
     """A^2 of each column of x against the normal law with that column's own mean and variance."""
-    n, scores = len(x), _sorted_scores(x)
+    return _anderson_darling(_sorted_scores(x))
+
+
+def _anderson_darling(scores: Tensor) -> Tensor:
+    n = scores.shape[1]
     weights = torch.arange(1, 2 * n, 2, dtype=torch.float64) / n
     below, above = _log_tails(scores)
     statistics: Tensor = -n - below @ weights - above @ weights.flip(0)
     return statistics
 
 
+def _dagostino_pearson(scores: Tensor) -> Tensor:
+    """The p-value of K^2 for each row: scipy's `normaltest`, in a fraction of its time.
+
+    Skewness and kurtosis each become a normal score, by D'Agostino's and by Anscombe and Glynn's
+    transformation.
+    """
+    n, squares = scores.shape[1], scores * scores
+    variance = squares.mean(dim=1)
+    skewness = (squares * scores).mean(dim=1) / variance**1.5
+    kurtosis = squares.square_().mean(dim=1) / variance**2
+
+    y = skewness * math.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
+    beta = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w2 = math.sqrt(2 * (beta - 1)) - 1
+    by_skewness = torch.asinh(y * math.sqrt((w2 - 1) / 2)) / math.sqrt(math.log(w2) / 2)
+
+    spread = math.sqrt(24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5)))
+    lean = 6 * (n**2 - 5 * n + 2) / ((n + 7) * (n + 9))
+    lean *= math.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    a = 6 + 8 / lean * (2 / lean + math.sqrt(1 + 4 / lean**2))
+    ratio = (1 - 2 / a) / (1 + (kurtosis - 3 * (n - 1) / (n + 1)) / spread * math.sqrt(2 / (a - 4)))
+    by_kurtosis = (1 - 2 / (9 * a) - ratio.sign() * ratio.abs() ** (1 / 3)) / math.sqrt(2 / (9 * a))
+    p_values: Tensor = torch.exp(-(by_skewness**2 + by_kurtosis**2) / 2)
+    return p_values
+
+
 def normality(x: Tensor) -> dict[str, float]:
     """Both tests on every column of x: the mean result, and the share of columns that pass."""
-    statistics = anderson_darling(x).numpy()
-    p_values = scipy.stats.normaltest(x.T.contiguous().double().cpu().numpy(), axis=1).pvalue
+    scores = _sorted_scores(x)
+    statistics, p_values = _anderson_darling(scores).numpy(), _dagostino_pearson(scores).numpy()
     return {
         "anderson_mean": float(statistics.mean()),
         "anderson_pass": float((statistics < ANDERSON_CRITICAL).mean()),

@@ -9,6 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from torch.nn.functional import normalize
 
 from cltheory_core import configure, load_npz, train
+from cltheory_core.analysers import gaussianity
 from cltheory_core.analysers.alignment import alignment, squared_mean_norm, uniformity_potential
 from cltheory_core.analysers.finite_batch import loss_bias, loss_sd
 from cltheory_core.analysers.gaussianity import Gaussianity
@@ -57,6 +58,27 @@ def test_anderson_darling_is_exact_far_into_the_tail(outlier):
     x[0] = outlier
     expected = stats.anderson(x[:, 0].numpy(), method="interpolate").statistic
     assert anderson_darling(x).item() == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("n", [32, 500, 20_000])
+def test_dagostinos_p_value_matches_scipy_for_light_heavy_and_skewed_laws(n):
+    x = torch.randn(n, generator=seeded())
+    for column in (x, x + 0.02 * x**2, x.tanh(), x.sign() + 1e-3 * x, x**3, -x.exp()):
+        expected = stats.normaltest(column.double().numpy()).pvalue
+        found = normality(column[:, None])["dagostino_mean"]
+        assert found == pytest.approx(expected, rel=1e-7, abs=1e-300)
+
+
+def test_a_control_that_is_tested_once_is_what_each_trial_would_find(monkeypatch):
+    grid = itertools.product((8, 16), (0, 1))
+    configs = [configure({"d": 6, "N": n, "steps": 2}, seed=seed) for n, seed in grid]
+    found = []
+    for most in (512, 0):
+        monkeypatch.setattr(gaussianity, "_MOST_RECENT", most)
+        monkeypatch.setattr(gaussianity, "_recent", {})
+        options = ({"gaussianity": {"samples": 256, "projection_dim": k}} for k in (2, 3))
+        found.append([r.measurements for each in options for r in train(configs, analysers=each)])
+    assert found[0] == found[1]
 
 
 def test_kept_views_are_those_that_a_trial_would_draw_even_if_a_network_spoils_its_input():
