@@ -61,7 +61,7 @@ def _served(data: Arrays) -> tuple[float, float]:
         document = {"parameters": TRIAL, "seeds": 1, "analysers": [], "resources": resources}
         trial, curve = service.trials(service.submit(document))[0]["id"], []
         while len(curve) < POINTS:
-            time.sleep(3)
+            time.sleep(10)
             if error := trials.get(db, trial).error:
                 raise RuntimeError(error)
             curve = [p for p in trials.points(db, trial) if p.metric == "train.loss"][:POINTS]

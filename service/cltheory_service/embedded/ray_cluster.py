@@ -76,13 +76,13 @@ class _Dashboard(Cluster):
     """The cluster, seen through its state API, so that the service need not join it."""
 
     def __init__(self, url: str, token: str) -> None:
-        self._url, self._headers = url, {"Authorization": f"Bearer {token}"}
+        headers = {"Authorization": f"Bearer {token}"}
+        # One client, because making one loads the certificates, which costs more than a request.
+        self._url, self._client = url, httpx.Client(headers=headers, timeout=20, trust_env=False)
 
     def listed(self) -> list[Node]:
         try:
-            response = httpx.get(
-                f"{self._url}/api/v0/nodes", headers=self._headers, timeout=20, trust_env=False
-            )
+            response = self._client.get(f"{self._url}/api/v0/nodes")
             found = response.raise_for_status().json()["data"]["result"]["result"]
         except httpx.HTTPError as error:
             raise Unavailable(f"Ray does not answer at {self._url} ({error})") from error
