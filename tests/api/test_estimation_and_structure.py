@@ -225,7 +225,7 @@ def test_the_five_axes_are_enough_and_those_without_effect_merge():
     planned = plan({"parameters": {"objective": "nce"} | axes, "seeds": 2})
     assert [trial.parameters["augmentation_strength"] for trial in planned.trials] == [0, 0]
     assert [*planned.trials[0].analysers] == ["density"]
-    assert len(planned.warnings) == 2
+    assert len(planned.warnings) == 3  # Each idle axis, and the two seeds.
     both = {"objective": "icon", "icon.preset": ["infonce", "tsne"], "augmentation": "masking"}
     assert len(plan({"parameters": both | axes, "seeds": 1}).trials) == 4 + 1
 
