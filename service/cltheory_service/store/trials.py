@@ -48,9 +48,10 @@ def with_measurements(
             found: dict[str, list[Measurement]] = {trial.id: [] for trial in batch}
             last = {t.id: t.parameters["steps"] if step is None else step for t in batch}
             wanted = m.trial_id.in_(found) & m.step.in_({0, *last.values()})
-            for trial_id, metric, at, layer, value in session.execute(query.where(wanted)):
-                if at in (0, last[trial_id]):
-                    found[trial_id].append(Measurement(metric, at, layer, value))
+            for row in session.execute(query.where(wanted)):
+                if row.step in (0, last[row.trial_id]):
+                    point = Measurement(row.metric, row.step, row.layer, row.value)
+                    found[row.trial_id].append(point)
         yield from ((trial, found[trial.id]) for trial in batch)
         if len(batch) < _BATCH:
             return
