@@ -12,7 +12,7 @@ import torch
 from benchmarks.findings import Finding, at_most
 from benchmarks.reference import CPUS
 from cltheory_core import configure
-from cltheory_core.analysers.selection import analysers_named
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_service.store.records import PlannedTrial
 from cltheory_workers.startup import prepare_worker

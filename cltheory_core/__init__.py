@@ -11,21 +11,21 @@ if TYPE_CHECKING:
     from cltheory_core.analysers.subject import Subject
     from cltheory_core.augmentations.base import Augmentation
     from cltheory_core.config import NUMERICS_VERSION
+    from cltheory_core.configuration.resolve import configure
     from cltheory_core.data.base import DataInfo, Moments, Samples
-    from cltheory_core.data.loading import load_dataset
-    from cltheory_core.data.npz import load_npz
+    from cltheory_core.data.readers.load import load_dataset
+    from cltheory_core.data.readers.npz import load_npz
     from cltheory_core.data.stored import StoredDataset
-    from cltheory_core.data.synthetic import SyntheticDataset
+    from cltheory_core.data.synthetic.base import SyntheticDataset
     from cltheory_core.embeddings.analysis import analyze
     from cltheory_core.embeddings.answers import EmbeddingAnalysis
     from cltheory_core.encoders.base import Encoder, Network
     from cltheory_core.metrics import Metric
     from cltheory_core.objectives.base import Batch, Learner, Objective
     from cltheory_core.problems import InvalidInput
-    from cltheory_core.resolution import configure
-    from cltheory_core.theory.gaussian_model import GaussianModel
     from cltheory_core.theory.gupa import GupaSolution, solve_gupa
-    from cltheory_core.training.results import TrialResult, train
+    from cltheory_core.theory.infonce import GaussianModel
+    from cltheory_core.training.train import TrialResult, train
     from cltheory_core.training.weights import load_network
 
 __all__ = [
@@ -62,17 +62,17 @@ __all__ = [
 _MODULES = {
     "NUMERICS_VERSION": "config",
     "EmbeddingAnalysis": "embeddings.answers",
-    "GaussianModel": "theory.gaussian_model",
+    "GaussianModel": "theory.infonce",
     "GupaSolution": "theory.gupa",
     "InvalidInput": "problems",
-    "TrialResult": "training.results",
+    "TrialResult": "training.train",
     "analyze": "embeddings.analysis",
-    "configure": "resolution",
-    "load_dataset": "data.loading",
+    "configure": "configuration.resolve",
+    "load_dataset": "data.readers.load",
     "load_network": "training.weights",
-    "load_npz": "data.npz",
+    "load_npz": "data.readers.npz",
     "solve_gupa": "theory.gupa",
-    "train": "training.results",
+    "train": "training.train",
     # For plug-ins. docs/extending.md says which of their members are public.
     "Analyser": "analysers.base",
     "Augmentation": "augmentations.base",
@@ -88,7 +88,7 @@ _MODULES = {
     "Samples": "data.base",
     "StoredDataset": "data.stored",
     "Subject": "analysers.subject",
-    "SyntheticDataset": "data.synthetic",
+    "SyntheticDataset": "data.synthetic.base",
 }
 
 

@@ -13,8 +13,8 @@ from torch import nn
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import Dataset, Moments
 from cltheory_core.encoders.base import Encoder, Standardise
-from cltheory_core.naming import canonical_name
 from cltheory_core.objectives.base import Objective
+from cltheory_core.parameter_names import canonical_name
 from cltheory_core.registry import Part
 from cltheory_core.training_options import Training as Training
 

@@ -1,12 +1,13 @@
-"""What is wrong with an input: where, why, and what to do about it."""
+"""What is wrong with an input or a file: where, why, and what to do about it."""
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import functools
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic_core import ErrorDetails
@@ -60,3 +61,29 @@ def rejected_value(field: str, error: ErrorDetails) -> Problem:
     for opening, advice in (("Input should be ", "make it "), ("String should ", "make it ")):
         wanted = wanted.replace(opening, advice)
     return Problem(field, f"{reprlib.repr(error['input'])} is not allowed", wanted)
+
+
+def refusal(field: str, cause: str, fix: str) -> InvalidInput:
+    return InvalidInput(Problem(field, cause, fix))
+
+
+def check_size(verb: str, size: int, limit: int | None, fix: str, field: str = "file") -> None:
+    if limit is not None and size > limit:
+        raise refusal(field, f"{verb} {size:,} bytes, over the limit of {limit:,}", fix)
+
+
+@contextlib.contextmanager
+def unreadable(field: str, cause: str, fix: str) -> Iterator[None]:
+    """A damaged file makes the library that reads it raise almost anything."""
+    try:
+        yield
+    except (InvalidInput, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        raise refusal(field, f"{cause} ({error})", fix) from error
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """A list that fits in a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -8,24 +8,23 @@ import inspect
 import pkgutil
 import threading
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from cltheory_core.naming import PART_PARAMETERS, canonical_name
+from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.plugins.package import PACKAGE, Fault, Package
 from cltheory_core.plugins.precedence import RESERVED, displaced
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 
 Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
 
-_PACKAGES: dict[Kind, str] = {
-    "dataset": "data",
-    "augmentation": "augmentations",
-    "encoder": "encoders",
-    "objective": "objectives",
-    "analyser": "analysers",
-}
+_PACKAGES = """
+    data data.synthetic data.public augmentations encoders objectives objectives.icon objectives.nce
+    analysers.general analysers.infonce analysers.vje analysers.gupa analysers.contexture
+    analysers.nce analysers.layers
+"""
+"""Listed, because walking all folders would import Arrow, PIL and the hub's client."""
 _OUR_MODULES = ("cltheory_core.", "cltheory_service.")
 
 
@@ -104,7 +103,7 @@ def register(part: type[PartT]) -> type[PartT]:
     """Class decorator. Names are unique across kinds, because `NAME.option` names no kind."""
     if _stage == "during" and not part.__module__.startswith(_OUR_MODULES):
         raise ValueError("a plug-in's part is named by its entry point, so must not be registered")
-    if part.name in _registered or part.name in _PACKAGES:
+    if part.name in _registered or part.name in get_args(Kind):
         raise ValueError(f"the part name {part.name!r} is taken")
     _registered[part.name] = part
     # The service's claims may come after the plug-ins.
@@ -206,7 +205,7 @@ def _load() -> None:
     if _stage == "after":
         return
     _import_builtin_parts()
-    from cltheory_core.plugins.discovery import discover  # Imports torch.
+    from cltheory_core.plugins.loading import discover  # Imports torch.
 
     with _discovery:
         if _stage == "before":
@@ -222,7 +221,7 @@ def _load() -> None:
 
 @functools.cache
 def _import_builtin_parts() -> None:
-    for name in _PACKAGES.values():
+    for name in _PACKAGES.split():
         import_parts(f"cltheory_core.{name}")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Measurement
 from cltheory_service.cluster import Cluster, Node
 from cltheory_service.errors import Unavailable

@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 from cltheory_core import registry
-from cltheory_core.plugins import traces
+from cltheory_core.plugins import stored_metrics
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "plugin"
 _PREAMBLE = "import torch\nfrom pydantic import Field\nfrom cltheory_core import *\n"
@@ -45,7 +45,7 @@ class Site:
         unloaded = {"_plugged_in": {}, "_faults": [], "_displaced": {}, "_stage": "before"}
         for name, fresh in unloaded.items():
             self._monkeypatch.setattr(registry, name, fresh)
-        self._monkeypatch.setattr(traces, "_known", {})
+        self._monkeypatch.setattr(stored_metrics, "_known", {})
 
     def unload(self):
         for file in self._folder.glob("*.py"):

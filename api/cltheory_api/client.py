@@ -208,7 +208,7 @@ class Client:
 
     def load_network(self, trial: TrialRef) -> Network:
         """Its trained network, on the CPU in evaluation mode. Only this method imports torch."""
-        from cltheory_core.resolution import configure
+        from cltheory_core.configuration.resolve import configure
         from cltheory_core.training.weights import load_network
 
         content = self.artifact(trial, WEIGHTS)

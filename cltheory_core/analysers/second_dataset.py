@@ -1,20 +1,23 @@
-"""Analysers that read a data set other than the trial's own."""
+"""Analysers that read data other than the trial's own: a second data set, or unseen classes."""
 
 from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
+import scipy
 from pydantic import Field, PrivateAttr
+from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Analysis
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Dataset
+from cltheory_core.data.base import Dataset, Samples, Split
 from cltheory_core.data.user import Content, LazyArrays, dataset_named
+from cltheory_core.streams import stream
 
 ByDigest: TypeAlias = Callable[[str], Content | LazyArrays]
 DATASET_NAME = r"^([\w-]+(@[0-9a-f]{64})?)?$"
@@ -96,3 +99,37 @@ def with_uploads(
     return [
         a.bound(by_name, by_digest) if isinstance(a, ReadsSecondDataset) else a for a in analysers
     ]
+
+
+_CHUNK = 64
+_UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unseen_test"}
+
+
+def auroc(typical: Tensor, outliers: Tensor) -> float:
+    """The chance that an outlier scores above a typical sample. A tie counts half."""
+    wins = scipy.stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
+    return float(wins) / (len(typical) * len(outliers))
+
+
+class AgainstOutliers(ReadsSecondDataset):
+    naming_option = "outliers"
+
+    outliers: str = Field("", pattern=DATASET_NAME)
+    """A second data set, whose held-out samples are the outliers. Left out: the trial's
+    `unseen_classes`, if it has any. An upload is stored as NAME@HASH, which fixes its content."""
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        shape = config.dataset.info.shape
+        if (second := self.second(config)) and second.info.shape != shape:
+            return f"outliers of shape {shape}, and those of {second.label} are {second.info.shape}"
+        return super().lacks(config)
+
+    def outlier_chunks(self, subject: Subject) -> Iterator[Samples] | None:
+        """Clean samples, or None if the trial has no outliers."""
+        if second := self.second(subject.config):
+            generator = stream(subject.config.seed, "outliers", subject.device)
+            source = subject.once(("outliers", self.outliers), lambda: second.open(subject.device))
+            return source.chunks(subject.scored, self.samples, _CHUNK, generator)
+        if subject.config.training.unseen_classes:
+            return subject.chunks(_UNSEEN.get(subject.scored, "unseen"), self.samples, views=0)
+        return None

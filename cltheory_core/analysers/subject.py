@@ -5,18 +5,17 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from cltheory_core.analysers.recent_views import remembered
-from cltheory_core.analysers.sides import Side
 from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset, Moments, Samples, Source, Split
-from cltheory_core.data.synthetic import SyntheticDataset
+from cltheory_core.data.synthetic.base import SyntheticDataset
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Layer
 from cltheory_core.objectives.base import Learner
@@ -227,3 +226,37 @@ def outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> 
         raise NonFiniteOutput
     labels = [y for _, y in results if y is not None]
     return Samples(values, torch.cat(labels) if labels else None)
+
+
+class Side(Network):
+    """Its features and its embedding are both that layer, so any analyser measures there."""
+
+    def __init__(self, whole: Network, layer: Layer) -> None:
+        super().__init__(whole if layer == "embedding" else _Features(whole), nn.Identity())
+
+
+class _Features(nn.Module):
+    def __init__(self, whole: Network) -> None:
+        super().__init__()
+        self.whole = whole
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.whole.features(x)
+
+
+_MOST_VALUES = 1 << 26  # 256 MiB: eight seeds at the default sizes.
+_kept: dict[Hashable, tuple[int, list[Samples]]] = {}
+_keeping = threading.Lock()
+
+
+def remembered(key: Hashable, values: int, chunks: Iterator[Samples]) -> Iterator[Samples]:
+    """`chunks`, which hold this many values, and are drawn only if no earlier ones had this key."""
+    if values > _MOST_VALUES // 2:
+        return chunks
+    with _keeping:
+        drawn = _kept.pop(key)[1] if key in _kept else list(chunks)
+        _kept[key] = values, drawn
+        while sum(size for size, _ in _kept.values()) > _MOST_VALUES:
+            del _kept[next(iter(_kept))]
+    # Copies, because a plug-in's network may change its input in place.
+    return (Samples(x.clone(), y) for x, y in drawn)

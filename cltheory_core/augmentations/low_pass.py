@@ -10,7 +10,7 @@ from torch import Tensor
 from cltheory_core.augmentations.base import ImageAugmentation
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.theory.fourier import radial_frequencies
+from cltheory_core.theory.gupa import radial_frequencies
 
 _HIGHEST, _ROUNDING = math.sqrt(0.5), 1e-6
 

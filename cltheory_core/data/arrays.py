@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cltheory_core.data.base import DataInfo
-from cltheory_core.data.refusals import refusal
+from cltheory_core.problems import refusal
 
 Array: TypeAlias = NDArray[Any]
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cltheory_core.data.arrays import Array, Arrays, fixed_order
 from cltheory_core.data.base import Moments, Samples, Source, Split
-from cltheory_core.data.withholding import Withholding
+from cltheory_core.data.unseen_classes import Withholding
 from cltheory_core.streams import permutation
 
 Pool: TypeAlias = Literal["train", "held_out", "unseen"]

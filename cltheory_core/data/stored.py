@@ -13,7 +13,7 @@ from cltheory_core.data.arrays import Arrays, ClassSizes
 from cltheory_core.data.base import DataInfo, Dataset, Source
 from cltheory_core.data.greyscale import GreySource
 from cltheory_core.data.sources import ArraySource
-from cltheory_core.data.withholding import Withholding, withhold
+from cltheory_core.data.unseen_classes import Withholding, withhold
 
 
 class FiniteDataset(Dataset):

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from cltheory_core.analysers.base import EXTENT, Analyser
-from cltheory_core.analysers.selection import analysers_named, default_choices
 from cltheory_core.analysers.subject import Unavailable, Unmeasurable
-from cltheory_core.data.reading_options import ReadingOptions
+from cltheory_core.configuration.analysers import analysers_named, default_choices
+from cltheory_core.configuration.resolve import configure
+from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.embeddings.answers import EmbeddingAnalysis, Figure, Section
 from cltheory_core.embeddings.given import Given, Task
-from cltheory_core.embeddings.reading import read
+from cltheory_core.embeddings.read import read
 from cltheory_core.embeddings.subject import GivenSubject, NeedsTrainingRows, split_rows
 from cltheory_core.metrics import without_variant
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
-from cltheory_core.resolution import configure
 
 _OF_A_TRIAL = EXTENT | {"inputs", "outliers", "dataset", "outlier_scale", "fallback_temperature"}
 

@@ -11,8 +11,8 @@ import torch
 
 from cltheory_core.analysers.subject import LEAST_SAMPLES
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.conversion import UNKNOWN, as_classes, as_targets
-from cltheory_core.data.refusals import refusal
+from cltheory_core.data.readers.conversion import UNKNOWN, as_classes, as_targets
+from cltheory_core.problems import refusal
 
 Task: TypeAlias = Literal["classification", "regression"]
 

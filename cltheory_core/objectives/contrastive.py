@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Directional, Learner
 from cltheory_core.objectives.siamese import Siamese, view_curves
-from cltheory_core.objectives.tiles import LOGITS_PER_TILE
+from cltheory_core.objectives.tiled_softmax import LOGITS_PER_TILE
 
 
 class ContrastiveLearner(Learner):

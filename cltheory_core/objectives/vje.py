@@ -19,7 +19,7 @@ from cltheory_core.objectives.siamese import MovingAverage, Siamese, view_curves
 from cltheory_core.precision import run_layers
 from cltheory_core.registry import register
 from cltheory_core.streams import normal
-from cltheory_core.theory import student
+from cltheory_core.theory import vje
 
 MISFIT = Metric("train.nll", "VJE's likelihood terms. It cannot be compared across nu or d.")
 KL = Metric("train.kl", "KL divergence of VJE's posterior from N(0, I), in nats.")
@@ -63,13 +63,13 @@ class VjeLearner(Learner):
         mu, var = self.inference(z)
         s = sample(mu, var, batch.noise)
         misfit = self.options.misfit(targets, s, var).mean()
-        kl = student.kl_from_prior(mu, var).mean()
+        kl = vje.kl_from_prior(mu, var).mean()
         return view_curves(z) | {
             LOSS.name: misfit + self.options.beta * kl,
             MISFIT.name: misfit.detach(),
             KL.name: kl.detach(),
             VARIANCE.name: var.detach().mean(),
-            ANGLE.name: student.angle(targets, s.detach()).mean(),
+            ANGLE.name: vje.angle(targets, s.detach()).mean(),
         }
 
     def after_step(self) -> None:
@@ -140,13 +140,13 @@ class Vje(Siamese):
         """The likelihood terms of each target z. Against its own mu, it is z's outlier score."""
         nu = float(self.nu)
         if self.likelihood == "unfactorised":
-            return student.unfactorised(z, s, var, nu)
-        angular = student.directional(z, s, self.angular(var), nu, jacobian=self.jacobian)
-        return angular + student.radial(z, s, nu) if self.radial else angular
+            return vje.unfactorised(z, s, var, nu)
+        angular = vje.directional(z, s, self.angular(var), nu, jacobian=self.jacobian)
+        return angular + vje.radial(z, s, nu) if self.radial else angular
 
     def angular(self, var: Tensor) -> Tensor:
         """The variances that the directional term uses."""
-        return student.centred(var) if self.centre_variance else var
+        return vje.centred(var) if self.centre_variance else var
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return VjeLearner(network, d, self)

@@ -13,8 +13,8 @@ from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import UserDataset
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.metrics import Goal, Layer, Metric
-from cltheory_core.naming import ALIASES, AXES, PART_PARAMETERS
 from cltheory_core.objectives.base import Objective
+from cltheory_core.parameter_names import ALIASES, AXES, PART_PARAMETERS
 from cltheory_core.plugins.package import PACKAGE, Package
 from cltheory_core.plugins.precedence import RESERVED_OPTIONS
 from cltheory_core.registry import Kind, Part

@@ -12,12 +12,12 @@ import safetensors.torch
 import torch
 
 from cltheory_core.config import TrialConfig
+from cltheory_core.configuration.resolve import architecture
 from cltheory_core.data.base import Moments
 from cltheory_core.encoders.base import Network, Standardise
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.objectives.base import Learner
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.resolution import architecture
 
 _KEY, _PREFIX = "cltheory", "network."
 

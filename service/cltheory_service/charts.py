@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 
-from cltheory_core.analysers.selection import metric_named
 from cltheory_core.charts import Chart
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_service.errors import NotFound
 from cltheory_service.store import analyses, trials
 from cltheory_service.store.database import Database

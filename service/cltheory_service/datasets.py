@@ -9,10 +9,10 @@ from pathlib import Path
 
 from cltheory_core.data.arrays import ClassSizes
 from cltheory_core.data.base import DataInfo
-from cltheory_core.data.loading import load_file
-from cltheory_core.data.reading_options import NO_OPTIONS, ReadingOptions
+from cltheory_core.data.readers.load import load_file
+from cltheory_core.data.readers.options import NO_OPTIONS, ReadingOptions
 from cltheory_core.data.user import Content, LazyArrays
-from cltheory_core.naming import PART_PARAMETERS, content_name
+from cltheory_core.parameter_names import PART_PARAMETERS, content_name
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.naming import ALIASES, PART_PARAMETERS, spellings
-from cltheory_core.plugins.traces import known_traces
+from cltheory_core.configuration.resolve import parameter_types
+from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS, spellings
+from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Part, parts
-from cltheory_core.resolution import parameter_types
 from cltheory_service.matching import matches, words
 from cltheory_service.store.records import Trial, TrialState
 

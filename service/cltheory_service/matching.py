@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from cltheory_core.naming import referents
+from cltheory_core.parameter_names import referents
 
 
 def matches(parameters: Mapping[str, Any], name: str, wanted: Iterable[Any]) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from cltheory_core.plugins.traces import Trace, remember
+from cltheory_core.plugins.stored_metrics import Trace, remember
 from cltheory_service.claims.base import registered_claims
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cltheory_core.data.loading import check_image_options, load_folder
-from cltheory_core.data.reading_options import ReadingOptions
+from cltheory_core.data.readers.load import check_image_options, load_folder
+from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.datasets import Datasets
 from cltheory_service.errors import Forbidden, NotFound, ServiceError

@@ -9,8 +9,8 @@ from typing import Any
 
 from cltheory_core.data.stored import StoredDataset
 from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
-from cltheory_core.naming import content_name, referents
-from cltheory_core.plugins.traces import known_traces
+from cltheory_core.parameter_names import content_name, referents
+from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.registry import parts
 from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.store import sweeps, trials, uploads

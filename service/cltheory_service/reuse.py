@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import Measurement, without_variant
 from cltheory_service.charts import charts_by_analyser
 from cltheory_service.errors import NotFound

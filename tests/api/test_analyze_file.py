@@ -15,10 +15,10 @@ from cltheory_api.cli import exits
 from cltheory_api.cli.main import app
 from cltheory_core import InvalidInput
 from cltheory_core.analysers.subject import Unavailable
+from cltheory_core.configuration.resolve import configure
 from cltheory_core.embeddings.analysis import analyze
 from cltheory_core.embeddings.given import checked
 from cltheory_core.embeddings.subject import GivenSubject
-from cltheory_core.resolution import configure
 
 RANDOM = np.random.default_rng(0)
 Z, NOISE = RANDOM.standard_normal((2, 200, 6), dtype=np.float32)

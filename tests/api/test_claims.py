@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from cltheory_core.theory.gaussian import gaussian_norm_cv
+from cltheory_core.theory.infonce import gaussian_norm_cv
 from cltheory_service.claims.base import registered_claims
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.judgement import judge

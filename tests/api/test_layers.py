@@ -8,7 +8,7 @@ import pytest
 
 from cltheory_api.cli.tables import print_collapses, print_summary
 from cltheory_core import configure, train
-from cltheory_core.theory.gaussian import gaussian_norm_cv
+from cltheory_core.theory.infonce import gaussian_norm_cv
 from cltheory_service.mirror.runs import _metrics
 from cltheory_service.store import scores, sweeps, trials
 from tests.doubles import plant, spec, work_off

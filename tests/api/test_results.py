@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from cltheory_core.theory.gaussian import gaussian_norm_cv
+from cltheory_core.theory.infonce import gaussian_norm_cv
 from tests.doubles import QUICK, spec, submit
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from sqlalchemy import update
 
-from cltheory_core.theory.gaussian import gaussian_norm_cv
+from cltheory_core.theory.infonce import gaussian_norm_cv
 from cltheory_service.store.tables import TrialRow
 from tests.doubles import plant, spec, submit
 

@@ -8,10 +8,10 @@ import torch
 
 from cltheory_core import InvalidInput, configure
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.data.public import PublicDataset
-from cltheory_core.naming import PART_PARAMETERS
-from cltheory_core.objectives.icon import Icon
-from cltheory_core.objectives.icon_laws import PRESETS, mismatch
+from cltheory_core.data.public.base import PublicDataset
+from cltheory_core.objectives.icon.objective import Icon
+from cltheory_core.objectives.icon.presets import PRESETS, mismatch
+from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.registry import Part, parts
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from cltheory_core.data.gaussian_mixture import _unit_centres
+from cltheory_core.data.synthetic.gaussian_mixture import _unit_centres
 
 META = torch.device("meta")
 

@@ -9,22 +9,25 @@ from sklearn.neighbors import KNeighborsClassifier
 from torch.nn.functional import normalize
 
 from cltheory_core import configure, load_npz, train
-from cltheory_core.analysers import gaussianity
-from cltheory_core.analysers.alignment import alignment, squared_mean_norm, uniformity_potential
-from cltheory_core.analysers.finite_batch import loss_bias, loss_sd
-from cltheory_core.analysers.gaussianity import Gaussianity
-from cltheory_core.analysers.normality import (
+from cltheory_core.analysers.general.probe import knn_predict
+from cltheory_core.analysers.infonce import gaussianity
+from cltheory_core.analysers.infonce._normality import (
     anderson_darling,
     excess_kurtosis,
     norm_cv,
     normality,
 )
-from cltheory_core.analysers.probe import knn_predict
+from cltheory_core.analysers.infonce.alignment import (
+    alignment,
+    squared_mean_norm,
+    uniformity_potential,
+)
+from cltheory_core.analysers.infonce.finite_batch import loss_bias, loss_sd
+from cltheory_core.analysers.infonce.gaussianity import Gaussianity
 from cltheory_core.analysers.subject import Subject, directions
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.infonce import infonce
-from cltheory_core.theory.gaussian import gaussian_norm_cv
-from cltheory_core.theory.sphere import sphere_excess_kurtosis, uniform_potential
+from cltheory_core.theory.infonce import gaussian_norm_cv, sphere_excess_kurtosis, uniform_potential
 from tests.draws import correlated_pairs, seeded, sphere
 
 

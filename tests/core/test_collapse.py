@@ -9,11 +9,11 @@ from scipy.spatial.distance import pdist
 from torch import nn
 
 from cltheory_core import Network, analyze, configure, train
-from cltheory_core.analysers.depth import DepthLaws, depth_findings, representations
-from cltheory_core.analysers.neural_collapse import NeuralCollapse
+from cltheory_core.analysers.layers.depth_laws import DepthLaws, depth_findings, representations
+from cltheory_core.analysers.layers.neural_collapse import NeuralCollapse
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.theory.collapse import collapse_penalty
+from cltheory_core.theory.layers import collapse_penalty
 from cltheory_core.training.learners import build_learner
 
 C, D = 5, 12

@@ -5,10 +5,10 @@ import pytest
 
 import cltheory_core
 from cltheory_core import InvalidInput, configure, load_npz, train
-from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.configuration.analysers import all_metrics
+from cltheory_core.configuration.resolve import parameter_types
 from cltheory_core.encoders.linear import Linear
 from cltheory_core.registry import register
-from cltheory_core.resolution import parameter_types
 
 
 def test_the_public_names_are_these():

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from cltheory_core import InvalidInput, Samples, configure, train
 from cltheory_core.augmentations.base import Pipeline
-from cltheory_core.cautions import cautions
+from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.theory import contexture
 from tests.draws import seeded

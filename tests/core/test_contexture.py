@@ -6,8 +6,8 @@ import torch
 from scipy import linalg
 
 from cltheory_core import Batch, DataInfo, Network, analyze, configure, train
-from cltheory_core.analysers.contexture import Contexture
-from cltheory_core.analysers.exact_span import ExactSpan
+from cltheory_core.analysers.contexture.contexture import Contexture
+from cltheory_core.analysers.contexture.exact_span import ExactSpan
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.objectives.laplacian_eigenmaps import eigenmap_terms

@@ -17,8 +17,8 @@ import pytest
 from torchvision import datasets
 
 from cltheory_core import configure
-from cltheory_core.data import public
 from cltheory_core.data.arrays import ClassSizes
+from cltheory_core.data.public import base as public
 from cltheory_core.registry import parts
 
 READERS = {

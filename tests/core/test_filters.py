@@ -8,9 +8,8 @@ import torch
 from torch.nn import functional
 
 from cltheory_core import Network, configure, train
-from cltheory_core.analysers.filters import Filters
-from cltheory_core.analysers.sensitivity import Sensitivity
-from cltheory_core.analysers.sinusoids import best_sinusoids
+from cltheory_core.analysers.gupa.filters import Filters, best_sinusoids
+from cltheory_core.analysers.gupa.sensitivity import Sensitivity
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.encoders.one_layer_cnn import OneLayerCnn
 from cltheory_core.training.learners import build_learner

@@ -5,8 +5,8 @@ from scipy import optimize, stats
 from sklearn.metrics import roc_auc_score
 
 from cltheory_core import GaussianModel, configure, train
-from cltheory_core.analysers.gaussian_model import FittedGaussian
-from cltheory_core.analysers.outliers import auroc
+from cltheory_core.analysers.infonce.gaussian_model import FittedGaussian
+from cltheory_core.analysers.second_dataset import auroc
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.encoders.base import Network
 from tests.draws import seeded

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import linalg
 
 from cltheory_core import InvalidInput, configure, load_network, solve_gupa, train
-from cltheory_core.analysers.gaussian_limit import infonce_excess
+from cltheory_core.analysers.gupa.gaussian_limit import infonce_excess
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.objectives.gupa import euclidean_infonce, gupa
 from cltheory_core.theory.gupa import unit_power, waterfill

@@ -15,11 +15,11 @@ from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
 from cltheory_core import Batch, InvalidInput, Network, Subject, analyze, configure, train
-from cltheory_core.analysers.clustering import Clustering, matched_accuracy
+from cltheory_core.analysers.general.clustering import Clustering, matched_accuracy
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.base import DataInfo
-from cltheory_core.objectives.icon import Icon
-from cltheory_core.objectives.icon_laws import PRESETS
+from cltheory_core.objectives.icon.objective import Icon
+from cltheory_core.objectives.icon.presets import PRESETS
 from cltheory_core.objectives.ntxent import ntxent
 
 N = 60

@@ -9,7 +9,7 @@ from PIL import Image
 
 from cltheory_core import InvalidInput, configure
 from cltheory_core.data.images import streaming
-from cltheory_core.data.loading import load_dataset
+from cltheory_core.data.readers.load import load_dataset
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
 from tests.core.simulated_gpu import simulated_gpu

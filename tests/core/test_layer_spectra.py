@@ -11,15 +11,15 @@ from torch.func import functional_call, grad, hessian, vmap
 from torch.nn.functional import cross_entropy
 
 from cltheory_core import configure, train
-from cltheory_core.analysers.held_out_loss import HeldOutLoss
-from cltheory_core.analysers.layer_exponents import exponents
-from cltheory_core.analysers.layer_moments import LayerMoments, SideMoments, layer_moments
-from cltheory_core.analysers.layer_relations import LayerRelations, relations
-from cltheory_core.analysers.spectral_cosines import SpectralCosines, Spectrum, cosines
+from cltheory_core.analysers.layers._held_out_loss import HeldOutLoss
+from cltheory_core.analysers.layers._moments import LayerMoments, SideMoments, layer_moments
+from cltheory_core.analysers.layers._shared import input_rows, matrix_of, output_rows, written_out
+from cltheory_core.analysers.layers.layer_exponents import exponents
+from cltheory_core.analysers.layers.layer_relations import LayerRelations, relations
+from cltheory_core.analysers.layers.spectral_cosines import SpectralCosines, Spectrum, cosines
 from cltheory_core.analysers.subject import Subject
-from cltheory_core.analysers.weight_layers import input_rows, matrix_of, output_rows, written_out
 from cltheory_core.encoders.solved import SOLVERS
-from cltheory_core.theory.relations import entry_correlation, unrelated_correlation
+from cltheory_core.theory.layers import entry_correlation, unrelated_correlation
 from cltheory_core.training.learners import build_learner
 from tests.core.devices import TRIALS, label, pack
 

@@ -7,9 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.analysers import linear_models
-from cltheory_core.analysers.linear_models import PENALTIES, logistic, ridge
-from cltheory_core.analysers.linear_probe import LinearProbe
+from cltheory_core.analysers.general import linear_probe
+from cltheory_core.analysers.general.linear_probe import PENALTIES, LinearProbe, logistic, ridge
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.encoders.base import Network
@@ -100,7 +99,7 @@ def test_a_class_that_training_lacks_counts_as_wrong():
 
 
 def test_a_fit_that_has_not_converged_is_withheld(monkeypatch):
-    monkeypatch.setattr(linear_models, "_MOST_ITERATIONS", 1)
+    monkeypatch.setattr(linear_probe, "_MOST_ITERATIONS", 1)
     x, scores = collinear(300, 6)
     findings = probe(x, scores.argmax(dim=1), penalty=1e-4)
     assert "linear_accuracy" not in findings.values

@@ -10,12 +10,11 @@ from scipy import integrate, stats
 from sklearn.linear_model import LogisticRegression
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.analysers.integration import log_mass
-from cltheory_core.cautions import cautions
+from cltheory_core.analysers.nce._fit import log_mass
+from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.objectives.nce import Nce
-from cltheory_core.theory.energies import GAUSSIAN, ICA
-from cltheory_core.theory.nce import asymptotic_error
+from cltheory_core.objectives.nce.objective import Nce
+from cltheory_core.theory.nce import GAUSSIAN, ICA, asymptotic_error
 from cltheory_core.training.feed import Feed, fixed_batch
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer

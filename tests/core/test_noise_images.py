@@ -13,9 +13,9 @@ from cltheory_core.analysers.subject import Subject
 from cltheory_core.augmentations.circular_crop import CircularCrop
 from cltheory_core.augmentations.low_pass import GaussianBlur
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.data.dead_leaves import DeadLeaves
+from cltheory_core.data.synthetic.noise_images import DeadLeaves
 from cltheory_core.encoders.fourier_power import Powers
-from cltheory_core.theory.fourier import distinct_frequencies
+from cltheory_core.theory.gupa import distinct_frequencies
 from cltheory_core.training.feed import Feed
 from tests.draws import seeded
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from cltheory_core import InvalidInput, load_npz
-from cltheory_core.data.loading import load_dataset
-from cltheory_core.data.npz import read_arrays
+from cltheory_core.data.readers.load import load_dataset
+from cltheory_core.data.readers.npz import read_arrays
 
 
 def each(arrays, prefix, change):

@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.objectives.entropy import knn_entropy, logdet_entropy
+from cltheory_core.objectives.regularised import knn_entropy, logdet_entropy
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import build_learner
 from tests.draws import seeded

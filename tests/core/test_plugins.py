@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cltheory_core import Batch, InvalidInput, Network, configure, load_network, train
-from cltheory_core.analysers.selection import analysers_named, default_choices
+from cltheory_core.configuration.analysers import analysers_named, default_choices
 from cltheory_core.registry import Part, parts, plugin_faults
 from cltheory_core.training.learners import build_learner
 from cltheory_core.training.weights import weights_file

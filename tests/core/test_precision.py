@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from cltheory_core import configure, train
-from cltheory_core.analysers.selection import default_analysers, suited
+from cltheory_core.configuration.analysers import default_analysers, suited
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.solved import SOLVERS
 from cltheory_core.registry import parts

@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate
 from torchvision.transforms.functional import to_pil_image
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.analysers.selection import analysers_named
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.encoders import frozen
 from cltheory_core.encoders.pretrained import Pretrained
 from cltheory_core.training.footprint import footprint

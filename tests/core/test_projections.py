@@ -4,14 +4,16 @@ import torch
 from scipy import stats
 
 from cltheory_core import configure, train
-from cltheory_core.analysers.normality import (
+from cltheory_core.analysers.infonce._normality import (
+    direction_figures,
     joint_normality,
     kolmogorov_distance,
     mardia,
     normality,
+    null_direction_figures,
+    null_figures,
+    worst_projection,
 )
-from cltheory_core.analysers.nulls import null_direction_figures, null_figures
-from cltheory_core.analysers.pursuit import direction_figures, worst_projection
 from cltheory_core.analysers.subject import Unmeasurable
 from tests.draws import seeded, sphere
 

@@ -9,7 +9,7 @@ import torchvision
 from torch.optim import lr_scheduler
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.cautions import cautions
+from cltheory_core.configuration.warnings import cautions
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.optimiser import learning_rate_at

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from cltheory_core import configure
-from cltheory_core.analysers.selection import analysers_named
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
 from tests.core.devices import DEVICES

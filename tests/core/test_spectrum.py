@@ -4,7 +4,7 @@ import torch
 from sklearn.decomposition import PCA
 
 from cltheory_core import configure, train
-from cltheory_core.analysers.spectrum import Spectrum
+from cltheory_core.analysers.general.spectrum import Spectrum
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.encoders.base import Network

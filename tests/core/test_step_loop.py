@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from cltheory_core.naming import PART_PARAMETERS
-from cltheory_core.objectives import tiles
+from cltheory_core.objectives import tiled_softmax
 from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
+from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.registry import parts
 from cltheory_core.streams import normal
 from cltheory_core.training.member import float32_convolutions
@@ -47,7 +47,7 @@ def guarded_steps(parameters, size):
 @pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
 def test_no_step_touches_the_host(parameters, tiled, size, monkeypatch):
     if tiled:
-        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
+        monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
     seen = guarded_steps(parameters, size)
     assert "_fused_adam_" in seen
     if parameters.get("objective") in ("infonce", "ntxent"):
@@ -65,7 +65,7 @@ def test_no_optimiser_or_schedule_touches_the_host(optimiser, size):
 @pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
 def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, monkeypatch):
     if tiled:
-        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
+        monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
     trainer = PackTrainer(pack(parameters, size), [], torch.device("cuda"))
     with float32_convolutions():
         trainer._update()  # CUDA's libraries start on first use.

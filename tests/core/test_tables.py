@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from cltheory_core import InvalidInput
-from cltheory_core.data.loading import load_dataset
-from cltheory_core.data.reading_options import NO_OPTIONS
-from cltheory_core.data.tables import clean_table
+from cltheory_core.data.readers.load import load_dataset
+from cltheory_core.data.readers.options import NO_OPTIONS
+from cltheory_core.data.readers.table.read import clean_table
 
 CLEAN = pd.DataFrame(
     {

@@ -3,8 +3,7 @@ import math
 import pytest
 from scipy import integrate, stats
 
-from cltheory_core.theory.gaussian import gaussian_norm_cv
-from cltheory_core.theory.sphere import sphere_excess_kurtosis, uniform_potential
+from cltheory_core.theory.infonce import gaussian_norm_cv, sphere_excess_kurtosis, uniform_potential
 
 
 def coordinate_law(d):

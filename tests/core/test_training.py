@@ -7,8 +7,8 @@ import torch
 from torch.nn.functional import cosine_similarity, cross_entropy
 
 from cltheory_core import configure, load_npz, train
-from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import TrialConfig
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.data.arrays import fixed_order, held_out_fifth
 from cltheory_core.objectives.base import LOSS, Learner, Objective
 from cltheory_core.plugins.package import Package

@@ -11,12 +11,19 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import mse_loss, normalize
 
 from cltheory_core import InvalidInput, configure, train
-from cltheory_core.analysers.posterior import Posterior
 from cltheory_core.analysers.second_dataset import with_uploads
-from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.vje.posterior import Posterior
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.theory import student
+from cltheory_core.theory.vje import (
+    angle_over_sine,
+    attraction_ratio,
+    directional,
+    kl_from_prior,
+    radial,
+    unfactorised,
+)
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.trainer import PackTrainer
 from tests.draws import seeded
@@ -35,7 +42,7 @@ def at_angle(theta, d, dtype=torch.float64):
 
 @pytest.mark.parametrize(("nu", "expected"), [(1, 0.962380), (5, 0.200732)])
 def test_the_directional_term_has_its_check_values(nu, expected):
-    assert float(student.directional(Z, S, VAR, nu)) == pytest.approx(expected, abs=1e-6)
+    assert float(directional(Z, S, VAR, nu)) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("nu", [1, 7.5, math.inf])
@@ -51,7 +58,7 @@ def test_the_directional_term_is_a_student_t_on_the_tangent_space(nu, spread):
         tangent = theta * basis.T @ z / np.linalg.norm(basis.T @ z)
         law = stats.multivariate_t(shape=basis.T @ np.diag(var) @ basis, df=nu)
         expected = -law.logpdf(tangent) + 4 * math.log(math.sin(theta) / theta)
-        gaps.append(float(student.directional(*map(torch.tensor, (z, s, var)), nu)) - expected)
+        gaps.append(float(directional(*map(torch.tensor, (z, s, var)), nu)) - expected)
     assert np.ptp(gaps) < 1e-7
 
 
@@ -59,12 +66,12 @@ def test_the_directional_term_is_a_student_t_on_the_tangent_space(nu, spread):
 def test_the_other_terms_match_their_densities(nu):
     gap = float(Z.norm() - S.norm())
     expected = stats.t(nu).logpdf(0) - stats.t(nu).logpdf(gap)
-    assert float(student.radial(Z, S, nu)) == pytest.approx(expected, rel=1e-4)
+    assert float(radial(Z, S, nu)) == pytest.approx(expected, rel=1e-4)
     peak = stats.multivariate_t(np.zeros(4), df=nu).logpdf(np.zeros(4))
     expected = peak - stats.multivariate_t(S, np.diag(VAR), df=nu).logpdf(Z)
-    assert float(student.unfactorised(Z, S, VAR, nu)) == pytest.approx(expected, rel=1e-5)
+    assert float(unfactorised(Z, S, VAR, nu)) == pytest.approx(expected, rel=1e-5)
     expected = kl_divergence(Normal(S, VAR.sqrt()), Normal(0, 1)).sum()
-    torch.testing.assert_close(student.kl_from_prior(S, VAR), expected)
+    torch.testing.assert_close(kl_from_prior(S, VAR), expected)
 
 
 @pytest.mark.parametrize("nu", [1, math.inf])
@@ -72,7 +79,7 @@ def test_the_other_terms_match_their_densities(nu):
 def test_gradients_are_finite_at_the_angles_0_and_pi(nu, factor):
     s = torch.randn(200, 16, generator=seeded()).requires_grad_()
     z, var = (factor * s).detach().requires_grad_(), torch.rand(200, 16, generator=seeded(1)) + 0.1
-    loss = student.directional(z, s, var.requires_grad_(), nu) + student.radial(z, s, nu)
+    loss = directional(z, s, var.requires_grad_(), nu) + radial(z, s, nu)
     assert all(t.isfinite().all() for t in (loss, *torch.autograd.grad(loss.sum(), (z, s, var))))
 
 
@@ -80,7 +87,7 @@ def test_the_series_and_the_closed_form_meet_in_value_and_slope():
     theta = torch.linspace(0.01, 3.1, 2000, dtype=torch.float64)
     cosine = theta.cos().float().requires_grad_()
     theta = cosine.detach().double().acos()
-    found = student.angle_over_sine(cosine)
+    found = angle_over_sine(cosine)
     slope = (theta * theta.cos() - theta.sin()) / theta.sin() ** 3
     torch.testing.assert_close(found.double(), theta / theta.sin(), rtol=1e-6, atol=0)
     torch.testing.assert_close(
@@ -94,9 +101,9 @@ def test_views_stop_attracting_at_the_threshold(nu, d):
 
     def terms(share):
         var = torch.full((d,), share * threshold, dtype=torch.float64)
-        assert float(student.attraction_ratio(var, nu)) == pytest.approx(share)
+        assert float(attraction_ratio(var, nu)) == pytest.approx(share)
         angles = np.linspace(0, 3.1, 150)
-        return np.diff([float(student.directional(*at_angle(a, d), var, nu)) for a in angles])
+        return np.diff([float(directional(*at_angle(a, d), var, nu)) for a in angles])
 
     assert terms(0.98)[0] > 0
     assert terms(1.02).max() < 0
@@ -118,8 +125,8 @@ def test_the_loss_averages_both_directions_and_all_samples_and_stops_the_targets
         s = mu + var.sqrt() * batch.noise[draw, view]
         z = learner.network(batch.views[1 - view]).detach()
         angular = var / var.prod(dim=1, keepdim=True) ** (1 / 6) if centre else var
-        likelihood = student.directional(z, s, angular, 2) + student.radial(z, s, 2)
-        terms.append(likelihood + 0.7 * student.kl_from_prior(mu, var))
+        likelihood = directional(z, s, angular, 2) + radial(z, s, 2)
+        terms.append(likelihood + 0.7 * kl_from_prior(mu, var))
     losses = learner(batch)["train.loss"], torch.stack(terms).mean()
     torch.testing.assert_close(*losses)
     gradients = (torch.autograd.grad(loss, [*learner.parameters()]) for loss in losses)
@@ -197,7 +204,7 @@ def test_the_analyser_scores_outliers_and_reads_the_posterior(outliers):
     with torch.no_grad():
         z = member.learner.network(torch.from_numpy(data["blobs"].x_test))
         mu, var = member.learner.inference(z)
-    scores = student.directional(z, mu, var, 1) + student.radial(z, mu, 1)
+    scores = directional(z, mu, var, 1) + radial(z, mu, 1)
     assert found["posterior_ood_auroc"] == pytest.approx(roc_auc_score(strange, scores), abs=1e-3)
     assert abs(found["posterior_ood_auroc"] - 0.5) > 0.1
     assert found["posterior_variance"] == pytest.approx(float(var[~strange].mean()), rel=1e-4)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from cltheory_core.theory.sphere import sphere_excess_kurtosis
+from cltheory_core.theory.infonce import sphere_excess_kurtosis
 from cltheory_service.archive import open_archive
 from cltheory_service.settings import Settings
 from cltheory_workers.storage import dataset_key

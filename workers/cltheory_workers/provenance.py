@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from cltheory_core.analysers.selection import analysers_named
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_workers.messages import PackJob
 
 

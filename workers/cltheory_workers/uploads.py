@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from cltheory_core.data.folder import ImageFolder
-from cltheory_core.data.npz import read_arrays
+from cltheory_core.data.readers.npz import read_arrays
 from cltheory_core.data.user import Content, restored
 from cltheory_core.problems import InvalidInput
 from cltheory_workers.storage import Folder, Storage, dataset_key

@@ -62,7 +62,7 @@ def analyze(
     """Measure your own embeddings and write a report, with no server. For a sweep: `analyse`."""
     with guarded(interruption_is_success=False):
         report = _report_path(output or Path(f"{file.name}.html"), file, views, labels)
-        from cltheory_core.analysers.selection import default_choices
+        from cltheory_core.configuration.analysers import default_choices
         from cltheory_core.embeddings import analysis
         from cltheory_service.reports.embeddings import embeddings_report
 

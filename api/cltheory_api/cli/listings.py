@@ -16,8 +16,8 @@ from cltheory_api.schemas import (
     TrialDetail,
     TrialOut,
 )
-from cltheory_core.data.refusals import some
 from cltheory_core.metrics import without_variant
+from cltheory_core.problems import some
 from cltheory_service.catalog_entries import Catalog
 from cltheory_service.labels import describe, distinguishing, duration
 

@@ -21,8 +21,8 @@ from cltheory_api.file_progress import FileProgress
 from cltheory_api.progress import SweepProgress
 from cltheory_api.routes.views import show_status
 from cltheory_api.schemas import DatasetOut
-from cltheory_core.data.loading import load_folder
-from cltheory_core.data.reading_options import ReadingOptions
+from cltheory_core.data.readers.load import load_folder
+from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Unavailable

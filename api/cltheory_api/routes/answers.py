@@ -15,7 +15,7 @@ from cltheory_api.routes.inputs import (
 )
 from cltheory_api.routes.media import AnswerFormat, shown
 from cltheory_api.schemas import Page, page_of
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.claims.answers import Verdict

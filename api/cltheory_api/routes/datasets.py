@@ -14,7 +14,7 @@ from cltheory_api.routes.inputs import (
     limited_body,
 )
 from cltheory_api.schemas import DatasetOut, FolderIn, Page, RegistrationOut, page_of
-from cltheory_core.data.reading_options import REPEATABLE, ReadingOptions
+from cltheory_core.data.readers.options import REPEATABLE, ReadingOptions
 from cltheory_service.registrations import check_admin
 
 router = APIRouter(tags=["datasets"])

@@ -8,7 +8,7 @@ from starlette.background import BackgroundTask
 from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheLab, only
 from cltheory_api.routes.media import shown
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Layer, split_layer
 from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound

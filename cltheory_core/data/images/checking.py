@@ -10,8 +10,7 @@ from typing import IO, TypeAlias, TypeVar
 
 from cltheory_core.data.folder import Frame
 from cltheory_core.data.images.decoding import Header, common_frame, read_header
-from cltheory_core.data.refusals import unreadable
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, unreadable
 
 Found = TypeVar("Found")
 Opener: TypeAlias = Callable[[str], IO[bytes]]

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.folder import Frame
-from cltheory_core.data.refusals import refusal, unreadable
+from cltheory_core.problems import refusal, unreadable
 
 # Pillow knows many more, and runs an outside program for one of them.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")

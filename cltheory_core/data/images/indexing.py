@@ -14,8 +14,8 @@ from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.images.checking import Progress, choose_frame, for_each
 from cltheory_core.data.images.decoding import decode
 from cltheory_core.data.images.layout import arrange, is_litter
-from cltheory_core.data.reading_options import ReadingOptions
-from cltheory_core.data.refusals import refusal
+from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.problems import refusal
 
 
 def index_folder(root: Path, options: ReadingOptions, progress: Progress) -> ImageFolder:

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from cltheory_core.data.arrays import FIFTH_HELD_OUT, Array, check_split_sizes, held_out_fifth
-from cltheory_core.data.reading_options import ReadingOptions
-from cltheory_core.data.refusals import refusal, some
+from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.problems import refusal, some
 
 _IMAGE = re.compile(r"\.(jpe?g|jpe|jfif|png|webp|tiff?|bmp|gif|p[bgpn]m|avif)$", re.IGNORECASE)
 _UNREAD_IMAGE = re.compile(r"\.(hei[cf]|jp2|jxl|svg|dcm|dng|cr2|nef|exr|tga)$", re.IGNORECASE)

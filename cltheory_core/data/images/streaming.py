@@ -19,7 +19,7 @@ from cltheory_core.data.base import Samples
 from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.images.decoding import decode
 from cltheory_core.data.sources import FiniteSource, Pool, as_float, as_moments
-from cltheory_core.data.withholding import Withholding
+from cltheory_core.data.unseen_classes import Withholding
 
 _BATCHES_AHEAD = 2
 

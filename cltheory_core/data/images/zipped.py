@@ -16,9 +16,9 @@ from cltheory_core.data.arrays import Array, Arrays
 from cltheory_core.data.images.checking import choose_frame, for_each, unwatched
 from cltheory_core.data.images.decoding import decode
 from cltheory_core.data.images.layout import arrange
-from cltheory_core.data.reading_options import ReadingOptions
-from cltheory_core.data.refusals import check_size, refusal
-from cltheory_core.data.zips import open_zip
+from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.data.readers.zips import open_zip
+from cltheory_core.problems import check_size, refusal
 
 _UTF8 = 0x800
 

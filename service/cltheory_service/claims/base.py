@@ -9,10 +9,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from cltheory_core.fitting import stored_objective
-from cltheory_core.naming import PART_PARAMETERS, canonical_name
+from cltheory_core.configuration.objective_defaults import stored_objective
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
+from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Kind, Part, built_in_parts, import_parts, parts
 from cltheory_service.claims.checks import Check

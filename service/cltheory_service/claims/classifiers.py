@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
-from cltheory_core.fitting import stored_objective
-from cltheory_core.objectives.icon import Icon
+from cltheory_core.configuration.objective_defaults import stored_objective
+from cltheory_core.objectives.icon.objective import Icon
 from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.claims.checks import Check, Reading, derived, level_check, shortfall
 from cltheory_service.results import Outcome

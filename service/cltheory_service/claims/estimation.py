@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from cltheory_core.analysers.density import CONVERGED, TO_CONVERGE
+from cltheory_core.analysers.nce.density import CONVERGED, TO_CONVERGE
 from cltheory_service.claims.base import Claim, Evidence, varies
 from cltheory_service.claims.checks import Check, exponent_check
 from cltheory_service.results import Outcome

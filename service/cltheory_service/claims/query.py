@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.registry import chosen_parts
 from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.base import Claim, Evidence, registered_claims

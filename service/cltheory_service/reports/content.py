@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import split_layer
-from cltheory_core.naming import referents
+from cltheory_core.parameter_names import referents
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_named, verdicts
 from cltheory_service.labels import distinguishing, named, trial_name

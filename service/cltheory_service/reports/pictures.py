@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from statistics import fmean
 from typing import TypeVar
 
-from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import shown_variants
 from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import on_split, split_layer, without_variant
 from cltheory_service.results import Outcome
 from cltheory_service.scaling.answers import Choice

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cltheory_core.objectives.icon_laws import PRESETS
+from cltheory_core.objectives.icon.presets import PRESETS
 from cltheory_service.store.records import Trial
 
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cltheory_core.analysers.base import EXTENT
-from cltheory_core.analysers.selection import deciding_options, measurers
-from cltheory_core.fitting import models_a_density
-from cltheory_core.naming import PART_PARAMETERS, canonical_name, referents
+from cltheory_core.configuration.analysers import deciding_options, measurers
+from cltheory_core.configuration.objective_defaults import models_a_density
+from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Part, parts
 from cltheory_service.results import Outcome

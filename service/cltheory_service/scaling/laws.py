@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Law, Layer, on_layer, split_layer
 
 

@@ -6,8 +6,8 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cltheory_core.analysers.selection import measurers, metric_named
-from cltheory_core.naming import referents
+from cltheory_core.configuration.analysers import measurers, metric_named
+from cltheory_core.parameter_names import referents
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.filters import Filters, check_filters, passes
 from cltheory_service.matching import is_number

@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cltheory_core.analysers.selection import all_metrics, metric_named
+from cltheory_core.configuration.analysers import all_metrics, metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
-from cltheory_core.naming import ALIASES
+from cltheory_core.parameter_names import ALIASES
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.filters import stored_parameter_types
 from cltheory_service.matching import numeric_names

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from cltheory_core.analysers.selection import metric_named
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.results import Outcome

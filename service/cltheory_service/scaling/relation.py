@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
-from cltheory_core.naming import referents
+from cltheory_core.parameter_names import referents
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.filters import stored_parameter_types
 from cltheory_service.results import Outcome

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cltheory_core.analysers.selection import all_metrics
+from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import Metric, shown_variants
 from cltheory_core.objectives.base import LOSS
 from cltheory_service.matching import is_number

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.selection import metric_named
 from cltheory_core.config import TrialConfig
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import on_split, without_variant
 from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem

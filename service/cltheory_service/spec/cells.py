@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cltheory_core.config import TrialConfig
-from cltheory_core.naming import AXES, referents
-from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.resolution import (
+from cltheory_core.configuration.resolve import (
     UserData,
     conflicts,
     parameter_types,
     resolve,
     unknown_parameters,
 )
+from cltheory_core.parameter_names import AXES, referents
+from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.matching import Conditions
 from cltheory_service.spec.model import Spec
 from cltheory_service.spec.space import Point, Space

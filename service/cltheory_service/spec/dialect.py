@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cltheory_core.naming import ALIASES
+from cltheory_core.parameter_names import ALIASES
 from cltheory_core.problems import InvalidInput, Problem
 
 IGNORED = ("program", "command", "project", "entity")

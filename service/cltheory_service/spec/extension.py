@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cltheory_core.naming import referents
+from cltheory_core.configuration.resolve import UserData
+from cltheory_core.parameter_names import referents
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.resolution import UserData
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.dialect import translate
 from cltheory_service.spec.expansion import most_configurations

@@ -9,19 +9,19 @@ from typing import Any
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.second_dataset import with_uploads
-from cltheory_core.analysers.selection import (
+from cltheory_core.config import NUMERICS_VERSION, TrialConfig
+from cltheory_core.configuration.analysers import (
     analysers_named,
     check_suitability,
     default_choices,
     metric_named,
     suited,
 )
-from cltheory_core.cautions import cautions
-from cltheory_core.config import NUMERICS_VERSION, TrialConfig
+from cltheory_core.configuration.resolve import UserData
+from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.base import Dataset
-from cltheory_core.naming import referents
+from cltheory_core.parameter_names import referents
 from cltheory_core.registry import built_in_parts, displaced_parts, parts
-from cltheory_core.resolution import UserData
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster import Node, Resources, slots
 from cltheory_service.matching import is_number

@@ -9,18 +9,18 @@ from typing import Any
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.second_dataset import with_uploads
-from cltheory_core.analysers.selection import (
+from cltheory_core.configuration.analysers import (
     analysers_named,
     check_suitability,
     deciding_options,
     default_choices,
     suited,
 )
-from cltheory_core.naming import content_name
+from cltheory_core.configuration.resolve import configure
+from cltheory_core.parameter_names import content_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
-from cltheory_core.resolution import configure
 from cltheory_service.datasets import Datasets
 from cltheory_service.errors import Conflict
 from cltheory_service.spec.model import AnalysisRequest

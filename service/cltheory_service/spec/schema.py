@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from cltheory_core.naming import ALIASES, PART_PARAMETERS
-from cltheory_core.resolution import parameter_types
+from cltheory_core.configuration.resolve import parameter_types
+from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS
 from cltheory_service.catalog import catalog
 from cltheory_service.spec.dialect import IGNORED
 from cltheory_service.spec.model import Choice, Spec

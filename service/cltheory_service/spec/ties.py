@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_core.naming import ALIASES, PART_PARAMETERS
+from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS
 
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _FORMULA = re.compile(

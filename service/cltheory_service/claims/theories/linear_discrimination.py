@@ -1,7 +1,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from cltheory_core.analysers.depth import CENTRED_INPUTS
+from cltheory_core.analysers.layers.depth_laws import CENTRED_INPUTS
 from cltheory_core.registry import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading

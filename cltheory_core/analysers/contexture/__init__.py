@@ -1,0 +1,1 @@
+"""Analysers of the span that a context defines."""

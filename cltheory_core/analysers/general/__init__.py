@@ -1,0 +1,1 @@
+"""Analysers that belong to no one theory."""

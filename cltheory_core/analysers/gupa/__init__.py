@@ -1,0 +1,1 @@
+"""Analysers of GUPA's predictions on images."""

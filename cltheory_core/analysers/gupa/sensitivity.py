@@ -1,0 +1,131 @@
+"""How strongly the embedding answers to each frequency, beside the data's power there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from cltheory_core.analysers.base import Findings
+from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.gupa._shared import (
+    GupaAnalyser,
+    data_power,
+    frequencies_of,
+    lacks_images,
+    log_slope,
+    mean_power,
+    ring_means,
+)
+from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.charts import Chart, Picture
+from cltheory_core.config import TrialConfig
+from cltheory_core.metrics import Metric
+from cltheory_core.registry import register
+from cltheory_core.streams import normal, stream
+
+_ROUNDING, _LEAST_RANGE = 1e-12, 2
+
+
+@register
+class Sensitivity(GupaAnalyser):
+    """The root mean square of the embedding's gradient along each Fourier mode, on the grey axis.
+
+    It is taken at clean held-out images. A network that whitens has a sensitivity of g^-1/2, where
+    g is the data's power. The band is fixed beforehand: one chosen by the result would find that
+    law in any network.
+    """
+
+    name = "sensitivity"
+    metrics = (
+        Metric(
+            "whitening_exponent",
+            "The slope of log sensitivity against log g, over the band. Whitening gives -1/2, and "
+            "a flat filter gives 0, or +1/2 if it is squared.",
+            headline=True,
+        ),
+        Metric(
+            "whitening_above_band",
+            "The root mean square of sensitivity x g^1/2 above the band, over that within it. Full "
+            "whitening gives 1, and partial whitening less.",
+        ),
+        Metric(
+            "peak_frequency",
+            "The |k| of the ring in which the sensitivity is greatest, in cycles per pixel.",
+        ),
+    )
+
+    samples: int = Field(2048, ge=32, le=1 << 22)
+    """Held-out samples to measure on. A stored data set gives at most its held-out split."""
+    lowest: float = Field(0.1, gt=0, le=0.7)
+    """The band of middle frequencies starts here, in cycles per pixel."""
+    highest: float = Field(0.3, gt=0, le=0.7)
+    """The band ends here."""
+
+    @model_validator(mode="after")
+    def _check_band(self) -> Self:
+        if self.lowest >= self.highest:
+            raise ValueError("make lowest less than highest")
+        return self
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        return lacks_images(config) or super().lacks(config)
+
+    def measure(self, subject: Subject) -> Findings:
+        power = data_power(subject, self.samples)
+        squares = mean_power(self._gradients(subject))
+        if not (squares.max() > 0 and power.min() > 0):
+            raise Unmeasurable("the embedding ignores the images, or they lack some frequency")
+        squares = (squares / squares.max()).clamp(min=_ROUNDING)
+        frequencies, whitened = frequencies_of(power), squares * power
+        band = (frequencies >= self.lowest) & (frequencies <= self.highest)
+        if not band.any():
+            raise Unmeasurable("images of this size have no frequency in the band")
+        radii, rings = ring_means(squares)
+        findings = Findings({"peak_frequency": float(radii[rings.argmax()])})
+        if power[band].max() < _LEAST_RANGE * power[band].min():
+            findings.notes.append("whitening_exponent is withheld: g is too flat within the band")
+        elif (squares[band] == _ROUNDING).any():
+            findings.notes.append("whitening_exponent is withheld: part of the band is ignored")
+        else:
+            slope, _ = log_slope(power[band], squares[band].sqrt())
+            findings.values["whitening_exponent"] = slope
+        level = whitened[band].mean()
+        if (above := frequencies > self.highest).any():
+            findings.values["whitening_above_band"] = float((whitened[above].mean() / level).sqrt())
+        findings.charts = [_profile(squares / level, power), _map(squares)]
+        return findings
+
+    def _gradients(self, subject: Subject) -> Iterator[Tensor]:
+        """Of a random combination of z for each image. Its mean square is that of all of z."""
+        generator = stream(subject.config.seed, "analysis", subject.device)
+        for x, _ in subject.chunks(subject.scored, self.samples, views=0):
+            with torch.enable_grad():
+                z = subject.network(x := x.detach().requires_grad_())
+                (gradient,) = torch.autograd.grad(z, x, normal(generator, *z.shape))
+            yield gradient
+
+
+def _profile(squares: Tensor, power: Tensor) -> Chart:
+    radii, rings = ring_means(squares)
+    return Chart(
+        title="Sensitivity by frequency",
+        x_label="cycles per pixel",
+        y_label="sensitivity, scaled to match in the band",
+        style="line",
+        logarithmic=True,
+        x=rounded(radii),
+        y=rounded(rings.sqrt()),
+        expected=rounded(ring_means(1 / power)[1].sqrt()),
+        expected_label="whitening: power^-1/2",
+    )
+
+
+def _map(squares: Tensor) -> Chart:
+    down, across = (torch.fft.fftshift(torch.fft.fftfreq(side)) for side in squares.shape)
+    picture = Picture.of(torch.fft.fftshift(squares.sqrt())[..., None])
+    label = "cycles per pixel"
+    return picture.chart("Sensitivity map", rounded(across), rounded(down), label)

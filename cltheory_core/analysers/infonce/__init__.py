@@ -1,0 +1,1 @@
+"""Analysers of InfoNCE's alignment, uniformity and Gaussian limit."""

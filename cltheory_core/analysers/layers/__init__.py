@@ -1,0 +1,1 @@
+"""Analysers of a network's inner layers."""

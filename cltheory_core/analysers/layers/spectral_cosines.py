@@ -1,0 +1,159 @@
+"""Cosines between sorted spectra, each beside that of random matrices."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cltheory_core.analysers.base import Findings
+from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.eigenvalues import gaussian_spectra
+from cltheory_core.analysers.layers._curvature import (
+    fisher_product,
+    hessian_product,
+    top_eigenvalues,
+)
+from cltheory_core.analysers.layers._held_out_loss import HeldOutLoss
+from cltheory_core.analysers.layers._moments import LayerAnalyser, LayerMoments
+from cltheory_core.analysers.layers._shared import layer_chart, with_means
+from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.charts import Chart
+from cltheory_core.metrics import Law, Metric
+from cltheory_core.registry import register
+from cltheory_core.theory.layers import spectral_cosine
+
+_WORDS = {"h": "H", "z": "Z", "g": "G", "hessian": "Hessian", "fisher": "Fisher"}
+_PAIRS = {f"cosine_{a}_{b}": (a, b) for a, b in itertools.combinations(_WORDS, 2)}
+_PRODUCTS = {"hessian": hessian_product, "fisher": fisher_product}
+_LARGEST_NULL = 2048  # The top of a larger random spectrum is only flatter.
+
+
+class Spectrum(NamedTuple):
+    values: Tensor
+    shape: tuple[int, int]
+    """Of the Gaussian matrix X whose X'X is its baseline."""
+
+
+def cosines(spectra: dict[str, Spectrum]) -> dict[str, float]:
+    def random(kind: str) -> Tensor:
+        (values, shape), seed = spectra[kind], 1 + [*_WORDS].index(kind)
+        drawn = gaussian_spectra(max(shape), min(*shape, max(_LARGEST_NULL, len(values))), seed)[0]
+        top = torch.from_numpy(drawn[: len(values)].copy())
+        return torch.cat([top, top.new_zeros(len(values) - len(top))])
+
+    values: dict[str, float] = {}
+    for name, (a, b) in _PAIRS.items():
+        if a in spectra and b in spectra:
+            found = spectral_cosine(spectra[a].values, spectra[b].values)
+            if math.isfinite(found):
+                values |= {name: found, f"null_{name}": spectral_cosine(random(a), random(b))}
+    return values
+
+
+def _of_outputs(layer: LayerMoments) -> dict[str, Spectrum]:
+    if not (side := layer.sides["out"]).whole:
+        return {}
+    sampled = layer.rows, layer.shape[0]
+    return {
+        kind: Spectrum(values, layer.shape if kind == "z" else sampled)
+        for kind, (values, _) in side.eigenpairs.items()
+    }
+
+
+class _Curvature:
+    """The top of the Hessian's and the Fisher's spectra, on a copy of the learner."""
+
+    def __init__(self, subject: Subject, count: int, top: int, notes: list[str]) -> None:
+        self._loss, self._top, self._notes = HeldOutLoss(subject, count), top, notes
+        self._rows = round(subject.config.objective.batch_recipe().passes * count)
+        self.trained = {n: w for n, w in self._loss.learner.named_parameters() if w.requires_grad}
+
+    def of(self, *names: str) -> dict[str, Spectrum]:
+        """In those of these weights that train. A spectrum that is withheld adds a note."""
+        weights: list[Tensor] = [self.trained[name] for name in names if name in self.trained]
+        spectra, size = {}, sum(weight.numel() for weight in weights)
+        for kind, product in _PRODUCTS.items() if weights else ():
+            try:
+                values = top_eigenvalues(product, self._loss, weights, self._top)
+            except (Unmeasurable, NotImplementedError) as reason:  # No second derivative.
+                self._notes.append(f"the {_WORDS[kind]} is withheld: {reason}")
+            else:
+                spectra[kind] = Spectrum(values, (self._rows, size))
+        return spectra
+
+
+@register
+class SpectralCosines(LayerAnalyser):
+    """Cosines between the sorted spectra of each layer's H, Z and G, the Hessian and the Fisher.
+
+    H, Z and G are those of `layer_relations`, on the outputs' side. Sorted spectra always look
+    alike: two independent random matrices can score 0.9999, so read each beside its null.
+    """
+
+    name = "spectral_cosines"
+    metrics = (
+        *(
+            metric
+            for name, (a, b) in _PAIRS.items()
+            for metric in (
+                Metric(
+                    name,
+                    f"The cosine between the spectra of {_WORDS[a]} and {_WORDS[b]}.",
+                    Law("its null: independent random matrices", given_by=f"null_{name}"),
+                ),
+                Metric(f"null_{name}", "That of independent Wishart matrices of their shapes."),
+            )
+        ),
+        Metric("hessian_top", "The largest eigenvalue of the held-out loss's Hessian."),
+        Metric(
+            "fisher_top",
+            "That of the empirical Fisher E[gg'], where g is the gradient through one input's "
+            "class scores, or else through its embedding.",
+        ),
+    )
+
+    curvature: Literal["network", "layers", "none"] = "network"
+    """The Hessian and Fisher of all trained weights together, heads included, or of each W.
+    Either takes some tens of passes over the samples, for each spectrum."""
+    top: int = Field(10, ge=2, le=256)
+    """How many of their eigenvalues to find. A cosine with them takes so many of the other's."""
+
+    def measure(self, subject: Subject) -> Findings:
+        layers, notes = self.layers(subject)
+        findings, shared, found = Findings(notes=notes), {}, []
+        own: list[dict[str, Spectrum]] = [{} for _ in layers]
+        if self.curvature != "none":
+            curvature = _Curvature(subject, self.available(subject.config), self.top, notes)
+            if self.curvature == "network":
+                shared = curvature.of(*curvature.trained)
+            else:
+                own = [curvature.of(f"{layer.name}.weight") for layer in layers]
+        for layer, its in zip(layers, own, strict=True):
+            found.append(cosines(_of_outputs(layer) | shared | its) | _tops(its))
+        findings.charts = [_chart(kind, one.values) for kind, one in shared.items()]
+        findings.values = with_means(found) | _tops(shared)
+        findings.notes = [*dict.fromkeys(findings.notes)]
+        for name, (a, b) in _PAIRS.items():
+            title = f"Spectra of {_WORDS[a]} and {_WORDS[b]}"
+            findings.charts += layer_chart(found, name, title, "cosine", null="random matrices")
+        return findings
+
+
+def _tops(spectra: dict[str, Spectrum]) -> dict[str, float]:
+    return {f"{kind}_top": float(spectrum.values[0]) for kind, spectrum in spectra.items()}
+
+
+def _chart(kind: str, values: Tensor) -> Chart:
+    return Chart(
+        title=f"Top of the {_WORDS[kind]}'s spectrum",
+        x_label="rank",
+        y_label="eigenvalue",
+        style="marked",
+        x=[*range(1, len(values) + 1)],
+        y=rounded(values),
+    )

@@ -1,0 +1,1 @@
+"""Analysers of a learned density."""

@@ -1,0 +1,1 @@
+"""Analysers of VJE's posterior."""

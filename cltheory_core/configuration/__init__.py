@@ -1,0 +1,1 @@
+"""From a trial's parameters to its validated configuration, analysers and warnings."""

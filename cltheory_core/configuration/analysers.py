@@ -1,0 +1,109 @@
+"""Choosing analysers by name, and finding the analyser behind a metric."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from cltheory_core.analysers.base import EXTENT, Analyser
+from cltheory_core.config import TrialConfig
+from cltheory_core.metrics import Metric, without_variant
+from cltheory_core.objectives.base import Objective
+from cltheory_core.plugins.package import PACKAGE
+from cltheory_core.plugins.rules import metrics_of
+from cltheory_core.plugins.stored_metrics import traced_metrics
+from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.registry import Part, built_in_parts, chosen_parts, displaced_parts, parts
+
+
+def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
+    """The analysers with these names and options. Raises `InvalidInput`."""
+    known: Mapping[str, type[Analyser]] = parts(Analyser)
+    return chosen_parts(known, choices, place="analysers.")
+
+
+def default_choices(configs: Sequence[TrialConfig] = ()) -> dict[str, dict[str, Any]]:
+    """What a spec of these trials asks for, if it names no analysers.
+
+    One theory's own analysers run where a trial has its parts, and a plug-in's only where named.
+    """
+    known: Mapping[str, type[Analyser]] = parts(Analyser)
+    return {name: {} for name, analyser in known.items() if analyser.is_usual(configs)}
+
+
+def default_analysers(configs: Sequence[TrialConfig] = ()) -> list[Analyser]:
+    return analysers_named(default_choices(configs))
+
+
+def suited(analysers: list[Analyser], config: TrialConfig) -> list[Analyser]:
+    return [analyser for analyser in analysers if analyser.lacks(config) is None]
+
+
+def check_suitability(
+    analysers: Sequence[Analyser], configs: Sequence[TrialConfig], *, named: bool
+) -> list[str]:
+    """Warns of any that suits only some. Raises `InvalidInput` if a `named` one suits none."""
+    warnings = []
+    for analyser in analysers:
+        lacking = [lack for config in configs if (lack := analyser.lacks(config))]
+        field = f"analysers.{analyser.name}"
+        if 0 < len(lacking) < len(configs):
+            warnings.append(
+                f"{field}: left out of {len(lacking)} of {len(configs)} configurations, "
+                f"because it needs {lacking[0]}"
+            )
+        elif lacking and named:
+            raise InvalidInput(Problem(field, f"needs {lacking[0]}", "provide that, or remove it"))
+    return warnings
+
+
+def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
+    """The metric, or the one that `name` is a variant of, and its analyser's name."""
+    known = all_metrics()
+    if (found := known.get(without_variant(name))) is None:
+        if its := [metric for metric, (_, owner) in known.items() if owner == name]:
+            raise InvalidInput(Problem(field, "is an analyser", f"use one of {', '.join(its)}"))
+        raise InvalidInput(Problem(field, "unknown", suggest(name, known)))
+    return found
+
+
+def all_metrics() -> dict[str, tuple[Metric, str | None]]:
+    """Every metric by name, with the name of its analyser, or None for a training curve."""
+    analysers: Mapping[str, type[Analyser]] = parts(Analyser)
+    objectives: Mapping[str, type[Objective]] = parts(Objective)
+    known = {
+        **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
+        **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
+    }
+    for metric, analyser in _of_stored_results():
+        known.setdefault(metric.name, (metric, analyser))
+    return known
+
+
+def measurers(name: str) -> list[str | None]:
+    """As `metric_named` gives it, then any other analyser that had a metric of this name."""
+    metric, owner = metric_named(name)
+    others = (analyser for one, analyser in _of_stored_results() if one.name == metric.name)
+    return list(dict.fromkeys([owner, *others]))
+
+
+def _of_stored_results() -> Iterator[tuple[Metric, str | None]]:
+    """Results outlive a plug-in that is uninstalled, and a built-in part that gives way."""
+    yield from traced_metrics().values()
+    for name in displaced_parts():
+        part: type[Part] = built_in_parts(Part)[name]
+        owner = name if part.kind == "analyser" else None
+        yield from ((metric, owner) for metric in metrics_of(part))
+
+
+def deciding_options(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that decide an analyser's values. One that a record lacks was at its default."""
+    options = _defaults(name, PACKAGE in stored) | stored
+    return {key: value for key, value in options.items() if key not in EXTENT}
+
+
+@functools.cache
+def _defaults(name: str, plugged_in: bool) -> Any:
+    known: Mapping[str, type[Analyser]] = (parts if plugged_in else built_in_parts)(Analyser)
+    return chosen_parts(known, {name: {}}, place="analysers.")[0].model_dump(mode="json")

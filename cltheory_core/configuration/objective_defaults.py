@@ -1,0 +1,88 @@
+"""Fitting a trial's other parameters to its objective."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Dataset
+from cltheory_core.data.synthetic.base import SyntheticDataset
+from cltheory_core.objectives.base import Objective
+from cltheory_core.objectives.nce.objective import Nce
+from cltheory_core.parameter_names import canonical_name
+from cltheory_core.plugins.package import PACKAGE
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.registry import built_in_parts
+from cltheory_core.training_options import Training
+
+_USUAL_DIMENSION = 4
+_NO_VIEWS = {"augmentation": "gaussian_channel", "augmentation_strength": 0, "anchor": "augmented"}
+"""What a trial without views has: the identity, for any analyser that asks for a view."""
+
+
+def fitted_to(
+    objective: Objective | None, parameters: Mapping[str, Any]
+) -> tuple[Mapping[str, Any], set[str]]:
+    """With the objective's own defaults, and the names that it leaves without effect."""
+    if objective is None:
+        return parameters, set()
+    recipe, defaults = objective.batch_recipe(), objective.trial_defaults()
+    if recipe.fixed and parameters.get("epochs") is not None:
+        cause = f"{objective.name} trains on one fixed batch here, so has no epochs"
+        raise InvalidInput(Problem("epochs", cause, "give steps"))
+    if recipe.views:
+        return {**defaults, **parameters}, set()
+    idle = {name for name, value in _NO_VIEWS.items() if parameters.get(name, value) != value}
+    idle |= {"gaussian_channel.scales", "augmentation.scales"}
+    kept = {name: value for name, value in parameters.items() if name not in idle}
+    return {**defaults, **kept, **_NO_VIEWS}, idle
+
+
+def with_one_dimension(dataset: Dataset, training: Training) -> tuple[Dataset, Training]:
+    """For a density, d is the data's dimension. Whichever of the two is given sets the other."""
+    if "d" not in training.model_fields_set:
+        if isinstance(dataset, SyntheticDataset) and "dim" not in dataset.model_fields_set:
+            dataset = dataset.shaped_like((min(dataset.dim, _USUAL_DIMENSION),))
+        return dataset, training.model_copy(update={"d": dataset.info.shape[0]})
+    if isinstance(dataset, SyntheticDataset) and "dim" not in dataset.model_fields_set:
+        try:
+            return type(dataset)(**dataset.model_dump() | {"dim": training.d}), training
+        except ValueError:  # `dimension_conflicts` says so.
+            pass
+    return dataset, training
+
+
+def dimension_conflicts(config: TrialConfig) -> list[Problem]:
+    objective, d, data = config.objective, config.training.d, config.dataset.info
+    if not objective.d_is_data_dimension:
+        fix = "make it greater than or equal to 2"
+        return [Problem("d", "1 is not allowed", fix)] if d < 2 else []
+    if data.is_image or data.shape == (d,):  # The objective itself refuses images.
+        return []
+    has = f"{config.dataset.label} has {data.shape[0]}"
+    cause = f"for {objective.name} it is the data's dimension, and {has}"
+    return [Problem("d", cause, f"use {data.shape[0]}, or leave it out")]
+
+
+def stored_objective(parameters: Mapping[str, Any]) -> Objective | None:
+    """That of a stored trial, or None if it was a plug-in's."""
+    known: Mapping[str, type[Objective]] = built_in_parts(Objective)
+    name = parameters["objective"]
+    if name not in known or _has_plug_in_objective(parameters):
+        return None
+    keys = {
+        option: canonical_name("objective", name, option) for option in known[name].model_fields
+    }
+    return known[name](
+        **{option: parameters[key] for option, key in keys.items() if key in parameters}
+    )
+
+
+def models_a_density(parameters: Mapping[str, Any]) -> bool:
+    """Of a stored trial."""
+    return parameters["objective"] == Nce.name and not _has_plug_in_objective(parameters)
+
+
+def _has_plug_in_objective(parameters: Mapping[str, Any]) -> bool:
+    return canonical_name("objective", parameters["objective"], PACKAGE) in parameters

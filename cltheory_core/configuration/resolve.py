@@ -1,0 +1,228 @@
+"""From a flat mapping of parameters, as a spec writes them, to a `TrialConfig`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from pydantic import ValidationError
+
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.config import TrialConfig
+from cltheory_core.configuration.objective_defaults import (
+    dimension_conflicts,
+    fitted_to,
+    with_one_dimension,
+)
+from cltheory_core.data.base import Dataset
+from cltheory_core.data.synthetic.matched_noise import MatchedNoise
+from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_named
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.encoders.projector import feature_count, solver
+from cltheory_core.objectives.base import Objective
+from cltheory_core.parameter_names import PART_PARAMETERS, spellings
+from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.registry import Options, Part, PartT, absent_plugin, absent_plugins, parts
+from cltheory_core.training.solving import solver_conflicts
+from cltheory_core.training_options import MOST_STEPS, Training
+
+UserData: TypeAlias = Mapping[str, Content | LazyArrays]
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+def configure(
+    parameters: Mapping[str, Any], *, seed: int = 0, datasets: UserData | None = None
+) -> TrialConfig:
+    """Validate one trial's parameters, named as in a spec. `datasets` holds your data by name.
+
+    Raises `InvalidInput` for an unknown or unused parameter, a bad value, or parts that clash.
+    """
+    datasets = datasets or {}
+    problems = absent_plugins(parameters) or unknown_parameters(parameters, datasets)
+    if not problems:
+        config, used = resolve(parameters, datasets, seed)
+        problems = conflicts(config) + [
+            Problem(name, "is not used by this trial's parts", "remove it")
+            for name in parameters
+            if name not in used
+        ]
+        if not problems:
+            return config
+    raise InvalidInput(*problems)
+
+
+def parameter_types(user_datasets: Iterable[str] = ()) -> dict[str, Any]:
+    """Every spelling of every parameter of any trial, with its type."""
+    owners: list[tuple[str, type[Part]]] = [*parts(Part).items()]
+    owners += [(label, UserDataset) for label in user_datasets]
+    return {
+        **dict.fromkeys(PART_PARAMETERS, str),
+        **{name: field.annotation for name, field in Training.model_fields.items()},
+        **{
+            name: field.annotation
+            for label, part in owners
+            if part.kind in PART_PARAMETERS
+            for option, field in part.model_fields.items()
+            for name in spellings(part.kind, label, option)
+        },
+    }
+
+
+def unknown_parameters(names: Iterable[str], user_datasets: Iterable[str]) -> list[Problem]:
+    known = parameter_types(user_datasets)
+    return [
+        absent_plugin(name, name.partition(".")[0])
+        or Problem(name, "unknown", suggest(name, known))
+        for name in names
+        if name not in known
+    ]
+
+
+def resolve(
+    parameters: Mapping[str, Any], datasets: UserData, seed: int = 0
+) -> tuple[TrialConfig, set[str]]:
+    """The parts and their options, and the names that they used. `conflicts` is a separate step."""
+    parameters, idle = fitted_to(_named_objective(parameters), parameters)
+    reader = _Reader(parameters)
+    dataset = reader.dataset(datasets)
+    training = reader.options(Training, lambda option: [option])
+    if training.greyscale and not reader.problems:  # The default augmentation depends on it.
+        dataset = dataset.in_grey()
+    stages = reader.choice("augmentation", dataset.default_augmentation).split("+")
+    augmentations: list[Augmentation] = [reader.part(Augmentation, stage) for stage in stages]
+    encoder: Encoder = reader.part(Encoder, reader.choice("encoder", dataset.default_encoder))
+    objective: Objective = reader.part(
+        Objective, reader.choice("objective", dataset.default_objective)
+    )
+    if reader.problems:
+        raise InvalidInput(*reader.problems)
+    if training.unseen_classes:
+        dataset = dataset.withholding(training.unseen_classes)
+    if objective.d_is_data_dimension:
+        dataset, training = with_one_dimension(dataset, training)
+    if solver(encoder, training):
+        training = training.model_copy(update={"steps": 0, "epochs": None})
+    if training.epochs:
+        training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
+    config = TrialConfig(dataset, (*augmentations,), encoder.pinned(), objective, training, seed)
+    return config, reader.used - idle
+
+
+def _named_objective(parameters: Mapping[str, Any]) -> Objective | None:
+    """Its faults are found later, with the rest."""
+    if "objective" not in parameters:
+        return None
+    objective: Objective = _Reader(parameters).part(Objective, str(parameters["objective"]))
+    return objective
+
+
+def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
+    """What shapes a stored trial's network. It needs neither the data nor the objective."""
+    if absent := [problem for problem in absent_plugins(parameters) if problem.field == "encoder"]:
+        raise InvalidInput(*absent)
+    reader = _Reader(parameters)
+    encoder: Encoder = reader.part(Encoder, reader.choice("encoder", ""))
+    training = reader.options(Training, lambda option: [option])
+    if reader.problems:
+        raise InvalidInput(*reader.problems)
+    return encoder.pinned(), training
+
+
+def _steps_in_epochs(training: Training, dataset: Dataset) -> int:
+    """A stored trial has both parameters, so `steps` may be given too if it agrees."""
+    if (size := dataset.info.train_size) is None:
+        cause = f"{dataset.label} never repeats a sample, so has no epochs"
+        raise InvalidInput(Problem("epochs", cause, "give steps"))
+    steps = max(1, round((training.epochs or 0) * (size // training.N)))
+    if "steps" in training.model_fields_set and training.steps != steps:
+        cause = f"{training.epochs:g} are {steps:,} steps here, and steps is {training.steps:,}"
+        raise InvalidInput(Problem("epochs", cause, "give only one of the two"))
+    if steps > MOST_STEPS:
+        raise InvalidInput(Problem("epochs", f"that is over {MOST_STEPS:,} steps", "give fewer"))
+    return steps
+
+
+def conflicts(config: TrialConfig) -> list[Problem]:
+    """Why these parts cannot go together."""
+    if problems := dimension_conflicts(config):
+        return problems
+    problems = config.objective.conflicts(config.training.N, config.training.d)
+    data, label = config.dataset.info, config.dataset.label
+    problems += config.objective.network_conflicts(config.encoder, config.training, data)
+    consumers: list[Objective | Encoder | Augmentation] = [config.objective, config.encoder]
+    for part in (*consumers, *config.augmentations):
+        if needed := part.needs(data):
+            default = getattr(config.dataset, f"default_{part.kind}")
+            samples = "samples" if data.classes else "unlabelled samples"
+            cause = f"{part.name} needs {needed}, and {label} has {samples} of shape {data.shape}"
+            problems.append(Problem(part.kind, cause, f"use {default}, or a data set of {needed}"))
+    if config.training.projector == "none" and not problems:
+        d, encoder = config.training.d, config.encoder
+        if d != (width := feature_count(encoder, data.shape, d)):
+            cause = f"with no projector, the embedding is the {width} features of {encoder.name}"
+            problems.append(Problem("d", cause, f"use d: {width}, or a projector"))
+    problems += [problem for stage in config.augmentations for problem in stage.conflicts(data)]
+    if not problems:
+        problems += solver_conflicts(config)
+    stages = [stage.name for stage in config.augmentations]
+    if len(set(stages)) < len(stages):
+        problems.append(Problem("augmentation", "names a stage twice", "use each one once"))
+    if data.train_size is not None and data.train_size < config.training.N:
+        cause = (
+            f"{config.training.N} is more than the {data.train_size} training samples of {label}"
+        )
+        problems.append(Problem("N", cause, f"use at most {data.train_size}"))
+    return problems
+
+
+class _Reader:
+    """Reads parts out of parameters. After a fault it goes on with defaults, to find the rest."""
+
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self._parameters = parameters
+        self.used: set[str] = set()
+        self.problems: list[Problem] = []
+
+    def choice(self, kind: str, default: str) -> str:
+        self.used.add(kind)
+        return str(self._parameters.get(kind, default))
+
+    def dataset(self, datasets: UserData) -> Dataset:
+        label = self.choice("dataset", "gaussian")
+        if label not in datasets:
+            built_in: Dataset = self.part(Dataset, label, also_known=datasets)
+            if isinstance(built_in, MatchedNoise) and not self.problems:
+                return built_in.matching(dataset_named(built_in.like, datasets, "dataset.like"))
+            return built_in
+        dataset = self.options(UserDataset, lambda option: spellings("dataset", label, option))
+        return dataset.holding(label, datasets[label])
+
+    def part(self, base: type[PartT] | Any, name: str, also_known: Iterable[str] = ()) -> PartT:
+        known: Mapping[str, type[PartT]] = parts(base)
+        part = known.get(name.strip().lower())
+        if part is None:
+            fix = suggest(name, [*known, *also_known])
+            if base is Dataset:
+                fix += " (your own data must be uploaded first)"
+            absent = absent_plugin(base.kind, name.strip().lower())
+            self.problems.append(absent or Problem(base.kind, f"{name!r} is unknown", fix))
+            return next(one for one in known.values() if not one.provider)()
+        return self.options(part, lambda option: spellings(part.kind, part.name, option))
+
+    def options(self, model: type[OptionsT], names: Callable[[str], list[str]]) -> OptionsT:
+        written = {
+            option: given[0]
+            for option in model.model_fields
+            if (given := [name for name in names(option) if name in self._parameters])
+        }
+        try:
+            chosen = model(**{option: self._parameters[name] for option, name in written.items()})
+        except ValidationError as error:
+            for fault in error.errors():  # One about several options has no place of its own.
+                field = written.get(str(fault["loc"][0])) if fault["loc"] else None
+                self.problems.append(rejected_value(field or ", ".join(written.values()), fault))
+            return model()
+        defaults = {option: model.model_fields[option].default for option in chosen.idle()}
+        dropped = {o: value for o, value in defaults.items() if getattr(chosen, o) != value}
+        self.used.update(name for option, name in written.items() if option not in dropped)
+        return chosen.model_copy(update=dropped) if dropped else chosen

@@ -1,0 +1,1 @@
+"""Public data sets, fetched on first use."""

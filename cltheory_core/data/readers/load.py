@@ -1,0 +1,69 @@
+"""Reading a user's data set, in whichever format it is."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cltheory_core.data.arrays import Arrays
+from cltheory_core.data.folder import ImageFolder
+from cltheory_core.data.readers.formats import format_of
+from cltheory_core.data.readers.npz import load_npy, load_npz
+from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.data.readers.table.read import clean_table
+from cltheory_core.problems import refusal
+
+if TYPE_CHECKING:
+    from cltheory_core.data.images.checking import Progress
+
+
+def load_dataset(
+    path: str | PathLike[str], *, max_bytes: int | None = None, **options: Any
+) -> Arrays | ImageFolder:
+    """Read an .npz, an .npy, a CSV or Parquet table, a zip of images or a folder of them.
+
+    The options are those of an upload, such as `target="rings"` or `image_size=64`, and the
+    result's `notes` say what was decided. `max_bytes` limits a file's size once unpacked. A
+    folder's images stay on disk. Raises `InvalidInput` with the array, cell or image at fault.
+    """
+    chosen, path = ReadingOptions.parse(options), Path(path).expanduser()
+    return load_folder(path, chosen) if path.is_dir() else load_file(path, chosen, max_bytes)
+
+
+def load_file(path: Path, options: ReadingOptions, max_bytes: int | None) -> Arrays:
+    match format_of(path):
+        case "npz":
+            options.allow_only("an .npz", "task")
+            arrays = load_npz(path, max_bytes=max_bytes, regression=options.task == "regression")
+            if options.task and arrays.y_train is None:
+                raise refusal("y_train", "is missing, so there is nothing to predict", "add it")
+            return arrays
+        case "npy":
+            options.allow_only("an .npy")
+            return load_npy(path, max_bytes=max_bytes)
+        case "zip":
+            from cltheory_core.data.images.zipped import read_zip
+
+            check_image_options(options)
+            return read_zip(path, max_bytes, options)
+        case "csv" | "parquet":
+            from cltheory_core.data.readers.table.features import to_arrays
+
+            return to_arrays(clean_table(path, max_bytes, options), options.task, max_bytes)
+
+
+def load_folder(
+    path: Path, options: ReadingOptions, progress: Progress | None = None
+) -> ImageFolder:
+    from cltheory_core.data.images.checking import unwatched
+    from cltheory_core.data.images.indexing import index_folder
+
+    check_image_options(options)
+    return index_folder(path.absolute(), options, progress or unwatched)
+
+
+def check_image_options(options: ReadingOptions) -> None:
+    options.allow_only("images", "task", "image_size", "held_out")
+    if options.task == "regression":
+        raise refusal("task", "images' folders are classes", "put numbers to predict into an .npz")

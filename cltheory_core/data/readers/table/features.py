@@ -1,0 +1,123 @@
+"""From a clean table to vectors and their labels."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+
+import numpy as np
+
+from cltheory_core.data.arrays import Array, Arrays, check_split_sizes
+from cltheory_core.data.readers.conversion import UNKNOWN, as_targets
+from cltheory_core.data.readers.table.cleaning import Table
+from cltheory_core.problems import check_size, refusal, some
+
+_MOST_CATEGORIES, _MOST_DOUBTFUL_CLASSES = 100, 20
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_QUANTITY = re.compile(
+    r"\W{0,3}\d[\d\s.,:/T+-]*(\W{0,2}|[\s\W]\D{1,4}|[a-zµ°]{1,3}|Z| [a-z]+s)"
+    rf"|\d\d?\W+{_MONTH}(\W+\d+)*|{_MONTH}(\W+\d+){{2,}}"
+)
+"""Such as 12%, $5, 3.5 mm, 6 months, 2024-01-31 and 31-Jan-24."""
+
+
+def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
+    """Numbers stay as they are, and each category becomes a column of 0 and 1."""
+    notes, features = list(table.notes), {}
+    for name, column in table.columns.items():
+        if name != table.target:
+            as_is = column.dtype != object and name not in table.categorical
+            features[name] = (column, []) if as_is else _categories(table, name, _MOST_CATEGORIES)
+    if not features:
+        raise refusal("target", f"{table.target} is the only column", "add the samples' features")
+    count = len(next(iter(table.columns.values())))
+    check_split_sizes("file", count - count // 5, count // 5)
+    width = sum(len(kinds) or 1 for _, kinds in features.values())
+    check_size("as numbers has", 4 * count * width, max_bytes, "use fewer rows or categories")
+    x, at = np.zeros((count, width), np.float32), 0
+    for name, (column, kinds) in features.items():
+        if kinds:
+            x[np.arange(count), at + column] = 1
+            notes.append(f"The column {name} became one column for each of {some(kinds, 10)}.")
+        else:
+            x[:, at] = column
+        at += len(kinds) or 1
+    if width > len(features):
+        names = [f"{n}={k}" if k else n for n, (_, ks) in features.items() for k in ks or [""]]
+        notes.append(f"A network takes {width:,} numbers, in the order {some(names, 30)}.")
+    y, class_names, note = _labels(table, task)
+    notes += [f"The inputs are {some(list(features), 12)}.", note]
+    return Arrays.split(x, y).described(notes, class_names)
+
+
+def _labels(table: Table, task: str | None) -> tuple[Array | None, list[str], str]:
+    if (name := table.target) is None:
+        if task:
+            raise refusal("task", "needs a target", "name the column to predict, as in target=NAME")
+        return None, [], "It is unlabelled. To predict a column, set target=NAME."
+    column = table.columns[name]
+    decided = task or ("classification" if name in table.categorical else _task(name, column))
+    if decided == "regression":
+        if column.dtype == object:
+            cause = f"holds text such as {column[0]!r}, so is no number to predict"
+            raise refusal(name, cause, "write plain numbers, or set task=classification")
+        other = "" if task or column.dtype.kind == "f" else " For classes, set task=classification."
+        return as_targets({name: column})[name], [], f"The target {name} is a number.{other}"
+    y, classes = _categories(table, name, len(column))
+    if len(classes) == 1:
+        raise refusal(name, f"is always {classes[0]}", "give a target that varies")
+    told = task or column.dtype == object or name in table.categorical
+    other = "" if told else " For a number, set task=regression."
+    return y, classes, f"The target {name} has {len(classes):,} classes.{other}"
+
+
+def _task(name: str, column: Array) -> str:
+    """Whole numbers are classes if they look like codes, and a quantity if they look like one."""
+    if column.dtype.kind != "i":
+        return "regression" if column.dtype.kind == "f" else "classification"
+    values, counts = np.unique(column, return_counts=True)
+    from_the_start = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    many = len(values) > _MOST_DOUBTFUL_CLASSES
+    balanced = counts.min() > 1 and counts.max() <= 10 * counts.min()
+    if len(values) <= 2 or (from_the_start and balanced):
+        return "classification"
+    if many and counts.min() == 1:
+        return "regression"
+    cause = (
+        f"its {len(values)} whole numbers, {values[0]} to {values[-1]}, may be classes or amounts"
+    )
+    raise refusal(name, cause, "set task=classification or task=regression")
+
+
+def _categories(table: Table, name: str, most: int) -> tuple[Array, list[str]]:
+    """Each row's category, numbered in sorted order, and their names."""
+    values, numbers = np.unique(table.columns[name], return_inverse=True)
+    kinds = [str(value) for value in values]
+    if values.dtype == object and name not in table.categorical:
+        most = min(most, max(len(numbers) // 2, 10))
+        _check_are_categories(name, kinds, most, name == table.target)
+    return numbers.astype(np.int64), kinds
+
+
+def _check_are_categories(name: str, kinds: list[str], most: int, is_target: bool) -> None:
+    otherwise = f"set drop={name}, or categorical={name} if they are categories"
+    if 2 * len(quantities := [kind for kind in kinds if _QUANTITY.fullmatch(kind)]) > len(kinds):
+        cause = f"holds dates, or numbers with units, such as {quantities[0]!r}"
+        raise refusal(name, cause, f"write plain numbers, or {otherwise}")
+    if len(kinds) > most:
+        raise refusal(
+            name, f"holds {len(kinds):,} different texts, such as {kinds[0]!r}", otherwise
+        )
+    if is_target and (unknown := [kind for kind in kinds if kind.lower() in UNKNOWN]):
+        fix = f"remove those rows, or set categorical={name} if that is a class"
+        raise refusal(name, f"holds {unknown[0]!r}, so some rows lack a class", fix)
+    spellings = defaultdict(list)
+    for kind in kinds:
+        spellings[
+            " ".join(unicodedata.normalize("NFKC", kind).casefold().rstrip(".").split())
+        ].append(kind)
+    for first, *others in spellings.values():
+        if others:
+            fix = f"spell them alike, or set categorical={name} if they do differ"
+            raise refusal(name, f"holds both {first!r} and {others[0]!r}", fix)

@@ -1,0 +1,1 @@
+"""Endless laws, which never repeat a sample."""

@@ -1,0 +1,1 @@
+"""I-Con: one loss that matches two laws of neighbours."""

@@ -1,0 +1,171 @@
+"""One KL loss for many methods (I-Con): Alshammari et al., arXiv 2504.16929."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from cltheory_core.data.base import DataInfo
+from cltheory_core.encoders.base import Encoder, Network
+from cltheory_core.objectives.base import BatchRecipe, Cost, Directional, Learner
+from cltheory_core.objectives.icon.learner import Divergence, IconLearner, kernel_variance
+from cltheory_core.objectives.icon.presets import (
+    FIXED,
+    OF_VIEWS,
+    PRESETS,
+    WITH_SELF,
+    P,
+    Preset,
+    Q,
+    mismatch,
+)
+from cltheory_core.problems import Problem
+from cltheory_core.registry import register
+from cltheory_core.theory import icon as laws
+from cltheory_core.training_options import Training
+
+_MOST_SAMPLES = 16384
+_BANDWIDTHS: dict[Q, float] = {"orthonormal": 10, "inputs": 0.2, "spectral": 0.4}
+
+
+@register
+class Icon(Directional):
+    """The mean over points i of KL(p(.|i) || q(.|i)), for two laws on i's neighbours in the batch.
+
+    With `positives`, `same_class` or `label` as p, the points are two views of each sample. With
+    any other they are the clean samples, and the trial has no augmentation.
+    """
+
+    name = "icon"
+    meaning_of_d = "the dimension of the embedding. With `clusters` it is their number"
+    meaning_of_n = "the number of samples in a batch, among which neighbours are sought"
+    varies_in_pack = frozenset({"temperature"})
+    sets_loss_scale = ("preset", "p", "q", "debias", "perplexity", "k", "bandwidth", "joint")
+
+    preset: Preset = "infonce"
+    """A pair of p and q. `pca` takes the linear encoder, which is then the default."""
+    p: P = "preset"
+    """In place of the preset's. Uniform on the other view, on the class's points, on the class
+    itself, on the point itself or on its k `neighbours`. Or a `gaussian` on the inputs, or the
+    chance of sharing a cluster, where softmax(z) gives a point's share in each."""
+    q: Q = "preset"
+    """In place of the preset's. A softmax of `cosine`s, or over class `prototypes`. A `gaussian` or
+    a `cauchy` kernel on z, or a Gaussian on `orthonormal` linear features. The chance of sharing a
+    cluster. Or a fixed Gaussian on the `inputs`, or on their `spectral` embedding."""
+    debias: float = Field(0.0, ge=0, lt=1)
+    """The share of the uniform law that is mixed into p."""
+    temperature: float = Field(0.5, gt=0)
+    """Divides the cosines."""
+    perplexity: float = Field(30.0, gt=1)
+    """Sets the width of each point's Gaussian p."""
+    k: int = Field(10, ge=2)
+    """Neighbours in the batch, for p or for the spectral graph. In clustering one is the point."""
+    bandwidth: float | None = Field(None, ge=1e-3, le=100)
+    """The width of an `orthonormal`, `inputs` or `spectral` q, as a share of the root mean square
+    distance between the inputs, or in their spectral embedding. Left out: 10, 0.2 and 0.4."""
+    joint: bool = False
+    """For a `gaussian` or `cauchy` q: make p symmetric, and normalise over all pairs and not by
+    row. With the `tsne` preset that is van der Maaten and Hinton's loss."""
+    fixed_batch: bool = False
+    """Train on the same N clean samples at every step. A `spectral` q always does."""
+
+    @property
+    def sides(self) -> tuple[P, Q]:
+        p, q = PRESETS[self.preset]
+        return p if self.p == "preset" else self.p, q if self.q == "preset" else self.q
+
+    @property
+    def clusters(self) -> bool:
+        """Whether the largest coordinate of z is a sample's cluster."""
+        return "clusters" in self.sides
+
+    def compares_cosines(self) -> bool:
+        return self.sides[1] == "cosine"
+
+    def idle(self) -> set[str]:
+        p, q = self.sides
+        used = {
+            "preset": "preset" in (self.p, self.q),
+            "temperature": q == "cosine",
+            "perplexity": p == "gaussian",
+            "k": p == "neighbours" or q == "spectral",
+            "bandwidth": q in _BANDWIDTHS,
+            "joint": q in ("gaussian", "cauchy"),
+            "fixed_batch": p not in OF_VIEWS and q != "spectral",
+        }
+        return {option for option, has_effect in used.items() if not has_effect}
+
+    def build(self, network: Network, d: int, data: DataInfo) -> Learner:
+        divergence = Divergence(*self.sides, self.debias, self._bandwidth, self.joint)
+        return IconLearner(network, d, data.classes or 0, divergence, self.temperature)
+
+    def batch_recipe(self) -> BatchRecipe:
+        p, q = self.sides
+        if p in OF_VIEWS:
+            return BatchRecipe()
+        return BatchRecipe(views=False, fixed=self.fixed_batch or q == "spectral", passes=1)
+
+    def trial_defaults(self) -> Mapping[str, str | float]:
+        return {"encoder": "linear"} if self.sides[1] == "orthonormal" else {}
+
+    def batch_side_input(
+        self, x: Tensor, standardise: nn.Module, d: int, generator: torch.Generator
+    ) -> Tensor | None:
+        """p, or the log of q, if the inputs alone fix it."""
+        p, q = self.sides
+        if p not in ("gaussian", "neighbours") and q not in FIXED:
+            return None
+        points = standardise(x).flatten(1)
+        allowed = laws.candidates(len(x), x.device, with_self=q in WITH_SELF)
+        distances = laws.squared_distances(points)
+        if p == "gaussian":
+            return laws.at_perplexity(distances, self.perplexity, allowed)
+        if p == "neighbours":
+            return laws.nearest(distances, self.k, allowed)
+        if q == "spectral":
+            points = laws.spectral_embedding(laws.nearest(distances, self.k, allowed), d)
+            distances = laws.squared_distances(points)
+        return laws.log_law(distances / (-2 * kernel_variance(points, self._bandwidth)), allowed)
+
+    def needs(self, data: DataInfo) -> str | None:
+        labelled = self.sides[0] in ("same_class", "label")
+        return "labelled data" if labelled and not data.classes else None
+
+    def conflicts(self, n: int, d: int) -> list[Problem]:
+        (p, q), used = self.sides, {"k", "perplexity"} - self.idle()
+        if rule := mismatch(p, q):
+            field = "icon.p" if self.q == "preset" else "icon.q"
+            return [Problem(field, f"p = {p} does not go with q = {q}", rule)]
+        if n > _MOST_SAMPLES:
+            return [Problem("N", "icon holds every pair", f"use at most {_MOST_SAMPLES:,}")]
+        if self.clusters and d > n:
+            return [Problem("d", f"{d} clusters are more than the N = {n} samples", "use fewer")]
+        return [
+            Problem(f"icon.{option}", f"{count:g} is too many for N = {n}", "keep it under N - 1")
+            for option in used
+            if (count := getattr(self, option)) >= n - 1
+        ]
+
+    def network_conflicts(
+        self, encoder: Encoder, training: Training, data: DataInfo
+    ) -> list[Problem]:
+        if self.sides[1] != "orthonormal":
+            return []
+        if encoder.name != "linear" or training.projector not in ("own", "none"):
+            return [Problem("encoder", "orthonormal features are linear", "use linear alone")]
+        if training.d > (inputs := math.prod(data.shape)):
+            cause = f"{inputs} inputs have no {training.d} orthonormal features"
+            return [Problem("d", cause, f"use at most {inputs}")]
+        return []
+
+    def cost(self, n: int, d: int) -> Cost:
+        pairs = round(self.batch_recipe().passes * n) ** 2
+        return Cost(floats=10 * pairs, products=pairs * (d + 100))
+
+    @property
+    def _bandwidth(self) -> float:
+        return self.bandwidth or _BANDWIDTHS.get(self.sides[1], 1)

@@ -1,0 +1,124 @@
+"""Loading the installed plug-ins. Whatever is wrong with one part sets only that part aside."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from pydantic import ConfigDict, Field, field_validator
+
+from cltheory_core.objectives.base import LOSS, Objective
+from cltheory_core.plugins.package import PACKAGE, Fault, Package
+from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, shared_metric
+from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.registry import Part
+
+GROUP = "cltheory.parts"
+
+logger = logging.getLogger(__name__)
+
+
+def discover(built_in: Mapping[str, type[Part]]) -> tuple[dict[str, type[Part]], list[Fault]]:
+    """The sound parts by name, and what is wrong with the others.
+
+    Of two plug-ins that clash, neither has the better right, so both are set aside.
+    """
+    offers: dict[str, list[EntryPoint]] = defaultdict(list)
+    for entry in entry_points(group=GROUP):
+        offers[entry.name].append(entry)
+    found, faults = {}, []
+    for name, entries in sorted(offers.items()):
+        for entry in entries:
+            try:
+                check_name(name, built_in, [Package.of(e) for e in entries if e is not entry])
+                found[name] = _load(entry, built_in)
+            except Unfit as reason:
+                faults.append(Fault(name, Package.of(entry), str(reason)))
+            except (Exception, SystemExit) as error:
+                logger.exception("loading %s of %s failed", entry.value, Package.of(entry))
+                cause = f"loading {entry.value} raised {type(error).__name__}: {error}"
+                faults.append(Fault(name, Package.of(entry), cause))
+    for fault in list(_shared_metrics(found)):
+        if found.pop(fault.part, None):
+            faults.append(fault)
+    for fault in faults:
+        logger.warning("%s of %s is set aside: %s", fault.part, fault.package, fault.cause)
+    return found, faults
+
+
+def _load(entry: EntryPoint, built_in: Mapping[str, type[Part]]) -> type[Part]:
+    written = check_class(entry.load())
+    part = adopt(written, entry.name, Package.of(entry).as_loaded(entry))
+    check_metrics(part, built_in.values())
+    part()  # Its defaults must be allowed values.
+    return part
+
+
+def _shared_metrics(found: Mapping[str, type[Part]]) -> Iterator[Fault]:
+    for name, part in found.items():
+        for other in (other for other in found.values() if other is not part):
+            if part.provider and (metric := shared_metric(part, other)):
+                cause = f"{other.name} of {other.provider} has a metric {metric} too"
+                yield Fault(name, part.provider, cause)
+
+
+_ASKED_IN_VALIDATION = ("info", "needs", "lacks", "conflicts", "widest_embedding", "build")
+
+
+def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
+    """A subclass with the entry point's name, and with its package as one more option."""
+
+    def installed_here(asked: str) -> str:
+        if asked != str(package):
+            raise ValueError(
+                f"this machine has {package}; install the same version on the service and on "
+                "every node, and restart them"
+            )
+        return asked
+
+    meaning = "The plug-in and its version. It is filled in. If given, no other version will run."
+    members: dict[str, Any] = {
+        "__module__": written.__module__,
+        "__doc__": written.__doc__,
+        "__annotations__": {PACKAGE: str},
+        # A float option whose default is written 1 must be stored as 1.0, as a spec's 1 is.
+        "model_config": ConfigDict(validate_default=True),
+        "name": name,
+        "provider": package,
+        PACKAGE: Field(str(package), description=meaning),
+        "_installed_here": field_validator(PACKAGE)(installed_here),
+    }
+    if issubclass(written, Objective):
+        members["curves"] = tuple(dict.fromkeys((LOSS, *written.curves)))
+    if written.packable is Part.packable:  # Code not written for vmap could mix a pack's members.
+        members["packable"] = lambda self, device_type: False
+    for method in _ASKED_IN_VALIDATION:
+        found = inspect.getattr_static(written, method, None)
+        if isinstance(found, property) and found.fget:
+            members[method] = property(_blamed(found.fget, package))
+        elif inspect.isfunction(found):
+            members[method] = _blamed(found, package)
+    part: type[Part] = type(written.__name__, (written,), members)
+    return part
+
+
+def _blamed(method: Callable[..., Any], package: Package) -> Callable[..., Any]:
+    """Its exceptions name the package, where they would pass for the service's own."""
+
+    @functools.wraps(method)
+    def attempt(part: Part, *arguments: Any, **named: Any) -> Any:
+        try:
+            return method(part, *arguments, **named)
+        except MemoryError:
+            raise
+        except Exception as error:
+            cause = f"{part.name} of {package} raised {error!r} in {method.__name__}"
+            field = f"analysers.{part.name}" if part.kind == "analyser" else part.kind
+            raise InvalidInput(Problem(field, cause, "correct the plug-in")) from error
+
+    return attempt
