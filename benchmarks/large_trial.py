@@ -19,7 +19,7 @@ from cltheory_core.data.arrays import Arrays
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import build_learner
 from cltheory_core.training.member import float32_convolutions
-from cltheory_service.home import Home
+from cltheory_service.runtime.home import Home
 from cltheory_service.store import trials
 from cltheory_service.store.database import Database
 

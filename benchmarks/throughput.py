@@ -11,10 +11,10 @@ from pathlib import Path
 
 from benchmarks.findings import Finding, at_least, at_most
 from benchmarks.reference import CPUS, GRID, SECONDS_TO_SETTLE, SEEDS, Timed, serving, timed
-from cltheory_service.embedded.ray_cluster import EmbeddedRay
-from cltheory_service.home import Home
+from cltheory_service.cluster.embedded import EmbeddedRay
 from cltheory_service.mirror.worker import OFFLINE_MLFLOW
-from cltheory_service.processes.environment import scratch_folder
+from cltheory_service.runtime.home import Home
+from cltheory_service.runtime.processes.environment import scratch_folder
 from cltheory_service.settings import Settings
 
 ROUNDS = 3

@@ -7,9 +7,9 @@ import numpy as np
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Measurement
-from cltheory_service.cluster import Cluster, Node
+from cltheory_service.cluster.resources import Cluster, Node
 from cltheory_service.errors import Unavailable
-from cltheory_service.scheduling import jobs
+from cltheory_service.scheduling.driver import jobs
 from cltheory_service.scheduling.planner import Planner
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec

@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from cltheory_service.processes import ports
+from cltheory_service.runtime.processes import ports
 from cltheory_workers.storage import StorageError, open_storage
 from tests.stack.service import eventually
 

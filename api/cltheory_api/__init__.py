@@ -7,7 +7,7 @@ from cltheory_api.client import Client
 from cltheory_api.connection import ApiError
 from cltheory_api.schemas import SweepOut as Sweep
 from cltheory_api.schemas import TrialOut as Trial
-from cltheory_service.claims.answers import Verdict
-from cltheory_service.scaling.answers import Relation, Scaling
+from cltheory_service.claims.schemas import Verdict
+from cltheory_service.scaling.schemas import Relation, Scaling
 
 __all__ = ["ApiError", "Client", "Relation", "Scaling", "Sweep", "Trial", "Verdict"]

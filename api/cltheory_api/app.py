@@ -24,8 +24,8 @@ from cltheory_api.routes import (
     trials,
 )
 from cltheory_api.timing import Timing
-from cltheory_service.gauges import Gauges
 from cltheory_service.lab import Lab
+from cltheory_service.runtime.monitoring import Gauges
 
 _TOKEN = HTTPBearer(auto_error=False, scheme_name="token")  # It documents what the gate enforces.
 

@@ -41,9 +41,9 @@ from cltheory_api.schemas import (
 )
 from cltheory_core.metrics import Goal, Layer
 from cltheory_core.problems import InvalidInput
-from cltheory_service.catalog_entries import Catalog
-from cltheory_service.claims.answers import Verdict
-from cltheory_service.scaling.answers import Ranking, Relation, Scaling
+from cltheory_service.catalog.schemas import Catalog
+from cltheory_service.claims.schemas import Verdict
+from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
 from cltheory_workers.messages import WEIGHTS
 
 if TYPE_CHECKING:

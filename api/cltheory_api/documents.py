@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from cltheory_api.app import bare_app
-from cltheory_service.reference import reference
+from cltheory_service.catalog.reference import reference
 from cltheory_service.spec.schema import spec_schema
 
 

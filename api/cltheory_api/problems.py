@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from cltheory_core.problems import InvalidInput, Problem, rejected_value
-from cltheory_service import disk
 from cltheory_service.errors import (
     Conflict,
     DiskFull,
@@ -23,6 +22,7 @@ from cltheory_service.errors import (
     TooLarge,
     Unavailable,
 )
+from cltheory_service.runtime import disk
 from cltheory_workers.storage import StorageError
 
 _STATUS: dict[type[ServiceError], int] = {

@@ -6,7 +6,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from cltheory_api.schemas import SweepStatus
-from cltheory_service.labels import duration
+from cltheory_service.results.labels import duration
 
 
 def summary(status: SweepStatus) -> str:

@@ -11,7 +11,7 @@ import uvicorn
 from cltheory_api.app import create_app
 from cltheory_service.errors import Unavailable
 from cltheory_service.lab import Lab
-from cltheory_service.processes.ports import is_loopback
+from cltheory_service.runtime.processes.ports import is_loopback
 
 
 @contextlib.contextmanager

@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cltheory_service import disk
-from cltheory_service.datasets import Datasets
+from cltheory_service.catalog.plugin_history import recall_plugins
+from cltheory_service.datasets.folders import Registrations
+from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import DiskFull, Unavailable
-from cltheory_service.home import Home, database_of
-from cltheory_service.plugin_ledger import recall_plugins
-from cltheory_service.registrations import Registrations
 from cltheory_service.reports.cache import Reports
+from cltheory_service.runtime import disk
+from cltheory_service.runtime.home import Home, database_of
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import trials, uploads
-from cltheory_service.store.claim import Claim
 from cltheory_service.store.database import Database
+from cltheory_service.store.service_lock import Claim
 from cltheory_workers.storage import Storage, StorageError, open_storage
 from cltheory_workers.storage.base import MARK
 

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cltheory_service.archive import Archive
-from cltheory_service.cluster import Cluster
+from cltheory_service.cluster.resources import Cluster
 from cltheory_service.errors import Conflict
-from cltheory_service.leftovers import tidy
-from cltheory_service.reuse import find_originals
-from cltheory_service.spec.dialect import without_ignored
+from cltheory_service.scheduling.cleanup import tidy
+from cltheory_service.scheduling.reuse import find_originals
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.expansion import Cell
 from cltheory_service.spec.extension import additions, extended
 from cltheory_service.spec.model import AnalysisRequest, parse
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.reanalysis import plan_analyses
+from cltheory_service.spec.wandb import without_ignored
 from cltheory_service.store import analyses, control, grants, sweeps, trials
 from cltheory_service.store.database import Database
 from cltheory_service.store.records import LOCAL_USER, Plan, Sweep, Trial

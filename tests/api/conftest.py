@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 
 from cltheory_api.server import serving
-from cltheory_service.processes import ports
+from cltheory_service.runtime.processes import ports
 from tests.doubles import spec, submit, work_off
 
 

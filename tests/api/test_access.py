@@ -8,7 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from cltheory_api.app import create_app
-from cltheory_service.logs import JsonLines
+from cltheory_service.runtime.logs import JsonLines
 from cltheory_service.store import tokens
 from tests.doubles import spec
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cltheory_service.scheduling import jobs
+from cltheory_service.scheduling.driver import jobs
 from cltheory_service.store import control, lifecycle, sweeps
 from cltheory_service.store.records import Lease
 from cltheory_workers.pack import run_pack

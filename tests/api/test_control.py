@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from cltheory_api import Client
-from cltheory_service.scheduling import jobs
+from cltheory_service.scheduling.driver import jobs
 from cltheory_service.store import grants, lifecycle, outbox, sweeps
 from cltheory_service.store.grants import Grant
 from cltheory_workers.messages import alike

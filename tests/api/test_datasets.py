@@ -8,7 +8,7 @@ from sqlalchemy import update
 from cltheory_api import ApiError, Client
 from cltheory_api.cli.run import upload_assigned
 from cltheory_core import configure
-from cltheory_service import registrations
+from cltheory_service.datasets import folders
 from cltheory_service.store import tokens
 from cltheory_service.store.tables import UploadRow
 from tests.doubles import submit, work_off
@@ -154,7 +154,7 @@ def test_only_an_admin_names_a_path_and_a_bad_folder_leaves_no_data_set(url, lab
 
 
 def test_a_later_registration_takes_the_place_of_one_under_way(url, folder, monkeypatch):
-    load, release, slow = registrations.load_folder, threading.Event(), []
+    load, release, slow = folders.load_folder, threading.Event(), []
 
     def held_back(path, options, progress):
         found = load(path, options)
@@ -163,7 +163,7 @@ def test_a_later_registration_takes_the_place_of_one_under_way(url, folder, monk
             release.wait(30)
         return found
 
-    monkeypatch.setattr(registrations, "load_folder", held_back)
+    monkeypatch.setattr(folders, "load_folder", held_back)
     with Client(url) as client:
         assert client.register("tints", folder).state == "listing"
         client.register("tints", folder, image_size=4)

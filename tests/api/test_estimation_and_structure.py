@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from sqlalchemy import select
 
-from cltheory_service.charts import stored_charts
+from cltheory_service.results.charts import stored_charts
 from cltheory_service.store import trials
 from cltheory_service.store.tables import TrialRow
 from tests.doubles import plan, plant, submit, work_off

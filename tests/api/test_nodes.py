@@ -1,4 +1,4 @@
-from cltheory_service.cluster import Node
+from cltheory_service.cluster.resources import Node
 from tests.doubles import spec
 
 REFUSED = Node(cpu=64, gpu=8, host="old", state="refused", refusal="it has cltheory 0.1.0")

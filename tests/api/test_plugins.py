@@ -2,7 +2,7 @@
 
 import pytest
 
-from cltheory_service.plugin_ledger import recall_plugins
+from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.store import sweeps
 from tests.doubles import plan, spec, submit, work_off
 from tests.plugins import EVERY_KIND, PARTS, USING_ALL

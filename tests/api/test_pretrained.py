@@ -2,7 +2,10 @@
 
 import pytest
 
-from cltheory_service.processes.environment import private_environment, quiet_ray_environment
+from cltheory_service.runtime.processes.environment import (
+    private_environment,
+    quiet_ray_environment,
+)
 from cltheory_service.store import sweeps
 from tests.doubles import submit, work_off
 from tests.hub import as_a_new_machine, timm_model

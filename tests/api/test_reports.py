@@ -12,7 +12,7 @@ from PIL import Image
 
 from cltheory_api.cli.run import _conclude
 from cltheory_api.cli.tables import print_summary
-from cltheory_service.scheduling import jobs
+from cltheory_service.scheduling.driver import jobs
 from cltheory_workers.pack import run_pack
 from tests.doubles import next_job, plant, spec, submit, work_off
 

@@ -181,7 +181,7 @@ def test_the_control_has_a_fit_unless_it_scatters_about_zero(ran, rows, series):
 
 
 def test_an_export_in_many_batches_has_the_columns_that_only_late_rows_bring(ran, api, monkeypatch):
-    monkeypatch.setattr("cltheory_service.export._ROWS_AT_A_TIME", 2)
+    monkeypatch.setattr("cltheory_service.results.export._ROWS_AT_A_TIME", 2)
     ran(seeds=3, analysers=[]), ran({"encoder": "mlp", "mlp.width": 8}, seeds=2, analyse_at=[2])
     for ending, read in (("csv", pd.read_csv), ("parquet", pd.read_parquet)):
         frame = read(io.BytesIO(api.get(f"/v1/results?format={ending}").content))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cltheory_service.cluster import Node
+from cltheory_service.cluster.resources import Node
 from tests.doubles import QUICK, spec, submit, work_off
 
 OWN = ("trial_id", "sweep_id", "reused_from")

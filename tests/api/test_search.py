@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from cltheory_core.metrics import Measurement
-from cltheory_service.scheduling import jobs
+from cltheory_service.scheduling.driver import jobs
 from cltheory_service.store import lifecycle, trials
 from cltheory_workers.messages import TrialUpdate
 from tests.doubles import next_job, plant, spec, submit, work_off

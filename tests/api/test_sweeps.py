@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from cltheory_service.cluster import Node
+from cltheory_service.cluster.resources import Node
 from tests.doubles import spec, submit, work_off
 
 

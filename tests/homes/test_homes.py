@@ -13,7 +13,7 @@ from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from cltheory_core import NUMERICS_VERSION, configure, train
 from cltheory_core.training_options import Training
-from cltheory_service.home import database_of
+from cltheory_service.runtime.home import database_of
 from cltheory_service.settings import Settings
 from cltheory_service.store import sweeps
 from cltheory_workers.storage import open_storage

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from cltheory_service.scaling.fit import NoFit, PowerLaw, fit_power_law, local_slopes
-from cltheory_service.scaling.floor import FloorLaw
+from cltheory_service.scaling.fit import FloorLaw, NoFit, PowerLaw, fit_power_law, local_slopes
 
 XS = (8, 16, 32, 64, 128)
 

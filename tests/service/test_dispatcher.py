@@ -2,7 +2,11 @@
 
 import pytest
 
-from cltheory_service.scheduling.dispatcher import SECONDS_OF_GRACE, SECONDS_TO_MAKE_WAY, Dispatcher
+from cltheory_service.scheduling.driver.dispatcher import (
+    SECONDS_OF_GRACE,
+    SECONDS_TO_MAKE_WAY,
+    Dispatcher,
+)
 from cltheory_service.store import control, grants, lifecycle, trials
 from cltheory_service.store.grants import Grant
 from cltheory_workers.pack import run_pack

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cltheory_service.labels import short_names
+from cltheory_service.results.labels import short_names
 
 
 def test_one_name_that_tells_all_apart_is_enough():

@@ -3,7 +3,7 @@ import json
 import logging
 import resource
 
-from cltheory_service.logs import JsonLines, WholeLines
+from cltheory_service.runtime.logs import JsonLines, WholeLines
 
 
 def writer(file):

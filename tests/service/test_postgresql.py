@@ -4,7 +4,7 @@ import pytest
 
 from cltheory_service.archive import open_archive
 from cltheory_service.errors import Conflict, Unavailable
-from cltheory_service.home import open_database
+from cltheory_service.runtime.home import open_database
 from cltheory_service.settings import Settings
 from cltheory_service.store import tokens
 

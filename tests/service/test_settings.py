@@ -4,9 +4,9 @@ import pytest
 from cltheory_core import InvalidInput
 from cltheory_service.archive import open_archive
 from cltheory_service.errors import Conflict, Unavailable
-from cltheory_service.processes.environment import private_environment
+from cltheory_service.runtime.processes.environment import private_environment
+from cltheory_service.runtime.stack import running_stack
 from cltheory_service.settings import Settings, read_settings
-from cltheory_service.stack import running_stack
 from cltheory_workers.storage import dataset_key, open_storage
 
 

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cltheory_service.cluster import Node, Resources, Vacancies, slots
-from cltheory_service.scheduling import jobs
-from cltheory_service.scheduling.allotter import Allotter
-from cltheory_service.scheduling.turns import FIRST_TURN_SECONDS, TURN_SECONDS
+from cltheory_service.cluster.resources import Node, Resources, Vacancies, slots
+from cltheory_service.scheduling.driver import jobs
+from cltheory_service.scheduling.fair_share import FIRST_TURN_SECONDS, TURN_SECONDS, Allotter
 from cltheory_service.store import lifecycle, sweeps
 from tests.doubles import Clock, next_job, spec
 
@@ -112,7 +111,7 @@ def test_each_other_reason_to_wait_is_given(lab, send, shares, api, monkeypatch)
     assert "at most 4 sweeps run at once" in waiting(api, last)
     shares(cpu=1)
     assert "no live node has the 2 CPUs" in waiting(api, wide)
-    monkeypatch.setattr("cltheory_service.disk.RESERVE_BYTES", 1 << 62)
+    monkeypatch.setattr("cltheory_service.runtime.disk.RESERVE_BYTES", 1 << 62)
     assert not any(shares(cpu=20))
     assert "disk is full" in waiting(api, wide)
     assert api.post("/v1/sweeps", json=spec()).status_code == 507

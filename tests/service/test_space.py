@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from cltheory_core import InvalidInput, configure
-from cltheory_service.cluster import Node
-from cltheory_service.matching import Conditions
+from cltheory_service.cluster.resources import Node
+from cltheory_service.results.matching import Conditions
 from cltheory_service.spec.ranges import Range
 from tests.doubles import plan
 

@@ -9,7 +9,7 @@ from cltheory_core import InvalidInput
 from cltheory_core.data.arrays import ClassSizes
 from cltheory_core.data.base import DataInfo
 from cltheory_core.data.user import LazyArrays
-from cltheory_service.cluster import Node, Resources, slots
+from cltheory_service.cluster.resources import Node, Resources, slots
 from tests.doubles import plan
 from tests.hub import timm_model
 

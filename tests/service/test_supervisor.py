@@ -5,8 +5,8 @@ import psutil
 import pytest
 
 from cltheory_service.errors import Unavailable
-from cltheory_service.processes.child import Child
-from cltheory_service.scheduling.allotter import Allotter
+from cltheory_service.runtime.processes.child import Child
+from cltheory_service.scheduling.fair_share import Allotter
 from cltheory_service.scheduling.supervisor import Supervisor
 from cltheory_service.store import control, sweeps, trials
 from tests.doubles import spec, submit

@@ -62,7 +62,9 @@ def test_the_stack_is_ready_on_loopback_only_and_ray_asks_for_its_token(served):
     with pytest.raises(httpx.HTTPStatusError, match="401"):
         served.request("GET", "/api/v0/nodes", "Ray")
     (head,) = (
-        p for p in served.processes() if p.cmdline()[2:] == ["cltheory_service.embedded.ray_head"]
+        p
+        for p in served.processes()
+        if p.cmdline()[2:] == ["cltheory_service.cluster.embedded_head"]
     )
     for private in (served.home / "ray-token", Path(head.cwd())):
         assert private.stat().st_mode & 0o077 == 0

@@ -3,7 +3,7 @@ import torch
 
 from cltheory_core import configure
 from cltheory_core.training.footprint import footprint
-from cltheory_service.cluster import Node
+from cltheory_service.cluster.resources import Node
 from cltheory_service.store import trials
 from cltheory_workers.memory import free_bytes, members_that_fit
 from tests.doubles import TINY, plan, spec, submit, work_off

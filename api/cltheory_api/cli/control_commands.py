@@ -22,7 +22,7 @@ from cltheory_api.cli.options import (
 )
 from cltheory_api.cli.output import emit, say
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.labels import printable
+from cltheory_service.results.labels import printable
 
 app = typer.Typer()
 

@@ -11,7 +11,7 @@ import typer
 from cltheory_api.connection import ApiError
 from cltheory_core.problems import InvalidInput
 from cltheory_service.errors import ServiceError
-from cltheory_service.labels import printable
+from cltheory_service.results.labels import printable
 from cltheory_workers.storage import StorageError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -18,8 +18,8 @@ from cltheory_api.schemas import (
 )
 from cltheory_core.metrics import without_variant
 from cltheory_core.problems import some
-from cltheory_service.catalog_entries import Catalog
-from cltheory_service.labels import describe, distinguishing, duration
+from cltheory_service.catalog.schemas import Catalog
+from cltheory_service.results.labels import describe, distinguishing, duration
 
 _BOOKKEEPING = {
     "trial_id",

@@ -28,7 +28,7 @@ def head(
 ) -> None:
     """Run Ray's head and its dashboard here, until Ctrl-C. It takes no trials."""
     with guarded(interruption_is_success=True):
-        from cltheory_service.nodes.membership import keep_head
+        from cltheory_service.cluster.node_command import keep_head
         from cltheory_service.settings import Address, read_settings
 
         keep_head(read_settings(), _address(address), Address(dashboard_host, dashboard_port), say)
@@ -38,7 +38,7 @@ def head(
 def join(address: Head) -> None:
     """Take trials from the cluster, until Ctrl-C. Ray's token goes in CLTHEORY_RAY_TOKEN."""
     with guarded(interruption_is_success=True):
-        from cltheory_service.nodes.membership import keep_worker
+        from cltheory_service.cluster.node_command import keep_worker
         from cltheory_service.settings import read_settings
 
         keep_worker(read_settings(), _address(address), say)
@@ -48,7 +48,7 @@ def join(address: Head) -> None:
 def check() -> None:
     """Say whether the service has admitted this machine's worker. Exits with 1 if not."""
     with guarded(interruption_is_success=False):
-        from cltheory_service.nodes.membership import standing
+        from cltheory_service.cluster.node_command import standing
         from cltheory_service.settings import read_settings
 
         admitted, words = standing(read_settings())

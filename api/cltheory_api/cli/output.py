@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cltheory_service.labels import printable
+from cltheory_service.results.labels import printable
 
 Answer = TypeVar("Answer")
 

@@ -27,8 +27,8 @@ from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Unavailable
 from cltheory_service.reports.html import report_file
+from cltheory_service.runtime.stack import Stack
 from cltheory_service.settings import read_settings
-from cltheory_service.stack import Stack
 from cltheory_service.store import sweeps
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import LOCAL, Sweep

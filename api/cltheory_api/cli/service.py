@@ -15,11 +15,11 @@ from cltheory_api.cli.output import say
 from cltheory_api.server import serving
 from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Conflict
-from cltheory_service.logs import log_to
-from cltheory_service.processes import ports
-from cltheory_service.processes.secret_files import write_secret
+from cltheory_service.runtime.logs import log_to
+from cltheory_service.runtime.processes import ports
+from cltheory_service.runtime.processes.environment import write_secret
+from cltheory_service.runtime.stack import Stack, running_stack
 from cltheory_service.settings import Settings, read_settings
-from cltheory_service.stack import Stack, running_stack
 from cltheory_service.store import tokens
 
 USUAL_PORT = 8000

@@ -11,7 +11,7 @@ from cltheory_api.cli.examples import example_hint
 from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, follow, service, show_sweep
 from cltheory_api.cli.output import emit, print_table
 from cltheory_service.errors import NotFound
-from cltheory_service.labels import printable
+from cltheory_service.results.labels import printable
 
 app = typer.Typer()
 

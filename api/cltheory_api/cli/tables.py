@@ -8,13 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from rich.text import Text
 
 from cltheory_api.cli.output import print_table, say
-from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.overview import overview
-from cltheory_service.labels import describe, named
-from cltheory_service.notes import Gathered, gather, shared
-from cltheory_service.scaling.answers import Ranking, Relation, Scaling, Series
+from cltheory_service.claims.schemas import Finding, Verdict
+from cltheory_service.results.labels import Gathered, describe, gather, named, shared
 from cltheory_service.scaling.collapse import FIGURES, Collapse, is_collapse_note
 from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans, with_interval
+from cltheory_service.scaling.schemas import Ranking, Relation, Scaling, Series
 
 _MAX_SERIES = 12
 _EXPONENTS = ("by", "exponent [95%]", "untrained", "theory", "r2")

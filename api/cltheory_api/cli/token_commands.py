@@ -66,7 +66,7 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
 def _database() -> Iterator[Database]:
     """The store is imported only from here on, because the other commands must start quickly."""
     with guarded(interruption_is_success=False):
-        from cltheory_service.home import open_database
+        from cltheory_service.runtime.home import open_database
         from cltheory_service.settings import read_settings
 
         with open_database(read_settings()) as db:

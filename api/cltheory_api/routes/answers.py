@@ -18,14 +18,14 @@ from cltheory_api.schemas import Page, page_of
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.claims.answers import Verdict
 from cltheory_service.claims.query import claims_named, verdicts
-from cltheory_service.results import Selection, select
-from cltheory_service.scaling.answers import Ranking, Relation, Scaling
+from cltheory_service.claims.schemas import Verdict
+from cltheory_service.results.select import Selection, select
 from cltheory_service.scaling.query import ask
 from cltheory_service.scaling.question import read_question
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.relation import relation
+from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
 from cltheory_service.store import sweeps
 
 router = APIRouter(tags=["answers"])

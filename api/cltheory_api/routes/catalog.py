@@ -2,8 +2,8 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from cltheory_service.catalog import catalog
-from cltheory_service.catalog_entries import Catalog
+from cltheory_service.catalog.build import catalog
+from cltheory_service.catalog.schemas import Catalog
 from cltheory_service.spec.schema import spec_schema
 
 router = APIRouter(tags=["catalog"])

@@ -15,7 +15,7 @@ from cltheory_api.routes.inputs import (
 )
 from cltheory_api.schemas import DatasetOut, FolderIn, Page, RegistrationOut, page_of
 from cltheory_core.data.readers.options import REPEATABLE, ReadingOptions
-from cltheory_service.registrations import check_admin
+from cltheory_service.datasets.folders import check_admin
 
 router = APIRouter(tags=["datasets"])
 

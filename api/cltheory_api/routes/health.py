@@ -4,7 +4,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from cltheory_api.routes.inputs import TheLab
 from cltheory_api.schemas import Readiness
-from cltheory_service.health import check_dependencies
+from cltheory_service.runtime.monitoring import check_dependencies
 from cltheory_service.store import outbox
 
 router = APIRouter(tags=["health"])

@@ -9,7 +9,7 @@ from cltheory_core.metrics import Layer
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.errors import TooLarge
 from cltheory_service.lab import Lab
-from cltheory_service.results import Selection
+from cltheory_service.results.select import Selection
 from cltheory_service.spec.document import MAX_SPEC_BYTES
 from cltheory_service.store.records import Caller
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Response
 from cltheory_api.routes.inputs import Cursor, Limit, TheLab, selection
 from cltheory_api.routes.media import download
 from cltheory_api.schemas import Page, page
-from cltheory_service.results import Outcome, Selection, select
+from cltheory_service.results.select import Outcome, Selection, select
 
 router = APIRouter(tags=["results"])
 
@@ -23,6 +23,6 @@ def get_results(
     if format == "json":
         found = list(itertools.islice(select(lab.db, chosen, after=int(cursor or 0)), limit + 1))
         return page(found, limit, Outcome.as_row, lambda outcome: outcome.trial.number)
-    from cltheory_service.export import table  # pandas is slow to import.
+    from cltheory_service.results.export import table  # pandas is slow to import.
 
     return download(table(select(lab.db, chosen), format), "results", format)

@@ -10,9 +10,9 @@ from cltheory_api.routes.media import shown
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Layer, split_layer
-from cltheory_service.charts import stored_charts
 from cltheory_service.errors import NotFound
-from cltheory_service.labels import trial_name
+from cltheory_service.results.charts import stored_charts
+from cltheory_service.results.labels import trial_name
 from cltheory_service.store import analyses, sweeps, trials
 from cltheory_service.store.records import Sweep, Trial
 

@@ -12,8 +12,8 @@ from cltheory_api.schemas import (
     SweepStatus,
     TrialCounts,
 )
-from cltheory_service import disk
 from cltheory_service.lab import Lab
+from cltheory_service.runtime import disk
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.records import OPEN, Plan, Progress
 

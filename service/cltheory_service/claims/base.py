@@ -16,7 +16,7 @@ from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Kind, Part, built_in_parts, import_parts, parts
 from cltheory_service.claims.checks import Check
-from cltheory_service.results import Outcome
+from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.sample import TrialsByCell
 from cltheory_service.store.records import Trial
 
@@ -185,5 +185,6 @@ def _has_stand_in(trial: Trial, analyser: str) -> bool:
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:
-    import_parts("cltheory_service.claims.theories")
+    for theory in ("infonce", "vje", "gupa", "contexture", "nce", "layers"):
+        import_parts(f"{__package__}.{theory}")
     return parts(Claim)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
-from cltheory_service.results import Outcome
+from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.seeds import Cells, Uncertain
 

@@ -10,9 +10,9 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cltheory_service.claims.answers import CheckResult, Finding, Status
 from cltheory_service.claims.checks import Check
-from cltheory_service.labels import describe
+from cltheory_service.claims.schemas import CheckResult, Finding, Status
+from cltheory_service.results.labels import describe
 from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.seeds import Uncertain
 

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from cltheory_service.claims.answers import Finding, Verdict
-from cltheory_service.labels import named, short_names
-from cltheory_service.notes import Gathered, gather
+from cltheory_service.claims.schemas import Finding, Verdict
+from cltheory_service.results.labels import Gathered, gather, named, short_names
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (
     "contradicted",

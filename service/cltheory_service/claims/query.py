@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.registry import chosen_parts
-from cltheory_service.claims.answers import Finding, Verdict
 from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check
 from cltheory_service.claims.judgement import judge, result
-from cltheory_service.results import Outcome
+from cltheory_service.claims.schemas import Finding, Verdict
+from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.scaling.sample import Sample
 from cltheory_service.store import trials

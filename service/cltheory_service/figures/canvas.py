@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
-from cltheory_service.labels import printable
+from cltheory_service.results.labels import printable
 
 Format: TypeAlias = Literal["png", "svg"]
 Panel: TypeAlias = Callable[[Axes], None]

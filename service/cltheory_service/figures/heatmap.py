@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Panel
-from cltheory_service.labels import named
-from cltheory_service.scaling.answers import Scaling, Series
+from cltheory_service.results.labels import named
+from cltheory_service.scaling.schemas import Scaling, Series
 
 _MOST_LABELLED = 7
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
-from cltheory_service.labels import describe, distinguishing, named
-from cltheory_service.scaling.answers import Relation, RelationSeries
+from cltheory_service.results.labels import describe, distinguishing, named
+from cltheory_service.scaling.schemas import Relation, RelationSeries
 
 _TRAINED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
 _CONTROL: Style = {"marker": "x", "markersize": 5, "linestyle": "none", "color": canvas.UNTRAINED}

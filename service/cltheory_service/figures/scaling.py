@@ -14,9 +14,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Panel, Style
-from cltheory_service.labels import named
-from cltheory_service.scaling.answers import Estimate, Prediction, Scaling, ScalingPoint, Series
+from cltheory_service.results.labels import named
 from cltheory_service.scaling.rows import with_interval
+from cltheory_service.scaling.schemas import Estimate, Prediction, Scaling, ScalingPoint, Series
 
 _MEASURED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
 _UNFITTED: Style = _MEASURED | {"markerfacecolor": "white", "zorder": 4}

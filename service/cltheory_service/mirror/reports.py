@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from cltheory_service.lab import Lab
 from cltheory_service.mirror.worker import connect
-from cltheory_service.periodic import Periodic
 from cltheory_service.reports.html import report_file
+from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.store import outbox
 from cltheory_service.store.records import Sweep
 

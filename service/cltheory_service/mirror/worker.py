@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from cltheory_service.errors import NotFound, Unavailable
 from cltheory_service.lab import Lab
-from cltheory_service.leftovers import tidy
-from cltheory_service.periodic import Periodic
+from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.store import outbox, sweeps
 from cltheory_service.store.outbox import Delivery
 

@@ -12,14 +12,20 @@ from cltheory_core.metrics import split_layer
 from cltheory_core.parameter_names import referents
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_named, verdicts
-from cltheory_service.labels import distinguishing, named, trial_name
-from cltheory_service.notes import Gathered, gather, shared
 from cltheory_service.reports import pictures
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
-from cltheory_service.results import Selection, select
-from cltheory_service.scaling.answers import Scaling, Series
+from cltheory_service.results.labels import (
+    Gathered,
+    distinguishing,
+    gather,
+    named,
+    shared,
+    trial_name,
+)
+from cltheory_service.results.select import Selection, select
 from cltheory_service.scaling.collapse import collapses
 from cltheory_service.scaling.ranking import rank
+from cltheory_service.scaling.schemas import Scaling, Series
 from cltheory_service.scaling.summary import summarise
 from cltheory_service.store import analyses
 from cltheory_service.store.database import Database

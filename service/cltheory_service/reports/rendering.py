@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from cltheory_service.claims.overview import by_claim
-from cltheory_service.labels import describe, duration, printable
+from cltheory_service.results.labels import describe, duration, printable
 from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
 from cltheory_service.store.records import LOCAL_USER
 

@@ -8,11 +8,11 @@ from statistics import fmean
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import on_split, split_layer, without_variant
-from cltheory_service.results import Outcome
-from cltheory_service.scaling.answers import Choice
+from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample, by_seed
+from cltheory_service.scaling.schemas import Choice
 
 _SCALED_BY_TEMPERATURE = ("population_loss", "uniformity_gap")
 

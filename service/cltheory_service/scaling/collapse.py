@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
-from cltheory_service.labels import describe
+from cltheory_service.results.labels import describe
 
 if TYPE_CHECKING:  # The commands print collapses, and must import neither SQL nor torch.
-    from cltheory_service.results import Outcome
+    from cltheory_service.results.select import Outcome
 
 FIGURES = ("embedding_spread", "effective_dimension", "rankme")
 _MOST_NAMED = 6

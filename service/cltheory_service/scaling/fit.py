@@ -1,4 +1,4 @@
-"""Power laws through means over seeds."""
+"""Power laws through means over seeds, and a + b x^c for a metric that levels off."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
-from cltheory_service.scaling.answers import Estimate, Fit, LackOfFit, LocalSlope
+from cltheory_service.scaling.schemas import Estimate, Fit, FloorFit, LackOfFit, LocalSlope
 from cltheory_service.scaling.seeds import Cells, Floats, Jackknife, Uncertain, one_sign
 
 _LEVEL = 0.05
@@ -144,3 +144,71 @@ def _lack_note(lack: LackOfFit) -> list[str]:
     if lack.largest_residual > _EVIDENT:
         return [f"possible lack of fit: {misses}, but there are too few seeds to rule out noise"]
     return []
+
+
+_EXPONENTS = np.linspace(-4, 4, 160)  # An even count leaves out 0, where a and b cannot be parted.
+_LEAST_EXPONENT = 0.02
+
+
+class FloorLaw:
+    """Least squares on one axis, of relative errors if the means have one sign. Raises `NoFit`."""
+
+    def __init__(self, cells: Cells) -> None:
+        if len(cells) < 4:
+            raise NoFit(f"it needs 4 points, and there are {len(cells)}")
+        self._jackknife = jackknife = Jackknife(cells.values())
+        means, self._x = jackknife.means, np.array([x for (x,) in cells], dtype=float)
+        if np.ptp(means) <= 1e-12 * np.abs(means).max():
+            raise NoFit("the means are all equal")
+        self._weights = 1 / np.abs(means) if one_sign(means) else np.ones_like(means)
+        self._best = self._solve(means)
+        self._replicates: Floats | None = None
+        self.notes = []
+        if jackknife.left_out is not None:
+            try:
+                self._replicates = np.array([self._solve(row) for row in jackknife.left_out])
+                if not one_sign(np.append(self._replicates[:, 2], self._best[2])):
+                    raise NoFit
+            except NoFit:
+                self._replicates = None
+                self.notes.append("no interval for the floor: leaving out a seed loses the fit")
+        if self._best[2] > 0:
+            self.notes.append("the fit with a floor has a positive exponent, so never levels off")
+
+    def describe(self) -> FloorFit:
+        floor, prefactor, exponent = (
+            self._jackknife.uncertain(
+                value, None if self._replicates is None else self._replicates[:, index]
+            ).estimate()
+            for index, value in enumerate(self._best)
+        )
+        return FloorFit(floor=floor, prefactor=prefactor, exponent=exponent)
+
+    def predict(self, at: Sequence[float]) -> Estimate:
+        def curve(parameters: Floats) -> Floats:
+            a, b, c = parameters.T
+            return np.asarray(a + b * at[0] ** c)
+
+        replicates = None if self._replicates is None else curve(self._replicates)
+        return self._jackknife.uncertain(float(curve(self._best)), replicates).estimate()
+
+    def _solve(self, means: Floats) -> Floats:
+        """a and b are linear given c, so only c is searched: over a grid, and then finely."""
+        scale = float(np.exp(np.log(self._x).mean()))
+
+        def given(c: float) -> tuple[float, Floats]:
+            basis = np.column_stack([np.ones_like(means), (self._x / scale) ** c])
+            design, target = basis * self._weights[:, None], means * self._weights
+            linear = np.linalg.lstsq(design, target)[0].astype(np.float64)
+            return float(np.square(design @ linear - target).sum()), linear
+
+        nearest = int(np.argmin([given(c)[0] for c in _EXPONENTS]))
+        if nearest in (0, len(_EXPONENTS) - 1):
+            raise NoFit("the best exponent lies beyond 4 either way, so the points do not fix it")
+        bounds = _EXPONENTS[nearest - 1], _EXPONENTS[nearest + 1]
+        options = {"xatol": 1e-9}
+        c = optimize.minimize_scalar(lambda c: given(c)[0], bounds=bounds, options=options).x
+        if abs(c) < _LEAST_EXPONENT:
+            raise NoFit("the points follow a logarithm, which has no floor")
+        a, b = given(c)[1]
+        return np.array([a, b / scale**c, c])

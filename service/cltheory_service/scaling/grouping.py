@@ -15,7 +15,7 @@ from cltheory_core.configuration.objective_defaults import models_a_density
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Part, parts
-from cltheory_service.results import Outcome
+from cltheory_service.results.select import Outcome
 from cltheory_service.spec.ties import links, moved_by
 
 

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from cltheory_core.configuration.analysers import measurers, metric_named
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.filters import Filters, check_filters, passes
-from cltheory_service.matching import is_number
-from cltheory_service.results import Outcome, Selection, select
-from cltheory_service.scaling.answers import Choice, Scaling
+from cltheory_service.results.filters import Filters, check_filters, passes
+from cltheory_service.results.matching import is_number
+from cltheory_service.results.select import Outcome, Selection, select
 from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, Question
+from cltheory_service.scaling.schemas import Choice, Scaling
 from cltheory_service.scaling.series import series
 from cltheory_service.store import uploads
 from cltheory_service.store.database import Database

@@ -10,9 +10,9 @@ from cltheory_core.configuration.analysers import all_metrics, metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.parameter_names import ALIASES
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.filters import stored_parameter_types
-from cltheory_service.matching import numeric_names
-from cltheory_service.scaling.answers import Choice, Interval
+from cltheory_service.results.filters import stored_parameter_types
+from cltheory_service.results.matching import numeric_names
+from cltheory_service.scaling.schemas import Choice, Interval
 
 EXCESS_LOSS, POPULATION_LOSS = "excess_loss", "population_loss"
 _MAX_AXES, _LARGEST = 3, 1e30

@@ -12,20 +12,20 @@ from scipy import stats
 
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.filters import stored_parameter_types
-from cltheory_service.results import Outcome
-from cltheory_service.scaling.answers import (
+from cltheory_service.results.filters import stored_parameter_types
+from cltheory_service.results.select import Outcome
+from cltheory_service.scaling.excess import with_excess_loss
+from cltheory_service.scaling.grouping import analysers_behind, key, settings
+from cltheory_service.scaling.query import measuring
+from cltheory_service.scaling.question import EXCESS_LOSS
+from cltheory_service.scaling.sample import Sample, mean_of_all
+from cltheory_service.scaling.schemas import (
     Correlation,
     Estimate,
     Relation,
     RelationPoint,
     RelationSeries,
 )
-from cltheory_service.scaling.excess import with_excess_loss
-from cltheory_service.scaling.grouping import analysers_behind, key, settings
-from cltheory_service.scaling.query import measuring
-from cltheory_service.scaling.question import EXCESS_LOSS
-from cltheory_service.scaling.sample import Sample, mean_of_all
 from cltheory_service.scaling.seeds import Floats, Jackknife, mean_interval
 
 _PERMUTATIONS = 9999

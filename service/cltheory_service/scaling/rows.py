@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cltheory_service.scaling.answers import Interval, Ranking, Series
+from cltheory_service.scaling.schemas import Interval, Ranking, Series
 
 
 def figure(value: float | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
-from cltheory_service.results import Outcome
+from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_notes
 from cltheory_service.scaling.corrections import known_faults
 from cltheory_service.scaling.seeds import Cells

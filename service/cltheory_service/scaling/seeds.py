@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from cltheory_service.scaling.answers import Estimate, Interval
+from cltheory_service.scaling.schemas import Estimate, Interval
 
 Cells: TypeAlias = Mapping[tuple[float, ...], Mapping[int, float]]
 """For each point on the axes, each seed's value."""

@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
-from cltheory_core.metrics import Law
-from cltheory_service.results import Outcome
-from cltheory_service.scaling.answers import (
+from cltheory_core.configuration.analysers import metric_named
+from cltheory_core.metrics import Law, Layer, on_layer, split_layer
+from cltheory_service.results.select import Outcome
+from cltheory_service.scaling.excess import bound_shape
+from cltheory_service.scaling.fit import FloorLaw, NoFit, PowerLaw, fit_power_law, local_slopes
+from cltheory_service.scaling.grouping import Group
+from cltheory_service.scaling.question import EXCESS_LOSS, Question
+from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed, mean_of_all
+from cltheory_service.scaling.schemas import (
     Fit,
     LocalSlope,
     Prediction,
@@ -15,13 +21,6 @@ from cltheory_service.scaling.answers import (
     Series,
     Theory,
 )
-from cltheory_service.scaling.excess import bound_shape
-from cltheory_service.scaling.fit import NoFit, PowerLaw, fit_power_law, local_slopes
-from cltheory_service.scaling.floor import FloorLaw
-from cltheory_service.scaling.grouping import Group
-from cltheory_service.scaling.laws import law_of
-from cltheory_service.scaling.question import EXCESS_LOSS, Question
-from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed, mean_of_all
 from cltheory_service.scaling.seeds import Cells, mean_interval
 
 
@@ -153,3 +152,20 @@ def _extend(answer: Series, question: Question, values: Cells, law: Law | None) 
                 "not the chance that the curve bends"
             )
             break
+
+
+def law_of(metric: str, selected: Layer | None = None) -> Law | None:
+    """`selected` is the layer that a query chose. A variant has its own setting, so has no law.
+
+    The features' width is not d. So away from its own layer a law has no curve in d and no
+    exponents, and keeps only the null or bound that was measured beside the value.
+    """
+    (name, named), (definition, _) = split_layer(metric), metric_named(metric)
+    law, layer = definition.law, named or selected or definition.layer
+    if law is None or name != definition.name:
+        return None
+    if layer == definition.layer:
+        return law
+    if (beside := definition.reference) is None:
+        return None
+    return Law(f"{law.statement}, at the width of the {layer}", given_by=on_layer(beside, named))

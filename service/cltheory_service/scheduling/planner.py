@@ -6,11 +6,10 @@ import logging
 import time
 
 from cltheory_core.problems import InvalidInput
-from cltheory_service import reuse
 from cltheory_service.errors import NotFound
 from cltheory_service.lab import Lab
-from cltheory_service.periodic import Periodic
-from cltheory_service.scheduling import bayes
+from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.scheduling import bayes, reuse
 from cltheory_service.spec.extension import SEARCH_ENDED
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import control, copies, scores, sweeps, trials

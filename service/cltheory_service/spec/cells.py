@@ -16,7 +16,7 @@ from cltheory_core.configuration.resolve import (
 )
 from cltheory_core.parameter_names import AXES, referents
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.matching import Conditions
+from cltheory_service.results.matching import Conditions
 from cltheory_service.spec.model import Spec
 from cltheory_service.spec.space import Point, Space
 from cltheory_service.spec.ties import Tie

@@ -23,15 +23,14 @@ from cltheory_core.data.base import Dataset
 from cltheory_core.parameter_names import referents
 from cltheory_core.registry import built_in_parts, displaced_parts, parts
 from cltheory_core.training.footprint import footprint
-from cltheory_service.cluster import Node, Resources, slots
-from cltheory_service.matching import is_number
-from cltheory_service.spec.aims import check_aim, rungs
+from cltheory_service.cluster.resources import Node, Resources, slots
+from cltheory_service.results.matching import is_number
 from cltheory_service.spec.cells import Cells
-from cltheory_service.spec.dialect import ignored_warnings, translate, without_ignored
 from cltheory_service.spec.expansion import Cell, configuration_of, expand
+from cltheory_service.spec.metric import check_aim, rungs
 from cltheory_service.spec.model import Spec, parse
-from cltheory_service.spec.packing import pack
-from cltheory_service.spec.resources import check_memory, choose_resources
+from cltheory_service.spec.packing import check_memory, choose_resources, pack
+from cltheory_service.spec.wandb import ignored_warnings, translate, without_ignored
 from cltheory_service.store.records import Draw, Plan, PlannedTrial, Policy, distinct_values
 
 _MUCH_MEMORY = 8 << 30

@@ -21,7 +21,7 @@ from cltheory_core.parameter_names import content_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
-from cltheory_service.datasets import Datasets
+from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import Conflict
 from cltheory_service.spec.model import AnalysisRequest
 from cltheory_service.store.records import PlannedAnalysis, Trial

@@ -6,10 +6,10 @@ from typing import Any
 
 from cltheory_core.configuration.resolve import parameter_types
 from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS
-from cltheory_service.catalog import catalog
-from cltheory_service.spec.dialect import IGNORED
+from cltheory_service.catalog.build import catalog
 from cltheory_service.spec.model import Choice, Spec
 from cltheory_service.spec.ranges import Range
+from cltheory_service.spec.wandb import IGNORED
 
 _JSON_TYPES = {int: "integer", float: "number", bool: "boolean", str: "string"}
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.matching import numeric_names
+from cltheory_service.results.matching import numeric_names
 from cltheory_service.spec.model import MAX_TRIALS, Choice, Spec, parse
 from cltheory_service.spec.ranges import Range
 from cltheory_service.spec.ties import Tie, read_tie

@@ -11,8 +11,8 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.exc import TimeoutError as NoFreeConnection
 from sqlalchemy.orm import Session
 
-from cltheory_service import disk
 from cltheory_service.errors import DiskFull, Unavailable
+from cltheory_service.runtime import disk
 from cltheory_service.store.dialects import WRITERS_LOCK, engines
 
 _SCRIPTS = Path(__file__).with_name("migrations")

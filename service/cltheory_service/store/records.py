@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from cltheory_core.metrics import Goal, Layer
 from cltheory_core.training_options import Training
-from cltheory_service.cluster import Resources
+from cltheory_service.cluster.resources import Resources
 from cltheory_workers.messages import Checkpoint
 
 SweepState: TypeAlias = Literal["queued", "running", "paused", "finished", "cancelled"]

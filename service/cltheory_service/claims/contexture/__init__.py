@@ -1,0 +1,1 @@
+"""Claims about the span that a context defines."""

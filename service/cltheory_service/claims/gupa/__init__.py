@@ -1,0 +1,1 @@
+"""Claims about contrastive learning on natural images."""

@@ -1,0 +1,1 @@
+"""Claims about the embeddings that InfoNCE trains."""

@@ -1,0 +1,122 @@
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+
+from cltheory_core.objectives.infonce import InfoNce
+from cltheory_core.registry import parts, register
+from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
+from cltheory_service.claims.checks import Check, exponent_check
+from cltheory_service.results.select import Outcome
+from cltheory_service.scaling.excess import bound_shape, with_excess_loss
+from cltheory_service.scaling.fit import NoFit, PowerLaw, local_slopes
+from cltheory_service.scaling.question import EXCESS_LOSS
+from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed
+from cltheory_service.scaling.seeds import Cells, mean_interval
+
+_FIXED_ENCODER = ("loss_sd", "loss_bias")
+_RATE, _STEEPENING = -0.5, 0.05
+_NOT_YET_ASYMPTOTIC = (
+    "The rate is asymptotic, and these N may be too small to show it: run larger N."
+)
+
+
+@register
+class FiniteBatchRate(InfoNceClaim):
+    """The spread and the bias of the loss on a finite batch fall at least as fast as N^-1/2."""
+
+    name = "finite_batch_rate"
+    conditions = (
+        "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an asymptotic "
+        "upper bound: a faster fall supports it, and neither a small N nor a fall that is still "
+        "steepening can refute it. The rate of excess_loss is reported too, but decides nothing: "
+        "at a fixed number of steps, a smaller N also sees less data."
+    )
+    if_contradicted = ""
+    axis = "N"
+    metrics = ("loss_sd",)
+    also_reads = (EXCESS_LOSS,)
+
+    tolerance: Tolerance = 0.12
+    """How far an exponent in N may lie above -1/2. An N counts as large enough once |loss_bias| is
+    within this too."""
+
+    def obstacle(self, outcome: Outcome) -> str | None:
+        if (objective := outcome.trial.parameters["objective"]) not in parts(InfoNce):
+            return f"the claim is about InfoNCE's loss, and {objective} has another"
+        return None
+
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
+        across_trials = len(evidence.cells) > 1 and not evidence.tied
+        spread, bias = (_by_size(evidence.cells, m, across_trials, True) for m in _FIXED_ENCODER)
+        if len(spread) < 2:
+            evidence.gaps.append(
+                "a rate needs N alone to vary: sweep N, or give finite_batch `sizes`"
+            )
+            return
+        # Where the positive pair still weighs on the sum, it flattens the slope by about the bias.
+        large = [
+            at for at in bias if at in spread and abs(fmean(bias[at].values())) <= self.tolerance
+        ]
+        fitted = large if len(large) > 1 else [*spread]
+        if small := [f"{n:g}" for (n,) in sorted(spread) if (n,) not in fitted]:
+            evidence.notes.append(f"N = {', '.join(small)} is too small for the rate, and left out")
+        for metric in _FIXED_ENCODER:
+            trained, before = (
+                {
+                    at: seeds
+                    for at, seeds in _by_size(evidence.cells, metric, across_trials, after).items()
+                    if at in fitted
+                }
+                for after in (True, False)
+            )
+            unless = _NOT_YET_ASYMPTOTIC if len(large) < 2 or _steepens(trained) else None
+            try:
+                yield exponent_check(
+                    metric,
+                    "N",
+                    trained,
+                    before,
+                    _RATE,
+                    self.tolerance,
+                    one_sided=True,
+                    unless=unless,
+                )
+            except NoFit as reason:
+                fix = "run larger N, or raise finite_batch's samples"
+                evidence.gaps.append(f"{metric} has no rate, because {reason}: {fix}")
+        if across_trials:
+            yield from self._excess(evidence)
+
+    def _excess(self, evidence: Evidence) -> Iterator[Check]:
+        outcomes = evidence.outcomes
+        cells = Sample([*with_excess_loss(outcomes)], [EXCESS_LOSS]).cells(["N"])
+        excess = by_seed(cells, lambda outcome: outcome.values[EXCESS_LOSS]) or {}
+        ends = [mean_interval([*cell.values()]) for cell in excess.values()]
+        if len(cells) < 2 or not all(end and end[0] > 0 for end in ends):
+            evidence.notes.append("excess_loss has no rate: it must be clearly above 0 at two N")
+            return
+        bound = PowerLaw(["N"], by_seed(cells, bound_shape) or {}).exponent("N").value
+        check = exponent_check(
+            EXCESS_LOSS, "N", excess, None, bound, self.tolerance, one_sided=True
+        )
+        yield dataclasses.replace(check, decisive=False)
+
+
+def _by_size(cells: TrialsByCell, metric: str, across_trials: bool, trained: bool) -> Cells:
+    """Each trial at its own N, or else those of the largest N at each size that they measure."""
+    found: dict[tuple[float, ...], dict[int, float]] = defaultdict(dict)
+    for at in cells if across_trials else [max(cells)]:
+        for outcome in cells[at]:
+            for name, value in (outcome.values if trained else outcome.control).items():
+                if name == metric:
+                    found[at][outcome.trial.seed] = value
+                elif not across_trials and (size := re.fullmatch(rf"{metric}:N(\d+)", name)):
+                    found[(int(size[1]),)][outcome.trial.seed] = value
+    return found
+
+
+def _steepens(cells: Cells) -> bool:
+    slopes = [slope.value for slope in local_slopes(["N"], cells)]
+    return len(slopes) > 1 and slopes[-1] < slopes[0] - _STEEPENING

@@ -1,0 +1,1 @@
+"""Claims about noise-contrastive estimation."""

@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+
+from cltheory_core.registry import register
+from cltheory_service.claims.base import Evidence, Tolerance
+from cltheory_service.claims.checks import Check
+from cltheory_service.claims.nce._base import NceErrorClaim
+
+
+@register
+class NceRate(NceErrorClaim):
+    """The mean squared error of the estimated parameters falls as 1/N."""
+
+    name = "nce_rate"
+    conditions = "nce, with an energy that holds the data's law, at two or more values of N."
+    if_contradicted = "The rate is asymptotic: compare the errors with expected_parameter_mse."
+
+    tolerance: Tolerance = 0.2
+    """How far the exponent in N may lie from -1."""
+
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
+        yield from self.exponent(evidence, -1, self.tolerance)

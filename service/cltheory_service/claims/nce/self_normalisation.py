@@ -1,0 +1,44 @@
+import dataclasses
+from collections.abc import Iterator
+
+from cltheory_core.registry import register
+from cltheory_service.claims.base import Evidence, Tolerance
+from cltheory_service.claims.checks import Check, against, level_check
+from cltheory_service.claims.nce._base import NceClaim, has_truth
+
+_A_LIMIT = "The claim is a limit in N, and the error may still fall: add a larger N."
+_OUTSIDE = (
+    "That refutes nothing: this model may not hold the data's law, and a network may be short of "
+    "its optimum, or overfit. Try a larger N, more steps or another energy."
+)
+
+
+@register
+class SelfNormalisation(NceClaim):
+    """With no constraint on it, the learned c tends to log Z, so the model integrates to 1."""
+
+    name = "self_normalisation"
+    conditions = (
+        "nce. The largest N decides, and the others are reported. Only a model that is known to "
+        "hold the data's law can refute it, with an error that has stopped falling in N."
+    )
+    metrics = ("log_z_error",)
+
+    tolerance: Tolerance = 0.05
+    """How far c may lie from log Z, on average over seeds. That is about the error in the mass."""
+
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
+        if self.unconverged(evidence):
+            return
+        error = against("log_z_error", 0)
+        *smaller, largest = (
+            level_check("log_z_error", cell, error, self.tolerance, at={"N": n}, one_sided=True)
+            for (n,), cell in evidence.cells.items()
+        )
+        yield from (dataclasses.replace(check, decisive=False) for check in smaller)
+        unless = self.caution(evidence)
+        if not smaller or largest.deviation.value < 0.9 * smaller[-1].deviation.value:
+            unless = _A_LIMIT
+        if not all(map(has_truth, evidence.outcomes)):
+            unless = _OUTSIDE
+        yield dataclasses.replace(largest, unless=unless, of_a_mean=True)

@@ -1,1 +1,0 @@
-"""The registered claims, one in each module."""

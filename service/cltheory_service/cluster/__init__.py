@@ -1,0 +1,1 @@
+"""Ray, embedded on loopback or attached: its nodes and what they offer."""

@@ -1,0 +1,97 @@
+"""A one-node Ray cluster with its dashboard, on loopback."""
+
+from __future__ import annotations
+
+import json
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+import httpx
+
+from cltheory_service.cluster.resources import Cluster, Node
+from cltheory_service.errors import Unavailable
+from cltheory_service.runtime.home import Home
+from cltheory_service.runtime.processes.child import Child, wait_until
+from cltheory_service.runtime.processes.environment import (
+    ensure_secret,
+    quiet_ray_environment,
+    s3_credentials,
+)
+from cltheory_service.settings import Settings
+from cltheory_workers.node import CACHE
+from cltheory_workers.storage import open_storage
+
+
+class EmbeddedRay:
+    """Starts at once. Call `wait` before anything else but `stop`. `scratch` ends with it."""
+
+    def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
+        self._scratch, self._token = scratch, ensure_secret(home.ray_token)
+        self._environment = quiet_ray_environment(scratch) | {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray to loopback.
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN_PATH": str(home.ray_token),
+            CACHE: str(home.cache),
+        }
+        if settings.storage and not open_storage(settings.storage).folder:
+            self._environment |= s3_credentials()
+        resources = {"num_cpus": settings.cpus, "num_gpus": settings.gpus}
+        (scratch / "resources.json").write_text(json.dumps(resources))
+        self._process = Child(
+            "cltheory_service.cluster.embedded_head",
+            env=self._environment,
+            cwd=scratch,
+            log=home.logs / "ray.log",
+            owns_cwd=True,
+        )
+
+    def wait(self) -> None:
+        announcement = self._scratch / "addresses.json"
+        wait_until(announcement.exists, self._process, "Ray")
+        addresses = json.loads(announcement.read_text())
+        self._address: str = addresses["cluster"]
+        self.url: str = addresses["dashboard"]
+        self.cluster = _Dashboard(self.url, self._token)
+        wait_until(self._answers, self._process, "Ray's dashboard")
+
+    def check(self) -> None:
+        if not (process := self._process).alive:
+            raise Unavailable(f"Ray has stopped. {process.log} ends:\n{process.last_words()}")
+
+    def launch(self, *arguments: str, env: Mapping[str, str], log: Path) -> Child:
+        self.check()
+        env = {**self._environment, "RAY_ADDRESS": self._address, **env}
+        return Child(*arguments, env=env, cwd=self._scratch, log=log)
+
+    def stop(self) -> None:
+        self._process.stop()
+
+    def _answers(self) -> bool:
+        try:
+            return bool(self.cluster.nodes())
+        except Unavailable:
+            return False
+
+
+class _Dashboard(Cluster):
+    """The cluster, seen through its state API, so that the service need not join it."""
+
+    def __init__(self, url: str, token: str) -> None:
+        headers = {"Authorization": f"Bearer {token}"}
+        # One client, because making one loads the certificates, which costs more than a request.
+        self._url, self._client = url, httpx.Client(headers=headers, timeout=20, trust_env=False)
+
+    def listed(self) -> list[Node]:
+        try:
+            response = self._client.get(f"{self._url}/api/v0/nodes")
+            found = response.raise_for_status().json()["data"]["result"]["result"]
+        except httpx.HTTPError as error:
+            raise Unavailable(f"Ray does not answer at {self._url} ({error})") from error
+        return [
+            Node.from_ray(
+                node["node_id"], platform.node(), node["node_ip"], node["resources_total"]
+            )
+            for node in found
+            if node["state"] == "ALIVE"
+        ]

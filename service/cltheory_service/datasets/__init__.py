@@ -1,0 +1,1 @@
+"""Users' data sets: uploaded files, and registered folders."""

@@ -1,1 +1,0 @@
-"""A Ray cluster of several machines: starting its nodes, joining it, and admitting its workers."""

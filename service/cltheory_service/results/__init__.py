@@ -1,0 +1,1 @@
+"""Stored trials as rows: selecting, labelling and exporting them."""

@@ -1,0 +1,115 @@
+"""Selecting trials, each with its results and its control."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cltheory_core.data.stored import StoredDataset
+from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
+from cltheory_core.parameter_names import content_name, referents
+from cltheory_core.plugins.stored_metrics import known_traces
+from cltheory_core.registry import parts
+from cltheory_service.results.filters import Filters, check_filters, passes
+from cltheory_service.store import sweeps, trials, uploads
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Sweep, Trial
+
+
+@dataclass(frozen=True)
+class Selection:
+    sweeps: Sequence[str] = ()
+    """Empty for all of them."""
+    filters: Filters = field(default_factory=dict)
+    step: int | None = None
+    """None for each trial's last step."""
+    layer: Layer | None = None
+    """None for both, where `norm_cv` is at its own and `norm_cv:features` at the other."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: Trial
+    sweep: Sweep
+    values: dict[str, float]
+    control: dict[str, float]
+    context: dict[str, Any] = field(default_factory=dict)
+    """What a value that was worked out from several trials also depends on."""
+    notes: tuple[str, ...] = ()
+    """What a reader should know of how it was chosen."""
+    layer: Layer | None = None
+    """The one that all its values are from, if one was selected."""
+    collapsed: bool = False
+    """Whether its embedding has collapsed at the selected step."""
+
+    @property
+    def on_stored_data(self) -> bool:
+        """Whether it trained on finitely many samples, and not on a law."""
+        name = self.trial.parameters["dataset"]
+        if self.trial.uses_upload:
+            return bool(content_name(self.trial.parameters) == name)
+        return name in parts(StoredDataset)
+
+    def as_row(self) -> dict[str, Any]:
+        trial = self.trial
+        # Each parameter under its canonical name, and also as its spec spelled it.
+        as_written = {
+            name: trial.parameters[meant[0]]
+            for name in self.sweep.spec["parameters"] | self.sweep.definition["parameters"]
+            if (meant := referents(name, trial.parameters))
+        }
+        taken = {metric for trace in known_traces().values() for metric in trace.metrics}
+        parameters = {
+            f"training.{name}" if name in taken else name: value
+            for name, value in (trial.parameters | as_written).items()
+        }
+        return {
+            "trial_id": trial.id,
+            "sweep_id": trial.sweep_id,
+            "state": trial.state,
+            "seed": trial.seed,
+            **parameters,
+            **self.values,
+            **{f"control.{metric}": value for metric, value in self.control.items()},
+            **trial.analyser_options,
+            "data_hash": trial.data_hash,
+            "numerics_version": trial.numerics_version,
+            "fingerprint": trial.fingerprint,
+            **({"reused_from": trial.reused_from} if trial.reused_from else {}),
+            "sweep_name": self.sweep.name,
+            **({"sweep_notes": self.sweep.notes} if self.sweep.notes else {}),
+        }
+
+
+def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Outcome]:
+    """In the order of submission. Only a finished trial has final values."""
+    check_filters(selection.filters, uploads.by_name(db))
+    sweep_of = functools.cache(functools.partial(sweeps.get, db))
+    for sweep_id in selection.sweeps:
+        sweep_of(sweep_id)
+    stored = trials.with_measurements(db, selection.sweeps, step=selection.step, after=after)
+    for trial, measurements in stored:
+        if not passes(trial, selection.filters):
+            continue
+        step = selection.step
+        if step is None and trial.state == "finished":
+            step = trial.parameters["steps"]
+        yield Outcome(
+            trial,
+            sweep_of(trial.sweep_id),
+            values=_values(measurements, step, selection.layer),
+            control=_values(measurements, 0, selection.layer),
+            layer=selection.layer,
+            collapsed=any(m.value for m in measurements if (m.metric, m.step) == (COLLAPSED, step)),
+        )
+
+
+def _values(
+    measurements: Sequence[Measurement], step: int | None, layer: Layer | None
+) -> dict[str, float]:
+    found = (m for m in measurements if m.step == step)
+    if layer is None:
+        return {m.metric: m.value for m in found}
+    return {split_layer(m.metric)[0]: m.value for m in found if m.layer == layer}

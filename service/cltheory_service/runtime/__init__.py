@@ -1,0 +1,1 @@
+"""The running service: its home, logs, health and child processes."""

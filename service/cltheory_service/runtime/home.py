@@ -1,0 +1,104 @@
+"""The folder that holds the service's state. Nothing in it names its place, so it can move."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+from sqlalchemy import URL
+
+from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.settings import Settings
+from cltheory_service.store.database import Database
+from cltheory_service.store.service_lock import Claim
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @property
+    def database_url(self) -> str:
+        return URL.create("sqlite", database=str(self.root / "cltheory.db")).render_as_string()
+
+    @property
+    def storage(self) -> Path:
+        return self.root / "storage"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def mlflow(self) -> Path:
+        return self.root / "mlflow"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def service_log(self) -> Path:
+        return self.logs / "service.log"
+
+    @property
+    def plots(self) -> Path:
+        return self.root / "plots"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def ray_token(self) -> Path:
+        return self.root / "ray-token"
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Create the folder if need be, and keep any second service out of it."""
+        lock = filelock.FileLock(self.root / "lock", blocking=False)
+        try:
+            made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports
+            for folder in made:
+                folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise Conflict(
+                f"another cltheory is using the database in {self.root}; send your sweep to its "
+                "API, stop it, or set CLTHEORY_HOME to another folder"
+            ) from None
+        except OSError as error:
+            raise Unavailable(
+                f"cannot keep state in {self.root} ({error.strerror}); "
+                "set CLTHEORY_HOME to a folder that you can write to"
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def database_of(settings: Settings) -> Database:
+    url = settings.database_url
+    return Database(url.get_secret_value() if url else Home(settings.home).database_url)
+
+
+@contextlib.contextmanager
+def open_database(settings: Settings) -> Iterator[Database]:
+    """Even while a service is using it. Only one that is free is created or upgraded."""
+    with contextlib.closing(database_of(settings)) as db:
+        exists = db.is_server or Path(db.name).is_file()
+        if not (exists and db.is_current()):
+            try:
+                with Home(settings.home).claim(), contextlib.closing(Claim(db)) as claim:
+                    claim.hold()
+                    db.migrate()
+            except Conflict:
+                raise Conflict(
+                    f"{db.name} lacks this version's schema, and a service is running; stop it, "
+                    "or use its version and its CLTHEORY_DATABASE_URL"
+                ) from None
+        yield db

@@ -1,0 +1,82 @@
+"""Brings up what the service needs, embedded or attached to, and takes it down in order."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cltheory_service.archive import Archive
+from cltheory_service.cluster.attached import AttachedRay
+from cltheory_service.cluster.embedded import EmbeddedRay
+from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.lab import Lab
+from cltheory_service.mirror.reports import ReportMirror
+from cltheory_service.mirror.worker import Mirror
+from cltheory_service.runtime.mlflow_server import EmbeddedMlflow, MlflowKeeper
+from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.runtime.processes.environment import bypass_proxies, scratch_folder
+from cltheory_service.scheduling.fair_share import Allotter
+from cltheory_service.scheduling.planner import Planner
+from cltheory_service.scheduling.supervisor import Supervisor, launch_driver
+from cltheory_service.settings import Settings
+
+
+@dataclass(frozen=True)
+class Stack:
+    lab: Lab
+    mirror: Mirror
+    ray: EmbeddedRay | AttachedRay
+
+    def check(self) -> None:
+        """Raises if the embedded Ray has died, or another service has taken the database.
+
+        All else is an outage, which the service waits out.
+        """
+        self.ray.check()
+        with contextlib.suppress(Unavailable):
+            self.lab.archive.claim.hold()
+
+
+@contextlib.contextmanager
+def running_stack(archive: Archive, settings: Settings) -> Iterator[Stack]:
+    """Ray, MLflow, the scheduler and the mirrors. Unfinished sweeps go on."""
+    if settings.ray_address and not settings.storage:
+        raise Conflict(
+            "the nodes of a Ray cluster need storage that they share with the service; "
+            "set CLTHEORY_STORAGE to a shared folder, or to s3://BUCKET/PREFIX"
+        )
+    bypass_proxies(urlsplit(settings.mlflow_url or "").hostname)
+    with contextlib.ExitStack() as cleanup:
+        scratch = Path(cleanup.enter_context(scratch_folder()))
+        keepers: list[Periodic] = []
+        mlflow = None
+        if not settings.mlflow_url:
+            mlflow = EmbeddedMlflow(archive.home, scratch)
+            cleanup.callback(mlflow.stop)
+            keepers.append(MlflowKeeper(mlflow))
+        ray = (AttachedRay if settings.ray_address else EmbeddedRay)(
+            archive.home, scratch, settings
+        )
+        cleanup.callback(ray.stop)
+        ray.wait()
+        if mlflow:
+            mlflow.wait()
+        tracking = mlflow.url if mlflow else str(settings.mlflow_url)
+        pages = settings.ray_public_url or ray.url, settings.mlflow_public_url or tracking
+        lab = Lab(archive, ray.cluster, *pages, tracking_url=tracking)
+        mirror = Mirror(lab)
+        for task in (
+            *keepers,
+            ReportMirror(lab),
+            mirror,
+            Planner(lab),
+            Allotter(lab, settings.max_active_sweeps),
+            Supervisor(archive, functools.partial(launch_driver, archive, settings, ray)),
+        ):
+            task.start()
+            cleanup.callback(task.stop)
+        yield Stack(lab, mirror, ray)

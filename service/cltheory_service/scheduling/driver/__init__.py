@@ -1,0 +1,1 @@
+"""The process that runs one sweep on Tune. It never imports torch."""

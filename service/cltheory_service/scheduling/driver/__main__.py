@@ -1,0 +1,42 @@
+"""The process that runs one sweep's `Tuner`. Its arguments are the sweep's id and epoch."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from cltheory_service.runtime.logs import log_to
+from cltheory_service.runtime.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
+from cltheory_workers.startup import lasting_objects
+
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Recovery is from SQL, never from Tune's snapshot.
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The searcher sets the real limit.
+}
+
+
+def main(sweep_id: str, epoch: int) -> None:
+    expect_again_within(SECONDS_UNTIL_HUNG)
+    os.environ.update(_TUNE_SETTINGS)
+    # Tune would spend most of a second importing it, only to see that our callback is not its own.
+    sys.modules["mlflow"] = None  # type: ignore[assignment]
+    with lasting_objects():
+        from cltheory_service.cluster.node_list import join_ray
+        from cltheory_service.results.labels import sweep_title
+        from cltheory_service.scheduling.driver.dispatcher import Dispatcher
+        from cltheory_service.scheduling.driver.tune import fit
+        from cltheory_service.settings import Settings
+        from cltheory_service.store.database import Database
+        from cltheory_service.store.records import Lease
+
+    url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
+    log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))
+    lease = Lease(sweep_id=sweep_id, epoch=epoch)
+    dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)
+    fit(dispatcher, join_ray(sweep_title(dispatcher.sweep.name, sweep_id)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,157 @@
+"""A driver's decisions: which pack goes out, what its news means, and when it must make way."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from cltheory_service.runtime import disk
+from cltheory_service.scheduling.cleanup import tidy
+from cltheory_service.scheduling.driver import jobs
+from cltheory_service.scheduling.driver.asha import Halving
+from cltheory_service.store import grants, lifecycle, sweeps
+from cltheory_service.store.database import Database
+from cltheory_service.store.records import Lease
+from cltheory_workers.messages import PackJob, PackReport, alike
+from cltheory_workers.storage import StorageError, open_storage
+
+SECONDS_TO_MAKE_WAY = 10
+"""A worker that has not saved its pack by then is killed, and the pack goes back to its checkpoint.
+
+The time doubles with each such kill in a row, so that even a very slow step gets done in the end.
+"""
+SECONDS_OF_GRACE = 30
+"""Beyond its time limit, for a worker to notice that by itself."""
+_SECONDS_BETWEEN_REVIEWS = 0.25
+
+
+class Worker(Protocol):
+    def wind_up(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+
+@dataclass
+class _Flight:
+    job: PackJob
+    worker: Worker | None = None
+    heard_at: float = 0
+    asked_at: float | None = None
+    killed: bool = False
+
+
+class Dispatcher:
+    """Packs are known by their Tune trial's id. An exception ends the driver; another starts."""
+
+    def __init__(
+        self,
+        db: Database,
+        lease: Lease,
+        storage: str,
+        checkpoint_seconds: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._db, self._lease, self._storage, self._clock = db, lease, storage, clock
+        self._checkpoint_seconds = checkpoint_seconds
+        self.sweep = sweeps.get(db, lease.sweep_id)
+        self._halving = Halving(db, self.sweep) if self.sweep.policy.eta else None
+        self._flights: dict[str, _Flight] = {}
+        self._slots, self._reviewed_at = 0, float("-inf")
+
+    @property
+    def finished(self) -> bool:
+        return not (self._flights or self._slots)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._flights) >= self._slots
+
+    def hand_out(self, key: str) -> PackJob | None:
+        self.review(at_once=not self._flights)
+        if self.is_full:
+            return None
+        self.sweep = sweeps.get(self._db, self.sweep.id)
+        taken = [flight.job for flight in self._flights.values()]
+        if job := jobs.next_job(self._db, self.sweep, self._storage, taken):
+            job.checkpoint_seconds = self._checkpoint_seconds
+            self._flights[key] = _Flight(job)
+        return job
+
+    def withdraw(self, key: str) -> None:
+        """Take back a pack that has not started."""
+        self._flights.pop(key, None)
+
+    def started(self, key: str, worker: Worker) -> None:
+        flight = self._flights[key]
+        flight.worker, flight.heard_at = worker, self._clock()
+        jobs.start(self._db, self._lease, flight.job)
+
+    def heard(self, key: str, report: PackReport) -> bool:
+        """Whether the pack goes on."""
+        flight = self._flights[key]
+        flight.heard_at = self._clock()
+        if report.storage_fault:
+            self._evict(flight, report.storage_fault)
+            return True  # Until Tune notices that its worker is dead.
+        job, steps = flight.job, {news.step for news in report.updates}
+        halving = None if job.round or steps.isdisjoint(job.rungs) else self._halving
+        if halving:
+            halving.catch_up(job.trials[0].configuration)
+        states = jobs.record(self._db, self._lease, job, report.updates)
+        if halving and (reason := halving.verdict(job.trials[0].configuration)):
+            lifecycle.stop_early(self._db, self._lease, job.trials[0].configuration, reason)
+            with contextlib.suppress(StorageError):
+                tidy(self._db, open_storage(self._storage), self.sweep.id)
+        elif "running" in states.values():
+            return True
+        del self._flights[key]
+        return False
+
+    def died(self, key: str, reason: str) -> None:
+        if (flight := self._flights.pop(key, None)) and not flight.killed:
+            error, exhausted = f"the worker died: {reason}", "OutOfMemoryError" in reason
+            news = alike(flight.job.trials, state="failed", error=error, out_of_memory=exhausted)
+            jobs.record(self._db, self._lease, flight.job, news)
+
+    def review(self, *, at_once: bool = False) -> None:
+        """Read the sweep's slots. The newest packs beyond them make way."""
+        now = self._clock()
+        if not at_once and now < self._reviewed_at + _SECONDS_BETWEEN_REVIEWS:
+            return
+        self._reviewed_at = now
+        full = disk.is_full(open_storage(self._storage).folder)
+        self._slots = 0 if full else grants.slots_of(self._db, self._lease)
+        staying = [f for f in self._flights.values() if f.asked_at is None and not f.killed]
+        for flight in staying[self._slots :]:
+            if flight.worker:
+                flight.asked_at = now
+                flight.worker.wind_up()
+        for flight in self._flights.values():
+            if flight.worker and not flight.killed:
+                self._enforce(flight, flight.worker, now)
+
+    def _evict(self, flight: _Flight, reason: str) -> None:
+        """Its worker goes too, or Tune would hand it the next pack."""
+        news = alike(flight.job.trials, state="queued", error=reason)
+        jobs.record(self._db, self._lease, flight.job, news)
+        flight.killed = True
+        if flight.worker:
+            flight.worker.kill()
+
+    def _enforce(self, flight: _Flight, worker: Worker, now: float) -> None:
+        job, silence = flight.job, now - flight.heard_at
+        patience = SECONDS_TO_MAKE_WAY * 2 ** job.trials[0].evictions
+        if job.time_limit and silence > job.time_limit * len(job.trials) + SECONDS_OF_GRACE:
+            error = (
+                f"TimeoutError: the time limit of {job.time_limit:g} s passed, and the worker hung"
+            )
+            jobs.record(self._db, self._lease, job, alike(job.trials, state="failed", error=error))
+        elif not job.round and flight.asked_at is not None and now > flight.asked_at + patience:
+            jobs.record(self._db, self._lease, job, alike(job.trials, state="queued"))
+        elif silence < SECONDS_TO_MAKE_WAY or jobs.is_wanted(self._db, job):
+            return
+        flight.killed = True
+        worker.kill()

@@ -1,0 +1,118 @@
+"""The dispatcher in the three shapes that Tune wants. Tune pickles them, so they hold no state."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, ClassVar
+
+import ray
+from ray import tune
+from ray.tune import Callback
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from cltheory_service.cluster.node_list import Census
+from cltheory_service.runtime.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
+from cltheory_service.scheduling.driver.dispatcher import Dispatcher
+from cltheory_workers.messages import PackReport
+from cltheory_workers.trainable import PackTrainable
+
+
+def fit(dispatcher: Dispatcher, census: Census | None) -> None:
+    """Until the dispatcher has nothing more to hand out. A process may call this only once."""
+    Dispatched.dispatcher, Dispatched.census, sweep = dispatcher, census, dispatcher.sweep
+    # The dashboard names actors, tasks and processes after the class.
+    name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
+        tune.Tuner(
+            type(name, (PackTrainable,), {}),
+            tune_config=tune.TuneConfig(
+                search_alg=QueuedPacks(),
+                scheduler=Reports(),  # type: ignore[no-untyped-call]
+                num_samples=-1,
+                reuse_actors=True,
+                trial_name_creator=lambda trial: trial.config["label"],
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=name,
+                storage_path=scratch,
+                callbacks=[Workers()],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()
+
+
+class Dispatched:
+    dispatcher: ClassVar[Dispatcher]
+    """The one of this process."""
+    census: ClassVar[Census | None] = None
+
+    def admitted(self) -> str | None:
+        """The ids of the nodes on which a pack may start, between commas. None means any."""
+        return ",".join(self.census.admitted()) if self.census else None
+
+
+class QueuedPacks(Searcher, Dispatched):
+    def suggest(self, trial_id: str) -> Any:
+        if (nodes := self.admitted()) != "" and (job := self.dispatcher.hand_out(trial_id)):
+            place = self.dispatcher.sweep.resources.model_dump() | {"nodes": nodes}
+            return {"job": job.model_dump_json(), "label": job.label, **place}
+        return Searcher.FINISHED if self.dispatcher.finished else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The dispatcher knows already."""
+
+
+class Reports(FIFOScheduler, Dispatched):
+    def on_trial_result(
+        self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
+    ) -> str:
+        report = PackReport.model_validate_json(result["report"])
+        return self.CONTINUE if self.dispatcher.heard(trial.trial_id, report) else self.STOP
+
+    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        """Tune calls this in each round of its loop."""
+        expect_again_within(SECONDS_UNTIL_HUNG)
+        self.dispatcher.review()
+        self._withdraw_misplaced(tune_controller._tune_controller)
+        waiting = super().choose_trial_to_run(tune_controller)
+        if waiting is None and self.dispatcher.is_full:
+            # Tune keeps an idle actor for reuse, in a slot that now belongs to another sweep.
+            # It has no public way to let go of it.
+            tune_controller._tune_controller._cleanup_cached_actors(force_all=True)
+        return waiting
+
+    def _withdraw_misplaced(self, controller: Any) -> None:
+        """A pack that waits for nodes which have left would wait for ever. It goes out again."""
+        if (nodes := self.admitted()) is None:
+            return
+        for trial in [*controller.get_live_trials()]:
+            if trial.status == TuneTrial.PENDING and trial.config["nodes"] != nodes:
+                controller.stop_trial(trial)
+                self.dispatcher.withdraw(trial.trial_id)
+
+
+class Workers(Callback, Dispatched):
+    def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self.dispatcher.started(trial.trial_id, _Actor(trial.temporary_state.ray_actor))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        # Tune has written the reason locally, but not yet where `get_error` looks for it.
+        reason = Path(trial.error_file).read_text() if trial.error_file else "Ray gave no reason"
+        self.dispatcher.died(trial.trial_id, reason)
+
+
+class _Actor:
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    def wind_up(self) -> None:
+        self._handle.wind_up.remote()
+
+    def kill(self) -> None:
+        ray.kill(self._handle)
