@@ -14,7 +14,7 @@ from benchmarks.reference import CPUS
 from cltheory_core import configure
 from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.training.trainer import PackTrainer
-from cltheory_service.store.records import PlannedTrial
+from cltheory_service.records import PlannedTrial
 from cltheory_workers.startup import prepare_worker
 from tests.doubles import plan
 

@@ -14,11 +14,11 @@ from sqlalchemy import Table, func, insert, literal, select, update
 from benchmarks.findings import Finding, at_most
 from benchmarks.reference import client_of, serving, spec
 from benchmarks.usage import Usage
-from cltheory_service.archive import open_archive
-from cltheory_service.lab import Lab
+from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import ArtifactRow, MeasurementRow, SweepRow, TrialRow
+from cltheory_service.stored_state import open_state
 from tests.doubles import FixedCluster, submit, work_off
 from tests.servers import PostgreSQL
 from tests.stack.service import Command
@@ -46,8 +46,8 @@ def _compare(name: str, **backend: str) -> Iterator[Finding]:
     """The store grows under a running service, which is asked about a sweep from its middle."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "home")
-        with open_archive(Settings(home=home, **backend)) as archive:
-            url, original = archive.db.url, _trained(Lab(archive, FixedCluster(), "", "", ""))
+        with open_state(Settings(home=home, **backend)) as state:
+            url, original = state.db.url, _trained(SweepService(state, FixedCluster(), "", "", ""))
         settings = {f"CLTHEORY_{key.upper()}": value for key, value in backend.items()}
         with (
             serving(home, **settings) as service,
@@ -70,10 +70,10 @@ def _compare(name: str, **backend: str) -> Iterator[Finding]:
         yield at_most(f"{name}: memory in a full {kind} export", peak / base, 1.3, figures)
 
 
-def _trained(lab: Lab) -> str:
+def _trained(service: SweepService) -> str:
     """The reference grid with fewer steps and as many measurements, as if MLflow had it all."""
-    sweep = work_off(lab, submit(lab, spec(steps=20)))
-    with lab.db.write() as session:
+    sweep = work_off(service, submit(service, spec(steps=20)))
+    with service.db.write() as session:
         session.execute(update(TrialRow).values(mirror_due=False))
         session.execute(update(SweepRow).values(report_due=False))
     return sweep.id

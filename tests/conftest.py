@@ -12,9 +12,9 @@ from fastapi.testclient import TestClient
 from hypothesis import settings
 
 from cltheory_api.app import create_app
-from cltheory_service.archive import open_archive
-from cltheory_service.lab import Lab
+from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
+from cltheory_service.stored_state import open_state
 from cltheory_workers.node import CACHE
 from tests.doubles import FixedCluster
 from tests.hub import Hub, as_a_new_machine, forget_lookups
@@ -113,7 +113,7 @@ def s3(s3_server, monkeypatch):
 
 @pytest.fixture
 def backend(request):
-    """The settings that say where a lab keeps its state."""
+    """The settings that say where a service keeps its state."""
     if getattr(request, "param", os.environ.get("TEST_BACKEND", "local")) == "local":
         return {}
     database, bucket = map(request.getfixturevalue, ("postgresql", "s3"))
@@ -121,16 +121,16 @@ def backend(request):
 
 
 @pytest.fixture
-def lab(home, backend, monkeypatch):
+def service(home, backend, monkeypatch):
     """Its MLflow is a loopback port on which nothing listens."""
     monkeypatch.setenv(CACHE, str(home / "cache"))  # For the packs that run in this process.
-    with open_archive(Settings(home=home, **backend)) as archive, socket.socket() as closed:
+    with open_state(Settings(home=home, **backend)) as state, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        yield Lab(archive, FixedCluster(), ray_url=url, mlflow_url=url, tracking_url=url)
+        yield SweepService(state, FixedCluster(), ray_url=url, mlflow_url=url, tracking_url=url)
 
 
 @pytest.fixture
-def api(lab):
-    with TestClient(create_app(lab), "http://127.0.0.1") as client:
+def api(service):
+    with TestClient(create_app(service), "http://127.0.0.1") as client:
         yield client

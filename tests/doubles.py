@@ -1,4 +1,4 @@
-"""A lab without Ray or MLflow, for tests of what lies above them. SQL and training are real."""
+"""A service without Ray or MLflow, for tests of what lies above them. SQL and training are real."""
 
 import json
 from dataclasses import dataclass, field
@@ -48,36 +48,36 @@ def plan(document, nodes=None, datasets=None):
     return CheckedSpec(read_document(content), datasets or {}).plan(nodes or FixedCluster().nodes())
 
 
-def submit(lab, document):
-    return lab.submit(json.dumps(document).encode())
+def submit(service, document):
+    return service.submit(json.dumps(document).encode())
 
 
-def next_job(lab, sweep):
-    current = sweeps.get(lab.db, sweep.id)
-    while Planner(lab).serve(current):
+def next_job(service, sweep):
+    current = sweeps.get(service.db, sweep.id)
+    while Planner(service).serve(current):
         pass
-    return jobs.next_job(lab.db, current, lab.archive.storage.uri)
+    return jobs.next_job(service.db, current, service.state.storage.uri)
 
 
-def work_off(lab, sweep):
+def work_off(service, sweep):
     """Do in this process what a driver and its workers would."""
-    lease = lifecycle.take_over(lab.db, sweep.id)
-    while job := next_job(lab, sweep):
-        jobs.start(lab.db, lease, job)
+    lease = lifecycle.take_over(service.db, sweep.id)
+    while job := next_job(service, sweep):
+        jobs.start(service.db, lease, job)
         for report in run_pack(job):
-            jobs.record(lab.db, lease, job, report.updates)
+            jobs.record(service.db, lease, job, report.updates)
     return sweep
 
 
-def plant(lab, document, measure, noise=0.0):
+def plant(service, document, measure, noise=0.0):
     """Store a sweep whose results are made up, to see what is concluded from them.
 
     `measure(p, step)` gives a trial's values at each quarter of its steps, or None to diverge it.
     `p` holds its parameters and seed. Each value gets this much relative noise.
     """
-    sweep, random = submit(lab, document), np.random.default_rng(0)
-    lease = lifecycle.take_over(lab.db, sweep.id)
-    while job := next_job(lab, sweep):
+    sweep, random = submit(service, document), np.random.default_rng(0)
+    lease = lifecycle.take_over(service.db, sweep.id)
+    while job := next_job(service, sweep):
         updates = []
         for trial in job.trials:
             p, last = trial.parameters | {"seed": trial.seed}, trial.parameters["steps"]
@@ -94,5 +94,5 @@ def plant(lab, document, measure, noise=0.0):
             updates.append(
                 TrialUpdate(id=trial.id, attempt=1, state=state, step=last, measurements=points)
             )
-        jobs.record(lab.db, lease, job, updates)
+        jobs.record(service.db, lease, job, updates)
     return sweep.id

@@ -12,11 +12,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cltheory_api.problems import respond
 from cltheory_service.errors import Unavailable
+from cltheory_service.records import LOCAL, Caller
 from cltheory_service.reports.html import sign_in_page
 from cltheory_service.runtime.processes.ports import LOOPBACK, is_loopback
 from cltheory_service.store import tokens
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import LOCAL, Caller
 
 _FOR_ANYBODY = {"/healthz", "/readyz", "/sign-in", "/sign-out"}
 

@@ -24,19 +24,21 @@ from cltheory_api.routes import (
     trials,
 )
 from cltheory_api.timing import Timing
-from cltheory_service.lab import Lab
 from cltheory_service.runtime.monitoring import Gauges
+from cltheory_service.service import SweepService
 
 _TOKEN = HTTPBearer(auto_error=False, scheme_name="token")  # It documents what the gate enforces.
 
 
-def create_app(lab: Lab, *, exposed: bool = False, hosts: Collection[str] = ()) -> FastAPI:
+def create_app(
+    service: SweepService, *, exposed: bool = False, hosts: Collection[str] = ()
+) -> FastAPI:
     """`exposed` says that it listens beyond loopback. `hosts` are a proxy's names for it."""
     app = bare_app()
-    app.state.lab, app.state.registry = lab, CollectorRegistry()
-    app.state.registry.register(Gauges(lab))
+    app.state.service, app.state.registry = service, CollectorRegistry()
+    app.state.registry.register(Gauges(service))
     ProcessCollector(registry=app.state.registry)
-    app.add_middleware(Gate, lab.db, exposed, hosts)
+    app.add_middleware(Gate, service.db, exposed, hosts)
     app.add_middleware(Timing, app.state.registry)
     return app
 

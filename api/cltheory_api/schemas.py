@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_service.cluster.resources import NodeState, Resources
-from cltheory_service.store.records import (
+from cltheory_service.records import (
     LOCAL_USER,
     AnalysisState,
     RegistrationState,

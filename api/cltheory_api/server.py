@@ -10,15 +10,17 @@ import uvicorn
 
 from cltheory_api.app import create_app
 from cltheory_service.errors import Unavailable
-from cltheory_service.lab import Lab
 from cltheory_service.runtime.processes.ports import is_loopback
+from cltheory_service.service import SweepService
 
 
 @contextlib.contextmanager
-def serving(lab: Lab, listener: socket.socket, hosts: Collection[str] = ()) -> Iterator[str]:
+def serving(
+    service: SweepService, listener: socket.socket, hosts: Collection[str] = ()
+) -> Iterator[str]:
     """Gives the API's URL, once it answers."""
     host, port = listener.getsockname()[:2]
-    app = create_app(lab, exposed=not is_loopback(host), hosts=hosts)
+    app = create_app(service, exposed=not is_loopback(host), hosts=hosts)
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="api", daemon=True)

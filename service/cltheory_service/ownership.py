@@ -1,7 +1,7 @@
 """Everybody who is signed in reads. Only a thing's owner, or an admin, changes it."""
 
 from cltheory_service.errors import Forbidden
-from cltheory_service.store.records import Caller
+from cltheory_service.records import Caller
 
 
 def check_may_change(caller: Caller, what: str, owner: str) -> None:

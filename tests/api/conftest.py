@@ -7,8 +7,8 @@ from tests.doubles import spec, submit, work_off
 
 
 @pytest.fixture
-def ran(lab):
-    return lambda *args, **fields: work_off(lab, submit(lab, spec(*args, **fields))).id
+def ran(service):
+    return lambda *args, **fields: work_off(service, submit(service, spec(*args, **fields))).id
 
 
 @pytest.fixture
@@ -22,9 +22,9 @@ def series(api):
 
 
 @pytest.fixture
-def url(lab):
+def url(service):
     """The API on a real loopback port."""
-    with ports.listen(0) as listener, serving(lab, listener) as address:
+    with ports.listen(0) as listener, serving(service, listener) as address:
         yield address
 
 

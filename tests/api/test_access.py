@@ -18,9 +18,9 @@ PAGE = {"Accept": "text/html"}
 
 
 @pytest.fixture
-def secrets(lab):
+def secrets(service):
     return {
-        name: tokens.create(lab.db, name, name, admin=name == "root")
+        name: tokens.create(service.db, name, name, admin=name == "root")
         for name in ("ada", "bo", "root")
     }
 
@@ -63,7 +63,7 @@ def test_two_users_may_choose_the_same_idempotency_key(api, by):
     assert send("ada") == send("ada") != send("bo")
 
 
-def test_a_browser_signs_in_to_read_and_its_cookie_is_no_token(api, lab, secrets, ids):
+def test_a_browser_signs_in_to_read_and_its_cookie_is_no_token(api, service, secrets, ids):
     page = f"/sweeps/{ids['sweep_id']}"
     assert f'name="next" value="{page}"' in api.get(page, headers=PAGE).text
     assert api.post("/sign-in", data={"token": "wrong"}).status_code == 401
@@ -73,9 +73,9 @@ def test_a_browser_signs_in_to_read_and_its_cookie_is_no_token(api, lab, secrets
     assert "HttpOnly" in signed_in.history[0].headers["set-cookie"]
     assert api.get("/v1/sweeps", headers={"Authorization": f"Bearer {cookie}"}).status_code == 401
     assert api.post(f"/v1{page}/cancel").status_code == 401
-    assert tokens.pass_holder(lab.db, "3" + cookie[1:]) is None
+    assert tokens.pass_holder(service.db, "3" + cookie[1:]) is None
     for name in secrets:
-        tokens.revoke(lab.db, name)
+        tokens.revoke(service.db, name)
     assert api.get(page).status_code == 401
 
 
@@ -95,14 +95,14 @@ def test_signing_in_leads_to_no_other_site(api, secrets, elsewhere):
         ({"exposed": True}, {"Host": "box:8000", "Origin": "http://site.example"}, 403),
     ],
 )
-def test_a_token_does_not_excuse_a_foreign_site(lab, by, options, headers, status):
-    client = TestClient(create_app(lab, **options))
+def test_a_token_does_not_excuse_a_foreign_site(service, by, options, headers, status):
+    client = TestClient(create_app(service, **options))
     assert client.get("/v1/sweeps", headers=headers | by("ada")["headers"]).status_code == status
 
 
 @pytest.mark.parametrize("options", [{"exposed": True}, {"hosts": ["lab.example"]}])
-def test_a_service_that_others_reach_is_closed_even_with_no_token_made(lab, options):
-    client = TestClient(create_app(lab, **options), "http://127.0.0.1")
+def test_a_service_that_others_reach_is_closed_even_with_no_token_made(service, options):
+    client = TestClient(create_app(service, **options), "http://127.0.0.1")
     assert client.get("/v1/sweeps").status_code == 401
 
 

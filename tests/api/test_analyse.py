@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from cltheory_service.records import Lease
 from cltheory_service.scheduling.driver import jobs
 from cltheory_service.store import control, lifecycle, sweeps
-from cltheory_service.store.records import Lease
 from cltheory_workers.pack import run_pack
 from tests.doubles import QUICK, next_job, spec, submit, work_off
 
@@ -14,11 +14,11 @@ SHELL, ALIGNED = QUICK[0], QUICK[1]
 
 
 @pytest.fixture
-def analyse(api, lab):
+def analyse(api, service):
     def request(sweep, *analysers, **fields):
         body = {"analysers": list(analysers), **fields}
         api.post(f"/v1/sweeps/{sweep}/analyse", json=body).raise_for_status()
-        work_off(lab, sweeps.get(lab.db, sweep))
+        work_off(service, sweeps.get(service.db, sweep))
         return api.get(f"/v1/sweeps/{sweep}").json()
 
     return request
@@ -94,20 +94,20 @@ def test_validation_can_be_added_to_a_trial_that_was_watched_in_training(ran, ro
 
 
 def test_a_trial_is_analysed_on_its_own_data_though_the_name_has_moved_on(
-    api, lab, rows, analyse, npz, images
+    api, service, rows, analyse, npz, images
 ):
     api.put("/v1/datasets/tints", content=npz(**images).read_bytes())
     document = {"parameters": {"dataset": "tints", "N": 8, "steps": 2}, "analysers": []}
-    sweep = work_off(lab, submit(lab, document))
+    sweep = work_off(service, submit(service, document))
     unlabelled = npz(x_train=images["x_train"][:50])
     api.put("/v1/datasets/tints", content=unlabelled.read_bytes()).raise_for_status()
     analyse(sweep.id, "probe")
     assert rows()[0]["knn_accuracy"] > 0.9
 
 
-def test_damaged_weights_fail_their_own_analysis_only(api, lab, ran, rows, analyse):
+def test_damaged_weights_fail_their_own_analysis_only(api, service, ran, rows, analyse):
     sweep = ran(analysers=[])
-    lab.archive.storage.save(f"trials/{sweep}-0/1/weights.safetensors", b"torn")
+    service.state.storage.save(f"trials/{sweep}-0/1/weights.safetensors", b"torn")
     counts = analyse(sweep, ALIGNED)["analyses"]
     assert (counts["failed"], counts["finished"]) == (1, 2)
     assert [(row["state"], "alignment" in row) for row in rows()][:2] == [
@@ -119,29 +119,31 @@ def test_damaged_weights_fail_their_own_analysis_only(api, lab, ran, rows, analy
 
 
 def test_a_cancelled_analysis_leaves_the_sweep_finished_and_its_late_news_unheard(
-    api, lab, ran, rows
+    api, service, ran, rows
 ):
     sweep = ran(analysers=[])
     api.post(f"/v1/sweeps/{sweep}/analyse", json={"analysers": [ALIGNED]})
-    job = next_job(lab, sweeps.get(lab.db, sweep))
+    job = next_job(service, sweeps.get(service.db, sweep))
     ended = api.post(f"/v1/sweeps/{sweep}/cancel").json()
     assert (ended["state"], ended["analyses"]["cancelled"]) == ("finished", 3)
     for report in run_pack(job):
-        jobs.record(lab.db, Lease(sweep_id=sweep, epoch=1), job, report.updates)
+        jobs.record(service.db, Lease(sweep_id=sweep, epoch=1), job, report.updates)
     assert "alignment" not in rows()[0]
 
 
-def test_an_interrupted_analysis_starts_over_and_a_cancelled_sweep_stays_cancelled(api, lab, rows):
-    sweep = submit(lab, spec({"d": [4, 8]}, analysers=[]))
-    job = next_job(lab, sweep)
+def test_an_interrupted_analysis_starts_over_and_a_cancelled_sweep_stays_cancelled(
+    api, service, rows
+):
+    sweep = submit(service, spec({"d": [4, 8]}, analysers=[]))
+    job = next_job(service, sweep)
     for report in run_pack(job):
-        jobs.record(lab.db, Lease(sweep_id=sweep.id, epoch=0), job, report.updates)
-    control.cancel(lab.db, sweep.id)
+        jobs.record(service.db, Lease(sweep_id=sweep.id, epoch=0), job, report.updates)
+    control.cancel(service.db, sweep.id)
     api.post(f"/v1/sweeps/{sweep.id}/analyse", json={"analysers": [ALIGNED]})
-    jobs.start(lab.db, lifecycle.take_over(lab.db, sweep.id), next_job(lab, sweep))
-    lifecycle.take_over(lab.db, sweep.id)
-    work_off(lab, sweep)
-    assert sweeps.get(lab.db, sweep.id).state == "cancelled"
+    jobs.start(service.db, lifecycle.take_over(service.db, sweep.id), next_job(service, sweep))
+    lifecycle.take_over(service.db, sweep.id)
+    work_off(service, sweep)
+    assert sweeps.get(service.db, sweep.id).state == "cancelled"
     assert ["alignment" in row for row in rows()] == [True] * 3 + [False] * 3
 
 

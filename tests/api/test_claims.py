@@ -78,37 +78,41 @@ def test_every_claim_has_a_breach_here():
 
 
 @pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)
-def test_a_breach_contradicts_its_claim(lab, verdicts, claim, breach):
-    sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | breach(p), noise=0.002)
+def test_a_breach_contradicts_its_claim(service, verdicts, claim, breach):
+    sweep = plant(service, spec(GRID), lambda p, step: lawful(p) | breach(p), noise=0.002)
     assert findings(verdicts(sweep, claim)) == {"contradicted"}
 
 
 @pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)
-def test_a_breach_that_training_mends_supports_its_claim(lab, verdicts, claim, breach):
-    sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | ({} if step else breach(p)), 0.002)
+def test_a_breach_that_training_mends_supports_its_claim(service, verdicts, claim, breach):
+    sweep = plant(
+        service, spec(GRID), lambda p, step: lawful(p) | ({} if step else breach(p)), 0.002
+    )
     assert findings(verdicts(sweep, claim)) == {"supported"}
 
 
 @pytest.mark.parametrize("claim", VJE_CASES)
-def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(lab, verdicts, claim):
+def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(service, verdicts, claim):
     parameters, kept, broken = VJE_CASES[claim]
     document = spec({"objective": "vje"} | parameters, analysers=["posterior", "spectrum"], seeds=6)
 
     def finding(after, before, **changes):
         changed = document | {"parameters": document["parameters"] | changes, "reuse": False}
-        (verdict,) = verdicts(plant(lab, changed, lambda p, step: after if step else before), claim)
+        (verdict,) = verdicts(
+            plant(service, changed, lambda p, step: after if step else before), claim
+        )
         return verdict["verdict"]
 
     assert (finding(kept, broken), finding(broken, kept)) == ("supported", "contradicted")
     other = {"vje.variance": "diagonal", "vje.jacobian": False}
     assert finding(kept, broken, **other) == "not_applicable"
-    assert verdicts(plant(lab, spec(), lambda p, step: lawful(p)), claim) == []
+    assert verdicts(plant(service, spec(), lambda p, step: lawful(p)), claim) == []
 
 
 @pytest.mark.parametrize("collapsed", [0, 1])
-def test_three_seeds_that_agree_do_not_settle_a_share(lab, verdicts, collapsed):
+def test_three_seeds_that_agree_do_not_settle_a_share(service, verdicts, collapsed):
     document = spec({"objective": "vje", "vje.variance": "scalar"}, analysers=["spectrum"], seeds=3)
-    sweep = plant(lab, document, lambda p, step: {"collapsed": collapsed if step else 0})
+    sweep = plant(service, document, lambda p, step: {"collapsed": collapsed if step else 0})
     (verdict,) = verdicts(sweep, "vje_ablations")
     assert (verdict["verdict"], "about 6 seeds" in verdict["reason"]) == ("inconclusive", True)
     exact = binomtest(3 * (1 - collapsed), 3).proportion_ci()
@@ -117,28 +121,30 @@ def test_three_seeds_that_agree_do_not_settle_a_share(lab, verdicts, collapsed):
 
 @pytest.mark.parametrize(("ratio", "finding"), [(0.9, "not_applicable"), (1.1, "inconclusive")])
 def test_a_right_angle_shows_no_repulsion_and_none_is_due_under_the_threshold(
-    lab, verdicts, ratio, finding
+    service, verdicts, ratio, finding
 ):
     values = {"attraction_ratio": ratio, "mean_angle": 1.57}
-    sweep = plant(lab, spec({"objective": "vje"}, analysers=["posterior"]), lambda p, step: values)
+    sweep = plant(
+        service, spec({"objective": "vje"}, analysers=["posterior"]), lambda p, step: values
+    )
     assert findings(verdicts(sweep, "vje_repulsion")) == {finding}
 
 
 def test_what_was_true_untrained_gives_training_no_credit_though_it_got_a_little_better(
-    lab, verdicts
+    service, verdicts
 ):
     def measure(p, step):
         return lawful(p) | {"uniformity_gap": 0.001 if step else 0.02}
 
-    found = verdicts(plant(lab, spec(GRID), measure, noise=0.002))
+    found = verdicts(plant(service, spec(GRID), measure, noise=0.002))
     assert (len(found), findings(found)) == (18, {"holds_without_training"})
 
 
-def test_a_verdict_has_its_series_its_numbers_and_a_tolerance_that_can_be_set(lab, verdicts):
+def test_a_verdict_has_its_series_its_numbers_and_a_tolerance_that_can_be_set(service, verdicts):
     def measure(p, step):
         return {"uniformity_gap": 0.1 + 0.001 * p["seed"] if step else 0.7}
 
-    sweep = plant(lab, spec(), measure)
+    sweep = plant(service, spec(), measure)
     (verdict,) = verdicts(sweep, "uniformity")
     (check,) = verdict["checks"]
     assert (verdict["id"], verdict["fixed"]["N"], check["at"]) == ("uniformity", 8, {"d": 4})
@@ -190,9 +196,9 @@ def steepening(p):
     ],
 )
 def test_a_miss_that_cannot_refute_is_inconclusive_and_says_what_to_run(
-    lab, verdicts, claim, change, advice
+    service, verdicts, claim, change, advice
 ):
-    sweep = plant(lab, spec(GRID), lambda p, step: lawful(p) | change(p, step))
+    sweep = plant(service, spec(GRID), lambda p, step: lawful(p) | change(p, step))
     for verdict in verdicts(sweep, claim):
         assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
 
@@ -201,38 +207,40 @@ def test_a_miss_that_cannot_refute_is_inconclusive_and_says_what_to_run(
     ("alignment", "finding"), [(0.3, "holds_without_training"), (0.9, "inconclusive")]
 )
 def test_an_estimate_of_eta2_can_confirm_the_bound_and_never_refute_it(
-    lab, verdicts, alignment, finding
+    service, verdicts, alignment, finding
 ):
     values = {"alignment": alignment, "alignment_bound_estimate": 0.5}
-    sweep = plant(lab, spec({"dataset": "laplace"}), lambda p, step: values)
+    sweep = plant(service, spec({"dataset": "laplace"}), lambda p, step: values)
     assert findings(verdicts(sweep, "alignment_bound")) == {finding}
 
 
-def test_one_seed_settles_nothing(lab, verdicts):
-    sweep = plant(lab, spec(GRID, seeds=1), lambda p, step: lawful(p) | {"uniformity_gap": 5})
+def test_one_seed_settles_nothing(service, verdicts):
+    sweep = plant(service, spec(GRID, seeds=1), lambda p, step: lawful(p) | {"uniformity_gap": 5})
     assert findings(verdicts(sweep)) == {"inconclusive"}
 
 
 @pytest.mark.parametrize(
     ("lost", "advice"), [(None, "0 of 3 trials finished at d = 16"), ({}, "was not measured")]
 )
-def test_a_lost_cell_keeps_the_rest_from_supporting_a_claim(lab, verdicts, lost, advice):
-    sweep = plant(lab, spec({"d": [4, 16]}), lambda p, step: lost if p["d"] == 16 else lawful(p))
+def test_a_lost_cell_keeps_the_rest_from_supporting_a_claim(service, verdicts, lost, advice):
+    sweep = plant(
+        service, spec({"d": [4, 16]}), lambda p, step: lost if p["d"] == 16 else lawful(p)
+    )
     (verdict,) = verdicts(sweep, "uniformity")
     assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
 
 
-def test_a_sweep_that_has_not_ended_is_inconclusive(lab, verdicts):
-    found = verdicts(submit(lab, spec()).id)
+def test_a_sweep_that_has_not_ended_is_inconclusive(service, verdicts):
+    found = verdicts(submit(service, spec()).id)
     assert (findings(found), found[0]["reason"]) == (
         {"inconclusive"},
         "3 of its trials have yet to end.",
     )
 
 
-def test_claims_do_not_apply_outside_their_conditions(lab, verdicts):
+def test_claims_do_not_apply_outside_their_conditions(service, verdicts):
     grid = {"dataset": "gaussian_mixture", "objective": ["supervised", "ntxent"], "d": 64}
-    found = verdicts(plant(lab, spec(grid, analysers=["alignment"]), lambda p, step: lawful(p)))
+    found = verdicts(plant(service, spec(grid, analysers=["alignment"]), lambda p, step: lawful(p)))
     assert {v["id"] for v in found if v["verdict"] != "not_applicable"} == {"alignment_bound"}
     reasons = {v["fixed"]["objective"]: v["reason"] for v in found if v["id"] == "thin_shell"}
     assert "supervised is not one" in reasons["supervised"]
@@ -250,11 +258,11 @@ def test_many_checks_at_their_limit_are_rarely_a_contradiction():
     assert found.count("contradicted") < 40
 
 
-def test_a_control_that_misses_for_one_seed_only_is_no_support(lab, verdicts):
+def test_a_control_that_misses_for_one_seed_only_is_no_support(service, verdicts):
     def measure(p, step):
         return {"uniformity_gap": 0.01 if step else (0.005, 0.005, 0.9)[p["seed"]]}
 
-    assert findings(verdicts(plant(lab, spec(), measure), "uniformity")) == {
+    assert findings(verdicts(plant(service, spec(), measure), "uniformity")) == {
         "holds_without_training"
     }
 
@@ -262,18 +270,20 @@ def test_a_control_that_misses_for_one_seed_only_is_no_support(lab, verdicts):
 @pytest.mark.parametrize(
     "query", ["claim=thinshell", "uniformity.tol=1", "uniformity.tolerance=0", "d=4"]
 )
-def test_a_bad_option_is_refused(api, lab, query):
-    assert api.get(f"/v1/sweeps/{submit(lab, spec()).id}/claims?{query}").status_code == 422
+def test_a_bad_option_is_refused(api, service, query):
+    assert api.get(f"/v1/sweeps/{submit(service, spec()).id}/claims?{query}").status_code == 422
 
 
-def test_trained_networks_get_the_verdicts_that_theory_expects(lab, verdicts):
+def test_trained_networks_get_the_verdicts_that_theory_expects(service, verdicts):
     """A linear map of Gaussian data needs no training. An mlp does, and fails without it."""
     grid = {"encoder": ["linear", "mlp"], "mlp.width": 64, "dataset.dim": 128, "d": 8, "N": 64}
     grid |= {"steps": 200, "learning_rate": [1e-9, 0.003]}
     analysers = {"alignment": {}, "gaussianity": {}, "finite_batch": {"sizes": [16, 256]}}
     for options in analysers.values():
         options["validation"] = False
-    found = verdicts(work_off(lab, submit(lab, spec(grid, analysers=analysers, seeds=4))).id)
+    found = verdicts(
+        work_off(service, submit(service, spec(grid, analysers=analysers, seeds=4))).id
+    )
     by = {
         (v["id"], v["fixed"]["encoder"], v["fixed"]["learning_rate"]): v["verdict"] for v in found
     }
@@ -286,24 +296,24 @@ def test_trained_networks_get_the_verdicts_that_theory_expects(lab, verdicts):
 
 @pytest.mark.parametrize(("d", "temperature", "rank"), [(32, 5, 2), (256, 1, 25)])
 def test_a_collapsed_embedding_is_not_uniform_though_its_gap_is_small(
-    lab, verdicts, d, temperature, rank
+    service, verdicts, d, temperature, rank
 ):
     gap = (1 / rank - 1 / d) / (2 * temperature**2)
     grid = {"d": d, "dataset.dim": 256, "temperature": temperature}
-    sweep = plant(lab, spec(grid), lambda p, step: {"uniformity_gap": gap})
+    sweep = plant(service, spec(grid), lambda p, step: {"uniformity_gap": gap})
     assert findings(verdicts(sweep, "uniformity")) == {"contradicted"}
 
 
-def test_the_rate_of_the_excess_loss_is_reported_and_decides_nothing(lab, verdicts):
+def test_the_rate_of_the_excess_loss_is_reported_and_decides_nothing(service, verdicts):
     def measure(p, step):
         return lawful(p) | {"population_loss": -p["N"] / 100}
 
-    (verdict,) = verdicts(plant(lab, spec({"N": GRID["N"]}), measure), "finite_batch_rate")
+    (verdict,) = verdicts(plant(service, spec({"N": GRID["N"]}), measure), "finite_batch_rate")
     excess = verdict["checks"][-1]
     assert (excess["status"], excess["decisive"]) == ("fails", False)
     assert verdict["verdict"] == "holds_without_training"
 
 
-def test_a_few_survivors_cannot_support_a_claim(lab, verdicts):
-    sweep = plant(lab, spec(seeds=10), lambda p, step: lawful(p) if p["seed"] < 3 else None)
+def test_a_few_survivors_cannot_support_a_claim(service, verdicts):
+    sweep = plant(service, spec(seeds=10), lambda p, step: lawful(p) if p["seed"] < 3 else None)
     assert "3 of 10 trials finished" in verdicts(sweep, "uniformity")[0]["reason"]

@@ -28,12 +28,12 @@ def test_the_public_names_are_these():
     assert cltheory_api.__all__ == names
 
 
-def test_a_study_from_submission_to_verdicts(client, lab, tmp_path, capsys):
+def test_a_study_from_submission_to_verdicts(client, service, tmp_path, capsys):
     document = spec({"d": 2 ** np.arange(2, 5), "N": range(8, 17, 8)})
     assert client.plan(document).trials.total == 18
     sweep = client.submit(document, idempotency_key="clé")
     assert client.submit(document, idempotency_key="clé").id == sweep.id
-    worker = threading.Thread(target=work_off, args=(lab, sweep))
+    worker = threading.Thread(target=work_off, args=(service, sweep))
     worker.start()
     assert client.wait(sweep).state == "finished"
     worker.join()
@@ -60,8 +60,8 @@ def test_a_study_from_submission_to_verdicts(client, lab, tmp_path, capsys):
     assert client.cancel(sweep).analyses.cancelled == 18
 
 
-def test_each_export_holds_every_row_of_every_page(client, lab, tmp_path):
-    plant(lab, spec(seeds=1001, analysers=[]), lambda p, step: {"train.loss": p["seed"] / 7})
+def test_each_export_holds_every_row_of_every_page(client, service, tmp_path):
+    plant(service, spec(seeds=1001, analysers=[]), lambda p, step: {"train.loss": p["seed"] / 7})
     readers = {"csv": pd.read_csv, "parquet": pd.read_parquet, "json": pd.read_json}
     for ending, read in readers.items():
         frame = read(client.export(tmp_path / f"all.{ending}"))
@@ -72,11 +72,11 @@ def test_a_query_that_matches_nothing_gives_an_empty_frame(client):
     assert client.results(d=5).empty
 
 
-def test_waiting_gives_up_after_its_timeout(client, lab):
+def test_waiting_gives_up_after_its_timeout(client, service):
     sweep = client.submit(spec())
     with pytest.raises(TimeoutError, match="still queued"):
         client.wait(sweep, timeout=0, progress=False)
-    assert sweeps.get(lab.db, sweep.id).state == "queued"
+    assert sweeps.get(service.db, sweep.id).state == "queued"
 
 
 def test_a_refusal_carries_its_status_and_problems(client):
@@ -102,9 +102,9 @@ def test_an_argument_that_would_mean_something_else_is_refused(client, call):
         call(client)
 
 
-def test_an_artefact_that_has_changed_is_refused(client, lab, ran):
+def test_an_artefact_that_has_changed_is_refused(client, service, ran):
     sweep = ran(seeds=1)
-    lab.archive.storage.save(f"trials/{sweep}-0/1/trial.json", b"{}")
+    service.state.storage.save(f"trials/{sweep}-0/1/trial.json", b"{}")
     with pytest.raises(ApiError, match="has changed"):
         client.artifact(f"{sweep}-0", "trial.json")
 

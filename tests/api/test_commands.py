@@ -34,7 +34,7 @@ def command(url, tmp_path, monkeypatch):
 
 
 def test_the_commands_cover_every_route_for_people_and_for_scripts(
-    command, api, lab, npz, images, folder, monkeypatch
+    command, api, service, npz, images, folder, monkeypatch
 ):
     called, send = set(), connection.Connection.stream
 
@@ -46,7 +46,7 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
     document = json.dumps(spec({"d": [4, 8, 16, 32]}, seeds=2, name=NAME))
     assert "8 in 4 packs" in command("submit - --dry-run", input=document)
     sweep = command("submit - --json", input=document)["id"]
-    work_off(lab, sweeps.get(lab.db, sweep))
+    work_off(service, sweeps.get(service.db, sweep))
     trial = f"{sweep}-0"
     for line, words in {
         "status": NAME,
@@ -112,15 +112,15 @@ def test_the_exit_status_tells_bad_input_from_failure(command):
     assert "3 cancelled" in command(f"wait {sweep}", status=1)
 
 
-def test_a_failed_analysis_of_a_copied_trial_fails_the_command(command, lab, ran):
+def test_a_failed_analysis_of_a_copied_trial_fails_the_command(command, service, ran):
     ran(seeds=1, analysers=[])
     document = json.dumps(spec(seeds=1))
-    sweep = lab.submit(document.encode(), "key")
-    next_job(lab, sweep)  # The copy is made, and its analysis is queued.
-    lab.archive.storage.save(f"trials/{sweep.id}-0/1/weights.safetensors", b"torn")
-    work_off(lab, sweep)
+    sweep = service.submit(document.encode(), "key")
+    next_job(service, sweep)  # The copy is made, and its analysis is queued.
+    service.state.storage.save(f"trials/{sweep.id}-0/1/weights.safetensors", b"torn")
+    work_off(service, sweep)
     assert "1 failed" in command("submit - --wait --idempotency-key key", status=1, input=document)
-    assert not _conclude(lab.archive, sweep.id, b"")
+    assert not _conclude(service.state, sweep.id, b"")
 
 
 def test_a_client_command_imports_nothing_heavy(url):

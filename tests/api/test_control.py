@@ -18,46 +18,46 @@ def post(api):
     return lambda sweep, action, **body: api.post(f"/v1/sweeps/{sweep}/{action}", json=body or None)
 
 
-def finish(lab, sweep_id):
-    return work_off(lab, sweeps.get(lab.db, sweep_id))
+def finish(service, sweep_id):
+    return work_off(service, sweeps.get(service.db, sweep_id))
 
 
-def test_a_paused_sweep_stays_paused_until_it_is_resumed_or_cancelled(lab, post):
-    sweep = submit(lab, spec()).id
+def test_a_paused_sweep_stays_paused_until_it_is_resumed_or_cancelled(service, post):
+    sweep = submit(service, spec()).id
     assert [post(sweep, "pause").json()["state"] for _ in range(2)] == ["paused"] * 2
     assert post(sweep, "extend", seeds=4).json()["state"] == "paused"
-    assert (sweeps.open_sweeps(lab.db), post(sweep, "analyse").status_code) == ([], 409)
+    assert (sweeps.open_sweeps(service.db), post(sweep, "analyse").status_code) == ([], 409)
     assert post(sweep, "resume").json()["state"] == "queued"
     post(sweep, "pause")
     assert post(sweep, "cancel").json()["state"] == "cancelled"
     assert [post(sweep, action).status_code for action in ("pause", "resume")] == [409, 409]
 
 
-def test_one_cancelled_trial_leaves_the_sweep_to_finish(lab, api):
-    sweep = submit(lab, spec()).id
+def test_one_cancelled_trial_leaves_the_sweep_to_finish(service, api):
+    sweep = submit(service, spec()).id
     assert api.post(f"/v1/trials/{sweep}-1/cancel").json()["state"] == "cancelled"
-    finish(lab, sweep)
+    finish(service, sweep)
     found = api.get(f"/v1/sweeps/{sweep}").json()
     assert (found["state"], found["trials"]["finished"]) == ("finished", 2)
     assert api.post(f"/v1/trials/{sweep}-0/cancel").json()["state"] == "finished"
 
 
 @pytest.mark.contract
-def test_a_retry_runs_only_what_failed(lab, api, post, ran, npz, images):
-    upload, _ = lab.archive.datasets.add("mine", npz(**images))
-    lab.archive.storage.remove(f"datasets/{upload.data_hash}.npz")
+def test_a_retry_runs_only_what_failed(service, api, post, ran, npz, images):
+    upload, _ = service.state.datasets.add("mine", npz(**images))
+    service.state.storage.remove(f"datasets/{upload.data_hash}.npz")
     parameters = {"dataset": ["gaussian", "mine"], "temperature": [0.5, 1e-45], "gaussian.dim": 32}
     document = {"parameters": parameters | {"N": 8, "steps": 2}, "seeds": 1, "analysers": []}
-    sweep = work_off(lab, submit(lab, document)).id
+    sweep = work_off(service, submit(service, document)).id
     before = api.get(f"/v1/sweeps/{sweep}/trials").json()["items"]
     assert [trial["state"] for trial in before] == ["finished", "diverged", "failed", "failed"]
-    lab.archive.datasets.add("mine", npz(**images))
+    service.state.datasets.add("mine", npz(**images))
     assert post(sweep, "retry").json()["trials"]["queued"] == 2
-    after = api.get(f"/v1/sweeps/{finish(lab, sweep).id}/trials").json()["items"]
+    after = api.get(f"/v1/sweeps/{finish(service, sweep).id}/trials").json()["items"]
     assert (after[:2], after[2]["state"], after[2]["error"]) == (before[:2], "finished", None)
 
 
-def test_an_extended_sweep_has_the_trials_of_the_whole_spec(lab, api, post, ran, rows, series):
+def test_an_extended_sweep_has_the_trials_of_the_whole_spec(service, api, post, ran, rows, series):
     sweep = ran({"d": [4, 8]}, seeds=2, analysers=[])
     old = rows()
     more = {"parameters": {"dim": [8, 16], "temperature": 0.2}, "seeds": [5]}
@@ -67,8 +67,8 @@ def test_an_extended_sweep_has_the_trials_of_the_whole_spec(lab, api, post, ran,
         found = post(sweep, "extend", **more).json()
         assert (found["state"], found["trials"]["queued"]) == ("queued", 14)
     assert found["extensions"][0] == more
-    finish(lab, sweep)
-    whole = submit(lab, spec({"d": [4, 8, 16], "temperature": [0.5, 0.2]}, seeds=[0, 1, 5]))
+    finish(service, sweep)
+    whole = submit(service, spec({"d": [4, 8, 16], "temperature": [0.5, 0.2]}, seeds=[0, 1, 5]))
     prints = [sorted(row["fingerprint"] for row in rows(f"sweep={s}")) for s in (sweep, whole.id)]
     assert (prints[0], rows()[:4]) == (prints[1], old)
     assert [len(one["points"]) for one in series(f"sweep={sweep}&metric=train.loss&by=d")] == [3, 3]
@@ -76,12 +76,12 @@ def test_an_extended_sweep_has_the_trials_of_the_whole_spec(lab, api, post, ran,
 
 
 def test_an_extension_keeps_pairs_formulas_and_the_data_that_the_sweep_had(
-    lab, post, rows, npz, images
+    service, post, rows, npz, images
 ):
-    first, _ = lab.archive.datasets.add("mine", npz(**images))
+    first, _ = service.state.datasets.add("mine", npz(**images))
     parameters = {"dataset": "mine", "d": [2, 4], "steps": [1, 1], "N": "4 * d"}
-    sweep = submit(lab, {"parameters": parameters, "together": ["d", "steps"], "seeds": 1}).id
-    lab.archive.datasets.add("mine", npz(**images | {"x_train": images["x_train"] // 2}))
+    sweep = submit(service, {"parameters": parameters, "together": ["d", "steps"], "seeds": 1}).id
+    service.state.datasets.add("mine", npz(**images | {"x_train": images["x_train"] // 2}))
     for values, words in (({"d": [8]}, "move together"), ({"N": [8]}, "is a formula")):
         assert words in post(sweep, "extend", parameters=values).json()["detail"]
     assert "greater than" in post(sweep, "extend", parameters={"lr": [-1]}).json()["detail"]
@@ -91,40 +91,42 @@ def test_an_extension_keeps_pairs_formulas_and_the_data_that_the_sweep_had(
     assert found == [(d, 4 * d, first.data_hash) for d in (2, 4, 8)]
 
 
-def test_an_extension_that_brings_validation_says_how_to_give_it_to_the_earlier_trials(lab, post):
-    sweep = submit(lab, spec(analysers=["alignment"])).id
+def test_an_extension_that_brings_validation_says_how_to_give_it_to_the_earlier_trials(
+    service, post
+):
+    sweep = submit(service, spec(analysers=["alignment"])).id
     (warning,) = post(sweep, "extend", parameters={"temperature": [0.2]}).json()["warnings"]
     assert warning.endswith(f"cltheory analyse {sweep} --set alignment.validation=true")
 
 
 @pytest.mark.contract
-def test_deleting_a_sweep_removes_its_rows_and_files_and_no_others(lab, api, ran, rows):
+def test_deleting_a_sweep_removes_its_rows_and_files_and_no_others(service, api, ran, rows):
     gone, kept = ran(seeds=1), ran({"d": 8}, seeds=1)
-    assert api.delete(f"/v1/sweeps/{submit(lab, spec({'d': 2})).id}").status_code == 409
+    assert api.delete(f"/v1/sweeps/{submit(service, spec({'d': 2})).id}").status_code == 409
     assert api.delete(f"/v1/sweeps/{gone}").status_code == 204
     assert (
         api.get(f"/v1/trials/{gone}-0").status_code == api.get(f"/sweeps/{gone}").status_code == 404
     )
-    files = [lab.archive.storage.names(f"trials/{sweep}-0/1") for sweep in (gone, kept)]
+    files = [service.state.storage.names(f"trials/{sweep}-0/1") for sweep in (gone, kept)]
     assert list(map(len, files)) == [0, 2]
     assert rows(f"sweep={kept}")[0]["norm_cv"] > 0
-    assert [deletion.sweep_id for deletion in outbox.deletions_due(lab.db)] == [gone]
+    assert [deletion.sweep_id for deletion in outbox.deletions_due(service.db)] == [gone]
 
 
-def test_time_left_is_the_remaining_steps_at_the_pace_so_far_over_the_slots(lab, api):
-    sweep = submit(lab, spec({"steps": 100}, seeds=2))
-    grants.give(lab.db, {sweep.id: Grant(2)})
+def test_time_left_is_the_remaining_steps_at_the_pace_so_far_over_the_slots(service, api):
+    sweep = submit(service, spec({"steps": 100}, seeds=2))
+    grants.give(service.db, {sweep.id: Grant(2)})
     assert api.get(f"/v1/sweeps/{sweep.id}").json()["seconds_left"] is None
-    job, lease = next_job(lab, sweep), lifecycle.take_over(lab.db, sweep.id)
-    jobs.record(lab.db, lease, job, alike(job.trials, state="running", step=20, seconds=10))
+    job, lease = next_job(service, sweep), lifecycle.take_over(service.db, sweep.id)
+    jobs.record(service.db, lease, job, alike(job.trials, state="running", step=20, seconds=10))
     assert api.get(f"/v1/sweeps/{sweep.id}").json()["seconds_left"] == 180 * 0.5 / 2
 
 
-def test_events_follow_a_sweep_to_its_end(lab, url, api):
-    sweep = submit(lab, spec())
+def test_events_follow_a_sweep_to_its_end(service, url, api):
+    sweep = submit(service, spec())
     events = Client(url).events(sweep.id)
     assert next(events).trials.queued == 3
-    (worker := threading.Thread(target=work_off, args=(lab, sweep))).start()
+    (worker := threading.Thread(target=work_off, args=(service, sweep))).start()
     *_, last = events
     worker.join()
     assert (last.state, last.progress) == ("finished", 1)
@@ -154,9 +156,11 @@ def test_lists_that_are_worked_out_whole_are_paged_too(api, ran):
         assert first["items"] + rest["items"] == api.get(path).json()["items"]
 
 
-def test_without_the_storage_a_sweep_can_be_ended_and_a_download_says_why_not(lab, api, post, ran):
-    done, waiting = ran(seeds=1), submit(lab, spec({"d": 8})).id
-    lab.archive.storage.remove("")
+def test_without_the_storage_a_sweep_can_be_ended_and_a_download_says_why_not(
+    service, api, post, ran
+):
+    done, waiting = ran(seeds=1), submit(service, spec({"d": 8})).id
+    service.state.storage.remove("")
     download = api.get(f"/v1/trials/{done}-0/artifacts/trial.json")
     assert (download.status_code, api.get("/readyz").status_code) == (503, 503)
     assert post(waiting, "cancel").json()["state"] == "cancelled"

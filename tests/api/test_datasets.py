@@ -18,24 +18,24 @@ TABLE = "id;kind;x;y\n" + "".join(f"{n};{'ab'[n % 2]};{n % 7},5;{n * n}\n" for n
 
 
 @pytest.mark.contract
-def test_an_upload_is_listed_and_trains_with_the_analysers_that_suit(api, lab, npz, images):
+def test_an_upload_is_listed_and_trains_with_the_analysers_that_suit(api, service, npz, images):
     response = api.put("/v1/datasets/tints", content=npz(**images).read_bytes())
     upload = response.json()
     assert (response.status_code, upload["shape"], upload["classes"]) == (201, [3, 8, 8], 3)
     assert api.get("/v1/datasets").json()["items"] == [upload]
-    work_off(lab, submit(lab, SPEC))
+    work_off(service, submit(service, SPEC))
     (row,) = api.get("/v1/results?augmentation=crop+flip+colour_jitter+grey").json()["items"]
     assert (row["encoder"], row["data_hash"]) == ("cnn", upload["data_hash"])
     assert row["knn_accuracy"] > 0.9
 
 
-def test_new_content_under_a_name_leaves_earlier_sweeps_their_data(api, lab, npz, images):
+def test_new_content_under_a_name_leaves_earlier_sweeps_their_data(api, service, npz, images):
     api.put("/v1/datasets/tints", content=npz(**images).read_bytes())
-    earlier = submit(lab, SPEC)
+    earlier = submit(service, SPEC)
     mislabelled = npz(**images | {"y_test": (images["y_test"] + 1) % 3})
     assert api.put("/v1/datasets/tints", content=mislabelled.read_bytes()).status_code == 200
-    for sweep in (earlier, submit(lab, SPEC)):
-        work_off(lab, sweep)
+    for sweep in (earlier, submit(service, SPEC)):
+        work_off(service, sweep)
     old, new = api.get("/v1/scaling?metric=knn_accuracy&by=d").json()["series"]
     assert old["points"][0]["mean"] > 0.9 > 0.1 > new["points"][0]["mean"]
 
@@ -47,10 +47,10 @@ def test_a_name_that_could_be_mistaken_is_refused(api, npz, images, name):
 
 
 def test_an_upload_may_take_a_public_data_sets_name_but_not_its_place_in_earlier_sweeps(
-    api, lab, npz, images, rows
+    api, service, npz, images, rows
 ):
     document = SPEC | {"parameters": SPEC["parameters"] | {"dataset": "cifar10"}, "analysers": []}
-    earlier = submit(lab, document)
+    earlier = submit(service, document)
     own = api.put("/v1/datasets/cifar10", content=npz(**images).read_bytes()).json()["data_hash"]
     later = api.post("/v1/sweeps", json=document).json()
     assert "cifar10 is an upload here" in later["warnings"][0]
@@ -59,22 +59,22 @@ def test_an_upload_may_take_a_public_data_sets_name_but_not_its_place_in_earlier
     assert [row["data_hash"] for row in rows(f"sweep={later['id']}")] == [own]
 
 
-def test_a_refused_upload_leaves_nothing_behind(api, lab):
+def test_a_refused_upload_leaves_nothing_behind(api, service):
     assert "not a whole .npz" in api.put("/v1/datasets/a", content=b"PK\3\4...").json()["detail"]
-    lab.archive.datasets.max_bytes = 10
+    service.state.datasets.max_bytes = 10
     assert api.put("/v1/datasets/a", content=iter([b"x" * 8] * 2)).status_code == 413
-    assert api.get("/v1/datasets").json()["items"] == list(lab.archive.home.cache.iterdir()) == []
+    assert api.get("/v1/datasets").json()["items"] == list(service.state.home.cache.iterdir()) == []
 
 
-def test_a_table_trains_with_its_whole_numbers_still_a_regression_target(api, lab):
+def test_a_table_trains_with_its_whole_numbers_still_a_regression_target(api, service):
     upload = api.put("/v1/datasets/tints?target=y", content=TABLE).json()
     assert (upload["shape"], upload["classes"], upload["regression"]) == ([3], None, True)
     assert "The column id only names the rows, so was left out." in upload["notes"]
-    datasets = lab.archive.datasets
+    datasets = service.state.datasets
     planned, stored = datasets.for_specs()["tints"], datasets.by_hash(upload["data_hash"])
     assert planned.info == stored.info
     assert sorted([*stored.load().y_train, *stored.load().y_test]) == [n * n for n in range(40)]
-    work_off(lab, submit(lab, SPEC | {"analysers": []}))
+    work_off(service, submit(service, SPEC | {"analysers": []}))
     assert [row["state"] for row in api.get("/v1/results").json()["items"]] == ["finished"]
 
 
@@ -89,35 +89,37 @@ def test_an_option_is_never_passed_over(api):
     assert api.put("/v1/datasets/a?drop=x&drop=kind", content=TABLE).json()["shape"] == [1]
 
 
-def test_run_takes_options_after_a_file_or_a_folder(lab, folder, tmp_path, capsys):
+def test_run_takes_options_after_a_file_or_a_folder(service, folder, tmp_path, capsys):
     (file := tmp_path / "a,b=c.csv").write_text(TABLE)
     plain = shutil.copy(file, tmp_path / "a,b.csv")
     for text in (f"a={file}", f"b={plain},target=kind,drop=x", f"c={folder},image-size=4"):
-        upload_assigned(lab.archive, text)
-    found = [(upload.shape, upload.classes) for upload in lab.archive.datasets.listed()]
+        upload_assigned(service.state, text)
+    found = [(upload.shape, upload.classes) for upload in service.state.datasets.listed()]
     assert found == [((4,), None), ((1,), 2), ((3, 4, 4), 3)]
     assert "Classes: 0 = b, 1 = g, 2 = r." in capsys.readouterr().out
 
 
-def test_withholding_is_planned_without_the_data_unless_an_old_row_lacks_counts(lab, npz, images):
+def test_withholding_is_planned_without_the_data_unless_an_old_row_lacks_counts(
+    service, npz, images
+):
     def plan():
-        datasets = lab.archive.datasets.for_specs()
+        datasets = service.state.datasets.for_specs()
         return configure({"dataset": "a", "N": 8, "unseen_classes": 0}, datasets=datasets)
 
-    lab.archive.datasets.add("a", npz(**images))
-    with lab.db.write() as session:
+    service.state.datasets.add("a", npz(**images))
+    with service.db.write() as session:
         session.execute(update(UploadRow).values(class_sizes=[]))
     counted = plan().dataset.info
     assert counted.train_size == (images["y_train"] > 0).sum()
-    lab.archive.datasets.add("a", npz(**images | {"x_train": images["x_train"] // 3}))
-    lab.archive.storage.remove("datasets")
+    service.state.datasets.add("a", npz(**images | {"x_train": images["x_train"] // 3}))
+    service.state.storage.remove("datasets")
     assert plan().dataset.info.train_size == counted.train_size
 
 
 @pytest.mark.contract
-def test_a_registered_folder_trains_may_move_and_may_not_change(url, lab, folder, tmp_path):
+def test_a_registered_folder_trains_may_move_and_may_not_change(url, service, folder, tmp_path):
     def outcome(seed):
-        sweep = work_off(lab, submit(lab, SPEC | {"seeds": [seed], "analysers": []}))
+        sweep = work_off(service, submit(service, SPEC | {"seeds": [seed], "analysers": []}))
         return client.trials(sweep.id)[0]
 
     with Client(url) as client:
@@ -135,9 +137,9 @@ def test_a_registered_folder_trains_may_move_and_may_not_change(url, lab, folder
         assert "has changed since the folder was registered" in error
 
 
-def test_only_an_admin_names_a_path_and_a_bad_folder_leaves_no_data_set(url, lab, folder):
+def test_only_an_admin_names_a_path_and_a_bad_folder_leaves_no_data_set(url, service, folder):
     (folder / "r" / "torn.png").write_bytes(b"\x89PNG")
-    ada, root = (tokens.create(lab.db, n, n, admin=n == "root") for n in ("ada", "root"))
+    ada, root = (tokens.create(service.db, n, n, admin=n == "root") for n in ("ada", "root"))
     with Client(url, token=ada) as user, Client(url, token=root) as admin:
         for path in (folder, folder / "absent"):  # She does not even learn which exists.
             with pytest.raises(ApiError, match="only an admin"):

@@ -8,12 +8,12 @@ TRAINING_SAMPLES = 1438
 
 
 @pytest.fixture
-def shapes(lab, series):
+def shapes(service, series):
     """For each series, its fixed length, and each point's axis and length."""
 
     def shapes(by, **parameters):
         document = {"parameters": {"dataset": "digits", "N": 32} | parameters, "seeds": 1}
-        sweep = plant(lab, document | {"analysers": []}, lambda p, step: {"train.loss": 1.0})
+        sweep = plant(service, document | {"analysers": []}, lambda p, step: {"train.loss": 1.0})
         return [
             (
                 {name: one["fixed"][name] for name in ("epochs", "steps") if name in one["fixed"]},

@@ -138,17 +138,19 @@ def verdicts(api, sweep, claim):
     return [item["verdict"] for item in items]
 
 
-def run(lab, parameters, **fields):
-    return work_off(lab, submit(lab, {"parameters": parameters, "seeds": 1} | fields))
+def run(service, parameters, **fields):
+    return work_off(service, submit(service, {"parameters": parameters, "seeds": 1} | fields))
 
 
 @pytest.mark.parametrize(
     ("claim", "measure", "expected"),
     [(claim, *one) for claim, (_, _, planted) in DUE.items() for one in planted],
 )
-def test_planted_results_get_the_verdict_that_is_due(api, lab, claim, measure, expected):
+def test_planted_results_get_the_verdict_that_is_due(api, service, claim, measure, expected):
     parameters, analyser, _ = DUE[claim]
-    sweep = plant(lab, {"parameters": parameters, "analysers": [analyser]}, measure, noise=0.001)
+    sweep = plant(
+        service, {"parameters": parameters, "analysers": [analyser]}, measure, noise=0.001
+    )
     assert verdicts(api, sweep, claim) == [expected]
 
 
@@ -163,53 +165,57 @@ def test_planted_results_get_the_verdict_that_is_due(api, lab, claim, measure, e
         ("geometric_compression", {"dataset": "gaussian_mixture"}, ["contradicted"]),
     ],
 )
-def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(api, lab, claim, change, expected):
+def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(
+    api, service, claim, change, expected
+):
     parameters, analyser, ((measure, _), *_) = DUE[claim]
-    sweep = plant(lab, {"parameters": parameters | change, "analysers": [analyser]}, measure)
+    sweep = plant(service, {"parameters": parameters | change, "analysers": [analyser]}, measure)
     assert verdicts(api, sweep, claim) == expected
 
 
-def test_a_mean_squared_error_is_supported_though_single_seeds_go_the_other_way(api, lab):
+def test_a_mean_squared_error_is_supported_though_single_seeds_go_the_other_way(api, service):
     def law(p):
         return 2 if p["nce.noise_ratio"] == 1 else 1 if p["seed"] else 2.1
 
-    sweep = plant(lab, {"parameters": RATIOS, "seeds": 20}, errors(law))
+    sweep = plant(service, {"parameters": RATIOS, "seeds": 20}, errors(law))
     assert verdicts(api, sweep, "more_noise") == ["supported"]
 
 
 @pytest.mark.parametrize("change", [{"N": 100}, {"nce.noise_scale": 0.5}], ids=str)
-def test_one_n_or_a_caution_keeps_a_miss_from_refuting(api, lab, change):
+def test_one_n_or_a_caution_keeps_a_miss_from_refuting(api, service, change):
     miss = errors(lambda p: 0.2, "log_z_error", parameter_mse=1)
-    sweep = plant(lab, {"parameters": SIZES | change}, miss, noise=0.001)
+    sweep = plant(service, {"parameters": SIZES | change}, miss, noise=0.001)
     assert verdicts(api, sweep, "self_normalisation") == ["inconclusive"]
 
 
-def test_a_decay_that_stops_all_learning_refutes_nothing(api, lab):
+def test_a_decay_that_stops_all_learning_refutes_nothing(api, service):
     def measure(p, step):
         loss = 2.3 if p["weight_decay"] == 0.1 else 2 / (1 + step)
         return aligned(0.3, 0.5, 0.1)(p, step) | {"train.loss": loss}
 
-    sweep = plant(lab, {"parameters": DECAYS, "analysers": ["layer_relations"]}, measure, 0.001)
+    sweep = plant(service, {"parameters": DECAYS, "analysers": ["layer_relations"]}, measure, 0.001)
     assert verdicts(api, sweep, "decay_aligns") == ["inconclusive"]
 
 
-def test_a_dimension_that_is_tied_to_n_stays_in_one_series(api, lab):
-    sweep = plant(lab, {"parameters": NCE | {"d": [1, 2, 3], "N": "100 d"}}, errors(lambda p: 1))
+def test_a_dimension_that_is_tied_to_n_stays_in_one_series(api, service):
+    sweep = plant(
+        service, {"parameters": NCE | {"d": [1, 2, 3], "N": "100 d"}}, errors(lambda p: 1)
+    )
     (series,) = api.get(f"/v1/scaling?sweep={sweep}&metric=parameter_mse&by=N").json()["series"]
     assert len(series["points"]) == 3
 
 
-def test_the_error_of_real_estimates_falls_as_one_over_n_beside_its_theory(api, lab):
+def test_the_error_of_real_estimates_falls_as_one_over_n_beside_its_theory(api, service):
     ica = {"nce.energy": "ica", "dataset": "mixed_laplace", "d": 3, "N": [500, 8000], "steps": 300}
-    sweep = run(lab, NCE | ica | {"log_points": 1}, seeds=12)
+    sweep = run(service, NCE | ica | {"log_points": 1}, seeds=12)
     (series,) = api.get(f"/v1/scaling?sweep={sweep.id}&metric=parameter_mse&by=N").json()["series"]
     assert series["theory"]["exponents"] == {"N": -1}
     assert series["fit"]["exponents"]["N"]["value"] == pytest.approx(-1, abs=0.2)
     assert all(0.5 < point["mean"] / point["theory"] < 2 for point in series["points"])
 
 
-def test_a_densitys_dimensions_form_one_series(api, lab):
-    sweep = run(lab, NCE | {"d": [1, 2, 4]})
+def test_a_densitys_dimensions_form_one_series(api, service):
+    sweep = run(service, NCE | {"d": [1, 2, 4]})
     for by in ("d", "dataset.dim"):
         (series,) = api.get(f"/v1/scaling?sweep={sweep.id}&metric=total_mass&by={by}").json()[
             "series"
@@ -254,28 +260,28 @@ def test_analysers_run_unnamed_only_where_their_parts_do():
         (CLASSIFIER | {"encoder": "mlp"}, "depth_laws", {"Compression, training split"}),
     ],
 )
-def test_an_analysers_figures_are_stored_and_drawn(api, lab, npz, parameters, analyser, titles):
+def test_an_analysers_figures_are_stored_and_drawn(api, service, npz, parameters, analyser, titles):
     x = np.random.default_rng(0).standard_normal((400, 2))
     api.put("/v1/datasets/own", content=npz(x_train=x[:200], x_test=x[200:]).read_bytes())
-    (trial,) = trials.of_sweep(lab.db, run(lab, parameters, analysers=[analyser]).id)
-    charts = stored_charts(lab.db, lab.archive.storage, trial.id)
+    (trial,) = trials.of_sweep(service.db, run(service, parameters, analysers=[analyser]).id)
+    charts = stored_charts(service.db, service.state.storage, trial.id)
     assert titles <= {chart.title for chart in charts}
     drawn = api.get(f"/v1/trials/{trial.id}/figures").raise_for_status()
     assert np.asarray(Image.open(io.BytesIO(drawn.content))).std() > 10
 
 
-def test_a_report_shows_the_training_split_that_its_verdicts_are_about(api, lab):
-    sweep = run(lab, CLASSIFIER | {"d": [4, 8]}, analysers=["neural_collapse"])
+def test_a_report_shows_the_training_split_that_its_verdicts_are_about(api, service):
+    sweep = run(service, CLASSIFIER | {"d": [4, 8]}, analysers=["neural_collapse"])
     assert "On the training split: tr(S_W" in api.get(f"/sweeps/{sweep.id}").text
-    sweep = run(lab, CLASSIFIER | {"objective": "icon", "icon.preset": "pca"}, analysers=[])
+    sweep = run(service, CLASSIFIER | {"objective": "icon", "icon.preset": "pca"}, analysers=[])
     assert "No claim is about these trials" in api.get(f"/sweeps/{sweep.id}").text
 
 
-def test_a_supervised_trial_from_before_the_regulariser_joins_the_series_without_it(api, lab):
-    old = run(lab, CLASSIFIER | {"d": 4}, analysers=[])
-    with lab.db.write() as session:
+def test_a_supervised_trial_from_before_the_regulariser_joins_the_series_without_it(api, service):
+    old = run(service, CLASSIFIER | {"d": 4}, analysers=[])
+    with service.db.write() as session:
         row = session.scalars(select(TrialRow).where(TrialRow.sweep_id == old.id)).one()
         row.parameters = {n: v for n, v in row.parameters.items() if "collapse" not in n}
-    run(lab, CLASSIFIER | {"d": 8}, analysers=[])
+    run(service, CLASSIFIER | {"d": 8}, analysers=[])
     (series,) = api.get("/v1/scaling?metric=train.accuracy&by=d").json()["series"]
     assert [point["d"] for point in series["points"]] == [4, 8]

@@ -57,46 +57,50 @@ def test_a_law_in_d_is_not_applied_to_features_of_another_width(api, ran, rows, 
     assert points[-1]["value"] == rows("layer=features")[0]["norm_cv"]
 
 
-def test_the_other_layer_is_added_later_and_moves_no_score_curve_or_series(api, lab, ran, series):
+def test_the_other_layer_is_added_later_and_moves_no_score_curve_or_series(
+    api, service, ran, series
+):
     aim = {"name": "rankme", "goal": "maximize"}
     sweep = ran(MLP, seeds=1, metric=aim, analysers=[{"spectrum": {"samples": 64}}])
     trial = f"{sweep}-0"
 
     def seen():
-        final = scores.final(lab.db, sweeps.get(lab.db, sweep))
-        return final, trials.curves(lab.db, [trial], "rankme"), series("metric=rankme&by=d")
+        final = scores.final(service.db, sweeps.get(service.db, sweep))
+        return final, trials.curves(service.db, [trial], "rankme"), series("metric=rankme&by=d")
 
     before = seen()
-    assert "both_layers" not in trials.get(lab.db, trial).analysers["spectrum"]
+    assert "both_layers" not in trials.get(service.db, trial).analysers["spectrum"]
     request = {"analysers": [{"spectrum": {"both_layers": True}}]}
     api.post(f"/v1/sweeps/{sweep}/analyse", json=request).raise_for_status()
-    work_off(lab, sweeps.get(lab.db, sweep))
+    work_off(service, sweeps.get(service.db, sweep))
     assert seen() == before
     assert "On the features: RankMe" in api.get(f"/v1/sweeps/{sweep}/report").text
 
 
-def test_a_trial_of_no_steps_has_results_and_each_layer_its_own_key_in_mlflow(lab, ran, series):
+def test_a_trial_of_no_steps_has_results_and_each_layer_its_own_key_in_mlflow(service, ran, series):
     trial = ran(MLP | {"steps": 0}, seeds=1, analysers=[{"spectrum": BOTH}]) + "-0"
-    delivery = SimpleNamespace(trial=trials.get(lab.db, trial), points=trials.points(lab.db, trial))
+    delivery = SimpleNamespace(
+        trial=trials.get(service.db, trial), points=trials.points(service.db, trial)
+    )
     keys = [metric.key for metric in _metrics(delivery)]
     assert len(keys) == len(set(keys))
     assert {"rankme", "control.rankme", "rankme:features", "control.rankme:features"} <= {*keys}
     assert "take no steps" in "".join(series("metric=rankme&by=d")[0]["notes"])
 
 
-def test_a_collapse_heads_the_report_and_is_noted_on_its_series(api, lab, series, capsys):
+def test_a_collapse_heads_the_report_and_is_noted_on_its_series(api, service, series, capsys):
     def measure(p, step):
         fallen = bool(step) and p["d"] == 8 and p["seed"] > 0
         return {"collapsed": float(fallen), "embedding_spread": 0.003 if fallen else 1, "rankme": 2}
 
-    sweep = plant(lab, spec({"d": [4, 8]}, analysers=["spectrum"]), measure)
+    sweep = plant(service, spec({"d": [4, 8]}, analysers=["spectrum"]), measure)
     page = api.get(f"/sweeps/{sweep}").text
     top = page[page.index('id="collapse"') : page.index('id="verdicts"')]
     assert ("d=8" in top, "2 of 3" in top, "0.003" in top, "d=4" in top) == (True,) * 3 + (False,)
     note = "collapsed: 2 of 6 trials (d=8), which still count"
     assert series("metric=rankme&by=d")[0]["notes"].count(note) == 1
     assert "collapsed" not in "".join(series("metric=rankme&by=N&d=4")[0]["notes"])
-    report = lab.archive.reports.of(sweep)
+    report = service.state.reports.of(sweep)
     print_summary([section.answer for section in report.metrics])
     print_collapses(report.collapses)
     printed = capsys.readouterr().out

@@ -8,11 +8,13 @@ from tests.doubles import submit, work_off
 
 @pytest.mark.parametrize(("dataset", "shape"), [("gaussian", (256,)), ("tints", (3, 8, 8))])
 def test_a_trials_network_comes_with_one_call_from_an_old_file_too(
-    dataset, shape, url, lab, npz, images, monkeypatch
+    dataset, shape, url, service, npz, images, monkeypatch
 ):
-    lab.archive.datasets.add("tints", npz(**images))
+    service.state.datasets.add("tints", npz(**images))
     parameters = {"dataset": dataset, "encoder": "linear", "d": 4, "N": 8, "steps": 2}
-    sweep = work_off(lab, submit(lab, {"parameters": parameters, "seeds": 1, "analysers": []}))
+    sweep = work_off(
+        service, submit(service, {"parameters": parameters, "seeds": 1, "analysers": []})
+    )
     with Client(url) as client:
         (trial,) = client.trials(sweep.id)
         stored = safetensors.torch.load(client.artifact(trial, "weights.safetensors"))

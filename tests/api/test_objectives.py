@@ -31,9 +31,9 @@ def test_an_option_without_effect_is_dropped_and_its_duplicates_merge(api):
     assert "no trial uses it" in planned({"nesterov": True}).text
 
 
-def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api, lab, rows):
+def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api, service, rows):
     text = "{seeds: 1, analysers: [], parameters: {objective: vje, steps: 1, %s}}"
-    sweep = work_off(lab, lab.submit((text % "vje.nu: [1, 4, .inf, inf]").encode()))
+    sweep = work_off(service, service.submit((text % "vje.nu: [1, 4, .inf, inf]").encode()))
     assert [row["vje.nu"] for row in rows()] == [1, 4, "inf"]
     for kind, read in (("parquet", pd.read_parquet), ("csv", pd.read_csv)):
         exported = read(io.BytesIO(api.get(f"/v1/results?format={kind}").content))
@@ -42,7 +42,7 @@ def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api
     answer = api.get(f"/v1/scaling?sweep={sweep.id}&metric=train.kl&by=vje.nu").json()
     assert [point["vje.nu"] for point in answer["series"][0]["points"]] == [1, 4]
     assert "1 of the trials have no numeric vje.nu" in answer["notes"]
-    assert work_off(lab, lab.submit((text % "vje.nu: inf").encode())).id
+    assert work_off(service, service.submit((text % "vje.nu: inf").encode())).id
     refused = api.post("/v1/sweeps", content=text % "learning_rate: .inf")
     assert (refused.status_code, "finite" in refused.text) == (422, True)
 
@@ -55,17 +55,17 @@ def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api
         ({"objective": "byol", "byol.target_momentum": [0.9, 1], "d": [4, 8]}, "train.loss", None),
     ],
 )
-def test_a_ranking_says_which_options_set_the_scale_of_a_loss(api, lab, grid, metric, scales):
-    sweep = plant(lab, spec(grid, analysers=[]), lambda p, step: {metric: 1.0})
+def test_a_ranking_says_which_options_set_the_scale_of_a_loss(api, service, grid, metric, scales):
+    sweep = plant(service, spec(grid, analysers=[]), lambda p, step: {metric: 1.0})
     notes = api.get(f"/v1/sweeps/{sweep}/best?metric={metric}&goal=minimize").json()["notes"]
     found = [note.partition(" across ")[2] for note in notes if "different scales" in note]
     assert found == ([scales] if scales else [])
 
 
-def test_a_sweep_of_no_steps_finishes_with_its_controls_as_its_results(api, lab, rows):
-    sweep = submit(lab, spec({"steps": 0}, seeds=2))
+def test_a_sweep_of_no_steps_finishes_with_its_controls_as_its_results(api, service, rows):
+    sweep = submit(service, spec({"steps": 0}, seeds=2))
     assert api.get(f"/v1/sweeps/{sweep.id}").json()["state"] == "queued"
-    work_off(lab, sweep)
+    work_off(service, sweep)
     assert api.get(f"/v1/sweeps/{sweep.id}").json()["trials"]["finished"] == 2
     assert [row["norm_cv"] for row in rows()] == [row["control.norm_cv"] for row in rows()]
     assert "norm_cv" in api.get(f"/v1/sweeps/{sweep.id}/report").text
@@ -82,20 +82,20 @@ def upload(api):
 
 
 def test_uploaded_outliers_keep_their_content_though_their_name_gets_another(
-    api, lab, rows, upload
+    api, service, rows, upload
 ):
     first = upload("far", 100)
     analysers = {"posterior": {"outliers": "far", "samples": 64}}
-    sweep = submit(lab, spec(VJE, seeds=1, analysers=analysers))
+    sweep = submit(service, spec(VJE, seeds=1, analysers=analysers))
     second = upload("far", 1)
-    work_off(lab, sweep)
+    work_off(service, sweep)
     (row,) = rows()
     assert row["posterior.outliers"] == f"far@{first}"
     assert row["posterior_ood_auroc"] > 0.95
 
     request = {"analysers": [analysers], "replace": True}
     api.post(f"/v1/sweeps/{sweep.id}/analyse", json=request).raise_for_status()
-    work_off(lab, sweeps.get(lab.db, sweep.id))
+    work_off(service, sweeps.get(service.db, sweep.id))
     (row,) = rows()
     assert row["posterior.outliers"] == f"far@{second}"
     assert row["posterior_ood_auroc"] == pytest.approx(0.5, abs=0.15)

@@ -123,9 +123,9 @@ def verdicts(api, sweep, claim):
     ("claim", "measure", "expected"),
     [(claim, *one) for claim, (_, _, planted) in CASES.items() for one in planted],
 )
-def test_planted_results_get_the_verdict_that_is_due(api, lab, claim, measure, expected):
+def test_planted_results_get_the_verdict_that_is_due(api, service, claim, measure, expected):
     parameters, analysers, _ = CASES[claim]
-    sweep = plant(lab, {"parameters": parameters, "analysers": analysers}, measure, noise=0.001)
+    sweep = plant(service, {"parameters": parameters, "analysers": analysers}, measure, noise=0.001)
     assert [one["verdict"] for one in verdicts(api, sweep, claim)] == [expected]
 
 
@@ -142,9 +142,11 @@ def test_planted_results_get_the_verdict_that_is_due(api, lab, claim, measure, e
         ("diminishing_width", {"mlp.width": 8}, []),
     ],
 )
-def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(api, lab, claim, change, expected):
+def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(
+    api, service, claim, change, expected
+):
     parameters, analysers, ((measure, _), *_) = CASES[claim]
-    sweep = plant(lab, {"parameters": parameters | change, "analysers": analysers}, measure)
+    sweep = plant(service, {"parameters": parameters | change, "analysers": analysers}, measure)
     assert [one["verdict"] for one in verdicts(api, sweep, claim)] == expected
 
 
@@ -161,12 +163,14 @@ def test_a_theorys_analysers_run_unnamed_only_where_its_parts_or_its_metric_do()
 
 
 def test_noise_like_an_upload_trains_and_is_probed_on_it_whatever_the_name_holds_later(
-    api, lab, npz, images
+    api, service, npz, images
 ):
     api.put("/v1/datasets/photos", content=npz(**images).read_bytes()).raise_for_status()
     parameters = GUPA | {"dataset": "matched_noise", "dataset.like": "photos", "N": 16}
     probe = {"probe": {"dataset": "photos"}}
-    sweep = work_off(lab, submit(lab, {"parameters": parameters, "analysers": [probe], "seeds": 1}))
+    sweep = work_off(
+        service, submit(service, {"parameters": parameters, "analysers": [probe], "seeds": 1})
+    )
     shuffled = images | {
         "y_train": np.roll(images["y_train"], 1),
         "x_train": images["x_train"] // 2,
@@ -174,17 +178,17 @@ def test_noise_like_an_upload_trains_and_is_probed_on_it_whatever_the_name_holds
     api.put("/v1/datasets/photos", content=npz(**shuffled).read_bytes()).raise_for_status()
     path = f"/v1/sweeps/{sweep.id}/analyse"
     api.post(path, json={"analysers": ["filters"]}).raise_for_status()
-    work_off(lab, sweep)
+    work_off(service, sweep)
     (row,) = api.get(f"/v1/results?sweep={sweep.id}").json()["items"]
     assert row["probe.dataset"] == f"photos@{row['data_hash']}"
     assert (row["knn_accuracy"] > 0.6, "colour_purity" in row) == (True, True)
     assert api.post(path, json={"analysers": [probe]}).status_code == 409
 
 
-def test_a_probe_on_other_data_never_overwrites_one_on_the_trials_own(api, lab):
+def test_a_probe_on_other_data_never_overwrites_one_on_the_trials_own(api, service):
     parameters = {"dataset": "gaussian_mixture", "dataset.dim": 8, "d": 4, "steps": 1}
     own = {"parameters": parameters, "analysers": [{"probe": {"samples": 64}}], "seeds": 1}
-    path = f"/v1/sweeps/{work_off(lab, submit(lab, own)).id}/analyse"
+    path = f"/v1/sweeps/{work_off(service, submit(service, own)).id}/analyse"
     answer = api.post(path, json={"analysers": [{"probe": {"dataset": "gaussian_mixture"}}]})
     assert (answer.status_code, "no probe.dataset" in answer.text) == (409, True)
     for name, cause in {
@@ -196,11 +200,11 @@ def test_a_probe_on_other_data_never_overwrites_one_on_the_trials_own(api, lab):
         assert (answer.status_code, cause in answer.text) == (422, True)
 
 
-def test_the_figures_and_the_diagnosis_reach_the_report(api, lab):
+def test_the_figures_and_the_diagnosis_reach_the_report(api, service):
     small = {"samples": 256}
     names = ("filters", "sensitivity", "allocation", "power_spectrum", "contexture")
     document = {"parameters": GUPA, "analysers": [{name: small} for name in names], "seeds": 1}
-    sweep = work_off(lab, submit(lab, document))
+    sweep = work_off(service, submit(service, document))
     (trial,) = api.get(f"/v1/sweeps/{sweep.id}/trials").json()["items"]
     drawn = api.get(f"/v1/trials/{trial['id']}/figures").raise_for_status().content
     assert Image.open(io.BytesIO(drawn)).size == (1755, 4 * 450)  # Ten panels, three to a row.
@@ -209,17 +213,19 @@ def test_the_figures_and_the_diagnosis_reach_the_report(api, lab):
     assert report.index("<h3>Sinusoidal filters") < report.index("<b>Alignment plateau</b>")
 
 
-def test_a_criterion_that_was_withheld_is_not_asked_for_again(api, lab):
+def test_a_criterion_that_was_withheld_is_not_asked_for_again(api, service):
     context = {"dataset": "digits", "augmentation": "same_label", "lr": [0.01, 0.1], "steps": 2}
-    sweep = work_off(lab, submit(lab, {"parameters": context, "analysers": ["contexture"]})).id
+    sweep = work_off(
+        service, submit(service, {"parameters": context, "analysers": ["contexture"]})
+    ).id
     answer = api.get(f"/v1/scaling?sweep={sweep}&metric=captured_spectrum&by=d&best_over=lr")
     assert answer.status_code == 422
     assert "notes say why this one is withheld" in answer.text
 
 
-def test_a_report_without_curves_says_that_it_leaves_series_undrawn(api, lab):
+def test_a_report_without_curves_says_that_it_leaves_series_undrawn(api, service):
     untrained = spec({"steps": 0, "temperature": [0.1, 0.2, 0.3, 0.4, 0.5]}, seeds=1)
-    sweep = work_off(lab, submit(lab, untrained))
+    sweep = work_off(service, submit(service, untrained))
     report = api.get(f"/v1/sweeps/{sweep.id}/report").raise_for_status().text
     assert 'id="curves"' not in report
     assert "1 more series are not drawn" in report

@@ -11,10 +11,10 @@ LENGTH = {"analysers": [{"length": {"samples": 64}}], "seeds": 1}
 
 
 @pytest.fixture
-def install(site, lab):
+def install(site, service):
     def install(version="1.0", source=EVERY_KIND, **parts):
         site.install("lab-parts", source, version, **parts or PARTS)
-        recall_plugins(lab.archive.home.root)
+        recall_plugins(service.state.home.root)
 
     return install
 
@@ -52,12 +52,12 @@ SPAN = {"analysers": [{"exact_span": {"samples": 256}}], "seeds": 1}
 
 @pytest.mark.parametrize(("name", "judged"), [("pull", True), ("spectral_contrastive", False)])
 def test_no_claim_takes_a_plug_in_for_the_objective_whose_name_it_has(
-    api, install, lab, ran, site, name, judged
+    api, install, service, ran, site, name, judged
 ):
     install(**{name: "Pull"})
     sweep = ran({"objective": name}, **SPAN)
     site.uninstall("lab-parts")
-    recall_plugins(lab.archive.home.root)
+    recall_plugins(service.state.home.root)
     found = api.get(f"/v1/sweeps/{sweep}/claims?claim=same_span").raise_for_status().json()["items"]
     assert {verdict["verdict"] for verdict in found} == ({"not_applicable"} if judged else set())
 
@@ -73,7 +73,9 @@ def test_nor_for_the_data_set(api, install, ran):
     assert "noise_transfers" not in api.get(f"/v1/sweeps/{sweep}/claims").raise_for_status().text
 
 
-def test_results_keep_their_metrics_when_a_name_changes_hands(api, install, lab, ran, series, site):
+def test_results_keep_their_metrics_when_a_name_changes_hands(
+    api, install, service, ran, series, site
+):
     ours = ran(analysers=[{"contexture": {"samples": 256}}], seeds=1)
     before = series(f"sweep={ours}&metric=s2_error&by=d")
     install(source=EVERY_KIND.replace("mean_length", "tau"), length="Length")
@@ -84,7 +86,7 @@ def test_results_keep_their_metrics_when_a_name_changes_hands(api, install, lab,
     theirs = ran(**LENGTH)
     before = series(f"sweep={theirs}&metric=tau&by=d")
     site.uninstall("lab-parts")
-    recall_plugins(lab.archive.home.root)
+    recall_plugins(service.state.home.root)
     assert series(f"sweep={theirs}&metric=tau&by=d") == before != []
     both = api.get("/v1/scaling?metric=tau&by=d").json()
     assert ["length.package" in one["fixed"] for one in both["series"]] == [False, True]
@@ -129,17 +131,21 @@ def test_another_version_is_neither_copied_nor_pooled(api, install, ran, rows, s
 
 
 @pytest.mark.parametrize("parameters", [{"objective": "pull"}, {}], ids=["objective", "analyser"])
-def test_a_worker_with_another_version_fails_the_trial_and_says_why(api, lab, install, parameters):
+def test_a_worker_with_another_version_fails_the_trial_and_says_why(
+    api, service, install, parameters
+):
     install()
-    sweep = submit(lab, spec(parameters, **LENGTH))
+    sweep = submit(service, spec(parameters, **LENGTH))
     install("1.1")
-    (trial,) = trials(api, work_off(lab, sweep).id)
+    (trial,) = trials(api, work_off(service, sweep).id)
     assert trial["state"] == "failed"
     error = api.get(f"/v1/trials/{trial['id']}").json()["error"]
     assert "'lab-parts==1.0' is not allowed; this machine has lab-parts==1.1" in error
 
 
-def test_a_new_version_of_an_analyser_replaces_values_only_if_asked(api, lab, install, ran, rows):
+def test_a_new_version_of_an_analyser_replaces_values_only_if_asked(
+    api, service, install, ran, rows
+):
     install()
     sweep = ran(**LENGTH)
     (before,) = rows()
@@ -148,13 +154,13 @@ def test_a_new_version_of_an_analyser_replaces_values_only_if_asked(api, lab, in
     answer = api.post(url, json=request)
     assert (answer.status_code, "lab-parts==1.0" in answer.text) == (409, True)
     api.post(url, json=request | {"replace": True}).raise_for_status()
-    work_off(lab, sweeps.get(lab.db, sweep))
+    work_off(service, sweeps.get(service.db, sweep))
     (after,) = rows()
     assert after["length.package"] == "lab-parts==1.1"
     assert after["mean_length"] == pytest.approx(2 * before["mean_length"])
 
 
-def test_results_outlive_their_plug_in(api, lab, site, install, ran):
+def test_results_outlive_their_plug_in(api, service, site, install, ran):
     install()
     aim = {"name": "mean_length", "goal": "maximize"}
     sweep = ran(USING_ALL | {"pull.stiffness": [1, 2, 4]}, metric=aim, **LENGTH)
@@ -172,7 +178,7 @@ def test_results_outlive_their_plug_in(api, lab, site, install, ran):
 
     before = answers()
     site.uninstall("lab-parts")
-    recall_plugins(lab.archive.home.root)
+    recall_plugins(service.state.home.root)
     assert answers() == before
     report = api.get(api.get(f"/v1/sweeps/{sweep}").json()["links"]["report"])
     assert "Mean |z|." in report.raise_for_status().text
@@ -181,8 +187,8 @@ def test_results_outlive_their_plug_in(api, lab, site, install, ran):
     assert (again.status_code, "lab-parts==1.0, which is not" in again.text) == (422, True)
 
 
-def test_a_damaged_record_of_plug_ins_stops_nothing(api, lab, install, caplog):
-    (record := lab.archive.home.root / "plugins.json").write_text("{")
+def test_a_damaged_record_of_plug_ins_stops_nothing(api, service, install, caplog):
+    (record := service.state.home.root / "plugins.json").write_text("{")
     install()
     assert "plugins.json cannot be read" in caplog.text
     assert record.read_text() == "{"

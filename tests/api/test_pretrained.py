@@ -30,28 +30,28 @@ def test_an_unknown_model_is_a_422_at_its_field(api, hub):
     assert "parameters.pretrained.model" in answer.text
 
 
-def test_workers_and_later_analyses_keep_to_the_planned_weights(api, lab, hub, restart, rows):
+def test_workers_and_later_analyses_keep_to_the_planned_weights(api, service, hub, restart, rows):
     hub.push("lab/tiny", timm_model()[1])
-    whole = work_off(lab, submit(lab, spec(analysers=["gaussianity", "alignment"])))
-    late = submit(lab, spec() | {"reuse": False})
+    whole = work_off(service, submit(service, spec(analysers=["gaussianity", "alignment"])))
+    late = submit(service, spec() | {"reuse": False})
     hub.push("lab/tiny", timm_model(seed=1)[1])
     restart()
-    work_off(lab, late)
+    work_off(service, late)
     request = {"analysers": [{"alignment": {"samples": 64}}]}
     api.post(f"/v1/sweeps/{late.id}/analyse", json=request).raise_for_status()
-    work_off(lab, sweeps.get(lab.db, late.id))
+    work_off(service, sweeps.get(service.db, late.id))
     (first,), (second,) = rows(f"sweep={whole.id}"), rows(f"sweep={late.id}")
     compared = ("norm_cv", "uniformity_gap", "control.uniformity_gap", "pretrained.revision")
     assert [second[name] for name in compared] == [first[name] for name in compared]
     assert "timm" in api.get(f"/v1/trials/{first['trial_id']}").json()["provenance"]["versions"]
 
 
-def test_series_follow_the_content_and_not_the_commit(lab, hub, restart, series):
+def test_series_follow_the_content_and_not_the_commit(service, hub, restart, series):
     files = timm_model()[1]
     for d, version in {4: files, 5: files | {"README.md": b""}, 6: timm_model(seed=1)[1]}.items():
         hub.push("lab/tiny", version)
         restart()
-        work_off(lab, submit(lab, spec({"d": d})))
+        work_off(service, submit(service, spec({"d": d})))
     found = [[point["d"] for point in one["points"]] for one in series("metric=norm_cv&by=d")]
     assert found == [[4, 5], [6]]
 

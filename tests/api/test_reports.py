@@ -44,12 +44,12 @@ def test_the_file_holds_every_section_and_figure_and_loads_nothing(api, ran):
         assert words in page
 
 
-def test_the_page_of_a_waiting_sweep_is_provisional_until_it_ends(api, lab):
-    sweep = submit(lab, spec(name=NAME))
+def test_the_page_of_a_waiting_sweep_is_provisional_until_it_ends(api, service):
+    sweep = submit(service, spec(name=NAME))
     link = api.get(f"/v1/sweeps/{sweep.id}").json()["links"]["report"]
     assert "Provisional" in api.get(link).text
     assert "data-live" in api.get(f"{link}/progress").text
-    work_off(lab, sweep)
+    work_off(service, sweep)
     page = api.get(link).text
     assert "Provisional" not in page
     assert "data-live" not in api.get(f"{link}/progress").text
@@ -57,9 +57,9 @@ def test_the_page_of_a_waiting_sweep_is_provisional_until_it_ends(api, lab):
         assert ElementTree.fromstring(api.get(source).content).tag.endswith("svg")
 
 
-def test_the_list_has_every_sweep_on_its_pages_with_names_as_text(api, lab):
+def test_the_list_has_every_sweep_on_its_pages_with_names_as_text(api, service):
     assert "no sweep here yet" in api.get("/").text
-    ids = [submit(lab, spec(name=NAME, seeds=1)).id for _ in range(51)]
+    ids = [submit(service, spec(name=NAME, seeds=1)).id for _ in range(51)]
     first = api.get("/").text
     second = api.get(re.search(r'href="([^"]+)">Older', first)[1]).text
     assert re.findall(r'href="/sweeps/(\w+)"', first + second) == ids[::-1]
@@ -71,44 +71,44 @@ def test_an_unknown_sweep_gets_a_page_that_says_so(api):
     assert (response.status_code, "no sweep &lt;b&gt;" in response.text) == (404, True)
 
 
-def test_a_report_survives_lost_artefacts_and_a_sweep_in_which_all_diverged(api, lab, ran):
+def test_a_report_survives_lost_artefacts_and_a_sweep_in_which_all_diverged(api, service, ran):
     lost, diverged = ran(seeds=1), ran({"temperature": 1e-45})
-    lab.archive.storage.remove(f"trials/{lost}-0/1/trial.json")
+    service.state.storage.remove(f"trials/{lost}-0/1/trial.json")
     assert "missing" in api.get(f"/v1/trials/{lost}-0/figures").json()["detail"]
     for sweep in (lost, diverged):
         assert "Verdicts" in api.get(f"/v1/sweeps/{sweep}/report").text
 
 
-def test_series_are_named_by_what_the_spec_sweeps_and_not_by_what_follows(api, lab):
+def test_series_are_named_by_what_the_spec_sweeps_and_not_by_what_follows(api, service):
     follows = [{"when": {"lr": 0.1}, "set": {"optimiser": "sgd"}}]
     document = spec({"lr": [0.01, 0.1], "d": [4, 8]}, overrides=follows)
-    sweep = plant(lab, document, lambda p, step: {"norm_cv": 1 / p["d"], "train.loss": 1})
+    sweep = plant(service, document, lambda p, step: {"norm_cv": 1 / p["d"], "train.loss": 1})
     page = api.get(f"/sweeps/{sweep}").text
     assert (page.count(">learning_rate=0.1<") > 2, "optimiser=" in page) == (True, False)
 
 
 @pytest.mark.parametrize("objectives", [["supervised"], ["supervised", "infonce"]], ids="+".join)
-def test_only_a_claim_that_applies_to_no_series_is_folded_away(api, lab, capsys, objectives):
+def test_only_a_claim_that_applies_to_no_series_is_folded_away(api, service, capsys, objectives):
     document = spec({"dataset": "gaussian_mixture", "objective": objectives}, analysers=[])
-    sweep, folded = plant(lab, document, lambda p, step: {}), "infonce" not in objectives
+    sweep, folded = plant(service, document, lambda p, step: {}), "infonce" not in objectives
     shown, _, aside = api.get(f"/sweeps/{sweep}").text.partition('id="inapplicable"')
     assert ("claim-alignment_bound" in shown, "claim-thin_shell" in shown) == (True, not folded)
     assert ("Thin shell</b>: the claim is about contrastive objectives" in aside) == folded
-    _conclude(lab.archive, sweep, b"")
+    _conclude(service.state, sweep, b"")
     lines = [line for line in capsys.readouterr().out.splitlines() if "thin_shell" in line]
     assert {line.startswith("Not applicable to any series") for line in lines} == {folded}
     answer = api.get(f"/v1/sweeps/{sweep}/claims?claim=thin_shell").json()["items"]
     assert len(answer) == len(objectives)
 
 
-def test_a_note_is_given_once_with_the_series_that_have_it(api, lab, capsys):
+def test_a_note_is_given_once_with_the_series_that_have_it(api, service, capsys):
     def measure(p, step):
         lost = p["temperature"] < 0.4 and p["d"] == 32
         sign = -1 if p["temperature"] > 0.4 and p["d"] == 4 else 1
         return None if lost else {"norm_cv": 1 / p["d"], "alignment": sign / p["d"]}
 
     grid = {"temperature": [0.1, 0.2, 0.5], "d": [4, 8, 16, 32]}
-    sweep = plant(lab, spec(grid, seeds=1), measure)
+    sweep = plant(service, spec(grid, seeds=1), measure)
     scaling = api.get(f"/sweeps/{sweep}").text.partition('id="scaling"')[2]
     common, *sections = scaling.split('<section id="metric-')
     assert "<b>temperature=0.1; temperature=0.2</b>: 1 of its trials diverged" in common
@@ -116,7 +116,7 @@ def test_a_note_is_given_once_with_the_series_that_have_it(api, lab, capsys):
     own = {section.partition('"')[0]: section for section in sections}
     assert own["norm_cv"].count('<p class="note">no interval') == 1
     assert "<b>temperature=0.5</b>: no fit: the means change sign" in own["alignment"]
-    print_summary([section.answer for section in lab.archive.reports.of(sweep).metrics])
+    print_summary([section.answer for section in service.state.reports.of(sweep).metrics])
     printed = capsys.readouterr().out
     assert "are left out (temperature=0.1; temperature=0.2)" in printed
     assert "which no power law does (alignment temperature=0.5)" in printed
@@ -140,15 +140,15 @@ def test_no_cell_of_a_csv_is_a_formula_and_parquet_keeps_the_text(api, ran, deli
     assert (row.sweep_name, row.sweep_notes) == (NAME, NOTES)
 
 
-def test_a_pages_figures_stay_those_of_its_own_tables_while_the_sweep_moves_on(api, lab):
-    sweep = submit(lab, spec({"d": [4, 8, 16]}))
+def test_a_pages_figures_stay_those_of_its_own_tables_while_the_sweep_moves_on(api, service):
+    sweep = submit(service, spec({"d": [4, 8, 16]}))
     for _ in range(2):
-        job = next_job(lab, sweep)
+        job = next_job(service, sweep)
         for report in run_pack(job):
-            jobs.record(lab.db, sweep.id, job, report.updates)
+            jobs.record(service.db, sweep.id, job, report.updates)
     source = re.search(r'<img src="([^"]+)"', api.get(f"/sweeps/{sweep.id}").text)[1]
     then = api.get(source).content
-    work_off(lab, sweep)
+    work_off(service, sweep)
     later = re.search(r'<img src="([^"]+)"', api.get(f"/sweeps/{sweep.id}").text)[1]
     assert api.get(source).content == then != api.get(later).content
     assert api.get(re.sub(r"figures/\d+", "figures/1", source)).status_code == 404

@@ -92,10 +92,10 @@ def test_a_diverged_trial_has_no_result_and_harms_no_fit(ran, rows, series):
 
 
 @pytest.mark.contract
-def test_across_sweeps_cells_join_and_a_repeat_counts_once(lab, ran, series):
+def test_across_sweeps_cells_join_and_a_repeat_counts_once(service, ran, series):
     ran({"d": [4, 8]})
     ran({"d": [8, 16]})
-    submit(lab, spec({"d": [16, 32]}))
+    submit(service, spec({"d": [16, 32]}))
     (found,) = series("metric=norm_cv&by=d")
     assert [(point["d"], point["seeds"]) for point in found["points"]] == [(4, 3), (8, 3), (16, 3)]
     assert found["excluded"] == {"diverged": 0, "queued": 3}

@@ -67,29 +67,29 @@ def test_a_copy_names_its_original_counts_once_and_outlives_it(ran, api, series)
 
 
 @pytest.mark.parametrize("fate", ["deleted", "damaged"])
-def test_a_trial_trains_after_all_if_its_original_is_lost(lab, ran, results, counts, fate):
+def test_a_trial_trains_after_all_if_its_original_is_lost(service, ran, results, counts, fate):
     original = ran(seeds=1)
-    expected, second = results(original), submit(lab, spec(seeds=1))
+    expected, second = results(original), submit(service, spec(seeds=1))
     if fate == "deleted":
-        lab.delete(original)
+        service.delete(original)
     else:
-        lab.archive.storage.save(f"trials/{original}-0/1/weights.safetensors", b"?")
-    work_off(lab, second)
+        service.state.storage.save(f"trials/{original}-0/1/weights.safetensors", b"?")
+    work_off(service, second)
     assert (counts(second.id), results(second.id)) == (("finished", 0, 0), expected)
 
 
-def test_new_content_under_an_old_name_is_not_reused(lab, counts, npz, images):
+def test_new_content_under_an_old_name_is_not_reused(service, counts, npz, images):
     document = {"parameters": {"dataset": "mine", "N": 8, "steps": 1}, "seeds": 1, "analysers": []}
     reused = []
     for pixels in (images["x_train"], images["x_train"] // 2, images["x_train"]):
-        lab.archive.datasets.add("mine", npz(**images | {"x_train": pixels}))
-        reused.append(counts(work_off(lab, submit(lab, document)).id)[1])
+        service.state.datasets.add("mine", npz(**images | {"x_train": pixels}))
+        reused.append(counts(work_off(service, submit(service, document)).id)[1])
     assert reused == [0, 0, 1]
 
 
-def test_a_trial_from_a_cpu_does_not_stand_in_for_one_on_a_gpu(api, lab, ran):
+def test_a_trial_from_a_cpu_does_not_stand_in_for_one_on_a_gpu(api, service, ran):
     ran(seeds=1)
-    lab.cluster.machines = [Node(cpu=2, gpu=1)]
+    service.cluster.machines = [Node(cpu=2, gpu=1)]
     plans = (spec(seeds=1, resources={"gpu": gpu}) for gpu in (0, 1))
     reused = [api.post("/v1/sweeps?dry_run=true", json=p).json()["trials"]["reused"] for p in plans]
     assert reused == [1, 0]

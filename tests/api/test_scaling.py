@@ -16,8 +16,8 @@ DS, RATES = [2, 4, 8, 16, 32], [0.001, 0.01, 0.1]
 LABELLED = {"dataset": "gaussian_mixture"}
 
 
-def test_a_range_limits_the_fit_and_keeps_the_other_points_and_slopes(lab, series):
-    plant(lab, spec({"d": DS}), lambda p, step: {"norm_cv": 1 / max(p["d"], 8)})
+def test_a_range_limits_the_fit_and_keeps_the_other_points_and_slopes(service, series):
+    plant(service, spec({"d": DS}), lambda p, step: {"norm_cv": 1 / max(p["d"], 8)})
     (found,) = series("metric=norm_cv&by=d&range=d:8..&predict=d:64")
     assert found["fit"]["exponents"]["d"]["value"] == pytest.approx(-1)
     assert [point["in_fit"] for point in found["points"]] == [False, False, True, True, True]
@@ -32,11 +32,11 @@ def test_a_range_limits_the_fit_and_keeps_the_other_points_and_slopes(lab, serie
     assert "lack of fit" in series("metric=norm_cv&by=d")[0]["notes"][0]
 
 
-def test_a_prediction_uses_the_floor_or_both_axes_as_asked(lab, series):
+def test_a_prediction_uses_the_floor_or_both_axes_as_asked(service, series):
     def measure(p, step):
         return {"alignment": 0.6 - 1 / p["d"] ** 2, "loss_sd": p["d"] / p["N"]}
 
-    plant(lab, spec({"d": DS, "N": [8, 16]}), measure)
+    plant(service, spec({"d": DS, "N": [8, 16]}), measure)
     (levelling,) = series("metric=alignment&by=d&N=8&floor=true&predict=100")
     assert levelling["floor_fit"]["floor"]["value"] == pytest.approx(0.6)
     assert levelling["predictions"][0]["mean"] == pytest.approx(0.5999)
@@ -44,7 +44,7 @@ def test_a_prediction_uses_the_floor_or_both_axes_as_asked(lab, series):
     assert [p["mean"] for p in both["predictions"]] == pytest.approx([0.003, 1 / 3])
 
 
-def test_any_numeric_parameter_is_an_axis_under_any_spelling(lab, api, series):
+def test_any_numeric_parameter_is_an_axis_under_any_spelling(service, api, series):
     grid = {
         "encoder": ["linear", "mlp"],
         "mlp.width": [4, 16],
@@ -54,7 +54,7 @@ def test_any_numeric_parameter_is_an_axis_under_any_spelling(lab, api, series):
     def measure(p, step):
         return {"alignment": (p["augmentation_strength"] ** 2 or 1) / p.get("mlp.width", 1)}
 
-    plant(lab, spec(grid), measure)
+    plant(service, spec(grid), measure)
     answer = api.get("/v1/scaling?metric=alignment&by=encoder.width&augmentation_strength=1").json()
     assert answer["series"][0]["fit"]["exponents"]["encoder.width"]["value"] == pytest.approx(-1)
     assert answer["notes"] == ["3 of the trials have no numeric encoder.width"]
@@ -72,8 +72,10 @@ def tuned(p, step):
     }
 
 
-def test_best_over_chooses_on_validation_data_and_reports_the_held_out_value(lab, api, series):
-    plant(lab, spec(LABELLED | {"d": [4, 8], "learning_rate": RATES}, analysers=["probe"]), tuned)
+def test_best_over_chooses_on_validation_data_and_reports_the_held_out_value(service, api, series):
+    plant(
+        service, spec(LABELLED | {"d": [4, 8], "learning_rate": RATES}, analysers=["probe"]), tuned
+    )
     answer = api.get("/v1/scaling?metric=knn_accuracy&by=d&best_over=learning_rate").json()
     (found,) = answer["series"]
     assert [(p["d"], p["learning_rate"], p["seeds"]) for p in found["points"]] == [
@@ -88,24 +90,24 @@ def test_best_over_chooses_on_validation_data_and_reports_the_held_out_value(lab
     assert [point["learning_rate"] for point in worst["points"]] == [0.001, 0.001]
 
 
-def test_on_stored_data_best_over_reports_the_half_that_did_not_choose(lab, series):
+def test_on_stored_data_best_over_reports_the_half_that_did_not_choose(service, series):
     def measure(p, step):
         return tuned(p, step) | {"knn_accuracy:test": 0.3 if step else 0.1}
 
     document = {"parameters": {"dataset": "digits", "d": 4, "steps": 4, "learning_rate": RATES}}
-    plant(lab, document | {"analysers": ["probe"]}, measure)
+    plant(service, document | {"analysers": ["probe"]}, measure)
     (point,) = series("metric=knn_accuracy&by=d&best_over=learning_rate")[0]["points"]
     assert (point["learning_rate"], point["mean"], point["control"]) == pytest.approx(
         (0.1, 0.3, 0.1)
     )
 
 
-def test_an_objective_with_nothing_to_choose_is_reported_on_the_same_half(lab, series):
+def test_an_objective_with_nothing_to_choose_is_reported_on_the_same_half(service, series):
     values = {"knn_accuracy": 0.9, "knn_accuracy:validation": 0.8, "knn_accuracy:test": 0.3}
     parameters = {"dataset": "digits", "objective": ["infonce", "vicreg"], "temperature": [0.2, 1]}
-    plant(lab, {"parameters": parameters, "analysers": ["probe"]}, lambda p, step: values)
+    plant(service, {"parameters": parameters, "analysers": ["probe"]}, lambda p, step: values)
     alone = {"parameters": {"dataset": "digits", "objective": "byol"}, "analysers": ["probe"]}
-    plant(lab, alone, lambda p, step: {"knn_accuracy": 0.9})
+    plant(service, alone, lambda p, step: {"knn_accuracy": 0.9})
     found = series("metric=knn_accuracy&by=d&best_over=temperature")
     means = {one["fixed"]["objective"]: one["points"][0]["mean"] for one in found}
     assert means == pytest.approx({"infonce": 0.3, "vicreg": 0.3, "byol": 0.9})
@@ -113,18 +115,18 @@ def test_an_objective_with_nothing_to_choose_is_reported_on_the_same_half(lab, s
     assert [one["fixed"]["objective"] for one in warned] == ["byol"]
 
 
-def test_losses_at_different_temperatures_are_never_subtracted(lab, series):
+def test_losses_at_different_temperatures_are_never_subtracted(service, series):
     tie = [{"when": {"N": 64}, "set": {"temperature": 0.1}}]
-    plant(lab, spec({"N": [4, 64]}, overrides=tie), lambda p, step: {"population_loss": 1})
+    plant(service, spec({"N": [4, 64]}, overrides=tie), lambda p, step: {"population_loss": 1})
     (found,) = series("metric=excess_loss&by=N")
     assert (found["points"], "differ in temperature" in "".join(found["notes"])) == ([], True)
 
 
-def test_a_value_that_diverges_for_some_seeds_is_not_the_best(lab, series):
+def test_a_value_that_diverges_for_some_seeds_is_not_the_best(service, series):
     def measure(p, step):
         return None if (p["learning_rate"], p["seed"]) == (0.1, 0) else tuned(p, step)
 
-    plant(lab, spec(LABELLED | {"learning_rate": RATES}, analysers=["probe"]), measure)
+    plant(service, spec(LABELLED | {"learning_rate": RATES}, analysers=["probe"]), measure)
     (found,) = series("metric=knn_accuracy&by=d&best_over=learning_rate")
     assert (found["points"][0]["learning_rate"], found["points"][0]["seeds"]) == (0.001, 3)
 
@@ -143,11 +145,11 @@ def test_best_over_without_validation_data_says_how_to_get_it(api, ran):
     assert "{gaussianity: {validation: true}}" in problem["detail"]
 
 
-def test_excess_loss_is_each_seeds_own_over_the_largest_n_whatever_the_filter(lab, series):
+def test_excess_loss_is_each_seeds_own_over_the_largest_n_whatever_the_filter(service, series):
     def measure(p, step):
         return {"population_loss": -p["seed"] + p["d"] * p["N"] ** -0.5}
 
-    plant(lab, spec({"N": [4, 16, 64], "d": [2, 4]}), measure)
+    plant(service, spec({"N": [4, 16, 64], "d": [2, 4]}), measure)
     (found,) = series("metric=excess_loss&by=N&d=2")
     assert [(p["N"], p["mean"]) for p in found["points"]] == [(4, 0.75), (16, 0.25)]
     assert (found["fixed"]["reference_N"], found["points"][0]["ci"]) == (64, [0.75, 0.75])
@@ -175,10 +177,10 @@ def related(p, step):
     return {"anderson_mean": x if step else 1, "knn_accuracy": 1 / x}
 
 
-def test_a_relation_correlates_configurations_means_and_counts_a_repeat_once(lab, api):
+def test_a_relation_correlates_configurations_means_and_counts_a_repeat_once(service, api):
     grid = LABELLED | {"d": DS[:3], "N": [8, 16]}
     for _ in range(2):
-        plant(lab, spec(grid, analysers=["probe", "gaussianity"]), related, noise=0.001)
+        plant(service, spec(grid, analysers=["probe", "gaussianity"]), related, noise=0.001)
     query = "/v1/relation?metric=knn_accuracy&against=anderson_mean"
     (found,) = api.get(query).json()["series"]
     assert (found["varying"], [p["seeds"] for p in found["points"]]) == (["d", "N"], [3] * 6)
@@ -192,9 +194,9 @@ def test_a_relation_correlates_configurations_means_and_counts_a_repeat_once(lab
     assert ElementTree.fromstring(api.get(f"{query}&format=svg").content).tag.endswith("svg")
 
 
-def test_a_relation_never_pools_data_sets(lab, api):
+def test_a_relation_never_pools_data_sets(service, api):
     grid = {"dataset": ["gaussian", "laplace"], "d": DS[:3]}
-    plant(lab, spec(grid), lambda p, step: {"norm_cv": 1 / p["d"], "alignment": p["d"]})
+    plant(service, spec(grid), lambda p, step: {"norm_cv": 1 / p["d"], "alignment": p["d"]})
     found = api.get("/v1/relation?metric=alignment&against=norm_cv").json()["series"]
     assert [one["fixed"]["dataset"] for one in found] == ["gaussian", "laplace"]
 
@@ -233,17 +235,17 @@ def test_a_bad_question_gets_advice(api, query, advice):
         "by=d,augmentation_strength&view=heatmap",
     ],
 )
-def test_every_kind_of_answer_is_drawn_and_a_title_stays_text(lab, api, query):
+def test_every_kind_of_answer_is_drawn_and_a_title_stays_text(service, api, query):
     grid = {"d": DS, "augmentation_strength": [0, 0.5, 1]}
-    plant(lab, spec(grid), lambda p, step: {"norm_cv": 0.1 + 1 / p["d"]}, noise=0.01)
+    plant(service, spec(grid), lambda p, step: {"norm_cv": 0.1 + 1 / p["d"]}, noise=0.01)
     title = r"$5 or $\nonsense{6 <b>"
     drawn = api.get(f"/v1/scaling?metric=norm_cv&format=svg&{query}&title={title}")
     assert ElementTree.fromstring(drawn.content).tag.endswith("svg")
     assert r"$5 or $\nonsense{6 &lt;b&gt;" in drawn.text
 
 
-def test_a_series_says_that_trials_were_cancelled(lab, api, series):
-    api.post(f"/v1/sweeps/{submit(lab, spec()).id}/cancel")
+def test_a_series_says_that_trials_were_cancelled(service, api, series):
+    api.post(f"/v1/sweeps/{submit(service, spec()).id}/cancel")
     assert (
         "3 of its trials were cancelled, and are left out"
         in series("metric=norm_cv&by=d")[0]["notes"]
@@ -267,15 +269,15 @@ COLD = [{"alignment": {"fallback_temperature": 0.2}}]
     ],
 )
 def test_a_value_that_a_release_got_wrong_is_noted_and_gives_way_to_a_rerun(
-    lab, series, parameters, analysers, metric, wrong
+    service, series, parameters, analysers, metric, wrong
 ):
     document = spec(parameters | {"N": [32, 64]}, analysers=analysers, seeds=1, reuse=False)
-    plant(lab, document, lambda p, step: {metric: 1.0})
-    with lab.db.write() as session:
+    plant(service, document, lambda p, step: {metric: 1.0})
+    with service.db.write() as session:
         session.execute(update(TrialRow).values(provenance={"versions": {"cltheory": "0.7.0"}}))
     (old,) = series(f"metric={metric}&by=N")
     assert any("from version 0.7.0" in note for note in old["notes"]) == wrong
-    plant(lab, document, lambda p, step: {metric: 2.0})
+    plant(service, document, lambda p, step: {metric: 2.0})
     (both,) = series(f"metric={metric}&by=N")
     assert {point["mean"] for point in both["points"]} == {2.0 if wrong else 1.0}
     assert not any("from version 0.7.0" in note for note in both["notes"])

@@ -90,8 +90,8 @@ def test_every_bad_value_is_reported_at_once(api):
 
 
 @pytest.mark.parametrize(("gpu", "status"), [(0.25, 201), (1, 201), (1.5, 422), (2, 422)])
-def test_a_pack_takes_a_fraction_of_one_gpu(api, lab, gpu, status):
-    lab.cluster.machines = [Node(cpu=8, gpu=2)]
+def test_a_pack_takes_a_fraction_of_one_gpu(api, service, gpu, status):
+    service.cluster.machines = [Node(cpu=8, gpu=2)]
     assert api.post("/v1/sweeps", json=spec(resources={"gpu": gpu})).status_code == status
 
 
@@ -107,8 +107,8 @@ def test_what_does_not_exist_is_a_404_problem(api, path):
     assert api.get(path).json()["status"] == 404
 
 
-def test_pages_give_every_item_once(api, lab):
-    made = [submit(lab, spec(seeds=4)).id for _ in range(3)]
+def test_pages_give_every_item_once(api, service):
+    made = [submit(service, spec(seeds=4)).id for _ in range(3)]
 
     def walk(path, key, cursor=None):
         page = api.get(path, params={"limit": 2} | ({"cursor": cursor} if cursor else {})).json()
@@ -122,8 +122,8 @@ def test_pages_give_every_item_once(api, lab):
     assert walk("/v1/results", "trial_id") == ids
 
 
-def test_a_trial_gives_its_provenance_curves_and_artefacts(api, lab):
-    url = f"/v1/trials/{work_off(lab, submit(lab, spec(seeds=[5]))).id}-0"
+def test_a_trial_gives_its_provenance_curves_and_artefacts(api, service):
+    url = f"/v1/trials/{work_off(service, submit(service, spec(seeds=[5]))).id}-0"
     trial = api.get(url).json()
     assert (trial["state"], trial["seed"], trial["config"]["d"]) == ("finished", 5, 4)
     assert {"cltheory", "torch", "python"} <= trial["provenance"]["versions"].keys()
@@ -139,10 +139,10 @@ def test_a_trial_gives_its_provenance_curves_and_artefacts(api, lab):
     assert "it has trial.json" in api.get(f"{url}/artifacts/weights.pt").json()["detail"]
 
 
-def test_readiness_needs_ray_but_not_mlflow(api, lab):
+def test_readiness_needs_ray_but_not_mlflow(api, service):
     state = api.get("/readyz")
     assert (state.status_code, state.json()["checks"]["mlflow"] == "ok") == (200, False)
-    lab.cluster.machines = []
+    service.cluster.machines = []
     assert (api.get("/readyz").status_code, api.get("/healthz").status_code) == (503, 200)
     assert api.post("/v1/sweeps", json=spec()).status_code == 503
 

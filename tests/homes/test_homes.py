@@ -85,8 +85,8 @@ def test_everything_reads_as_it_did(stored, api):
             assert_holds(response.json(), then, path)
 
 
-def test_stored_data_and_parameters_still_mean_the_same_trials(api, lab):
-    datasets = lab.archive.datasets.for_specs()
+def test_stored_data_and_parameters_still_mean_the_same_trials(api, service):
+    datasets = service.state.datasets.for_specs()
     assert [data.load().info for data in datasets.values()] == [d.info for d in datasets.values()]
     for row in api.get("/v1/results?state=finished").json()["items"]:
         trial = api.get(f"/v1/trials/{row['trial_id']}").json()
@@ -115,23 +115,23 @@ def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
         assert left["items"] == []
 
 
-def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, lab):
+def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, service):
     (sweep,) = (s for s in api.get("/v1/sweeps").json()["items"] if s["name"] == "vectors")
     url, results = f"/v1/sweeps/{sweep['id']}", f"/v1/results?sweep={sweep['id']}"
     before = api.get(results).json()
     assert "Thin shell" in api.get(f"{url}/report").text
     api.post(f"{url}/analyse", json={"analysers": ["gaussianity"]}).raise_for_status()
-    work_off(lab, sweeps.get(lab.db, sweep["id"]))
+    work_off(service, sweeps.get(service.db, sweep["id"]))
     after = api.get(results).json()
     assert_holds(after, before, results)
     assert all("control.worst_direction_ks" in row for row in after["items"])
 
 
-def test_trials_from_before_an_option_share_a_series_with_those_at_its_default(api, lab):
+def test_trials_from_before_an_option_share_a_series_with_those_at_its_default(api, service):
     (sweep,) = (s["id"] for s in api.get("/v1/sweeps").json()["items"] if s["name"] == "vectors")
     more = {"parameters": {"d": [6], "precision": ["bfloat16"]}}
     api.post(f"/v1/sweeps/{sweep}/extend", json=more).raise_for_status()
-    work_off(lab, sweeps.get(lab.db, sweep))
+    work_off(service, sweeps.get(service.db, sweep))
     found = api.get(f"/v1/scaling?sweep={sweep}&metric=train.loss&by=d").json()["series"]
     points = {s["fixed"]["precision"]: [p["d"] for p in s["points"]] for s in found}
     assert (len(found), points) == (2, {"float32": [4, 6, 8], "bfloat16": [4, 6, 8]})

@@ -36,8 +36,8 @@ class Worker:
 
 @pytest.fixture(autouse=True)
 def _report_and_save_at_every_step(monkeypatch):
-    monkeypatch.setattr("cltheory_workers.training._SECONDS_BETWEEN_REPORTS", 0)
-    monkeypatch.setattr("cltheory_workers.training._MOST_SPENT_ON_CHECKPOINTS", 1e99)
+    monkeypatch.setattr("cltheory_workers.pack_run._SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr("cltheory_workers.pack_run._MOST_SPENT_ON_CHECKPOINTS", 1e99)
 
 
 @pytest.fixture
@@ -46,11 +46,11 @@ def clock():
 
 
 @pytest.fixture
-def drive(lab, clock):
+def drive(service, clock):
     def dispatcher(sweep, slots=1, checkpoint_seconds=0):
-        grants.give(lab.db, {sweep.id: Grant(slots)})
-        lease, storage = lifecycle.take_over(lab.db, sweep.id), lab.archive.storage.uri
-        return Dispatcher(lab.db, lease, storage, checkpoint_seconds, clock)
+        grants.give(service.db, {sweep.id: Grant(slots)})
+        lease, storage = lifecycle.take_over(service.db, sweep.id), service.state.storage.uri
+        return Dispatcher(service.db, lease, storage, checkpoint_seconds, clock)
 
     return dispatcher
 
@@ -64,70 +64,76 @@ def to_the_end(dispatcher):
     return sizes
 
 
-def curves(lab, sweep):
-    found = (trials.points(lab.db, trial.id) for trial in trials.of_sweep(lab.db, sweep.id))
+def curves(service, sweep):
+    found = (trials.points(service.db, trial.id) for trial in trials.of_sweep(service.db, sweep.id))
     return [sorted((p.metric, p.step, p.value) for p in points) for points in found]
 
 
-def states(lab, sweep):
-    return [trial.state for trial in trials.of_sweep(lab.db, sweep.id)]
+def states(service, sweep):
+    return [trial.state for trial in trials.of_sweep(service.db, sweep.id)]
 
 
-def test_the_newest_pack_makes_way_and_later_ends_as_if_undisturbed(lab, drive):
+def test_the_newest_pack_makes_way_and_later_ends_as_if_undisturbed(service, drive):
     document = spec(LONG | {"d": [4, 8]}, seeds=2, reuse=False)
-    sweep = submit(lab, document)
+    sweep = submit(service, document)
     dispatcher = drive(sweep, slots=2, checkpoint_seconds=1e9)
     old, new, third = (Worker(dispatcher, key) for key in "abc")
     assert (old.report(9), new.report(9), third.job) == (True, True, None)
-    grants.give(lab.db, {sweep.id: Grant(1)})
+    grants.give(service.db, {sweep.id: Grant(1)})
     dispatcher.review(at_once=True)
     assert (old.asked, new.report(1)) == (False, False)
-    assert states(lab, sweep) == ["running"] * 2 + ["queued"] * 2
+    assert states(service, sweep) == ["running"] * 2 + ["queued"] * 2
     old.report(), to_the_end(dispatcher)
-    resumed = trials.of_sweep(lab.db, sweep.id)[-1]
+    resumed = trials.of_sweep(service.db, sweep.id)[-1]
     assert ([s["step"] for s in resumed.provenance["resumed_from"]], resumed.run_generation) == (
         [8],
         1,
     )
-    assert curves(lab, sweep) == curves(lab, work_off(lab, submit(lab, document)))
-    assert (dispatcher.finished, [*lab.archive.storage.folder.glob("checkpoints/*/*")]) == (
+    assert curves(service, sweep) == curves(service, work_off(service, submit(service, document)))
+    assert (dispatcher.finished, [*service.state.storage.folder.glob("checkpoints/*/*")]) == (
         True,
         [],
     )
 
 
 @pytest.mark.parametrize(("torn", "step"), [(1, 7), (2, 0)])
-def test_a_torn_checkpoint_gives_way_to_the_one_before_or_to_a_fresh_start(lab, drive, torn, step):
+def test_a_torn_checkpoint_gives_way_to_the_one_before_or_to_a_fresh_start(
+    service, drive, torn, step
+):
     document = spec(LONG, seeds=4, reuse=False)
-    sweep = submit(lab, document)
+    sweep = submit(service, document)
     Worker(drive(sweep), "a").report(10)
-    for checkpoint in trials.get(lab.db, f"{sweep.id}-1").checkpoints[-torn:]:
-        path = lab.archive.storage.path(checkpoint.key)
+    for checkpoint in trials.get(service.db, f"{sweep.id}-1").checkpoints[-torn:]:
+        path = service.state.storage.path(checkpoint.key)
         path.write_bytes(path.read_bytes()[:-9])
     assert len([*path.parent.iterdir()]) == 2
-    work_off(lab, sweep)
-    assert f"went back to step {step}" in trials.get(lab.db, f"{sweep.id}-0").notes[-1]
-    assert curves(lab, sweep) == curves(lab, work_off(lab, submit(lab, document)))
+    work_off(service, sweep)
+    assert f"went back to step {step}" in trials.get(service.db, f"{sweep.id}-0").notes[-1]
+    assert curves(service, sweep) == curves(service, work_off(service, submit(service, document)))
 
 
-def test_a_worker_that_does_not_make_way_is_killed_and_that_is_no_failure(lab, drive, clock):
-    sweep = submit(lab, spec(LONG, seeds=1))
+def test_a_worker_that_does_not_make_way_is_killed_and_that_is_no_failure(service, drive, clock):
+    sweep = submit(service, spec(LONG, seeds=1))
     for patience in (1, 2, 4, 8):
         worker = Worker(dispatcher := drive(sweep), "a")
-        control.pause(lab.db, sweep.id)
+        control.pause(service.db, sweep.id)
         for seconds in (1, patience * SECONDS_TO_MAKE_WAY, 1):
             assert not worker.killed
             clock.now += seconds
             dispatcher.review()
         dispatcher.died("a", "killed")
-        assert (worker.killed, dispatcher.finished, states(lab, sweep)) == (True, True, ["queued"])
-        control.resume(lab.db, sweep.id)
+        assert (worker.killed, dispatcher.finished, states(service, sweep)) == (
+            True,
+            True,
+            ["queued"],
+        )
+        control.resume(service.db, sweep.id)
 
 
 def test_a_hung_worker_is_killed_at_its_time_limit_and_its_trial_fails_in_the_end(
-    lab, drive, clock
+    service, drive, clock
 ):
-    sweep = submit(lab, spec(LONG, seeds=1, time_limit=100))
+    sweep = submit(service, spec(LONG, seeds=1, time_limit=100))
     dispatcher, killed = drive(sweep), []
     while (worker := Worker(dispatcher, "a")).job:
         clock.now += 101 + SECONDS_OF_GRACE
@@ -135,49 +141,49 @@ def test_a_hung_worker_is_killed_at_its_time_limit_and_its_trial_fails_in_the_en
         dispatcher.died("a", "killed")
         killed.append(worker.killed)
     assert killed == [True] * 3
-    assert "time limit of 100 s" in trials.get(lab.db, f"{sweep.id}-0").error
+    assert "time limit of 100 s" in trials.get(service.db, f"{sweep.id}-0").error
 
 
-def test_deaths_count_only_while_a_trial_gets_no_further(lab, drive):
-    sweep = submit(lab, spec(LONG, seeds=1))
+def test_deaths_count_only_while_a_trial_gets_no_further(service, drive):
+    sweep = submit(service, spec(LONG, seeds=1))
     dispatcher = drive(sweep)
     for reports in (3, 3, 3, 3, 0, 0):
-        assert states(lab, sweep) == ["queued"]
+        assert states(service, sweep) == ["queued"]
         Worker(dispatcher, "a").report(reports)
         dispatcher.died("a", "SIGKILL")
-    trial = trials.get(lab.db, f"{sweep.id}-0")
+    trial = trials.get(service.db, f"{sweep.id}-0")
     assert (trial.state, trial.error) == ("failed", "the worker died: SIGKILL")
-    control.retry(lab.db, sweep.id)
-    assert next_job(lab, sweep).trials[0].checkpoints[-1].step == trial.step > 0
+    control.retry(service.db, sweep.id)
+    assert next_job(service, sweep).trials[0].checkpoints[-1].step == trial.step > 0
 
 
-def test_one_members_exception_fails_only_that_member(lab, drive, monkeypatch):
+def test_one_members_exception_fails_only_that_member(service, drive, monkeypatch):
     def finish(member, *_):
         member.state = ["finished", "finished"][member.config.seed]
 
     monkeypatch.setattr("cltheory_core.training.member.Member.finish", finish)
-    sweep = submit(lab, spec(seeds=[2, 0, 1, 3, 4, 5]))
+    sweep = submit(service, spec(seeds=[2, 0, 1, 3, 4, 5]))
     assert to_the_end(drive(sweep, checkpoint_seconds=1e9))[:3] == [3, 3, 1]
-    assert states(lab, sweep)[:3] == ["failed", "finished", "finished"]
-    error = trials.get(lab.db, f"{sweep.id}-0").error
+    assert states(service, sweep)[:3] == ["failed", "finished", "finished"]
+    error = trials.get(service.db, f"{sweep.id}-0").error
     assert (error.startswith("Traceback"), "IndexError" in error) == (True, True)
 
 
-def test_a_pack_out_of_memory_is_halved_until_it_fits_or_is_one_trial(lab, drive, monkeypatch):
+def test_a_pack_out_of_memory_is_halved_until_it_fits_or_is_one_trial(service, drive, monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr("cltheory_workers.training.PackTrainer", exhausted)
-    sweep = submit(lab, spec(seeds=10))
+    monkeypatch.setattr("cltheory_workers.pack_run.PackTrainer", exhausted)
+    sweep = submit(service, spec(seeds=10))
     sizes = to_the_end(drive(sweep))
-    assert (sizes[:3], sizes.count(1), set(states(lab, sweep))) == ([5, 3, 2], 30, {"failed"})
+    assert (sizes[:3], sizes.count(1), set(states(service, sweep))) == ([5, 3, 2], 30, {"failed"})
 
 
-def test_a_pack_stops_once_all_its_trials_are_cancelled(lab, drive):
-    sweep = submit(lab, spec(LONG, seeds=4))
+def test_a_pack_stops_once_all_its_trials_are_cancelled(service, drive):
+    sweep = submit(service, spec(LONG, seeds=4))
     worker = Worker(drive(sweep), "a")
     for index, goes_on in enumerate((True, False)):
-        lab.cancel(sweep.id, f"{sweep.id}-{index}")
+        service.cancel(sweep.id, f"{sweep.id}-{index}")
         assert worker.report(1) == goes_on
 
 
@@ -193,75 +199,77 @@ HALVING = {"metric": {"name": "train.loss"}, "early_terminate": {"min_iter": 2, 
         ("maximize", "finished finished stopped finished"),
     ],
 )
-def test_asha_stops_whole_configurations_at_the_rung(lab, drive, restarting, goal, expected):
+def test_asha_stops_whole_configurations_at_the_rung(service, drive, restarting, goal, expected):
     aim = {"metric": {"name": "train.loss", "goal": goal}}
-    sweep = submit(lab, spec(RATES, seeds=2, analysers=[], **HALVING | aim))
+    sweep = submit(service, spec(RATES, seeds=2, analysers=[], **HALVING | aim))
     dispatcher = drive(sweep, checkpoint_seconds=1e9)
     for _ in range(4):
         Worker(drive(sweep, 1, 1e9) if restarting else dispatcher, "a").report()
-    assert states(lab, sweep)[::2] == states(lab, sweep)[1::2] == expected.split()
-    stopped = [t for t in trials.of_sweep(lab.db, sweep.id) if t.state == "stopped"][:2]
-    mean = sum(trials.curves(lab.db, [t.id], "train.loss")[t.id][40] for t in stopped) / 2
+    assert states(service, sweep)[::2] == states(service, sweep)[1::2] == expected.split()
+    stopped = [t for t in trials.of_sweep(service.db, sweep.id) if t.state == "stopped"][:2]
+    mean = sum(trials.curves(service.db, [t.id], "train.loss")[t.id][40] for t in stopped) / 2
     assert (stopped[0].step, f"of {mean:.4g} was not" in stopped[0].notes[-1]) == (40, True)
 
 
-def test_a_diverged_configuration_does_not_switch_asha_off_and_copies_count(lab, drive):
-    work_off(lab, submit(lab, spec(RATES | {"learning_rate": 1e-2}, seeds=1, analysers=[])))
+def test_a_diverged_configuration_does_not_switch_asha_off_and_copies_count(service, drive):
+    work_off(service, submit(service, spec(RATES | {"learning_rate": 1e-2}, seeds=1, analysers=[])))
     rates = RATES | {"learning_rate": [1e30, 1e-5, 1e-2]}
-    sweep = submit(lab, spec(rates, seeds=1, analysers=[], **HALVING))
-    next_job(lab, sweep)
+    sweep = submit(service, spec(rates, seeds=1, analysers=[], **HALVING))
+    next_job(service, sweep)
     to_the_end(drive(sweep, checkpoint_seconds=1e9))
-    assert states(lab, sweep) == ["diverged", "stopped", "finished"]
+    assert states(service, sweep) == ["diverged", "stopped", "finished"]
 
 
 @pytest.mark.parametrize("reports", [6, 7, 9])
-def test_asha_stops_the_same_configuration_wherever_a_driver_is_replaced(lab, drive, reports):
+def test_asha_stops_the_same_configuration_wherever_a_driver_is_replaced(service, drive, reports):
     """The first passes its first rung alone, and must not be judged there again."""
     parameters = {"learning_rate": [1e-5, 1e-2], "steps": 12, "N": 32}
     aim = {"metric": {"name": "alignment", "goal": "maximize"}, "analyse_at": [4, 8]}
     fields = {"analysers": [{"alignment": {"samples": 64}}], "early_terminate": {"min_iter": 1}}
-    sweep = submit(lab, spec(parameters, seeds=1, **aim, **fields))
+    sweep = submit(service, spec(parameters, seeds=1, **aim, **fields))
     dispatcher = drive(sweep, slots=2)
     first, second = Worker(dispatcher, "a"), Worker(dispatcher, "b")
     first.report(reports), second.report()
-    before = states(lab, sweep)[1]
+    before = states(service, sweep)[1]
     to_the_end(drive(sweep))
-    assert states(lab, sweep) == ["finished", before]
+    assert states(service, sweep) == ["finished", before]
 
 
-def test_a_pack_that_makes_way_at_a_rung_is_still_judged_there(lab, drive):
+def test_a_pack_that_makes_way_at_a_rung_is_still_judged_there(service, drive):
     sweep = submit(
-        lab, spec(RATES | {"learning_rate": [1e-2, 1e-5]}, seeds=1, analysers=[], **HALVING)
+        service, spec(RATES | {"learning_rate": [1e-2, 1e-5]}, seeds=1, analysers=[], **HALVING)
     )
     dispatcher = drive(sweep, checkpoint_seconds=1e9)
     Worker(dispatcher, "a").report()
     (poor := Worker(dispatcher, "b")).report(40)
     poor.wind_up(), poor.report()
-    assert states(lab, sweep) == ["finished", "stopped"]
-    lab.extend(sweep.id, b"seeds: 2")
+    assert states(service, sweep) == ["finished", "stopped"]
+    service.extend(sweep.id, b"seeds: 2")
     to_the_end(drive(sweep))
-    assert states(lab, sweep) == ["finished", "stopped", "finished"]
+    assert states(service, sweep) == ["finished", "stopped", "finished"]
 
 
-def test_a_hung_worker_whose_trials_are_cancelled_is_killed(lab, drive, clock):
-    sweep = submit(lab, spec(LONG, seeds=2))
+def test_a_hung_worker_whose_trials_are_cancelled_is_killed(service, drive, clock):
+    sweep = submit(service, spec(LONG, seeds=2))
     hung = Worker(dispatcher := drive(sweep), "a")
     for cancelled in (False, True):
         clock.now += 2 * SECONDS_TO_MAKE_WAY
         dispatcher.review()
         assert hung.killed == cancelled
-        lab.cancel(sweep.id, f"{sweep.id}-0")
+        service.cancel(sweep.id, f"{sweep.id}-0")
 
 
-def test_a_worker_that_loses_the_storage_is_ended_and_that_is_no_failure(lab, drive):
-    document, storage = spec(LONG, seeds=1, reuse=False), lab.archive.storage
-    sweep = submit(lab, document)
+def test_a_worker_that_loses_the_storage_is_ended_and_that_is_no_failure(service, drive):
+    document, storage = spec(LONG, seeds=1, reuse=False), service.state.storage
+    sweep = submit(service, document)
     for _ in range(4):
         worker = Worker(dispatcher := drive(sweep), "a")
         worker.report(3)
         storage.remove("cltheory-storage")
         worker.report(1)
         dispatcher.died("a", "killed")
-        assert (worker.killed, states(lab, sweep)) == (True, ["queued"])
+        assert (worker.killed, states(service, sweep)) == (True, ["queued"])
         storage.mark()
-    assert curves(lab, work_off(lab, sweep)) == curves(lab, work_off(lab, submit(lab, document)))
+    assert curves(service, work_off(service, sweep)) == curves(
+        service, work_off(service, submit(service, document))
+    )

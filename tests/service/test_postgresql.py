@@ -2,11 +2,11 @@
 
 import pytest
 
-from cltheory_service.archive import open_archive
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.runtime.home import open_database
 from cltheory_service.settings import Settings
 from cltheory_service.store import tokens
+from cltheory_service.stored_state import open_state
 
 
 @pytest.fixture
@@ -19,35 +19,37 @@ def elsewhere(backend, tmp_path):
     return Settings(home=tmp_path / "another machine", **backend)
 
 
-def test_a_second_service_is_refused_and_a_token_command_is_not(lab, api, elsewhere):
-    with pytest.raises(Conflict, match="another cltheory"), open_archive(elsewhere):
+def test_a_second_service_is_refused_and_a_token_command_is_not(service, api, elsewhere):
+    with pytest.raises(Conflict, match="another cltheory"), open_state(elsewhere):
         pass
     with open_database(elsewhere) as db:
         tokens.create(db, "ada", "ada", admin=False)
     assert api.get("/v1/sweeps").status_code == 401
 
 
-def test_an_outage_is_a_503_and_the_claim_is_taken_again(lab, api, postgresql, elsewhere):
+def test_an_outage_is_a_503_and_the_claim_is_taken_again(service, api, postgresql, elsewhere):
     with postgresql.down():
         for answer in map(api.get, ("/v1/sweeps", "/readyz")):
             assert (answer.status_code, "cannot use the database" in answer.text) == (503, True)
             assert "hush" not in answer.text
         with pytest.raises(Unavailable):
-            lab.archive.claim.hold()
+            service.state.lock.hold()
     assert api.get("/v1/sweeps").status_code == 200
-    lab.archive.claim.hold()
-    with pytest.raises(Conflict), open_archive(elsewhere):
+    service.state.lock.hold()
+    with pytest.raises(Conflict), open_state(elsewhere):
         pass
 
 
-def test_a_service_learns_that_another_took_the_database_in_a_restart(lab, postgresql, elsewhere):
+def test_a_service_learns_that_another_took_the_database_in_a_restart(
+    service, postgresql, elsewhere
+):
     with postgresql.down():
         pass
-    with open_archive(elsewhere), pytest.raises(Conflict, match="another cltheory"):
-        lab.archive.claim.hold()
+    with open_state(elsewhere), pytest.raises(Conflict, match="another cltheory"):
+        service.state.lock.hold()
 
 
 def test_a_database_that_is_not_there_is_named(backend, home):
     settings = Settings(home=home, database_url=backend["database_url"] + "x")
-    with pytest.raises(Unavailable, match="does not exist"), open_archive(settings):
+    with pytest.raises(Unavailable, match="does not exist"), open_state(settings):
         pass

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from cltheory_core import InvalidInput
-from cltheory_service.archive import open_archive
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.runtime.processes.environment import private_environment
 from cltheory_service.runtime.stack import running_stack
 from cltheory_service.settings import Settings, read_settings
+from cltheory_service.stored_state import open_state
 from cltheory_workers.storage import dataset_key, open_storage
 
 
@@ -47,26 +47,26 @@ def test_settings_are_read_as_people_write_them():
 
 def test_a_storage_folder_that_is_not_mounted_stops_the_start(home, tmp_path):
     settings = Settings(home=home, storage=str(tmp_path / "nfs"))
-    with pytest.raises(Unavailable, match="STORAGE: there is no folder"), open_archive(settings):
+    with pytest.raises(Unavailable, match="STORAGE: there is no folder"), open_state(settings):
         pass
     assert not (tmp_path / "nfs").exists()
 
 
 def test_a_storage_without_the_databases_files_is_refused_until_they_are_copied(home, tmp_path, s3):
-    with open_archive(Settings(home=home)) as archive:
+    with open_state(Settings(home=home)) as state:
         np.savez(tmp_path / "a.npz", x_train=np.eye(20))
-        key = dataset_key(archive.datasets.add("a", tmp_path / "a.npz")[0].data_hash)
+        key = dataset_key(state.datasets.add("a", tmp_path / "a.npz")[0].data_hash)
     moved = Settings(home=home, storage=s3.new_uri())
-    with pytest.raises(Unavailable, match="has none of the files"), open_archive(moved):
+    with pytest.raises(Unavailable, match="has none of the files"), open_state(moved):
         pass
-    open_storage(moved.storage).save(key, archive.storage.content(key))
-    with open_archive(moved) as archive:
-        assert archive.datasets.for_specs()["a"].load().info.shape == (20,)
+    open_storage(moved.storage).save(key, state.storage.content(key))
+    with open_state(moved) as state:
+        assert state.datasets.for_specs()["a"].load().info.shape == (20,)
 
 
-def test_a_cluster_needs_shared_storage(lab):
+def test_a_cluster_needs_shared_storage(service):
     settings = Settings(ray_address="127.0.0.1:1")
-    with pytest.raises(Conflict, match="CLTHEORY_STORAGE"), running_stack(lab.archive, settings):
+    with pytest.raises(Conflict, match="CLTHEORY_STORAGE"), running_stack(service.state, settings):
         pass
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cltheory_service.cluster.resources import Node, Resources, Vacancies, slots
 from cltheory_service.scheduling.driver import jobs
-from cltheory_service.scheduling.fair_share import FIRST_TURN_SECONDS, TURN_SECONDS, Allotter
+from cltheory_service.scheduling.fair_share import FIRST_TURN_SECONDS, TURN_SECONDS, FairShare
 from cltheory_service.store import lifecycle, sweeps
 from tests.doubles import Clock, next_job, spec
 
@@ -19,27 +19,27 @@ def clock():
 
 
 @pytest.fixture
-def send(lab):
+def send(service):
     def submit(user, packs=12, **fields):
         document = spec({"d": [*range(2, 2 + packs)]}, seeds=1, **fields)
-        return lab.submit(json.dumps(document).encode(), owner=user)
+        return service.submit(json.dumps(document).encode(), owner=user)
 
     return submit
 
 
 @pytest.fixture
-def shares(lab, clock):
+def shares(service, clock):
     """The slots of each open sweep. Whichever has some then starts a pack."""
-    allotter = Allotter(lab, most_active=4, clock=clock)
+    fair_share = FairShare(service, most_active=4, clock=clock)
 
     def tick(cpu, gpu=0, after=10):
-        lab.cluster.machines, clock.now = [Node(cpu=cpu, gpu=gpu)], clock.now + after
-        allotter.tick()
-        for sweep in sweeps.open_sweeps(lab.db):
-            lease = lifecycle.take_over(lab.db, sweep.id)
+        service.cluster.machines, clock.now = [Node(cpu=cpu, gpu=gpu)], clock.now + after
+        fair_share.tick()
+        for sweep in sweeps.open_sweeps(service.db):
+            lease = lifecycle.take_over(service.db, sweep.id)
             if sweep.slots:
-                jobs.start(lab.db, lease, next_job(lab, sweep))
-        return [sweep.slots for sweep in sweeps.open_sweeps(lab.db)]
+                jobs.start(service.db, lease, next_job(service, sweep))
+        return [sweep.slots for sweep in sweeps.open_sweeps(service.db)]
 
     return tick
 
@@ -68,8 +68,8 @@ def test_slots_that_one_cannot_use_go_to_the_others(send, shares):
     assert shares(cpu=8) == [1, 5, 2]
 
 
-def test_a_share_counts_resources_and_not_packs(lab, send, shares):
-    lab.cluster.machines = [Node(cpu=16, gpu=2)]
+def test_a_share_counts_resources_and_not_packs(service, send, shares):
+    service.cluster.machines = [Node(cpu=16, gpu=2)]
     send("ada", resources={"gpu": 1}), send("bo", resources={"gpu": 0.25})
     assert shares(cpu=16, gpu=2) == [1, 4]
 
@@ -104,7 +104,7 @@ def test_a_pack_that_needs_the_whole_machine_is_not_starved(send, shares):
     assert min(held_over_time(shares, cpu=2)) > 0.2
 
 
-def test_each_other_reason_to_wait_is_given(lab, send, shares, api, monkeypatch):
+def test_each_other_reason_to_wait_is_given(service, send, shares, api, monkeypatch):
     *_, last = (send("ada", packs=2) for _ in range(5))
     wide = send("bo", resources={"cpu": 2})
     assert shares(cpu=20) == [2, 2, 2, 0, 0, 7]

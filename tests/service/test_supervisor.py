@@ -6,7 +6,7 @@ import pytest
 
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.processes.child import Child
-from cltheory_service.scheduling.fair_share import Allotter
+from cltheory_service.scheduling.fair_share import FairShare
 from cltheory_service.scheduling.supervisor import Supervisor
 from cltheory_service.store import control, sweeps, trials
 from tests.doubles import spec, submit
@@ -34,53 +34,53 @@ def drivers():
 
 
 @pytest.fixture
-def tick(lab, drivers):
+def tick(service, drivers):
     def launch(lease):
         drivers.append(Driver(lease.sweep_id))
         return drivers[-1]
 
-    tasks = Allotter(lab, most_active=2), Supervisor(lab.archive, launch)
+    tasks = FairShare(service, most_active=2), Supervisor(service.state, launch)
     return lambda: [task.tick() for task in tasks]
 
 
-def test_a_waiting_sweep_gets_the_place_of_a_cancelled_one(lab, tick, drivers, monkeypatch):
-    ids = [submit(lab, spec()).id for _ in range(3)]
+def test_a_waiting_sweep_gets_the_place_of_a_cancelled_one(service, tick, drivers, monkeypatch):
+    ids = [submit(service, spec()).id for _ in range(3)]
     tick()
     assert [driver.sweep_id for driver in drivers] == ids[:-1]
     monkeypatch.setattr("cltheory_service.scheduling.supervisor._SECONDS_TO_WIND_UP", -1)
-    lab.cancel(ids[0])
+    service.cancel(ids[0])
     tick()
     assert (drivers[0].alive, drivers[-1].sweep_id) == (False, ids[2])
 
 
-def test_a_driver_that_keeps_dying_fails_its_trials_with_its_log(lab, tick, drivers):
-    sweep = submit(lab, spec())
+def test_a_driver_that_keeps_dying_fails_its_trials_with_its_log(service, tick, drivers):
+    sweep = submit(service, spec())
     for _ in range(10):
         tick()
         drivers[-1].alive, drivers[-1].failed = False, True
-    assert (len(drivers), sweeps.get(lab.db, sweep.id).state) == (3, "finished")
-    for trial in trials.of_sweep(lab.db, sweep.id):
+    assert (len(drivers), sweeps.get(service.db, sweep.id).state) == (3, "finished")
+    for trial in trials.of_sweep(service.db, sweep.id):
         assert (trial.state, "broken on purpose" in trial.error) == ("failed", True)
-    control.retry(lab.db, sweep.id)
+    control.retry(service.db, sweep.id)
     tick()
     assert len(drivers) == 4
 
 
-def test_a_driver_that_ends_in_good_order_is_replaced_however_often(lab, tick, drivers):
-    sweep = submit(lab, spec())
+def test_a_driver_that_ends_in_good_order_is_replaced_however_often(service, tick, drivers):
+    sweep = submit(service, spec())
     for _ in range(6):
         tick()
         drivers[-1].stop()
-    assert (len(drivers), sweeps.get(lab.db, sweep.id).state) == (6, "queued")
+    assert (len(drivers), sweeps.get(service.db, sweep.id).state) == (6, "queued")
 
 
-def test_a_sweep_may_be_deleted_before_its_driver_has_gone(lab, tick, drivers):
-    first = submit(lab, spec())
+def test_a_sweep_may_be_deleted_before_its_driver_has_gone(service, tick, drivers):
+    first = submit(service, spec())
     tick()
-    lab.cancel(first.id)
-    lab.delete(first.id)
+    service.cancel(first.id)
+    service.delete(first.id)
     drivers[0].alive, drivers[0].failed = False, True
-    second = submit(lab, spec())
+    second = submit(service, spec())
     tick()
     assert drivers[-1].sweep_id == second.id
 
@@ -117,7 +117,7 @@ def test_a_child_that_hangs_fails_and_says_where(tmp_path):
     assert (child.failed, "in keep_the_gil" in child.last_words()) == (True, True)
 
 
-def test_drivers_that_die_in_outages_of_ray_fail_no_trial(lab):
+def test_drivers_that_die_in_outages_of_ray_fail_no_trial(service):
     launched = []
 
     def launch(lease):
@@ -126,7 +126,7 @@ def test_drivers_that_die_in_outages_of_ray_fail_no_trial(lab):
             return Driver(lease.sweep_id, alive=False, failed=True)
         raise Unavailable("Ray does not answer")
 
-    sweep, supervisor = submit(lab, spec()), Supervisor(lab.archive, launch)
-    Allotter(lab, most_active=2).tick()
+    sweep, supervisor = submit(service, spec()), Supervisor(service.state, launch)
+    FairShare(service, most_active=2).tick()
     assert [supervisor.attempt() for _ in range(10)] == [True, False] * 5
-    assert sweeps.get(lab.db, sweep.id).state == "queued"
+    assert sweeps.get(service.db, sweep.id).state == "queued"

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from cltheory_core.theory.infonce import sphere_excess_kurtosis
-from cltheory_service.archive import open_archive
 from cltheory_service.settings import Settings
+from cltheory_service.stored_state import open_state
 from cltheory_workers.storage import dataset_key
 from tests.doubles import spec
 from tests.stack.service import Command, eventually
@@ -61,9 +61,9 @@ def test_the_quickstart_obeys_the_exact_laws_and_trains_its_mlp(home, request):
 
 
 def test_a_failed_trial_is_shown_and_fails_the_command(home, saved, npz, images):
-    with open_archive(Settings(home=home)) as archive:
-        upload, _ = archive.datasets.add("lost", npz(**images))
-        archive.storage.path(dataset_key(upload.data_hash)).unlink()
+    with open_state(Settings(home=home)) as state:
+        upload, _ = state.datasets.add("lost", npz(**images))
+        state.storage.path(dataset_key(upload.data_hash)).unlink()
     parameters = {"dataset": ["gaussian", "lost"], "N": 8, "steps": 2}
     document = {"name": "[red]x[/]", "parameters": parameters, "seeds": 1}
     with Command(home, "run", saved(document)) as run:

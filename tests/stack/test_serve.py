@@ -230,13 +230,13 @@ def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
     assert served.settled(sweep)["state"] == "cancelled"
 
 
-def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, lab):
+def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, service):
     """Neither in the process that made the experiment, nor in one that is started later."""
-    lab = dataclasses.replace(lab, tracking_url=served.urls["MLflow"])
-    sweep, runs = work_off(lab, submit(lab, spec(seeds=1, analysers=[]))), connect(lab)
-    experiment, (delivery,) = runs.experiment(sweep), outbox.due(lab.db, after=0, limit=9)
-    stored = sweeps.get(lab.db, sweep.id)
-    receipts = {sender.send(stored, delivery) for sender in (runs, runs, connect(lab))}
+    service = dataclasses.replace(service, tracking_url=served.urls["MLflow"])
+    sweep, runs = work_off(service, submit(service, spec(seeds=1, analysers=[]))), connect(service)
+    experiment, (delivery,) = runs.experiment(sweep), outbox.due(service.db, after=0, limit=9)
+    stored = sweeps.get(service.db, sweep.id)
+    receipts = {sender.send(stored, delivery) for sender in (runs, runs, connect(service))}
     query = {"experiment_ids": [experiment], "run_view_type": "ALL"}
     found = served.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query).json()
     assert [run["info"]["run_id"] for run in found["runs"]] == [one.run_id for one in receipts]

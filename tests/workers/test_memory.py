@@ -45,22 +45,22 @@ def test_a_larger_share_of_a_gpu_gets_larger_packs():
 
 
 @pytest.mark.contract
-def test_trials_that_do_not_fit_train_later_and_give_the_same_numbers(lab, monkeypatch):
-    lab.cluster.machines = [Node(cpu=1, gpu=0)]
+def test_trials_that_do_not_fit_train_later_and_give_the_same_numbers(service, monkeypatch):
+    service.cluster.machines = [Node(cpu=1, gpu=0)]
     document = spec(seeds=5, analysers=[], reuse=False)
-    whole = trials.of_sweep(lab.db, work_off(lab, submit(lab, document)).id)
+    whole = trials.of_sweep(service.db, work_off(service, submit(service, document)).id)
     room = 2.5 * footprint(configure(TINY)).bytes / 0.8
     monkeypatch.setattr("cltheory_workers.pack.free_bytes", lambda *_: room)
-    split = trials.of_sweep(lab.db, work_off(lab, submit(lab, document)).id)
+    split = trials.of_sweep(service.db, work_off(service, submit(service, document)).id)
     assert [len(trial.provenance["pack"]) for trial in whole] == [5] * 5
     assert [len(trial.provenance["pack"]) for trial in split] == [2, 2, 2, 2, 1]
     for pair in zip(whole, split, strict=True):
-        first, second = ([point.value for point in trials.points(lab.db, t.id)] for t in pair)
+        first, second = ([point.value for point in trials.points(service.db, t.id)] for t in pair)
         assert (pair[1].state, second) == ("finished", pytest.approx(first, rel=1e-4))
 
 
-def test_seeds_that_are_judged_together_stay_together(lab, monkeypatch):
+def test_seeds_that_are_judged_together_stay_together(service, monkeypatch):
     monkeypatch.setattr("cltheory_workers.pack.free_bytes", lambda *_: 0)
     halving = {"metric": {"name": "train.loss"}, "early_terminate": {"min_iter": 1}}
-    sweep = work_off(lab, submit(lab, spec(seeds=2, analysers=[], **halving)))
-    assert [len(t.provenance["pack"]) for t in trials.of_sweep(lab.db, sweep.id)] == [2, 2]
+    sweep = work_off(service, submit(service, spec(seeds=2, analysers=[], **halving)))
+    assert [len(t.provenance["pack"]) for t in trials.of_sweep(service.db, sweep.id)] == [2, 2]

@@ -12,8 +12,8 @@ from tests.doubles import next_job, spec, submit
 
 
 @pytest.fixture
-def job(lab):
-    return next_job(lab, submit(lab, spec({"temperature": [0.5, 1e-45]}, seeds=2)))
+def job(service):
+    return next_job(service, submit(service, spec({"temperature": [0.5, 1e-45]}, seeds=2)))
 
 
 def last_words(job, *gpu_ids):
@@ -37,7 +37,7 @@ def test_stored_weights_are_those_of_the_same_trial_trained_directly(job):
 
 
 def test_each_measurement_is_reported_once_however_often_the_pack_reports(job, monkeypatch):
-    monkeypatch.setattr("cltheory_workers.training._SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr("cltheory_workers.pack_run._SECONDS_BETWEEN_REPORTS", 0)
     updates = [u for report in run_pack(job) for u in report.updates if u.id == job.trials[0].id]
     losses = [m.step for u in updates for m in u.measurements if m.metric == "train.loss"]
     assert losses == [1, 2, 3, 4]

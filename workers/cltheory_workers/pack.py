@@ -21,9 +21,9 @@ from cltheory_core.training.member import analyse_stored
 from cltheory_workers.memory import free_bytes, members_that_fit
 from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate, alike
 from cltheory_workers.node import cache_folder, local_storage, storage_fault
+from cltheory_workers.pack_run import PackRun
 from cltheory_workers.provenance import note_unused_gpu, provenance
 from cltheory_workers.reporter import Reporter
-from cltheory_workers.training import Training
 from cltheory_workers.uploads import load_upload
 
 
@@ -61,7 +61,7 @@ def _train(
     kept = len(configs) if job.rungs else fitting
     surplus = alike(job.trials[kept:], state="queued", surplus=True)
     job = job.model_copy(update={"trials": job.trials[:kept]})
-    for report in Training(job, configs[:kept], _analysers(job), device, gpu_ids).run(winding_up):
+    for report in PackRun(job, configs[:kept], _analysers(job), device, gpu_ids).run(winding_up):
         yield PackReport(updates=report.updates + surplus)
         surplus = []
 

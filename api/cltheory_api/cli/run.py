@@ -24,14 +24,14 @@ from cltheory_api.schemas import DatasetOut
 from cltheory_core.data.readers.load import load_folder
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Unavailable
+from cltheory_service.records import LOCAL, Sweep
 from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.stack import Stack
 from cltheory_service.settings import read_settings
 from cltheory_service.store import sweeps
 from cltheory_service.store.progress import progress_of
-from cltheory_service.store.records import LOCAL, Sweep
+from cltheory_service.stored_state import StoredState, open_state
 
 _MIRROR_PATIENCE_SECONDS = 30
 
@@ -39,27 +39,27 @@ _MIRROR_PATIENCE_SECONDS = 30
 def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
     """True unless a trial or an analysis failed, or the sweep was cancelled."""
     settings = read_settings()
-    with open_archive(settings) as archive:
+    with open_state(settings) as state:
         for assignment in datasets:
-            upload_assigned(archive, assignment)
-        archive.check_room()
-        checked = archive.check(spec.read_bytes())
-        with running(archive, settings) as stack:
+            upload_assigned(state, assignment)
+        state.check_room()
+        checked = state.check(spec.read_bytes())
+        with running(state, settings) as stack:
             _wait_for_nodes(stack)
-            sweep = sweeps.create(archive.db, stack.lab.plan(checked))
+            sweep = sweeps.create(state.db, stack.service.plan(checked))
             try:
                 _follow(stack, sweep)
             except KeyboardInterrupt:
-                stack.lab.cancel(sweep.id)
+                stack.service.cancel(sweep.id)
                 say(f"Cancelled sweep {sweep.id}. Its finished trials are kept.")
                 raise
             say("Drawing the report")
-            page = report_file(stack.lab, sweep.id)
+            page = report_file(stack.service, sweep.id)
             _wait_for_mirror(stack, sweep)
-        return _conclude(archive, sweep.id, page)
+        return _conclude(state, sweep.id, page)
 
 
-def upload_assigned(archive: Archive, assignment: str) -> None:
+def upload_assigned(state: StoredState, assignment: str) -> None:
     """`NAME=FILE` or `NAME=FOLDER`, and then any options, as in `,target=rings`."""
     name, _, rest = assignment.partition("=")
     file, *written = [rest] if Path(rest).expanduser().exists() else re.split(r",(?=[\w-]+=)", rest)
@@ -69,18 +69,18 @@ def upload_assigned(archive: Archive, assignment: str) -> None:
     given = {n.replace("-", "_"): values for n, values in assignments("--dataset", written).items()}
     options = ReadingOptions.parse({n: v[0] if len(v) == 1 else v for n, v in given.items()})
     if path.is_dir():
-        archive.datasets.check_name(name, LOCAL)
+        state.datasets.check_name(name, LOCAL)
         with FileProgress() as bar:
-            upload, _ = archive.datasets.store(name, load_folder(path, options, bar.show))
+            upload, _ = state.datasets.store(name, load_folder(path, options, bar.show))
     else:
-        upload, _ = archive.datasets.add(name, path, options=options)
+        upload, _ = state.datasets.add(name, path, options=options)
     print_dataset(DatasetOut.model_validate(upload))
 
 
 def _wait_for_nodes(stack: Stack) -> None:
     """Packs are sized for the nodes that have been admitted. Each check has a time limit."""
     for turn in itertools.count():
-        if all(node.state != "checking" for node in stack.lab.cluster.listed()):
+        if all(node.state != "checking" for node in stack.service.cluster.listed()):
             return
         if not turn:
             say("Checking the cluster's nodes")
@@ -88,7 +88,7 @@ def _wait_for_nodes(stack: Stack) -> None:
 
 
 def _follow(stack: Stack, sweep: Sweep) -> None:
-    db = stack.lab.db
+    db = stack.service.db
     say(f"Sweep {sweep.id} ({sweep.name}): {progress_of(db, sweep.id).total} trials")
     for warning in sweep.warnings:
         say(f"warning: {warning}", style="yellow")
@@ -102,7 +102,7 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
     with SweepProgress(console) as bar:
         while True:
             try:
-                bar.show(status := show_status(stack.lab, sweep.id))
+                bar.show(status := show_status(stack.service, sweep.id))
                 if status.ended_at is not None:
                     return
                 outage = False
@@ -117,7 +117,7 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
 def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
     """For as long as it makes headway."""
     last, deadline = 0, 0.0
-    while pending := progress_of(stack.lab.db, sweep.id).mlflow_pending:
+    while pending := progress_of(stack.service.db, sweep.id).mlflow_pending:
         if pending != last:
             last, deadline = pending, time.monotonic() + _MIRROR_PATIENCE_SECONDS
         if time.monotonic() > deadline:
@@ -128,10 +128,10 @@ def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
         time.sleep(0.2)
 
 
-def _conclude(archive: Archive, sweep_id: str, page: bytes) -> bool:
+def _conclude(state: StoredState, sweep_id: str, page: bytes) -> bool:
     from cltheory_service.figures.scaling import draw  # matplotlib is slow to import.
 
-    report, home = archive.reports.of(sweep_id), archive.home
+    report, home = state.reports.of(sweep_id), state.home
     by_state = report.progress.counts
     say(counts([*by_state.items(), ("reused", report.progress.reused)]))
     for fault in report.faults[:5]:

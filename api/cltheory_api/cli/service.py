@@ -13,7 +13,6 @@ from collections.abc import Iterator
 
 from cltheory_api.cli.output import say
 from cltheory_api.server import serving
-from cltheory_service.archive import Archive, open_archive
 from cltheory_service.errors import Conflict
 from cltheory_service.runtime.logs import log_to
 from cltheory_service.runtime.processes import ports
@@ -21,13 +20,14 @@ from cltheory_service.runtime.processes.environment import write_secret
 from cltheory_service.runtime.stack import Stack, running_stack
 from cltheory_service.settings import Settings, read_settings
 from cltheory_service.store import tokens
+from cltheory_service.stored_state import StoredState, open_state
 
 USUAL_PORT = 8000
 
 
 def serve_for_ever(port: int | None, host: str) -> None:
     settings = read_settings()
-    with open_archive(settings) as archive, running(archive, settings, port, host) as stack:
+    with open_state(settings) as state, running(state, settings, port, host) as stack:
         say("Ready. Ctrl-C stops everything; unfinished sweeps go on at the next start.")
         while True:
             stack.check()
@@ -36,41 +36,41 @@ def serve_for_ever(port: int | None, host: str) -> None:
 
 @contextlib.contextmanager
 def running(
-    archive: Archive, settings: Settings, port: int | None = None, host: str = ports.LOOPBACK
+    state: StoredState, settings: Settings, port: int | None = None, host: str = ports.LOOPBACK
 ) -> Iterator[Stack]:
     """The stack and the API, with their addresses printed."""
-    if (file := settings.first_token_file) and not tokens.ever_made(archive.db):
+    if (file := settings.first_token_file) and not tokens.ever_made(state.db):
         keep = functools.partial(write_secret, file)
-        tokens.create(archive.db, "admin", "admin", admin=True, keep=keep)
+        tokens.create(state.db, "admin", "admin", admin=True, keep=keep)
         say(f"The first token, an admin's, is in {file}")
     proxies = settings.allowed_hosts.replace(",", " ").split()
-    if (proxies or not ports.is_loopback(host)) and not tokens.any_in_use(archive.db):
+    if (proxies or not ports.is_loopback(host)) and not tokens.any_in_use(state.db):
         reach = "behind a proxy" if proxies else f"on {host}"
         raise Conflict(
             f"will not listen {reach} without a token, since anybody could then use the service; "
             "make one with `cltheory token create NAME --admin`"
         )
-    log_to(archive.home.service_log)
+    log_to(state.home.service_log)
     with _listen(port, host) as listener:
-        say(_whereabouts(archive, settings))
+        say(_whereabouts(state, settings))
         with (
-            running_stack(archive, settings) as stack,
-            serving(stack.lab, listener, proxies) as url,
+            running_stack(state, settings) as stack,
+            serving(stack.service, listener, proxies) as url,
         ):
             say(f"  API     {url}  (open it in a browser to watch)")
-            say(f"  MLflow  {stack.lab.mlflow_url}")
-            token = settings.ray_token_file if settings.ray_address else archive.home.ray_token
+            say(f"  MLflow  {stack.service.mlflow_url}")
+            token = settings.ray_token_file if settings.ray_address else state.home.ray_token
             hint = f"  (sign in with the token from: cat {shlex.quote(str(token))})"
-            say(f"  Ray     {stack.lab.ray_url}{hint if token else ''}")
+            say(f"  Ray     {stack.service.ray_url}{hint if token else ''}")
             gc.freeze()  # Or each full collection searches all of torch, while requests wait.
             yield stack
 
 
-def _whereabouts(archive: Archive, settings: Settings) -> str:
+def _whereabouts(state: StoredState, settings: Settings) -> str:
     ray = f"Joining Ray at {settings.ray_address}" if settings.ray_address else "Starting Ray"
     mlflow = f"using MLflow at {settings.mlflow_url}" if settings.mlflow_url else "starting MLflow"
-    places = [f"the database {archive.db.name}" * archive.db.is_server, settings.storage]
-    kept = ", ".join(filter(None, [str(archive.home.root), *places]))
+    places = [f"the database {state.db.name}" * state.db.is_server, settings.storage]
+    kept = ", ".join(filter(None, [str(state.home.root), *places]))
     return f"{ray} and {mlflow}. State is kept in {kept}"
 
 

@@ -12,7 +12,7 @@ import typer
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AsJson
 from cltheory_api.cli.output import emit, print_table
-from cltheory_service.store.records import Token
+from cltheory_service.records import Token
 
 if TYPE_CHECKING:
     from cltheory_service.store.database import Database

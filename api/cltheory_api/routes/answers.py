@@ -8,7 +8,7 @@ from cltheory_api.routes.inputs import (
     Cursor,
     Limit,
     OptionalLimit,
-    TheLab,
+    TheService,
     check_query,
     only,
     selection,
@@ -39,7 +39,7 @@ _SCALING = selection(
 
 @router.get("/scaling", response_model=Scaling)
 def get_scaling(
-    lab: TheLab,
+    service: TheService,
     chosen: Annotated[Selection, Depends(_SCALING)],
     metric: str,
     by: Annotated[str, Query(description="Numeric parameters, as in `d`, `N` or `d,N`.")],
@@ -66,7 +66,7 @@ def get_scaling(
     )
     if view == "heatmap" and len(question.by) != 2:
         raise InvalidInput(Problem("view", "a heat map needs two axes", "ask by=d,N"))
-    answer = ask(lab.db, chosen, question)
+    answer = ask(service.db, chosen, question)
     if format == "json":
         return answer
     from cltheory_service.figures import heatmap, scaling
@@ -78,7 +78,7 @@ def get_scaling(
 
 @router.get("/relation", response_model=Relation)
 def get_relation(
-    lab: TheLab,
+    service: TheService,
     chosen: Annotated[
         Selection, Depends(selection("metric", "against", "title", repeatable=["within"]))
     ],
@@ -90,7 +90,7 @@ def get_relation(
 ) -> Relation | Response:
     """One metric against another, across configurations. Any parameter filters."""
     metric_named(against, "against")
-    answer = relation(list(select(lab.db, chosen)), metric, against, within or ())
+    answer = relation(list(select(service.db, chosen)), metric, against, within or ())
     if format == "json":
         return answer
     from cltheory_service.figures.relation import draw
@@ -100,7 +100,7 @@ def get_relation(
 
 @router.get("/sweeps/{sweep_id}/claims")
 def get_claims(
-    lab: TheLab,
+    service: TheService,
     request: Request,
     sweep_id: str,
     claim: Annotated[list[str] | None, Query(description="Left out: all claims.")] = None,
@@ -117,18 +117,18 @@ def get_claims(
         )
     claims = claims_named(claim or (), options)
     return page_of(
-        verdicts(lab.db, list(select(lab.db, Selection([sweep_id]))), claims), limit, cursor
+        verdicts(service.db, list(select(service.db, Selection([sweep_id]))), claims), limit, cursor
     )
 
 
 @router.get("/sweeps/{sweep_id}/best", dependencies=only("metric", "goal", "limit"))
 def get_best(
-    lab: TheLab,
+    service: TheService,
     sweep_id: str,
     metric: Annotated[str | None, Query(description="Left out: the spec's.")] = None,
     goal: Goal | None = None,
     limit: Limit = 10,
 ) -> Ranking:
     """The configurations with the best mean over seeds."""
-    outcomes = list(select(lab.db, Selection([sweep_id])))
-    return rank(sweeps.get(lab.db, sweep_id), outcomes, metric, goal, limit)
+    outcomes = list(select(service.db, Selection([sweep_id])))
+    return rank(sweeps.get(service.db, sweep_id), outcomes, metric, goal, limit)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 
-from cltheory_api.routes.inputs import Document, TheCaller, TheLab, document_body, only
+from cltheory_api.routes.inputs import Document, TheCaller, TheService, document_body, only
 from cltheory_api.routes.trials import get_trial
 from cltheory_api.routes.views import show_plan, show_sweep
 from cltheory_api.schemas import PlanOut, SweepOut, TrialDetail
@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 router = APIRouter(tags=["control"])
 
 
-def _own(lab: TheLab, caller: TheCaller, request: Request, sweep_id: str) -> str:
-    check_may_change(caller, sweep_id, sweeps.get(lab.db, sweep_id).owner)
+def _own(service: TheService, caller: TheCaller, request: Request, sweep_id: str) -> str:
+    check_may_change(caller, sweep_id, sweeps.get(service.db, sweep_id).owner)
     facts = {
         "sweep_id": sweep_id,
         "trial_id": request.path_params.get("trial_id"),
@@ -31,38 +31,42 @@ OwnSweep = Annotated[str, Depends(_own)]
 
 
 @router.post("/sweeps/{sweep_id}/cancel")
-def cancel_sweep(lab: TheLab, request: Request, sweep: OwnSweep) -> SweepOut:
+def cancel_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """Stop the trials that have not ended. Finished ones keep their results."""
-    lab.cancel(sweep)
-    return show_sweep(lab, request, sweep)
+    service.cancel(sweep)
+    return show_sweep(service, request, sweep)
 
 
 @router.post("/trials/{trial_id}/cancel", dependencies=only())
-def cancel_trial(lab: TheLab, caller: TheCaller, request: Request, trial_id: str) -> TrialDetail:
+def cancel_trial(
+    service: TheService, caller: TheCaller, request: Request, trial_id: str
+) -> TrialDetail:
     """Stop one trial, unless it has ended. The rest of its sweep goes on."""
-    lab.cancel(_own(lab, caller, request, trials.get(lab.db, trial_id).sweep_id), trial_id)
-    return get_trial(lab, trial_id)
+    service.cancel(
+        _own(service, caller, request, trials.get(service.db, trial_id).sweep_id), trial_id
+    )
+    return get_trial(service, trial_id)
 
 
 @router.post("/sweeps/{sweep_id}/pause", dependencies=only())
-def pause_sweep(lab: TheLab, request: Request, sweep: OwnSweep) -> SweepOut:
+def pause_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """Its running trials save checkpoints, give up their slots, and are queued again."""
-    control.pause(lab.db, sweep)
-    return show_sweep(lab, request, sweep)
+    control.pause(service.db, sweep)
+    return show_sweep(service, request, sweep)
 
 
 @router.post("/sweeps/{sweep_id}/resume", dependencies=only())
-def resume_sweep(lab: TheLab, request: Request, sweep: OwnSweep) -> SweepOut:
+def resume_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """A paused sweep goes on from its checkpoints."""
-    control.resume(lab.db, sweep)
-    return show_sweep(lab, request, sweep)
+    control.resume(service.db, sweep)
+    return show_sweep(service, request, sweep)
 
 
 @router.post("/sweeps/{sweep_id}/retry", dependencies=only())
-def retry_sweep(lab: TheLab, request: Request, sweep: OwnSweep) -> SweepOut:
+def retry_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """Queue the failed trials and analyses again, and nothing else."""
-    control.retry(lab.db, sweep)
-    return show_sweep(lab, request, sweep)
+    control.retry(service.db, sweep)
+    return show_sweep(service, request, sweep)
 
 
 @router.post(
@@ -71,14 +75,14 @@ def retry_sweep(lab: TheLab, request: Request, sweep: OwnSweep) -> SweepOut:
     openapi_extra=document_body({"parameters": {"d": [64]}, "seeds": 5}),
 )
 def extend_sweep(
-    lab: TheLab, request: Request, sweep: OwnSweep, body: Document, dry_run: bool = False
+    service: TheService, request: Request, sweep: OwnSweep, body: Document, dry_run: bool = False
 ) -> SweepOut | PlanOut:
     """Add `parameters` or `seeds`, or set `run_cap`, `priority` or `time_limit`.
 
     A dry run gives the plan of the trials that it would add.
     """
-    plan = lab.extend(sweep, body, dry_run=dry_run)
-    return show_plan(plan) if dry_run else show_sweep(lab, request, sweep)
+    plan = service.extend(sweep, body, dry_run=dry_run)
+    return show_plan(plan) if dry_run else show_sweep(service, request, sweep)
 
 
 @router.post(
@@ -86,13 +90,15 @@ def extend_sweep(
     dependencies=only(),
     openapi_extra=document_body({"analysers": ["eta2"]}, required=False),
 )
-def analyse_sweep(lab: TheLab, request: Request, sweep: OwnSweep, body: Document) -> SweepOut:
+def analyse_sweep(
+    service: TheService, request: Request, sweep: OwnSweep, body: Document
+) -> SweepOut:
     """Run analysers on an ended sweep's stored weights. It is open again until they are done."""
-    lab.analyse(sweep, body)
-    return show_sweep(lab, request, sweep)
+    service.analyse(sweep, body)
+    return show_sweep(service, request, sweep)
 
 
 @router.delete("/sweeps/{sweep_id}", status_code=204, dependencies=only())
-def delete_sweep(lab: TheLab, sweep: OwnSweep) -> None:
+def delete_sweep(service: TheService, sweep: OwnSweep) -> None:
     """Delete an ended sweep, with its results, its artefacts and its MLflow experiment."""
-    lab.delete(sweep)
+    service.delete(sweep)

@@ -9,7 +9,7 @@ from cltheory_api.routes.inputs import (
     Cursor,
     OptionalLimit,
     TheCaller,
-    TheLab,
+    TheService,
     check_query,
     limited_body,
 )
@@ -43,7 +43,7 @@ _CHECKED = [Depends(_check_options)]
     "/datasets/{name}", status_code=201, openapi_extra={"requestBody": _BODY}, dependencies=_CHECKED
 )
 async def put_dataset(
-    lab: TheLab,
+    service: TheService,
     caller: TheCaller,
     request: Request,
     response: Response,
@@ -52,10 +52,10 @@ async def put_dataset(
 ) -> DatasetOut:
     """Upload an .npz, an .npy, a CSV or Parquet table or a zip of images, and then use it as
     `dataset: NAME`. Its `notes` say what was decided. 200 if the name was already in use."""
-    datasets = lab.archive.datasets
+    datasets = service.state.datasets
     await run_in_threadpool(datasets.check_name, name, caller)
-    lab.archive.check_room()
-    with tempfile.NamedTemporaryFile(dir=lab.archive.home.cache, suffix=".partial") as file:
+    service.state.check_room()
+    with tempfile.NamedTemporaryFile(dir=service.state.home.cache, suffix=".partial") as file:
         async for chunk in limited_body(request, datasets.max_bytes, "a data set"):
             await run_in_threadpool(file.write, chunk)
         file.flush()
@@ -68,25 +68,25 @@ async def put_dataset(
     "/datasets/{name}/folder", status_code=202, dependencies=[Depends(_check_admin), *_CHECKED]
 )
 def register_folder(
-    lab: TheLab, caller: TheCaller, name: str, folder: FolderIn, options: _Options
+    service: TheService, caller: TheCaller, name: str, folder: FolderIn, options: _Options
 ) -> RegistrationOut:
     """Start checking a folder of images, which will stream as `dataset: NAME`. For admins."""
-    lab.archive.check_room()
-    started = lab.archive.registrations.start(name, folder.path, options, caller)
+    service.state.check_room()
+    started = service.state.registrations.start(name, folder.path, options, caller)
     return RegistrationOut.model_validate(started)
 
 
 @router.get("/datasets/{name}/folder")
-def get_registration(lab: TheLab, caller: TheCaller, name: str) -> RegistrationOut:
+def get_registration(service: TheService, caller: TheCaller, name: str) -> RegistrationOut:
     """How far the checking of a folder has come. For admins."""
-    return RegistrationOut.model_validate(lab.archive.registrations.status(name, caller))
+    return RegistrationOut.model_validate(service.state.registrations.status(name, caller))
 
 
 @router.get("/datasets")
 def list_datasets(
-    lab: TheLab, limit: OptionalLimit = None, cursor: Cursor = None
+    service: TheService, limit: OptionalLimit = None, cursor: Cursor = None
 ) -> Page[DatasetOut]:
     """The uploaded data sets. The built-in ones are in the catalog."""
     return page_of(
-        [DatasetOut.model_validate(u) for u in lab.archive.datasets.listed()], limit, cursor
+        [DatasetOut.model_validate(u) for u in service.state.datasets.listed()], limit, cursor
     )

@@ -6,24 +6,24 @@ from fastapi import APIRouter, Depends
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from cltheory_api.routes.inputs import TheCaller, TheLab, only
+from cltheory_api.routes.inputs import TheCaller, TheService, only
 from cltheory_api.routes.views import show_status
 from cltheory_service.errors import NotFound
+from cltheory_service.records import Caller, Token
 from cltheory_service.store import sweeps, tokens
-from cltheory_service.store.records import Caller, Token
 
 router = APIRouter(tags=["sweeps"])
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
 
-def _check(lab: TheLab, sweep_id: str) -> None:
+def _check(service: TheService, sweep_id: str) -> None:
     """Before the stream begins, while a 404 can still be sent."""
-    sweeps.get(lab.db, sweep_id)
+    sweeps.get(service.db, sweep_id)
 
 
-def _is_revoked(lab: TheLab, caller: Caller) -> bool:
-    return isinstance(caller, Token) and caller not in tokens.listed(lab.db)
+def _is_revoked(service: TheService, caller: Caller) -> bool:
+    return isinstance(caller, Token) and caller not in tokens.listed(service.db)
 
 
 @router.get(
@@ -32,7 +32,7 @@ def _is_revoked(lab: TheLab, caller: Caller) -> bool:
     dependencies=[*only(), Depends(_check)],
 )
 async def get_events(
-    lab: TheLab, caller: TheCaller, sweep_id: str
+    service: TheService, caller: TheCaller, sweep_id: str
 ) -> AsyncIterable[ServerSentEvent]:
     """A `progress` event now and at each change, and a last one named `end`.
 
@@ -40,8 +40,8 @@ async def get_events(
     """
     last = None
     with contextlib.suppress(NotFound):  # It was cancelled and deleted between two looks.
-        while not await run_in_threadpool(_is_revoked, lab, caller):
-            status = await run_in_threadpool(show_status, lab, sweep_id)
+        while not await run_in_threadpool(_is_revoked, service, caller):
+            status = await run_in_threadpool(show_status, service, sweep_id)
             if status != last:
                 yield ServerSentEvent(event="end" if status.ended_at else "progress", data=status)
             if status.ended_at:

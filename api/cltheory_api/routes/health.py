@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from cltheory_api.routes.inputs import TheLab
+from cltheory_api.routes.inputs import TheService
 from cltheory_api.schemas import Readiness
 from cltheory_service.runtime.monitoring import check_dependencies
 from cltheory_service.store import outbox
@@ -17,13 +17,13 @@ async def get_health() -> dict[str, str]:
 
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
-def get_readiness(lab: TheLab, response: Response) -> Readiness:
+def get_readiness(service: TheService, response: Response) -> Readiness:
     """200 if SQL, the storage and a node of Ray are there and the disk has room, and 503 if not."""
-    checks = check_dependencies(lab)
+    checks = check_dependencies(service)
     state = Readiness(
         ready=all(outcome == "ok" for part, outcome in checks.items() if part != "mlflow"),
         checks=checks,
-        mlflow_lag_seconds=outbox.lag(lab.db) if checks["sql"] == "ok" else None,
+        mlflow_lag_seconds=outbox.lag(service.db) if checks["sql"] == "ok" else None,
     )
     response.status_code = 200 if state.ready else 503
     return state

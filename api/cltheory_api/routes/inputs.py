@@ -8,15 +8,15 @@ from fastapi import Depends, Query, Request, params
 from cltheory_core.metrics import Layer
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_service.errors import TooLarge
-from cltheory_service.lab import Lab
+from cltheory_service.records import Caller
 from cltheory_service.results.select import Selection
+from cltheory_service.service import SweepService
 from cltheory_service.spec.document import MAX_SPEC_BYTES
-from cltheory_service.store.records import Caller
 
 
-def _lab(request: Request) -> Lab:
-    lab: Lab = request.app.state.lab
-    return lab
+def _service(request: Request) -> SweepService:
+    service: SweepService = request.app.state.service
+    return service
 
 
 def _caller(request: Request) -> Caller:
@@ -37,7 +37,7 @@ def document_body(example: Mapping[str, Any], *, required: bool = True) -> dict[
     return {"requestBody": {"required": required, "content": content}}
 
 
-TheLab = Annotated[Lab, Depends(_lab)]
+TheService = Annotated[SweepService, Depends(_service)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 Document = Annotated[bytes, Depends(_document)]
 """JSON or YAML, under any content type."""

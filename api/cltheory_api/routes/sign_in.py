@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from cltheory_api.access import cookie_name
-from cltheory_api.routes.inputs import TheLab, limited_body
+from cltheory_api.routes.inputs import TheService, limited_body
 from cltheory_service.reports.html import sign_in_page
 from cltheory_service.store import tokens
 
@@ -27,11 +27,11 @@ def get_form() -> Response:
 
 @router.post("/sign-in")
 def sign_in(
-    lab: TheLab, request: Request, form: Annotated[dict[str, str], Depends(_form)]
+    service: TheService, request: Request, form: Annotated[dict[str, str], Depends(_form)]
 ) -> Response:
     wanted = form.get("next", "")
     destination = wanted if re.match(r"/\w", wanted) else "/"  # Never another site.
-    if (reading_pass := tokens.reading_pass(lab.db, form.get("token", "").strip())) is None:
+    if (reading_pass := tokens.reading_pass(service.db, form.get("token", "").strip())) is None:
         refusal = "That token is unknown, or has been revoked."
         return HTMLResponse(sign_in_page(destination, refusal), 401, {"WWW-Authenticate": "Bearer"})
     response = RedirectResponse(destination, 303)

@@ -8,7 +8,7 @@ from cltheory_api.routes.inputs import (
     Document,
     Limit,
     TheCaller,
-    TheLab,
+    TheService,
     document_body,
     only,
 )
@@ -36,7 +36,7 @@ _EXAMPLE = {"name": "first", "parameters": {"temperature": 0.5, "d": [8, 16, 32]
     openapi_extra=document_body(_EXAMPLE),
 )
 def create_sweep(
-    lab: TheLab,
+    service: TheService,
     caller: TheCaller,
     request: Request,
     response: Response,
@@ -47,28 +47,30 @@ def create_sweep(
     """Submit a spec, as JSON or YAML under any content type. A dry run stores nothing."""
     if dry_run:
         response.status_code = 200
-        return show_plan(lab.plan(spec))
-    sweep = lab.submit(spec, idempotency_key, caller.user)
+        return show_plan(service.plan(spec))
+    sweep = service.submit(spec, idempotency_key, caller.user)
     logger.info("sweep submitted", extra={"sweep_id": sweep.id, "user": caller.user})
     response.headers["Location"] = str(request.url_for("get_sweep", sweep_id=sweep.id))
-    return show_sweep(lab, request, sweep.id)
+    return show_sweep(service, request, sweep.id)
 
 
 @router.get("/sweeps", dependencies=only("limit", "cursor"))
 def list_sweeps(
-    lab: TheLab, request: Request, limit: Limit = 100, cursor: Cursor = None
+    service: TheService, request: Request, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[SweepOut]:
     """Newest first."""
-    found = sweeps.newest_first(lab.db, before=int(cursor) if cursor else None, limit=limit + 1)
-    return page(found, limit, lambda one: show_sweep(lab, request, one.id), lambda one: one.number)
+    found = sweeps.newest_first(service.db, before=int(cursor) if cursor else None, limit=limit + 1)
+    return page(
+        found, limit, lambda one: show_sweep(service, request, one.id), lambda one: one.number
+    )
 
 
 @router.get("/sweeps/{sweep_id}")
-def get_sweep(lab: TheLab, request: Request, sweep_id: str) -> SweepOut:
-    return show_sweep(lab, request, sweep_id)
+def get_sweep(service: TheService, request: Request, sweep_id: str) -> SweepOut:
+    return show_sweep(service, request, sweep_id)
 
 
 @router.get("/sweeps/{sweep_id}/report", response_class=Response, dependencies=only())
-def get_report(lab: TheLab, sweep_id: str) -> Response:
+def get_report(service: TheService, sweep_id: str) -> Response:
     """The sweep's report, as one self-contained HTML file."""
-    return download([report_file(lab, sweep_id)], sweep_id, "html")
+    return download([report_file(service, sweep_id)], sweep_id, "html")

@@ -5,43 +5,45 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheLab, only
+from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheService, only
 from cltheory_api.routes.media import shown
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Layer, split_layer
 from cltheory_service.errors import NotFound
+from cltheory_service.records import Sweep, Trial
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.labels import trial_name
 from cltheory_service.store import analyses, sweeps, trials
-from cltheory_service.store.records import Sweep, Trial
 
 router = APIRouter(tags=["trials"])
 
 
 @router.get("/sweeps/{sweep_id}/trials", dependencies=only("limit", "cursor"))
 def list_trials(
-    lab: TheLab, sweep_id: str, limit: Limit = 1000, cursor: Cursor = None
+    service: TheService, sweep_id: str, limit: Limit = 1000, cursor: Cursor = None
 ) -> Page[TrialOut]:
-    sweep = sweeps.get(lab.db, sweep_id)
-    found = trials.of_sweep(lab.db, sweep_id, after=int(cursor or 0), limit=limit + 1)
+    sweep = sweeps.get(service.db, sweep_id)
+    found = trials.of_sweep(service.db, sweep_id, after=int(cursor or 0), limit=limit + 1)
     return page(found, limit, lambda t: TrialOut(**_fields(t, sweep)), lambda t: t.number)
 
 
 @router.get("/trials/{trial_id}")
-def get_trial(lab: TheLab, trial_id: str) -> TrialDetail:
+def get_trial(service: TheService, trial_id: str) -> TrialDetail:
     """Its configuration, provenance, error and artefacts."""
-    trial = trials.get(lab.db, trial_id)
-    fields = _fields(trial, sweeps.get(lab.db, trial.sweep_id))
-    fields["artifacts"] = trials.artifacts(lab.db, trial_id)
-    return TrialDetail.model_validate(fields | {"analyses": analyses.of_trial(lab.db, trial_id)})
+    trial = trials.get(service.db, trial_id)
+    fields = _fields(trial, sweeps.get(service.db, trial.sweep_id))
+    fields["artifacts"] = trials.artifacts(service.db, trial_id)
+    return TrialDetail.model_validate(
+        fields | {"analyses": analyses.of_trial(service.db, trial_id)}
+    )
 
 
 @router.get(
     "/trials/{trial_id}/metrics", dependencies=only("metric", "step", "layer", "limit", "cursor")
 )
 def get_metrics(
-    lab: TheLab,
+    service: TheService,
     trial_id: str,
     metric: str | None = None,
     step: Step = None,
@@ -54,7 +56,7 @@ def get_metrics(
         metric_named(metric)
     wanted = [
         point
-        for point in trials.points(lab.db, trials.get(lab.db, trial_id).id)
+        for point in trials.points(service.db, trials.get(service.db, trial_id).id)
         if (metric is None or _is_named(point.metric, metric, layer))
         and step in (None, point.step)
         and layer in (None, point.layer)
@@ -63,13 +65,13 @@ def get_metrics(
 
 
 @router.get("/trials/{trial_id}/artifacts/{name}", response_class=FileResponse)
-def get_artifact(lab: TheLab, trial_id: str, name: str) -> FileResponse:
-    stored = {a.name: a for a in trials.artifacts(lab.db, trials.get(lab.db, trial_id).id)}
+def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
+    stored = {a.name: a for a in trials.artifacts(service.db, trials.get(service.db, trial_id).id)}
     if name not in stored:
         raise NotFound(f"{trial_id} has no artefact {name!r}; it has {', '.join(stored) or 'none'}")
     cleanup = contextlib.ExitStack()
     try:
-        path = cleanup.enter_context(lab.archive.storage.as_file(stored[name].key))
+        path = cleanup.enter_context(service.state.storage.as_file(stored[name].key))
     except FileNotFoundError:
         raise NotFound(f"{stored[name].key} is missing from the storage") from None
     return FileResponse(path, filename=name, background=BackgroundTask(cleanup.close))
@@ -79,14 +81,14 @@ def get_artifact(lab: TheLab, trial_id: str, name: str) -> FileResponse:
     "/trials/{trial_id}/figures", response_class=Response, dependencies=only("format", "step")
 )
 def get_figures(
-    lab: TheLab, trial_id: str, format: Literal["png", "svg"] = "png", step: Step = None
+    service: TheService, trial_id: str, format: Literal["png", "svg"] = "png", step: Step = None
 ) -> Response:
     """Its analysers' figures, such as the QQ plot and the norm histogram, over their controls."""
     from cltheory_service.figures.charts import draw  # matplotlib is slow to import.
 
-    trial = trials.get(lab.db, trial_id)
+    trial = trials.get(service.db, trial_id)
     step = trial.step if step is None else step
-    charts = stored_charts(lab.db, lab.archive.storage, trial_id)
+    charts = stored_charts(service.db, service.state.storage, trial_id)
     if step not in (steps := sorted({chart.step for chart in charts})):
         others = f"it has them at steps {steps}" if steps else "it gets them when its analysers end"
         raise NotFound(f"{trial_id} has no figures at step {step}; {others}")

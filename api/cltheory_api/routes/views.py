@@ -12,20 +12,20 @@ from cltheory_api.schemas import (
     SweepStatus,
     TrialCounts,
 )
-from cltheory_service.lab import Lab
+from cltheory_service.records import OPEN, Plan, Progress
 from cltheory_service.runtime import disk
+from cltheory_service.service import SweepService
 from cltheory_service.store.progress import progress_of
-from cltheory_service.store.records import OPEN, Plan, Progress
 
 
-def show_status(lab: Lab, sweep_id: str) -> SweepStatus:
-    return _status(lab, progress_of(lab.db, sweep_id))
+def show_status(service: SweepService, sweep_id: str) -> SweepStatus:
+    return _status(service, progress_of(service.db, sweep_id))
 
 
-def _status(lab: Lab, progress: Progress) -> SweepStatus:
+def _status(service: SweepService, progress: Progress) -> SweepStatus:
     trials: dict[Any, int] = {"total": progress.total, "reused": progress.reused, **progress.counts}
     analyses: dict[Any, int] = {"total": sum(progress.analyses.values()), **progress.analyses}
-    if progress.sweep.state in OPEN and lab.archive.is_full():
+    if progress.sweep.state in OPEN and service.state.is_full():
         # The scheduler may have had no room to write that down.
         progress = progress.model_copy(update={"waiting": disk.FULL, "seconds_left": None})
     return SweepStatus(
@@ -37,12 +37,12 @@ def _status(lab: Lab, progress: Progress) -> SweepStatus:
     )
 
 
-def show_sweep(lab: Lab, request: Request, sweep_id: str) -> SweepOut:
-    progress = progress_of(lab.db, sweep_id)
-    status, sweep = _status(lab, progress), progress.sweep
+def show_sweep(service: SweepService, request: Request, sweep_id: str) -> SweepOut:
+    progress = progress_of(service.db, sweep_id)
+    status, sweep = _status(service, progress), progress.sweep
     links = SweepLinks(
-        mlflow=lab.experiment_url(sweep),
-        ray=lab.jobs_url,
+        mlflow=service.experiment_url(sweep),
+        ray=service.jobs_url,
         results=str(request.url_for("get_results").include_query_params(sweep=sweep.id)),
         report=str(request.url_for("get_report_page", sweep_id=sweep.id)),
     )

@@ -16,9 +16,9 @@ from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.registry import Kind, Part, built_in_parts, import_parts, parts
 from cltheory_service.claims.checks import Check
+from cltheory_service.records import Trial
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.sample import TrialsByCell
-from cltheory_service.store.records import Trial
 
 Tolerance = Annotated[float, Field(ge=1e-9)]
 

@@ -15,7 +15,7 @@ from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import Forbidden, NotFound, ServiceError
-from cltheory_service.store.records import Caller, Registration
+from cltheory_service.records import Caller, Registration
 from cltheory_workers.storage import StorageError
 
 logger = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from cltheory_core.parameter_names import PART_PARAMETERS, content_name
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change
+from cltheory_service.records import LOCAL, Caller, Trial, Upload
 from cltheory_service.store import uploads
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import LOCAL, Caller, Trial, Upload
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage, dataset_key
 from cltheory_workers.uploads import load_upload, save_upload

@@ -9,12 +9,12 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from cltheory_service.lab import Lab
 from cltheory_service.mirror.worker import connect
+from cltheory_service.records import Sweep
 from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.service import SweepService
 from cltheory_service.store import outbox
-from cltheory_service.store.records import Sweep
 
 if TYPE_CHECKING:
     from cltheory_service.mirror.runs import Runs
@@ -25,16 +25,16 @@ _SECONDS_AT_STOP, _MOST_TRIES = 20.0, 5
 
 
 class ReportMirror(Periodic):
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, service: SweepService) -> None:
         super().__init__("the reports' mirror", seconds=0.5)
-        self._lab, self._deadline = lab, math.inf
+        self._service, self._deadline = service, math.inf
         self._failures = Counter[tuple[str, object]]()
 
     def tick(self) -> None:
-        for sweep, run_id in outbox.reports_due(self._lab.db):
+        for sweep, run_id in outbox.reports_due(self._service.db):
             if time.monotonic() > self._deadline or (run_id and not self._send(sweep, run_id)):
                 return
-            outbox.report_delivered(self._lab.db, sweep)
+            outbox.report_delivered(self._service.db, sweep)
 
     def stop(self) -> None:
         """Deliver what fits into a few seconds. The rest waits for the next start."""
@@ -45,11 +45,11 @@ class ReportMirror(Periodic):
     def _send(self, sweep: Sweep, run_id: str) -> bool:
         """False if time ran out. One that keeps failing while MLflow is up is dropped."""
         try:
-            for picture in self._lab.archive.reports.of(sweep.id).pictures.values():
+            for picture in self._service.state.reports.of(sweep.id).pictures.values():
                 if time.monotonic() > self._deadline:
                     return False
                 picture.draw("svg")
-            self._runs.send_report(sweep, run_id, report_file(self._lab, sweep.id))
+            self._runs.send_report(sweep, run_id, report_file(self._service, sweep.id))
         except Exception:
             self._runs.ping()  # Raises if the fault is not this report's.
             self._failures[sweep.id, sweep.ended_at] += 1
@@ -60,4 +60,4 @@ class ReportMirror(Periodic):
 
     @functools.cached_property
     def _runs(self) -> Runs:
-        return connect(self._lab)
+        return connect(self._service)

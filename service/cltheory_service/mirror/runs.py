@@ -12,12 +12,12 @@ from mlflow.entities import Experiment, Metric, Param, RunInfo, RunTag, ViewType
 from mlflow.exceptions import RestException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from cltheory_service.records import Sweep, Trial
 from cltheory_service.reports.html import REPORT_NAME
 from cltheory_service.results.labels import sweep_title, trial_name
 from cltheory_service.store import outbox
 from cltheory_service.store.database import Database
 from cltheory_service.store.outbox import Deletion, Delivery, Receipt
-from cltheory_service.store.records import Sweep, Trial
 from cltheory_service.store.tables import now
 from cltheory_workers.messages import Artifact
 from cltheory_workers.storage import Storage

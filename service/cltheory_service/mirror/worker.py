@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from cltheory_service.errors import NotFound, Unavailable
-from cltheory_service.lab import Lab
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.scheduling.cleanup import tidy
+from cltheory_service.service import SweepService
 from cltheory_service.store import outbox, sweeps
 from cltheory_service.store.outbox import Delivery
 
@@ -38,9 +38,9 @@ _SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
 
 
 class Mirror(Periodic):
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, service: SweepService) -> None:
         super().__init__("the MLflow mirror", seconds=0.5)
-        self._lab, self._db = lab, lab.db
+        self._service, self._db = service, service.db
         self._deadline, self._trusted_until = math.inf, -math.inf
 
     def tick(self) -> None:
@@ -57,7 +57,7 @@ class Mirror(Periodic):
     def _carry(self) -> None:
         """Trials that ran come first, so a large cancelled sweep cannot freeze the live curves."""
         for deletion in outbox.deletions_due(self._db):
-            tidy(self._db, self._lab.archive.storage, deletion.sweep_id)
+            tidy(self._db, self._service.state.storage, deletion.sweep_id)
             self._runs.delete(deletion)
             outbox.deletion_delivered(self._db, deletion)
         for sweep in sweeps.open_sweeps(self._db):
@@ -113,11 +113,11 @@ class Mirror(Periodic):
 
     @functools.cached_property
     def _runs(self) -> Runs:
-        return connect(self._lab)
+        return connect(self._service)
 
 
-def connect(lab: Lab) -> Runs:
+def connect(service: SweepService) -> Runs:
     os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
     from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
 
-    return Runs(lab.db, lab.archive.storage, lab.tracking_url)
+    return Runs(service.db, service.state.storage, service.tracking_url)

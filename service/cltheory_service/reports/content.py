@@ -12,6 +12,7 @@ from cltheory_core.metrics import split_layer
 from cltheory_core.parameter_names import referents
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_named, verdicts
+from cltheory_service.records import Progress, Sweep, Trial, distinct_values
 from cltheory_service.reports import pictures
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results.labels import (
@@ -29,7 +30,6 @@ from cltheory_service.scaling.schemas import Scaling, Series
 from cltheory_service.scaling.summary import summarise
 from cltheory_service.store import analyses
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Progress, Sweep, Trial, distinct_values
 from cltheory_workers.storage import Storage
 
 _MOST_LISTED = 40

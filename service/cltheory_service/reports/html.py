@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from cltheory_service.lab import Lab
+from cltheory_service.records import Sweep
 from cltheory_service.reports.rendering import embedded, render
+from cltheory_service.service import SweepService
 from cltheory_service.store.progress import progress_of
-from cltheory_service.store.records import Sweep
 
 if TYPE_CHECKING:
     from cltheory_service.reports.pictures import Picture
@@ -16,37 +16,44 @@ if TYPE_CHECKING:
 REPORT_NAME = "report.html"
 
 
-def report_file(lab: Lab, sweep_id: str) -> bytes:
+def report_file(service: SweepService, sweep_id: str) -> bytes:
     """One file, which loads nothing and runs no script."""
 
     def source(picture: Picture) -> str:
         return embedded(picture.draw("svg"))
 
-    report = lab.archive.reports.of(sweep_id)
-    return render("report.html", lab=lab, report=report, live=False, source=source).encode()
+    report = service.state.reports.of(sweep_id)
+    return render("report.html", service=service, report=report, live=False, source=source).encode()
 
 
-def report_page(lab: Lab, sweep_id: str) -> str:
+def report_page(service: SweepService, sweep_id: str) -> str:
     """For the service to serve, with progress that moves and figures that load as they are seen."""
-    report = lab.archive.reports.of(sweep_id)
+    report = service.state.reports.of(sweep_id)
 
     def address(picture: Picture, file_format: str = "svg") -> str:
         place = f"/sweeps/{report.sweep.id}/figures/{report.progress.revision}"
         return f"{place}/{picture.key}.{file_format}"
 
-    return render("report.html", lab=lab, report=report, live=True, source=address)
+    return render("report.html", service=service, report=report, live=True, source=address)
 
 
-def progress_fragment(lab: Lab, sweep_id: str) -> str:
-    progress = progress_of(lab.db, sweep_id)
+def progress_fragment(service: SweepService, sweep_id: str) -> str:
+    progress = progress_of(service.db, sweep_id)
     return render("progress.html", sweep=progress.sweep, progress=progress, live=True)
 
 
 def sweeps_page(
-    lab: Lab, listed: Sequence[Sweep], *, here: str, older: str | None, user: str | None
+    service: SweepService,
+    listed: Sequence[Sweep],
+    *,
+    here: str,
+    older: str | None,
+    user: str | None,
 ) -> str:
-    rows = [(sweep, progress_of(lab.db, sweep.id)) for sweep in listed]
-    return render("sweeps.html", lab=lab, rows=rows, here=here, older=older, user=user, live=True)
+    rows = [(sweep, progress_of(service.db, sweep.id)) for sweep in listed]
+    return render(
+        "sweeps.html", service=service, rows=rows, here=here, older=older, user=user, live=True
+    )
 
 
 def error_page(status: int, detail: str) -> str:

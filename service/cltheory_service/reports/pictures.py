@@ -15,6 +15,7 @@ from cltheory_core.metrics import shown_variants
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
 from cltheory_service.figures.canvas import Format
+from cltheory_service.records import Trial
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.labels import named, trial_name
 from cltheory_service.results.select import Outcome
@@ -22,7 +23,6 @@ from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.store import trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Trial
 from cltheory_workers.storage import Storage
 
 MOST_PANELS, MOST_ARMS = 12, 4

@@ -11,9 +11,9 @@ from typing import Any
 import jinja2
 
 from cltheory_service.claims.overview import by_claim
+from cltheory_service.records import LOCAL_USER
 from cltheory_service.results.labels import describe, duration, printable
 from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
-from cltheory_service.store.records import LOCAL_USER
 
 _SYMBOLS = {
     "eta2": "\N{GREEK SMALL LETTER ETA}\N{SUBSCRIPT TWO}",

@@ -13,8 +13,8 @@ from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS, spellings
 from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import Part, parts
+from cltheory_service.records import Trial, TrialState
 from cltheory_service.results.matching import matches, words
-from cltheory_service.store.records import Trial, TrialState
 
 Filters: TypeAlias = Mapping[str, Sequence[str]]
 """A trial must have one of the values given for each name."""

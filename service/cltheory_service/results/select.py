@@ -12,10 +12,10 @@ from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
 from cltheory_core.parameter_names import content_name, referents
 from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.registry import parts
+from cltheory_service.records import Sweep, Trial
 from cltheory_service.results.filters import Filters, check_filters, passes
 from cltheory_service.store import sweeps, trials, uploads
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Sweep, Trial
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from sqlalchemy import URL
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
-from cltheory_service.store.service_lock import Claim
+from cltheory_service.store.service_lock import ServiceLock
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def open_database(settings: Settings) -> Iterator[Database]:
         exists = db.is_server or Path(db.name).is_file()
         if not (exists and db.is_current()):
             try:
-                with Home(settings.home).claim(), contextlib.closing(Claim(db)) as claim:
-                    claim.hold()
+                with Home(settings.home).claim(), contextlib.closing(ServiceLock(db)) as lock:
+                    lock.hold()
                     db.migrate()
             except Conflict:
                 raise Conflict(

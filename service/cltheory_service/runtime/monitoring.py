@@ -13,21 +13,21 @@ import httpx
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cltheory_service.lab import Lab
+from cltheory_service.records import SweepState, TrialState
 from cltheory_service.runtime import disk
+from cltheory_service.service import SweepService
 from cltheory_service.store import outbox, sweeps
 from cltheory_service.store.progress import census
-from cltheory_service.store.records import SweepState, TrialState
 
 
-def check_dependencies(lab: Lab) -> dict[str, str]:
+def check_dependencies(service: SweepService) -> dict[str, str]:
     """`ok`, or what went wrong, for `disk`, `sql`, `storage`, `ray` and `mlflow`."""
 
     def mlflow() -> None:
         """MLflow's own /health stays green without its database, and for a Host that it refuses."""
         user, token = (os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("USERNAME", "TOKEN"))
         httpx.get(
-            f"{lab.tracking_url}/api/2.0/mlflow/experiments/search?max_results=1",
+            f"{service.tracking_url}/api/2.0/mlflow/experiments/search?max_results=1",
             auth=(user, os.environ.get("MLFLOW_TRACKING_PASSWORD", "")) if user else None,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             verify=_trusted(),
@@ -35,10 +35,10 @@ def check_dependencies(lab: Lab) -> dict[str, str]:
         ).raise_for_status()
 
     return {
-        "disk": _outcome(lab.archive.check_room),
-        "sql": _outcome(lambda: outbox.backlog(lab.db)),
-        "storage": _outcome(lab.archive.storage.ping),
-        "ray": _outcome(lab.cluster.nodes),
+        "disk": _outcome(service.state.check_room),
+        "sql": _outcome(lambda: outbox.backlog(service.db)),
+        "storage": _outcome(service.state.storage.ping),
+        "ray": _outcome(service.cluster.nodes),
         "mlflow": _outcome(mlflow),
     }
 
@@ -57,14 +57,14 @@ def _outcome(check: Callable[[], object]) -> str:
 
 
 class Gauges(Collector):
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, service: SweepService) -> None:
+        self._service = service
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        db, checks = self._lab.db, check_dependencies(self._lab)
+        db, checks = self._service.db, check_dependencies(self._service)
         working = {name: int(outcome == "ok") for name, outcome in checks.items()}
         yield _labelled("up", "Whether each part works.", "part", working)
-        free = disk.free_bytes(*self._lab.archive.folders)
+        free = disk.free_bytes(*self._service.state.folders)
         yield GaugeMetricFamily("cltheory_disk_free_bytes", "Of the home or the storage.", free)
         if not working["sql"]:
             return

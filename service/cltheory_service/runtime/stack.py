@@ -9,25 +9,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cltheory_service.archive import Archive
 from cltheory_service.cluster.attached import AttachedRay
 from cltheory_service.cluster.embedded import EmbeddedRay
 from cltheory_service.errors import Conflict, Unavailable
-from cltheory_service.lab import Lab
 from cltheory_service.mirror.reports import ReportMirror
 from cltheory_service.mirror.worker import Mirror
 from cltheory_service.runtime.mlflow_server import EmbeddedMlflow, MlflowKeeper
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.runtime.processes.environment import bypass_proxies, scratch_folder
-from cltheory_service.scheduling.fair_share import Allotter
+from cltheory_service.scheduling.fair_share import FairShare
 from cltheory_service.scheduling.planner import Planner
 from cltheory_service.scheduling.supervisor import Supervisor, launch_driver
+from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
+from cltheory_service.stored_state import StoredState
 
 
 @dataclass(frozen=True)
 class Stack:
-    lab: Lab
+    service: SweepService
     mirror: Mirror
     ray: EmbeddedRay | AttachedRay
 
@@ -38,11 +38,11 @@ class Stack:
         """
         self.ray.check()
         with contextlib.suppress(Unavailable):
-            self.lab.archive.claim.hold()
+            self.service.state.lock.hold()
 
 
 @contextlib.contextmanager
-def running_stack(archive: Archive, settings: Settings) -> Iterator[Stack]:
+def running_stack(state: StoredState, settings: Settings) -> Iterator[Stack]:
     """Ray, MLflow, the scheduler and the mirrors. Unfinished sweeps go on."""
     if settings.ray_address and not settings.storage:
         raise Conflict(
@@ -55,28 +55,26 @@ def running_stack(archive: Archive, settings: Settings) -> Iterator[Stack]:
         keepers: list[Periodic] = []
         mlflow = None
         if not settings.mlflow_url:
-            mlflow = EmbeddedMlflow(archive.home, scratch)
+            mlflow = EmbeddedMlflow(state.home, scratch)
             cleanup.callback(mlflow.stop)
             keepers.append(MlflowKeeper(mlflow))
-        ray = (AttachedRay if settings.ray_address else EmbeddedRay)(
-            archive.home, scratch, settings
-        )
+        ray = (AttachedRay if settings.ray_address else EmbeddedRay)(state.home, scratch, settings)
         cleanup.callback(ray.stop)
         ray.wait()
         if mlflow:
             mlflow.wait()
         tracking = mlflow.url if mlflow else str(settings.mlflow_url)
         pages = settings.ray_public_url or ray.url, settings.mlflow_public_url or tracking
-        lab = Lab(archive, ray.cluster, *pages, tracking_url=tracking)
-        mirror = Mirror(lab)
+        service = SweepService(state, ray.cluster, *pages, tracking_url=tracking)
+        mirror = Mirror(service)
         for task in (
             *keepers,
-            ReportMirror(lab),
+            ReportMirror(service),
             mirror,
-            Planner(lab),
-            Allotter(lab, settings.max_active_sweeps),
-            Supervisor(archive, functools.partial(launch_driver, archive, settings, ray)),
+            Planner(service),
+            FairShare(service, settings.max_active_sweeps),
+            Supervisor(state, functools.partial(launch_driver, state, settings, ray)),
         ):
             task.start()
             cleanup.callback(task.stop)
-        yield Stack(lab, mirror, ray)
+        yield Stack(service, mirror, ray)

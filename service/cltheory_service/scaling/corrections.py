@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cltheory_core.objectives.icon.presets import PRESETS
-from cltheory_service.store.records import Trial
+from cltheory_service.records import Trial
 
 
 class Correction(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_service.records import OPEN, Sweep
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_notes
 from cltheory_service.scaling.grouping import key
@@ -15,7 +16,6 @@ from cltheory_service.scaling.sample import mean_of_all
 from cltheory_service.scaling.schemas import Ranked, Ranking
 from cltheory_service.scaling.seeds import Uncertain
 from cltheory_service.spec.metric import clashing_scales
-from cltheory_service.store.records import OPEN, Sweep
 
 
 def rank(

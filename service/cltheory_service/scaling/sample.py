@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
+from cltheory_service.records import OPEN
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_notes
 from cltheory_service.scaling.corrections import known_faults
 from cltheory_service.scaling.seeds import Cells
-from cltheory_service.store.records import OPEN
 
 TrialsByCell: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
 _LOST = {

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import Metric, shown_variants
 from cltheory_core.objectives.base import LOSS
+from cltheory_service.records import Sweep
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.question import Question
 from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.spec.ties import linked_to
-from cltheory_service.store.records import Sweep
 
 
 def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:

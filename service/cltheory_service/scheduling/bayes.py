@@ -11,10 +11,10 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from cltheory_core.problems import InvalidInput
+from cltheory_service.records import Trial
 from cltheory_service.spec.expansion import Cell, configuration_of
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.space import Point, uniform
-from cltheory_service.store.records import Trial
 from cltheory_service.store.scores import Score
 
 _MODEL_TRIES, _RANDOM_TRIES = 5, 5000

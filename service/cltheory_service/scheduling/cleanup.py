@@ -1,8 +1,8 @@
 """Removing the files that SQL no longer needs. It is safe at any time."""
 
+from cltheory_service.records import OPEN
 from cltheory_service.store import sweeps, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN
 from cltheory_workers.storage import Storage, checkpoint_folder
 
 

@@ -15,23 +15,23 @@ from dataclasses import dataclass
 
 from cltheory_service.cluster.resources import Node, Resources, Vacancies, slots
 from cltheory_service.errors import Unavailable
-from cltheory_service.lab import Lab
+from cltheory_service.records import Sweep
 from cltheory_service.runtime import disk
 from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.service import SweepService
 from cltheory_service.store import grants, sweeps
 from cltheory_service.store.grants import Demand, Grant
-from cltheory_service.store.records import Sweep
 from cltheory_workers.storage import StorageError
 
 _SECONDS_BETWEEN_CENSUSES, _FAULTS_BORNE = 5, 2
 
 
-class Allotter(Periodic):
+class FairShare(Periodic):
     def __init__(
-        self, lab: Lab, most_active: int, clock: Callable[[], float] = time.monotonic
+        self, service: SweepService, most_active: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        super().__init__("the allotter", seconds=0.5)
-        self._lab, self._db, self._most_active = lab, lab.db, most_active
+        super().__init__("fair sharing", seconds=0.5)
+        self._service, self._db, self._most_active = service, service.db, most_active
         self._clock, self._turns = clock, Turns(clock())
         self._nodes: list[Node] = []
         self._counted, self._faults_in_a_row = -math.inf, 0
@@ -52,12 +52,12 @@ class Allotter(Periodic):
 
     def _obstacle(self) -> str | None:
         """Ray or the storage being slow to answer is no reason to stop what is running."""
-        if self._lab.archive.is_full():
+        if self._service.state.is_full():
             return disk.FULL
         if not self._nodes or self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
             try:
-                self._lab.archive.storage.check()
-                self._nodes, self._faults_in_a_row = self._lab.cluster.nodes(), 0
+                self._service.state.storage.check()
+                self._nodes, self._faults_in_a_row = self._service.cluster.nodes(), 0
             except (Unavailable, StorageError) as error:
                 self._faults_in_a_row += 1
                 if not self._nodes or self._faults_in_a_row > _FAULTS_BORNE:

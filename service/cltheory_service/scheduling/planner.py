@@ -7,13 +7,13 @@ import time
 
 from cltheory_core.problems import InvalidInput
 from cltheory_service.errors import NotFound
-from cltheory_service.lab import Lab
+from cltheory_service.records import Sweep
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.scheduling import bayes, reuse
+from cltheory_service.service import SweepService
 from cltheory_service.spec.extension import SEARCH_ENDED
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import control, copies, scores, sweeps, trials
-from cltheory_service.store.records import Sweep
 
 logger = logging.getLogger(__name__)
 
@@ -21,9 +21,9 @@ _COPIES_AT_A_TIME, _SECONDS_OF_REST = 50, 15
 
 
 class Planner(Periodic):
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, service: SweepService) -> None:
         super().__init__("the planner", seconds=0.25)
-        self._lab, self._db = lab, lab.db
+        self._service, self._db = service, service.db
         self._resting_until: dict[str, float] = {}
 
     def tick(self) -> None:
@@ -40,15 +40,15 @@ class Planner(Periodic):
 
     def serve(self, sweep: Sweep) -> bool:
         """Whether there was anything to do."""
-        storage = self._lab.archive.storage
-        if self._lab.archive.is_full():
+        storage = self._service.state.storage
+        if self._service.state.is_full():
             return False
         due = copies.due(self._db, sweep.id, _COPIES_AT_A_TIME)
         for trial in due:
             reuse.copy(self._db, storage, trial)
         if not sweep.unproposed:
             return bool(due)
-        with self._lab.archive.growing[sweep.id]:
+        with self._service.state.growing[sweep.id]:
             return self._propose(sweeps.get(self._db, sweep.id)) or bool(due)
 
     def _propose(self, sweep: Sweep) -> bool:
@@ -58,13 +58,13 @@ class Planner(Periodic):
         if history is None or not sweep.unproposed:
             return False
         try:
-            checked = CheckedSpec(sweep.definition, self._lab.archive.datasets.as_used_by(stored))
+            checked = CheckedSpec(sweep.definition, self._service.state.datasets.as_used_by(stored))
             if (cell := bayes.choose(checked, stored, history)) is None:
                 raise NotFound("it found no configuration that is new")
         except (InvalidInput, NotFound) as error:
             control.end_search(self._db, sweep.id, f"{SEARCH_ENDED}: {error}")
             return True
-        plan = self._lab.plan_growth(sweep, checked, stored, [cell])
+        plan = self._service.plan_growth(sweep, checked, stored, [cell])
         if control.grow(self._db, sweep, plan):
             logger.info("the search chose a configuration", extra={"sweep_id": sweep.id})
         return True

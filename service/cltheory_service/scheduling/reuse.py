@@ -11,10 +11,10 @@ from typing import Any
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import Measurement, without_variant
 from cltheory_service.errors import NotFound
+from cltheory_service.records import PlannedTrial, Trial
 from cltheory_service.results.charts import charts_by_analyser
 from cltheory_service.store import copies, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import PlannedTrial, Trial
 from cltheory_workers.messages import WEIGHTS, TrialJob, TrialUpdate, record_name
 from cltheory_workers.record import record_file
 from cltheory_workers.storage import Storage

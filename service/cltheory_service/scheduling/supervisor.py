@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Protocol
 
-from cltheory_service.archive import Archive
 from cltheory_service.errors import DiskFull, NotFound, Unavailable
+from cltheory_service.records import Lease
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.runtime.processes.child import Child
 from cltheory_service.runtime.processes.environment import s3_credentials, starting_with
@@ -19,7 +19,7 @@ from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.settings import Settings
 from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.progress import progress_of
-from cltheory_service.store.records import Lease
+from cltheory_service.stored_state import StoredState
 from cltheory_workers.storage import StorageError
 
 logger = logging.getLogger(__name__)
@@ -31,9 +31,9 @@ _SECONDS_TO_WIND_UP = 10
 class Supervisor(Periodic):
     """Two `Tuner.fit` calls in one process corrupt each other, so each sweep has its own."""
 
-    def __init__(self, archive: Archive, launch: Callable[[Lease], Child]) -> None:
+    def __init__(self, state: StoredState, launch: Callable[[Lease], Child]) -> None:
         super().__init__("the supervisor", seconds=0.25)
-        self._archive, self._db, self._launch = archive, archive.db, launch
+        self._state, self._db, self._launch = state, state.db, launch
         self._drivers: dict[str, Child] = {}
         self._needed_at: dict[str, float] = {}
         self._crashes = Counter[tuple[str, int, float]]()
@@ -55,7 +55,7 @@ class Supervisor(Periodic):
             self._bury(sweep_id)
         for sweep in (sweep for sweep in sweeps.open_sweeps(self._db) if sweep.slots):
             self._needed_at[sweep.id] = time.monotonic()
-            if sweep.id not in self._drivers and not self._archive.is_full():
+            if sweep.id not in self._drivers and not self._state.is_full():
                 self._drivers[sweep.id] = self._launch(lifecycle.take_over(self._db, sweep.id))
                 logger.info("driver started", extra={"sweep_id": sweep.id})
         for sweep_id, driver in self._drivers.items():
@@ -79,12 +79,12 @@ class Supervisor(Periodic):
         crashed = driver.failed
         with contextlib.suppress(NotFound):  # The sweep has been deleted.
             lifecycle.take_over(self._db, sweep_id)
-            if crashed and not self._archive.is_full():
+            if crashed and not self._state.is_full():
                 self._crashed(sweep_id, driver.last_words())
         driver.stop()
         del self._drivers[sweep_id], self._needed_at[sweep_id]
         with contextlib.suppress(StorageError):
-            tidy(self._db, self._archive.storage, sweep_id)
+            tidy(self._db, self._state.storage, sweep_id)
 
     def _crashed(self, sweep_id: str, words: str) -> None:
         """Give up on a sweep whose driver keeps dying with nothing gained in between."""
@@ -103,21 +103,21 @@ class DriverHost(Protocol):
         """A module that can join Ray as a driver. Raises `Unavailable` while Ray is down."""
 
 
-def launch_driver(archive: Archive, settings: Settings, ray: DriverHost, lease: Lease) -> Child:
+def launch_driver(state: StoredState, settings: Settings, ray: DriverHost, lease: Lease) -> Child:
     """The driver alone gets the database's credentials, and Ray passes on none of its variables."""
     env = {
-        "CLTHEORY_DRIVER_DATABASE": archive.db.url,
-        "CLTHEORY_DRIVER_STORAGE": archive.storage.uri,
-        "CLTHEORY_DRIVER_LOG": str(archive.home.service_log),
+        "CLTHEORY_DRIVER_DATABASE": state.db.url,
+        "CLTHEORY_DRIVER_STORAGE": state.storage.uri,
+        "CLTHEORY_DRIVER_LOG": str(state.home.service_log),
         "CLTHEORY_CHECKPOINT_SECONDS": str(settings.checkpoint_seconds),
     }
-    if archive.db.is_server:  # libpq also reads files in the user's own HOME.
+    if state.db.is_server:  # libpq also reads files in the user's own HOME.
         env |= starting_with("PG") | {"HOME": str(Path.home())}
-    if not archive.storage.folder:
+    if not state.storage.folder:
         env |= s3_credentials()
     return ray.launch(
         "cltheory_service.scheduling.driver",
         *(lease.sweep_id, str(lease.epoch)),
         env=env,
-        log=archive.home.logs / f"driver-{lease.sweep_id}.log",
+        log=state.home.logs / f"driver-{lease.sweep_id}.log",
     )

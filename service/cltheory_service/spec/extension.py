@@ -8,12 +8,12 @@ from typing import Any
 from cltheory_core.configuration.resolve import UserData
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_service.records import Plan, Sweep, Trial
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import most_configurations
 from cltheory_service.spec.model import Extension, Spec, parse
 from cltheory_service.spec.space import Space
 from cltheory_service.spec.wandb import translate
-from cltheory_service.store.records import Plan, Sweep, Trial
 
 SEARCH_ENDED = "the search ended early"
 

@@ -13,9 +13,9 @@ from cltheory_core.objectives.base import Objective
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
 from cltheory_core.training.trainer import logged_steps
+from cltheory_service.records import distinct_values
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.spec.model import Aim, EarlyTermination, Spec
-from cltheory_service.store.records import distinct_values
 
 
 def check_aim(

@@ -24,6 +24,7 @@ from cltheory_core.parameter_names import referents
 from cltheory_core.registry import built_in_parts, displaced_parts, parts
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster.resources import Node, Resources, slots
+from cltheory_service.records import Draw, Plan, PlannedTrial, Policy, distinct_values
 from cltheory_service.results.matching import is_number
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import Cell, configuration_of, expand
@@ -31,7 +32,6 @@ from cltheory_service.spec.metric import check_aim, rungs
 from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.packing import check_memory, choose_resources, pack
 from cltheory_service.spec.wandb import ignored_warnings, translate, without_ignored
-from cltheory_service.store.records import Draw, Plan, PlannedTrial, Policy, distinct_values
 
 _MUCH_MEMORY = 8 << 30
 _RANDOM_START = 8

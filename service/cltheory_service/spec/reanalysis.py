@@ -23,8 +23,8 @@ from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
 from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import Conflict
+from cltheory_service.records import PlannedAnalysis, Trial
 from cltheory_service.spec.model import AnalysisRequest
-from cltheory_service.store.records import PlannedAnalysis, Trial
 
 _PER_PACK = 8
 

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import without_variant
 from cltheory_service.errors import Conflict
+from cltheory_service.records import OPEN, Analysis, Lease, PlannedAnalysis, Sweep
 from cltheory_service.store import scores
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Analysis, Lease, PlannedAnalysis, Sweep
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, TrialRow
 from cltheory_service.store.transitions import (
     RETRIES,

@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import delete, select
 
 from cltheory_service.errors import Conflict
+from cltheory_service.records import Plan, Sweep
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Plan, Sweep
 from cltheory_service.store.sweeps import add_trials, row_of
 from cltheory_service.store.tables import (
     AnalysisRow,

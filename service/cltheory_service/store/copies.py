@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import exists, func, select, update
 from sqlalchemy.orm import Session
 
+from cltheory_service.records import OPEN, Trial
 from cltheory_service.store import scores
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Trial
 from cltheory_service.store.tables import AnalysisRow, ArtifactRow, SweepRow, TrialRow, now
 from cltheory_service.store.transitions import add_results, change_trials, changing
 from cltheory_workers.messages import WEIGHTS, TrialUpdate

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import distinct, func, select, update
 
+from cltheory_service.records import OPEN, Lease, Sweep
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Lease, Sweep
 from cltheory_service.store.tables import AnalysisRow, SweepRow, TrialRow
 from cltheory_service.store.transitions import open_analyses, open_trials
 

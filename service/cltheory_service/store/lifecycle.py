@@ -9,9 +9,9 @@ from sqlalchemy import delete, func, literal, select, update
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import Measurement
+from cltheory_service.records import OPEN, Lease, Trial
 from cltheory_service.store import scores
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Lease, Trial
 from cltheory_service.store.sweeps import unused_pack
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, TrialRow, now
 from cltheory_service.store.transitions import (

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from sqlalchemy import delete, exists, func, select, update
 
 from cltheory_service.errors import NotFound
+from cltheory_service.records import Point, Record, Sweep, Trial
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Point, Record, Sweep, Trial
 from cltheory_service.store.tables import DeletionRow, SweepRow, TrialRow, now
 from cltheory_service.store.transitions import change_trials, changing, shown_in_mlflow
 from cltheory_service.store.trials import artifacts_of, points_of

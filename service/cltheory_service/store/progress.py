@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from sqlalchemy import bindparam, case, func, select
 
+from cltheory_service.records import OPEN, AnalysisState, Progress, Sweep, TrialState
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, AnalysisState, Progress, Sweep, TrialState
 from cltheory_service.store.sweeps import row_of
 from cltheory_service.store.tables import AnalysisRow, SweepRow, TrialRow
 

@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
+from cltheory_service.records import OPEN, Policy, Sweep
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Policy, Sweep
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow
 from cltheory_service.store.transitions import cut_short, open_trials
 

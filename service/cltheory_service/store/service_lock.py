@@ -11,7 +11,7 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.dialects import SERVICE_LOCK
 
 
-class Claim:
+class ServiceLock:
     """A lock that ends with its connection, and so with its process however that ends."""
 
     def __init__(self, db: Database) -> None:

@@ -10,14 +10,8 @@ from sqlalchemy import func, insert, select
 from sqlalchemy.orm import Session
 
 from cltheory_service.errors import Conflict, NotFound
+from cltheory_service.records import LOCAL_USER, OPEN, Plan, PlannedTrial, Sweep
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import (
-    LOCAL_USER,
-    OPEN,
-    Plan,
-    PlannedTrial,
-    Sweep,
-)
 from cltheory_service.store.tables import SweepRow, TrialRow
 
 

@@ -13,8 +13,8 @@ from sqlalchemy import select
 
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import Conflict, NotFound
+from cltheory_service.records import LOCAL_USER, Token
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import LOCAL_USER, Token
 from cltheory_service.store.tables import TokenRow, now
 
 PASS_SECONDS = 30 * 24 * 3600

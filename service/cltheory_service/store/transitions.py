@@ -11,8 +11,8 @@ from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import Measurement
 from cltheory_service.errors import Superseded
+from cltheory_service.records import OPEN, Lease
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Lease
 from cltheory_service.store.sweeps import row_of
 from cltheory_service.store.tables import (
     AnalysisRow,

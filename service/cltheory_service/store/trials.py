@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import Measurement
 from cltheory_service.errors import NotFound
+from cltheory_service.records import Point, Trial
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Point, Trial
 from cltheory_service.store.tables import ArtifactRow, MeasurementRow, TrialRow
 from cltheory_workers.messages import Artifact
 

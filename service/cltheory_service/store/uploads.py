@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from sqlalchemy import select
 
+from cltheory_service.records import Upload
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Upload
 from cltheory_service.store.tables import UploadRow
 
 

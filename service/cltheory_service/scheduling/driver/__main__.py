@@ -24,12 +24,12 @@ def main(sweep_id: str, epoch: int) -> None:
     sys.modules["mlflow"] = None  # type: ignore[assignment]
     with lasting_objects():
         from cltheory_service.cluster.node_list import join_ray
+        from cltheory_service.records import Lease
         from cltheory_service.results.labels import sweep_title
         from cltheory_service.scheduling.driver.dispatcher import Dispatcher
         from cltheory_service.scheduling.driver.tune import fit
         from cltheory_service.settings import Settings
         from cltheory_service.store.database import Database
-        from cltheory_service.store.records import Lease
 
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))

@@ -8,9 +8,9 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
+from cltheory_service.records import Sweep
 from cltheory_service.store import scores
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Sweep
 
 _MOST_RUNGS = 100
 

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from cltheory_service.records import Lease
 from cltheory_service.runtime import disk
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.scheduling.driver import jobs
 from cltheory_service.scheduling.driver.asha import Halving
 from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import Lease
 from cltheory_workers.messages import PackJob, PackReport, alike
 from cltheory_workers.storage import StorageError, open_storage
 

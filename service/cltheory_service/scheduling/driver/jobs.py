@@ -4,10 +4,10 @@ import contextlib
 import logging
 from collections.abc import Collection, Sequence
 
+from cltheory_service.records import OPEN, Lease, Sweep, Trial
 from cltheory_service.results.labels import describe
 from cltheory_service.store import analyses, lifecycle, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import OPEN, Lease, Sweep, Trial
 from cltheory_workers.messages import WEIGHTS, PackJob, TrialJob, TrialUpdate
 from cltheory_workers.storage import StorageError, checkpoint_folder, open_storage
 

@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 _MOST_SPENT_ON_CHECKPOINTS = 0.02
 
 
-class Training:
+class PackRun:
     def __init__(
         self,
         job: PackJob,

@@ -21,16 +21,16 @@ from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import trials, uploads
 from cltheory_service.store.database import Database
-from cltheory_service.store.service_lock import Claim
+from cltheory_service.store.service_lock import ServiceLock
 from cltheory_workers.storage import Storage, StorageError, open_storage
 from cltheory_workers.storage.base import MARK
 
 
 @dataclass(frozen=True)
-class Archive:
+class StoredState:
     home: Home
     db: Database
-    claim: Claim
+    lock: ServiceLock
     storage: Storage
     datasets: Datasets
     registrations: Registrations
@@ -55,15 +55,15 @@ class Archive:
 
 
 @contextlib.contextmanager
-def open_archive(settings: Settings) -> Iterator[Archive]:
+def open_state(settings: Settings) -> Iterator[StoredState]:
     """Claim the home and the database, create or upgrade the schema, and check the storage."""
     home = Home(settings.home)
     with (
         home.claim(),
         contextlib.closing(database_of(settings)) as db,
-        contextlib.closing(Claim(db)) as claim,
+        contextlib.closing(ServiceLock(db)) as lock,
     ):
-        claim.hold()
+        lock.hold()
         storage = open_storage(settings.storage or str(home.storage))
         db.migrate()
         recall_plugins(home.root)
@@ -76,7 +76,9 @@ def open_archive(settings: Settings) -> Iterator[Archive]:
             raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
         with contextlib.closing(Registrations(datasets)) as registrations:
-            yield Archive(home, db, claim, storage, datasets, registrations, Reports(db, storage))
+            yield StoredState(
+                home, db, lock, storage, datasets, registrations, Reports(db, storage)
+            )
 
 
 def _adopt(storage: Storage, db: Database) -> None:

@@ -7,9 +7,9 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cltheory_service.archive import Archive
 from cltheory_service.cluster.resources import Cluster
 from cltheory_service.errors import Conflict
+from cltheory_service.records import LOCAL_USER, Plan, Sweep, Trial
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.scheduling.reuse import find_originals
 from cltheory_service.spec.document import read_document
@@ -21,13 +21,13 @@ from cltheory_service.spec.reanalysis import plan_analyses
 from cltheory_service.spec.wandb import without_ignored
 from cltheory_service.store import analyses, control, grants, sweeps, trials
 from cltheory_service.store.database import Database
-from cltheory_service.store.records import LOCAL_USER, Plan, Sweep, Trial
+from cltheory_service.stored_state import StoredState
 from cltheory_workers.storage import StorageError
 
 
 @dataclass(frozen=True)
-class Lab:
-    archive: Archive
+class SweepService:
+    state: StoredState
     cluster: Cluster
     ray_url: str
     mlflow_url: str
@@ -37,11 +37,11 @@ class Lab:
 
     @property
     def db(self) -> Database:
-        return self.archive.db
+        return self.state.db
 
     def plan(self, spec: bytes | CheckedSpec) -> Plan:
         """What this spec would run. Nothing is stored."""
-        checked = self.archive.check(spec) if isinstance(spec, bytes) else spec
+        checked = self.state.check(spec) if isinstance(spec, bytes) else spec
         return checked.plan(self.cluster.nodes(), functools.partial(find_originals, self.db))
 
     def plan_growth(
@@ -65,19 +65,19 @@ class Lab:
             sent = without_ignored(read_document(content))
             if earlier := sweeps.replayed(self.db, idempotency_key, sent):
                 return earlier
-        self.archive.check_room()
+        self.state.check_room()
         return sweeps.create(self.db, self.plan(content), idempotency_key, owner)
 
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""
         document = read_document(content)
-        with self.archive.growing[sweep_id]:
+        with self.state.growing[sweep_id]:
             sweep, stored = sweeps.get(self.db, sweep_id), trials.of_sweep(self.db, sweep_id)
-            datasets = self.archive.datasets.as_used_by(stored)
+            datasets = self.state.datasets.as_used_by(stored)
             checked = CheckedSpec(extended(sweep, stored, document, datasets), datasets)
             plan = additions(sweep, stored, self.plan_growth(sweep, checked, stored))
             if not dry_run:
-                self.archive.check_room()
+                self.state.check_room()
                 if not control.grow(self.db, sweep, plan, without_ignored(document)):
                     raise Conflict(f"{sweep_id} changed meanwhile; send this request again")
         return plan.model_copy(update={"unproposed": plan.unproposed - sweep.unproposed})
@@ -91,7 +91,7 @@ class Lab:
         stored = trials.of_sweep(self.db, sweep_id)
         if not (finished := [trial for trial in stored if trial.state == "finished"]):
             raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
-        if planned := plan_analyses(request, finished, self.archive.datasets):
+        if planned := plan_analyses(request, finished, self.state.datasets):
             analyses.request(self.db, sweep, planned)
 
     def cancel(self, sweep_id: str, trial_id: str | None = None) -> None:
@@ -111,7 +111,7 @@ class Lab:
     def _tidy(self, sweep_id: str) -> None:
         """The change is made whatever becomes of this. The mirror repeats it for a deletion."""
         with contextlib.suppress(StorageError):
-            tidy(self.db, self.archive.storage, sweep_id)
+            tidy(self.db, self.state.storage, sweep_id)
 
     @property
     def jobs_url(self) -> str:
