@@ -2,9 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PARALLEL := $(BIN)/pytest --numprocesses auto --maxprocesses 4
-FAST := $(patsubst %,tests/core/test_%.py,analysers augmentations baselines config data infonce snapshots theory) \
-        $(patsubst %,tests/api/test_%.py,access control scaling sweeps) \
-        tests/service/test_spec.py tests/service/test_store.py tests/workers/test_pack.py
+FAST := $(addprefix tests/, \
+  core/analysers/test_infonce_and_probe.py core/augmentations/test_augmentations.py \
+  core/objectives/test_baselines.py core/configuration/test_config.py \
+  core/data/test_synthetic_and_stored.py core/objectives/test_infonce.py \
+  core/training/test_snapshots.py core/theory/test_infonce.py api/test_access.py \
+  api/routes/test_control.py service/scaling/test_scaling.py api/routes/test_sweeps.py \
+  service/spec/test_spec.py service/store/test_store.py workers/test_pack.py)
 
 .PHONY: run test test-fast test-slow bench rehearse lint install reference
 

@@ -1,4 +1,5 @@
 import atexit
+import importlib.util
 import os
 import re
 import shutil
@@ -8,18 +9,13 @@ import tempfile
 import numpy as np
 import pytest
 import torch
-from fastapi.testclient import TestClient
 from hypothesis import settings
 
-from cltheory_api.app import create_app
-from cltheory_service.service import SweepService
-from cltheory_service.settings import Settings
-from cltheory_service.stored_state import open_state
-from cltheory_workers.node import CACHE
-from tests.doubles import FixedCluster
 from tests.hub import Hub, as_a_new_machine, forget_lookups
 from tests.plugins import Site
-from tests.servers import S3, PostgreSQL
+
+# The core's tests also run where the service's packages are missing, as on a bare GPU box.
+pytest_plugins = ["tests.service.fixtures"] if importlib.util.find_spec("fastapi") else []
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -80,57 +76,3 @@ def npz(tmp_path):
         return path
 
     return save
-
-
-@pytest.fixture
-def home(tmp_path):
-    return tmp_path / "a home? 100%"
-
-
-def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("contract") and "backend" in metafunc.fixturenames:
-        metafunc.parametrize("backend", ["local", "servers"], indirect=True)
-
-
-@pytest.fixture(scope="session")
-def postgresql():
-    with PostgreSQL() as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def s3_server():
-    with S3() as server:
-        yield server
-
-
-@pytest.fixture
-def s3(s3_server, monkeypatch):
-    for variable in s3_server.credentials.items():
-        monkeypatch.setenv(*variable)
-    return s3_server
-
-
-@pytest.fixture
-def backend(request):
-    """The settings that say where a service keeps its state."""
-    if getattr(request, "param", os.environ.get("TEST_BACKEND", "local")) == "local":
-        return {}
-    database, bucket = map(request.getfixturevalue, ("postgresql", "s3"))
-    return {"database_url": database.new_database(), "storage": bucket.new_uri()}
-
-
-@pytest.fixture
-def service(home, backend, monkeypatch):
-    """Its MLflow is a loopback port on which nothing listens."""
-    monkeypatch.setenv(CACHE, str(home / "cache"))  # For the packs that run in this process.
-    with open_state(Settings(home=home, **backend)) as state, socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        yield SweepService(state, FixedCluster(), ray_url=url, mlflow_url=url, tracking_url=url)
-
-
-@pytest.fixture
-def api(service):
-    with TestClient(create_app(service), "http://127.0.0.1") as client:
-        yield client

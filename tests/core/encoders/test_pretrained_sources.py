@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from cltheory_core import InvalidInput, configure, train
-from tests.core.test_pretrained import TRIAL, dinov2, network, photos
+from tests.core.encoders.test_pretrained import TRIAL, dinov2, network, photos
 from tests.hub import WEIGHTS, as_a_new_machine, timm_model
 
 

@@ -9,9 +9,9 @@ from cltheory_service.claims.base import registered_claims
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.judgement import judge
 from cltheory_service.scaling.seeds import Uncertain
-from tests.api.test_estimation_and_structure import DUE
-from tests.api.test_optima import CASES
 from tests.doubles import plant, spec, submit, work_off
+from tests.service.claims.test_estimation_and_structure import DUE
+from tests.service.claims.test_optima import CASES
 
 GRID = {"d": [4, 8, 16], "N": [16, 32, 64]}
 NULLS = {

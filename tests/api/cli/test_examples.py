@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from cltheory_api.cli import exits
 from cltheory_api.cli.main import app
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
 PACKAGES = (
     "api/cltheory_api",

@@ -3,7 +3,14 @@
 import pytest
 from torchvision.transforms.functional import to_pil_image
 
-from tests.core.test_pretrained import CROPPED, LAYERS, PATCHES, assert_agree, network, photos
+from tests.core.encoders.test_pretrained import (
+    CROPPED,
+    LAYERS,
+    PATCHES,
+    assert_agree,
+    network,
+    photos,
+)
 from tests.hub import transformers_model
 
 
