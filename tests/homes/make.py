@@ -3,6 +3,7 @@
 Add one whenever the stored format changes. Never change or remove one that is here.
 """
 
+import contextlib
 import hashlib
 import io
 import json
@@ -87,7 +88,6 @@ def answers(served):
 
 
 def main(name):
-    target = Path(__file__).with_name(name)
     with tempfile.TemporaryDirectory() as scratch:
         with Command(Path(scratch, "home"), "serve") as served:
             fill(served.connect())
@@ -95,12 +95,12 @@ def main(name):
         transient = shutil.ignore_patterns(
             "logs", "plots", "reports", "report.html", "lock", "ray-token"
         )
-        shutil.copytree(served.home, target / "home", ignore=transient)
-    for database in target.rglob("*.db"):
-        connection = sqlite3.connect(database)
-        connection.execute("VACUUM")
-        connection.close()
-    (target / "answers.json").write_text(json.dumps(said, indent=1) + "\n")
+        shutil.copytree(served.home, (kept := Path(scratch, "kept")) / "home", ignore=transient)
+        for database in kept.rglob("*.db"):
+            with contextlib.closing(sqlite3.connect(database)) as connection:
+                connection.execute("VACUUM")
+        (kept / "answers.json").write_text(json.dumps(said, indent=1) + "\n")
+        shutil.make_archive(str(Path(__file__).with_name(name)), "xztar", kept)
 
 
 if __name__ == "__main__":
