@@ -15,8 +15,8 @@ from cltheory_core.data.base import Dataset, Moments
 from cltheory_core.encoders.base import Encoder, Standardise
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import canonical_name
-from cltheory_core.registry import Part
-from cltheory_core.training_options import Training as Training
+from cltheory_core.part import Part
+from cltheory_core.training_options import Training
 
 NUMERICS_VERSION = 1
 """Rises whenever the same configuration would give different numbers."""
@@ -44,8 +44,8 @@ class TrialConfig:
     def fingerprint(self) -> str:
         """Equal for trials that train alike: same settings, seed, content, plug-ins and numerics.
 
-        The content is that of the data and of any pretrained weights. Options at their defaults
-        are left out, so that a new option changes no old fingerprint.
+        The content is that of the data and of any pretrained weights. Options are left out at
+        their first defaults, so that neither a new option nor a new default changes an old one.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
         for name in ("log_points", "epochs"):  # `steps` holds what `epochs` came to.
@@ -80,6 +80,17 @@ class TrialConfig:
         """Of the plug-ins and optional libraries that its parts run."""
         return {name: found for part in self._parts() for name, found in part.versions().items()}
 
+    @property
+    def filled_in(self) -> set[str]:
+        """The parameters that follow from others, such as the hash of pretrained weights."""
+        return {
+            canonical_name(p.kind, p.label, name) for p in self._parts() for name in p.filled_in
+        }
+
+    @property
+    def studies_contexture(self) -> bool:
+        return any(part.of_contextures for part in self._parts())
+
     def standardiser(self, moments: Moments) -> nn.Module:
         """What the network first does to a sample of data with these moments."""
         wanted = self.dataset.standardises_inputs and not self.encoder.takes_raw_inputs
@@ -97,7 +108,7 @@ class TrialConfig:
             "encoder": self.encoder.label,
             "dataset": self.dataset.label,
             "augmentation": "+".join(stage.label for stage in self.augmentations),
-            **self.training.model_dump(exclude_defaults=not defaults),
+            **(self.training.model_dump() if defaults else self.training.fingerprinted()),
         }
         for part in self._parts():
             for option, value in (part.model_dump() if defaults else part.fingerprinted()).items():

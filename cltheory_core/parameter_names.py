@@ -14,12 +14,6 @@ def canonical_name(kind: str, part: str, option: str) -> str:
     return f"{kind if kind == 'dataset' else part}.{option}"
 
 
-def content_name(parameters: Mapping[str, object]) -> str:
-    """The name of the data whose digest is a trial's `data_hash`, from its canonical parameters."""
-    matched = parameters["dataset"] == "matched_noise" and parameters.get("dataset.like")
-    return str(matched or parameters["dataset"])
-
-
 def spellings(kind: str, part: str, option: str) -> list[str]:
     """Every name that sets this option. Where several are given, the first wins."""
     names = [f"{part}.{option}", f"{kind}.{option}", canonical_name(kind, part, option)]

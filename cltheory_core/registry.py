@@ -1,23 +1,20 @@
-"""The registry of parts. Validation, the catalog and the reference all come from it."""
+"""Finding parts by name, built in or plugged in. Validation and the catalog come from here."""
 
 from __future__ import annotations
 
 import functools
 import importlib
-import inspect
 import pkgutil
 import threading
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, get_args
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import ValidationError
 
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
-from cltheory_core.plugins.package import PACKAGE, Fault, Package
-from cltheory_core.plugins.precedence import RESERVED, displaced
+from cltheory_core.part import BUILT_IN, Kind, Part, PartT
+from cltheory_core.plugins.package import PACKAGE, Fault
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-
-Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
 
 _PACKAGES = """
     data data.synthetic data.public augmentations encoders objectives objectives.icon objectives.nce
@@ -25,107 +22,28 @@ _PACKAGES = """
     analysers.nce analysers.layers
 """
 """Listed, because walking all folders would import Arrow, PIL and the hub's client."""
-_OUR_MODULES = ("cltheory_core.", "cltheory_service.")
 
 
-class Options(BaseModel):
-    """Typed options. A field's docstring is its meaning in the catalog.
-
-    A default is part of every stored fingerprint, so it never changes once released.
-    """
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_truth_values_as_numbers(cls, value: Any, info: Any) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
-            raise ValueError("this option does not take true or false")
-        return value
-
-    def idle(self) -> set[str]:
-        """The options that have no effect, given the others. A trial has them at their defaults."""
-        return set()
-
-
-class Part(Options):
-    """A data set, augmentation, encoder, objective, analyser or claim. Fields are its options."""
-
-    kind: ClassVar[Kind]
-    name: ClassVar[str]
-    provider: ClassVar[Package | None] = None
-    """The plug-in that it comes from."""
-    locators: ClassVar[frozenset[str]] = frozenset()
-    """The options that only say where to find a content which another option fixes."""
-
-    @classmethod
-    def meaning(cls) -> str:
-        """Its docstring, on one line."""
-        return " ".join((inspect.getdoc(cls) or "").split())
-
-    @property
-    def label(self) -> str:
-        """What a spec calls this part."""
-        return self.name
-
-    def packable(self, device_type: str) -> bool:
-        """Whether trials that use this part should train together under vmap."""
-        return True
-
-    def pinned(self) -> Self:
-        """With whatever it takes from outside named by its content. Raises `InvalidInput`."""
-        return self
-
-    def fingerprinted(self) -> dict[str, Any]:
-        """The options that a fingerprint holds."""
-        options = self.model_dump(exclude_defaults=True, exclude=set(self.locators))
-        return options | ({PACKAGE: str(self.provider)} if self.provider else {})
-
-    def versions(self) -> dict[str, str]:
-        """Of the packages that it runs, beyond those that every trial does."""
-        return {self.provider.name: self.provider.version} if self.provider else {}
-
-
-PartT = TypeVar("PartT", bound=Part)
-_registered: dict[str, type[Part]] = {}
 _plugged_in: dict[str, type[Part]] = {}
 _faults: list[Fault] = []
-_displaced: dict[str, str] = {}
-"""The built-in parts that give way to a plug-in, each with the reason."""
 _discovery = threading.RLock()
 _stage: Literal["before", "during", "after"] = "before"
 """Of the discovery of plug-ins."""
 
 
-def register(part: type[PartT]) -> type[PartT]:
-    """Class decorator. Names are unique across kinds, because `NAME.option` names no kind."""
-    if _stage == "during" and not part.__module__.startswith(_OUR_MODULES):
-        raise ValueError("a plug-in's part is named by its entry point, so must not be registered")
-    if part.name in _registered or part.name in get_args(Kind):
-        raise ValueError(f"the part name {part.name!r} is taken")
-    _registered[part.name] = part
-    # The service's claims may come after the plug-ins.
-    if part.name not in RESERVED and _stage == "after":
-        _displaced.update(displaced([part], _plugged_in, _faults))
-    elif (rival := _plugged_in.pop(part.name, None)) and rival.provider:
-        _faults.append(Fault(part.name, rival.provider, "cltheory itself uses that name"))
-    return part
-
-
 def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
-    """The registered subclasses of `base`, by name, those of plug-ins included."""
+    """The subclasses of `base` by name, those of plug-ins included."""
     _load()
-    ours = {name: part for name, part in _registered.items() if name not in _displaced}
-    known = sorted((ours | _plugged_in).items())
+    known = sorted((_plugged_in | BUILT_IN).items())
     return {name: part for name, part in known if issubclass(part, base)}
 
 
-def built_in_parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
-    """As `parts` would be with no plug-in installed."""
+def built_in_part(kind: Kind, name: str, parameters: Mapping[str, Any]) -> Any:
+    """The class that a stored trial ran under this name, or None if that was a plug-in's."""
     _load()
-    return {name: part for name, part in _registered.items() if issubclass(part, base)}
+    part = BUILT_IN.get(name)
+    ours = part and part.kind == kind and canonical_name(kind, name, PACKAGE) not in parameters
+    return part if ours else None
 
 
 def plugin_faults() -> list[Fault]:
@@ -134,29 +52,19 @@ def plugin_faults() -> list[Fault]:
     return list(_faults)
 
 
-def displaced_parts() -> Mapping[str, str]:
-    """The built-in parts that give way to a plug-in, each with the reason."""
-    _load()
-    return dict(_displaced)
-
-
 def absent_plugin(field: str, name: str, package: object = None) -> Problem | None:
-    """Why there is no part of this name, if a plug-in is the reason.
+    """Why no part of this name can run, if a plug-in is the reason.
 
+    While a plug-in asks for a built-in part's name, neither runs: a spec could mean either.
     `package` is the one that a spec or a stored trial says the part is from.
     """
-    faults = [fault for fault in plugin_faults() if fault.part == name]
-    if name in _plugged_in or (name in _registered and name in RESERVED):
-        return None
-    if faults:
-        cause = f"{name} of {faults[0].package} cannot be used, because {faults[0].cause}"
-        return Problem(field, cause, "correct or remove that plug-in, and restart")
-    if package:
+    for fault in plugin_faults():
+        if fault.part == name:
+            cause = f"{name} of {fault.package} cannot be used, because {fault.cause}"
+            return Problem(field, cause, "correct or remove that plug-in, and restart")
+    if package and name not in _plugged_in:
         cause = f"{name} is a part of {package}, which is not installed on this machine"
         return Problem(field, cause, "install it on the service and on every node, and restart")
-    if name in _displaced:
-        cause = f"the built-in {name} gives way, because {_displaced[name]}"
-        return Problem(field, cause, "rename that metric or remove its plug-in, and restart")
     return None
 
 
@@ -177,8 +85,7 @@ def chosen_parts(
     chosen, problems = [], []
     for name, options in choices.items():
         if name not in known:
-            absent = absent_plugin(f"{place}{name}", name, options.get(PACKAGE))
-            problems.append(absent or Problem(f"{place}{name}", "unknown", suggest(name, known)))
+            problems.append(Problem(f"{place}{name}", "unknown", suggest(name, known)))
             continue
         try:
             chosen.append(known[name].model_validate(options))
@@ -211,10 +118,8 @@ def _load() -> None:
         if _stage == "before":
             _stage = "during"
             try:
-                reserved = {name: part for name, part in _registered.items() if name in RESERVED}
-                found, _faults[:] = discover(reserved)
+                found, _faults[:] = discover(BUILT_IN)
                 _plugged_in.update(found)
-                _displaced.update(displaced([*_registered.values()], found, _faults))
             finally:
                 _stage = "after"
 

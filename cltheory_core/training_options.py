@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from cltheory_core.registry import Options
+from cltheory_core.part import Options
 
 Precision: TypeAlias = Literal["float32", "bfloat16"]
 MOST_STEPS = 1_000_000_000

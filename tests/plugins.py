@@ -42,7 +42,7 @@ class Site:
     def restart(self):
         self.unload()
         importlib.invalidate_caches()
-        unloaded = {"_plugged_in": {}, "_faults": [], "_displaced": {}, "_stage": "before"}
+        unloaded = {"_plugged_in": {}, "_faults": [], "_stage": "before"}
         for name, fresh in unloaded.items():
             self._monkeypatch.setattr(registry, name, fresh)
         self._monkeypatch.setattr(stored_metrics, "_known", {})

@@ -14,9 +14,8 @@ from cltheory_api.problems import respond
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LOCAL, Caller
 from cltheory_service.reports.html import sign_in_page
+from cltheory_service.runtime.home import Tokens
 from cltheory_service.runtime.processes.ports import LOOPBACK, is_loopback
-from cltheory_service.store import tokens
-from cltheory_service.store.database import Database
 
 _FOR_ANYBODY = {"/healthz", "/readyz", "/sign-in", "/sign-out"}
 
@@ -27,8 +26,8 @@ class Gate:
     A token is needed there, behind a proxy, and wherever one has ever been made.
     """
 
-    def __init__(self, app: ASGIApp, db: Database, exposed: bool, hosts: Collection[str]) -> None:
-        self._app, self._db, self._exposed = app, db, exposed
+    def __init__(self, app: ASGIApp, tokens: Tokens, exposed: bool, hosts: Collection[str]) -> None:
+        self._app, self._tokens, self._exposed = app, tokens, exposed
         self._proxied = {host.lower() for host in hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -58,14 +57,14 @@ class Gate:
         return respond(403, f"the {name} header {fix}")
 
     def _identify(self, request: Request) -> Caller | None:
-        if not (self._exposed or self._proxied or tokens.ever_made(self._db)):
+        if not (self._exposed or self._proxied or self._tokens.ever_made()):
             return LOCAL
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return tokens.holder(self._db, secret.strip())
+            return self._tokens.holder(secret.strip())
         # A cookie only reads, so no other site can make a browser change anything.
         shown = request.cookies.get(cookie_name(request), "")
-        return tokens.pass_holder(self._db, shown) if request.method in ("GET", "HEAD") else None
+        return self._tokens.pass_holder(shown) if request.method in ("GET", "HEAD") else None
 
 
 def _address(url: str) -> tuple[str, int | None]:

@@ -38,7 +38,7 @@ def create_app(
     app.state.service, app.state.registry = service, CollectorRegistry()
     app.state.registry.register(Gauges(service))
     ProcessCollector(registry=app.state.registry)
-    app.add_middleware(Gate, service.db, exposed, hosts)
+    app.add_middleware(Gate, service.state.tokens, exposed, hosts)
     app.add_middleware(Timing, app.state.registry)
     return app
 

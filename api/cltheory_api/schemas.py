@@ -15,6 +15,7 @@ from cltheory_service.records import (
     RegistrationState,
     SweepState,
     TrialState,
+    Withdrawn,
 )
 
 Item = TypeVar("Item")
@@ -170,6 +171,8 @@ class TrialDetail(TrialOut):
     artifacts: list[ArtifactOut]
     analyses: list[AnalysisOut]
     """Of its stored weights, oldest first."""
+    withdrawn: list[Withdrawn] = []
+    """Values that proved wrong, each with the reason. They are in no other answer."""
 
 
 class MeasurementOut(Schema):

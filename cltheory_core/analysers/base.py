@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -24,7 +23,8 @@ from cltheory_core.metrics import (
     on_split,
     without_variant,
 )
-from cltheory_core.registry import Kind, Part
+from cltheory_core.notes import Note, withheld
+from cltheory_core.part import Kind, Part
 
 Step = Annotated[int, Field(ge=0, lt=1 << 31)]
 EXTENT = frozenset({"steps", "validation", "both_layers"})
@@ -36,15 +36,19 @@ class Findings:
     """Values by metric name, the reason for each value that is withheld, and figures."""
 
     values: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note | str] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
 
     def finite(self) -> Findings:
         """With a note in place of each value that is not."""
         kept = {name: float(v) for name, v in self.values.items() if math.isfinite(v)}
         lost = ((name, v) for name, v in self.values.items() if name not in kept)
-        notes = [f"{name} is withheld: it came out as {value}" for name, value in lost]
+        notes = [withheld(f"it came out as {value}", name) for name, value in lost]
         return Findings(kept, [*self.notes, *notes], self.charts)
+
+    def noted(self, place: str, analyser: str) -> list[Note]:
+        """Its notes as this analyser's, each after the words of `place`."""
+        return [Note.model_validate(note).within(place, analyser) for note in self.notes]
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Analysis:
     """One analyser's findings at one step, fit to store."""
 
     measurements: list[Measurement]
-    notes: list[str]
+    notes: list[Note]
     charts: list[Chart]
 
 
@@ -73,8 +77,7 @@ class Analyser(Part, ABC):
     validation: bool = False
     """Measure each metric that has a goal on validation data too, as `NAME:validation`. Of stored
     data that is one half of the held-out split, and `NAME:test` is the other."""
-    # Not stored when false, so that a record without it holds the same options.
-    both_layers: bool = Field(False, exclude_if=operator.not_)
+    both_layers: bool = False
     """Measure on the other side of the projector too, as `NAME:features` or `NAME:embedding`."""
 
     @abstractmethod
@@ -113,18 +116,22 @@ class Analyser(Part, ABC):
         """How many held-out samples there will be."""
         return min(self.samples, config.dataset.info.held_out_size or self.samples)
 
+    def nothing(self, why: object) -> Findings:
+        return Findings(notes=[withheld(why, words=f"all of {self.name} is")])
+
     def _analyse(self, subject: Subject, step: int, other: Layer | None) -> Analysis:
         """Each metric at its own layer, or those whose own is not `other` at that one."""
         config, own = subject.config, {metric.name: metric.layer for metric in self.metrics}
-        place = f"step {step}, on the {other}" if other else f"step {step}"
+        place = f"step {step}, on the {other}: " if other else f"step {step}: "
         if other and (lack := "2 dimensions" if config.training.d < 2 else self.lacks(config)):
-            return Analysis([], [f"{place}: all of {self.name} is withheld: it needs {lack}"], [])
+            return Analysis([], self.nothing(f"it needs {lack}").noted(place, self.name), [])
         findings = self._attempt(subject)
-        values, notes = {on_layer(n, other): v for n, v in findings.values.items()}, findings.notes
+        values = {on_layer(n, other): v for n, v in findings.values.items()}
         for split in self._further_splits(config, step):
             again = self._again(subject.on(split))
             values |= {on_split(on_layer(n, other), split): v for n, v in again.values.items()}
-            notes += [f"on {split} data, {note}" for note in again.notes if note not in notes]
+            again.notes = [note for note in again.notes if note not in findings.notes]
+            findings.notes += again.noted(f"on {split} data, ", self.name)
         measurements = [
             Measurement(name, step, other or layer, value)
             for name, value in values.items()
@@ -135,7 +142,7 @@ class Analyser(Part, ABC):
             chart.model_copy(update={"step": step, "title": chart.title + suffix})
             for chart in findings.charts
         ]
-        return Analysis(measurements, [f"{place}: {note}" for note in notes], charts)
+        return Analysis(measurements, findings.noted(place, self.name), charts)
 
     def _further_splits(self, config: TrialConfig, step: int) -> Iterator[Split]:
         if self.validation and (step or not config.training.steps):
@@ -156,4 +163,9 @@ class Analyser(Part, ABC):
         try:
             return self.measure(subject).finite()
         except Unmeasurable as reason:
-            return Findings(notes=[f"all of {self.name} is withheld: {reason}"])
+            return self.nothing(reason)
+
+
+def deciding(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an analyser's options that decide its values."""
+    return {name: value for name, value in options.items() if name not in EXTENT}

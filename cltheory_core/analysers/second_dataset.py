@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
@@ -58,8 +57,7 @@ class Transferable(ReadsSecondDataset):
 
     naming_option = "dataset"
 
-    # Not stored when empty, so that a record without it holds the same options.
-    dataset: str = Field("", pattern=DATASET_NAME, exclude_if=operator.not_)
+    dataset: str = Field("", pattern=DATASET_NAME)
     """Another data set to fit and score on, built in or uploaded. It turns grey if the trial's own
     is. An upload is stored as NAME@HASH, which fixes its content."""
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source
+from cltheory_core.part import Kind, Part
 from cltheory_core.problems import Problem
-from cltheory_core.registry import Kind, Part
 
 
 class Augmentation(Part, ABC):
@@ -21,6 +21,8 @@ class Augmentation(Part, ABC):
     """
 
     kind: ClassVar[Kind] = "augmentation"
+    is_random: ClassVar[bool] = True
+    """Whether two views of one sample can differ."""
 
     @abstractmethod
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:

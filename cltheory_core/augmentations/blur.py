@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import Moments
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import uniform
 
 _LEAST_SIGMA = 0.1

@@ -3,7 +3,7 @@ from torch import Tensor
 
 from cltheory_core.augmentations.base import ImageAugmentation
 from cltheory_core.data.base import Moments
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import uniform
 
 

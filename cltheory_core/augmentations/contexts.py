@@ -22,6 +22,8 @@ _MOST_VALUES, _PAIRS_PER_TILE = 1 << 28, 1 << 22
 class FiniteContext(Augmentation):
     """With a probability equal to the strength the view is drawn from P(a|x), and else it is x."""
 
+    of_contextures = True
+
     _points: Samples = PrivateAttr()
 
     @abstractmethod

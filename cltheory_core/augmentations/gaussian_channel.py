@@ -3,16 +3,23 @@ import re
 from typing import Any, Self
 
 import torch
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import PrivateAttr, field_validator
 from torch import Tensor
 
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Source
+from cltheory_core.part import register
 from cltheory_core.problems import Problem
-from cltheory_core.registry import register
 from cltheory_core.streams import normal
 
 _UNIFORM = "1"
+NO_VIEWS = {
+    "augmentation": "gaussian_channel",
+    "augmentation_strength": 0,
+    "gaussian_channel.scales": _UNIFORM,
+    "anchor": "augmented",
+}
+"""What a trial without views has: the identity, for any analyser that asks for a view."""
 
 
 @register
@@ -25,8 +32,7 @@ class GaussianChannel(Augmentation):
 
     name = "gaussian_channel"
 
-    # Not stored at its default, so that a trial from before the option is in the same series.
-    scales: str = Field(_UNIFORM, exclude_if=_UNIFORM.__eq__)
+    scales: str = _UNIFORM
     """A strength for each coordinate or image channel, as a share of `augmentation_strength`:
     `0.19+0.51`, or `{value: [0.19, 0.51]}`. The last one holds for any further coordinates."""
     _scales: Tensor = PrivateAttr()

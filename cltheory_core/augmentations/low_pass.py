@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cltheory_core.augmentations.base import ImageAugmentation
 from cltheory_core.data.base import Moments
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.gupa import radial_frequencies
 
 _HIGHEST, _ROUNDING = math.sqrt(0.5), 1e-6
@@ -17,6 +17,8 @@ _HIGHEST, _ROUNDING = math.sqrt(0.5), 1e-6
 
 class LowPass(ImageAugmentation):
     """A circular convolution, which is the same for every view."""
+
+    is_random = False
 
     @abstractmethod
     def gains(self, frequencies: Tensor, strength: float) -> Tensor:

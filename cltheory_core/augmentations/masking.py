@@ -4,7 +4,7 @@ from torch import Tensor
 
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import Moments
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import uniform
 
 
@@ -16,6 +16,7 @@ class Masking(Augmentation):
     """
 
     name = "masking"
+    of_contextures = True
 
     probability: float = Field(1.0, ge=0, le=1)
     """Share of the features that are hidden at strength 1. It is in proportion to the strength."""

@@ -4,8 +4,8 @@ from torch import Tensor
 
 from cltheory_core.augmentations.contexts import NearbyContext
 from cltheory_core.data.base import DataInfo, Samples
+from cltheory_core.part import register
 from cltheory_core.problems import Problem
-from cltheory_core.registry import register
 
 _TIE_BREAK = 1e-9
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import DataInfo, Moments
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import normal
 
 

@@ -3,7 +3,7 @@ from torch import Tensor
 
 from cltheory_core.augmentations.contexts import FiniteContext
 from cltheory_core.data.base import DataInfo, Samples
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 @register

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cltheory_core.analysers.base import EXTENT, Analyser
+from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
 from cltheory_core.plugins.package import PACKAGE
-from cltheory_core.plugins.rules import metrics_of
 from cltheory_core.plugins.stored_metrics import traced_metrics
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.registry import Part, built_in_parts, chosen_parts, displaced_parts, parts
+from cltheory_core.registry import absent_plugin, chosen_parts, parts
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
     """The analysers with these names and options. Raises `InvalidInput`."""
+    absent = (absent_plugin(f"analysers.{n}", n, o.get(PACKAGE)) for n, o in choices.items())
+    if problems := [problem for problem in absent if problem]:
+        raise InvalidInput(*problems)
     known: Mapping[str, type[Analyser]] = parts(Analyser)
     return chosen_parts(known, choices, place="analysers.")
 
@@ -76,34 +77,10 @@ def all_metrics() -> dict[str, tuple[Metric, str | None]]:
         **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
         **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
     }
-    for metric, analyser in _of_stored_results():
-        known.setdefault(metric.name, (metric, analyser))
-    return known
+    return known | {name: one for name, one in traced_metrics().items() if name not in known}
 
 
 def measurers(name: str) -> list[str | None]:
-    """As `metric_named` gives it, then any other analyser that had a metric of this name."""
+    """As `metric_named` gives it, then any plug-in that stored values under this name."""
     metric, owner = metric_named(name)
-    others = (analyser for one, analyser in _of_stored_results() if one.name == metric.name)
-    return list(dict.fromkeys([owner, *others]))
-
-
-def _of_stored_results() -> Iterator[tuple[Metric, str | None]]:
-    """Results outlive a plug-in that is uninstalled, and a built-in part that gives way."""
-    yield from traced_metrics().values()
-    for name in displaced_parts():
-        part: type[Part] = built_in_parts(Part)[name]
-        owner = name if part.kind == "analyser" else None
-        yield from ((metric, owner) for metric in metrics_of(part))
-
-
-def deciding_options(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that decide an analyser's values. One that a record lacks was at its default."""
-    options = _defaults(name, PACKAGE in stored) | stored
-    return {key: value for key, value in options.items() if key not in EXTENT}
-
-
-@functools.cache
-def _defaults(name: str, plugged_in: bool) -> Any:
-    known: Mapping[str, type[Analyser]] = (parts if plugged_in else built_in_parts)(Analyser)
-    return chosen_parts(known, {name: {}}, place="analysers.")[0].model_dump(mode="json")
+    return list(dict.fromkeys([owner, traced_metrics().get(metric.name, (metric, owner))[1]]))

@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from cltheory_core.augmentations.gaussian_channel import NO_VIEWS
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset
 from cltheory_core.data.synthetic.base import SyntheticDataset
 from cltheory_core.objectives.base import Objective
-from cltheory_core.objectives.nce.objective import Nce
 from cltheory_core.parameter_names import canonical_name
-from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.registry import built_in_parts
+from cltheory_core.registry import built_in_part
 from cltheory_core.training_options import Training
 
 _USUAL_DIMENSION = 4
-_NO_VIEWS = {"augmentation": "gaussian_channel", "augmentation_strength": 0, "anchor": "augmented"}
-"""What a trial without views has: the identity, for any analyser that asks for a view."""
 
 
 def fitted_to(
@@ -33,10 +30,10 @@ def fitted_to(
         raise InvalidInput(Problem("epochs", cause, "give steps"))
     if recipe.views:
         return {**defaults, **parameters}, set()
-    idle = {name for name, value in _NO_VIEWS.items() if parameters.get(name, value) != value}
-    idle |= {"gaussian_channel.scales", "augmentation.scales"}
+    idle = {name for name, value in NO_VIEWS.items() if parameters.get(name, value) != value}
+    idle.add("augmentation.scales")
     kept = {name: value for name, value in parameters.items() if name not in idle}
-    return {**defaults, **kept, **_NO_VIEWS}, idle
+    return {**defaults, **kept, **NO_VIEWS}, idle
 
 
 def with_one_dimension(dataset: Dataset, training: Training) -> tuple[Dataset, Training]:
@@ -67,22 +64,8 @@ def dimension_conflicts(config: TrialConfig) -> list[Problem]:
 
 def stored_objective(parameters: Mapping[str, Any]) -> Objective | None:
     """That of a stored trial, or None if it was a plug-in's."""
-    known: Mapping[str, type[Objective]] = built_in_parts(Objective)
     name = parameters["objective"]
-    if name not in known or _has_plug_in_objective(parameters):
+    part: type[Objective] | None = built_in_part("objective", name, parameters)
+    if part is None:
         return None
-    keys = {
-        option: canonical_name("objective", name, option) for option in known[name].model_fields
-    }
-    return known[name](
-        **{option: parameters[key] for option, key in keys.items() if key in parameters}
-    )
-
-
-def models_a_density(parameters: Mapping[str, Any]) -> bool:
-    """Of a stored trial."""
-    return parameters["objective"] == Nce.name and not _has_plug_in_objective(parameters)
-
-
-def _has_plug_in_objective(parameters: Mapping[str, Any]) -> bool:
-    return canonical_name("objective", parameters["objective"], PACKAGE) in parameters
+    return part(**{o: parameters[canonical_name("objective", name, o)] for o in part.model_fields})

@@ -15,14 +15,14 @@ from cltheory_core.configuration.objective_defaults import (
     with_one_dimension,
 )
 from cltheory_core.data.base import Dataset
-from cltheory_core.data.synthetic.matched_noise import MatchedNoise
 from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_named
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.projector import feature_count, solver
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import PART_PARAMETERS, spellings
+from cltheory_core.part import Options, Part, PartT
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-from cltheory_core.registry import Options, Part, PartT, absent_plugin, absent_plugins, parts
+from cltheory_core.registry import absent_plugin, absent_plugins, parts
 from cltheory_core.training.solving import solver_conflicts
 from cltheory_core.training_options import MOST_STEPS, Training
 
@@ -191,8 +191,9 @@ class _Reader:
         label = self.choice("dataset", "gaussian")
         if label not in datasets:
             built_in: Dataset = self.part(Dataset, label, also_known=datasets)
-            if isinstance(built_in, MatchedNoise) and not self.problems:
-                return built_in.matching(dataset_named(built_in.like, datasets, "dataset.like"))
+            if (option := built_in.made_from) and not self.problems:
+                original = dataset_named(getattr(built_in, option), datasets, f"dataset.{option}")
+                return built_in.matching(original)
             return built_in
         dataset = self.options(UserDataset, lambda option: spellings("dataset", label, option))
         return dataset.holding(label, datasets[label])
@@ -200,11 +201,11 @@ class _Reader:
     def part(self, base: type[PartT] | Any, name: str, also_known: Iterable[str] = ()) -> PartT:
         known: Mapping[str, type[PartT]] = parts(base)
         part = known.get(name.strip().lower())
-        if part is None:
+        absent = absent_plugin(base.kind, name.strip().lower())
+        if part is None or absent:
             fix = suggest(name, [*known, *also_known])
             if base is Dataset:
                 fix += " (your own data must be uploaded first)"
-            absent = absent_plugin(base.kind, name.strip().lower())
             self.problems.append(absent or Problem(base.kind, f"{name!r} is unknown", fix))
             return next(one for one in known.values() if not one.provider)()
         return self.options(part, lambda option: spellings(part.kind, part.name, option))
@@ -222,7 +223,7 @@ class _Reader:
                 field = written.get(str(fault["loc"][0])) if fault["loc"] else None
                 self.problems.append(rejected_value(field or ", ".join(written.values()), fault))
             return model()
-        defaults = {option: model.model_fields[option].default for option in chosen.idle()}
+        defaults = {option: model.implied(option) for option in chosen.idle()}
         dropped = {o: value for o, value in defaults.items() if getattr(chosen, o) != value}
         self.used.update(name for option, name in written.items() if option not in dropped)
         return chosen.model_copy(update=dropped) if dropped else chosen

@@ -11,8 +11,8 @@ from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 import torch
 from torch import Tensor
 
+from cltheory_core.part import Kind, Part
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.registry import Kind, Part
 
 Split: TypeAlias = Literal[
     "train", "held_out", "validation", "test", "unseen", "unseen_validation", "unseen_test"
@@ -97,6 +97,8 @@ class Dataset(Part, ABC):
     kind: ClassVar[Kind] = "dataset"
     standard_gaussian: ClassVar[bool] = False
     default_objective: ClassVar[str] = "infonce"
+    made_from: ClassVar[str | None] = None
+    """The option that names another data set, if this one is made from that."""
 
     @property
     @abstractmethod
@@ -104,6 +106,10 @@ class Dataset(Part, ABC):
 
     @abstractmethod
     def open(self, device: torch.device) -> Source: ...
+
+    def matching(self, original: Dataset) -> Self:
+        """Made from the data set that its option `made_from` names. Raises `InvalidInput`."""
+        return self
 
     def withholding(self, classes: str) -> Self:
         """The same data without these classes, but for its `unseen` split."""

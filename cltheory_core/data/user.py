@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import torch
 from pydantic import PrivateAttr
@@ -15,12 +15,9 @@ from cltheory_core.data.folder import RECORDED, ImageFolder
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.stored import FiniteDataset
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_core.registry import parts
+from cltheory_core.registry import built_in_part, parts
 
 Content: TypeAlias = Arrays | ImageFolder
-
-_counted: dict[str | None, ClassSizes | None] = {}
-"""By digest, so that planning a grid reads a data set at most once."""
 
 
 def restored(saved: Mapping[str, Array]) -> Content | None:
@@ -38,13 +35,7 @@ class LazyArrays:
 
     info: DataInfo
     load: Callable[[], Content]
-    known_sizes: ClassSizes | None = None
-
-    @property
-    def class_sizes(self) -> ClassSizes | None:
-        if self.known_sizes is None and self.info.digest not in _counted:
-            _counted[self.info.digest] = self.load().class_sizes
-        return self.known_sizes or _counted[self.info.digest]
+    class_sizes: ClassSizes | None
 
 
 class UserDataset(FiniteDataset):
@@ -93,3 +84,10 @@ def dataset_named(name: str, uploads: Mapping[str, Content | LazyArrays], field:
             Problem(field, f"{name!r} is unknown", suggest(name, [*known, *uploads]))
         )
     return known[name]()
+
+
+def content_name(parameters: Mapping[str, Any]) -> str:
+    """The name of the data whose digest is a trial's `data_hash`, from its canonical parameters."""
+    name: str = parameters["dataset"]
+    part = built_in_part("dataset", name, parameters)
+    return parameters.get(f"dataset.{part.made_from}", name) if part and part.made_from else name

@@ -98,13 +98,15 @@ def _section(analyser: Analyser, subject: GivenSubject) -> Section:
         raise Unavailable(lack)
     with torch.no_grad():
         findings = analyser.measure(subject).finite()
+    notes = findings.noted("", analyser.name)
     return Section(
         analyser=analyser.name,
         options=analyser.model_dump(mode="json", exclude=set(_OF_A_TRIAL), exclude_none=True),
         samples=analyser.available(subject.config),
         held_out=subject.split,
         figures=[*_figures(analyser, findings.values)],
-        notes=findings.notes,
+        notes=[note.text for note in notes],
+        collapse=next((note.text for note in notes if note.kind == "collapsed"), None),
         charts=findings.charts,
     )
 

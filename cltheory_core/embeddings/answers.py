@@ -5,7 +5,6 @@ from __future__ import annotations
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_core.charts import Chart
-from cltheory_core.metrics import COLLAPSED
 
 
 class _Answer(BaseModel):
@@ -33,6 +32,8 @@ class Section(_Answer):
     figures: list[Figure]
     notes: list[str]
     charts: list[Chart]
+    collapse: str | None = None
+    """The one of its notes that says how the embeddings have collapsed."""
 
     @property
     def scope(self) -> str:
@@ -70,5 +71,4 @@ class EmbeddingAnalysis(_Answer):
     @property
     def collapse(self) -> str | None:
         """How the embeddings have collapsed, if they were found to have."""
-        notes = (note for section in self.sections for note in section.notes)
-        return next((note for note in notes if note.startswith(COLLAPSED)), None)
+        return next((section.collapse for section in self.sections if section.collapse), None)

@@ -8,8 +8,8 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo, Moments
+from cltheory_core.part import Kind, Part
 from cltheory_core.precision import run_layers
-from cltheory_core.registry import Kind, Part
 
 
 class Network(nn.Module):

@@ -5,7 +5,7 @@ from torch import nn
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 @register

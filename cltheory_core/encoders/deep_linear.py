@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import nn
 
 from cltheory_core.encoders.base import Encoder, Network
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 def _orthogonal(inputs: int, outputs: int, scale: float) -> nn.Linear:

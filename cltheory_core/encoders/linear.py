@@ -3,7 +3,7 @@ import math
 from torch import nn
 
 from cltheory_core.encoders.base import Encoder, Network
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 @register

@@ -16,7 +16,7 @@ from cltheory_core.encoders.frozen import Frozen, Outline
 from cltheory_core.encoders.hub.libraries import refusal
 from cltheory_core.encoders.hub.model import Model, inspected
 from cltheory_core.encoders.hub.repository import find
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*"
 
@@ -32,6 +32,7 @@ class Pretrained(Encoder):
     name = "pretrained"
     takes_raw_inputs = True
     locators = frozenset({"revision"})
+    filled_in = frozenset({"revision", "sha256"})
 
     model: str = Field("timm/resnet18.a1_in1k", max_length=200)
     """Its name on the Hugging Face hub."""

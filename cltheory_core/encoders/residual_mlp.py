@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from cltheory_core.encoders.base import Encoder, Network
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "gelu": nn.GELU, "relu": nn.ReLU}
 

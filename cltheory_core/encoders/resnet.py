@@ -7,7 +7,7 @@ from torch import nn
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.projector import batch_norm_mlp
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _LARGEST_SMALL_IMAGE = 64
 _PROJECTOR_WIDTH = 2048

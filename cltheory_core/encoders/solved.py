@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.fourier_power import Powers
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 SOLVERS = ("waterfilling", "pca_whitening")
 

@@ -17,7 +17,7 @@ from cltheory_core.objectives.siamese import (
     off_diagonal_energy,
     view_curves,
 )
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _EPSILON = 1e-5  # BatchNorm's, with which the authors standardise.
 

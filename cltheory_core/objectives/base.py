@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from cltheory_core.data.base import DataInfo
+from cltheory_core.data.base import DataInfo, Dataset
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.metrics import Metric
+from cltheory_core.part import Kind, Part
 from cltheory_core.problems import Problem
-from cltheory_core.registry import Kind, Part
 from cltheory_core.training_options import Training
 
 LOSS = Metric("train.loss", "The training loss, averaged over the steps since the last point.")
@@ -102,6 +102,8 @@ class Objective(Part, ABC):
     """The options that the learner keeps in buffers, so that a pack's members may differ."""
     d_is_data_dimension: ClassVar[bool] = False
     """Whether it models the data's density, and so shapes no embedding."""
+    has_laws_in_d: ClassVar[bool] = False
+    """Whether its theory needs an embedding that fills all d dimensions, whatever the context."""
 
     @abstractmethod
     def build(self, network: Network, d: int, data: DataInfo) -> Learner: ...
@@ -131,8 +133,12 @@ class Objective(Part, ABC):
         """What the loss needs of these clean samples that no weight affects. It is outside vmap."""
         return self.draw_noise(len(x), d, generator)
 
+    def cautions(self, dataset: Dataset, training: Training) -> Iterable[str]:
+        """Why its numbers are likely to mislead on this data, or with these options."""
+        return ()
+
     def trial_defaults(self) -> Mapping[str, str | float]:
-        """Its own defaults for the encoder and the training options. They never change."""
+        """Its own defaults for the encoder and the training options."""
         return {}
 
     def network_conflicts(

@@ -10,7 +10,7 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import LOSS, Batch, Directional, Learner
 from cltheory_core.objectives.siamese import MovingAverage, Siamese, view_curves
 from cltheory_core.objectives.simsiam import PredictingLearner, crossed_cosine
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 class _ByolLearner(PredictingLearner):

@@ -11,8 +11,8 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.barlow_twins import RedundancyLearner
 from cltheory_core.objectives.base import Cost, Learner
 from cltheory_core.objectives.siamese import INVARIANCE, REDUNDANCY, Siamese
+from cltheory_core.part import register
 from cltheory_core.problems import Problem
-from cltheory_core.registry import register
 
 _RIDGE = 1e-8  # Of the mean variance.
 
@@ -43,6 +43,7 @@ class LaplacianEigenmaps(Siamese):
     """
 
     name = "laplacian_eigenmaps"
+    of_contextures = True
     sets_loss_scale = ("d", "whiteness")
     curves = (*Siamese.curves, INVARIANCE, REDUNDANCY)
 

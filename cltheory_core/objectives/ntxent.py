@@ -8,7 +8,7 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import Learner
 from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
 from cltheory_core.objectives.tiled_softmax import partner_losses
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 def ntxent(u: Tensor, v: Tensor, temperature: Tensor | float) -> Tensor:

@@ -20,8 +20,8 @@ from cltheory_core.objectives.base import LOSS, Learner
 from cltheory_core.objectives.contrastive import ContrastiveLearner
 from cltheory_core.objectives.infonce import InfoNce, infonce
 from cltheory_core.objectives.tiled_softmax import row_tiles
+from cltheory_core.part import register
 from cltheory_core.problems import Problem
-from cltheory_core.registry import register
 from cltheory_core.theory.infonce import logdet_bias
 
 _RIDGE = 1e-12  # Of the mean variance: about the square of float32's rounding.

@@ -12,7 +12,7 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
 from cltheory_core.objectives.siamese import INVARIANCE, Siamese, view_curves
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import normal
 
 STATISTIC = Metric(

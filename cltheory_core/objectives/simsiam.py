@@ -11,8 +11,8 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.projector import batch_norm_mlp
 from cltheory_core.objectives.base import LOSS, Batch, Directional, Learner
 from cltheory_core.objectives.siamese import Siamese, view_curves
+from cltheory_core.part import register
 from cltheory_core.precision import run_layers
-from cltheory_core.registry import register
 
 
 def crossed_cosine(predictions: Tensor, targets: Tensor) -> Tensor:

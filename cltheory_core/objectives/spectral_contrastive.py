@@ -8,7 +8,7 @@ from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
 from cltheory_core.objectives.siamese import Siamese, view_curves
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 def spectral_contrastive(z: Tensor) -> Tensor:
@@ -35,6 +35,7 @@ class SpectralContrastive(Siamese):
     """
 
     name = "spectral_contrastive"
+    of_contextures = True
     sets_loss_scale = ("d",)
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:

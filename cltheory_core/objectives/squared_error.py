@@ -9,7 +9,7 @@ from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.deep_linear import linear_head
 from cltheory_core.objectives.base import LOSS, Batch, Classifying, Learner, Objective
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 class _SquaredErrorLearner(Classifying):
@@ -37,6 +37,7 @@ class SquaredError(Objective):
     """
 
     name = "squared_error"
+    of_contextures = True
     meaning_of_d = "the width of the layer under the linear head"
     meaning_of_n = "the number of samples in a batch, each seen in two views"
 

@@ -10,7 +10,7 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.deep_linear import linear_head
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.base import LOSS, Batch, Classifying, Learner, Objective
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.layers import collapse_penalty
 
 ACCURACY = Metric("train.accuracy", "Share of the training views that the classifier gets right.")

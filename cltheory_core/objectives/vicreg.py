@@ -16,7 +16,7 @@ from cltheory_core.objectives.siamese import (
     off_diagonal_energy,
     view_curves,
 )
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 SHORTFALL = Metric("train.sd_shortfall", "How far the sd of z's coordinates lies under 1.")
 _EPSILON = 1e-4

@@ -16,8 +16,8 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
 from cltheory_core.objectives.siamese import MovingAverage, Siamese, view_curves
+from cltheory_core.part import register
 from cltheory_core.precision import run_layers
-from cltheory_core.registry import register
 from cltheory_core.streams import normal
 from cltheory_core.theory import vje
 

@@ -13,10 +13,10 @@ from typing import Any
 from pydantic import ConfigDict, Field, field_validator
 
 from cltheory_core.objectives.base import LOSS, Objective
+from cltheory_core.part import Part
 from cltheory_core.plugins.package import PACKAGE, Fault, Package
 from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, shared_metric
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.registry import Part
 
 GROUP = "cltheory.parts"
 

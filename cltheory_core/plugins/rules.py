@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import Dataset
-from cltheory_core.data.user import UserDataset
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.metrics import Goal, Layer, Metric
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import ALIASES, AXES, PART_PARAMETERS
+from cltheory_core.part import Kind, Part
 from cltheory_core.plugins.package import PACKAGE, Package
-from cltheory_core.plugins.precedence import RESERVED_OPTIONS
-from cltheory_core.registry import Kind, Part
+from cltheory_core.training_options import Training
 
 _WORD = "[a-z][a-z0-9_]{0,63}"
-_PREFIXES = {*get_args(Kind), UserDataset.name, "train", "control"}
+_PREFIXES = {*get_args(Kind), "uploaded", "train", "control"}
 _COLUMNS = (
     "trial_id sweep_id sweep_name sweep_notes state seed data_hash numerics_version fingerprint "
     "reused_from"
@@ -28,7 +27,7 @@ _COLUMNS = (
 _QUERY_OPTIONS = "sweep step layer format range predict floor best_over best_by metric by goal"
 _NOT_METRICS = {
     *f"{_COLUMNS} {_QUERY_OPTIONS}".split(),
-    *(*RESERVED_OPTIONS, *AXES, *ALIASES, *PART_PARAMETERS),
+    *(*Training.model_fields, *AXES, *ALIASES, *PART_PARAMETERS),
 }
 _SCALARS = ("integer", "number", "string", "boolean")
 
@@ -37,11 +36,12 @@ class Unfit(Exception):
     """The message says what the part's author must change."""
 
 
-def check_name(name: str, built_in: Collection[str], rivals: Sequence[Package]) -> None:
+def check_name(name: str, built_in: Mapping[str, type[Part]], rivals: Sequence[Package]) -> None:
     if not re.fullmatch(_WORD, name):
         raise Unfit("its name must be lower-case letters, digits and underscores")
     if name in built_in or name in _PREFIXES:
-        raise Unfit("cltheory itself uses that name")
+        owner = f"cltheory's own {built_in[name].kind} {name}" if name in built_in else "cltheory"
+        raise Unfit(f"{owner} has that name: rename the plug-in's entry point")
     if rivals:
         raise Unfit(f"{rivals[0]} has a part of that name too")
 
@@ -92,7 +92,7 @@ def shared_metric(part: type[Part], other: type[Part]) -> str | None:
 
 
 def check_metrics(part: type[Part], built_in: Iterable[type[Part]]) -> None:
-    ours = {metric.name: metric for other in built_in for metric in metrics_of(other)}
+    ours = {metric.name: (metric, other.name) for other in built_in for metric in metrics_of(other)}
     prefix = "train." if part.kind == "objective" else ""
     if not isinstance(metrics := metrics_of(part), tuple | list):
         raise Unfit("its metrics are not a tuple")
@@ -103,6 +103,7 @@ def check_metrics(part: type[Part], built_in: Iterable[type[Part]]) -> None:
             raise Unfit(f"its metric {metric.name} must be named like {prefix}my_metric")
         if metric.layer not in get_args(Layer) or metric.goal not in (None, *get_args(Goal)):
             raise Unfit(f"its metric {metric.name} has an unknown layer or goal")
-        shared = prefix and ours.get(metric.name) == metric
-        if not shared and (metric.name in ours or metric.name in _NOT_METRICS):
-            raise Unfit(f"cltheory itself uses the name of its metric {metric.name}")
+        twin, owner = ours.get(metric.name, (None, ""))
+        if (twin or metric.name in _NOT_METRICS) and not (prefix and twin == metric):
+            user = f"cltheory's own {owner}" if twin else "cltheory itself"
+            raise Unfit(f"{user} uses the name of its metric {metric.name}: rename the metric")

@@ -8,8 +8,9 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from cltheory_core.metrics import Goal, Layer, Metric
+from cltheory_core.part import Kind, Part
 from cltheory_core.plugins.rules import metrics_of
-from cltheory_core.registry import Kind, Part, parts
+from cltheory_core.registry import parts
 
 
 class _MetricTrace(BaseModel, from_attributes=True):

@@ -17,6 +17,7 @@ from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
 from cltheory_core.metrics import Measurement
+from cltheory_core.notes import Note
 from cltheory_core.objectives.base import Learner
 from cltheory_core.theory.pair_moments import NoVariance
 from cltheory_core.training.calibration import calibrate
@@ -35,7 +36,7 @@ class Member:
     """The last at which its curves were logged, and found finite."""
     analysed_at: int | None = None
     measurements: list[Measurement] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     charts: dict[str, list[Chart]] = field(default_factory=lambda: defaultdict(list))
     """By analyser."""
     error: str | None = None

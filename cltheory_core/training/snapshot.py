@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Measurement
+from cltheory_core.notes import Note
 
 
 class History(BaseModel):
@@ -24,7 +25,7 @@ class History(BaseModel):
     device: str
     """Its type. Each has a random generator of its own kind."""
     measurements: list[Measurement]
-    notes: list[str]
+    notes: list[Note]
     charts: dict[str, list[Chart]]
 
 

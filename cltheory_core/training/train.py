@@ -99,6 +99,6 @@ def _result(member: Member) -> TrialResult:
         state=member.state,
         error=member.error,
         measurements=tuple(member.measurements),
-        notes=tuple(member.notes),
+        notes=tuple(map(str, member.notes)),
         network=member.learner.network.eval(),
     )

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict
 
 from cltheory_core.metrics import Goal, Layer
-from cltheory_core.training_options import Training
+from cltheory_core.notes import Note
 from cltheory_service.cluster.resources import Resources
 from cltheory_workers.messages import Checkpoint
 
@@ -23,9 +23,6 @@ OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work to hand out or to wait for."""
 LOCAL_USER = "local"
 """Whoever uses a service that asks for no token."""
-_DEFAULTS = Training().model_dump()
-_LATER_OPTIONS = {"supervised": {"supervised.collapse_weight": 0.0}}
-"""Those that an objective gained after its release."""
 
 
 def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -96,7 +93,7 @@ class PlannedTrial(Record):
     cautions: list[str]
     """Why the theory may not apply to it."""
     configuration: str
-    """Equal for trials that differ only in seed. Empty for those stored before version 0.3."""
+    """Equal for trials that differ only in seed."""
     draw: Draw | None
     rungs: list[int]
     """The steps at which early termination judges it."""
@@ -121,6 +118,16 @@ class Plan(Record):
         return distinct_values(trial.parameters for trial in self.trials)
 
 
+class Withdrawn(Record):
+    """A value that proved wrong. It is kept here, and is in no answer."""
+
+    metric: str
+    step: int
+    layer: Layer
+    value: float
+    reason: str
+
+
 class Trial(PlannedTrial):
     number: int
     id: str
@@ -133,21 +140,19 @@ class Trial(PlannedTrial):
     step: int
     seconds: float
     error: str | None
-    notes: list[str]
+    notes: list[Note]
+    withdrawn: list[Withdrawn]
+    incomplete: list[str]
+    """Its analysers that lack values: withdrawn ones, or those that came with a later version."""
     provenance: dict[str, Any] | None
     started_at: datetime | None
     ended_at: datetime | None
     mlflow_run_id: str | None
 
-    @field_validator("parameters")
-    @classmethod
-    def _with_later_options(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """An option that came after the trial has the default that keeps its behaviour.
-
-        Without it, old and new trials would fall into separate series.
-        """
-        later = _DEFAULTS | _LATER_OPTIONS.get(stored.get("objective", ""), {})
-        return stored | {name: value for name, value in later.items() if name not in stored}
+    @property
+    def sound_analysers(self) -> dict[str, dict[str, Any]]:
+        """Those that would add nothing if they ran again."""
+        return {name: o for name, o in self.analysers.items() if name not in self.incomplete}
 
     @property
     def analyser_options(self) -> dict[str, Any]:
@@ -261,7 +266,7 @@ class Upload(Record):
     streamed: bool
     class_names: list[str]
     class_sizes: list[tuple[int, ...]]
-    """In training, and held out. Like the names, empty for an upload from before version 0.5."""
+    """In training, and held out."""
     notes: list[str]
 
 

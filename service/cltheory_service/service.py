@@ -1,15 +1,24 @@
-"""What a front end works with: the stored state, and the cluster that adds to it."""
+"""All that a front end may ask or do. It never touches the store itself."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cltheory_core.charts import Chart
+from cltheory_service.claims.base import Claim
+from cltheory_service.claims.query import verdicts
+from cltheory_service.claims.schemas import Verdict
 from cltheory_service.cluster.resources import Cluster
 from cltheory_service.errors import Conflict
-from cltheory_service.records import LOCAL_USER, Plan, Sweep, Trial
+from cltheory_service.records import LOCAL_USER, Analysis, Plan, Point, Progress, Sweep, Trial
+from cltheory_service.results.charts import stored_charts
+from cltheory_service.results.select import Outcome, Selection, select
+from cltheory_service.scaling.query import ask
+from cltheory_service.scaling.question import Question
+from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.scheduling.reuse import find_originals
 from cltheory_service.spec.document import read_document
@@ -19,9 +28,11 @@ from cltheory_service.spec.model import AnalysisRequest, parse
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.reanalysis import plan_analyses
 from cltheory_service.spec.wandb import without_ignored
-from cltheory_service.store import analyses, control, grants, sweeps, trials
+from cltheory_service.store import analyses, control, grants, outbox, sweeps, trials
 from cltheory_service.store.database import Database
+from cltheory_service.store.progress import progress_of
 from cltheory_service.stored_state import StoredState
+from cltheory_workers.messages import Artifact
 from cltheory_workers.storage import StorageError
 
 
@@ -38,6 +49,49 @@ class SweepService:
     @property
     def db(self) -> Database:
         return self.state.db
+
+    def sweep(self, sweep_id: str) -> Sweep:
+        return sweeps.get(self.db, sweep_id)
+
+    def sweeps(self, *, before: int | None, limit: int) -> list[Sweep]:
+        """Newest first."""
+        return sweeps.newest_first(self.db, before=before, limit=limit)
+
+    def open_sweeps(self) -> list[Sweep]:
+        return sweeps.open_sweeps(self.db)
+
+    def progress(self, sweep_id: str) -> Progress:
+        return progress_of(self.db, sweep_id)
+
+    def trial(self, trial_id: str) -> Trial:
+        return trials.get(self.db, trial_id)
+
+    def trials(self, sweep: Sweep, *, after: int, limit: int) -> list[Trial]:
+        return trials.of_sweep(self.db, sweep.id, after=after, limit=limit)
+
+    def points(self, trial: Trial) -> list[Point]:
+        return trials.points(self.db, trial.id)
+
+    def artifacts(self, trial: Trial) -> list[Artifact]:
+        return trials.artifacts(self.db, trial.id)
+
+    def analyses(self, trial: Trial) -> list[Analysis]:
+        return analyses.of_trial(self.db, trial.id)
+
+    def charts(self, trial: Trial) -> list[Chart]:
+        return stored_charts(self.db, self.state.storage, trial.id)
+
+    def results(self, selection: Selection, *, after: int = 0) -> Iterator[Outcome]:
+        return select(self.db, selection, after=after)
+
+    def scaling(self, selection: Selection, question: Question) -> Scaling:
+        return ask(self.db, selection, question)
+
+    def verdicts(self, sweep_id: str, claims: Sequence[Claim]) -> list[Verdict]:
+        return verdicts(self.db, list(self.results(Selection([sweep_id]))), claims)
+
+    def mlflow_lag(self) -> float:
+        return outbox.lag(self.db)
 
     def plan(self, spec: bytes | CheckedSpec) -> Plan:
         """What this spec would run. Nothing is stored."""
@@ -65,8 +119,13 @@ class SweepService:
             sent = without_ignored(read_document(content))
             if earlier := sweeps.replayed(self.db, idempotency_key, sent):
                 return earlier
+        return self.start(content, idempotency_key, owner)
+
+    def start(
+        self, spec: bytes | CheckedSpec, idempotency_key: str | None = None, owner: str = LOCAL_USER
+    ) -> Sweep:
         self.state.check_room()
-        return sweeps.create(self.db, self.plan(content), idempotency_key, owner)
+        return sweeps.create(self.db, self.plan(spec), idempotency_key, owner)
 
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""
@@ -93,6 +152,15 @@ class SweepService:
             raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
         if planned := plan_analyses(request, finished, self.state.datasets):
             analyses.request(self.db, sweep, planned)
+
+    def pause(self, sweep_id: str) -> None:
+        control.pause(self.db, sweep_id)
+
+    def resume(self, sweep_id: str) -> None:
+        control.resume(self.db, sweep_id)
+
+    def retry(self, sweep_id: str) -> None:
+        control.retry(self.db, sweep_id)
 
     def cancel(self, sweep_id: str, trial_id: str | None = None) -> None:
         """The whole sweep, or one of its trials."""

@@ -15,14 +15,15 @@ from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.reports.cache import Reports
 from cltheory_service.runtime import disk
-from cltheory_service.runtime.home import Home, database_of
+from cltheory_service.runtime.home import Home, database_of, storage_of
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import trials, uploads
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
-from cltheory_workers.storage import Storage, StorageError, open_storage
+from cltheory_service.store.tokens import Tokens
+from cltheory_workers.storage import Storage, StorageError
 from cltheory_workers.storage.base import MARK
 
 
@@ -37,6 +38,15 @@ class StoredState:
     reports: Reports
     growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     """By sweep. Held while working out what to add to it."""
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self.db)
+
+    @property
+    def database_server(self) -> str | None:
+        """In words. None for the home's own SQLite."""
+        return f"the database {self.db.name}" if self.db.is_server else None
 
     @property
     def folders(self) -> tuple[Path, Path | None]:
@@ -64,14 +74,11 @@ def open_state(settings: Settings) -> Iterator[StoredState]:
         contextlib.closing(ServiceLock(db)) as lock,
     ):
         lock.hold()
-        storage = open_storage(settings.storage or str(home.storage))
-        db.migrate()
         recall_plugins(home.root)
         try:
+            db.migrate(storage := storage_of(settings))
             if settings.storage:
                 _adopt(storage, db)
-            else:
-                storage.mark()
         except StorageError as error:
             raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)

@@ -9,7 +9,6 @@ from fastapi.testclient import TestClient
 
 from cltheory_api.app import create_app
 from cltheory_service.runtime.logs import JsonLines
-from cltheory_service.store import tokens
 from tests.doubles import spec
 
 PATHS = json.loads(Path("docs/openapi.json").read_text())["paths"]
@@ -20,7 +19,7 @@ PAGE = {"Accept": "text/html"}
 @pytest.fixture
 def secrets(service):
     return {
-        name: tokens.create(service.db, name, name, admin=name == "root")
+        name: service.state.tokens.create(name, name, admin=name == "root")
         for name in ("ada", "bo", "root")
     }
 
@@ -73,9 +72,9 @@ def test_a_browser_signs_in_to_read_and_its_cookie_is_no_token(api, service, sec
     assert "HttpOnly" in signed_in.history[0].headers["set-cookie"]
     assert api.get("/v1/sweeps", headers={"Authorization": f"Bearer {cookie}"}).status_code == 401
     assert api.post(f"/v1{page}/cancel").status_code == 401
-    assert tokens.pass_holder(service.db, "3" + cookie[1:]) is None
+    assert service.state.tokens.pass_holder("3" + cookie[1:]) is None
     for name in secrets:
-        tokens.revoke(service.db, name)
+        service.state.tokens.revoke(name)
     assert api.get(page).status_code == 401
 
 

@@ -3,6 +3,8 @@
 import importlib
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -12,6 +14,9 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 
+import cltheory
+import cltheory_api
+import cltheory_core
 from cltheory_api.documents import documents
 from cltheory_service.spec.document import read_document
 from tests.doubles import spec
@@ -73,3 +78,19 @@ def test_schemathesis_finds_no_server_error(url, ran, path, method):
         case.call_and_validate(checks=[not_a_server_error])
 
     probe()
+
+
+def test_one_import_gives_every_public_name_and_loads_each_only_when_it_is_used():
+    owners = {name: one for one in (cltheory_api, cltheory_core) for name in one.__all__}
+    assert sorted(cltheory.__all__) == dir(cltheory) == sorted(owners)
+    assert all(getattr(cltheory, name) is getattr(owner, name) for name, owner in owners.items())
+    assert not hasattr(cltheory, "registry")
+    code = """if True:
+        import sys, cltheory
+        assert not {"torch", "httpx"} & sys.modules.keys()
+        cltheory.Client
+        assert not {"torch", "sqlalchemy"} & sys.modules.keys()
+        from cltheory import *
+        assert configure({}).seed == 0
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

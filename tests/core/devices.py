@@ -12,7 +12,8 @@ from cltheory_core.data.public.base import PublicDataset
 from cltheory_core.objectives.icon.objective import Icon
 from cltheory_core.objectives.icon.presets import PRESETS, mismatch
 from cltheory_core.parameter_names import PART_PARAMETERS
-from cltheory_core.registry import Part, parts
+from cltheory_core.part import Part
+from cltheory_core.registry import parts
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 # Public data sets would be downloaded. Once read, they are arrays like any upload.

@@ -1,60 +1,21 @@
 """Homes that released versions stored. Every later version must open them, whole."""
 
-import contextlib
 import hashlib
-import json
-import shutil
 from pathlib import Path
 
 import pytest
-from alembic import command
-from alembic.config import Config
-from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from cltheory_core import NUMERICS_VERSION, configure, train
+from cltheory_core.configuration.analysers import analysers_named, metric_named
 from cltheory_core.training_options import Training
-from cltheory_service.runtime.home import database_of
-from cltheory_service.settings import Settings
-from cltheory_service.store import sweeps
-from cltheory_workers.storage import open_storage
+from cltheory_service.results.select import Selection
+from cltheory_service.spec.expansion import configuration_of
+from cltheory_service.store import database, trials
 from tests.doubles import work_off
 from tests.stack.service import Command
 
-STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
-
-
-@pytest.fixture(params=STORED, ids=lambda path: path.name)
-def stored(request):
-    return request.param
-
-
-@pytest.fixture
-def home(stored, tmp_path):
-    return shutil.copytree(stored / "home", tmp_path / "somewhere else")
-
-
-@pytest.fixture
-def backend(backend, home):
-    """On servers, the home's rows under their own schema, for today's migrations to meet."""
-    if backend:
-        with contextlib.closing(database_of(Settings(**backend))) as db, db.write() as session:
-            copy_rows(create_engine(f"sqlite:///{home}/cltheory.db"), session.connection())
-        for path in filter(Path.is_file, (home / "storage").rglob("*")):
-            key = str(path.relative_to(home / "storage"))
-            open_storage(backend["storage"]).save(key, path.read_bytes())
-    return backend
-
-
-def copy_rows(source, target):
-    (tables := MetaData()).reflect(source)
-    alembic = Config(attributes={"connection": target})
-    alembic.set_main_option("script_location", "cltheory_service.store:migrations")
-    with source.connect() as old:
-        command.upgrade(alembic, old.scalar(select(tables.tables["alembic_version"])))
-        for table in (table for table in tables.sorted_tables if "number" in table.c):
-            if rows := old.execute(select(table).order_by(table.c.number)).mappings().all():
-                target.execute(insert(table), [{**row} for row in rows])
-                target.execute(select(func.setval(f"{table.name}_number_seq", rows[-1]["number"])))
+FORMATS = {"0.1.0": 1, "0.2.0": 2, "0.3.0": 3, "0.5.0": 4, "0.8.0": 4, "0.9.0": 5}
+*_, NEWEST = FORMATS
 
 
 def assert_holds(now, then, where):
@@ -71,13 +32,38 @@ def assert_holds(now, then, where):
         assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then), where
 
 
-def test_the_first_release_is_among_the_stored_homes():
-    assert "0.1.0" in [path.name for path in STORED]
+def test_every_format_has_a_stored_home():
+    assert {path.name for path in Path(__file__).parent.glob("*.xz")} == {
+        f"{version}.tar.xz" for version in FORMATS
+    }
+    migrations = Path(database.__file__).with_name("migrations").glob("versions/0*.py")
+    assert {int(path.name[:4]) for path in migrations} == set(FORMATS.values())
+
+
+def less_what_is_withdrawn(then, api):
+    """Only what is said in so many words may differ: a withdrawn value, and a renamed metric."""
+    rows = {row["trial_id"]: row for row in then["/v1/results"]["items"]}
+    for trial_id, row in rows.items():
+        url = f"/v1/trials/{trial_id}"
+        points, now = then[f"{url}/metrics"]["items"], api.get(url).json()
+        for point in (point for point in points if point["metric"] == "anchor"):
+            point["metric"] = "anchor:plugin"
+            for key in {"anchor", "control.anchor"} & row.keys():
+                row[f"{key}:plugin"] = row.pop(key)
+        if "training.anchor" in row:
+            row["anchor"] = row.pop("training.anchor")
+        for point in now["withdrawn"]:
+            points.remove({key: value for key, value in point.items() if key != "reason"})
+            row.pop(("" if point["step"] else "control.") + point["metric"])
+        if now["withdrawn"]:  # It gains a note, and waits for a new run in MLflow.
+            then[url] |= {"notes": [*then[url]["notes"], now["notes"][-1]], "mlflow_run_id": None}
+            then[f"/v1/sweeps/{now['sweep_id']}"]["mlflow_pending"] += 1
+    return then
 
 
 @pytest.mark.contract
-def test_everything_reads_as_it_did(stored, api):
-    for path, then in json.loads((stored / "answers.json").read_text()).items():
+def test_everything_reads_as_it_did(answers, api):
+    for path, then in less_what_is_withdrawn(answers, api).items():
         response = api.get(path).raise_for_status()
         if "/artifacts/" in path:
             assert hashlib.sha256(response.content).hexdigest() == then, path
@@ -85,25 +71,51 @@ def test_everything_reads_as_it_did(stored, api):
             assert_holds(response.json(), then, path)
 
 
-def test_stored_data_and_parameters_still_mean_the_same_trials(api, service):
+def built_in_trials(service):
+    """Each with its configuration today. A plug-in's cannot be made without the plug-in."""
     datasets = service.state.datasets.for_specs()
-    assert [data.load().info for data in datasets.values()] == [d.info for d in datasets.values()]
-    for row in api.get("/v1/results?state=finished").json()["items"]:
-        trial = api.get(f"/v1/trials/{row['trial_id']}").json()
-        config = configure(trial["config"], seed=trial["seed"], datasets=datasets)
-        if row["numerics_version"] == NUMERICS_VERSION:
-            (again,) = train([config], analysers=trial["analysers"])
-            assert config.fingerprint == trial["fingerprint"]
-            for metric in ["train.loss", *({"norm_cv", "alignment"} & row.keys())]:
-                assert again.metrics[metric] == pytest.approx(row[metric], rel=1e-3), (
-                    "numerics moved"
-                )
+    for sweep in service.sweeps(before=None, limit=99):
+        for trial in trials.of_sweep(service.db, sweep.id) if sweep.name != "plug-in" else ():
+            yield trial, configure(trial.parameters, seed=trial.seed, datasets=datasets)
+
+
+def test_each_record_is_as_whole_as_one_of_today(service):
+    for data in service.state.datasets.for_specs().values():
+        assert (data.load().info, data.load().class_sizes) == (data.info, data.class_sizes)
+    found = list(built_in_trials(service))
+    assert found
+    for trial, config in found:
+        assert trial.parameters == config.parameters
+        analysers = analysers_named(trial.analysers)
+        assert trial.analysers == {one.name: one.model_dump(mode="json") for one in analysers}
+
+
+def test_stored_trials_keep_their_fingerprints_and_numbers_or_are_parted_from_todays(
+    service, version
+):
+    """After the numerics version rises, the newest home must be of the new one."""
+    outcomes = {outcome.trial.id: outcome for outcome in service.results(Selection())}
+    repeated = 0
+    for trial, config in built_in_trials(service):
+        same = trial.numerics_version == NUMERICS_VERSION
+        assert (config.fingerprint == trial.fingerprint) == same
+        assert (configuration_of(config) == trial.configuration) == same
+        if same and trial.state == "finished" and not trial.reused_from:
+            stored = outcomes[trial.id].values
+            metrics = ["train.loss", *({"norm_cv", "alignment"} & stored.keys())]
+            owners = {metric_named(metric)[1] for metric in metrics} & trial.analysers.keys()
+            (again,) = train([config], analysers={name: trial.analysers[name] for name in owners})
+            for metric in metrics:
+                assert again.metrics[metric] == pytest.approx(stored[metric], rel=1e-3), metric
+            repeated += 1
+    assert repeated or version != NEWEST, "store a home with these numerics: see CONTRIBUTING.md"
 
 
 @pytest.mark.stack
 @pytest.mark.slow
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
     defaults = {name: str(value) for name, value in Training()}
+    defaults |= {"gaussian_channel.scales": "1"}
     with Command(home, "serve") as served:
         for sweep in served.connect().get("/v1/sweeps")["items"]:
             if sweep["state"] == "paused":
@@ -115,23 +127,23 @@ def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
         assert left["items"] == []
 
 
-def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, service):
-    (sweep,) = (s for s in api.get("/v1/sweeps").json()["items"] if s["name"] == "vectors")
-    url, results = f"/v1/sweeps/{sweep['id']}", f"/v1/results?sweep={sweep['id']}"
+def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, service, named):
+    sweep = named("vectors")
+    url, results = f"/v1/sweeps/{sweep}", f"/v1/results?sweep={sweep}"
     before = api.get(results).json()
     assert "Thin shell" in api.get(f"{url}/report").text
     api.post(f"{url}/analyse", json={"analysers": ["gaussianity"]}).raise_for_status()
-    work_off(service, sweeps.get(service.db, sweep["id"]))
+    work_off(service, service.sweep(sweep))
     after = api.get(results).json()
     assert_holds(after, before, results)
     assert all("control.worst_direction_ks" in row for row in after["items"])
 
 
-def test_trials_from_before_an_option_share_a_series_with_those_at_its_default(api, service):
-    (sweep,) = (s["id"] for s in api.get("/v1/sweeps").json()["items"] if s["name"] == "vectors")
+def test_trials_from_before_an_option_share_a_series_with_those_at_its_default(api, service, named):
+    sweep = named("vectors")
     more = {"parameters": {"d": [6], "precision": ["bfloat16"]}}
     api.post(f"/v1/sweeps/{sweep}/extend", json=more).raise_for_status()
-    work_off(service, sweeps.get(service.db, sweep))
+    work_off(service, service.sweep(sweep))
     found = api.get(f"/v1/scaling?sweep={sweep}&metric=train.loss&by=d").json()["series"]
     points = {s["fixed"]["precision"]: [p["d"] for p in s["points"]] for s in found}
     assert (len(found), points) == (2, {"float32": [4, 6, 8], "bfloat16": [4, 6, 8]})

@@ -56,4 +56,4 @@ def test_a_worker_with_other_numerics_fails_the_trials(job, monkeypatch):
 def test_a_gpu_that_torch_cannot_use_is_on_the_record(job):
     update = last_words(job, "0")[job.trials[0].id]
     assert (update.provenance["device"], update.provenance["gpu_ids"]) == ("cpu", ["0"])
-    assert "ran on the CPU" in update.notes[0]
+    assert "ran on the CPU" in update.notes[0].text

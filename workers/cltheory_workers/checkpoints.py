@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import platform
 
+from cltheory_core.notes import Note
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_workers.messages import Checkpoint, PackJob, Stretch, TrialJob
@@ -24,10 +25,11 @@ class Checkpoints:
         self._latest = dict(self.origins)
         for trial, member in zip(job.trials, trainer.members, strict=True):
             if trial.checkpoints and trial.checkpoints[-1].step != trainer.step:
-                member.notes.append(
+                text = (
                     f"went back to step {trainer.step}: its pack's checkpoint at step "
                     f"{trial.checkpoints[-1].step} was damaged, or from another type of device"
                 )
+                member.notes.append(Note(text=text))
 
     def save(self, row: int, seconds: float) -> Checkpoint:
         trial, step = self._job.trials[row], self._trainer.step

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from cltheory_core.metrics import Measurement
+from cltheory_core.notes import Note
 
 WEIGHTS = "weights.safetensors"
 
@@ -91,7 +92,7 @@ class TrialUpdate(BaseModel):
     seconds: float = 0
     """Its share of its packs' time so far."""
     measurements: list[Measurement] = []
-    notes: list[str] = []
+    notes: list[Note] = []
     error: str | None = None
     provenance: dict[str, Any] | None = None
     artifacts: list[Artifact] = []

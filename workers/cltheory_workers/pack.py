@@ -15,8 +15,7 @@ from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.configuration.resolve import configure
-from cltheory_core.data.user import Content
-from cltheory_core.parameter_names import content_name
+from cltheory_core.data.user import Content, content_name
 from cltheory_core.training.member import analyse_stored
 from cltheory_workers.memory import free_bytes, members_that_fit
 from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate, alike

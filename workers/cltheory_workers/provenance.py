@@ -12,6 +12,7 @@ import torch
 
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.configuration.analysers import analysers_named
+from cltheory_core.notes import Note
 from cltheory_workers.messages import PackJob
 
 
@@ -36,8 +37,8 @@ def provenance(
     }
 
 
-def note_unused_gpu(notes: list[str], device: torch.device, gpu_ids: Sequence[str]) -> None:
-    note = "ran on the CPU: Ray assigned a GPU that torch cannot use"
+def note_unused_gpu(notes: list[Note], device: torch.device, gpu_ids: Sequence[str]) -> None:
+    note = Note(text="ran on the CPU: Ray assigned a GPU that torch cannot use")
     if gpu_ids and device.type == "cpu" and note not in notes:
         notes.append(note)
 

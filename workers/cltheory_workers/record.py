@@ -20,7 +20,8 @@ def record_file(
     record = {
         **trial.model_dump(include={"id", "seed", "parameters", "fingerprint"}),
         "analysers": analysers,
-        **outcome.model_dump(include={"state", "error", "notes", "provenance"}),
+        **outcome.model_dump(include={"state", "error", "provenance"}),
+        "notes": [note.text for note in outcome.notes],
         "measurements": [vars(m) for m in outcome.measurements],
         "charts": {name: [chart.model_dump() for chart in own] for name, own in charts.items()},
     }

@@ -22,7 +22,8 @@ def lasting_objects() -> Iterator[None]:
 def prepare_worker() -> None:
     """Once in each process, all that a pack needs before its first step."""
     with lasting_objects():
-        from cltheory_core.registry import Part, parts
+        from cltheory_core.part import Part
+        from cltheory_core.registry import parts
         from cltheory_workers.memory import keep_freed_memory
 
         parts(Part)

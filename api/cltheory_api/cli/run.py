@@ -29,8 +29,6 @@ from cltheory_service.records import LOCAL, Sweep
 from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.stack import Stack
 from cltheory_service.settings import read_settings
-from cltheory_service.store import sweeps
-from cltheory_service.store.progress import progress_of
 from cltheory_service.stored_state import StoredState, open_state
 
 _MIRROR_PATIENCE_SECONDS = 30
@@ -46,7 +44,7 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
         checked = state.check(spec.read_bytes())
         with running(state, settings) as stack:
             _wait_for_nodes(stack)
-            sweep = sweeps.create(state.db, stack.service.plan(checked))
+            sweep = stack.service.start(checked)
             try:
                 _follow(stack, sweep)
             except KeyboardInterrupt:
@@ -88,11 +86,10 @@ def _wait_for_nodes(stack: Stack) -> None:
 
 
 def _follow(stack: Stack, sweep: Sweep) -> None:
-    db = stack.service.db
-    say(f"Sweep {sweep.id} ({sweep.name}): {progress_of(db, sweep.id).total} trials")
+    say(f"Sweep {sweep.id} ({sweep.name}): {stack.service.progress(sweep.id).total} trials")
     for warning in sweep.warnings:
         say(f"warning: {warning}", style="yellow")
-    for other in sweeps.open_sweeps(db):
+    for other in stack.service.open_sweeps():
         if other.id != sweep.id:
             say(
                 f"The unfinished sweep {other.id} ({other.name}) goes on beside it. "
@@ -117,7 +114,7 @@ def _follow(stack: Stack, sweep: Sweep) -> None:
 def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
     """For as long as it makes headway."""
     last, deadline = 0, 0.0
-    while pending := progress_of(stack.service.db, sweep.id).mlflow_pending:
+    while pending := stack.service.progress(sweep.id).mlflow_pending:
         if pending != last:
             last, deadline = pending, time.monotonic() + _MIRROR_PATIENCE_SECONDS
         if time.monotonic() > deadline:

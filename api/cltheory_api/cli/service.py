@@ -19,7 +19,6 @@ from cltheory_service.runtime.processes import ports
 from cltheory_service.runtime.processes.environment import write_secret
 from cltheory_service.runtime.stack import Stack, running_stack
 from cltheory_service.settings import Settings, read_settings
-from cltheory_service.store import tokens
 from cltheory_service.stored_state import StoredState, open_state
 
 USUAL_PORT = 8000
@@ -39,12 +38,12 @@ def running(
     state: StoredState, settings: Settings, port: int | None = None, host: str = ports.LOOPBACK
 ) -> Iterator[Stack]:
     """The stack and the API, with their addresses printed."""
-    if (file := settings.first_token_file) and not tokens.ever_made(state.db):
+    if (file := settings.first_token_file) and not state.tokens.ever_made():
         keep = functools.partial(write_secret, file)
-        tokens.create(state.db, "admin", "admin", admin=True, keep=keep)
+        state.tokens.create("admin", "admin", admin=True, keep=keep)
         say(f"The first token, an admin's, is in {file}")
     proxies = settings.allowed_hosts.replace(",", " ").split()
-    if (proxies or not ports.is_loopback(host)) and not tokens.any_in_use(state.db):
+    if (proxies or not ports.is_loopback(host)) and not state.tokens.any_in_use():
         reach = "behind a proxy" if proxies else f"on {host}"
         raise Conflict(
             f"will not listen {reach} without a token, since anybody could then use the service; "
@@ -69,8 +68,7 @@ def running(
 def _whereabouts(state: StoredState, settings: Settings) -> str:
     ray = f"Joining Ray at {settings.ray_address}" if settings.ray_address else "Starting Ray"
     mlflow = f"using MLflow at {settings.mlflow_url}" if settings.mlflow_url else "starting MLflow"
-    places = [f"the database {state.db.name}" * state.db.is_server, settings.storage]
-    kept = ", ".join(filter(None, [str(state.home.root), *places]))
+    kept = ", ".join(filter(None, [str(state.home.root), state.database_server, settings.storage]))
     return f"{ray} and {mlflow}. State is kept in {kept}"
 
 

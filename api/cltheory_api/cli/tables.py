@@ -11,7 +11,7 @@ from cltheory_api.cli.output import print_table, say
 from cltheory_service.claims.overview import overview
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.results.labels import Gathered, describe, gather, named, shared
-from cltheory_service.scaling.collapse import FIGURES, Collapse, is_collapse_note
+from cltheory_service.scaling.collapse import FIGURES, Collapse
 from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans, with_interval
 from cltheory_service.scaling.schemas import Ranking, Relation, Scaling, Series
 
@@ -30,6 +30,7 @@ def print_summary(answers: Sequence[Scaling], swept: Collection[str] = ()) -> No
     """A table of values, and a table of exponents for the series that have them."""
     values, exponents = [], list[tuple[str, ...]]()
     notes: dict[str, Gathered] = {}
+    collapses = {series.collapse for answer in answers for series in answer.series}
     for answer in (answer for answer in answers if answer.series):
         listed = named(answer.series, swept)[:_MAX_SERIES]
         for label, series in listed:
@@ -43,17 +44,18 @@ def print_summary(answers: Sequence[Scaling], swept: Collection[str] = ()) -> No
     if exponents:
         title = "Scaling exponents. Intervals cover seed noise only"
         print_table(("metric", "series", *_EXPONENTS), exponents, title)
-    _print_notes(_with_rows(notes))
+    for note, rows in _with_rows(notes).items():
+        _print_note(f"{note} ({'; '.join(rows)})", alarming=note in collapses)
 
 
-def _with_rows(by_metric: Mapping[str, Gathered]) -> list[str]:
+def _with_rows(by_metric: Mapping[str, Gathered]) -> Gathered:
     """Each note once, and the rows that it is about."""
     common = shared([*by_metric.values()])
     rows = {note: names or ["every row"] for note, names in common.items()}
     for metric, notes in by_metric.items():
         for note in (note for note in notes if note not in common):
             rows.setdefault(note, []).append(f"{metric} {', '.join(notes[note])}".strip())
-    return [f"{note} ({'; '.join(names)})" for note, names in rows.items()]
+    return rows
 
 
 def print_scaling(answer: Scaling) -> None:
@@ -75,7 +77,7 @@ def print_scaling(answer: Scaling) -> None:
         )
         print_table(headers + (() if all_fitted else ("fitted",)), rows, f"{answer.metric} {label}")
         _print_fits(series)
-        _print_notes(series.notes)
+        _print_notes(series.notes, series.collapse)
     if best := answer.best_over:
         say(f"\nEach {best.parameter} was chosen to {best.goal} {best.criterion}.")
     _print_notes(answer.notes)
@@ -121,7 +123,7 @@ def print_relation(answer: Relation) -> None:
                 pearson = with_interval(found.pearson.value, found.pearson.ci, "+.2f")
                 spearman = f"Spearman {found.spearman:+.2f} (p = {found.p_value:.2g})"
                 say(f"{name}: Pearson {pearson}, {spearman}")
-        _print_notes(series.notes)
+        _print_notes(series.notes, series.collapse)
     _print_notes(answer.notes)
 
 
@@ -138,7 +140,7 @@ def print_collapses(collapses: Sequence[Collapse]) -> None:
 def print_ranking(ranking: Ranking) -> None:
     title = f"Best configurations, to {ranking.goal} {ranking.metric}"
     print_table(*ranking_table(ranking), title)
-    _print_notes(ranking.notes)
+    _print_notes(ranking.notes, ranking.collapse)
 
 
 def print_verdicts(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> None:
@@ -191,12 +193,16 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
             ]
             if rows:
                 print_table(headers, rows)
-            _print_notes(verdict.notes)
+            _print_notes(verdict.notes, verdict.collapse)
 
 
-def _print_notes(notes: Sequence[str]) -> None:
+def _print_notes(notes: Sequence[str], collapse: str | None = None) -> None:
     for note in notes:
-        if is_collapse_note(note):
-            say(f"warning: {note}", style="bold red")
-        else:
-            say(f"note: {note}")
+        _print_note(note, alarming=note == collapse)
+
+
+def _print_note(note: str, *, alarming: bool) -> None:
+    if alarming:
+        say(f"warning: {note}", style="bold red")
+    else:
+        say(f"note: {note}")

@@ -15,7 +15,7 @@ from cltheory_api.cli.output import emit, print_table
 from cltheory_service.records import Token
 
 if TYPE_CHECKING:
-    from cltheory_service.store.database import Database
+    from cltheory_service.runtime.home import Tokens
 
 app = typer.Typer(
     no_args_is_help=True, help="Make and revoke API tokens, on the service's machine."
@@ -32,10 +32,8 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new token. From the first one on, the service asks everybody for a token."""
-    with _database() as db:
-        from cltheory_service.store import tokens
-
-        secret = tokens.create(db, name, user or name, admin=admin)
+    with _tokens() as tokens:
+        secret = tokens.create(name, user or name, admin=admin)
     emit(
         {"name": name, "user": user or name, "admin": admin, "token": secret},
         as_json,
@@ -47,30 +45,26 @@ def create(
 @app.command("list")
 def list_tokens(as_json: AsJson = False) -> None:
     """List the tokens by name, revoked ones too."""
-    with _database() as db:
-        from cltheory_service.store import tokens
-
-        emit(tokens.listed(db), as_json, _print_tokens)
+    with _tokens() as tokens:
+        emit(tokens.listed(), as_json, _print_tokens)
 
 
 @app.command()
 def revoke(name: Name, as_json: AsJson = False) -> None:
     """End a token at once, and sign out the browsers that used it. Its sweeps go on."""
-    with _database() as db:
-        from cltheory_service.store import tokens
-
-        emit(tokens.revoke(db, name), as_json, lambda one: _print_tokens([one]))
+    with _tokens() as tokens:
+        emit(tokens.revoke(name), as_json, lambda one: _print_tokens([one]))
 
 
 @contextlib.contextmanager
-def _database() -> Iterator[Database]:
+def _tokens() -> Iterator[Tokens]:
     """The store is imported only from here on, because the other commands must start quickly."""
     with guarded(interruption_is_success=False):
-        from cltheory_service.runtime.home import open_database
+        from cltheory_service.runtime.home import open_tokens
         from cltheory_service.settings import read_settings
 
-        with open_database(read_settings()) as db:
-            yield db
+        with open_tokens(read_settings()) as tokens:
+            yield tokens
 
 
 def _print_tokens(listed: Sequence[Token]) -> None:

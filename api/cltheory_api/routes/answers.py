@@ -18,15 +18,13 @@ from cltheory_api.schemas import Page, page_of
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.claims.query import claims_named, verdicts
+from cltheory_service.claims.query import claims_named
 from cltheory_service.claims.schemas import Verdict
-from cltheory_service.results.select import Selection, select
-from cltheory_service.scaling.query import ask
+from cltheory_service.results.select import Selection
 from cltheory_service.scaling.question import read_question
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.relation import relation
 from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
-from cltheory_service.store import sweeps
 
 router = APIRouter(tags=["answers"])
 
@@ -66,7 +64,7 @@ def get_scaling(
     )
     if view == "heatmap" and len(question.by) != 2:
         raise InvalidInput(Problem("view", "a heat map needs two axes", "ask by=d,N"))
-    answer = ask(service.db, chosen, question)
+    answer = service.scaling(chosen, question)
     if format == "json":
         return answer
     from cltheory_service.figures import heatmap, scaling
@@ -90,7 +88,7 @@ def get_relation(
 ) -> Relation | Response:
     """One metric against another, across configurations. Any parameter filters."""
     metric_named(against, "against")
-    answer = relation(list(select(service.db, chosen)), metric, against, within or ())
+    answer = relation(list(service.results(chosen)), metric, against, within or ())
     if format == "json":
         return answer
     from cltheory_service.figures.relation import draw
@@ -116,9 +114,7 @@ def get_claims(
             Problem(strays[0], "unknown", suggest(strays[0], ["claim", "CLAIM.option"]))
         )
     claims = claims_named(claim or (), options)
-    return page_of(
-        verdicts(service.db, list(select(service.db, Selection([sweep_id]))), claims), limit, cursor
-    )
+    return page_of(service.verdicts(sweep_id, claims), limit, cursor)
 
 
 @router.get("/sweeps/{sweep_id}/best", dependencies=only("metric", "goal", "limit"))
@@ -130,5 +126,5 @@ def get_best(
     limit: Limit = 10,
 ) -> Ranking:
     """The configurations with the best mean over seeds."""
-    outcomes = list(select(service.db, Selection([sweep_id])))
-    return rank(sweeps.get(service.db, sweep_id), outcomes, metric, goal, limit)
+    outcomes = list(service.results(Selection([sweep_id])))
+    return rank(service.sweep(sweep_id), outcomes, metric, goal, limit)

@@ -10,14 +10,13 @@ from cltheory_api.routes.trials import get_trial
 from cltheory_api.routes.views import show_plan, show_sweep
 from cltheory_api.schemas import PlanOut, SweepOut, TrialDetail
 from cltheory_service.ownership import check_may_change
-from cltheory_service.store import control, sweeps, trials
 
 logger = logging.getLogger(__name__)
 router = APIRouter(tags=["control"])
 
 
 def _own(service: TheService, caller: TheCaller, request: Request, sweep_id: str) -> str:
-    check_may_change(caller, sweep_id, sweeps.get(service.db, sweep_id).owner)
+    check_may_change(caller, sweep_id, service.sweep(sweep_id).owner)
     facts = {
         "sweep_id": sweep_id,
         "trial_id": request.path_params.get("trial_id"),
@@ -42,30 +41,28 @@ def cancel_trial(
     service: TheService, caller: TheCaller, request: Request, trial_id: str
 ) -> TrialDetail:
     """Stop one trial, unless it has ended. The rest of its sweep goes on."""
-    service.cancel(
-        _own(service, caller, request, trials.get(service.db, trial_id).sweep_id), trial_id
-    )
+    service.cancel(_own(service, caller, request, service.trial(trial_id).sweep_id), trial_id)
     return get_trial(service, trial_id)
 
 
 @router.post("/sweeps/{sweep_id}/pause", dependencies=only())
 def pause_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """Its running trials save checkpoints, give up their slots, and are queued again."""
-    control.pause(service.db, sweep)
+    service.pause(sweep)
     return show_sweep(service, request, sweep)
 
 
 @router.post("/sweeps/{sweep_id}/resume", dependencies=only())
 def resume_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """A paused sweep goes on from its checkpoints."""
-    control.resume(service.db, sweep)
+    service.resume(sweep)
     return show_sweep(service, request, sweep)
 
 
 @router.post("/sweeps/{sweep_id}/retry", dependencies=only())
 def retry_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """Queue the failed trials and analyses again, and nothing else."""
-    control.retry(service.db, sweep)
+    service.retry(sweep)
     return show_sweep(service, request, sweep)
 
 

@@ -10,7 +10,6 @@ from cltheory_api.routes.inputs import TheCaller, TheService, only
 from cltheory_api.routes.views import show_status
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Caller, Token
-from cltheory_service.store import sweeps, tokens
 
 router = APIRouter(tags=["sweeps"])
 
@@ -19,11 +18,11 @@ _SECONDS_BETWEEN_LOOKS = 1.0
 
 def _check(service: TheService, sweep_id: str) -> None:
     """Before the stream begins, while a 404 can still be sent."""
-    sweeps.get(service.db, sweep_id)
+    service.sweep(sweep_id)
 
 
 def _is_revoked(service: TheService, caller: Caller) -> bool:
-    return isinstance(caller, Token) and caller not in tokens.listed(service.db)
+    return isinstance(caller, Token) and caller not in service.state.tokens.listed()
 
 
 @router.get(

@@ -5,7 +5,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from cltheory_api.routes.inputs import TheService
 from cltheory_api.schemas import Readiness
 from cltheory_service.runtime.monitoring import check_dependencies
-from cltheory_service.store import outbox
 
 router = APIRouter(tags=["health"])
 
@@ -23,7 +22,7 @@ def get_readiness(service: TheService, response: Response) -> Readiness:
     state = Readiness(
         ready=all(outcome == "ok" for part, outcome in checks.items() if part != "mlflow"),
         checks=checks,
-        mlflow_lag_seconds=outbox.lag(service.db) if checks["sql"] == "ok" else None,
+        mlflow_lag_seconds=service.mlflow_lag() if checks["sql"] == "ok" else None,
     )
     response.status_code = 200 if state.ready else 503
     return state

@@ -10,7 +10,6 @@ from cltheory_api.routes.media import shown
 from cltheory_service.errors import NotFound
 from cltheory_service.records import LOCAL
 from cltheory_service.reports import html
-from cltheory_service.store import sweeps
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
@@ -19,9 +18,7 @@ _PER_PAGE = 50
 
 @router.get("/")
 def get_sweeps_page(service: TheService, caller: TheCaller, cursor: Cursor = None) -> str:
-    found = sweeps.newest_first(
-        service.db, before=int(cursor) if cursor else None, limit=_PER_PAGE + 1
-    )
+    found = service.sweeps(before=int(cursor) if cursor else None, limit=_PER_PAGE + 1)
     older = f"/?cursor={found[_PER_PAGE - 1].number}" if len(found) > _PER_PAGE else None
     here = f"/?cursor={cursor}" if cursor else "/"
     user = None if caller == LOCAL else caller.user

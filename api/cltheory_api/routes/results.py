@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Response
 from cltheory_api.routes.inputs import Cursor, Limit, TheService, selection
 from cltheory_api.routes.media import download
 from cltheory_api.schemas import Page, page
-from cltheory_service.results.select import Outcome, Selection, select
+from cltheory_service.results.select import Outcome, Selection
 
 router = APIRouter(tags=["results"])
 
@@ -21,10 +21,8 @@ def get_results(
 ) -> Page[dict[str, Any]] | Response:
     """A row for each trial. Any parameter filters, as in `&temperature=0.5`. Only JSON is paged."""
     if format == "json":
-        found = list(
-            itertools.islice(select(service.db, chosen, after=int(cursor or 0)), limit + 1)
-        )
+        found = list(itertools.islice(service.results(chosen, after=int(cursor or 0)), limit + 1))
         return page(found, limit, Outcome.as_row, lambda outcome: outcome.trial.number)
     from cltheory_service.results.export import table  # pandas is slow to import.
 
-    return download(table(select(service.db, chosen), format), "results", format)
+    return download(table(service.results(chosen), format), "results", format)

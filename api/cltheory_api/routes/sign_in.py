@@ -10,7 +10,6 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from cltheory_api.access import cookie_name
 from cltheory_api.routes.inputs import TheService, limited_body
 from cltheory_service.reports.html import sign_in_page
-from cltheory_service.store import tokens
 
 router = APIRouter(include_in_schema=False)
 
@@ -31,13 +30,17 @@ def sign_in(
 ) -> Response:
     wanted = form.get("next", "")
     destination = wanted if re.match(r"/\w", wanted) else "/"  # Never another site.
-    if (reading_pass := tokens.reading_pass(service.db, form.get("token", "").strip())) is None:
+    if (reading_pass := service.state.tokens.reading_pass(form.get("token", "").strip())) is None:
         refusal = "That token is unknown, or has been revoked."
         return HTMLResponse(sign_in_page(destination, refusal), 401, {"WWW-Authenticate": "Bearer"})
     response = RedirectResponse(destination, 303)
     secure = request.url.scheme == "https"
     response.set_cookie(
-        cookie_name(request), reading_pass, tokens.PASS_SECONDS, secure=secure, httponly=True
+        cookie_name(request),
+        reading_pass,
+        service.state.tokens.PASS_SECONDS,
+        secure=secure,
+        httponly=True,
     )
     return response
 

@@ -16,7 +16,6 @@ from cltheory_api.routes.media import download
 from cltheory_api.routes.views import show_plan, show_sweep
 from cltheory_api.schemas import Page, PlanOut, SweepOut, page
 from cltheory_service.reports.html import report_file
-from cltheory_service.store import sweeps
 
 logger = logging.getLogger(__name__)
 router = APIRouter(tags=["sweeps"])
@@ -59,7 +58,7 @@ def list_sweeps(
     service: TheService, request: Request, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[SweepOut]:
     """Newest first."""
-    found = sweeps.newest_first(service.db, before=int(cursor) if cursor else None, limit=limit + 1)
+    found = service.sweeps(before=int(cursor) if cursor else None, limit=limit + 1)
     return page(
         found, limit, lambda one: show_sweep(service, request, one.id), lambda one: one.number
     )

@@ -12,9 +12,7 @@ from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Layer, split_layer
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Sweep, Trial
-from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.labels import trial_name
-from cltheory_service.store import analyses, sweeps, trials
 
 router = APIRouter(tags=["trials"])
 
@@ -23,20 +21,18 @@ router = APIRouter(tags=["trials"])
 def list_trials(
     service: TheService, sweep_id: str, limit: Limit = 1000, cursor: Cursor = None
 ) -> Page[TrialOut]:
-    sweep = sweeps.get(service.db, sweep_id)
-    found = trials.of_sweep(service.db, sweep_id, after=int(cursor or 0), limit=limit + 1)
+    sweep = service.sweep(sweep_id)
+    found = service.trials(sweep, after=int(cursor or 0), limit=limit + 1)
     return page(found, limit, lambda t: TrialOut(**_fields(t, sweep)), lambda t: t.number)
 
 
 @router.get("/trials/{trial_id}")
 def get_trial(service: TheService, trial_id: str) -> TrialDetail:
     """Its configuration, provenance, error and artefacts."""
-    trial = trials.get(service.db, trial_id)
-    fields = _fields(trial, sweeps.get(service.db, trial.sweep_id))
-    fields["artifacts"] = trials.artifacts(service.db, trial_id)
-    return TrialDetail.model_validate(
-        fields | {"analyses": analyses.of_trial(service.db, trial_id)}
-    )
+    trial = service.trial(trial_id)
+    fields = _fields(trial, service.sweep(trial.sweep_id))
+    fields["artifacts"] = service.artifacts(trial)
+    return TrialDetail.model_validate(fields | {"analyses": service.analyses(trial)})
 
 
 @router.get(
@@ -56,7 +52,7 @@ def get_metrics(
         metric_named(metric)
     wanted = [
         point
-        for point in trials.points(service.db, trials.get(service.db, trial_id).id)
+        for point in service.points(service.trial(trial_id))
         if (metric is None or _is_named(point.metric, metric, layer))
         and step in (None, point.step)
         and layer in (None, point.layer)
@@ -66,7 +62,7 @@ def get_metrics(
 
 @router.get("/trials/{trial_id}/artifacts/{name}", response_class=FileResponse)
 def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
-    stored = {a.name: a for a in trials.artifacts(service.db, trials.get(service.db, trial_id).id)}
+    stored = {a.name: a for a in service.artifacts(service.trial(trial_id))}
     if name not in stored:
         raise NotFound(f"{trial_id} has no artefact {name!r}; it has {', '.join(stored) or 'none'}")
     cleanup = contextlib.ExitStack()
@@ -86,9 +82,9 @@ def get_figures(
     """Its analysers' figures, such as the QQ plot and the norm histogram, over their controls."""
     from cltheory_service.figures.charts import draw  # matplotlib is slow to import.
 
-    trial = trials.get(service.db, trial_id)
+    trial = service.trial(trial_id)
     step = trial.step if step is None else step
-    charts = stored_charts(service.db, service.state.storage, trial_id)
+    charts = service.charts(trial)
     if step not in (steps := sorted({chart.step for chart in charts})):
         others = f"it has them at steps {steps}" if steps else "it gets them when its analysers end"
         raise NotFound(f"{trial_id} has no figures at step {step}; {others}")
@@ -103,4 +99,5 @@ def _is_named(stored: str, asked: str, layer: Layer | None) -> bool:
 def _fields(trial: Trial, sweep: Sweep) -> dict[str, Any]:
     name = trial_name(trial.parameters, trial.seed, sweep.varying)
     saved = trial.checkpoints[-1].step if trial.checkpoints else None
-    return dict(trial) | {"name": name, "config": trial.parameters, "checkpoint_step": saved}
+    shown = {"name": name, "config": trial.parameters, "notes": [*map(str, trial.notes)]}
+    return dict(trial) | shown | {"checkpoint_step": saved}

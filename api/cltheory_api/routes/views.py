@@ -15,11 +15,10 @@ from cltheory_api.schemas import (
 from cltheory_service.records import OPEN, Plan, Progress
 from cltheory_service.runtime import disk
 from cltheory_service.service import SweepService
-from cltheory_service.store.progress import progress_of
 
 
 def show_status(service: SweepService, sweep_id: str) -> SweepStatus:
-    return _status(service, progress_of(service.db, sweep_id))
+    return _status(service, service.progress(sweep_id))
 
 
 def _status(service: SweepService, progress: Progress) -> SweepStatus:
@@ -38,7 +37,7 @@ def _status(service: SweepService, progress: Progress) -> SweepStatus:
 
 
 def show_sweep(service: SweepService, request: Request, sweep_id: str) -> SweepOut:
-    progress = progress_of(service.db, sweep_id)
+    progress = service.progress(sweep_id)
     status, sweep = _status(service, progress), progress.sweep
     links = SweepLinks(
         mlflow=service.experiment_url(sweep),

@@ -18,12 +18,8 @@ from cltheory_core.analysers.eigenvalues import ROUNDING
 from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
 from cltheory_core.augmentations.contexts import FiniteContext, finite_context
 from cltheory_core.augmentations.gaussian_channel import GaussianChannel
-from cltheory_core.augmentations.masking import Masking
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
-from cltheory_core.objectives.laplacian_eigenmaps import LaplacianEigenmaps
-from cltheory_core.objectives.spectral_contrastive import SpectralContrastive
-from cltheory_core.objectives.squared_error import SquaredError
 from cltheory_core.theory import contexture
 from cltheory_core.theory.pair_moments import (
     PairMoments,
@@ -105,7 +101,6 @@ def _channel(strengths: tuple[float, ...]) -> Channel:
 
 _FAINT = 1e-8  # A direction with under this share of the largest variance is not in the span.
 _ROWS_PER_PASS, _SAMPLES_PER_DIMENSION = 256, 4
-_ITS_PARTS = (SpectralContrastive, LaplacianEigenmaps, SquaredError, Masking, FiniteContext)
 
 
 class ContextureAnalyser(Analyser):
@@ -113,8 +108,7 @@ class ContextureAnalyser(Analyser):
 
     @classmethod
     def is_usual(cls, configs: Sequence[TrialConfig]) -> bool:
-        used = (part for config in configs for part in (config.objective, *config.augmentations))
-        return any(isinstance(part, _ITS_PARTS) for part in used)
+        return any(config.studies_contexture for config in configs)
 
     def has_validation_data(self, config: TrialConfig) -> bool:
         summed = is_known(config) and finite_context(config.augmentations)

@@ -19,7 +19,7 @@ from cltheory_core.analysers.contexture._singular_functions import (
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.contexture import usefulness
 
 

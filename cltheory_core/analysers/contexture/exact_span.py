@@ -24,7 +24,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import fixed_order
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.tiled_softmax import row_tiles
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.contexture import ROUNDING, hermite_functions
 from cltheory_core.theory.pair_moments import principal_whitening
 

@@ -17,7 +17,7 @@ from cltheory_core.data.arrays import Array
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.base import Directional, Objective
 from cltheory_core.objectives.icon.objective import Icon
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _STARTS = 10
 

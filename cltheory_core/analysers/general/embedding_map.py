@@ -14,8 +14,9 @@ from cltheory_core.analysers.subject import Subject, Unavailable, outputs
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric
+from cltheory_core.notes import withheld
 from cltheory_core.objectives.icon.objective import Icon
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _MOST_POINTS = 2000
 
@@ -74,7 +75,7 @@ class EmbeddingMap(Analyser):
             chunks = subject.chunks(subject.scored, count, views=0)
             x = outputs(lambda some: standardise(some).flatten(1), chunks).x
         except Unavailable as reason:
-            findings.notes.append(f"trustworthiness is withheld: {reason}")
+            findings.notes.append(withheld(reason, "trustworthiness"))
             return findings
         inputs, embeddings = (rows.double().cpu().numpy() for rows in (x, z))
         findings.values["trustworthiness"] = trustworthiness(inputs, embeddings, n_neighbors=self.k)

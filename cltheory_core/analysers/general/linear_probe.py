@@ -19,7 +19,8 @@ from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import withheld
+from cltheory_core.part import register
 
 PENALTIES = tuple(10.0**power for power in range(1, -7, -1))
 """Each multiplies |W|^2 / 2, which is added to the mean loss. The intercept is free."""
@@ -226,7 +227,7 @@ class LinearProbe(Transferable):
             findings.values["linear_accuracy"] = _share(predicted == truth)
         else:
             findings.notes.append(
-                "linear_accuracy is withheld: the fit did not converge; set a larger `penalty`"
+                withheld("the fit did not converge; set a larger `penalty`", "linear_accuracy")
             )
         findings.values["null_linear_accuracy"] = _share(truth == classes[counts.argmax()])
         return findings
@@ -243,7 +244,7 @@ def _regression(model: LinearModel, queries: Tensor, truth: Tensor, mean: Tensor
     if truth.min() < truth.max():
         findings.values["linear_r2"] = 1 - error / float(truth.var(correction=0))
     else:
-        findings.notes.append("linear_r2 is withheld: the held-out targets are all the same")
+        findings.notes.append(withheld("the held-out targets are all the same", "linear_r2"))
     findings.values |= {
         "linear_rmse": error**0.5,
         "null_linear_rmse": float((truth - mean).square().mean().sqrt()),

@@ -12,7 +12,7 @@ from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 _SIMILARITIES_PER_TILE = 1 << 22
 

@@ -17,7 +17,8 @@ from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import COLLAPSED, Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import Note
+from cltheory_core.part import register
 
 _NULL = "its null: the value for an isotropic Gaussian"
 
@@ -92,7 +93,7 @@ class Spectrum(Analyser):
             "alpha_req": eigenvalues.decay_exponent(variances[:fitted]),
             "null_alpha_req": np.mean([*map(eigenvalues.decay_exponent, nulls[:, :fitted])]),
         }
-        notes = [collapse] if collapse else []
+        notes: list[Note | str] = [Note(text=collapse, kind="collapsed")] if collapse else []
         if zeros := int((variances[:fitted] == 0).sum()):
             notes.append(
                 f"alpha_req is only a lower bound: {zeros} of the {fitted} eigenvalues that it "

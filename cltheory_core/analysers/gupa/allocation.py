@@ -17,7 +17,7 @@ from cltheory_core.data.base import Split
 from cltheory_core.encoders.projector import head_input_count
 from cltheory_core.encoders.solved import head_input
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory import gupa
 from cltheory_core.theory.pair_moments import NoVariance, PairMoments
 
@@ -119,8 +119,8 @@ class Allocation(GupaAnalyser):
         }
         if len(solved.costs) > d and solved.powers[d - 1]:
             values["cost_gap"] = float(solved.costs[d] - solved.costs[d - 1])
-        notes = [*_notes(solved, d, unexplained, self.available(config))]
-        return Findings(values, notes, _charts(solved, learned, d, eps))
+        notes = _notes(solved, d, unexplained, self.available(config))
+        return Findings(values, [*notes], _charts(solved, learned, d, eps))
 
 
 def _notes(solved: gupa.GupaSolution, d: int, nonlinear: float, pairs: int) -> Iterator[str]:

@@ -17,7 +17,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.base import Standardise
 from cltheory_core.encoders.one_layer_cnn import OneLayerCnn
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.gupa import COLOUR_AXES, on_colour_axes
 
 _MOST_DRAWN = 64

@@ -14,7 +14,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.objectives.gupa import gupa
 from cltheory_core.objectives.tiled_softmax import row_tiles
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
 from cltheory_core.theory.gupa import unit_power
 

@@ -18,7 +18,7 @@ from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 @register

@@ -24,7 +24,8 @@ from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import withheld
+from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
 
 _ROUNDING, _LEAST_RANGE = 1e-12, 2
@@ -87,9 +88,9 @@ class Sensitivity(GupaAnalyser):
         radii, rings = ring_means(squares)
         findings = Findings({"peak_frequency": float(radii[rings.argmax()])})
         if power[band].max() < _LEAST_RANGE * power[band].min():
-            findings.notes.append("whitening_exponent is withheld: g is too flat within the band")
+            findings.notes.append(withheld("g is too flat within the band", "whitening_exponent"))
         elif (squares[band] == _ROUNDING).any():
-            findings.notes.append("whitening_exponent is withheld: part of the band is ignored")
+            findings.notes.append(withheld("part of the band is ignored", "whitening_exponent"))
         else:
             slope, _ = log_slope(power[band], squares[band].sqrt())
             findings.values["whitening_exponent"] = slope

@@ -12,7 +12,8 @@ from cltheory_core.analysers.infonce._partition import TOO_FEW_NEIGHBOURS, mean_
 from cltheory_core.analysers.subject import Subject, Unavailable, directions, dropped_note
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import withheld
+from cltheory_core.part import register
 from cltheory_core.theory.infonce import alignment_bound, uniform_potential
 
 
@@ -88,7 +89,7 @@ class Alignment(Analyser):
             u, v = subject.unit_pairs(self.samples)
         except Unavailable as reason:
             u = v = directions(z)  # Uniformity sets a sample only against others.
-            findings.notes.append(f"alignment and population_loss are withheld: {reason}")
+            findings.notes.append(withheld(reason, "alignment", "population_loss"))
         else:
             findings.values["alignment"] = alignment(u, v)
             findings.charts += [histogram((u * v).sum(dim=-1), "Two views of one sample", "cosine")]
@@ -98,8 +99,7 @@ class Alignment(Analyser):
             bound = alignment_bound(config.eta2, squared_mean_norm(u, v))
             findings.values["alignment_bound"] = bound
         if (potential := uniformity_potential(u, v, temperature)) is None:
-            withheld = "uniformity_gap and population_loss are withheld"
-            findings.notes.append(f"{withheld}: {TOO_FEW_NEIGHBOURS}")
+            findings.notes.append(withheld(TOO_FEW_NEIGHBOURS, "uniformity_gap", "population_loss"))
             return findings
         findings.values["uniformity_gap"] = potential - uniform_potential(d, temperature)
         if (aligned := findings.values.get("alignment")) is not None:

@@ -22,7 +22,8 @@ from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import withheld
+from cltheory_core.part import register
 from cltheory_core.theory.infonce import alignment_bound
 
 _WIDEST, _LONGEST_SIDE = 1024, 8
@@ -70,7 +71,7 @@ class Eta2(Analyser):
         try:
             centre = squared_mean_norm(*subject.unit_pairs(self.samples))
         except Unmeasurable as reason:
-            findings.notes.append(f"alignment_bound_estimate is withheld: {reason}")
+            findings.notes.append(withheld(reason, "alignment_bound_estimate"))
         else:
             findings.values["alignment_bound_estimate"] = alignment_bound(estimate, centre)
         return findings

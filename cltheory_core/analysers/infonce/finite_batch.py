@@ -18,8 +18,9 @@ from cltheory_core.analysers.infonce._partition import (
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
+from cltheory_core.notes import withheld
 from cltheory_core.objectives.infonce import InfoNce, infonce
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import permutation, stream
 
 MIN_BATCHES = 4
@@ -116,9 +117,9 @@ class FiniteBatch(Analyser):
             }
             for name, value in values.items():
                 if value is None:
-                    findings.notes.append(f"{name} is withheld: {TOO_FEW_NEIGHBOURS}")
+                    findings.notes.append(withheld(TOO_FEW_NEIGHBOURS, name))
                 elif abs(value) < rounding:
-                    findings.notes.append(f"{name} is withheld: it is within float32 rounding of 0")
+                    findings.notes.append(withheld("it is within float32 rounding of 0", name))
                 else:
                     findings.values[name] = value
         return findings

@@ -17,7 +17,8 @@ from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import withheld
+from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
 from cltheory_core.theory.infonce import GaussianModel, logdet_bias
 
@@ -79,7 +80,7 @@ class FittedGaussian(Analyser):
         try:
             outliers = outputs(subject.network, self._outliers(subject)).x
         except Unavailable as reason:
-            findings.notes.append(f"ood_auroc is withheld: {reason}")
+            findings.notes.append(withheld(reason, "ood_auroc"))
         else:
             findings.values["ood_auroc"] = auroc(model.ood_score(z), model.ood_score(outliers))
         return findings

@@ -24,7 +24,8 @@ from cltheory_core.analysers.infonce._normality import (
 )
 from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions, dropped_note
 from cltheory_core.metrics import Goal, Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import withheld
+from cltheory_core.part import register
 from cltheory_core.streams import stream, uniform
 from cltheory_core.theory.infonce import gaussian_norm_cv, sphere_excess_kurtosis
 
@@ -138,7 +139,9 @@ class Gaussianity(Analyser):
                 record(prefix, joint_normality(x.T.contiguous()[chosen].mT), nulls)
 
         if subject.normalised:
-            findings.notes.append(f"norm_cv and the normality tests of z are withheld: {_NO_SHELL}")
+            findings.notes.append(
+                withheld(_NO_SHELL, words="norm_cv and the normality tests of z are")
+            )
         else:
             shell = {"norm_cv": norm_cv(z), **findings.values, "null_norm_cv": gaussian_norm_cv(d)}
             findings.values = shell
@@ -171,7 +174,7 @@ def _or_withheld(findings: Findings, what: str) -> Iterator[None]:
     try:
         yield
     except Unmeasurable as reason:
-        findings.notes.append(f"{what} are withheld: {reason}")
+        findings.notes.append(withheld(reason, words=f"{what} are"))
 
 
 def _varying(x: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ from cltheory_core.analysers.layers._shared import (
 )
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.data.arrays import fixed_order
+from cltheory_core.notes import Note
 from cltheory_core.theory.layers import eigenpairs
 
 Matrix: TypeAlias = Literal["h", "g", "z"]
@@ -136,7 +137,7 @@ class LayerAnalyser(Analyser):
     def is_usual(cls, configs: object) -> bool:
         return False
 
-    def layers(self, subject: Subject) -> tuple[list[LayerMoments], list[str]]:
+    def layers(self, subject: Subject) -> tuple[list[LayerMoments], list[Note | str]]:
         """And the notes that a reader of their figures needs."""
 
         def work() -> tuple[list[LayerMoments], list[str]]:

@@ -147,9 +147,9 @@ class ClassGeometry(Analyser):
             try:
                 trained_on = self.measure_split(subject, "train", size)
             except Unmeasurable as reason:
-                trained_on = Findings(notes=[f"all of {self.name} is withheld: {reason}"])
+                trained_on = self.nothing(reason)
             findings.values |= {on_split(n, "train"): v for n, v in trained_on.values.items()}
-            findings.notes += [f"on training data, {note}" for note in trained_on.notes]
+            findings.notes += trained_on.noted("on training data, ", self.name)
             findings.charts = [
                 chart.model_copy(update={"title": f"{chart.title}, {split} split"})
                 for split, own in (("training", trained_on), ("held-out", findings))

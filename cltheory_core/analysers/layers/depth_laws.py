@@ -27,7 +27,8 @@ from cltheory_core.data.base import Split
 from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.deep_linear import DeepLinear
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import Note, withheld
+from cltheory_core.part import register
 from cltheory_core.theory.layers import Line, discrimination, fit_line
 
 _ROUNDING = 1e-12  # Of a scatter, as a share of the mean square.
@@ -115,7 +116,7 @@ class DepthLaws(ClassGeometry):
     def measure(self, subject: Subject) -> Findings:
         findings, dataset = super().measure(subject), subject.config.dataset
         if dataset.standardises_inputs and not dataset.info.is_image:
-            findings.notes.append(CENTRED_INPUTS)
+            findings.notes.append(Note(text=CENTRED_INPUTS, kind="outside_theory"))
         return findings
 
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
@@ -150,7 +151,9 @@ def depth_findings(compression: Tensor, separation: Tensor) -> Findings:
     if line := fit_line(depths, separation):
         findings.values |= {"discrimination_slope": line.slope, "discrimination_r2": line.r2}
     if not (geometric and line):
-        findings.notes.append("a fit by depth is withheld: it needs a value at 3 depths or more")
+        findings.notes.append(
+            withheld("it needs a value at 3 depths or more", words="a fit by depth is")
+        )
     charted = [
         ("Compression", "log10(tr S_W / tr S_B)", compression.log10(), geometric),
         ("Discrimination", "1 - largest cosine", separation, line),

@@ -15,7 +15,7 @@ from cltheory_core.analysers.layers._moments import (
 from cltheory_core.analysers.layers._shared import layer_chart, with_means
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.metrics import Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.layers import decay, power_between
 
 _BETWEEN = {

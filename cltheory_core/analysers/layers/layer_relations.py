@@ -10,7 +10,7 @@ from cltheory_core.analysers.layers._moments import PAIRS, SIDES, LayerAnalyser,
 from cltheory_core.analysers.layers._shared import layer_chart, with_means
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.layers import entry_correlation, unrelated_correlation
 
 _RELATIONS = {

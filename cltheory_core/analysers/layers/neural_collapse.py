@@ -14,9 +14,10 @@ from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Split
 from cltheory_core.metrics import Metric
+from cltheory_core.notes import withheld
 from cltheory_core.objectives.base import classifier_of
 from cltheory_core.objectives.supervised import Supervised
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory import layers
 
 _ROUNDING, _FEW = 1e-6, 5
@@ -68,9 +69,9 @@ class NeuralCollapse(ClassGeometry):
             raise Unmeasurable("the samples are all of one class")
         centred, findings = means - means.mean(dim=0), Findings()
         if len(samples.x) == len(present):
-            findings.notes.append("NC1 to NC3 are withheld: no class has two samples")
+            findings.notes.append(withheld("no class has two samples", words="NC1 to NC3 are"))
         elif centred.norm() <= _ROUNDING * means.norm():
-            findings.notes.append("NC1 to NC3 are withheld: the classes' means coincide")
+            findings.notes.append(withheld("the classes' means coincide", words="NC1 to NC3 are"))
         else:
             findings.values |= {
                 "nc1": layers.within_over_between(residuals, centred),

@@ -24,7 +24,8 @@ from cltheory_core.analysers.layers._shared import layer_chart, with_means
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Law, Metric
-from cltheory_core.registry import register
+from cltheory_core.notes import Note, withheld
+from cltheory_core.part import register
 from cltheory_core.theory.layers import spectral_cosine
 
 _WORDS = {"h": "H", "z": "Z", "g": "G", "hessian": "Hessian", "fisher": "Fisher"}
@@ -68,7 +69,7 @@ def _of_outputs(layer: LayerMoments) -> dict[str, Spectrum]:
 class _Curvature:
     """The top of the Hessian's and the Fisher's spectra, on a copy of the learner."""
 
-    def __init__(self, subject: Subject, count: int, top: int, notes: list[str]) -> None:
+    def __init__(self, subject: Subject, count: int, top: int, notes: list[Note | str]) -> None:
         self._loss, self._top, self._notes = HeldOutLoss(subject, count), top, notes
         self._rows = round(subject.config.objective.batch_recipe().passes * count)
         self.trained = {n: w for n, w in self._loss.learner.named_parameters() if w.requires_grad}
@@ -81,7 +82,7 @@ class _Curvature:
             try:
                 values = top_eigenvalues(product, self._loss, weights, self._top)
             except (Unmeasurable, NotImplementedError) as reason:  # No second derivative.
-                self._notes.append(f"the {_WORDS[kind]} is withheld: {reason}")
+                self._notes.append(withheld(reason, words=f"the {_WORDS[kind]} is"))
             else:
                 spectra[kind] = Spectrum(values, (self._rows, size))
         return spectra

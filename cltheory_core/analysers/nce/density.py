@@ -15,9 +15,10 @@ from cltheory_core.analysers.subject import Subject
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
+from cltheory_core.notes import Note, withheld
 from cltheory_core.objectives.nce.noise import Box
 from cltheory_core.objectives.nce.objective import Nce
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import stream_seed
 from cltheory_core.theory.nce import Energy
 
@@ -88,7 +89,8 @@ class Density(Analyser):
         analysis = super().report(subject, step)
         left = (m.value for m in analysis.measurements if m.metric == "distance_to_optimum")
         if 0 < step == subject.config.training.steps and next(left, 0) > CONVERGED:
-            analysis.notes.append(f"step {step}: nce has not converged: {TO_CONVERGE}")
+            text = f"step {step}: nce has not converged: {TO_CONVERGE}"
+            analysis.notes.append(Note(text=text, analyser=self.name))
         return analysis
 
     def measure(self, subject: Subject) -> Findings:
@@ -113,7 +115,7 @@ def _mass(fit: DensityFit, held_out: Tensor, seed: int, findings: Findings) -> N
         excess, error = log_mass(fit.log_model, fit.data, seed)
     if not error <= _MOST_ERROR:
         reason = f"the integral is uncertain by over {_MOST_ERROR:.0%}"
-        findings.notes.append(f"total_mass, log_z_error and log_likelihood are withheld: {reason}")
+        findings.notes.append(withheld(reason, "total_mass", "log_z_error", "log_likelihood"))
         return
     findings.values |= {
         "total_mass": math.exp(excess) if excess < 700 else math.inf,

@@ -14,7 +14,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
 from cltheory_core.metrics import Metric
 from cltheory_core.objectives.vje import Vje, VjeLearner, sample
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
 from cltheory_core.theory import vje
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from cltheory_core.data.arrays import Arrays, ClassSizes
 from cltheory_core.data.public.base import PublicDataset
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 class _Cifar(PublicDataset):

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from cltheory_core.data.arrays import Arrays, ClassSizes
 from cltheory_core.data.public.base import PublicDataset
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 @register

@@ -3,7 +3,7 @@ from torch import Tensor
 
 from cltheory_core.data.base import Samples
 from cltheory_core.data.synthetic.base import LinearEnergyLaw
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import normal
 from cltheory_core.theory.nce import GAUSSIAN, Energy
 

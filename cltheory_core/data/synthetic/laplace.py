@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cltheory_core.data.base import Moments, Samples, Source
 from cltheory_core.data.synthetic.base import LawSource, LinearEnergyLaw
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import uniform
 from cltheory_core.theory.nce import ICA, Energy
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from cltheory_core.data.base import DataInfo, Dataset, Samples, Source
 from cltheory_core.data.public.digits import Digits
 from cltheory_core.data.synthetic.base import LawSource
+from cltheory_core.part import register
 from cltheory_core.problems import InvalidInput, Problem
-from cltheory_core.registry import register
 from cltheory_core.streams import normal
 
 
@@ -23,13 +23,13 @@ class MatchedNoise(Dataset):
     """
 
     name = "matched_noise"
+    made_from = "like"
 
     like: str = Field("digits", coerce_numbers_to_str=True)
     """The images to match: a built-in data set, or an upload."""
     _original: Dataset = PrivateAttr(default_factory=Digits)
 
     def matching(self, original: Dataset) -> Self:
-        """`original` is what `like` names. Raises `InvalidInput`."""
         if not original.info.is_image or original.info.train_size is None:
             cause = f"{original.label} is not stored images"
             raise InvalidInput(Problem("dataset.like", cause, "name a data set that is"))

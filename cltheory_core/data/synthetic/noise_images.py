@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from cltheory_core.data.base import DataInfo, Moments, Samples
 from cltheory_core.data.synthetic.base import LawDataset
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import normal, uniform
 from cltheory_core.theory.gupa import radial_frequencies
 

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.stored import StoredDataset
-from cltheory_core.registry import register
+from cltheory_core.part import register
 
 
 @register

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from cltheory_core.data.base import DataInfo, Moments, Samples
 from cltheory_core.data.synthetic.base import SyntheticDataset
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.streams import uniform
 
 

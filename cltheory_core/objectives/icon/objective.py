@@ -23,8 +23,8 @@ from cltheory_core.objectives.icon.presets import (
     Q,
     mismatch,
 )
+from cltheory_core.part import register
 from cltheory_core.problems import Problem
-from cltheory_core.registry import register
 from cltheory_core.theory import icon as laws
 from cltheory_core.training_options import Training
 

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from cltheory_core.data.base import DataInfo
+from cltheory_core.data.base import DataInfo, Dataset
+from cltheory_core.data.synthetic.base import KnownDensity
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.projector import solver
 from cltheory_core.objectives.base import LOSS, BatchRecipe, Cost, Learner, Objective
 from cltheory_core.objectives.nce.learner import LOG_NORMALISER, NceLearner, RacingLearner
 from cltheory_core.objectives.nce.noise import Box, Mixture, NoiseLaw, check_has_density
+from cltheory_core.part import register
 from cltheory_core.problems import Problem
-from cltheory_core.registry import register
 from cltheory_core.theory.nce import ENERGIES
 from cltheory_core.training_options import Training
 
 _MOST_VALUES = 1 << 27
+
+_SAMPLES_PER_PARAMETER = 5
 
 
 @register
@@ -70,6 +73,25 @@ class Nce(Objective):
     def cost(self, n: int, d: int) -> Cost:
         own, rivals = super().cost(n, d), round((self._starts - 1) * (1 + self.noise_ratio) * n)
         return Cost(own.floats + 8 * rivals * d, own.products + rivals * d**2)
+
+    def cautions(self, dataset: Dataset, training: Training) -> Iterator[str]:
+        if self.noise_scale < 1:
+            yield "at a noise_scale under 1, the noise misses the outer part of the data's support"
+        elif self.noise == "uniform" and isinstance(dataset, KnownDensity):
+            yield f"uniform noise fills a box, so misses part of {dataset.label}'s support"
+        d, n = training.d, training.N
+        count = 1 + (d * (d + 1) // 2 if self.energy == "gaussian" else d * d)
+        if (
+            self.energy != "neural"
+            and n * min(1, self.noise_ratio) < _SAMPLES_PER_PARAMETER * count
+        ):
+            yield (
+                f"the samples are few for {count} parameters, so an estimate may not exist: raise N"
+            )
+        if self.energy != "neural" and not getattr(dataset, "standardise", True):
+            yield f"the {self.energy} energy has mean 0, and without `standardise` the data may not"
+        if training.weight_decay:
+            yield "weight decay pulls the log-normaliser towards 0, so the model cannot normalise"
 
     def trial_defaults(self) -> Mapping[str, str | float]:
         encoder, rate = ("mlp", 0.01) if self.energy == "neural" else ("linear", 0.05)

@@ -7,15 +7,17 @@ from typing import Any
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.augmentations.base import Augmentation
-from cltheory_core.config import NUMERICS_VERSION, Training
+from cltheory_core.config import NUMERICS_VERSION
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import UserDataset
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import canonical_name
+from cltheory_core.part import Options, Part
 from cltheory_core.plugins.rules import metrics_of
-from cltheory_core.registry import Options, Part, parts, plugin_faults
+from cltheory_core.registry import parts, plugin_faults
+from cltheory_core.training_options import Training
 from cltheory_service.catalog.schemas import (
     Catalog,
     ClaimEntry,

@@ -13,8 +13,9 @@ from cltheory_core.configuration.objective_defaults import stored_objective
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
+from cltheory_core.part import BUILT_IN, Kind, Part
 from cltheory_core.plugins.package import PACKAGE
-from cltheory_core.registry import Kind, Part, built_in_parts, import_parts, parts
+from cltheory_core.registry import import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.records import Trial
 from cltheory_service.results.select import Outcome
@@ -68,7 +69,7 @@ class Claim(Part, ABC):
         if self.analyser is None:
             return outcomes
         measured = (o for o in outcomes if self.analyser in o.trial.analysers)
-        return [o for o in measured if not _has_stand_in(o.trial, self.analyser)]
+        return [o for o in measured if not _has_namesake(o.trial)]
 
     def axis_of(self, outcome: Outcome) -> str:
         """The parameter along which its series runs."""
@@ -174,14 +175,13 @@ def _has_views(trial: Trial) -> bool:
     return objective is None or objective.batch_recipe().views
 
 
-def _has_stand_in(trial: Trial, analyser: str) -> bool:
-    """Whether a name by which a claim would know a built-in part is a plug-in's in this trial."""
+def _has_namesake(trial: Trial) -> bool:
+    """Whether it ran a plug-in under a name by which claims know a built-in part."""
     p = trial.parameters
     used = ((kind, name) for kind in PART_PARAMETERS for name in p[kind].split("+"))
-    plugged_in = (name for kind, name in used if canonical_name(kind, name, PACKAGE) in p)
-    return PACKAGE in trial.analysers[analyser] or any(
-        name in built_in_parts(Part) for name in plugged_in
-    )
+    plugged_in = [name for kind, name in used if canonical_name(kind, name, PACKAGE) in p]
+    plugged_in += [name for name, options in trial.analysers.items() if PACKAGE in options]
+    return not BUILT_IN.keys().isdisjoint(plugged_in)
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:

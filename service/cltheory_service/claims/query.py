@@ -78,6 +78,7 @@ def _verdict(db: Database, claim: Claim, axis: str, one: Group) -> Verdict:
         checks=[result(check, len(decisive)) for check in checks],
         excluded=sample.excluded,
         notes=[*(f"left out: {r}" for r in reasons), *evidence.notes, *sample.caveats(one.tied)],
+        collapse=sample.collapse,
     )
 
 
@@ -88,9 +89,8 @@ def _gap(claim: Claim, axis: str, sample: Sample) -> str | None:
             _, analyser = metric_named(metric)
             if analyser is None:
                 return f"{outcome.trial.id} did not record {metric}: run the sweep again"
-            if any("withheld" in note for note in outcome.trial.notes) and (
-                analyser in outcome.trial.analysers
-            ):
+            notes = (note for note in outcome.trial.notes if note.kind == "withheld")
+            if analyser in outcome.trial.sound_analysers and any(n.concerns(metric) for n in notes):
                 return f"{metric} is withheld for {outcome.trial.id}: its notes say why"
             return (
                 f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse, "

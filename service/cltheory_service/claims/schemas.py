@@ -50,3 +50,5 @@ class Verdict(Answer):
     checks: list[CheckResult]
     excluded: dict[str, int]
     notes: list[str]
+    collapse: str | None = None
+    """The one of its notes that names the trials that collapsed."""

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cltheory_core.data.arrays import ClassSizes
-from cltheory_core.data.base import DataInfo
+from cltheory_core.data.base import DataInfo, Dataset
 from cltheory_core.data.readers.load import load_file
 from cltheory_core.data.readers.options import NO_OPTIONS, ReadingOptions
-from cltheory_core.data.user import Content, LazyArrays
-from cltheory_core.parameter_names import PART_PARAMETERS, content_name
+from cltheory_core.data.user import Content, LazyArrays, content_name
+from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.registry import parts
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change
 from cltheory_service.records import LOCAL, Caller, Trial, Upload
@@ -22,9 +23,6 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.tables import now
 from cltheory_workers.storage import Storage, dataset_key
 from cltheory_workers.uploads import load_upload, save_upload
-
-# This never grows, or a script that uploads under a name would break when we come to use that name.
-_RESERVED = {*PART_PARAMETERS, "digits", "gaussian", "gaussian_mixture", "laplace", "sparse_binary"}
 
 
 class Datasets:
@@ -37,8 +35,10 @@ class Datasets:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
             raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
-        if name.lower() in _RESERVED:
-            raise InvalidInput(Problem("name", f"{name!r} is built in", "choose another name"))
+        if (word := name.lower()) in (*PART_PARAMETERS, *parts(Dataset)):
+            kind = "parameter" if word in PART_PARAMETERS else "data set"
+            cause = f"{name!r} is taken by the built-in {kind} {word}"
+            raise InvalidInput(Problem("name", cause, f"choose another, such as my_{word}"))
         taken = uploads.by_name(self._db).get(name)
         owner = taken.owner if taken else caller.user
         check_may_change(caller, f"the data set {name}", owner)

@@ -207,7 +207,7 @@ def _tags(trial: Trial) -> list[RunTag]:
         "device": provenance.get("device"),
         "reused_from": trial.reused_from,
         "error": trial.error,
-        "notes": "\n".join(trial.notes),
+        "notes": "\n".join(map(str, trial.notes)),
         **{f"version.{name}": value for name, value in provenance.get("versions", {}).items()},
     }
     return [

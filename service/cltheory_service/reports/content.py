@@ -46,7 +46,7 @@ class MetricSection:
     def notes(self) -> Gathered:
         """That a lone point has no fit goes without saying."""
         return gather(
-            (name, [note for note in one.notes if one.points[1:] or not note.startswith("no fit")])
+            (name, [note for note in one.notes if one.points[1:] or note != one.why_no_fit])
             for name, one in self.listed
         )
 
@@ -112,7 +112,7 @@ class Report:
             if charts := pictures.analyser_picture(db, storage, index, members, self._naming):
                 self.analyses.append(charts)
         self.faults = self._faults(db)
-        self.trial_notes = Counter(note for trial in self.trials for note in trial.notes)
+        self.trial_notes = Counter(note.text for trial in self.trials for note in trial.notes)
 
     def describes(self, sweep: Sweep, progress: Progress) -> bool:
         """Whether it still holds, at its own revision. Only failed trials link to their runs."""

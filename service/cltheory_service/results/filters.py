@@ -10,9 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.configuration.resolve import parameter_types
 from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS, spellings
+from cltheory_core.part import Part
 from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-from cltheory_core.registry import Part, parts
+from cltheory_core.registry import parts
 from cltheory_service.records import Trial, TrialState
 from cltheory_service.results.matching import matches, words
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cltheory_core.data.stored import StoredDataset
+from cltheory_core.data.user import content_name
 from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
-from cltheory_core.parameter_names import content_name, referents
-from cltheory_core.plugins.stored_metrics import known_traces
+from cltheory_core.parameter_names import referents
 from cltheory_core.registry import parts
 from cltheory_service.records import Sweep, Trial
 from cltheory_service.results.filters import Filters, check_filters, passes
@@ -60,17 +60,13 @@ class Outcome:
             for name in self.sweep.spec["parameters"] | self.sweep.definition["parameters"]
             if (meant := referents(name, trial.parameters))
         }
-        taken = {metric for trace in known_traces().values() for metric in trace.metrics}
-        parameters = {
-            f"training.{name}" if name in taken else name: value
-            for name, value in (trial.parameters | as_written).items()
-        }
         return {
             "trial_id": trial.id,
             "sweep_id": trial.sweep_id,
             "state": trial.state,
             "seed": trial.seed,
-            **parameters,
+            **trial.parameters,
+            **as_written,
             **self.values,
             **{f"control.{metric}": value for metric, value in self.control.items()},
             **trial.analyser_options,

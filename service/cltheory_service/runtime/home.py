@@ -14,6 +14,8 @@ from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
+from cltheory_service.store.tokens import Tokens as Tokens
+from cltheory_workers.storage import Storage, open_storage
 
 
 @dataclass(frozen=True)
@@ -86,19 +88,27 @@ def database_of(settings: Settings) -> Database:
     return Database(url.get_secret_value() if url else Home(settings.home).database_url)
 
 
+def storage_of(settings: Settings) -> Storage:
+    """The home's own is marked at once, because it cannot be a disk that is not mounted."""
+    storage = open_storage(settings.storage or str(Home(settings.home).storage))
+    if not settings.storage:
+        storage.mark()
+    return storage
+
+
 @contextlib.contextmanager
-def open_database(settings: Settings) -> Iterator[Database]:
-    """Even while a service is using it. Only one that is free is created or upgraded."""
+def open_tokens(settings: Settings) -> Iterator[Tokens]:
+    """Even while a service is running. Only a database that is free is created or upgraded."""
     with contextlib.closing(database_of(settings)) as db:
         exists = db.is_server or Path(db.name).is_file()
         if not (exists and db.is_current()):
             try:
                 with Home(settings.home).claim(), contextlib.closing(ServiceLock(db)) as lock:
                     lock.hold()
-                    db.migrate()
+                    db.migrate(storage_of(settings))
             except Conflict:
                 raise Conflict(
                     f"{db.name} lacks this version's schema, and a service is running; stop it, "
                     "or use its version and its CLTHEORY_DATABASE_URL"
                 ) from None
-        yield db
+        yield Tokens(db)

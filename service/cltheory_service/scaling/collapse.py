@@ -9,14 +9,13 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
-from cltheory_service.results.labels import describe
+from cltheory_service.results.labels import describe, distinguishing
 
 if TYPE_CHECKING:  # The commands print collapses, and must import neither SQL nor torch.
     from cltheory_service.results.select import Outcome
 
 FIGURES = ("embedding_spread", "effective_dimension", "rankme")
 _MOST_NAMED = 6
-_NOTE = "collapsed: "
 
 
 @dataclass(frozen=True)
@@ -42,30 +41,15 @@ def collapses(outcomes: Sequence[Outcome], naming: Sequence[str]) -> list[Collap
     return [collapse for collapse in found if collapse.seeds]
 
 
-def collapse_notes(outcomes: Sequence[Outcome]) -> list[str]:
-    """One that names those of these trials that collapsed, if any did."""
+def collapse_note(outcomes: Sequence[Outcome]) -> str | None:
+    """It names those of these trials that collapsed, if any did."""
     if not (fallen := [outcome for outcome in outcomes if outcome.collapsed]):
-        return []
-    varying = _first_to_differ(outcomes)
+        return None
+    varying = distinguishing([outcome.trial.parameters for outcome in outcomes])
     names = list(dict.fromkeys(describe(outcome.trial.parameters, varying) for outcome in fallen))
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     where = f" ({'; '.join(names[:_MOST_NAMED])}{more})" if varying else ""
-    return [f"{_NOTE}{len(fallen)} of {len(outcomes)} trials{where}, which still count"]
-
-
-def is_collapse_note(note: str) -> bool:
-    return note.startswith(_NOTE)
-
-
-def _first_to_differ(outcomes: Sequence[Outcome]) -> list[str]:
-    """Not `distinguishing`, whose choice may change: a note is part of the API's answers."""
-    names: list[str] = []
-    settings, groups = [outcome.trial.parameters for outcome in outcomes], 1
-    for name in dict.fromkeys(name for one in settings for name in one):
-        keys = {repr([one.get(n) for n in (*names, name)]) for one in settings}
-        if len(keys) > groups:
-            names, groups = [*names, name], len(keys)
-    return names
+    return f"collapsed: {len(fallen)} of {len(outcomes)} trials{where}, which still count"
 
 
 def _collapse(name: str, seeds: Sequence[Outcome], layer: Layer) -> Collapse:

@@ -9,12 +9,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_core.analysers.base import EXTENT
-from cltheory_core.configuration.analysers import deciding_options, measurers
-from cltheory_core.configuration.objective_defaults import models_a_density
+from cltheory_core.analysers.base import deciding
+from cltheory_core.configuration.analysers import measurers
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
-from cltheory_core.plugins.package import PACKAGE
-from cltheory_core.registry import Part, parts
+from cltheory_core.part import Part
+from cltheory_core.registry import built_in_part, parts
 from cltheory_service.results.select import Outcome
 from cltheory_service.spec.ties import links, moved_by
 
@@ -71,16 +70,11 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
         del found["log_points"]  # It changes only the training curves.
     for name in analysers:
         if name in trial.analysers:
-            options = _deciding(name, trial.analysers[name])
+            options = deciding(trial.analysers[name])
             found |= {f"{name}.{option}": value for option, value in options.items()}
     if trial.uses_upload:  # A name can be given new content. Other data is fixed by its options.
         found["data_hash"] = trial.data_hash
     return found | outcome.context | {"numerics_version": trial.numerics_version}
-
-
-def _deciding(analyser: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """A plug-in may have gone or changed since, so only the record knows its options."""
-    return _without(stored, EXTENT) if PACKAGE in stored else deciding_options(analyser, stored)
 
 
 @functools.cache
@@ -101,7 +95,8 @@ def _converted(outcome: Outcome, by: Sequence[str], tied: Collection[str]) -> li
     p, twins = outcome.trial.parameters, []
     if p.get("epochs") is not None:
         twins.append("epochs" if "steps" in by else "steps")
-    if "dataset.dim" in p and models_a_density(p):
+    objective = built_in_part("objective", p["objective"], p)
+    if "dataset.dim" in p and objective and objective.d_is_data_dimension:
         pairs = ("d", "dataset.dim"), ("dataset.dim", "d")
         twins += [name for name, other in pairs if other in by or other in tied]
     return [name for name in twins if name not in by]

@@ -10,7 +10,7 @@ from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.records import OPEN, Sweep
 from cltheory_service.results.select import Outcome
-from cltheory_service.scaling.collapse import collapse_notes
+from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.grouping import key
 from cltheory_service.scaling.sample import mean_of_all
 from cltheory_service.scaling.schemas import Ranked, Ranking
@@ -48,7 +48,8 @@ def rank(
         else:
             ranked.append(_ranked(members, sweep, metric, reported))
     ranked.sort(key=lambda one: one.mean, reverse=goal == "maximize")
-    notes = collapse_notes([outcome for outcome in outcomes if metric in outcome.values])
+    collapse = collapse_note([outcome for outcome in outcomes if metric in outcome.values])
+    notes = [collapse] if collapse else []
     notes += [
         f"{n} of {len(seeds)} configurations are left out: {why}" for why, n in left_out.items()
     ]
@@ -63,7 +64,12 @@ def rank(
         advice = f"report {reported}" if reported else "confirm it on other seeds"
         notes.append(f"being chosen flatters the best {metric}, so {advice}")
     return Ranking(
-        metric=metric, goal=goal, reported=reported, configurations=ranked[:limit], notes=notes
+        metric=metric,
+        goal=goal,
+        reported=reported,
+        configurations=ranked[:limit],
+        notes=notes,
+        collapse=collapse,
     )
 
 

@@ -86,6 +86,7 @@ def _series(
         control_correlation=_correlation(cells, metrics, lambda outcome: outcome.control),
         excluded=sample.excluded,
         notes=notes,
+        collapse=sample.collapse,
     )
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_service.records import OPEN
 from cltheory_service.results.select import Outcome
-from cltheory_service.scaling.collapse import collapse_notes
-from cltheory_service.scaling.corrections import known_faults
+from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.seeds import Cells
 
 TrialsByCell: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
@@ -31,8 +31,15 @@ class Sample:
                 return outcome.trial.state
             return "counted" if all(name in outcome.values for name in metrics) else "unmeasured"
 
+        read = [metric_named(name)[0] for name in metrics]
+        names = {name for metric in read for name in (metric.name, metric.reference)}
+
+        def withdrawals(outcome: Outcome) -> list[str]:
+            notes = (note for note in outcome.trial.notes if note.kind == "withdrawn")
+            return [note.text for note in notes if not names.isdisjoint(note.metrics)]
+
         def flaws(outcome: Outcome) -> tuple[bool, bool]:
-            return status(outcome) != "counted", bool(known_faults(outcome.trial, metrics))
+            return status(outcome) != "counted", bool(withdrawals(outcome))
 
         # The same training in two sweeps is one observation. Its earliest sound copy stands.
         distinct: dict[str, Outcome] = {}
@@ -43,7 +50,8 @@ class Sample:
         self.counted = [outcome for outcome in self.distinct if status(outcome) == "counted"]
         self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
         self.excluded.pop("counted", None)
-        self._faults = [note for o in self.counted for note in known_faults(o.trial, metrics)]
+        self._withdrawals = [note for outcome in self.distinct for note in withdrawals(outcome)]
+        self.collapse = collapse_note(self.counted)
         self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
 
     def cells(self, axes: Sequence[str]) -> TrialsByCell:
@@ -54,7 +62,7 @@ class Sample:
 
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
-        notes = [*collapse_notes(self.counted), *dict.fromkeys(self._faults), *notes]
+        notes = [*filter(None, [self.collapse]), *dict.fromkeys(self._withdrawals), *notes]
         if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
             notes.append("its trials take no steps, so each control is the result itself")
         if tied:

@@ -112,6 +112,10 @@ class Series(Answer):
     excluded: dict[str, int]
     """Trials that are left out, by their state. `unmeasured` ones finished without this metric."""
     notes: list[str]
+    collapse: str | None = None
+    """The one of its notes that names the trials that collapsed."""
+    why_no_fit: str | None = None
+    """The one of its notes that says why it has no fit."""
 
 
 class Choice(Answer):
@@ -162,6 +166,8 @@ class RelationSeries(Answer):
     control_correlation: Correlation | None
     excluded: dict[str, int]
     notes: list[str]
+    collapse: str | None = None
+    """The one of its notes that names the trials that collapsed."""
 
 
 class Relation(Answer):
@@ -192,3 +198,5 @@ class Ranking(Answer):
     """For a metric on validation data, the same on data that took no part in the choice."""
     configurations: list[Ranked]
     notes: list[str]
+    collapse: str | None = None
+    """The one of its notes that names the trials that collapsed."""

@@ -49,6 +49,8 @@ def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
         theory=law and _theory(law, by, one.tied, exact and by_seed(fitted, exact)),
         excluded=sample.excluded,
         notes=notes,
+        why_no_fit=None if fit else notes[0],
+        collapse=sample.collapse,
     )
     if question.floor or (question.predictions and fit):
         _extend(answer, question, values, law)

@@ -11,7 +11,6 @@ from cltheory_service.records import Sweep
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.scheduling import bayes, reuse
 from cltheory_service.service import SweepService
-from cltheory_service.spec.extension import SEARCH_ENDED
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import control, copies, scores, sweeps, trials
 
@@ -62,7 +61,7 @@ class Planner(Periodic):
             if (cell := bayes.choose(checked, stored, history)) is None:
                 raise NotFound("it found no configuration that is new")
         except (InvalidInput, NotFound) as error:
-            control.end_search(self._db, sweep.id, f"{SEARCH_ENDED}: {error}")
+            control.end_search(self._db, sweep.id, f"the search ended early: {error}")
             return True
         plan = self._service.plan_growth(sweep, checked, stored, [cell])
         if control.grow(self._db, sweep, plan):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -72,7 +71,7 @@ def copy(db: Database, storage: Storage, trial: Trial) -> None:
             for p in points
             if without_variant(p.metric) in wanted
         ],
-        notes=_notes_without(original.notes, original.analysers.keys() - kept),
+        notes=[note for note in original.notes if note.analyser in (None, *kept)],
         provenance={"trained_as": original.id} | (original.provenance or {}),
     )
     job = TrialJob.model_validate(trial, from_attributes=True)
@@ -92,14 +91,5 @@ def _serves(original: Trial, trial: PlannedTrial) -> bool:
 def _missing(original: Trial, trial: PlannedTrial) -> dict[str, dict[str, Any]]:
     """An analysis is copied if its options and our version match: another may measure more."""
     current = (original.provenance or {}).get("versions", {}).get("cltheory") == _VERSION
-    done = original.analysers if current else {}
+    done = original.sound_analysers if current else {}
     return {name: options for name, options in trial.analysers.items() if done.get(name) != options}
-
-
-def _notes_without(notes: Sequence[str], analysers: Collection[str]) -> list[str]:
-    """Those that name none of these analysers, and none of their metrics."""
-    words = {
-        *analysers,
-        *(name for name, (_, owner) in all_metrics().items() if owner in analysers),
-    }
-    return [note for note in notes if words.isdisjoint(re.findall(r"[\w.]*\w", note))]

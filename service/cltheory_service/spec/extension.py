@@ -15,8 +15,6 @@ from cltheory_service.spec.model import Extension, Spec, parse
 from cltheory_service.spec.space import Space
 from cltheory_service.spec.wandb import translate
 
-SEARCH_ENDED = "the search ended early"
-
 
 def extended(sweep: Sweep, stored: Sequence[Trial], document: Any, datasets: UserData) -> Any:
     """Raises `InvalidInput`. The result has yet to be checked as a spec."""
@@ -42,13 +40,13 @@ def additions(sweep: Sweep, stored: Sequence[Trial], plan: Plan) -> Plan:
     stopped = {trial.configuration for trial in stored if trial.state == "stopped"}
     trials = [trial for trial in plan.trials if trial.configuration not in stopped]
     cap = _cap(plan.definition)
-    if (needed := len({trial.configuration for trial in (*stored, *trials)} - {""})) > cap:
+    if (needed := len({trial.configuration for trial in (*stored, *trials)})) > cap:
         cause = "would leave out configurations that the sweep already has"
         raise InvalidInput(
             Problem("run_cap", cause, f"make it large enough for the whole grid ({needed} or more)")
         )
     raised = cap - _cap(sweep.definition) if plan.unproposed else 0
-    warnings = plan.warnings + [w for w in sweep.warnings if w.startswith(SEARCH_ENDED)]
+    warnings = [*plan.warnings]
     validated = {
         name
         for trial in trials
@@ -59,7 +57,7 @@ def additions(sweep: Sweep, stored: Sequence[Trial], plan: Plan) -> Plan:
         name
         for trial in stored
         for name, options in trial.analysers.items()
-        if name in validated and not options.get("validation")
+        if name in validated and not options["validation"]
     }:
         flags = " ".join(f"--set {name}.validation=true" for name in sorted(lacking))
         warnings.append(

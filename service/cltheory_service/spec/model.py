@@ -20,8 +20,8 @@ from pydantic_core import ErrorDetails
 from cltheory_core.analysers.base import Step
 from cltheory_core.configuration.resolve import OptionsT, parameter_types
 from cltheory_core.metrics import Goal
+from cltheory_core.part import Options
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
-from cltheory_core.registry import Options
 from cltheory_service.spec.ties import groups
 
 MAX_TRIALS = 100_000

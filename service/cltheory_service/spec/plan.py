@@ -21,7 +21,7 @@ from cltheory_core.configuration.resolve import UserData
 from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.base import Dataset
 from cltheory_core.parameter_names import referents
-from cltheory_core.registry import built_in_parts, displaced_parts, parts
+from cltheory_core.registry import parts
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster.resources import Node, Resources, slots
 from cltheory_service.records import Draw, Plan, PlannedTrial, Policy, distinct_values
@@ -37,8 +37,6 @@ _MUCH_MEMORY = 8 << 30
 _RANDOM_START = 8
 """How many configurations bayes draws at random, before it has results to learn from."""
 
-_FILLED_IN = {"pretrained.sha256", "pretrained.revision"}
-"""They follow from other parameters, and would fill trials' names with hashes."""
 
 Originals = Callable[[Sequence[PlannedTrial], str], Sequence[str | None]]
 
@@ -66,18 +64,6 @@ class CheckedSpec:
             f"dataset: {name} is an upload here, which takes the place of the built-in data set"
             for name in dict.fromkeys(config.dataset.label for config in examples)
             if name in datasets and name in parts(Dataset)
-        ]
-        used = [p for c in examples for p in (c.objective, c.encoder, c.dataset, *c.augmentations)]
-        warnings += [
-            f"{name} is a plug-in here, which takes the place of the built-in part"
-            for name in dict.fromkeys(part.name for part in (*used, *self._analysers))
-            if name in displaced_parts()
-        ]
-        built_in: Mapping[str, type[Analyser]] = built_in_parts(Analyser)
-        warnings += [
-            f"analysers: the built-in {name} is left out, because {reason}"
-            for name, reason in displaced_parts().items()
-            if spec.analysers is None and name in built_in and built_in[name].is_usual(examples)
         ]
         warnings += check_suitability(self._analysers, examples, named=spec.analysers is not None)
         warnings += check_aim(spec, self._analysers, examples)
@@ -132,7 +118,9 @@ class CheckedSpec:
         if unproposed := max(0, len(self._expansion.cells) - len(cells)):
             pack_bytes = max(pack_bytes, len(spec.seeds) * self._most_bytes)
         values = distinct_values(config.parameters for config in self._expansion.examples)
-        derived = _FILLED_IN - set(self.cells.space.swept)
+        # What follows from other parameters would fill trials' names with hashes.
+        derived = {name for config in self._expansion.examples for name in config.filled_in}
+        derived -= set(self.cells.space.swept)
         return Plan(
             name=spec.name,
             spec=self._document,

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from cltheory_core.registry import Options
+from cltheory_core.part import Options
 
 _EDGE = 1e-9  # An unbounded law has no quantile at 0 or 1.
 _LARGEST_EXPONENT = 700

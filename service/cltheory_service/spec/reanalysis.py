@@ -7,17 +7,16 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cltheory_core.analysers.base import Analyser
+from cltheory_core.analysers.base import Analyser, deciding
 from cltheory_core.analysers.second_dataset import with_uploads
 from cltheory_core.configuration.analysers import (
     analysers_named,
     check_suitability,
-    deciding_options,
     default_choices,
     suited,
 )
 from cltheory_core.configuration.resolve import configure
-from cltheory_core.parameter_names import content_name
+from cltheory_core.data.user import content_name
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import parts
@@ -88,15 +87,15 @@ def _missing(
                 options["steps"] = []
                 replaced += [metric.name for metric in analyser.metrics]
             else:
-                options["validation"] |= stored.get("validation", False)
-                options["steps"] = stored.get("steps", [])
-        if options != stored:
+                options["validation"] |= stored["validation"]
+                options["steps"] = stored["steps"]
+        if options != trial.sound_analysers.get(name):
             todo[name] = options
     return todo, replaced
 
 
 def _changed(name: str, stored: Mapping[str, Any], options: Mapping[str, Any]) -> str:
-    before, after = deciding_options(name, stored), deciding_options(name, options)
+    before, after = deciding(stored), deciding(options)
     return ", ".join(
         f"{name}.{key} = {before[key]}" if key in before else f"no {name}.{key}"
         for key in before | after

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, delete, insert, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import without_variant
+from cltheory_core.notes import Note
 from cltheory_service.errors import Conflict
 from cltheory_service.records import OPEN, Analysis, Lease, PlannedAnalysis, Sweep
 from cltheory_service.store import scores
@@ -94,19 +95,25 @@ def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> str:
     fresh = [m for m in news.measurements if (m.metric, m.step, m.layer) not in kept]
     add_results(session, news.id, fresh, news.artifacts)
     trial = session.scalars(select(TrialRow).where(TrialRow.id == news.id)).one()
-    notes = [*trial.notes]
+    notes = [
+        note
+        for note in map(Note.model_validate, trial.notes)
+        if not (note.kind == "withdrawn" and note.analyser in analysis.analysers)
+    ]
     if analysis.replaced_metrics:
-        notes.append(
+        text = (
             f"{record_name(analysis.round)} replaced some analyses; the notes before this one, "
             "and the earlier artefacts, describe the values that it replaced"
         )
-        notes += news.notes
+        notes += [Note(text=text), *news.notes]
     notes += [note for note in news.notes if note not in notes]
     analysers = trial.analysers | analysis.analysers
     # MLflow can neither change a parameter nor drop a value, so such a trial gets a new run.
     only_adds = all(old.items() <= analysers[name].items() for name, old in trial.analysers.items())
     changes = {} if only_adds and not outdated else with_a_new_run()
-    change_trials(session, TrialRow.id == news.id, analysers=analysers, notes=notes, **changes)
+    changes |= {"analysers": analysers, "notes": [note.model_dump() for note in notes]}
+    changes["incomplete"] = [name for name in trial.incomplete if name not in analysis.analysers]
+    change_trials(session, TrialRow.id == news.id, **changes)
     return trial.configuration
 
 

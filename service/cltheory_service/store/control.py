@@ -81,7 +81,7 @@ def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | Non
         if extension is not None:
             row.extensions = [*row.extensions, extension]
             row.definition, row.policy = plan.definition, plan.policy.model_dump()
-            row.warnings = plan.warnings
+            row.warnings = plan.warnings + ([row.search_ended] if row.search_ended else [])
         if more := [name for name in plan.varying if name not in row.varying]:
             row.varying = [*row.varying, *more]  # The names of its runs say what varies.
             change_trials(session, shown_in_mlflow(sweep.id))
@@ -91,6 +91,7 @@ def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | Non
 def end_search(db: Database, sweep_id: str, warning: str) -> None:
     with changing(db, sweep_id) as (_, sweep):
         sweep.unproposed, sweep.warnings = 0, [*sweep.warnings, warning]
+        sweep.search_ended = warning
 
 
 def remove(db: Database, sweep_id: str) -> None:

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.runtime import disk
 from cltheory_service.store.dialects import WRITERS_LOCK, engines
+from cltheory_workers.storage import Storage, StorageError
 
 _SCRIPTS = Path(__file__).with_name("migrations")
 _SQLITE_NO_ROOM, _POSTGRESQL_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"), "53100"
@@ -75,16 +76,18 @@ class Database:
             found = migration.MigrationContext.configure(session.connection()).get_current_heads()
         return found == (script.ScriptDirectory(_SCRIPTS).get_current_head(),)
 
-    def migrate(self) -> None:
-        """Create the schema, or bring it up to date."""
+    def migrate(self, storage: Storage) -> None:
+        """Create the schema, or bring it up to date. Old records may need the stored files."""
         from alembic import command, config, util  # Slow to import, and drivers never migrate.
 
-        alembic = config.Config()
+        alembic = config.Config(attributes={"storage": storage})
         alembic.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
         try:
             with self._opening(), self.write(exclusive=True) as session:
                 alembic.attributes["connection"] = session.connection()
                 command.upgrade(alembic, "head")
+        except StorageError as error:
+            raise Unavailable(f"cannot upgrade {self.name} without its files: {error}") from error
         except util.CommandError as error:
             raise Unavailable(
                 f"the database {self.name} was written by a newer cltheory, or by another program "

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
+from cltheory_core.notes import Note
 from cltheory_service.records import OPEN, Policy, Sweep
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow
@@ -86,7 +87,8 @@ def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection
 
 def stop(session: Session, which: ColumnElement[bool], reason: str) -> None:
     for row in session.execute(select(TrialRow.id, TrialRow.notes).where(which)).all():
-        cut_short(session, TrialRow.id == row.id, "stopped", notes=[*row.notes, reason])
+        notes = [*row.notes, Note(text=reason).model_dump()]
+        cut_short(session, TrialRow.id == row.id, "stopped", notes=notes)
 
 
 def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict[str, Score]:

@@ -94,6 +94,8 @@ class SweepRow(Table):
     definition: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     policy: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     unproposed: Mapped[int] = mapped_column(server_default="0")
+    search_ended: Mapped[str | None]
+    """The warning that says why its search ended early. It outlasts an extension."""
     cancelled: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Whether cancelling the sweep as a whole cut any training short."""
     epoch: Mapped[int] = mapped_column(default=0, server_default="0")
@@ -139,6 +141,8 @@ class TrialRow(Table):
     seconds: Mapped[float] = mapped_column(default=0, server_default="0")
     error: Mapped[str | None]
     notes: Mapped[list[Any]] = mapped_column(default=list)
+    withdrawn: Mapped[list[Any]] = mapped_column(server_default="[]")
+    incomplete: Mapped[list[Any]] = mapped_column(server_default="[]")
     provenance: Mapped[dict[str, Any] | None]
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]

@@ -17,74 +17,72 @@ from cltheory_service.records import LOCAL_USER, Token
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import TokenRow, now
 
-PASS_SECONDS = 30 * 24 * 3600
 _LIVE = select(TokenRow).where(TokenRow.revoked_at.is_(None))
 
 
-def create(
-    db: Database, name: str, user: str, *, admin: bool, keep: Callable[[str], None] | None = None
-) -> str:
-    """Gives the token, which cannot be recovered later. If `keep` fails on it, none is made."""
-    for field, text in (("name", name), ("user", user)):
-        if not re.fullmatch(r"\w[\w.@-]{0,63}", text) or text == LOCAL_USER:
-            fix = f"use up to 64 letters, digits and _ . @ -, other than {LOCAL_USER}"
-            raise InvalidInput(Problem(field, f"{text!r} is not allowed", fix))
-    secret = "clt_" + secrets.token_urlsafe(32)
-    with db.write(exclusive=True) as session:
-        if session.scalar(_LIVE.where(TokenRow.name == name)):
-            raise Conflict(f"there is a token named {name}; revoke it, or choose another name")
-        session.add(TokenRow(name=name, user=user, admin=admin, sha256=_digest(secret)))
-        if keep:
-            keep(secret)
-    return secret
+class Tokens:
+    PASS_SECONDS = 30 * 24 * 3600
 
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
-def revoke(db: Database, name: str) -> Token:
-    with db.write() as session:
-        if (row := session.scalar(_LIVE.where(TokenRow.name == name))) is None:
-            raise NotFound(f"no token in use is named {name!r}; `cltheory token list` has them")
-        row.revoked_at = now()
-        return Token.model_validate(row)
+    def create(
+        self, name: str, user: str, *, admin: bool, keep: Callable[[str], None] | None = None
+    ) -> str:
+        """Gives the token, which cannot be recovered later. If `keep` fails on it, none is made."""
+        for field, text in (("name", name), ("user", user)):
+            if not re.fullmatch(r"\w[\w.@-]{0,63}", text) or text == LOCAL_USER:
+                fix = f"use up to 64 letters, digits and _ . @ -, other than {LOCAL_USER}"
+                raise InvalidInput(Problem(field, f"{text!r} is not allowed", fix))
+        secret = "clt_" + secrets.token_urlsafe(32)
+        with self._db.write(exclusive=True) as session:
+            if session.scalar(_LIVE.where(TokenRow.name == name)):
+                raise Conflict(f"there is a token named {name}; revoke it, or choose another name")
+            session.add(TokenRow(name=name, user=user, admin=admin, sha256=_digest(secret)))
+            if keep:
+                keep(secret)
+        return secret
 
+    def revoke(self, name: str) -> Token:
+        with self._db.write() as session:
+            if (row := session.scalar(_LIVE.where(TokenRow.name == name))) is None:
+                raise NotFound(f"no token in use is named {name!r}; `cltheory token list` has them")
+            row.revoked_at = now()
+            return Token.model_validate(row)
 
-def listed(db: Database) -> list[Token]:
-    with db.read() as session:
-        rows = session.scalars(select(TokenRow).order_by(TokenRow.number))
-        return [Token.model_validate(row) for row in rows]
+    def listed(self) -> list[Token]:
+        with self._db.read() as session:
+            rows = session.scalars(select(TokenRow).order_by(TokenRow.number))
+            return [Token.model_validate(row) for row in rows]
 
+    def ever_made(self) -> bool:
+        """Revoked ones count, so that revoking the last cannot open the service to all."""
+        with self._db.read() as session:
+            return session.scalar(select(TokenRow.number).limit(1)) is not None
 
-def ever_made(db: Database) -> bool:
-    """Revoked ones count, so that revoking the last cannot open the service to all."""
-    with db.read() as session:
-        return session.scalar(select(TokenRow.number).limit(1)) is not None
+    def any_in_use(self) -> bool:
+        with self._db.read() as session:
+            return session.scalar(_LIVE.limit(1)) is not None
 
+    def holder(self, secret: str) -> Token | None:
+        with self._db.read() as session:
+            row = session.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
+            return Token.model_validate(row) if row else None
 
-def any_in_use(db: Database) -> bool:
-    with db.read() as session:
-        return session.scalar(_LIVE.limit(1)) is not None
+    def reading_pass(self, secret: str) -> str | None:
+        """For a browser's cookie, which other ports of the host see too. It reveals no token."""
+        with self._db.read() as session:
+            row = session.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
+            return _signed(row, int(time.time()) + self.PASS_SECONDS) if row else None
 
-
-def holder(db: Database, secret: str) -> Token | None:
-    with db.read() as session:
-        row = session.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
-        return Token.model_validate(row) if row else None
-
-
-def reading_pass(db: Database, secret: str) -> str | None:
-    """For a browser's cookie, which other ports of the host see too. It reveals no token."""
-    with db.read() as session:
-        row = session.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
-        return _signed(row, int(time.time()) + PASS_SECONDS) if row else None
-
-
-def pass_holder(db: Database, shown: str) -> Token | None:
-    parts = re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}", shown)
-    if parts is None or int(parts[2]) < time.time():
-        return None
-    with db.read() as session:
-        row = session.scalar(_LIVE.where(TokenRow.number == int(parts[1])))
-        genuine = row and hmac.compare_digest(shown, _signed(row, int(parts[2])))
-        return Token.model_validate(row) if genuine else None
+    def pass_holder(self, shown: str) -> Token | None:
+        parts = re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}", shown)
+        if parts is None or int(parts[2]) < time.time():
+            return None
+        with self._db.read() as session:
+            row = session.scalar(_LIVE.where(TokenRow.number == int(parts[1])))
+            genuine = row and hmac.compare_digest(shown, _signed(row, int(parts[2])))
+            return Token.model_validate(row) if genuine else None
 
 
 def _signed(row: TokenRow, expiry: int) -> str:

@@ -18,6 +18,7 @@ from cltheory_api.cli.main import app
 ROOT = Path(__file__).parents[3]
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
 PACKAGES = (
+    "api/cltheory",
     "api/cltheory_api",
     "service/cltheory_service",
     "workers/cltheory_workers",

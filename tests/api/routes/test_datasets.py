@@ -1,16 +1,14 @@
+import re
 import shutil
 import threading
 
 import pytest
 from PIL import Image
-from sqlalchemy import update
 
 from cltheory_api import ApiError, Client
 from cltheory_api.cli.run import upload_assigned
 from cltheory_core import configure
 from cltheory_service.datasets import folders
-from cltheory_service.store import tokens
-from cltheory_service.store.tables import UploadRow
 from tests.doubles import submit, work_off
 
 SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2}, "seeds": 1}
@@ -99,21 +97,19 @@ def test_run_takes_options_after_a_file_or_a_folder(service, folder, tmp_path, c
     assert "Classes: 0 = b, 1 = g, 2 = r." in capsys.readouterr().out
 
 
-def test_withholding_is_planned_without_the_data_unless_an_old_row_lacks_counts(
-    service, npz, images
-):
-    def plan():
-        datasets = service.state.datasets.for_specs()
-        return configure({"dataset": "a", "N": 8, "unseen_classes": 0}, datasets=datasets)
-
+def test_withholding_is_planned_without_the_data(service, npz, images):
     service.state.datasets.add("a", npz(**images))
-    with service.db.write() as session:
-        session.execute(update(UploadRow).values(class_sizes=[]))
-    counted = plan().dataset.info
-    assert counted.train_size == (images["y_train"] > 0).sum()
-    service.state.datasets.add("a", npz(**images | {"x_train": images["x_train"] // 3}))
     service.state.storage.remove("datasets")
-    assert plan().dataset.info.train_size == counted.train_size
+    datasets = service.state.datasets.for_specs()
+    config = configure({"dataset": "a", "N": 8, "unseen_classes": 0}, datasets=datasets)
+    assert config.dataset.info.train_size == (images["y_train"] > 0).sum()
+
+
+@pytest.mark.parametrize("name", ["digits", "CIFAR10", "dead_leaves", "encoder"])
+def test_an_upload_under_a_built_in_name_is_refused_with_both_names_and_the_fix(api, name):
+    answer, own = api.put(f"/v1/datasets/{name}", content=TABLE), name.lower()
+    assert (answer.status_code, api.get("/v1/datasets").json()["items"]) == (422, [])
+    assert re.search(f"'{name}' is taken by the built-in .* {own};.* my_{own}", answer.text)
 
 
 @pytest.mark.contract
@@ -139,7 +135,7 @@ def test_a_registered_folder_trains_may_move_and_may_not_change(url, service, fo
 
 def test_only_an_admin_names_a_path_and_a_bad_folder_leaves_no_data_set(url, service, folder):
     (folder / "r" / "torn.png").write_bytes(b"\x89PNG")
-    ada, root = (tokens.create(service.db, n, n, admin=n == "root") for n in ("ada", "root"))
+    ada, root = (service.state.tokens.create(n, n, admin=n == "root") for n in ("ada", "root"))
     with Client(url, token=ada) as user, Client(url, token=root) as admin:
         for path in (folder, folder / "absent"):  # She does not even learn which exists.
             with pytest.raises(ApiError, match="only an admin"):

@@ -147,15 +147,25 @@ def test_readiness_needs_ray_but_not_mlflow(api, service):
     assert api.post("/v1/sweeps", json=spec()).status_code == 503
 
 
+NEEDED = {
+    "waterfilling": {"objective": "gupa"},
+}
+
+
 def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
-    catalog = api.get("/v1/catalog").json()
+    """A part that the digits' images do not suit is tried on labelled vectors."""
+    catalog, refused = api.get("/v1/catalog").json(), {}
     for kind in ("objective", "encoder", "dataset", "augmentation"):
         for part in catalog[f"{kind}s"]:
             options = {o["name"]: o["default"] for o in part["options"] + catalog["parameters"]}
-            needed = {"objective": "gupa"} if part["name"] == "waterfilling" else {}
-            document = {"parameters": {"dataset": "digits", kind: part["name"]} | needed | options}
-            response = api.post("/v1/sweeps?dry_run=true", json=document)
-            assert response.status_code == 200 or ", or a data set of " in response.text
+            chosen = options | {kind: part["name"]} | NEEDED.get(part["name"], {})
+            answers = (
+                api.post("/v1/sweeps?dry_run=true", json={"parameters": {"dataset": data} | chosen})
+                for data in ("digits", "gaussian_mixture")
+            )
+            if not any((last := answer).status_code == 200 for answer in answers):
+                refused[part["name"]] = last.text
+    assert refused == {}
     assert "/v1/scaling" in api.get("/openapi.json").json()["paths"]
 
 

@@ -40,7 +40,7 @@ def measured(parameters, functions, samples=65536, **options):
     subject = Subject(config, network, config.dataset.open(CPU))
     spectrum = Contexture(samples=samples).measure(subject)
     span = ExactSpan(samples=samples, **options).measure(subject)
-    return spectrum.values | span.values, " ".join(spectrum.notes + span.notes)
+    return spectrum.values | span.values, " ".join(map(str, spectrum.notes + span.notes))
 
 
 def pairs(n=40, d=5):

@@ -133,7 +133,7 @@ def test_a_collapsed_embedding_gets_a_note_in_place_of_normality_figures():
         "null_norm_cv": gaussian_norm_cv(2),
         "normality_samples": 64,
     }
-    assert "constant" in findings.notes[0]
+    assert "constant" in findings.notes[0].text
 
 
 def test_alignment_recovers_a_planted_angle_and_is_zero_for_strangers():

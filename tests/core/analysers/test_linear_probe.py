@@ -103,7 +103,7 @@ def test_a_fit_that_has_not_converged_is_withheld(monkeypatch):
     x, scores = collinear(300, 6)
     findings = probe(x, scores.argmax(dim=1), penalty=1e-4)
     assert "linear_accuracy" not in findings.values
-    assert "did not converge" in findings.notes[0]
+    assert "did not converge" in findings.notes[0].text
 
 
 def test_it_needs_labels():

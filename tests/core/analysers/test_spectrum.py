@@ -93,7 +93,7 @@ COLLAPSES = {
 def test_a_collapse_is_flagged_and_nothing_is_withheld(z, kind):
     findings = measured(z)
     assert findings.values["collapsed"] == 1
-    assert kind in findings.notes[0]
+    assert kind in findings.notes[0].text
     assert np.isfinite([findings.values[metric.name] for metric in Spectrum.metrics]).all()
 
 

@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -7,8 +9,14 @@ import cltheory_core
 from cltheory_core import InvalidInput, configure, load_npz, train
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.configuration.resolve import parameter_types
+from cltheory_core.data.synthetic.gaussian import Gaussian
+from cltheory_core.data.user import UserDataset
 from cltheory_core.encoders.linear import Linear
-from cltheory_core.registry import register
+from cltheory_core.encoders.mlp import Mlp
+from cltheory_core.parameter_names import PART_PARAMETERS
+from cltheory_core.part import Part, register
+from cltheory_core.registry import parts
+from cltheory_core.training_options import Training
 
 
 def test_the_public_names_are_these():
@@ -92,7 +100,7 @@ def test_an_analyser_that_does_not_suit_is_refused_before_training():
 
 def test_a_parts_name_cannot_be_taken_twice():
     with pytest.raises(ValueError, match="taken"):
-        register(type("Again", (Linear,), {"__module__": __name__}))
+        register(type("Again", (Linear,), {"__module__": Linear.__module__}))
 
 
 def test_parameters_metrics_and_query_options_never_share_a_name():
@@ -100,3 +108,45 @@ def test_parameters_metrics_and_query_options_never_share_a_name():
     columns = {"trial_id", "sweep_id", "state", "seed", "data_hash", "fingerprint"}
     groups = [set(parameter_types()), set(all_metrics()), options, columns]
     assert len(set().union(*groups)) == sum(map(len, groups))
+
+
+FIRST_DEFAULTS = json.loads(Path(__file__).with_name("first_defaults.json").read_text())
+
+
+def test_a_fingerprint_leaves_out_each_option_at_its_first_default_alone():
+    """To change a default, put the old one in `former_defaults`. Add a new option to the file."""
+    owners = {name: part for name, part in parts(Part).items() if part.kind in PART_PARAMETERS}
+    owners |= {"training": Training, "uploaded": UserDataset}
+    implied = {
+        f"{name}.{option}": owner.implied(option)
+        for name, owner in owners.items()
+        for option in owner.model_fields
+    }
+    assert implied == FIRST_DEFAULTS
+
+
+@pytest.mark.parametrize(
+    ("owner", "option", "name", "new", "others"),
+    [
+        (Training, "steps", "steps", 4000, {}),
+        (Training, "projector_width", "projector_width", 64, {"projector": "mlp"}),
+        (Mlp, "width", "mlp.width", 64, {}),
+        (Gaussian, "dim", "dataset.dim", 64, {}),
+    ],
+)
+def test_a_changed_default_parts_new_trials_from_stored_ones_and_changes_no_fingerprint(
+    monkeypatch, owner, option, name, new, others
+):
+    stored, asked, plain = configure(others), configure(others | {name: new}), configure({})
+    prints = [config.fingerprint for config in (stored, asked, plain)]
+    field = owner.model_fields[option]
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, "former_defaults", {option: field.default})
+            patch.setattr(field, "default", new)
+            owner.model_rebuild(force=True)
+            assert configure(others).fingerprint == prints[1] != prints[0]
+            again = [configure(config.parameters).fingerprint for config in (stored, asked, plain)]
+            assert again == prints
+    finally:
+        owner.model_rebuild(force=True)

@@ -6,7 +6,8 @@ import torch
 
 from cltheory_core import Batch, InvalidInput, Network, configure, load_network, train
 from cltheory_core.configuration.analysers import analysers_named, default_choices
-from cltheory_core.registry import Part, parts, plugin_faults
+from cltheory_core.part import BUILT_IN, Part
+from cltheory_core.registry import parts, plugin_faults
 from cltheory_core.training.learners import build_learner
 from cltheory_core.training.weights import weights_file
 from tests.plugins import EVERY_KIND, EXAMPLE, PARTS, USING_ALL
@@ -142,7 +143,7 @@ BROKEN = {
     "unknown layer or goal": ("length", changed("maximize", "maximise")),
     "must not be registered": (
         "mask",
-        f"{EVERY_KIND}\nfrom cltheory_core.registry import register\n"
+        f"{EVERY_KIND}\nfrom cltheory_core.part import register\n"
         "Mask.name = 'mask'\nregister(Mask)",
     ),
 }
@@ -169,10 +170,10 @@ def test_whoever_asks_for_a_broken_part_hears_why(site):
         analysers_named({"length": {}})
 
 
-def test_a_built_in_name_stays_ours(site):
+def test_a_name_that_no_part_may_have_is_refused_and_stops_nothing_else(site):
     before = configure({"objective": "infonce"})
-    site.install("lab-parts", EVERY_KIND, infonce="Pull", encoder="Squashed", Mask="Mask")
-    assert {fault.part for fault in plugin_faults()} == {"infonce", "encoder", "Mask"}
+    site.install("lab-parts", EVERY_KIND, encoder="Squashed", Mask="Mask", gupa="Pull")
+    assert {fault.part for fault in plugin_faults()} == {"encoder", "Mask", "gupa"}
     assert configure({"objective": "infonce"}) == before
 
 
@@ -191,16 +192,23 @@ def test_an_exception_in_validation_names_the_package(site):
     assert why in refusal({"encoder": "squashed", "projector": "none"})
 
 
-def test_a_built_in_part_that_is_not_reserved_gives_way_to_a_plug_in_of_its_name(site):
-    site.install("lab-parts", EVERY_KIND, masking="Mask", gupa="Pull")
-    config = configure({"augmentation": "masking", "objective": "gupa"})
-    assert str(config.objective.provider) == str(config.augmentations[0].provider)
-    assert (config.versions, plugin_faults()) == ({"lab-parts": "1.0"}, [])
+@pytest.mark.parametrize(
+    ("kind", "name", "part"), [("objective", "gupa", "Pull"), ("encoder", "mlp", "Squashed")]
+)
+def test_a_plug_in_with_a_built_in_name_is_refused_and_not_silently_replaced(
+    site, kind, name, part
+):
+    site.install("lab-parts", EVERY_KIND, **{name: part})
+    said = refusal({kind: name})
+    assert f"{name} of lab-parts==1.0 cannot be used" in said
+    assert f"own {kind} {name} has that name: rename the plug-in's entry point" in said
+    site.uninstall("lab-parts")
+    assert getattr(configure({kind: name}), kind).provider is None
 
 
 def test_a_broken_plug_in_is_not_silently_replaced_by_the_built_in_part(site):
     site.install("lab-parts", "raise ImportError('no such library')", masking="Mask")
-    assert "no such library" in refusal({"augmentation": "masking"})
+    assert "masking of lab-parts==1.0 cannot be used" in refusal({"augmentation": "masking"})
 
 
 def test_nor_is_one_that_is_missing():
@@ -208,18 +216,22 @@ def test_nor_is_one_that_is_missing():
     assert "lab-parts==1.0, which is not installed" in refusal(stored)
 
 
-def test_nor_does_it_load_a_missing_plug_ins_weights(site):
-    site.install("lab-parts", EVERY_KIND, residual_mlp="Squashed")
-    config = configure(SMALL | {"encoder": "residual_mlp"})
-    file = weights_file(config, build_learner(config, config.dataset.open(CPU).moments))
+def test_nor_does_it_load_a_missing_plug_ins_weights(site, monkeypatch):
+    assert "residual_mlp" in parts(Part)
+    with monkeypatch.context() as earlier_version:
+        earlier_version.delitem(BUILT_IN, "residual_mlp")
+        site.install("lab-parts", EVERY_KIND, residual_mlp="Squashed")
+        config = configure(SMALL | {"encoder": "residual_mlp"})
+        file = weights_file(config, build_learner(config, config.dataset.open(CPU).moments))
     site.uninstall("lab-parts")
     with pytest.raises(InvalidInput, match=r"lab-parts==1\.0, which is not installed"):
         load_network(file)
 
 
-def test_a_built_in_analyser_gives_way_to_a_plug_ins_metric(site):
-    site.install("lab-parts", EVERY_KIND.replace("mean_length", "tau"), length="Length")
-    (result,) = train([configure(SMALL | {"steps": 1})], analysers={"length": {"samples": 64}})
-    assert result.metrics["tau"] > 0
-    with pytest.raises(InvalidInput, match=r"length of lab-parts==1\.0 has a metric tau too"):
-        analysers_named({"contexture": {}})
+@pytest.mark.parametrize(("metric", "owner"), [("tau", "own contexture"), ("anchor", "itself")])
+def test_a_plug_in_with_a_built_in_metric_or_option_is_refused(site, metric, owner):
+    site.install("lab-parts", EVERY_KIND.replace("mean_length", metric), length="Length")
+    why = f"length of lab-parts==1.0 .* {owner} uses the name of its metric {metric}: rename"
+    with pytest.raises(InvalidInput, match=why):
+        analysers_named({"length": {}})
+    assert analysers_named({"contexture": {}})[0].name == "contexture"

@@ -1,10 +1,14 @@
 """What the service does as a plug-in comes, changes and goes."""
 
+import contextlib
+import re
+
 import pytest
 
+from cltheory_core.part import BUILT_IN
 from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.store import sweeps
-from tests.doubles import plan, spec, submit, work_off
+from tests.doubles import spec, submit, work_off
 from tests.plugins import EVERY_KIND, PARTS, USING_ALL
 
 LENGTH = {"analysers": [{"length": {"samples": 64}}], "seeds": 1}
@@ -34,74 +38,52 @@ def test_the_catalog_shows_each_part_with_its_package_and_each_fault(api, instal
     assert faults == {"lost": "lab-parts==1.0", "thin_shell": "lab-parts==1.0"}
 
 
-def test_a_plug_in_in_a_built_in_parts_place_gets_a_warning_and_none_of_its_claims(
-    api, install, ran, rows
-):
-    install(filters="Length", same_span="Mask")
-    sweep = ran({"augmentation": "same_span"}, analysers=["filters"])
-    assert all(row["mean_length"] > 0 for row in rows(f"sweep={sweep}"))
-    warnings = " ".join(api.get(f"/v1/sweeps/{sweep}").json()["warnings"])
-    assert all(f"{name} is a plug-in here" in warnings for name in ("filters", "same_span"))
-    assert "sinusoidal_filters" not in api.get(f"/v1/sweeps/{sweep}/claims").raise_for_status().text
-    for path in (f"/v1/sweeps/{sweep}/report", "/v1/catalog"):
-        assert api.get(path).status_code == 200
+def test_a_spec_that_could_mean_a_plug_in_or_a_built_in_part_is_refused(api, install, ran, rows):
+    install(filters="Length", masking="Mask", thin_shell="Signs")
+    for name, document in {
+        "filters": spec(analysers=["filters"]),
+        "masking": spec({"augmentation": "masking"}),
+    }.items():
+        answer = api.post("/v1/sweeps", json=document)
+        assert answer.status_code == 422
+        assert re.search(f"{name} of lab-parts==1.0 .* own \\w+ {name} .*rename", answer.text)
+    assert "Thin shell" in api.get(f"/v1/sweeps/{ran()}/report").text
 
 
-SPAN = {"analysers": [{"exact_span": {"samples": 256}}], "seeds": 1}
-
-
-@pytest.mark.parametrize(("name", "judged"), [("pull", True), ("spectral_contrastive", False)])
-def test_no_claim_takes_a_plug_in_for_the_objective_whose_name_it_has(
-    api, install, service, ran, site, name, judged
-):
-    install(**{name: "Pull"})
-    sweep = ran({"objective": name}, **SPAN)
+@contextlib.contextmanager
+def before_cltheory_had(name, install, site, **plug_in):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delitem(BUILT_IN, name)
+        install(**plug_in)
+        yield
     site.uninstall("lab-parts")
-    recall_plugins(service.state.home.root)
-    found = api.get(f"/v1/sweeps/{sweep}/claims?claim=same_span").raise_for_status().json()["items"]
-    assert {verdict["verdict"] for verdict in found} == ({"not_applicable"} if judged else set())
 
 
-def test_nor_for_the_data_set(api, install, ran):
+def test_no_claim_takes_a_stored_plug_in_for_the_objective_whose_name_it_had(
+    api, install, ran, site
+):
+    def verdicts(name):
+        sweep = ran({"objective": name}, analysers=[{"exact_span": {"samples": 256}}], seeds=1)
+        url = f"/v1/sweeps/{sweep}/claims?claim=same_span"
+        return lambda: {one["verdict"] for one in api.get(url).raise_for_status().json()["items"]}
+
+    name = "spectral_contrastive"
+    with before_cltheory_had(name, install, site, pull="Pull", spectral_contrastive="Pull"):
+        other, namesake = verdicts("pull"), verdicts(name)
+    assert (other(), namesake()) == ({"not_applicable"}, set())
+
+
+def test_nor_for_the_data_set(api, install, ran, site):
     labelled = EVERY_KIND.replace(
         "return Samples((coins - 0.5).sign())",
         "return Samples(coins, (coins[:, 0] > 0.5).long())\n"
         "    info = property(lambda self: DataInfo((self.dim,), 2))",
     )
-    install(source=labelled, fractal_noise="Signs")
-    sweep = ran({"dataset": "fractal_noise"}, analysers=[{"probe": {"samples": 64}}], seeds=1)
+    with before_cltheory_had(
+        "fractal_noise", install, site, source=labelled, fractal_noise="Signs"
+    ):
+        sweep = ran({"dataset": "fractal_noise"}, analysers=[{"probe": {"samples": 64}}], seeds=1)
     assert "noise_transfers" not in api.get(f"/v1/sweeps/{sweep}/claims").raise_for_status().text
-
-
-def test_results_keep_their_metrics_when_a_name_changes_hands(
-    api, install, service, ran, series, site
-):
-    ours = ran(analysers=[{"contexture": {"samples": 256}}], seeds=1)
-    before = series(f"sweep={ours}&metric=s2_error&by=d")
-    install(source=EVERY_KIND.replace("mean_length", "tau"), length="Length")
-    assert series(f"sweep={ours}&metric=s2_error&by=d") == before != []
-    warnings = plan({"parameters": {"objective": "laplacian_eigenmaps"}}).warnings
-    assert any("the built-in contexture is left out" in warning for warning in warnings)
-
-    theirs = ran(**LENGTH)
-    before = series(f"sweep={theirs}&metric=tau&by=d")
-    site.uninstall("lab-parts")
-    recall_plugins(service.state.home.root)
-    assert series(f"sweep={theirs}&metric=tau&by=d") == before != []
-    both = api.get("/v1/scaling?metric=tau&by=d").json()
-    assert ["length.package" in one["fixed"] for one in both["series"]] == [False, True]
-    assert "tau is that of length" in both["notes"][0]
-
-
-def test_a_plug_ins_metric_keeps_its_column_from_a_newer_training_option(api, install, ran, rows):
-    install(source=EVERY_KIND.replace("mean_length", "anchor"), length="Length")
-    sweep = ran({"anchor": "clean"}, **LENGTH)
-    found = rows(f"sweep={sweep}&anchor=clean")
-    assert {row["training.anchor"] for row in found} == {"clean"}
-    assert all(row["anchor"] > 0 and row["control.anchor"] > 0 for row in found)
-    answer = api.get(f"/v1/scaling?sweep={sweep}&metric=anchor&by=d").raise_for_status().json()
-    assert answer["series"][0]["points"][0]["mean"] == pytest.approx(found[0]["anchor"])
-    assert api.get(f"/v1/sweeps/{sweep}/report").status_code == 200
 
 
 def test_a_broken_plug_in_fails_only_the_specs_that_name_it(api, install, ran, rows):

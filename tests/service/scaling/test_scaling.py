@@ -6,10 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 from scipy import stats
-from sqlalchemy import update
 
 from cltheory_core.theory.infonce import gaussian_norm_cv
-from cltheory_service.store.tables import TrialRow
 from tests.doubles import plant, spec, submit
 
 DS, RATES = [2, 4, 8, 16, 32], [0.001, 0.01, 0.1]
@@ -250,34 +248,3 @@ def test_a_series_says_that_trials_were_cancelled(service, api, series):
         "3 of its trials were cancelled, and are left out"
         in series("metric=norm_cv&by=d")[0]["notes"]
     )
-
-
-ICON = {"objective": "icon", "icon.q": "cauchy"}
-ICA = {"objective": "nce", "nce.energy": "ica", "dataset": "mixed_laplace", "dataset.dim": 4}
-COLD = [{"alignment": {"fallback_temperature": 0.2}}]
-
-
-@pytest.mark.parametrize(
-    ("parameters", "analysers", "metric", "wrong"),
-    [
-        (ICON, COLD, "uniformity_gap", True),
-        (ICON, COLD, "alignment", False),
-        (ICON, ["alignment"], "uniformity_gap", False),
-        ({"objective": "icon"}, COLD, "uniformity_gap", False),
-        (ICA, ["spectral_cosines"], "null_cosine_z_hessian", True),
-        (ICA | {"nce.starts": 1}, ["spectral_cosines"], "null_cosine_z_hessian", False),
-    ],
-)
-def test_a_value_that_a_release_got_wrong_is_noted_and_gives_way_to_a_rerun(
-    service, series, parameters, analysers, metric, wrong
-):
-    document = spec(parameters | {"N": [32, 64]}, analysers=analysers, seeds=1, reuse=False)
-    plant(service, document, lambda p, step: {metric: 1.0})
-    with service.db.write() as session:
-        session.execute(update(TrialRow).values(provenance={"versions": {"cltheory": "0.7.0"}}))
-    (old,) = series(f"metric={metric}&by=N")
-    assert any("from version 0.7.0" in note for note in old["notes"]) == wrong
-    plant(service, document, lambda p, step: {metric: 2.0})
-    (both,) = series(f"metric={metric}&by=N")
-    assert {point["mean"] for point in both["points"]} == {2.0 if wrong else 1.0}
-    assert not any("from version 0.7.0" in note for note in both["notes"])

@@ -108,7 +108,7 @@ def test_a_torn_checkpoint_gives_way_to_the_one_before_or_to_a_fresh_start(
         path.write_bytes(path.read_bytes()[:-9])
     assert len([*path.parent.iterdir()]) == 2
     work_off(service, sweep)
-    assert f"went back to step {step}" in trials.get(service.db, f"{sweep.id}-0").notes[-1]
+    assert f"went back to step {step}" in trials.get(service.db, f"{sweep.id}-0").notes[-1].text
     assert curves(service, sweep) == curves(service, work_off(service, submit(service, document)))
 
 
@@ -208,7 +208,7 @@ def test_asha_stops_whole_configurations_at_the_rung(service, drive, restarting,
     assert states(service, sweep)[::2] == states(service, sweep)[1::2] == expected.split()
     stopped = [t for t in trials.of_sweep(service.db, sweep.id) if t.state == "stopped"][:2]
     mean = sum(trials.curves(service.db, [t.id], "train.loss")[t.id][40] for t in stopped) / 2
-    assert (stopped[0].step, f"of {mean:.4g} was not" in stopped[0].notes[-1]) == (40, True)
+    assert (stopped[0].step, f"of {mean:.4g} was not" in stopped[0].notes[-1].text) == (40, True)
 
 
 def test_a_diverged_configuration_does_not_switch_asha_off_and_copies_count(service, drive):

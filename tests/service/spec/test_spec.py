@@ -185,7 +185,7 @@ def test_every_example_is_valid(path, hub):
     stand_in = LazyArrays(
         DataInfo((3, 32, 32), 10, 10_000, 2_000, "0" * 64),
         load=None,
-        known_sizes=ClassSizes((1000,) * 10, (200,) * 10),
+        class_sizes=ClassSizes((1000,) * 10, (200,) * 10),
     )
     for name, d in {"facebook/dinov2-small": 384, "timm/resnet18.a1_in1k": 512}.items():
         if name in path.read_text():

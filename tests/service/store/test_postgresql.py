@@ -3,9 +3,8 @@
 import pytest
 
 from cltheory_service.errors import Conflict, Unavailable
-from cltheory_service.runtime.home import open_database
+from cltheory_service.runtime.home import open_tokens
 from cltheory_service.settings import Settings
-from cltheory_service.store import tokens
 from cltheory_service.stored_state import open_state
 
 
@@ -22,12 +21,12 @@ def elsewhere(backend, tmp_path):
 def test_a_second_service_is_refused_and_a_token_command_is_not(service, api, elsewhere):
     with pytest.raises(Conflict, match="another cltheory"), open_state(elsewhere):
         pass
-    with open_database(elsewhere) as db:
-        tokens.create(db, "ada", "ada", admin=False)
+    with open_tokens(elsewhere) as tokens:
+        tokens.create("ada", "ada", admin=False)
     assert api.get("/v1/sweeps").status_code == 401
 
 
-def test_an_outage_is_a_503_and_the_claim_is_taken_again(service, api, postgresql, elsewhere):
+def test_an_outage_is_a_503_and_the_lock_is_taken_again(service, api, postgresql, elsewhere):
     with postgresql.down():
         for answer in map(api.get, ("/v1/sweeps", "/readyz")):
             assert (answer.status_code, "cannot use the database" in answer.text) == (503, True)

@@ -10,7 +10,7 @@ from cltheory_core.metrics import Measurement
 from cltheory_service.errors import Conflict, DiskFull, Superseded, Unavailable
 from cltheory_service.records import Lease
 from cltheory_service.settings import Settings
-from cltheory_service.store import control, lifecycle, outbox, sweeps, tokens, trials
+from cltheory_service.store import control, lifecycle, outbox, sweeps, trials
 from cltheory_service.store.outbox import Receipt
 from cltheory_service.store.progress import progress_of
 from cltheory_service.store.tables import Table
@@ -182,7 +182,7 @@ def test_racing_submissions_with_one_key_make_one_sweep(service):
 def test_racing_writers_make_one_token_and_one_data_set_of_a_name(service, npz, images):
     def token(_):
         with contextlib.suppress(Conflict):
-            return tokens.create(service.db, "ada", "ada", admin=False)
+            return service.state.tokens.create("ada", "ada", admin=False)
 
     file = npz(**images)
     with ThreadPoolExecutor(8) as pool:
@@ -229,7 +229,7 @@ def test_a_database_from_a_newer_version_is_refused(service):
     with service.db.write() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(Unavailable, match="newer cltheory"):
-        service.db.migrate()
+        service.db.migrate(service.state.storage)
 
 
 def test_a_damaged_database_is_named_and_left_alone(tmp_path):

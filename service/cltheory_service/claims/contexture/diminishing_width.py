@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import ContextureClaim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, level_check
 from cltheory_service.results.select import Outcome

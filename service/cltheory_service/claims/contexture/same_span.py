@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import ContextureClaim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, level_check, shortfall
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.results.select import Outcome

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from cltheory_core.analysers.gupa.allocation import NONLINEAR
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, level_check, paired, shortfall
 from cltheory_service.results.select import Outcome

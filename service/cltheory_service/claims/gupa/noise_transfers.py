@@ -1,7 +1,7 @@
 import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, Reading, level_check, paired
 from cltheory_service.results.select import Outcome

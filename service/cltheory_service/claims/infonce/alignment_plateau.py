@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from cltheory_core.objectives.siamese import ALIGNMENT
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, Reading, against, level_check
 from cltheory_service.results.select import Outcome

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from cltheory_core.objectives.infonce import InfoNce
-from cltheory_core.registry import parts, register
+from cltheory_core.part import register
+from cltheory_core.registry import parts
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, exponent_check
 from cltheory_service.results.select import Outcome

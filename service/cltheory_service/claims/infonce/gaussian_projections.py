@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 

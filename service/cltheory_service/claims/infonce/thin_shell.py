@@ -1,7 +1,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.infonce import gaussian_norm_cv
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, exponent_check, level_check

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_core.theory.infonce import uniform_potential
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check

@@ -2,7 +2,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from cltheory_core.objectives.base import LOSS
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Claim, Evidence, Tolerance, varies
 from cltheory_service.claims.checks import Check, Reading, level_check
 from cltheory_service.results.select import Outcome

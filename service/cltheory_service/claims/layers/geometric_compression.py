@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.layers._base import DepthClaim

@@ -2,7 +2,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from cltheory_core.analysers.layers.depth_laws import CENTRED_INPUTS
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.layers._base import DepthClaim
@@ -22,7 +22,8 @@ class LinearDiscrimination(DepthClaim):
         def fall(slope: float) -> Reading:
             return Reading(-slope, -2 * self.least_rise)
 
-        centred = any(CENTRED_INPUTS in note for o in evidence.outcomes for note in o.trial.notes)
+        notes = (note for outcome in evidence.outcomes for note in outcome.trial.notes)
+        centred = any((n.kind, n.analyser) == ("outside_theory", self.analyser) for n in notes)
         unless = f"That refutes nothing, because {CENTRED_INPUTS}." if centred else None
         for check in self.fit_checks(evidence, "-discrimination_slope", fall, self.least_rise):
             yield dataclasses.replace(check, unless=unless)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import Field
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, against, level_check
 from cltheory_service.claims.layers._base import ClassifierClaim

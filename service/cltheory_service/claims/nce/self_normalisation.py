@@ -1,7 +1,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.claims.nce._base import NceClaim, has_truth

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Iterator
 
-from cltheory_core.registry import register
+from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance, VjeClaim
 from cltheory_service.claims.checks import Check, Reading, derived, level_check
 from cltheory_service.results.select import Outcome

@@ -1,0 +1,103 @@
+"""What every part is: typed options under a name. This imports no other part."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from cltheory_core.plugins.package import PACKAGE, Package
+
+Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
+
+
+class Options(BaseModel):
+    """Typed options. A field's docstring is its meaning in the catalog."""
+
+    former_defaults: ClassVar[Mapping[str, Any]] = {}
+    """For each option whose default has changed, the first value that trials had.
+
+    A fingerprint leaves an option out at that value, and so stays as it was for stored trials.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_values_as_numbers(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+            raise ValueError("this option does not take true or false")
+        return value
+
+    def idle(self) -> set[str]:
+        """The options that have no effect, given the others. A trial has them as `implied`."""
+        return set()
+
+    @classmethod
+    def implied(cls, option: str) -> Any:
+        """The value that an option has where a fingerprint does not hold it."""
+        return cls.former_defaults.get(option, cls.model_fields[option].default)
+
+    def fingerprinted(self) -> dict[str, Any]:
+        """The options that a fingerprint holds."""
+        return {name: value for name, value in self if value != self.implied(name)}
+
+
+class Part(Options):
+    """A data set, augmentation, encoder, objective, analyser or claim. Fields are its options."""
+
+    kind: ClassVar[Kind]
+    name: ClassVar[str]
+    provider: ClassVar[Package | None] = None
+    """The plug-in that it comes from."""
+    locators: ClassVar[frozenset[str]] = frozenset()
+    """The options that only say where to find a content which another option fixes."""
+    filled_in: ClassVar[frozenset[str]] = frozenset()
+    """The options that `pinned` works out from the others."""
+    of_contextures: ClassVar[bool] = False
+    """Whether using it shows that a trial is about the theory of contextures."""
+
+    @classmethod
+    def meaning(cls) -> str:
+        """Its docstring, on one line."""
+        return " ".join((inspect.getdoc(cls) or "").split())
+
+    @property
+    def label(self) -> str:
+        """What a spec calls this part."""
+        return self.name
+
+    def packable(self, device_type: str) -> bool:
+        """Whether trials that use this part should train together under vmap."""
+        return True
+
+    def pinned(self) -> Self:
+        """With whatever it takes from outside named by its content. Raises `InvalidInput`."""
+        return self
+
+    def fingerprinted(self) -> dict[str, Any]:
+        options = {n: v for n, v in super().fingerprinted().items() if n not in self.locators}
+        return options | ({PACKAGE: str(self.provider)} if self.provider else {})
+
+    def versions(self) -> dict[str, str]:
+        """Of the packages that it runs, beyond those that every trial does."""
+        return {self.provider.name: self.provider.version} if self.provider else {}
+
+
+PartT = TypeVar("PartT", bound=Part)
+BUILT_IN: dict[str, type[Part]] = {}
+"""By name, those whose modules have been imported. Ask the registry, which imports them all."""
+
+
+def register(part: type[PartT]) -> type[PartT]:
+    """Class decorator. Names are unique across kinds, because `NAME.option` names no kind."""
+    if not part.__module__.startswith(("cltheory_core.", "cltheory_service.")):
+        raise ValueError("a plug-in's part is named by its entry point, so must not be registered")
+    if part.name in BUILT_IN or part.name in get_args(Kind):
+        raise ValueError(f"the part name {part.name!r} is taken")
+    BUILT_IN[part.name] = part
+    return part
