@@ -149,6 +149,8 @@ def as_a_new_machine(monkeypatch, cache, endpoint=None):
 
 
 def forget_lookups():
+    from cltheory_core.encoders.hub.model import _outcome
     from cltheory_core.encoders.hub.repository import find
 
-    find.forget()
+    find.cache_clear()
+    _outcome.cache_clear()

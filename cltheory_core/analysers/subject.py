@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import math
-import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
@@ -25,6 +25,7 @@ Inputs: TypeAlias = Literal["augmented", "clean"]
 T = TypeVar("T")
 
 _VALUES_PER_CHUNK = 1 << 18
+_MOST_VALUES_KEPT = 1 << 23  # 32 MiB: one seed's views at the default sizes.
 _MOST_ZEROS = 0.01
 LEAST_SAMPLES = 32
 _STREAMS: dict[Split, Purpose] = {"train": "references", "validation": "validation"}
@@ -202,9 +203,14 @@ class Subject:
         config, chunks = self.config, self.chunks(split, count, views=2)
         if self.device.type != "cpu" or not isinstance(config.dataset, SyntheticDataset):
             return chunks
+        if 2 * count * math.prod(config.dataset.info.shape) > _MOST_VALUES_KEPT:
+            return chunks
         law = [(type(p), p.model_dump_json()) for p in (config.dataset, *config.augmentations)]
-        key = (*law, config.training.augmentation_strength, config.seed, split, count)
-        return remembered(key, 2 * count * math.prod(config.dataset.info.shape), chunks)
+        drawn = _drawn(*law, config.training.augmentation_strength, config.seed, split, count)
+        if not drawn:
+            drawn[:] = chunks
+        # Copies, because a plug-in's network may change its input in place.
+        return (Samples(x.clone(), y) for x, y in drawn)
 
     def _stream(self, split: Split) -> torch.Generator:
         return stream(self.config.seed, _STREAMS.get(split, "held_out"), self.device)
@@ -244,19 +250,7 @@ class _Features(nn.Module):
         return self.whole.features(x)
 
 
-_MOST_VALUES = 1 << 26  # 256 MiB: eight seeds at the default sizes.
-_kept: dict[Hashable, tuple[int, list[Samples]]] = {}
-_keeping = threading.Lock()
-
-
-def remembered(key: Hashable, values: int, chunks: Iterator[Samples]) -> Iterator[Samples]:
-    """`chunks`, which hold this many values, and are drawn only if no earlier ones had this key."""
-    if values > _MOST_VALUES // 2:
-        return chunks
-    with _keeping:
-        drawn = _kept.pop(key)[1] if key in _kept else list(chunks)
-        _kept[key] = values, drawn
-        while sum(size for size, _ in _kept.values()) > _MOST_VALUES:
-            del _kept[next(iter(_kept))]
-    # Copies, because a plug-in's network may change its input in place.
-    return (Samples(x.clone(), y) for x, y in drawn)
+@functools.lru_cache(maxsize=8)
+def _drawn(*key: Hashable) -> list[Samples]:
+    """A place for a law's views, which all trials of one seed share."""
+    return []

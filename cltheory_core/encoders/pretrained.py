@@ -13,9 +13,7 @@ from torch import nn
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.frozen import Frozen, Outline
-from cltheory_core.encoders.hub.libraries import refusal
 from cltheory_core.encoders.hub.model import Model, inspected
-from cltheory_core.encoders.hub.repository import find
 from cltheory_core.registry import register
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*"
@@ -88,13 +86,7 @@ class Pretrained(Encoder):
         return {package: version(package)}
 
     def _inspected(self) -> Model:
-        """Raises `InvalidInput`, also if the content is not that which was asked for."""
-        found = find(self.model, self.revision)
-        if self.sha256 not in ("", found.sha256):
-            cause = f"{self.model} at {self.revision} has the content {found.sha256} here"
-            fix = "name the revision that has the content asked for, or clear a damaged cache"
-            raise refusal(cause, fix, "sha256")
-        return inspected(found, self.input_size)
+        return inspected(self.model, self.revision, self.sha256, self.input_size)
 
     def _backbone(self, model: Model) -> Frozen:
         """It takes one number from the global stream, however many its library draws."""

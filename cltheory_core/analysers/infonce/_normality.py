@@ -24,7 +24,6 @@ from cltheory_core.streams import normal
 
 ANDERSON_CRITICAL = 0.752
 LEVEL = 0.05
-_LARGEST_FOR_ERFC = 30  # It underflows near 38.
 
 
 def norm_cv(z: Tensor) -> float:
@@ -50,41 +49,16 @@ def anderson_darling(x: Tensor) -> Tensor:
 def _anderson_darling(scores: Tensor) -> Tensor:
     n = scores.shape[1]
     weights = torch.arange(1, 2 * n, 2, dtype=torch.float64) / n
-    below, above = _log_tails(scores)
+    below, above = torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
     statistics: Tensor = -n - below @ weights - above @ weights.flip(0)
     return statistics
-
-
-def _dagostino_pearson(scores: Tensor) -> Tensor:
-    """The p-value of K^2 for each row: scipy's `normaltest`, in a fraction of its time.
-
-    Skewness and kurtosis each become a normal score, by D'Agostino's and by Anscombe and Glynn's
-    transformation.
-    """
-    n, squares = scores.shape[1], scores * scores
-    variance = squares.mean(dim=1)
-    skewness = (squares * scores).mean(dim=1) / variance**1.5
-    kurtosis = squares.square_().mean(dim=1) / variance**2
-
-    y = skewness * math.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
-    beta = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
-    w2 = math.sqrt(2 * (beta - 1)) - 1
-    by_skewness = torch.asinh(y * math.sqrt((w2 - 1) / 2)) / math.sqrt(math.log(w2) / 2)
-
-    spread = math.sqrt(24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5)))
-    lean = 6 * (n**2 - 5 * n + 2) / ((n + 7) * (n + 9))
-    lean *= math.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
-    a = 6 + 8 / lean * (2 / lean + math.sqrt(1 + 4 / lean**2))
-    ratio = (1 - 2 / a) / (1 + (kurtosis - 3 * (n - 1) / (n + 1)) / spread * math.sqrt(2 / (a - 4)))
-    by_kurtosis = (1 - 2 / (9 * a) - ratio.sign() * ratio.abs() ** (1 / 3)) / math.sqrt(2 / (9 * a))
-    p_values: Tensor = torch.exp(-(by_skewness**2 + by_kurtosis**2) / 2)
-    return p_values
 
 
 def normality(x: Tensor) -> dict[str, float]:
     """Both tests on every column of x: the mean result, and the share of columns that pass."""
     scores = _sorted_scores(x)
-    statistics, p_values = _anderson_darling(scores).numpy(), _dagostino_pearson(scores).numpy()
+    statistics = _anderson_darling(scores).numpy()
+    p_values = scipy.stats.normaltest(scores.numpy(), axis=1).pvalue
     return {
         "anderson_mean": float(statistics.mean()),
         "anderson_pass": float((statistics < ANDERSON_CRITICAL).mean()),
@@ -139,15 +113,6 @@ def _sorted_scores(x: Tensor) -> Tensor:
     ordered = torch.from_numpy(np.sort(x.T.contiguous().cpu().numpy())).double()
     ordered -= ordered.mean(dim=1, keepdim=True)
     return ordered.div_(ordered.norm(dim=1, keepdim=True) / math.sqrt(len(x) - 1))
-
-
-def _log_tails(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """log Phi(s) and log Phi(-s), from one erfc, in a third of the time of two `log_ndtr`."""
-    if scores.abs().max() > _LARGEST_FOR_ERFC:
-        return torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
-    tail = scores.abs().mul_(math.sqrt(0.5)).erfc_().mul_(0.5)
-    outer, inner, left = tail.log(), (1 - tail).log_(), scores < 0
-    return outer.where(left, inner), inner.where(left, outer)
 
 
 _VALUES_IN_ALL, _VALUES_AT_ONCE, _MOST_COLUMNS = 1 << 23, 1 << 19, 1024

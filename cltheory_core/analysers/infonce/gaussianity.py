@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import hashlib
 from collections.abc import Hashable, Iterator
 
@@ -28,8 +30,7 @@ from cltheory_core.registry import register
 from cltheory_core.streams import stream, uniform
 from cltheory_core.theory.infonce import gaussian_norm_cv, sphere_excess_kurtosis
 
-_PROJECTIONS, _MOST_RECENT = 8, 512
-_recent: dict[Hashable, Findings] = {}
+_PROJECTIONS = 8
 _FIGURES: dict[str, tuple[str, Goal | None]] = {
     "anderson_mean": ("Mean Anderson-Darling statistic of the coordinates of {}.", "minimize"),
     "anderson_pass": (
@@ -109,18 +110,11 @@ class Gaussianity(Analyser):
     def measure(self, subject: Subject) -> Findings:
         """A seed's trials have the same control at every N, which is then tested only once."""
         z = subject.embeddings(self.samples, self.inputs)
-        content = (
-            hashlib.sha256(z.detach().cpu().numpy().tobytes()).digest(),
-            z.shape,
-            z.dtype,
-            z.device,
-        )
-        key = content, self.projection_dim, subject.config.seed, subject.normalised
-        if (findings := _recent.get(key)) is None:
-            if len(_recent) >= _MOST_RECENT:
-                _recent.clear()
-            _recent[key] = findings = self._examine(z, subject)
-        return Findings({**findings.values}, [*findings.notes], [*findings.charts])
+        content = hashlib.sha256(z.numpy(force=True).tobytes()).digest(), z.shape, z.dtype, z.device
+        found = _found(content, self.projection_dim, subject.config.seed, subject.normalised)
+        if not found:
+            found.append(self._examine(z, subject))
+        return copy.deepcopy(found[0])
 
     def _examine(self, z: Tensor, subject: Subject) -> Findings:
         (n, d), generator = z.shape, stream(subject.config.seed, "analysis", subject.device)
@@ -155,6 +149,12 @@ class Gaussianity(Analyser):
             record("", direction_figures(worst), null_direction_figures(len(worst), d))
             findings.charts.append(quantile_chart(worst[:, 0], "QQ plot of u's worst direction"))
         return findings
+
+
+@functools.lru_cache(maxsize=512)
+def _found(*key: Hashable) -> list[Findings]:
+    """A place for the findings. Caching `_examine` itself would keep each embedding alive."""
+    return []
 
 
 def _chart(findings: Findings, z: Tensor) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import math
 import re
@@ -19,6 +18,7 @@ from cltheory_core.data.images.layout import arrange
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
 from cltheory_core.problems import check_size, refusal
+from cltheory_core.text import encoding_of
 
 _UTF8 = 0x800
 
@@ -58,10 +58,11 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """Its files, by their paths."""
     members = {}
     for member in archive.infolist():
-        name = member.filename.replace("\\", "/").removeprefix("./")
-        if not member.flag_bits & _UTF8:  # A Mac writes UTF-8 without saying so.
-            with contextlib.suppress(UnicodeError):
-                name = name.encode("cp437").decode()
+        name = member.filename
+        if not member.flag_bits & _UTF8 and name == member.orig_filename:
+            raw = name.encode("cp437")  # As zipfile took it. A Mac writes UTF-8 without saying so.
+            name = raw.decode(encoding_of(raw, "cp437"))
+        name = name.replace("\\", "/").removeprefix("./")
         if not name or name.endswith("/"):
             continue
         if {"", ".", ".."}.intersection(name.split("/")) or re.match(r"[A-Za-z]:/", name):

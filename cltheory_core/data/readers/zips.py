@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import bz2
 import contextlib
 import copy
-import io
-import lzma
-import struct
 import zipfile
 from collections.abc import Iterator
 from os import PathLike
-from typing import IO
 
 from cltheory_core.problems import check_size, refusal, unreadable
 
@@ -20,6 +15,9 @@ _ENCRYPTED = 0x1
 _AGAIN = "zip it again with the usual method (Deflate), and no password"
 _SPARE_BYTES = 1 << 16
 """An LZMA stream with no end marker can decode to a little more than was put in."""
+_READ_BYTES = {zipfile.ZIP_BZIP2: 32, zipfile.ZIP_LZMA: 4096}
+"""Of these, zipfile inflates all that it reads before it looks at the size. So many bytes hold
+under 50 MB."""
 
 
 @contextlib.contextmanager
@@ -31,7 +29,7 @@ def open_zip(path: str | PathLike[str], max_bytes: int | None) -> Iterator[zipfi
         for member in archive.infolist():
             if member.flag_bits & _ENCRYPTED:
                 raise refusal(member.filename, "needs a password", "zip it again without one")
-            if member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            if member.compress_type in _READ_BYTES:
                 _check_stated_size(archive, member)
             elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise refusal(member.filename, "is compressed by an unusual method", _AGAIN)
@@ -39,26 +37,10 @@ def open_zip(path: str | PathLike[str], max_bytes: int | None) -> Iterator[zipfi
 
 
 def _check_stated_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
-    """Of bzip2 and LZMA, zipfile inflates a whole block before it looks at the size."""
-    inflate = bz2.BZ2File if member.compress_type == zipfile.ZIP_BZIP2 else _lzma_file
-    packed = copy.copy(member)
-    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
-    del packed.CRC  # It is of the inflated bytes, and is checked when they are read.
-    with (
-        unreadable(member.filename, "is damaged", _AGAIN),
-        archive.open(packed) as stream,
-        inflate(stream) as file,
-        contextlib.suppress(EOFError),
-    ):
-        left = member.file_size + _SPARE_BYTES
-        while block := file.read(io.DEFAULT_BUFFER_SIZE):
-            if (left := left - len(block)) < 0:
-                raise refusal(member.filename, "unpacks to more than the zip says", _AGAIN)
-
-
-def _lzma_file(stream: IO[bytes]) -> lzma.LZMAFile:
-    """In a zip, four bytes of version and length come before LZMA's five of properties."""
-    bits, dictionary = struct.unpack("<4xBI", stream.read(9))
-    options = {"lc": bits % 9, "lp": bits // 9 % 5, "pb": bits // 45, "dict_size": dictionary}
-    filters = [{"id": lzma.FILTER_LZMA1, **options}]
-    return lzma.LZMAFile(stream, format=lzma.FORMAT_RAW, filters=filters)
+    longer, step = copy.copy(member), _READ_BYTES[member.compress_type]
+    longer.file_size += _SPARE_BYTES
+    del longer.CRC  # It is checked when the member is read for its content.
+    with unreadable(member.filename, "is damaged", _AGAIN), archive.open(longer) as file:
+        vars(file)["MIN_READ_SIZE"] = step
+        if sum(map(len, iter(lambda: file.read(step), b""))) == longer.file_size:
+            raise refusal(member.filename, "unpacks to more than the zip says", _AGAIN)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
+import time
 from collections.abc import Iterator
 
 import torch
@@ -10,12 +13,13 @@ from torch import nn
 
 from cltheory_core.encoders.hub.architecture import Architecture
 from cltheory_core.encoders.hub.libraries import refusal
-from cltheory_core.encoders.hub.memo import Memo
 from cltheory_core.encoders.hub.preprocessing import Preprocess
-from cltheory_core.encoders.hub.repository import CONFIG, Repository
+from cltheory_core.encoders.hub.repository import CONFIG, Repository, find
 from cltheory_core.encoders.hub.timm_models import TimmArchitecture
 from cltheory_core.encoders.hub.transformers_models import TransformersArchitecture
-from cltheory_core.problems import InvalidInput
+from cltheory_core.problems import InvalidInput, Problem
+
+_SECONDS_OF_A_REFUSAL = 20
 
 
 class Model:
@@ -54,8 +58,30 @@ class Model:
             raise refusal(f"{self.repository.name} {what}: {why}", fix, option) from error
 
 
-@Memo
-def inspected(repository: Repository, side: int | None) -> Model:
-    """Draws nothing from the global stream, or a process's first trial would differ."""
-    with torch.random.fork_rng(devices=[]):
-        return Model(repository, side)
+def inspected(name: str, revision: str, sha256: str, side: int | None) -> Model:
+    """Raises `InvalidInput`, also if the content is not that which `sha256` asks for.
+
+    A refusal stands for a moment, or a hub that hangs would cost a time-out for each cell.
+    """
+    if _outcome(name, revision, sha256, side)[1] < time.monotonic():
+        _outcome.cache_clear()
+    if isinstance(found := _outcome(name, revision, sha256, side)[0], Model):
+        return found
+    raise InvalidInput(*found)
+
+
+@functools.lru_cache(maxsize=256)
+def _outcome(
+    name: str, revision: str, sha256: str, side: int | None
+) -> tuple[Model | tuple[Problem, ...], float]:
+    """The model or why it is refused, and until when that holds."""
+    try:
+        if sha256 not in ("", (repository := find(name, revision)).sha256):
+            cause = f"{name} at {revision} has the content {repository.sha256} here"
+            fix = "name the revision that has the content asked for, or clear a damaged cache"
+            raise refusal(cause, fix, "sha256")
+        # Draws nothing from the global stream, or a process's first trial would differ.
+        with torch.random.fork_rng(devices=[]):
+            return Model(repository, side), math.inf
+    except InvalidInput as error:
+        return error.problems, time.monotonic() + _SECONDS_OF_A_REFUSAL

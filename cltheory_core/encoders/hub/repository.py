@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
@@ -15,7 +16,6 @@ import safetensors.torch
 from torch import Tensor
 
 from cltheory_core.encoders.hub.libraries import library, refusal
-from cltheory_core.encoders.hub.memo import Memo
 from cltheory_core.problems import InvalidInput
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
@@ -61,7 +61,7 @@ class Repository:
         return tensors
 
 
-@Memo
+@functools.lru_cache(maxsize=256)
 def find(name: str, revision: str) -> Repository:
     """Downloads no weights. A process looks a branch up once, so its trials all get one commit.
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from cachetools import FIFOCache
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, Param, RunInfo, RunTag, ViewType
 from mlflow.exceptions import RestException
@@ -37,7 +38,7 @@ class Runs:
     def __init__(self, db: Database, storage: Storage, url: str) -> None:
         self._db, self._storage = db, storage
         self._client, self._url = MlflowClient(tracking_uri=url, registry_uri=url), url
-        self._begun: dict[str, set[str]] = {}
+        self._begun: FIFOCache[str, set[str]] = FIFOCache(_REMEMBERED)
         """For the latest experiments that this object made, the trials that may have a run."""
         self._founding = threading.Lock()
 
@@ -69,7 +70,7 @@ class Runs:
             self._begun.pop(experiment_id, None)  # The same id on another server, perhaps.
         else:
             experiment_id = self._client.create_experiment(name, tags=tags)
-            self._begun = dict([*self._begun.items()][-_REMEMBERED:]) | {experiment_id: set()}
+            self._begun[experiment_id] = set()
         outbox.set_experiment(self._db, sweep.id, experiment_id)
         return experiment_id
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 from cltheory_service.errors import NotFound
 from cltheory_service.store.database import Database
 from cltheory_service.store.progress import progress_of
@@ -13,13 +15,11 @@ from cltheory_workers.storage import Storage
 if TYPE_CHECKING:
     from cltheory_service.reports.content import Report
 
-_KEPT = 8
-
 
 class Reports:
     def __init__(self, db: Database, storage: Storage) -> None:
         self._db, self._storage = db, storage
-        self._recent: dict[tuple[str, int], Report] = {}
+        self._recent: LRUCache[tuple[str, int], Report] = LRUCache(8)
         self._building = threading.Lock()
 
     def of(self, sweep_id: str, revision: int | None = None) -> Report:
@@ -30,13 +30,10 @@ class Reports:
             progress = progress_of(self._db, sweep_id)
             sweep = progress.sweep
             key = sweep_id, progress.revision if revision is None else revision
-            report = self._recent.pop(key, None)
+            report = self._recent.get(key)
             if key[1] != progress.revision:
                 if report is None:
                     raise NotFound("the sweep has moved on from that report; load its page again")
             elif report is None or not report.describes(sweep, progress):
-                report = Report(self._db, self._storage, sweep, progress)
-            self._recent[key] = report
-            if len(self._recent) > _KEPT:
-                del self._recent[next(iter(self._recent))]
+                report = self._recent[key] = Report(self._db, self._storage, sweep, progress)
             return report

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 import json
 import math
@@ -14,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.text import encoding_of
 from cltheory_service.errors import TooLarge
 
 MAX_SPEC_BYTES = 1 << 20
@@ -27,7 +27,11 @@ def read_document(content: bytes) -> Any:
     """Plain JSON values. Raises `InvalidInput` with the line at fault, or `TooLarge`."""
     if len(content) > MAX_SPEC_BYTES:
         raise TooLarge(f"a spec may have at most {MAX_SPEC_BYTES:,} bytes")
-    text = _decode(content)
+    try:
+        text = content.decode(encoding_of(content))
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise _refuse(f"line {line} is not UTF-8 text", "save the file as UTF-8") from None
     if text.count(",") > _MAX_VALUES:  # Parsing that much YAML would take many seconds.
         raise _too_many_values()
     try:
@@ -44,15 +48,6 @@ def read_document(content: bytes) -> Any:
 
 def _refuse(cause: str, fix: str, field: str = "spec") -> InvalidInput:
     return InvalidInput(Problem(field, cause, fix))
-
-
-def _decode(content: bytes) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise _refuse(f"line {line} is not UTF-8 text", "save the file as UTF-8") from None
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

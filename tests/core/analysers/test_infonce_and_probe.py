@@ -76,9 +76,8 @@ def test_a_control_that_is_tested_once_is_what_each_trial_would_find(monkeypatch
     grid = itertools.product((8, 16), (0, 1))
     configs = [configure({"d": 6, "N": n, "steps": 2}, seed=seed) for n, seed in grid]
     found = []
-    for most in (512, 0):
-        monkeypatch.setattr(gaussianity, "_MOST_RECENT", most)
-        monkeypatch.setattr(gaussianity, "_recent", {})
+    for kept in (gaussianity._found, gaussianity._found.__wrapped__):
+        monkeypatch.setattr(gaussianity, "_found", kept)
         options = ({"gaussianity": {"samples": 256, "projection_dim": k}} for k in (2, 3))
         found.append([r.measurements for each in options for r in train(configs, analysers=each)])
     assert found[0] == found[1]

@@ -1,5 +1,6 @@
 import io
 import itertools
+import re
 import zipfile
 
 import numpy as np
@@ -169,6 +170,15 @@ def test_a_zip_cannot_expand_past_the_limit(zipped):
     }.items():
         with pytest.raises(InvalidInput, match=message):
             load_dataset(zipped(files), max_bytes=50_000)
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("€", "utf-8"), ("猫", "utf-8"), ("Köln", "cp437")])
+def test_a_name_in_a_zip_that_does_not_say_its_encoding_is_read(name, encoding, zipped):
+    raw = name.encode(encoding)
+    stand_in = "~" * len(raw)
+    path = zipped(filled("A/", f"{stand_in}/"), zipfile.ZIP_STORED)
+    path.write_bytes(re.sub(stand_in.encode() + rb"(?=/\d\.png)", raw, path.read_bytes()))
+    assert load_dataset(path).class_names == ("A", name)
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])

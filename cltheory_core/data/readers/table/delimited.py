@@ -9,7 +9,6 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,9 +17,9 @@ from cltheory_core.data.readers.table.heading import Row, find_heading
 from cltheory_core.data.readers.table.numerals import is_number
 from cltheory_core.data.readers.table.sheet import Sheet, column_names, tidied
 from cltheory_core.problems import check_size, refusal
+from cltheory_core.text import encoding_of
 
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _HEAD_ROWS, _HEAD_CHARACTERS, _BLOCK_ROWS = 200, 1 << 18, 2048
 
 
@@ -54,10 +53,7 @@ def _survey(content: bytes, max_bytes: int | None) -> str:
     between = max(content.count(mark) for mark in b",;\t|") or content.count(b" ")
     size = 8 * (between + max(content.count(b"\n"), content.count(b"\r")))
     check_size("unpacks to", size, max_bytes, "use fewer rows or columns")
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best()
-    if text is None:
-        raise refusal("file", "is not text", "save it as CSV in UTF-8")
-    return "utf_8_sig" if text.encoding == "utf_8" else text.encoding
+    return encoding_of(content, "cp1252", "latin_1")
 
 
 def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Iterator[Row]:

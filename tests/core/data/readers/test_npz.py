@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -128,3 +129,17 @@ def test_an_npy_is_unlabelled_samples_and_is_never_unpickled(npz, images, tmp_pa
     np.save(path, np.array([{}, {}]))
     with pytest.raises(InvalidInput, match="not Python objects"):
         load_dataset(path)
+
+
+def test_a_bzip2_member_that_understates_its_size_is_never_inflated_whole(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "bomb", "w", zipfile.ZIP_BZIP2) as archive:
+        with archive.open("x_train.npy", "w") as file:
+            file.writelines([bytes(10**6)] * 200)
+        archive.getinfo("x_train.npy").file_size = 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidInput, match="unpacks to more than the zip says"):
+            load_npz(path)
+        assert tracemalloc.get_traced_memory()[1] < 150e6
+    finally:
+        tracemalloc.stop()

@@ -214,3 +214,10 @@ def test_the_notes_and_the_manual_give_the_order_of_a_networks_inputs(tmp_path):
     columns = [pd.get_dummies(inputs[[name]]) for name in inputs]
     by_the_manual = pd.concat(columns, axis=1).to_numpy("float32")
     assert sorted(by_the_manual.tolist()) == sorted([*data.x_train.tolist(), *data.x_test.tolist()])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["€", "É", "½", "µm", "“q”", "l\u2019été"])
+def test_a_lone_word_in_a_short_file_is_read_as_it_was_written(word, encoding, saved):
+    content = f"a,kind\n0.5,{word}\n1.5,cat\n".encode(encoding)
+    assert read_table(saved(content)).kind.tolist() == [word, "cat"]
