@@ -49,7 +49,10 @@ def anderson_darling(x: Tensor) -> Tensor:
 def _anderson_darling(scores: Tensor) -> Tensor:
     n = scores.shape[1]
     weights = torch.arange(1, 2 * n, 2, dtype=torch.float64) / n
-    below, above = torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
+    if scores.abs().max() < 30:  # erfc is twice as fast, and underflows near 38.
+        below, above = ((scores * s).erfc_().mul_(0.5).log_() for s in (-(0.5**0.5), 0.5**0.5))
+    else:
+        below, above = torch.special.log_ndtr(scores), torch.special.log_ndtr(-scores)
     statistics: Tensor = -n - below @ weights - above @ weights.flip(0)
     return statistics
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import hashlib
 from collections.abc import Hashable, Iterator
@@ -114,7 +113,7 @@ class Gaussianity(Analyser):
         found = _found(content, self.projection_dim, subject.config.seed, subject.normalised)
         if not found:
             found.append(self._examine(z, subject))
-        return copy.deepcopy(found[0])
+        return Findings({**found[0].values}, [*found[0].notes], [*found[0].charts])
 
     def _examine(self, z: Tensor, subject: Subject) -> Findings:
         (n, d), generator = z.shape, stream(subject.config.seed, "analysis", subject.device)
