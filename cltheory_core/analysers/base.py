@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, Unmeasurable
+from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
@@ -80,7 +80,7 @@ class Analyser(Part, ABC):
     @abstractmethod
     def measure(self, subject: Subject) -> Findings: ...
 
-    def report(self, subject: Subject, step: int) -> Analysis:
+    def report(self, subject: TrialSubject, step: int) -> Analysis:
         """The finite findings, and a note for all that is withheld."""
         analysis = self._analyse(subject, step, None)
         for layer in LAYERS if self.both_layers else ():

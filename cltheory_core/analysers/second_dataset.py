@@ -12,7 +12,7 @@ from pydantic import Field, PrivateAttr
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Analysis
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset, Samples, Split
@@ -82,7 +82,7 @@ class Transferable(ReadsSecondDataset):
         """`lacks`, given the data that it measures on."""
         return super().lacks(config)
 
-    def report(self, subject: Subject, step: int) -> Analysis:
+    def report(self, subject: TrialSubject, step: int) -> Analysis:
         second = self.second(subject.config)
         return super().report(subject.of(second) if second else subject, step)
 
@@ -124,7 +124,7 @@ class AgainstOutliers(ReadsSecondDataset):
             return f"outliers of shape {shape}, and those of {second.label} are {second.info.shape}"
         return super().lacks(config)
 
-    def outlier_chunks(self, subject: Subject) -> Iterator[Samples] | None:
+    def outlier_chunks(self, subject: TrialSubject) -> Iterator[Samples] | None:
         """Clean samples, or None if the trial has no outliers."""
         if second := self.second(subject.config):
             generator = stream(subject.config.seed, "outliers", subject.device)

@@ -1,4 +1,4 @@
-"""A network under analysis, and its outputs on held-out data."""
+"""What an analyser measures: embeddings of held-out data, and in a trial the network itself."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import copy
 import dataclasses
 import functools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Dataset, Moments, Samples, Source, Split
+from cltheory_core.data.base import Dataset, Samples, Source, Split
 from cltheory_core.data.synthetic.base import SyntheticDataset
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Layer
@@ -66,16 +67,64 @@ def dropped_note(before: int, after: int) -> list[str]:
     return [f"{dropped}, and are left out of what is measured on u"] if after < before else []
 
 
-class Subject:
-    """The samples depend on the trial's seed alone, so a control sees the same ones as its result.
+class Subject(ABC):
+    """Embeddings to measure: those of a trial's network, or those that a user gave.
 
-    The network must be in evaluation mode, and must not change while this object is in use.
+    The samples depend on the seed alone, so a control sees the same ones as its result.
     """
 
     normalised = False
     """Whether the embeddings were scaled to one length, which leaves only u to measure."""
-    of_a_trial = True
-    """False for given embeddings, whose training rows need not be what their network trained on."""
+    is_whole_network = False
+    """Whether they are what the objective shaped, and not one side of the projector or a file's."""
+
+    def __init__(self, config: TrialConfig, scored: Split, device: torch.device) -> None:
+        self.config, self.scored, self.device = config, scored, device
+        self._known: dict[Hashable, Any] = {}
+
+    @abstractmethod
+    def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
+        """z of distinct samples: (count, d). The split is `scored` unless given."""
+
+    @abstractmethod
+    def labelled_embeddings(self, split: Split, count: int) -> Samples:
+        """z of clean samples, with their labels."""
+
+    @abstractmethod
+    def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
+        """The features before the projector, with their labels."""
+
+    @abstractmethod
+    def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
+        """z of two augmented views of distinct samples: (count, 2, d)."""
+
+    def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
+        """u and v: the normalised embeddings of two views of each scored sample."""
+        key = ("unit pairs", self.scored, count)
+        units = self.once(key, lambda: directions(self.embedded_pairs(count)))
+        return units[:, 0].contiguous(), units[:, 1].contiguous()
+
+    def on(self, split: Split) -> Self:
+        """The same subject, scored on another split."""
+        other = copy.copy(self)
+        other.scored = split
+        return other
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """`work()`, shared by all analysers of this subject, whichever split they score."""
+        if key not in self._known:
+            self._known[key] = work()
+        return cast(T, self._known[key])
+
+    def in_trial(self, needed: str = "the inputs, and not only their embeddings") -> TrialSubject:
+        """Itself, for an analyser that reads more than embeddings. Raises `Unavailable`."""
+        if not isinstance(self, TrialSubject):
+            raise Unavailable(needed)
+        return self
+
+
+class TrialSubject(Subject):
+    """A network on its data. It must be in evaluation mode, and not change while this is in use."""
 
     def __init__(
         self,
@@ -85,18 +134,10 @@ class Subject:
         scored: Split = "held_out",
         learner: Learner | None = None,
     ) -> None:
-        self.config, self.scored, self.device = config, scored, source.moments.mean.device
-        self._network, self._source, self._learner = network, source, learner
-        self._known: dict[Hashable, Any] = {}
-
-    @property
-    def network(self) -> Network:
-        return self._network
-
-    @property
-    def is_whole_network(self) -> bool:
-        """False for one side of its projector."""
-        return not isinstance(self._network, Side)
+        super().__init__(config, scored, source.moments.mean.device)
+        self.network, self.moments = network, source.moments
+        self.is_whole_network = not isinstance(network, Side)
+        self._source, self._learner = source, learner
 
     @property
     def learner(self) -> Learner | None:
@@ -106,65 +147,42 @@ class Subject:
         return self._learner
 
     @property
-    def moments(self) -> Moments:
-        return self._source.moments
-
-    @property
     def pipeline(self) -> Pipeline:
         return self.once("pipeline", lambda: Pipeline(self.config.augmentations, self._source))
 
-    def of(self, dataset: Dataset) -> Subject:
+    def of(self, dataset: Dataset) -> TrialSubject:
         """The same network, on another data set."""
 
-        def subject() -> Subject:
+        def subject() -> TrialSubject:
             config = dataclasses.replace(self.config, dataset=dataset)
-            return Subject(config, self.network, dataset.open(self.device))
+            return TrialSubject(config, self.network, dataset.open(self.device))
 
         return self.once(("dataset", dataset.label, dataset.info), subject).on(self.scored)
 
-    def at(self, layer: Layer) -> Subject:
+    def at(self, layer: Layer) -> TrialSubject:
         """The same samples, with this layer as both features and embedding, and its width as d."""
 
-        def subject() -> Subject:
+        def subject() -> TrialSubject:
             side = Side(self.network, layer)
             width = side(next(self.chunks("held_out", 1, views=0)).x).shape[1]
             training = self.config.training.model_copy(update={"d": width})
-            return Subject(dataclasses.replace(self.config, training=training), side, self._source)
+            return TrialSubject(
+                dataclasses.replace(self.config, training=training), side, self._source
+            )
 
         return self.once(("layer", layer), subject).on(self.scored)
 
-    def on(self, split: Split) -> Subject:
-        """The same network, scored on another split."""
-        other = copy.copy(self)
-        other.scored = split
-        return other
-
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """`work()`, shared by all analysers of this network, whichever split they score."""
-        if key not in self._known:
-            self._known[key] = work()
-        return cast(T, self._known[key])
-
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
-        """z of distinct samples: (count, d). The split is `scored` unless given."""
         if inputs == "augmented" and split is None:
             return self.embedded_pairs(count)[:, 0].contiguous()
         views = int(inputs == "augmented")
         return outputs(self.network, self.chunks(split or self.scored, count, views)).x
 
     def labelled_embeddings(self, split: Split, count: int) -> Samples:
-        """z of clean samples, with their labels."""
         chunks = self.chunks(split, count, views=0)
         return self.once(("clean", split, count), lambda: outputs(self.network, chunks))
 
-    def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
-        """u and v: the normalised embeddings of two views of each scored sample."""
-        key = ("unit pairs", self.scored, count)
-        units = self.once(key, lambda: directions(self.embedded_pairs(count)))
-        return units[:, 0].contiguous(), units[:, 1].contiguous()
-
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
-        """The features before the projector, with their labels."""
         chunks = self.chunks(split, count, views=int(inputs == "augmented"))
         key = ("features", split, count, inputs)
         return self.once(key, lambda: outputs(self.network.features, chunks))
@@ -193,7 +211,6 @@ class Subject:
         return self.pipeline.view(samples, self.config.training.augmentation_strength, generator)
 
     def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
-        """z of two augmented views of distinct samples: (count, 2, d)."""
         split = split or self.scored
         key = ("pairs", split, count)
         z = self.once(key, lambda: outputs(self.network, self._paired_views(split, count)).x)

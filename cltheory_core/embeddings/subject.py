@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NoReturn, cast
-
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cltheory_core.analysers.subject import Inputs, Subject, Unavailable
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.arrays import Array, held_out_fifth
+from cltheory_core.data.arrays import Array, Arrays, held_out_fifth
 from cltheory_core.data.base import DataInfo, Samples, Split
+from cltheory_core.data.stored import StoredDataset
 from cltheory_core.embeddings.given import Given
+from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.streams import permutation, stream
-
-_INPUTS, _NETWORK = "the inputs, and not only their embeddings", "the network"
 
 
 class NeedsTrainingRows(Exception):
@@ -24,47 +21,21 @@ class NeedsTrainingRows(Exception):
 
 
 class GivenSubject(Subject):
-    """The rows are both features and embedding. Whatever else is asked for is `Unavailable`.
+    """The rows are both features and embedding.
 
     Unless `split`, every row is scored and none is for training: what is fitted on a row is never
     scored on it.
     """
 
-    is_whole_network = of_a_trial = False
-
     def __init__(self, given: Given, trial: TrialConfig, *, split: bool) -> None:
         """`trial` gives the objective, N and the seed."""
-        self._given, self._known = given, {}
-        self.scored, self.device = "held_out", torch.device("cpu")
-        self.normalised, self.split = given.normalised, split
         train, held_out = split_rows(given)
+        self._given, self.normalised, self.split = given, given.normalised, split
         self._rows = {"train": train, "held_out": held_out if split else np.arange(len(given.z))}
-        d, sizes = given.z.shape[1], (len(train), len(self._rows["held_out"]))
-        info = DataInfo((d,), given.classes, *sizes, regression=given.regression)
-        dataset, encoder = cast(Any, _Unknown(_INPUTS, info=info)), cast(Any, _Unknown(_NETWORK))
-        training = trial.training.model_copy(update={"d": d})
-        self.config = TrialConfig(dataset, (), encoder, trial.objective, training, trial.seed)
-
-    @property
-    def network(self) -> NoReturn:
-        raise Unavailable(_NETWORK)
-
-    @property
-    def learner(self) -> NoReturn:
-        raise Unavailable(_NETWORK)
-
-    @property
-    def moments(self) -> NoReturn:
-        raise Unavailable(_INPUTS)
-
-    def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
-        raise Unavailable(_INPUTS)
-
-    def training_pairs(self, split: Split, count: int) -> Iterator[Tensor]:
-        raise Unavailable(_INPUTS)
-
-    def view(self, samples: Samples, generator: torch.Generator) -> Tensor:
-        raise Unavailable("the augmentation")
+        training = trial.training.model_copy(update={"d": given.z.shape[1]})
+        rows = _Rows.of(given, *self._rows.values())
+        config = TrialConfig(rows, (), _Identity(), trial.objective, training, trial.seed)
+        super().__init__(config, "held_out", torch.device("cpu"))
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
         return self.features(split or self.scored, count, inputs).x
@@ -100,13 +71,37 @@ def split_rows(given: Given) -> tuple[Array, Array]:
     return rows[~held_out], rows[held_out]
 
 
-class _Unknown:
-    """A part of the trial behind the embeddings, of which only `known` is."""
+class _Rows(StoredDataset):
+    """The embeddings as a data set, by whose sizes an analyser judges whether it suits them."""
 
-    def __init__(self, needed: str, **known: Any) -> None:
-        vars(self).update(known, _needed=needed)
+    name = "embeddings"
+    _given: Given
+    _splits: tuple[Array, ...]
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise Unavailable(self._needed)
+    @classmethod
+    def of(cls, given: Given, *splits: Array) -> _Rows:
+        rows = cls(standardise=False)
+        rows._given, rows._splits = given, splits
+        return rows
+
+    @property
+    def whole(self) -> DataInfo:
+        """Without the copy and the hash that `arrays` would take."""
+        given, (train, held_out) = self._given, map(len, self._splits)
+        return DataInfo(
+            given.z.shape[1:], given.classes, train, held_out, regression=given.regression
+        )
+
+    def arrays(self) -> Arrays:
+        z, y, (train, held_out) = self._given.z, self._given.labels, self._splits
+        return Arrays(z[train], z[held_out], *(() if y is None else (y[train], y[held_out])))
+
+
+class _Identity(Encoder):
+    name = "identity"
+
+    def build(self, shape: tuple[int, ...], d: int) -> Network:
+        return Network(nn.Identity(), nn.Identity())
+
+    def widest_embedding(self, shape: tuple[int, ...]) -> int:
+        return shape[0]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject
+from cltheory_core.analysers.subject import NonFiniteOutput, TrialSubject
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
@@ -51,7 +51,7 @@ class Member:
         try:
             with torch.no_grad(), float32_convolutions():
                 calibrate(network, self.config, source)
-                subject = Subject(self.config, network.eval(), source, learner=self.learner)
+                subject = TrialSubject(self.config, network.eval(), source, learner=self.learner)
                 solve(subject)
                 analyses = {analyser.name: analyser.report(subject, step) for analyser in analysers}
         except NonFiniteOutput:

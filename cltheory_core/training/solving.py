@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject
+from cltheory_core.analysers.subject import NonFiniteOutput, TrialSubject
 from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.projector import head_input_count, solver
 from cltheory_core.encoders.solved import SolvedEncoder, SolvedHead, head_input
@@ -35,7 +35,7 @@ def solver_conflicts(config: TrialConfig) -> list[Problem]:
     return []
 
 
-def solve(subject: Subject) -> None:
+def solve(subject: TrialSubject) -> None:
     """On the training split, if the network has a head that waits for it.
 
     Raises `NonFiniteOutput`, or `NoVariance`.
@@ -58,7 +58,7 @@ def solve(subject: Subject) -> None:
         head.solved.fill_(True)
 
 
-def _features(subject: Subject, x: Tensor) -> Tensor:
+def _features(subject: TrialSubject, x: Tensor) -> Tensor:
     features, _ = head_input(subject.network, x)
     if not features.isfinite().all():
         raise NonFiniteOutput

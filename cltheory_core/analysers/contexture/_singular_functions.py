@@ -15,7 +15,7 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.eigenvalues import ROUNDING
-from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable, outputs
 from cltheory_core.augmentations.contexts import FiniteContext, finite_context
 from cltheory_core.augmentations.gaussian_channel import GaussianChannel
 from cltheory_core.augmentations.masking import Masking
@@ -78,19 +78,20 @@ def exact_context(subject: Subject) -> Channel | Finite | None:
     key = config.data_hash, config.dataset.info, training.unseen_classes, strength, repr(stage)
     if key not in _last_finite:
         _last_finite.clear()
+        subject = subject.in_trial()
         moves = transitions_from(subject, finite_stage(subject).points)
         moves.mul_(strength).diagonal().add_(1 - strength)
         _last_finite[key] = Finite(*contexture.finite_singular_functions(moves), moves)
     return _last_finite[key]
 
 
-def finite_stage(subject: Subject) -> FiniteContext:
+def finite_stage(subject: TrialSubject) -> FiniteContext:
     if not isinstance(stage := subject.pipeline.stages[0], FiniteContext):
         raise Unmeasurable("the context is not a finite one")
     return stage
 
 
-def transitions_from(subject: Subject, samples: Samples) -> Tensor:
+def transitions_from(subject: TrialSubject, samples: Samples) -> Tensor:
     """P(a|x) of the finite context at strength 1, on the CPU."""
     stage = finite_stage(subject)
     return torch.cat([stage.transitions(tile).cpu() for tile in stage.tiles(samples)])
@@ -145,12 +146,12 @@ def learned_functions(subject: Subject, samples: int) -> LearnedFunctions:
             return _sampled(subject, samples)
         if subject.scored != "held_out":
             raise Unmeasurable("this context's functions are defined on the training split alone")
-        return _summed(subject, exact)
+        return _summed(subject.in_trial(), exact)
 
     return subject.once(("learned functions", subject.scored, samples), work)
 
 
-def _summed(subject: Subject, context: Finite) -> LearnedFunctions:
+def _summed(subject: TrialSubject, context: Finite) -> LearnedFunctions:
     """Two views are independent given x, so B is the covariance of E[z(A)|x]."""
     chunks = map(Samples, finite_stage(subject).points.x.split(_ROWS_PER_PASS))
     z, marginal = outputs(subject.network, chunks).x.double().cpu(), context.transitions.mean(dim=0)

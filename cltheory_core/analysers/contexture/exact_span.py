@@ -19,7 +19,7 @@ from cltheory_core.analysers.contexture._singular_functions import (
     learned_functions,
     transitions_from,
 )
-from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unavailable, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import fixed_order
 from cltheory_core.metrics import Metric
@@ -153,6 +153,7 @@ class ExactSpan(ContextureAnalyser):
         return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial()
         if (context := exact_context(subject)) is None:
             raise Unavailable("an augmentation_strength above 0")
         training = subject.config.training
@@ -190,7 +191,7 @@ class ExactSpan(ContextureAnalyser):
             )
         return findings
 
-    def _hermite(self, subject: Subject, channel: Channel, top: Top) -> Tensor:
+    def _hermite(self, subject: TrialSubject, channel: Channel, top: Top) -> Tensor:
         """At the first views, which the learned functions were taken at."""
         if (
             top.tied_until == len(channel.s2)
@@ -204,7 +205,9 @@ class ExactSpan(ContextureAnalyser):
         views = (x[::2].cpu() for x, _ in subject.chunks(subject.scored, self.samples, views=2))
         return torch.cat([hermite_functions(a, channel.products[: top.tied_until]) for a in views])
 
-    def _input_side(self, subject: Subject, learned: Tensor, exact: Tensor) -> dict[str, float]:
+    def _input_side(
+        self, subject: TrialSubject, learned: Tensor, exact: Tensor
+    ) -> dict[str, float]:
         chunks = subject.chunks(subject.scored, min(self.samples, _MOST_INPUTS), views=0)
         moves = torch.cat([transitions_from(subject, chunk) for chunk in chunks])
         if 4 * exact.shape[1] > len(moves):  # On so few points, any two spans overlap.

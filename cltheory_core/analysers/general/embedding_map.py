@@ -70,6 +70,7 @@ class EmbeddingMap(Analyser):
         classes = labels if subject.config.dataset.info.classes else None
         findings = Findings(charts=[scatter(z, classes)])
         try:
+            subject = subject.in_trial()
             standardise = subject.config.standardiser(subject.moments)
             chunks = subject.chunks(subject.scored, count, views=0)
             x = outputs(lambda some: standardise(some).flatten(1), chunks).x

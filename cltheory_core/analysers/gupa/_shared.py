@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.config import TrialConfig
 from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.theory.gupa import on_colour_axes, radial_frequencies
@@ -49,7 +49,7 @@ def mean_power(chunks: Iterable[Tensor]) -> Tensor:
     return total / count
 
 
-def data_power(subject: Subject, count: int) -> Tensor:
+def data_power(subject: TrialSubject, count: int) -> Tensor:
     """g(k), of clean samples less the data's mean."""
     centred = (x - subject.moments.mean for x, _ in subject.chunks(subject.scored, count, views=0))
     return subject.once(("power", subject.scored, count), lambda: mean_power(centred))

@@ -10,7 +10,7 @@ from torch import Tensor
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.gupa._shared import GupaAnalyser, eps_of, lacks_unit_power
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurable
+from cltheory_core.analysers.subject import NonFiniteOutput, Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
@@ -88,6 +88,7 @@ class Allocation(GupaAnalyser):
         return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial()
         config = subject.config
         d, eps = config.training.d, eps_of(config)
         fitted = _joint_moments(subject, "train", self.samples)
@@ -138,7 +139,7 @@ def _notes(solved: gupa.GupaSolution, d: int, nonlinear: float, pairs: int) -> I
         )
 
 
-def _joint_moments(subject: Subject, split: Split, count: int) -> PairMoments:
+def _joint_moments(subject: TrialSubject, split: Split, count: int) -> PairMoments:
     """Of the features and z, side by side, on the CPU."""
 
     def both(pairs: Tensor) -> Tensor:

@@ -71,6 +71,7 @@ class Filters(Analyser):
         return None if isinstance(config.encoder, OneLayerCnn) else "the one_layer_cnn encoder"
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial("the network")
         bank = _on_raw_pixels(subject.network)
         if not (alive := bank.flatten(1).any(dim=1)).any():
             raise Unmeasurable("every filter is zero")

@@ -42,6 +42,7 @@ class PowerSpectrum(GupaAnalyser):
         return lacks_images(config) or super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial()
         power = data_power(subject, self.samples)
         frequencies = frequencies_of(power)
         fitted = (frequencies > 0) & (frequencies <= 0.5)

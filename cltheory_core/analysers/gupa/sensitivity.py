@@ -20,7 +20,7 @@ from cltheory_core.analysers.gupa._shared import (
     mean_power,
     ring_means,
 )
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric
@@ -75,6 +75,7 @@ class Sensitivity(GupaAnalyser):
         return lacks_images(config) or super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial()
         power = data_power(subject, self.samples)
         squares = mean_power(self._gradients(subject))
         if not (squares.max() > 0 and power.min() > 0):
@@ -99,7 +100,7 @@ class Sensitivity(GupaAnalyser):
         findings.charts = [_profile(squares / level, power), _map(squares)]
         return findings
 
-    def _gradients(self, subject: Subject) -> Iterator[Tensor]:
+    def _gradients(self, subject: TrialSubject) -> Iterator[Tensor]:
         """Of a random combination of z for each image. Its mean square is that of all of z."""
         generator = stream(subject.config.seed, "analysis", subject.device)
         for x, _ in subject.chunks(subject.scored, self.samples, views=0):

@@ -53,6 +53,8 @@ class Eta2(Analyser):
         return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial()
+
         def describe(x: Tensor) -> Tensor:
             return torch.cat([_coarse(x), _coarse(normalize(subject.network(x), dim=-1))], dim=1)
 

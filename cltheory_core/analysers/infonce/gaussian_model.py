@@ -11,7 +11,14 @@ from pydantic import Field
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.second_dataset import auroc
-from cltheory_core.analysers.subject import Inputs, Subject, Unavailable, Unmeasurable, outputs
+from cltheory_core.analysers.subject import (
+    Inputs,
+    Subject,
+    TrialSubject,
+    Unavailable,
+    Unmeasurable,
+    outputs,
+)
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
@@ -77,6 +84,7 @@ class FittedGaussian(Analyser):
         }
         findings = Findings(values, charts=[_spectrum(model)])
         try:
+            subject = subject.in_trial("the network")
             outliers = outputs(subject.network, self._outliers(subject)).x
         except Unavailable as reason:
             findings.notes.append(f"ood_auroc is withheld: {reason}")
@@ -84,7 +92,7 @@ class FittedGaussian(Analyser):
             findings.values["ood_auroc"] = auroc(model.ood_score(z), model.ood_score(outliers))
         return findings
 
-    def _outliers(self, subject: Subject) -> Iterator[Samples]:
+    def _outliers(self, subject: TrialSubject) -> Iterator[Samples]:
         generator = stream(subject.config.seed, "outliers", subject.device)
         mean, sd, _ = subject.moments
         if self.inputs == "augmented" and finite_context(subject.config.augmentations):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cltheory_core.analysers.layers._shared import written_out
-from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
+from cltheory_core.analysers.subject import TrialSubject, Unavailable, Unmeasurable
 from cltheory_core.augmentations.base import as_pairs, to_augment
 from cltheory_core.data.base import Samples
 from cltheory_core.objectives.base import LOSS, Batch, classifier_of
@@ -26,7 +26,7 @@ class HeldOutLoss:
     The network is in evaluation mode. An objective's own heads stay as in training.
     """
 
-    def __init__(self, subject: Subject, count: int, most: int = LARGEST_BATCH) -> None:
+    def __init__(self, subject: TrialSubject, count: int, most: int = LARGEST_BATCH) -> None:
         if subject.learner is None:
             raise Unavailable("the objective's own heads")
         self.learner = written_out(subject.learner)

@@ -138,6 +138,7 @@ class LayerAnalyser(Analyser):
 
     def layers(self, subject: Subject) -> tuple[list[LayerMoments], list[str]]:
         """And the notes that a reader of their figures needs."""
+        subject = subject.in_trial("the network")
 
         def work() -> tuple[list[LayerMoments], list[str]]:
             most = FROZEN_BATCH if is_frozen(subject.network) else LARGEST_BATCH

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cltheory_core.analysers.base import Analyser, Findings
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
@@ -143,7 +143,9 @@ class ClassGeometry(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         findings = self.measure_split(subject, subject.scored, self.samples)
-        if subject.of_a_trial and (size := subject.config.dataset.info.train_size):
+        size = subject.config.dataset.info.train_size
+        # Given embeddings' training rows need not be what their network trained on.
+        if isinstance(subject, TrialSubject) and size:
             try:
                 trained_on = self.measure_split(subject, "train", size)
             except Unmeasurable as reason:

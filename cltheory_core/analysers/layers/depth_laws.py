@@ -119,6 +119,7 @@ class DepthLaws(ClassGeometry):
         return findings
 
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
+        subject = subject.in_trial("the network")
         network = subject.once("written out", lambda: written_out(subject.network))
         widths = sample_widths(network, next(subject.chunks(split, 1, views=0)).x)
         classes = subject.config.dataset.info.classes or 0

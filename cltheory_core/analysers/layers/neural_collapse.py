@@ -95,5 +95,5 @@ class NeuralCollapse(ClassGeometry):
 
 def _classifier(subject: Subject) -> nn.Linear | None:
     with contextlib.suppress(Unavailable):
-        return classifier_of(subject.learner)
+        return classifier_of(subject.in_trial().learner)
     return None

@@ -21,7 +21,7 @@ from cltheory_core.analysers.layers._curvature import (
 from cltheory_core.analysers.layers._held_out_loss import HeldOutLoss
 from cltheory_core.analysers.layers._moments import LayerAnalyser, LayerMoments
 from cltheory_core.analysers.layers._shared import layer_chart, with_means
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.registry import register
@@ -68,7 +68,7 @@ def _of_outputs(layer: LayerMoments) -> dict[str, Spectrum]:
 class _Curvature:
     """The top of the Hessian's and the Fisher's spectra, on a copy of the learner."""
 
-    def __init__(self, subject: Subject, count: int, top: int, notes: list[str]) -> None:
+    def __init__(self, subject: TrialSubject, count: int, top: int, notes: list[str]) -> None:
         self._loss, self._top, self._notes = HeldOutLoss(subject, count), top, notes
         self._rows = round(subject.config.objective.batch_recipe().passes * count)
         self.trained = {n: w for n, w in self._loss.learner.named_parameters() if w.requires_grad}
@@ -124,6 +124,7 @@ class SpectralCosines(LayerAnalyser):
     """How many of their eigenvalues to find. A cosine with them takes so many of the other's."""
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial("the network")
         layers, notes = self.layers(subject)
         findings, shared, found = Findings(notes=notes), {}, []
         own: list[dict[str, Spectrum]] = [{} for _ in layers]

@@ -10,7 +10,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from cltheory_core.analysers.subject import NonFiniteOutput, Subject, Unmeasurable
+from cltheory_core.analysers.subject import NonFiniteOutput, TrialSubject, Unmeasurable
 from cltheory_core.data.synthetic.base import KnownDensity
 from cltheory_core.encoders.base import Standardise
 from cltheory_core.objectives.nce.learner import NceLearner
@@ -23,7 +23,7 @@ _ROWS_PER_PASS, _DRAWS_FOR_THE_LIMIT = 8192, 1 << 17
 
 
 class DensityFit:
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: TrialSubject) -> None:
         config, learner = subject.config, subject.learner
         if not (isinstance(learner, NceLearner) and isinstance(config.objective, Nce)):
             raise Unmeasurable("there is no density")

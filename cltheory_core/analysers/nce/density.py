@@ -11,7 +11,7 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser, Analysis, Findings
 from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.nce._fit import DensityFit, LogDensity, log_mass
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import Subject, TrialSubject
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
@@ -84,7 +84,7 @@ class Density(Analyser):
     def lacks(self, config: TrialConfig) -> str | None:
         return super().lacks(config) if isinstance(config.objective, Nce) else "the nce objective"
 
-    def report(self, subject: Subject, step: int) -> Analysis:
+    def report(self, subject: TrialSubject, step: int) -> Analysis:
         analysis = super().report(subject, step)
         left = (m.value for m in analysis.measurements if m.metric == "distance_to_optimum")
         if 0 < step == subject.config.training.steps and next(left, 0) > CONVERGED:
@@ -92,6 +92,7 @@ class Density(Analyser):
         return analysis
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial("the network")
         fit = subject.once("density", lambda: DensityFit(subject))
         chunks = subject.chunks(subject.scored, self.samples, views=0)
         held_out = torch.cat([x.cpu() for x, _ in chunks]).double()

@@ -53,6 +53,7 @@ class Posterior(AgainstOutliers):
         return super().lacks(config) if isinstance(config.objective, Vje) else "the vje objective"
 
     def measure(self, subject: Subject) -> Findings:
+        subject = subject.in_trial("the network")
         if not isinstance(learner := subject.learner, VjeLearner):
             raise Unmeasurable("there is no inference network")
         pairs = outputs(subject.network, subject.chunks(subject.scored, self.samples, views=2)).x

@@ -13,12 +13,9 @@ from typer.testing import CliRunner
 
 from cltheory_api.cli import exits
 from cltheory_api.cli.main import app
-from cltheory_core import InvalidInput
-from cltheory_core.analysers.subject import Unavailable
-from cltheory_core.configuration.resolve import configure
+from cltheory_core import Analyser, InvalidInput
 from cltheory_core.embeddings.analysis import analyze
-from cltheory_core.embeddings.given import checked
-from cltheory_core.embeddings.subject import GivenSubject
+from cltheory_core.registry import parts
 
 RANDOM = np.random.default_rng(0)
 Z, NOISE = RANDOM.standard_normal((2, 200, 6), dtype=np.float32)
@@ -64,11 +61,14 @@ def test_unit_vectors_get_no_shell_and_lone_views_only_uniformity():
     assert found.left_out == {"probe": "it needs labelled data"}
 
 
-def test_whatever_a_plug_in_reads_of_the_trial_is_unavailable():
-    subject = GivenSubject(checked(Z, None, None, None), configure({}), split=False)
-    for read in (lambda s: s.learner, lambda s: s.moments, lambda s: s.config.encoder.name):
-        with pytest.raises(Unavailable):
-            read(subject)
+def test_each_analyser_runs_on_embeddings_or_says_what_it_needs():
+    found = analyze(Z, views=VIEWS, labels=Y, N=16, analysers={n: {} for n in parts(Analyser)})
+    assert {section.analyser for section in found.sections} == {
+        *("alignment", "clustering", "contexture", "embedding_map", "finite_batch"),
+        *("gaussian_model", "gaussianity", "linear_probe", "neural_collapse", "probe", "spectrum"),
+    }
+    assert all(reason.startswith("it needs ") for reason in found.left_out.values())
+    assert found.left_out["layer_relations"] == "it needs the network"
 
 
 def test_every_format_gives_the_same_figures():

@@ -8,7 +8,7 @@ from scipy import linalg
 from cltheory_core import Batch, DataInfo, Network, analyze, configure, train
 from cltheory_core.analysers.contexture.contexture import Contexture
 from cltheory_core.analysers.contexture.exact_span import ExactSpan
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.subject import TrialSubject, Unmeasurable
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.objectives.laplacian_eigenmaps import eigenmap_terms
 from cltheory_core.objectives.spectral_contrastive import spectral_contrastive
@@ -37,7 +37,7 @@ def measured(parameters, functions, samples=65536, **options):
     network = Network(Planted(functions), torch.nn.Identity())
     d = network(torch.zeros(1, parameters.get("dataset.dim", 2))).shape[1]
     config = configure(parameters | {"d": d}, datasets=DATA)
-    subject = Subject(config, network, config.dataset.open(CPU))
+    subject = TrialSubject(config, network, config.dataset.open(CPU))
     spectrum = Contexture(samples=samples).measure(subject)
     span = ExactSpan(samples=samples, **options).measure(subject)
     return spectrum.values | span.values, " ".join(spectrum.notes + span.notes)

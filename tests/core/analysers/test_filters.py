@@ -10,7 +10,7 @@ from torch.nn import functional
 from cltheory_core import Network, configure, train
 from cltheory_core.analysers.gupa.filters import Filters, best_sinusoids
 from cltheory_core.analysers.gupa.sensitivity import Sensitivity
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.encoders.one_layer_cnn import OneLayerCnn
 from cltheory_core.training.learners import build_learner
 from tests.draws import seeded
@@ -29,7 +29,9 @@ def wave(down, across, phase=0.7, colour=(1.0,), size=7):
 def subject_of(parameters, network=None):
     config = configure(parameters)
     source = config.dataset.open(CPU)
-    return Subject(config, network or build_learner(config, source.moments).network.eval(), source)
+    return TrialSubject(
+        config, network or build_learner(config, source.moments).network.eval(), source
+    )
 
 
 @pytest.mark.parametrize("shape", [(1, 8, 8), (3, 9, 6), (3, 6, 7)])

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from cltheory_core import GaussianModel, configure, train
 from cltheory_core.analysers.infonce.gaussian_model import FittedGaussian
 from cltheory_core.analysers.second_dataset import auroc
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.encoders.base import Network
 from tests.draws import seeded
 
@@ -60,7 +60,9 @@ def test_the_auroc_matches_scikit_learn_with_ties():
 def of_identity(seed, **options):
     config, identity = configure({"dataset.dim": 16, "d": 16}, seed=seed), torch.nn.Identity()
     source = config.dataset.open(torch.device("cpu"))
-    return FittedGaussian(**options).measure(Subject(config, Network(identity, identity), source))
+    return FittedGaussian(**options).measure(
+        TrialSubject(config, Network(identity, identity), source)
+    )
 
 
 def test_a_standard_gaussian_has_its_entropy_and_no_kl_even_from_few_samples():

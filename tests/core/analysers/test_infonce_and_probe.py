@@ -24,7 +24,7 @@ from cltheory_core.analysers.infonce.alignment import (
 )
 from cltheory_core.analysers.infonce.finite_batch import loss_bias, loss_sd
 from cltheory_core.analysers.infonce.gaussianity import Gaussianity
-from cltheory_core.analysers.subject import Subject, directions
+from cltheory_core.analysers.subject import TrialSubject, directions
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.infonce import infonce
 from cltheory_core.theory.infonce import gaussian_norm_cv, sphere_excess_kurtosis, uniform_potential
@@ -95,7 +95,7 @@ def test_kept_views_are_those_that_a_trial_would_draw_even_if_a_network_spoils_i
     ):
         config = configure({"dataset.dim": 4, "d": 4} | change, seed=seed)
         source = config.dataset.open(torch.device("cpu"))
-        subject = Subject(config, Network(Spoiling(), torch.nn.Identity()), source, split)
+        subject = TrialSubject(config, Network(Spoiling(), torch.nn.Identity()), source, split)
         drawn = torch.cat([x for x, _ in subject.chunks(split, count, views=2)])
         assert torch.equal(subject.embedded_pairs(count).flatten(0, 1), 2 * drawn)
 
@@ -125,7 +125,7 @@ def test_a_collapsed_embedding_gets_a_note_in_place_of_normality_figures():
     layer.weight.zero_()
     source = config.dataset.open(torch.device("cpu"))
     findings = Gaussianity(samples=64).measure(
-        Subject(config, Network(layer, torch.nn.Identity()), source)
+        TrialSubject(config, Network(layer, torch.nn.Identity()), source)
     )
     assert findings.values == {
         "norm_cv": pytest.approx(0, abs=1e-9),

@@ -17,7 +17,7 @@ from cltheory_core.analysers.layers._shared import input_rows, matrix_of, output
 from cltheory_core.analysers.layers.layer_exponents import exponents
 from cltheory_core.analysers.layers.layer_relations import LayerRelations, relations
 from cltheory_core.analysers.layers.spectral_cosines import SpectralCosines, Spectrum, cosines
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.encoders.solved import SOLVERS
 from cltheory_core.theory.layers import entry_correlation, unrelated_correlation
 from cltheory_core.training.learners import build_learner
@@ -44,7 +44,7 @@ def subject_of(parameters):
     config = configure(parameters)
     source = config.dataset.open(torch.device("cpu"))
     learner = build_learner(config, source.moments)
-    subject = Subject(config, learner.network.eval(), source, learner=learner)
+    subject = TrialSubject(config, learner.network.eval(), source, learner=learner)
     arrays = config.dataset.arrays()
     return subject, torch.tensor(arrays.x_test).movedim(-1, 1), torch.tensor(arrays.y_test)
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from cltheory_core import InvalidInput, configure, train
 from cltheory_core.analysers.general import linear_probe
 from cltheory_core.analysers.general.linear_probe import PENALTIES, LinearProbe, logistic, ridge
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.encoders.base import Network
 from tests.draws import seeded
@@ -28,7 +28,7 @@ def probe(x, y, held_out=100, **options):
     data = Arrays(x[held_out:], x[:held_out], y[held_out:], y[:held_out])
     config = configure({"dataset": "a", "d": 2, "N": 8}, datasets={"a": data})
     network = Network(torch.nn.Identity(), torch.nn.Identity())
-    subject = Subject(config, network, config.dataset.open(torch.device("cpu")))
+    subject = TrialSubject(config, network, config.dataset.open(torch.device("cpu")))
     return LinearProbe(**options).measure(subject)
 
 

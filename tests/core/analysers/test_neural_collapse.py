@@ -11,7 +11,7 @@ from torch import nn
 from cltheory_core import Network, analyze, configure, train
 from cltheory_core.analysers.layers.depth_laws import DepthLaws, depth_findings, representations
 from cltheory_core.analysers.layers.neural_collapse import NeuralCollapse
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.theory.layers import collapse_penalty
 from cltheory_core.training.learners import build_learner
@@ -38,7 +38,7 @@ def measured(analyser, x, labels=LABELS, classifier=None, backbone=None):
         if classifier is not None:
             learner.classifier.weight.copy_(torch.tensor(classifier))
             learner.classifier.bias.zero_()
-        subject = Subject(config, learner.network.eval(), source, learner=learner)
+        subject = TrialSubject(config, learner.network.eval(), source, learner=learner)
         return analyser.measure(subject).finite()
 
 

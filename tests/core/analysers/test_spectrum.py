@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 
 from cltheory_core import configure, train
 from cltheory_core.analysers.general.spectrum import Spectrum
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.encoders.base import Network
 from tests.draws import seeded
@@ -19,7 +19,7 @@ def measured(z, classes=None, objective=None, **options):
     trial = {"dataset": "a", "d": 2, "N": 8, "objective": objective}
     config = configure(trial, datasets={"a": Arrays(z, z, y, y)})
     network = Network(torch.nn.Identity(), torch.nn.Identity())
-    subject = Subject(config, network, config.dataset.open(torch.device("cpu")))
+    subject = TrialSubject(config, network, config.dataset.open(torch.device("cpu")))
     return Spectrum(inputs="clean", **options).measure(subject)
 
 

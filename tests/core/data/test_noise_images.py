@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from cltheory_core import InvalidInput, configure, solve_gupa, train
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.augmentations.circular_crop import CircularCrop
 from cltheory_core.augmentations.low_pass import GaussianBlur
 from cltheory_core.data.arrays import Arrays
@@ -34,7 +34,7 @@ def radii(side):
 
 def feature_pairs(parameters, count):
     config = configure(FRACTAL | {"augmentation_strength": 1} | parameters)
-    pairs = Subject(config, None, config.dataset.open(CPU)).training_pairs("train", count)
+    pairs = TrialSubject(config, None, config.dataset.open(CPU)).training_pairs("train", count)
     centred = torch.cat([*pairs], dim=1).flatten(0, 1) - 0.5
     return Powers((1, 8, 8))(centred).unflatten(0, (2, -1)).double()
 

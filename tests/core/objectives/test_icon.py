@@ -14,8 +14,9 @@ from sklearn.neighbors import kneighbors_graph
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
-from cltheory_core import Batch, InvalidInput, Network, Subject, analyze, configure, train
+from cltheory_core import Batch, InvalidInput, Network, analyze, configure, train
 from cltheory_core.analysers.general.clustering import Clustering, matched_accuracy
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.data.arrays import Arrays
 from cltheory_core.data.base import DataInfo
 from cltheory_core.objectives.icon.objective import Icon
@@ -263,7 +264,9 @@ def test_clusters_are_of_directions_just_under_a_loss_of_cosines(parameters, by_
     data = {"rays": Arrays(x, x, labels, labels)}
     config = configure(parameters | {"dataset": "rays", "d": 2}, datasets=data)
     network = Network(nn.Identity(), nn.Identity())
-    found = Clustering().measure(Subject(config, network, config.dataset.open(torch.device("cpu"))))
+    found = Clustering().measure(
+        TrialSubject(config, network, config.dataset.open(torch.device("cpu")))
+    )
     assert found.values["matched_accuracy"] == (1 if by_direction else 0.5)
 
 

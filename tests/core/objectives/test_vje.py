@@ -12,7 +12,7 @@ from torch.nn.functional import mse_loss, normalize
 
 from cltheory_core import InvalidInput, configure, train
 from cltheory_core.analysers.second_dataset import with_uploads
-from cltheory_core.analysers.subject import Subject
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.analysers.vje.posterior import Posterior
 from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.data.arrays import Arrays
@@ -182,7 +182,7 @@ def test_outliers_that_help_to_choose_are_never_those_that_are_reported():
     def outliers(seed, split):
         trial = {"objective": "vje", "dataset": "digits", "unseen_classes": 9}
         config = configure(trial, seed=seed)
-        subject = Subject(config, None, config.dataset.open(CPU), split)
+        subject = TrialSubject(config, None, config.dataset.open(CPU), split)
         return {row.numpy().tobytes() for x, _ in Posterior().outlier_chunks(subject) for row in x}
 
     chosen_on, reported = outliers(0, "validation"), outliers(1, "test")
