@@ -12,6 +12,7 @@ from torch import Tensor
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source
 from cltheory_core.problems import Problem
 from cltheory_core.registry import Kind, Part
+from cltheory_core.streams import uniform
 
 
 class Augmentation(Part, ABC):
@@ -55,6 +56,12 @@ class Augmentation(Part, ABC):
 
 class ImageAugmentation(Augmentation):
     """An augmentation of (n, channels, height, width) batches with values in [0, 1]."""
+
+    uniforms: ClassVar[tuple[int, ...]] = ()
+    """The shape of one image's draws, which are uniform in [0, 1). Left empty, a single number."""
+
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
+        return uniform(generator, shape[0], *self.uniforms)
 
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image else "images"

@@ -6,7 +6,6 @@ from torch.nn import functional
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 _LEAST_SIGMA = 0.1
 
@@ -19,6 +18,7 @@ class Blur(ImageAugmentation):
     """
 
     name = "blur"
+    uniforms = (2,)
 
     probability: float = Field(1.0, ge=0, le=1)
     """Share of the images that are blurred at strength 1."""
@@ -26,9 +26,6 @@ class Blur(ImageAugmentation):
     """The largest standard deviation, in pixels."""
     window: float = Field(0.1, gt=0, le=1)
     """The kernel's width as a share of the image's side. It is made odd, and at least 3 pixels."""
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0], 2)
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         sigma = _LEAST_SIGMA + (self.max_sigma - _LEAST_SIGMA) * draws[:, 1]

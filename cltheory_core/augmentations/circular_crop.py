@@ -4,7 +4,6 @@ from torch import Tensor
 from cltheory_core.augmentations.base import ImageAugmentation
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -16,9 +15,7 @@ class CircularCrop(ImageAugmentation):
     """
 
     name = "circular_crop"
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0], 2)
+    uniforms = (2,)
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         for axis, drawn in zip((2, 3), draws.unbind(1), strict=True):

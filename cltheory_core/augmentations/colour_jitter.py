@@ -6,7 +6,6 @@ from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.data.greyscale import luma
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -18,6 +17,7 @@ class ColourJitter(ImageAugmentation):
     """
 
     name = "colour_jitter"
+    uniforms = (5,)
 
     probability: float = Field(0.8, ge=0, le=1)
     """Share of the images that are changed, at any strength."""
@@ -29,9 +29,6 @@ class ColourJitter(ImageAugmentation):
     """At strength 1, saturation is scaled by 1 plus or minus up to this."""
     hue: float = Field(0.2, ge=0, le=0.5)
     """At strength 1, the hue turns by up to this share of the colour circle, either way."""
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0], 5)
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         amounts = strength * (2 * draws[:, 1:] - 1) * (draws[:, :1] < self.probability)

@@ -8,7 +8,6 @@ from torch.nn import functional
 from cltheory_core.augmentations.base import ImageAugmentation
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -20,12 +19,10 @@ class Crop(ImageAugmentation):
     """
 
     name = "crop"
+    uniforms = (4,)
 
     min_area: float = Field(0.08, gt=0, le=1)
     """Least share of the image that a box covers at strength 1."""
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0], 4)
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         for_area, for_aspect, for_left, for_top = draws.unbind(1)

@@ -4,7 +4,6 @@ from torch import Tensor
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -12,9 +11,6 @@ class Flip(ImageAugmentation):
     """Mirrors left and right, with probability s/2 at strength s."""
 
     name = "flip"
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0])
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         return torch.where(per_image(draws < strength / 2), x.flip(-1), x)

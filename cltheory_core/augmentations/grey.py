@@ -6,7 +6,6 @@ from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.data.greyscale import luma
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -20,9 +19,6 @@ class Grey(ImageAugmentation):
 
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image and data.shape[0] == 3 else "colour images"
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0])
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         return torch.where(per_image(draws < strength * self.probability), luma(x), x)

@@ -1,11 +1,9 @@
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -16,14 +14,12 @@ class LinearJitter(ImageAugmentation):
     """
 
     name = "linear_jitter"
+    uniforms = (2,)
 
     gain: float = Field(0.4, ge=0, le=1)
     """At strength 1, the gain is uniform within this of 1."""
     offset: float = Field(0.4, ge=0, le=10)
     """At strength 1, the offset is uniform within this of 0. White is 1 and black is 0."""
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0], 2)
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         for_gain, for_offset = map(per_image, (strength * (2 * draws - 1)).T.contiguous())

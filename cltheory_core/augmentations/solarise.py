@@ -5,7 +5,6 @@ from torch import Tensor
 from cltheory_core.augmentations.base import ImageAugmentation, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.registry import register
-from cltheory_core.streams import uniform
 
 
 @register
@@ -18,9 +17,6 @@ class Solarise(ImageAugmentation):
     """Share of the images that are solarised at strength 1."""
     threshold: float = Field(0.5, ge=0, le=1)
     """A value x from this up becomes 1 - x."""
-
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        return uniform(generator, shape[0])
 
     def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
         chosen = per_image(draws < strength * self.probability)

@@ -24,7 +24,9 @@ from cltheory_core.problems import InvalidInput, refusal, some, suggest, unreada
 
 if TYPE_CHECKING:
     from cltheory_core.data.readers.table.cleaning import Table
+    from cltheory_core.data.readers.table.sheet import Sheet
 
+_ARRAYS = ("npy", "npz", "safetensors")
 _USUAL_ARRAYS = {
     "embeddings": ("x", "z", "embeddings", "embedding", "features"),
     "views": ("views", "x2", "z2"),
@@ -198,12 +200,6 @@ def _check_order(role: str, other: File, main: File) -> None:
     columns, coordinates = other.taken[role], main.taken["embeddings"]
     if columns != coordinates and sorted(columns) == sorted(coordinates):
         raise refusal(role, f"{files} have their columns in different orders", "order them alike")
-
-
-if TYPE_CHECKING:
-    from cltheory_core.data.readers.table.sheet import Sheet
-
-_ARRAYS = ("npy", "npz", "safetensors")
 
 
 def open_files(paths: Mapping[str, Path], options: ReadingOptions) -> dict[str, File]:

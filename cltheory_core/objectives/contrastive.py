@@ -18,9 +18,7 @@ from cltheory_core.objectives.tiled_softmax import LOGITS_PER_TILE
 class ContrastiveLearner(Learner):
     temperature: Tensor
 
-    def __init__(
-        self, network: Network, loss: Callable[[Tensor, Tensor, Tensor], Tensor], temperature: float
-    ) -> None:
+    def __init__(self, network: Network, loss: Callable[..., Tensor], temperature: float) -> None:
         super().__init__(network)
         self._loss = loss
         self.register_buffer("temperature", torch.tensor(temperature))

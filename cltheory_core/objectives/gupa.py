@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
+from cltheory_core.objectives.base import LOSS, Cost, Learner
+from cltheory_core.objectives.contrastive import ContrastiveLearner
 from cltheory_core.objectives.siamese import Siamese, view_curves
 from cltheory_core.objectives.tiled_softmax import LOGITS_PER_TILE, partner_losses
 from cltheory_core.registry import register
@@ -33,18 +32,8 @@ def euclidean_infonce(y: Tensor, temperature: Tensor | float) -> Tensor:
     return partner_losses(anchors, candidates).mean()
 
 
-class _UnitPowerLearner(Learner):
-    temperature: Tensor
-
-    def __init__(
-        self, network: Network, loss: Callable[[Tensor, Tensor], Tensor], temperature: float
-    ) -> None:
-        super().__init__(network)
-        self._loss = loss
-        self.register_buffer("temperature", torch.tensor(temperature))
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        z = self.embed(batch)
+class _UnitPowerLearner(ContrastiveLearner):
+    def curves(self, z: Tensor) -> dict[str, Tensor]:
         return {LOSS.name: self._loss(unit_power(z), self.temperature)} | view_curves(z)
 
 

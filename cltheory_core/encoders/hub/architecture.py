@@ -8,9 +8,8 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from cltheory_core.encoders.hub.libraries import refusal
 from cltheory_core.encoders.hub.preprocessing import Recipe
-from cltheory_core.encoders.hub.repository import Repository
+from cltheory_core.encoders.hub.repository import Repository, refusal
 
 
 class Architecture(ABC):

@@ -12,9 +12,8 @@ import torch
 from torch import nn
 
 from cltheory_core.encoders.hub.architecture import Architecture
-from cltheory_core.encoders.hub.libraries import refusal
 from cltheory_core.encoders.hub.preprocessing import Preprocess
-from cltheory_core.encoders.hub.repository import CONFIG, Repository, find
+from cltheory_core.encoders.hub.repository import CONFIG, Repository, find, refusal
 from cltheory_core.encoders.hub.timm_models import TimmArchitecture
 from cltheory_core.encoders.hub.transformers_models import TransformersArchitecture
 from cltheory_core.problems import InvalidInput, Problem

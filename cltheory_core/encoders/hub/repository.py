@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,13 +17,27 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from cltheory_core.encoders.hub.libraries import library, refusal
-from cltheory_core.problems import InvalidInput
+from cltheory_core.problems import InvalidInput, Problem
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _SECONDS_TO_ANSWER = 10
 _COMMIT, _SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
+
+
+def library(name: str) -> Any:
+    """The module. Raises `InvalidInput` if the extra is not installed."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # It is read on import.
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        cause = f"pretrained needs an optional extra that this machine lacks ({error})"
+        fix = "install cltheory[pretrained] on the service and on every node"
+        raise InvalidInput(Problem("encoder", cause, fix)) from error
+
+
+def refusal(cause: str, fix: str, option: str = "model") -> InvalidInput:
+    return InvalidInput(Problem(f"pretrained.{option}", cause, fix))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from cltheory_core.encoders.hub.architecture import Architecture
-from cltheory_core.encoders.hub.libraries import library
 from cltheory_core.encoders.hub.preprocessing import Recipe
-from cltheory_core.encoders.hub.repository import CONFIG
+from cltheory_core.encoders.hub.repository import CONFIG, library
 
 _DESCRIPTIVE = ("input_size", "fixed_input_size", "first_conv", "classifier", "label_offset")
 _OF_LOADING = ("pretrained", "checkpoint", "cache_dir", "features_only", "device", "dtype")

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from cltheory_core.encoders.hub.architecture import Architecture
-from cltheory_core.encoders.hub.libraries import library
 from cltheory_core.encoders.hub.preprocessing import Preprocess, Recipe
-from cltheory_core.encoders.hub.repository import CONFIG, PREPROCESSOR
+from cltheory_core.encoders.hub.repository import CONFIG, PREPROCESSOR, library
 
 # The families whose features are known. Another's pooled output may be anything.
 _CLASS_TOKEN = {"deit", "vit", "vit_msn"}
