@@ -97,7 +97,7 @@ def _missing(
 def _changed(name: str, stored: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     before, after = deciding(stored), deciding(options)
     return ", ".join(
-        f"{name}.{key} = {before[key]}" if key in before else f"no {name}.{key}"
+        f"{name}.{key} = {before[key]!r}" if key in before else f"no {name}.{key}"
         for key in before | after
         if before.get(key) != after.get(key)
     )

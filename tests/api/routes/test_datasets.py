@@ -8,6 +8,7 @@ from PIL import Image
 from cltheory_api import ApiError, Client
 from cltheory_api.cli.run import upload_assigned
 from cltheory_core import configure
+from cltheory_core.part import BUILT_IN
 from cltheory_service.datasets import folders
 from tests.doubles import submit, work_off
 
@@ -44,12 +45,14 @@ def test_a_name_that_could_be_mistaken_is_refused(api, npz, images, name):
     assert (problem["status"], problem["errors"][0]["field"]) == (422, "name")
 
 
-def test_an_upload_may_take_a_public_data_sets_name_but_not_its_place_in_earlier_sweeps(
+def test_an_old_upload_under_a_public_data_sets_name_does_not_take_its_place_in_earlier_sweeps(
     api, service, npz, images, rows
 ):
     document = SPEC | {"parameters": SPEC["parameters"] | {"dataset": "cifar10"}, "analysers": []}
     earlier = submit(service, document)
-    own = api.put("/v1/datasets/cifar10", content=npz(**images).read_bytes()).json()["data_hash"]
+    with pytest.MonkeyPatch.context() as earlier_version:
+        earlier_version.delitem(BUILT_IN, "cifar10")
+        own = service.state.datasets.add("cifar10", npz(**images))[0].data_hash
     later = api.post("/v1/sweeps", json=document).json()
     assert "cifar10 is an upload here" in later["warnings"][0]
     api.post(f"/v1/sweeps/{earlier.id}/extend", json={"seeds": 2}).raise_for_status()

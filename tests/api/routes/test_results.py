@@ -55,7 +55,11 @@ def test_csv_and_parquet_hold_exactly_what_json_does(api, ran, rows):
     csv, parquet = (
         io.BytesIO(api.get(f"/v1/results?format={f}").content) for f in ("csv", "parquet")
     )
-    for frame in (pd.read_csv(csv, float_precision="round_trip"), pd.read_parquet(parquet)):
+    types = {"gaussian_channel.scales": str}  # A CSV cannot say that its "1" is text.
+    for frame in (
+        pd.read_csv(csv, float_precision="round_trip", dtype=types),
+        pd.read_parquet(parquet),
+    ):
         for (_, found), row in zip(frame.iterrows(), rows(), strict=True):
             row = {name: value for name, value in row.items() if value not in (None, "")}
             scalars = {name: value for name, value in row.items() if not isinstance(value, list)}

@@ -147,13 +147,11 @@ def test_readiness_needs_ray_but_not_mlflow(api, service):
     assert api.post("/v1/sweeps", json=spec()).status_code == 503
 
 
-NEEDED = {
-    "waterfilling": {"objective": "gupa"},
-}
+NEEDED = {"waterfilling": {"objective": "gupa"}}
 
 
 def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
-    """A part that the digits' images do not suit is tried on labelled vectors."""
+    """A part that the digits' images do not suit is tried on other kinds of data."""
     catalog, refused = api.get("/v1/catalog").json(), {}
     for kind in ("objective", "encoder", "dataset", "augmentation"):
         for part in catalog[f"{kind}s"]:
@@ -161,7 +159,7 @@ def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
             chosen = options | {kind: part["name"]} | NEEDED.get(part["name"], {})
             answers = (
                 api.post("/v1/sweeps?dry_run=true", json={"parameters": {"dataset": data} | chosen})
-                for data in ("digits", "gaussian_mixture")
+                for data in ("digits", "gaussian_mixture", "cifar10", "sparse_binary")
             )
             if not any((last := answer).status_code == 200 for answer in answers):
                 refused[part["name"]] = last.text

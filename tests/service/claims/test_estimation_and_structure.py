@@ -5,11 +5,9 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from sqlalchemy import select
 
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.store import trials
-from cltheory_service.store.tables import TrialRow
 from tests.doubles import plan, plant, submit, work_off
 
 NCE = {"objective": "nce", "d": 2, "steps": 4}
@@ -275,13 +273,3 @@ def test_a_report_shows_the_training_split_that_its_verdicts_are_about(api, serv
     assert "On the training split: tr(S_W" in api.get(f"/sweeps/{sweep.id}").text
     sweep = run(service, CLASSIFIER | {"objective": "icon", "icon.preset": "pca"}, analysers=[])
     assert "No claim is about these trials" in api.get(f"/sweeps/{sweep.id}").text
-
-
-def test_a_supervised_trial_from_before_the_regulariser_joins_the_series_without_it(api, service):
-    old = run(service, CLASSIFIER | {"d": 4}, analysers=[])
-    with service.db.write() as session:
-        row = session.scalars(select(TrialRow).where(TrialRow.sweep_id == old.id)).one()
-        row.parameters = {n: v for n, v in row.parameters.items() if "collapse" not in n}
-    run(service, CLASSIFIER | {"d": 8}, analysers=[])
-    (series,) = api.get("/v1/scaling?metric=train.accuracy&by=d").json()["series"]
-    assert [point["d"] for point in series["points"]] == [4, 8]

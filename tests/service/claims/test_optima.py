@@ -190,7 +190,7 @@ def test_a_probe_on_other_data_never_overwrites_one_on_the_trials_own(api, servi
     own = {"parameters": parameters, "analysers": [{"probe": {"samples": 64}}], "seeds": 1}
     path = f"/v1/sweeps/{work_off(service, submit(service, own)).id}/analyse"
     answer = api.post(path, json={"analysers": [{"probe": {"dataset": "gaussian_mixture"}}]})
-    assert (answer.status_code, "no probe.dataset" in answer.text) == (409, True)
+    assert (answer.status_code, "probe.dataset = ''" in answer.text) == (409, True)
     for name, cause in {
         "digits": "samples of shape",
         "laplace": "labelled",

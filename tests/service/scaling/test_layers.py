@@ -69,7 +69,7 @@ def test_the_other_layer_is_added_later_and_moves_no_score_curve_or_series(
         return final, trials.curves(service.db, [trial], "rankme"), series("metric=rankme&by=d")
 
     before = seen()
-    assert "both_layers" not in trials.get(service.db, trial).analysers["spectrum"]
+    assert not trials.get(service.db, trial).analysers["spectrum"]["both_layers"]
     request = {"analysers": [{"spectrum": {"both_layers": True}}]}
     api.post(f"/v1/sweeps/{sweep}/analyse", json=request).raise_for_status()
     work_off(service, sweeps.get(service.db, sweep))

@@ -105,7 +105,7 @@ def test_stopping_a_child_ends_even_its_orphans_that_ignore_sigterm(tmp_path):
 def test_a_child_that_hangs_fails_and_says_where(tmp_path):
     (tmp_path / "hanging.py").write_text(
         "import ctypes\n"
-        "from cltheory_service.processes.watchdog import expect_again_within\n"
+        "from cltheory_service.runtime.processes.watchdog import expect_again_within\n"
         "def keep_the_gil():\n"
         "    expect_again_within(1)\n"
         "    ctypes.PyDLL(None).sleep(600)\n"

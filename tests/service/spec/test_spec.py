@@ -190,7 +190,7 @@ def test_every_example_is_valid(path, hub):
     for name, d in {"facebook/dinov2-small": 384, "timm/resnet18.a1_in1k": 512}.items():
         if name in path.read_text():
             hub.push(name, timm_model(channels=[4, 4, 8, d], stem_width=8)[1])
-    table = LazyArrays(DataInfo((10,), None, 3342, 835, "1" * 64, regression=True), load=None)
+    table = LazyArrays(DataInfo((10,), None, 3342, 835, "1" * 64, regression=True), None, None)
     planned = plan(path.read_bytes(), datasets={"cifar10_subset": stand_in, "abalone": table})
     assert planned.trials
     of_views = "{}'s views are training samples, so no measurement of views is held out".format
