@@ -1,7 +1,5 @@
 """One trial's complete, validated configuration, and its identity."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterator

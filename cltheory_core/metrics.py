@@ -1,7 +1,5 @@
 """Metrics, what theory says about them, and their measured values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args

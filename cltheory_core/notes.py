@@ -1,7 +1,5 @@
 """What a reader is told beside the numbers. Logic reads a note's fields, and never its text."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, model_validator

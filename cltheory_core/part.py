@@ -1,7 +1,5 @@
 """What every part is: typed options under a name. This imports no other part."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, get_args

@@ -1,7 +1,5 @@
 """What is wrong with an input or a file: where, why, and what to do about it."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import functools

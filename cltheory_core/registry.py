@@ -1,7 +1,5 @@
 """Finding parts by name, built in or plugged in. Validation and the catalog come from here."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import pkgutil

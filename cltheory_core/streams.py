@@ -1,7 +1,5 @@
 """Random streams. Each derives from a trial's seed and a purpose, and from nothing else."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Literal, TypeAlias
 

@@ -1,7 +1,5 @@
 """Who is calling, and whether they may. Every request passes here before any route."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from urllib.parse import urlsplit
 

@@ -1,7 +1,5 @@
 """What the client's methods take, and how that becomes a path, a query, a body or a file."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Requests to a service, and its refusals as exceptions."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """How far the checking of a folder has come, as a bar that leaves nothing behind."""
 
-from __future__ import annotations
-
 from rich import progress as bars
 from rich.console import Console
 

@@ -1,7 +1,5 @@
 """Every error as an RFC 9457 problem document."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus

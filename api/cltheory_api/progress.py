@@ -1,7 +1,5 @@
 """A sweep's progress: a live bar on a terminal, and a line for each tenth in a log."""
 
-from __future__ import annotations
-
 from rich import progress as bars
 from rich.console import Console
 

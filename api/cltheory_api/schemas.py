@@ -1,7 +1,5 @@
 """What the API returns. These shapes are public: add to them, and never change or remove."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, Generic, TypeVar

@@ -1,7 +1,5 @@
 """How many requests each route gets, and how long it takes to begin an answer."""
 
-from __future__ import annotations
-
 import time
 from http import HTTPMethod
 

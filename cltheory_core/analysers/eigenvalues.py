@@ -1,7 +1,5 @@
 """Figures of a spectrum. Each has a value however far the embedding has collapsed."""
 
-from __future__ import annotations
-
 import functools
 from typing import TypeAlias
 

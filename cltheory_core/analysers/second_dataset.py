@@ -1,7 +1,5 @@
 """Analysers that read data other than the trial's own: a second data set, or unseen classes."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar, TypeAlias

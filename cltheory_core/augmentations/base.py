@@ -1,7 +1,5 @@
 """What every augmentation provides, and how they compose."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Self

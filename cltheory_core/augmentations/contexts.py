@@ -1,7 +1,5 @@
 """Finite contexts: a sample's view is one of the training samples."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Choosing analysers by name, and finding the analyser behind a metric."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Fitting a trial's other parameters to its objective."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

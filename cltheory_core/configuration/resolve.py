@@ -1,7 +1,5 @@
 """From a flat mapping of parameters, as a spec writes them, to a `TrialConfig`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 

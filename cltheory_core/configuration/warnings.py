@@ -1,7 +1,5 @@
 """What a trial may do, though its numbers are then likely to mislead."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A folder of images that stays on disk, known by a record of every file in it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Colour images as one channel."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch

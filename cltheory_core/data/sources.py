@@ -1,7 +1,5 @@
 """The order in which finitely many samples are drawn, and samples that live on the device."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias

@@ -1,7 +1,5 @@
 """Data sets with a fixed content."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Self

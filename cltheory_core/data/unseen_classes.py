@@ -1,7 +1,5 @@
 """Keeping some classes out of a data set, to serve as outliers."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A user's own data, under the name that they gave it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias

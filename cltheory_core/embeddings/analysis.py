@@ -1,7 +1,5 @@
 """Running the analysers on given embeddings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

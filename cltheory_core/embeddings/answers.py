@@ -1,7 +1,5 @@
 """What was found in given embeddings. These shapes are public: only add to them."""
 
-from __future__ import annotations
-
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_core.charts import Chart

@@ -1,7 +1,5 @@
 """A user's embeddings, second views and labels, checked against each other."""
 
-from __future__ import annotations
-
 import unicodedata
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias

@@ -1,7 +1,5 @@
 """A backbone that nothing changes."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import torch

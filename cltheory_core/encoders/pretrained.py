@@ -1,7 +1,5 @@
 """A frozen model from a Hugging Face hub."""
 
-from __future__ import annotations
-
 import re
 from importlib.metadata import version
 from typing import Literal, Self

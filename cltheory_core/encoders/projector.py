@@ -1,7 +1,5 @@
 """A trial's network: its encoder, with the projector that the trial asks for."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 

@@ -1,7 +1,5 @@
 """Linear maps of fixed features that are solved for, and not trained."""
 
-from __future__ import annotations
-
 import math
 from contextlib import ExitStack
 from typing import Literal

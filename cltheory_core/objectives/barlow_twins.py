@@ -1,7 +1,5 @@
 """Barlow Twins: Zbontar, Jing, Misra, LeCun and Deny, arXiv 2103.03230."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """What the objectives that contrast normalised views have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

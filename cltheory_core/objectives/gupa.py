@@ -1,7 +1,5 @@
 """Objectives on an embedding of unit total power: Torralba and Weiss, arXiv 2607.07470."""
 
-from __future__ import annotations
-
 import torch
 from pydantic import Field
 from torch import Tensor

@@ -1,7 +1,5 @@
 """Laplacian eigenmaps (Belkin and Niyogi 2003), on the graph whose edges are the training pairs."""
 
-from __future__ import annotations
-
 import torch
 from pydantic import Field
 from torch import Tensor

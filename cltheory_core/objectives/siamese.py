@@ -1,7 +1,5 @@
 """What the objectives that compare two views' embeddings have in common."""
 
-from __future__ import annotations
-
 import copy
 import math
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """LeJEPA, with its regulariser SIGReg: Balestriero and LeCun, arXiv 2511.08544."""
 
-from __future__ import annotations
-
 import torch
 from pydantic import Field
 from torch import Tensor

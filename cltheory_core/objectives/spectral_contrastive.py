@@ -1,7 +1,5 @@
 """The spectral contrastive loss, centred as in Zhai et al., arXiv 2505.01557."""
 
-from __future__ import annotations
-
 from torch import Tensor
 
 from cltheory_core.data.base import DataInfo

@@ -1,7 +1,5 @@
 """Supervised least squares, which learns the contexture of the labels."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

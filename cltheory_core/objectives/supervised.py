@@ -1,7 +1,5 @@
 """Classification with labels, on the same encoders and views, for contrast."""
 
-from __future__ import annotations
-
 from pydantic import Field
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """The cross-entropy of picking partners, in memory that is linear in their number."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

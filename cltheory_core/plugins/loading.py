@@ -1,7 +1,5 @@
 """Loading the installed plug-ins. Whatever is wrong with one part sets only that part aside."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import logging

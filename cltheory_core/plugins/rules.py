@@ -1,7 +1,5 @@
 """What a plug-in's part must be, so that the catalog, the store and every query can take it."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence

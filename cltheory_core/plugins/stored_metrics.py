@@ -1,7 +1,5 @@
 """What reading a plug-in's stored results needs to know of it, even once it is uninstalled."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, get_args
 

@@ -4,8 +4,6 @@ P(a|x) defines (Tg)(x) = E[g(A)|x]. The constant, with s = 1, is left out throug
 are those of the context's side, which two-view losses learn.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import Counter

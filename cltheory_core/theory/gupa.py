@@ -4,8 +4,6 @@ eps is the temperature, and t = 1/(2 eps). y is centred, and its covariance S ha
 Frequencies are in cycles per pixel.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

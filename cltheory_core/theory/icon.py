@@ -3,8 +3,6 @@
 Each has a row for each point i and a column for each candidate j. `allowed` is true of candidates.
 """
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -4,8 +4,6 @@
 The relations take symmetric matrices or their spectra, as float64 on the CPU.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

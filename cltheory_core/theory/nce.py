@@ -5,8 +5,6 @@ An energy model is log p(x) = -E(Bx) - c for a square B, and its normaliser has 
 All of an energy's methods but `of` take float64 on the CPU.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable

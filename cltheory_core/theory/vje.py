@@ -5,8 +5,6 @@ infinite, which makes a term Gaussian. Constants are left out, so values at diff
 cannot be compared.
 """
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """Setting BatchNorm's statistics from the weights as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch

@@ -1,7 +1,5 @@
 """Each step's inputs for a pack."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """Rough costs of one trial, for sizing packs."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

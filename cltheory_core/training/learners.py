@@ -1,7 +1,5 @@
 """Building trials' learners, and running several as one batched program."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One trial of a pack, and its analysis."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager

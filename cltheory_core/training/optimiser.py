@@ -1,7 +1,5 @@
 """Updating a pack's weights, so that each member moves as it would alone."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """All that one trial needs to go on from a step, in any pack."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self

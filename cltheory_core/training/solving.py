@@ -1,7 +1,5 @@
 """Solving for a network's linear head, in place of training it."""
 
-from __future__ import annotations
-
 from torch import Tensor
 
 from cltheory_core.analysers.subject import NonFiniteOutput, TrialSubject

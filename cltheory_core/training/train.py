@@ -1,7 +1,5 @@
 """Training without a service: configurations in, results out."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

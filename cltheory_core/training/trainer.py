@@ -1,7 +1,5 @@
 """Trains a pack, and records what happens to each member."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

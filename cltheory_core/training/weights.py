@@ -1,7 +1,5 @@
 """A trial's stored weights: one safetensors file, which says what network it holds."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from os import PathLike

@@ -1,7 +1,5 @@
 """What goes into the store, and what comes out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypeAlias

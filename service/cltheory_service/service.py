@@ -1,7 +1,5 @@
 """All that a front end may ask or do. It never touches the store itself."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence

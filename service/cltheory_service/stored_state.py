@@ -1,7 +1,5 @@
 """The stored state: a home, its database and its storage, wherever the settings put them."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections import defaultdict

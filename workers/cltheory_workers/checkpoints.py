@@ -1,7 +1,5 @@
 """A pack's checkpoints: a file for each trial. One counts only once SQL holds its hash."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import platform

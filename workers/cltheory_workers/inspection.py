@@ -3,8 +3,6 @@
 A service of another version calls `inspect_node`, so its name and its arguments never change.
 """
 
-from __future__ import annotations
-
 import os
 from importlib.metadata import version
 from pathlib import Path

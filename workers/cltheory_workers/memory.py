@@ -1,7 +1,5 @@
 """A worker's memory: how many of a pack's trials fit into it, and keeping it between steps."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import platform

@@ -1,7 +1,5 @@
 """What a driver sends to a worker, and what comes back. Importing this does not import torch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Literal
 

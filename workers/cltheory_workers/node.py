@@ -1,7 +1,5 @@
 """What a node decides for itself, through its environment."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

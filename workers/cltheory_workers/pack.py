@@ -1,7 +1,5 @@
 """Runs one pack, and turns what happens into updates for the driver."""
 
-from __future__ import annotations
-
 import functools
 import time
 import traceback

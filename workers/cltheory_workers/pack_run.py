@@ -1,7 +1,5 @@
 """Training a pack: when it reports, when it saves checkpoints, and when it gives up its slot."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence

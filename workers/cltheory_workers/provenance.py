@@ -1,7 +1,5 @@
 """What a reader needs to know of where and how a number was made."""
 
-from __future__ import annotations
-
 import functools
 import platform
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The artefact that holds all that one round found out about a trial."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Turns what happens to one trial into updates for the driver, and saves its artefacts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from cltheory_core.training.member import Member

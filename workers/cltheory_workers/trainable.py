@@ -1,7 +1,5 @@
 """The pack as Ray Tune sees it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import ray

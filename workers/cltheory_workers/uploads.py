@@ -1,7 +1,5 @@
 """Users' data sets in the storage. A machine fetches each once, and checks it at every load."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import shutil

@@ -1,7 +1,5 @@
 """Sweeps, trials and the rest of what is stored, for the terminal."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any

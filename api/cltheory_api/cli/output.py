@@ -1,7 +1,5 @@
 """What commands print: tables for people, and JSON for scripts."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar

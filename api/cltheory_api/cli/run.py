@@ -1,7 +1,5 @@
 """`cltheory run`: one sweep from start to answer."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

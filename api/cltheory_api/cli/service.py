@@ -1,7 +1,5 @@
 """Bringing up the whole service, for `serve` and for `run`."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import functools

@@ -1,7 +1,5 @@
 """Answers for the terminal: scaling, relations and verdicts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 

@@ -3,8 +3,6 @@
 The learned ones solve B v = s^2 C v within the span of z.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence

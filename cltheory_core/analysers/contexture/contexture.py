@@ -1,7 +1,5 @@
 """The spectrum that an encoder has learned, how useful its context is, and what limits it."""
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """Whether an encoder has learned the contexture: the span of the top singular functions."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

@@ -1,7 +1,5 @@
 """How well clusters that were found without labels match the classes."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

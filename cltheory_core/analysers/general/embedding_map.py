@@ -1,7 +1,5 @@
 """A scatter plot of the embedding, and whether its neighbours are the inputs'."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

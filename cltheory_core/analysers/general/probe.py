@@ -1,7 +1,5 @@
 """How useful the features are for telling classes apart."""
 
-from __future__ import annotations
-
 import torch
 from pydantic import Field
 from torch import Tensor

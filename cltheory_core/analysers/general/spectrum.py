@@ -1,7 +1,5 @@
 """How many dimensions the embedding uses, and whether it has collapsed."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from typing import SupportsFloat

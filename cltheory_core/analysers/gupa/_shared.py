@@ -1,7 +1,5 @@
 """What GUPA's analysers share: a base class, and images' power spectra by rings of one |k|."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A network's head, beside the one that waterfilling gives for the same features."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch

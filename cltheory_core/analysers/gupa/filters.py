@@ -1,7 +1,5 @@
 """What a one-layer CNN's filters have become, and the sinusoid that fits each best."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

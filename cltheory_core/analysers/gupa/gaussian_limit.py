@@ -1,7 +1,5 @@
 """How far InfoNCE's large-N limit lies from GUPA's formula for it."""
 
-from __future__ import annotations
-
 import math
 
 import torch

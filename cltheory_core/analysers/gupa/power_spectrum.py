@@ -1,7 +1,5 @@
 """How the data's power falls with frequency."""
 
-from __future__ import annotations
-
 import math
 
 from cltheory_core.analysers.base import Findings

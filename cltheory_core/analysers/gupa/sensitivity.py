@@ -1,7 +1,5 @@
 """How strongly the embedding answers to each frequency, beside the data's power there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Self
 

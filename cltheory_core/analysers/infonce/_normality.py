@@ -6,8 +6,6 @@ it comes to when the theory holds exactly, at the same n and d. The nulls are si
 stream on the CPU, so every trial of one n and d gets the same.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

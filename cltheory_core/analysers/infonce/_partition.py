@@ -4,8 +4,6 @@ The log of a sample mean is biased low, by about var / (2 M mean^2) for a pool o
 That has the same form as the finite-batch bias under study, so it is estimated and removed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The two terms of the population loss: alignment and uniformity."""
 
-from __future__ import annotations
-
 import scipy
 from pydantic import Field
 from torch import Tensor

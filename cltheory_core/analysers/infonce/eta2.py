@@ -5,8 +5,6 @@ f(X)'s variance that the sample explains. eta2 is the largest such share, and an
 Pairs of views are tensors of shape (samples, 2, ...).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias

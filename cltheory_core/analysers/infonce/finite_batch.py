@@ -1,7 +1,5 @@
 """How the batch loss L_N differs from its population limit L, for a fixed encoder."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """What a Gaussian fitted to the embedding is good for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How Gaussian the embedding is: its thin shell, and the law of its projections."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

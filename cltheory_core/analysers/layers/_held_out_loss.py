@@ -1,7 +1,5 @@
 """The trial's own loss on its evaluation set, ready to be differentiated."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

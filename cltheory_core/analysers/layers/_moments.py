@@ -1,7 +1,5 @@
 """H = E[hh'], G = E[gg'] and Z = W'W or WW', on both sides of every weight layer."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass

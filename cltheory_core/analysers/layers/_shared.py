@@ -1,7 +1,5 @@
 """A network's layers as h_out = W h_in, metrics by layer, and the geometry of classes."""
 
-from __future__ import annotations
-
 import copy
 import math
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """Compression within classes and discrimination between them, from layer to layer."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

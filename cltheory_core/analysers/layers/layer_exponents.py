@@ -1,7 +1,5 @@
 """Power laws between a layer's spectra, and within each."""
 
-from __future__ import annotations
-
 from pydantic import Field
 
 from cltheory_core.analysers.base import Findings

@@ -1,7 +1,5 @@
 """The six relations of the canonical representation hypothesis: Ziyin et al., arXiv 2410.03006."""
 
-from __future__ import annotations
-
 import math
 from statistics import fmean
 

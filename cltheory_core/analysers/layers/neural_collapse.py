@@ -1,7 +1,5 @@
 """NC1 to NC4 of the embedding."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 

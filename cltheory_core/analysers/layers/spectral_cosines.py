@@ -1,7 +1,5 @@
 """Cosines between sorted spectra, each beside that of random matrices."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """What `nce` has learned, its batch and its integral, all as float64 on the CPU."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias

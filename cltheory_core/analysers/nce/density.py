@@ -1,7 +1,5 @@
 """How good a learned density is: its mass, its likelihood and its parameters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What VJE's posterior says: how sure it is, and what it finds strange."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torch import Tensor

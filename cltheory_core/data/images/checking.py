@@ -1,7 +1,5 @@
 """Reading every image once, in threads, and naming those that cannot be read."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """From an image file to its pixels, upright, opaque and of the data set's one size."""
 
-from __future__ import annotations
-
 import io
 import statistics
 from collections import Counter

@@ -1,7 +1,5 @@
 """Checking and recording every image of a folder, which may be far larger than memory."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterator

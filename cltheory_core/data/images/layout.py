@@ -1,7 +1,5 @@
 """What the folders around images say: their classes, and which are held out."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Samples from a folder, decoded in threads just before they are needed."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

@@ -1,7 +1,5 @@
 """A zip of images, decoded into memory. Nothing is written to disk."""
 
-from __future__ import annotations
-
 import io
 import math
 import re

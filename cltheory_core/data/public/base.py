@@ -1,7 +1,5 @@
 """Well-known image data sets, which torchvision downloads once for each machine."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

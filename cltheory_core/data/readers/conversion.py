@@ -1,7 +1,5 @@
 """From arrays as users have them, to the types and layout of `Arrays`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

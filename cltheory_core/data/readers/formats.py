@@ -1,7 +1,5 @@
 """Telling a file's format from its content."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import zipfile

@@ -1,7 +1,5 @@
 """Reading a user's .npz or .npy. Anything ambiguous is refused, and nothing is unpickled."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike

@@ -1,7 +1,5 @@
 """Zip archives. Members are only ever read into memory, so none can land outside a folder."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import zipfile

@@ -1,7 +1,5 @@
 """Data sets that are laws: every draw is fresh, so every evaluation is on held-out data."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Self

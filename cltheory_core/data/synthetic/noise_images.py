@@ -1,7 +1,5 @@
 """Laws of images that show nothing, but share some statistics with photographs."""
 
-from __future__ import annotations
-
 import math
 from typing import Self
 

@@ -1,7 +1,5 @@
 """What either library must tell of a model."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """A model of either library, checked as far as it can be without its weights."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

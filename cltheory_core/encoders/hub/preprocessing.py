@@ -1,7 +1,5 @@
 """A model's own resize, crop and normalisation, on whole batches of tensors."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable

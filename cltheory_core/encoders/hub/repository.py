@@ -1,7 +1,5 @@
 """One commit of a model's repository, and the content of the files that decide its outputs."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

@@ -1,7 +1,5 @@
 """A model in timm's format. Its features are what its classifier would get."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

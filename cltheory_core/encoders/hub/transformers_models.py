@@ -1,7 +1,5 @@
 """A model in transformers' format. Only classes that the library itself holds are ever built."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 

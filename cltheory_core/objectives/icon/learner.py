@@ -1,7 +1,5 @@
 """One evaluation of I-Con's loss."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

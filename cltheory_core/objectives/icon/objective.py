@@ -1,7 +1,5 @@
 """One KL loss for many methods (I-Con): Alshammari et al., arXiv 2504.16929."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

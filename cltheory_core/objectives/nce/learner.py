@@ -1,7 +1,5 @@
 """An energy-based model, and its loss against noise."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """Noise-contrastive estimation of an energy-based model, with a learned log-normaliser."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import Literal

@@ -1,7 +1,5 @@
 """Every part, option and metric, from the registry."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The home's record of every plug-in that it has seen, so that their results outlive them."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The catalog as Markdown."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """One quantity, held against what theory expects of it."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence

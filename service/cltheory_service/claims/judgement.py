@@ -4,8 +4,6 @@ A claim holds if every check's interval lies within its tolerance. It is contrad
 wholly outside, after widening for the number of checks. Anything between is inconclusive.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Many verdicts at a glance."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Each claim's verdict on each series of a sweep."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 

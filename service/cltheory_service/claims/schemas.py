@@ -1,7 +1,5 @@
 """Verdicts. These shapes are public: add to them, and never change them."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, TypeAlias
 
 from cltheory_service.scaling.schemas import Answer, Interval

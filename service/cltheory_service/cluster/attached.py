@@ -3,8 +3,6 @@
 Tune's drivers need a node beside them, and must stay here with the database's credentials.
 """
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Mapping

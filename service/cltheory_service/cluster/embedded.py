@@ -1,7 +1,5 @@
 """A one-node Ray cluster with its dashboard, on loopback."""
 
-from __future__ import annotations
-
 import json
 import platform
 from collections.abc import Mapping

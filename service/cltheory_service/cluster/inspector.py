@@ -3,8 +3,6 @@
 Its arguments are the service's numerics version and the storage's URI.
 """
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import math

@@ -1,7 +1,5 @@
 """What `cltheory node` does: it keeps a head or a worker up, and says how that goes."""
 
-from __future__ import annotations
-
 import contextlib
 import platform
 import time

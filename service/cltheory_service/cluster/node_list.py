@@ -1,7 +1,5 @@
 """How a process joins Ray, and the file in which the inspector lists the cluster's nodes."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

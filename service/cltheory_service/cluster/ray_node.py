@@ -1,7 +1,5 @@
 """One node of a Ray cluster, as a tethered `ray start` that calls no outside address."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path

@@ -3,8 +3,6 @@
 Only the outcome is stored. Work that a restart cuts short has changed nothing, and is asked again.
 """
 
-from __future__ import annotations
-
 import logging
 import threading
 from dataclasses import dataclass, field

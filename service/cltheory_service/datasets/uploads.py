@@ -1,7 +1,5 @@
 """Users' own data sets: checked once on upload, and stored by their content."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A grid of panels in the one style, and its bytes."""
 
-from __future__ import annotations
-
 import io
 import math
 import textwrap

@@ -1,7 +1,5 @@
 """A trial's analysers' own figures, after training and before."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Metrics over the steps of training."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from typing import TypeAlias

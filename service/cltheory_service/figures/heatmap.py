@@ -1,7 +1,5 @@
 """A scaling answer in two axes as a map of its means."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One metric against another."""
 
-from __future__ import annotations
-
 import functools
 
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """A scaling answer as log-log panels: one for each series and axis."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """How a sweep and a trial look in MLflow. Every step here is safe to repeat."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """All that a sweep's report says, worked out from SQL at one revision."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

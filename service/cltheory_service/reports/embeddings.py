@@ -1,7 +1,5 @@
 """The report on embeddings that a user brought."""
 
-from __future__ import annotations
-
 from cltheory_core.embeddings.answers import EmbeddingAnalysis, Section
 from cltheory_service.figures import charts
 from cltheory_service.reports.rendering import embedded, render

@@ -1,7 +1,5 @@
 """Which figures a report shows. Each is drawn only when it is first asked for."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading

@@ -1,7 +1,5 @@
 """The templates' environment. Everything that a template inserts is escaped."""
 
-from __future__ import annotations
-
 import base64
 import functools
 import json

@@ -1,7 +1,5 @@
 """The charts that a trial's analysers left in its artefacts."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 

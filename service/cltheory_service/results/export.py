@@ -1,7 +1,5 @@
 """Results as files."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

@@ -1,7 +1,5 @@
 """Filters on trials, as a query writes them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, get_origin
 

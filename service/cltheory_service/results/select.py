@@ -1,7 +1,5 @@
 """Selecting trials, each with its results and its control."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

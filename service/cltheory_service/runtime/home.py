@@ -1,7 +1,5 @@
 """The folder that holds the service's state. Nothing in it names its place, so it can move."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass

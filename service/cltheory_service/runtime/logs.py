@@ -1,7 +1,5 @@
 """The service's log: a JSON object on each line. Drivers append to the same file."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import logging

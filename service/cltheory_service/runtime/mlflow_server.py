@@ -1,7 +1,5 @@
 """An MLflow server on SQLite."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import sqlite3

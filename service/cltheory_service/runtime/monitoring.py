@@ -1,7 +1,5 @@
 """Whether the service's dependencies answer, and its state for Prometheus, read at each scrape."""
 
-from __future__ import annotations
-
 import functools
 import os
 import ssl

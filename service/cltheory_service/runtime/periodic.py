@@ -1,7 +1,5 @@
 """A background task that runs again and again, whatever goes wrong in one round."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Brings up what the service needs, embedded or attached to, and takes it down in order."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Each cell at its best value of one parameter, chosen on validation data."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Sequence
 from statistics import fmean

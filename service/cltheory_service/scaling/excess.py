@@ -1,7 +1,5 @@
 """What it costs, in population loss, to train at a finite N."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Power laws through means over seeds, and a + b x^c for a metric that levels off."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict

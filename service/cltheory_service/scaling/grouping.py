@@ -1,7 +1,5 @@
 """Sorting trials into series, so that nothing is pooled silently."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections import defaultdict

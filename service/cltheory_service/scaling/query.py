@@ -1,7 +1,5 @@
 """Answering a scaling query from stored results."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A scaling query, checked."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

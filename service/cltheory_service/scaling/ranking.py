@@ -1,7 +1,5 @@
 """A sweep's configurations, from the best to the worst."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 

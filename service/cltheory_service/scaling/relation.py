@@ -1,7 +1,5 @@
 """One metric against another, across configurations."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """A series or a ranking as the cells of a table, for a terminal or a page."""
 
-from __future__ import annotations
-
 from cltheory_service.scaling.schemas import Interval, Ranking, Series
 
 

@@ -1,7 +1,5 @@
 """The trials of a series that count, and an account of those that do not."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean

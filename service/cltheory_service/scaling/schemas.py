@@ -1,7 +1,5 @@
 """The answers to scaling queries. These shapes are public: add to them, and never change them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict

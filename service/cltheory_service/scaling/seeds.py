@@ -4,8 +4,6 @@ Cells that share a seed share their random draws, so the seed is the unit of rep
 intervals come from leaving out one seed at a time, in every cell at once.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence

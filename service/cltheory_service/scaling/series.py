@@ -1,7 +1,5 @@
 """One series of a scaling answer: its points, its fits, and the theory beside them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 

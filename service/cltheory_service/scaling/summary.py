@@ -1,7 +1,5 @@
 """A sweep's headline answers, for somebody who has not asked a question yet."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from cltheory_core.configuration.analysers import all_metrics

@@ -4,8 +4,6 @@ Choice i sees the results of choices up to i - concurrency, and waits for them. 
 on its seed and its results, and on neither timing, the cluster's size, nor a restart.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence

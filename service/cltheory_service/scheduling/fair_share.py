@@ -5,8 +5,6 @@ fairness. Where there are too few slots to go round, users take turns, and so do
 Each open sweep's number of slots, or its reason for waiting, is kept up to date in SQL.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections import Counter, defaultdict

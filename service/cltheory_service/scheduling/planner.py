@@ -1,7 +1,5 @@
 """The part of a sweep's work that needs no slot: making copies, and a search's next choices."""
 
-from __future__ import annotations
-
 import logging
 import time
 

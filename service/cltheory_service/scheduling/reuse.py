@@ -1,7 +1,5 @@
 """Copying finished work in place of redoing it. A copy owns its files, so outlives the original."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from importlib.metadata import version

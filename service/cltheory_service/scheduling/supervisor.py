@@ -1,7 +1,5 @@
 """Keeps one Tune driver alive for each sweep that has slots, and none for any other."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import time

@@ -1,7 +1,5 @@
 """From a point of a spec's space to a configuration: formulas, overrides and exclusions."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any

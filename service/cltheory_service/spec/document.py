@@ -1,7 +1,5 @@
 """Reading a spec's bytes as JSON or YAML 1.2, whichever they are."""
 
-from __future__ import annotations
-
 import functools
 import json
 import math

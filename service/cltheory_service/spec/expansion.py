@@ -1,7 +1,5 @@
 """The distinct configurations that a spec's method chooses before anything has run."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import itertools

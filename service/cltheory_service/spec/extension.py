@@ -1,7 +1,5 @@
 """A stored sweep's spec, with an extension merged in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A spec's metric: whether it can be optimised, and where early termination judges it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 

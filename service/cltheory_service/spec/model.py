@@ -1,7 +1,5 @@
 """The shape of a spec. The meaning of its parameters is the core's business."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args

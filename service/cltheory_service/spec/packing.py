@@ -1,7 +1,5 @@
 """Grouping trials into packs, and whether any node can run them."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

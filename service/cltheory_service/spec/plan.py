@@ -1,7 +1,5 @@
 """A validated spec, expanded into the trials and packs that would run."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A range of numbers: W&B's distributions, each as its quantile function."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from statistics import NormalDist

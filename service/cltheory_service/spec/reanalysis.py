@@ -1,7 +1,5 @@
 """From a request to analyse a sweep's stored weights, to the analyses that are missing."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The spec's JSON Schema, for editors. It describes a clean spec: the service accepts more."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from cltheory_core.configuration.resolve import parameter_types

@@ -1,7 +1,5 @@
 """The space that a spec's parameters span: all its points, or random ones."""
 
-from __future__ import annotations
-
 import bisect
 import hashlib
 import itertools

@@ -1,7 +1,5 @@
 """Axes that move together. A formula such as `4 * d` is matched as a pattern, and never run."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What a spec may say in W&B's way, put into ours."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

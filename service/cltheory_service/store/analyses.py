@@ -1,7 +1,5 @@
 """Analyses of stored weights. A trial stays finished, and gains the results in one transaction."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import ColumnElement, delete, insert, select

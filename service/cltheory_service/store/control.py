@@ -1,7 +1,5 @@
 """What users do to a sweep that exists."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sqlalchemy import delete, select

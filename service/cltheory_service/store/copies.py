@@ -1,7 +1,5 @@
 """Trials that copy a finished one of the same fingerprint."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any

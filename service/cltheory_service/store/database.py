@@ -1,7 +1,5 @@
 """Connections, transactions and migrations."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path

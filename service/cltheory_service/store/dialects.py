@@ -1,7 +1,5 @@
 """What SQLite and PostgreSQL each need, so that the store can treat them alike."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event

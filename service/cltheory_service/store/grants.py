@@ -1,7 +1,5 @@
 """What each sweep could use of the cluster, and what it has been given."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

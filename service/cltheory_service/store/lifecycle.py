@@ -1,7 +1,5 @@
 """What a driver does to trials: it takes them, starts them, and records their workers' news."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """What MLflow has not been told yet."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,7 +1,5 @@
 """How far a sweep has come, how long it has to go, and why it waits."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, get_args
 

@@ -1,7 +1,5 @@
 """A configuration's mean over seeds of its sweep's metric, and stopping trials because of it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass

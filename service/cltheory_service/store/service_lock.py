@@ -1,7 +1,5 @@
 """Keeps a second service off a database on a server. A home's lock does that for SQLite."""
 
-from __future__ import annotations
-
 import contextlib
 
 from sqlalchemy import Connection, func, select

@@ -1,7 +1,5 @@
 """Creating and reading sweeps."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Sequence
 from typing import Any

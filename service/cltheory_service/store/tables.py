@@ -1,7 +1,5 @@
 """The schema. Any change needs a migration, and a test fails until it has one."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
 from typing import Any
 

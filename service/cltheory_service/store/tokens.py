@@ -1,7 +1,5 @@
 """API tokens. Only their hashes are stored: each is 256 random bits, so needs no salt."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import re

@@ -1,7 +1,5 @@
 """What every change to a sweep's work shares: its transaction, and telling the mirror."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading trials, their measurements and their artefacts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select

@@ -1,7 +1,5 @@
 """The names of users' data sets."""
 
-from __future__ import annotations
-
 from sqlalchemy import select
 
 from cltheory_service.records import Upload

@@ -2,8 +2,10 @@ import hashlib
 
 import pytest
 
+from cltheory_core.encoders.pretrained import Pretrained
 from cltheory_service.cluster.resources import Node
 from tests.doubles import spec, submit, work_off
+from tests.hub import timm_model
 
 
 def test_a_dry_run_gives_the_plan_and_stores_nothing(api):
@@ -150,8 +152,9 @@ def test_readiness_needs_ray_but_not_mlflow(api, service):
 NEEDED = {"waterfilling": {"objective": "gupa"}}
 
 
-def test_every_option_in_the_catalog_is_accepted_at_its_default(api):
+def test_every_option_in_the_catalog_is_accepted_at_its_default(api, hub):
     """A part that the digits' images do not suit is tried on other kinds of data."""
+    hub.push(Pretrained().model, timm_model()[1])
     catalog, refused = api.get("/v1/catalog").json(), {}
     for kind in ("objective", "encoder", "dataset", "augmentation"):
         for part in catalog[f"{kind}s"]:

@@ -1,7 +1,5 @@
 """What the service and its workers share: artefacts, checkpoints and uploads."""
 
-from __future__ import annotations
-
 import functools
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What every kind of storage provides, and where things are kept in it."""
 
-from __future__ import annotations
-
 import hashlib
 import uuid
 from abc import ABC, abstractmethod

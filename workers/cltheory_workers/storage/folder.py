@@ -1,7 +1,5 @@
 """Storage in a folder, on a local disk or on one that the nodes share."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

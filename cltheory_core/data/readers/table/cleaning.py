@@ -1,7 +1,5 @@
 """From cells to columns of numbers and of text, with nothing missing."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """The cells of a CSV file, whatever its encoding and delimiter."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import re

@@ -1,7 +1,5 @@
 """From a clean table to vectors and their labels."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

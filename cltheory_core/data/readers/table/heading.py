@@ -1,7 +1,5 @@
 """What stands above a CSV file's data: titles, and the names of its columns."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import statistics

@@ -1,7 +1,5 @@
 """The cells of a Parquet file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from os import PathLike
 

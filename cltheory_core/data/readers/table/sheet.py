@@ -1,7 +1,5 @@
 """A table's cells as the file has them."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence

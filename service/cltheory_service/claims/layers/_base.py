@@ -1,7 +1,5 @@
 """What the claims about the inside of a classifier share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 

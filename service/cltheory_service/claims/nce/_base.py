@@ -1,7 +1,5 @@
 """What the claims about noise-contrastive estimation share."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Sequence
 

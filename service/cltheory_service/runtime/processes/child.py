@@ -1,7 +1,5 @@
 """Starting a tethered Python module, waiting for it to come up, and stopping it."""
 
-from __future__ import annotations
-
 import contextlib
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """The environment and the secret files of the processes that the service starts."""
 
-from __future__ import annotations
-
 import os
 import re
 import secrets

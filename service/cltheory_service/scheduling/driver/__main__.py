@@ -1,7 +1,5 @@
 """The process that runs one sweep's `Tuner`. Its arguments are the sweep's id and epoch."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Early termination: Tune's ASHA, shown each configuration's mean over seeds at each rung."""
 
-from __future__ import annotations
-
 from collections import Counter
 from types import SimpleNamespace
 from typing import Any

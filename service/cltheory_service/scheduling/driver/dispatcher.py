@@ -1,7 +1,5 @@
 """A driver's decisions: which pack goes out, what its news means, and when it must make way."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The dispatcher in the three shapes that Tune wants. Tune pickles them, so they hold no state."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from pathlib import Path
