@@ -6,59 +6,6 @@ They load on first use, so that a process which needs only the core's records ne
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from cltheory_core.analysers.base import Analyser, Findings
-    from cltheory_core.analysers.subject import Subject
-    from cltheory_core.augmentations.base import Augmentation
-    from cltheory_core.config import NUMERICS_VERSION
-    from cltheory_core.configuration.resolve import configure
-    from cltheory_core.data.base import DataInfo, Moments, Samples
-    from cltheory_core.data.readers.load import load_dataset
-    from cltheory_core.data.readers.npz import load_npz
-    from cltheory_core.data.stored import StoredDataset
-    from cltheory_core.data.synthetic.base import SyntheticDataset
-    from cltheory_core.embeddings.analysis import analyze
-    from cltheory_core.embeddings.answers import EmbeddingAnalysis
-    from cltheory_core.encoders.base import Encoder, Network
-    from cltheory_core.metrics import Metric
-    from cltheory_core.objectives.base import Batch, Learner, Objective
-    from cltheory_core.problems import InvalidInput
-    from cltheory_core.theory.gupa import GupaSolution, solve_gupa
-    from cltheory_core.theory.infonce import GaussianModel
-    from cltheory_core.training.train import TrialResult, train
-    from cltheory_core.training.weights import load_network
-
-__all__ = [
-    "NUMERICS_VERSION",
-    "Analyser",
-    "Augmentation",
-    "Batch",
-    "DataInfo",
-    "EmbeddingAnalysis",
-    "Encoder",
-    "Findings",
-    "GaussianModel",
-    "GupaSolution",
-    "InvalidInput",
-    "Learner",
-    "Metric",
-    "Moments",
-    "Network",
-    "Objective",
-    "Samples",
-    "StoredDataset",
-    "Subject",
-    "SyntheticDataset",
-    "TrialResult",
-    "analyze",
-    "configure",
-    "load_dataset",
-    "load_network",
-    "load_npz",
-    "solve_gupa",
-    "train",
-]
-
 _MODULES = {
     "NUMERICS_VERSION": "config",
     "EmbeddingAnalysis": "embeddings.answers",
@@ -90,6 +37,38 @@ _MODULES = {
     "Subject": "analysers.subject",
     "SyntheticDataset": "data.synthetic.base",
 }
+
+if TYPE_CHECKING:
+    from cltheory_core.analysers.base import Analyser as Analyser
+    from cltheory_core.analysers.base import Findings as Findings
+    from cltheory_core.analysers.subject import Subject as Subject
+    from cltheory_core.augmentations.base import Augmentation as Augmentation
+    from cltheory_core.config import NUMERICS_VERSION as NUMERICS_VERSION
+    from cltheory_core.configuration.resolve import configure as configure
+    from cltheory_core.data.base import DataInfo as DataInfo
+    from cltheory_core.data.base import Moments as Moments
+    from cltheory_core.data.base import Samples as Samples
+    from cltheory_core.data.readers.load import load_dataset as load_dataset
+    from cltheory_core.data.readers.npz import load_npz as load_npz
+    from cltheory_core.data.stored import StoredDataset as StoredDataset
+    from cltheory_core.data.synthetic.base import SyntheticDataset as SyntheticDataset
+    from cltheory_core.embeddings.analysis import analyze as analyze
+    from cltheory_core.embeddings.answers import EmbeddingAnalysis as EmbeddingAnalysis
+    from cltheory_core.encoders.base import Encoder as Encoder
+    from cltheory_core.encoders.base import Network as Network
+    from cltheory_core.metrics import Metric as Metric
+    from cltheory_core.objectives.base import Batch as Batch
+    from cltheory_core.objectives.base import Learner as Learner
+    from cltheory_core.objectives.base import Objective as Objective
+    from cltheory_core.problems import InvalidInput as InvalidInput
+    from cltheory_core.theory.gupa import GupaSolution as GupaSolution
+    from cltheory_core.theory.gupa import solve_gupa as solve_gupa
+    from cltheory_core.theory.infonce import GaussianModel as GaussianModel
+    from cltheory_core.training.train import TrialResult as TrialResult
+    from cltheory_core.training.train import train as train
+    from cltheory_core.training.weights import load_network as load_network
+else:
+    __all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
