@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -69,12 +68,8 @@ class Source(ABC):
     moments: Moments
 
     @abstractmethod
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
-        """Training batches for ever. No sample appears twice in one batch."""
-
-    def batches_after(self, done: int, size: int, generator: torch.Generator) -> Iterator[Samples]:
-        """`batches`, less the first `done`. A source for which a batch is dear skips them."""
-        return itertools.islice(self.batches(size, generator), done, None)
+    def batches(self, size: int, generator: torch.Generator, done: int = 0) -> Iterator[Samples]:
+        """Training batches for ever, less the first `done`. No sample appears twice in one."""
 
     def epoch(self, size: int) -> int:
         """After each run of this many batches, the rest depend on the generator's state alone."""

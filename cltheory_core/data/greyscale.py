@@ -26,11 +26,8 @@ class GreySource(Source):
         sd = (within.mean() + means.var(correction=0)).sqrt()
         self.moments = Moments(means.mean().float().view(1, 1, 1), sd.float().view(1, 1, 1))
 
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
-        return self.batches_after(0, size, generator)
-
-    def batches_after(self, done: int, size: int, generator: torch.Generator) -> Iterator[Samples]:
-        return (Samples(luma(x), y) for x, y in self._colour.batches_after(done, size, generator))
+    def batches(self, size: int, generator: torch.Generator, done: int = 0) -> Iterator[Samples]:
+        return (Samples(luma(x), y) for x, y in self._colour.batches(size, generator, done))
 
     def epoch(self, size: int) -> int:
         return self._colour.epoch(size)

@@ -39,10 +39,7 @@ class FiniteSource(Source):
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
         """The samples in these rows, `size` at a time."""
 
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
-        return self.batches_after(0, size, generator)
-
-    def batches_after(self, done: int, size: int, generator: torch.Generator) -> Iterator[Samples]:
+    def batches(self, size: int, generator: torch.Generator, done: int = 0) -> Iterator[Samples]:
         if not (epoch := self.epoch(size)):
             cause = f"a batch of {size} needs more than {self._train_size} training samples"
             raise ValueError(cause)

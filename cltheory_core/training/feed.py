@@ -83,6 +83,6 @@ class Feed:
             self._batch_streams[seed].set_state(position["batches"])
             self._view_streams[seed].set_state(position["views"])
             self._noise_streams[seed].set_state(position["objective"])
-            self._batches[seed] = self._source.batches_after(
-                step % self._epoch, self._shared.training.N, self._batch_streams[seed]
+            self._batches[seed] = self._source.batches(
+                self._shared.training.N, self._batch_streams[seed], step % self._epoch
             )

@@ -1,5 +1,6 @@
 """Data sets that are laws: every draw is fresh, so every evaluation is on held-out data."""
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Self
@@ -71,9 +72,9 @@ class LawSource(Source):
     def __init__(self, draw: Callable[[int, torch.Generator], Samples], moments: Moments) -> None:
         self._draw, self.moments = draw, moments
 
-    def batches(self, size: int, generator: torch.Generator) -> Iterator[Samples]:
-        while True:
-            yield self._draw(size, generator)
+    def batches(self, size: int, generator: torch.Generator, done: int = 0) -> Iterator[Samples]:
+        draws = (self._draw(size, generator) for _ in itertools.count())
+        return itertools.islice(draws, done, None)
 
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator

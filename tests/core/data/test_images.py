@@ -256,7 +256,7 @@ def test_a_streamed_trial_resumes_exactly_on_another_device(folder):
 def test_skipped_batches_are_not_decoded(folder, monkeypatch):
     source, decode, read = trial(load_dataset(folder)).dataset.open(CPU), streaming.decode, []
     monkeypatch.setattr(streaming, "decode", lambda *given: read.append(1) or decode(*given))
-    last = next(source.batches_after(11, 8, seeded()))
+    last = next(source.batches(8, seeded(), done=11))
     assert len(read) == 8
     assert torch.equal(last.x, next(itertools.islice(source.batches(8, seeded()), 11, None)).x)
 
