@@ -78,24 +78,22 @@ class Client:
     def submit(self, spec: Spec, *, idempotency_key: str | None = None) -> SweepOut:
         """`spec` is a mapping, a file's path, or a file's bytes."""
         headers = {"Idempotency-Key": idempotency_key.encode()} if idempotency_key else {}
-        answer = self._service.json(
-            "POST", "/v1/sweeps", content=request_body(spec), headers=headers
+        return self._service.ask(
+            SweepOut, "POST", "/v1/sweeps", content=request_body(spec), headers=headers
         )
-        return SweepOut.model_validate(answer)
 
     def plan(self, spec: Spec) -> PlanOut:
         """What the spec would run. Nothing is stored."""
-        answer = self._service.json(
-            "POST", "/v1/sweeps", {"dry_run": True}, content=request_body(spec)
+        return self._service.ask(
+            PlanOut, "POST", "/v1/sweeps", {"dry_run": True}, content=request_body(spec)
         )
-        return PlanOut.model_validate(answer)
 
     def sweeps(self) -> list[SweepOut]:
         """Newest first."""
         return [SweepOut.model_validate(item) for item in self._service.items("/v1/sweeps")]
 
     def sweep(self, sweep: SweepRef) -> SweepOut:
-        return SweepOut.model_validate(self._service.json("GET", route("sweeps", sweep)))
+        return self._service.ask(SweepOut, "GET", route("sweeps", sweep))
 
     def wait(
         self, sweep: SweepRef, *, timeout: float | None = None, progress: bool = True
@@ -138,8 +136,7 @@ class Client:
         return self._change(sweep, "cancel")
 
     def cancel_trial(self, trial: TrialRef) -> TrialDetail:
-        answer = self._service.json("POST", route("trials", trial, "cancel"))
-        return TrialDetail.model_validate(answer)
+        return self._service.ask(TrialDetail, "POST", route("trials", trial, "cancel"))
 
     def pause(self, sweep: SweepRef) -> SweepOut:
         """Its running trials save checkpoints, and give up their slots."""
@@ -159,9 +156,7 @@ class Client:
     def plan_extension(self, sweep: SweepRef, extension: Spec) -> PlanOut:
         """What `extend` would add. Nothing is stored."""
         path, body = route("sweeps", sweep, "extend"), request_body(extension)
-        return PlanOut.model_validate(
-            self._service.json("POST", path, {"dry_run": True}, content=body)
-        )
+        return self._service.ask(PlanOut, "POST", path, {"dry_run": True}, content=body)
 
     def delete(self, sweep: SweepRef) -> None:
         """An ended sweep, with its results, its artefacts and its MLflow experiment."""
@@ -183,7 +178,7 @@ class Client:
         return [TrialOut.model_validate(item) for item in found]
 
     def trial(self, trial: TrialRef) -> TrialDetail:
-        return TrialDetail.model_validate(self._service.json("GET", route("trials", trial)))
+        return self._service.ask(TrialDetail, "GET", route("trials", trial))
 
     def metrics(
         self,
@@ -284,7 +279,7 @@ class Client:
         if plot is not None:
             look = {"view": "heatmap" if heatmap else "lines", "title": title}
             self._draw("/v1/scaling", query | look, plot)
-        return Scaling.model_validate(self._service.json("GET", "/v1/scaling", query))
+        return self._service.ask(Scaling, "GET", "/v1/scaling", query)
 
     def relation(
         self,
@@ -303,7 +298,7 @@ class Client:
         )
         if plot is not None:
             self._draw("/v1/relation", query | {"title": title}, plot)
-        return Relation.model_validate(self._service.json("GET", "/v1/relation", query))
+        return self._service.ask(Relation, "GET", "/v1/relation", query)
 
     def claims(
         self,
@@ -327,9 +322,7 @@ class Client:
     ) -> Ranking:
         """Its configurations by their mean over seeds. `metric` is by default the spec's."""
         query = {"metric": metric, "goal": goal, "limit": limit}
-        return Ranking.model_validate(
-            self._service.json("GET", route("sweeps", sweep, "best"), query)
-        )
+        return self._service.ask(Ranking, "GET", route("sweeps", sweep, "best"), query)
 
     def report(self, sweep: SweepRef, file: File) -> Path:
         """Save the report, as one self-contained HTML file."""
@@ -341,21 +334,21 @@ class Client:
         Options are as in `target="rings"`, `drop=["id", "date"]` or `image_size=64`.
         """
         with Path(file).expanduser().open("rb") as content:
-            answer = self._service.json("PUT", route("datasets", name), options, content=content)
-        return DatasetOut.model_validate(answer)
+            return self._service.ask(
+                DatasetOut, "PUT", route("datasets", name), options, content=content
+            )
 
     def register(self, name: str, folder: File, **options: Any) -> RegistrationOut:
         """Start checking a folder of images on the service's machine. Then `wait_for_folder`."""
         path, body = route("datasets", name, "folder"), {"path": str(folder)}
-        return RegistrationOut.model_validate(self._service.json("PUT", path, options, json=body))
+        return self._service.ask(RegistrationOut, "PUT", path, options, json=body)
 
     def registration(self, name: str) -> RegistrationOut:
-        answer = self._service.json("GET", route("datasets", name, "folder"))
-        return RegistrationOut.model_validate(answer)
+        return self._service.ask(RegistrationOut, "GET", route("datasets", name, "folder"))
 
     def wait_for_folder(self, name: str, *, progress: bool = True) -> DatasetOut:
         """The data set, once its folder is checked. The progress bar goes to stderr."""
-        from cltheory_api.file_progress import FileProgress  # rich is slow to import.
+        from cltheory_api.progress import FileProgress  # rich is slow to import.
 
         pause = _SECONDS_BETWEEN_POLLS / 16
         with FileProgress(disable=not progress) as bar:
@@ -374,18 +367,17 @@ class Client:
         return [NodeOut.model_validate(item) for item in self._service.items("/v1/nodes")]
 
     def catalog(self) -> Catalog:
-        return Catalog.model_validate(self._service.json("GET", "/v1/catalog"))
+        return self._service.ask(Catalog, "GET", "/v1/catalog")
 
     def spec_schema(self) -> dict[str, Any]:
         return dict(self._service.json("GET", "/v1/spec-schema"))
 
     def readiness(self) -> Readiness:
         """Whether sweeps can run, and the state of SQL, Ray and MLflow."""
-        return Readiness.model_validate(self._service.json("GET", "/readyz", tolerate=503))
+        return self._service.ask(Readiness, "GET", "/readyz", tolerate=503)
 
     def _change(self, sweep: SweepRef, action: str, body: bytes | None = None) -> SweepOut:
-        answer = self._service.json("POST", route("sweeps", sweep, action), content=body)
-        return SweepOut.model_validate(answer)
+        return self._service.ask(SweepOut, "POST", route("sweeps", sweep, action), content=body)
 
     def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
         chosen = {**query, "format": format_of(file, "png", "svg")}

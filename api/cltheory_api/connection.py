@@ -5,14 +5,18 @@ import json
 import os
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import httpx
+from pydantic import BaseModel
 
 from cltheory_core.problems import InvalidInput, Problem
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LOCAL_HOSTS = {"127.0.0.1", "localhost", "::1"}
+
+Answer = TypeVar("Answer", bound=BaseModel)
+Query: TypeAlias = Mapping[str, Any] | None
 
 
 class ApiError(Exception):
@@ -48,17 +52,9 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def send(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, Any] | None = None,
-        *,
-        tolerate: int | None = None,
-        **options: Any,
-    ) -> httpx.Response:
+    def send(self, method: str, path: str, query: Query = None, **options: Any) -> httpx.Response:
         """In the query None is left out, and a collection repeats its name. Raises `ApiError`."""
-        with self.stream(method, path, query, tolerate=tolerate, **options) as response:
+        with self.stream(method, path, query, **options) as response:
             response.read()
         return response
 
@@ -67,7 +63,7 @@ class Connection:
         self,
         method: str,
         path: str,
-        query: Mapping[str, Any] | None = None,
+        query: Query = None,
         *,
         tolerate: int | None = None,
         **options: Any,
@@ -84,16 +80,19 @@ class Connection:
             fix = "start `cltheory serve`, or set CLTHEORY_URL to the address that it prints"
             raise ApiError(f"no answer from {self.url} ({cause}); {fix}") from error
 
-    def json(
-        self, method: str, path: str, query: Mapping[str, Any] | None = None, **options: Any
-    ) -> Any:
+    def json(self, method: str, path: str, query: Query = None, **options: Any) -> Any:
         response = self.send(method, path, query, **options)
         try:
             return response.json()
         except ValueError:
             raise self._stranger(response.status_code) from None
 
-    def items(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Any]:
+    def ask(
+        self, shape: type[Answer], method: str, path: str, query: Query = None, **options: Any
+    ) -> Answer:
+        return shape.model_validate(self.json(method, path, query, **options))
+
+    def items(self, path: str, query: Query = None) -> Iterator[Any]:
         """Of every page of a list."""
         cursor = None
         while True:

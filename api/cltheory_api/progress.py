@@ -1,4 +1,4 @@
-"""A sweep's progress: a live bar on a terminal, and a line for each tenth in a log."""
+"""Progress bars, for a sweep and for the checking of a folder."""
 
 from rich import progress as bars
 from rich.console import Console
@@ -21,6 +21,8 @@ def summary(status: SweepStatus) -> str:
 
 
 class SweepProgress(bars.Progress):
+    """A live bar on a terminal, and a line for each tenth in a log."""
+
     def __init__(self, console: Console | None = None, *, disable: bool = False) -> None:
         super().__init__(
             bars.BarColumn(),
@@ -42,3 +44,28 @@ class SweepProgress(bars.Progress):
         if not (live or self.disable) and self._tenths_logged < (tenths := int(10 * share)) < 10:
             self._tenths_logged = tenths
             self.console.print(self.get_renderable())
+
+
+class FileProgress(bars.Progress):
+    """How far the checking of a folder has come, as a bar that leaves nothing behind."""
+
+    def __init__(self, *, disable: bool = False) -> None:
+        console = Console(stderr=True)
+        super().__init__(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeRemainingColumn(),
+            console=console,
+            refresh_per_second=2,
+            transient=True,
+            disable=disable or not (console.is_terminal or console.is_jupyter),
+        )
+        self._stages: dict[str, bars.TaskID] = {}
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        if stage not in self._stages:
+            for earlier in self._stages.values():
+                self.update(earlier, visible=False)
+            self._stages[stage] = self.add_task(stage, total=total or None)
+        self.update(self._stages[stage], completed=done)

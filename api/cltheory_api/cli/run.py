@@ -15,8 +15,7 @@ from cltheory_api.cli.options import assignments
 from cltheory_api.cli.output import console, say
 from cltheory_api.cli.service import running
 from cltheory_api.cli.tables import print_collapses, print_ranking, print_summary, print_verdicts
-from cltheory_api.file_progress import FileProgress
-from cltheory_api.progress import SweepProgress
+from cltheory_api.progress import FileProgress, SweepProgress
 from cltheory_api.routes.views import show_status
 from cltheory_api.schemas import DatasetOut
 from cltheory_core.data.readers.load import load_folder
