@@ -7,25 +7,15 @@ import hashlib
 import io
 import json
 import math
+import os
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from urllib.parse import quote
 
-from cltheory_api.arguments import (
-    Ends,
-    File,
-    Spec,
-    SweepRef,
-    Sweeps,
-    TrialRef,
-    format_of,
-    request_body,
-    route,
-    save,
-    selection_query,
-    written_place,
-)
 from cltheory_api.connection import ApiError, Connection
 from cltheory_api.schemas import (
     DatasetOut,
@@ -40,7 +30,7 @@ from cltheory_api.schemas import (
     TrialOut,
 )
 from cltheory_core.metrics import Goal, Layer
-from cltheory_core.problems import InvalidInput
+from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.catalog.schemas import Catalog
 from cltheory_service.claims.schemas import Verdict
 from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
@@ -50,6 +40,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cltheory_core.encoders.base import Network
+
+File: TypeAlias = str | os.PathLike[str]
+Spec: TypeAlias = Mapping[str, Any] | File | bytes
+SweepRef: TypeAlias = SweepOut | str
+Sweeps: TypeAlias = SweepRef | Sequence[SweepRef] | None
+Ends: TypeAlias = tuple[float | None, float | None]
+TrialRef: TypeAlias = TrialOut | str
 
 _SECONDS_BETWEEN_POLLS, _SECONDS_OF_SILENCE = 1.0, 60.0
 
@@ -382,3 +379,57 @@ class Client:
     def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
         chosen = {**query, "format": format_of(file, "png", "svg")}
         return save(file, self._service.send("GET", path, chosen).content)
+
+
+def _id(thing: SweepRef | TrialRef) -> str:
+    return thing if isinstance(thing, str) else thing.id
+
+
+def route(*steps: SweepRef | TrialRef) -> str:
+    """Each step stays one step of the path, whatever it holds."""
+    names = [_id(step) for step in steps]
+    if odd := [name for name in names if not name.strip(".") or "/" in name]:
+        raise InvalidInput(Problem(names[0], f"{odd[0]!r} is no id or name", "give a whole one"))
+    return "/v1/" + "/".join(quote(name, safe="") for name in names)
+
+
+def selection_query(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+    if clash := sorted(filters.keys() & {"format", "cursor", "view"}):
+        raise InvalidInput(Problem(clash[0], "is no filter", "remove it"))
+    sweeps = [sweep] if isinstance(sweep, str | SweepOut) else sweep
+    return {**filters, **options, "sweep": None if sweeps is None else [*map(_id, sweeps)]}
+
+
+def written_place(place: Any) -> str:
+    named = isinstance(place, Mapping)
+    return ",".join(f"{axis}:{value}" for axis, value in place.items()) if named else str(place)
+
+
+def request_body(spec: Spec) -> bytes:
+    def plain(value: Any) -> Any:
+        """NumPy's arrays and numbers, and ranges, as lists and numbers."""
+        if isinstance(value, Mapping):
+            return dict(value)
+        return value.tolist() if hasattr(value, "tolist") else list(value)
+
+    if isinstance(spec, Mapping):
+        return json.dumps(spec, default=plain).encode()
+    return spec if isinstance(spec, bytes) else Path(spec).expanduser().read_bytes()
+
+
+def format_of(file: File, *formats: str) -> str:
+    if (suffix := Path(file).suffix.lower().lstrip(".")) not in formats:
+        endings = ", ".join(f".{one}" for one in formats)
+        raise InvalidInput(Problem(str(file), "has no known format", f"end it in one of {endings}"))
+    return suffix
+
+
+def save(file: File, content: bytes | Iterable[bytes]) -> Path:
+    """A download that breaks off leaves the file as it was."""
+    path = Path(file).expanduser()
+    with tempfile.TemporaryFile() as whole:
+        whole.writelines([content] if isinstance(content, bytes) else content)
+        whole.seek(0)
+        with path.open("wb") as target:
+            shutil.copyfileobj(whole, target)
+    return path
