@@ -8,7 +8,6 @@ import typer
 from cltheory_api.cli import (
     analyze,
     answer_commands,
-    control_commands,
     examples,
     node_commands,
     store_commands,
@@ -81,7 +80,7 @@ def serve(
 
 app.add_typer(examples.app)
 app.add_typer(analyze.app)
-for commands in (sweep_commands, control_commands, answer_commands, store_commands):
+for commands in (sweep_commands, answer_commands, store_commands):
     app.add_typer(commands.app)
 app.add_typer(node_commands.app, name="node")
 app.add_typer(token_commands.app, name="token")

@@ -9,11 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from cltheory_api.cli import listings
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.output import emit, say
 from cltheory_api.client import Client
-from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
 from cltheory_core.problems import InvalidInput, Problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -26,8 +24,6 @@ Where = Annotated[
     list[str] | None,
     typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
 ]
-Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")]
 AnalyserOptions = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
@@ -85,19 +81,3 @@ def filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
 
 def saved(path: Path, as_json: bool) -> None:
     emit({"file": str(path)}, as_json, lambda _: say(f"Saved {path}"))
-
-
-def follow(client: Client, sweep: SweepOut, wait: bool, as_json: bool) -> None:
-    """Show it now, or once it has ended. A copied trial's missing analyses are its work too."""
-    if wait:
-        ended = client.wait(sweep)
-        show_sweep(ended, as_json, ended.trials, ended.analyses)
-    else:
-        show_sweep(sweep, as_json)
-
-
-def show_sweep(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
-    """Exits with 1 if any of the judged work failed or was cancelled."""
-    emit(sweep, as_json, listings.print_sweep)
-    if any(counts.failed or counts.cancelled for counts in judged):
-        raise typer.Exit(1)

@@ -1,19 +1,33 @@
-"""Commands that start and follow a service's work."""
+"""Commands that start, follow and change a service's sweeps."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cltheory_api.cli import listings
 from cltheory_api.cli.examples import example_hint
-from cltheory_api.cli.options import AsJson, DryRun, SweepId, Wait, follow, service, show_sweep
-from cltheory_api.cli.output import emit, print_table
+from cltheory_api.cli.options import (
+    AnalyserOptions,
+    AsJson,
+    SweepId,
+    analyser_choices,
+    assignments,
+    service,
+    typed,
+)
+from cltheory_api.cli.output import emit, print_table, say
+from cltheory_api.client import Client
+from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
+from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import NotFound
 from cltheory_service.results.labels import printable
 
 app = typer.Typer()
+
+Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")]
 
 
 @app.command()
@@ -39,7 +53,7 @@ def submit(
             print(
                 f"Submitted {sweep.id}. Ctrl-C stops waiting, and not the sweep.", file=sys.stderr
             )
-        follow(client, sweep, wait, as_json)
+        _follow(client, sweep, wait, as_json)
 
 
 @app.command()
@@ -52,7 +66,7 @@ def status(
         if sweep is None:
             emit(client.sweeps(), as_json, listings.print_sweeps)
         else:
-            show_sweep(client.sweep(sweep), as_json)
+            _show(client.sweep(sweep), as_json)
 
 
 @app.command()
@@ -66,7 +80,7 @@ def wait(
     """Follow a sweep until it ends. Exits with 1 if any of its work failed or was cancelled."""
     with service() as client:
         ended = client.wait(sweep, timeout=timeout)
-        show_sweep(ended, as_json, ended.trials, ended.analyses)
+        _show(ended, as_json, ended.trials, ended.analyses)
 
 
 @app.command()
@@ -88,3 +102,133 @@ def health(as_json: AsJson = False) -> None:
     rows = [*state.checks.items(), ("mlflow's lag", f"{state.mlflow_lag_seconds or 0:g} s")]
     emit(state, as_json, lambda _: print_table(("part", "state"), rows))
     raise typer.Exit(0 if state.ready else 1)
+
+
+@app.command()
+def cancel(
+    sweep: Annotated[str, typer.Argument(metavar="SWEEP|TRIAL", help="A sweep's or a trial's id.")],
+    as_json: AsJson = False,
+) -> None:
+    """Stop a sweep's unfinished work, or one trial. Finished trials keep their results."""
+    with service() as client:
+        if "-" in sweep:
+            emit(client.cancel_trial(sweep), as_json, listings.print_trial)
+        else:
+            _show(client.cancel(sweep), as_json)
+
+
+@app.command()
+def pause(sweep: SweepId, as_json: AsJson = False) -> None:
+    """Save a sweep's running trials, and free their slots."""
+    with service() as client:
+        _show(client.pause(sweep), as_json)
+
+
+@app.command()
+def resume(sweep: SweepId, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Let a paused sweep go on from its checkpoints."""
+    with service() as client:
+        _follow(client, client.resume(sweep), wait, as_json)
+
+
+@app.command()
+def retry(sweep: SweepId, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Queue a sweep's failed trials and analyses again."""
+    with service() as client:
+        _follow(client, client.retry(sweep), wait, as_json)
+
+
+@app.command()
+def extend(
+    sweep: SweepId,
+    file: Annotated[Path | None, typer.Argument(help="Part of a spec, in place of flags.")] = None,
+    add: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE,...", help="May be repeated.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Add what it lacks of this many.")] = None,
+    run_cap: Annotated[int | None, typer.Option(help="A search's new total.")] = None,
+    priority: Annotated[int | None, typer.Option(help="Its new priority.")] = None,
+    time_limit: Annotated[float | None, typer.Option(help="Its new one, in seconds.")] = None,
+    wait: Wait = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add values, seeds or draws to a sweep. Only the trials that it lacks will run."""
+    with service() as client:
+        parameters = {
+            name: [typed(value.strip()) for text in texts for value in text.split(",")]
+            for name, texts in assignments("--add", add).items()
+        }
+        given: dict[str, Any] = {
+            "parameters": parameters or None,
+            "seeds": seeds,
+            "run_cap": run_cap,
+            "priority": priority,
+            "time_limit": time_limit,
+        }
+        flags = {name: value for name, value in given.items() if value is not None}
+        if bool(flags) == (file is not None):
+            raise InvalidInput(Problem("extend", "takes a file or flags", "give one of the two"))
+        if dry_run:
+            emit(client.plan_extension(sweep, file or flags), as_json, listings.print_plan)
+        else:
+            _follow(client, client.extend(sweep, file or flags), wait, as_json)
+
+
+@app.command()
+def analyse(
+    sweep: SweepId,
+    analysers: Annotated[list[str] | None, typer.Argument(help="Left out: all that suit.")] = None,
+    settings: AnalyserOptions = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace values that came from other options.")
+    ] = False,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run analysers on an ended sweep's stored weights."""
+    with service() as client:
+        choices = analyser_choices(analysers or (), settings)
+        reopened = client.analyse(sweep, choices or None, replace=replace)
+        if reopened.ended_at is not None:
+            print(
+                "Its trials have these analyses already, so there is nothing to do.",
+                file=sys.stderr,
+            )
+        elif wait:
+            ended = client.wait(reopened)
+            _show(ended, as_json, ended.analyses)
+            return
+        _show(reopened, as_json)
+
+
+@app.command()
+def delete(
+    sweep: SweepId,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete an ended sweep for good, with its results, artefacts and MLflow experiment."""
+    with service() as client:
+        found = client.sweep(sweep)
+        if not yes:
+            what = f"{found.id} ({printable(found.name)}) and its {found.trials.total} trials"
+            typer.confirm(f"Delete {what}?", abort=True, err=True)
+        client.delete(found)
+        emit({"deleted": found.id}, as_json, lambda _: say(f"Deleted {found.id}"))
+
+
+def _follow(client: Client, sweep: SweepOut, wait: bool, as_json: bool) -> None:
+    """Show it now, or once it has ended. A copied trial's missing analyses are its work too."""
+    if wait:
+        ended = client.wait(sweep)
+        _show(ended, as_json, ended.trials, ended.analyses)
+    else:
+        _show(sweep, as_json)
+
+
+def _show(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
+    """Exits with 1 if any of the judged work failed or was cancelled."""
+    emit(sweep, as_json, listings.print_sweep)
+    if any(counts.failed or counts.cancelled for counts in judged):
+        raise typer.Exit(1)
