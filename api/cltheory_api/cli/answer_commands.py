@@ -1,21 +1,18 @@
 """Commands that ask a service about results."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from cltheory_api.cli import listings, tables
 from cltheory_api.cli.options import (
     AsJson,
-    Plot,
     Step,
     SweepId,
-    SweepIds,
-    Title,
-    Where,
     assignments,
-    filters,
+    output_option,
     saved,
     service,
 )
@@ -25,6 +22,18 @@ from cltheory_core.problems import InvalidInput, Problem, suggest
 app = typer.Typer()
 
 Metric = Annotated[str, typer.Option("--metric", "-m", help="As in the catalog.")]
+SweepIds = Annotated[
+    list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Left out: all sweeps.")
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
+]
+Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
+Title = Annotated[str | None, typer.Option(help="The figure's title.")]
+
+_OWN_FLAGS = {"sweep", "metric", "by", "against", "within", "range", "predict", "floor", "goal"}
+_OWN_FLAGS |= {"best_over", "best_by", "plot", "heatmap", "title", "file", "self"}
 
 
 @app.command()
@@ -81,7 +90,7 @@ def scaling(
             plot=plot,
             heatmap=heatmap,
             title=title,
-            **filters(where, step),
+            **_filters(where, step),
         )
         emit(answer, as_json, tables.print_scaling)
 
@@ -107,7 +116,7 @@ def relation(
             within=within,
             plot=plot,
             title=title,
-            **filters(where, step),
+            **_filters(where, step),
         )
         emit(answer, as_json, tables.print_relation)
 
@@ -139,10 +148,8 @@ def results(
 ) -> None:
     """Show a row for each trial. --json has every column."""
     with service() as client:
-        rows, entries = (
-            client.rows(sweeps or None, **filters(where, step)),
-            client.catalog().metrics,
-        )
+        rows = client.rows(sweeps or None, **_filters(where, step))
+        entries = client.catalog().metrics
         known = [entry.name for entry in entries]
         columns = {name for row in rows for name in row}
         if rows and (lacking := [name for name in metric or () if name not in columns]):
@@ -160,7 +167,7 @@ def results(
 
 @app.command()
 def export(
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .parquet or .json file.")],
+    output: Annotated[Path, output_option("A .csv, .parquet or .json file.")],
     sweeps: SweepIds = None,
     where: Where = None,
     step: Step = None,
@@ -168,17 +175,22 @@ def export(
 ) -> None:
     """Save a row for each trial."""
     with service() as client:
-        saved(client.export(output, sweeps or None, **filters(where, step)), as_json)
+        saved(client.export(output, sweeps or None, **_filters(where, step)), as_json)
 
 
 @app.command()
 def report(
     sweep: SweepId,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Left out: SWEEP.html.")
-    ] = None,
+    output: Annotated[Path | None, output_option("Left out: SWEEP.html.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a sweep's report as one self-contained HTML file."""
     with service() as client:
         saved(client.report(sweep, output or f"{sweep}.html"), as_json)
+
+
+def _filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
+    found = assignments("--where", where)
+    if own := sorted(found.keys() & _OWN_FLAGS):
+        raise InvalidInput(Problem("--where", f"{own[0]} is no filter", "see --help for its flag"))
+    return {"step": step, **found}

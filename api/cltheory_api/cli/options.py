@@ -17,23 +17,15 @@ from cltheory_core.problems import InvalidInput, Problem
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 SweepId = Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep's id.")]
 TrialId = Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's id.")]
-SweepIds = Annotated[
-    list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Left out: all sweeps.")
-]
-Where = Annotated[
-    list[str] | None,
-    typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
-]
 AnalyserOptions = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
 ]
 Step = Annotated[int | None, typer.Option(help="Left out: the last.")]
-Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
-Title = Annotated[str | None, typer.Option(help="The figure's title.")]
 
-_OWN_FLAGS = {"sweep", "metric", "by", "against", "within", "range", "predict", "floor", "goal"}
-_OWN_FLAGS |= {"best_over", "best_by", "plot", "heatmap", "title", "file", "self"}
+
+def output_option(meaning: str) -> Any:
+    return typer.Option("--output", "-o", help=meaning)
 
 
 @contextlib.contextmanager
@@ -70,13 +62,6 @@ def analyser_choices(names: Iterable[str], settings: Sequence[str] | None) -> di
             raise InvalidInput(Problem("--set", f"{written!r} names no analyser", fix))
         choices.setdefault(name, {})[option] = typed(values[-1])
     return choices
-
-
-def filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
-    found = assignments("--where", where)
-    if own := sorted(found.keys() & _OWN_FLAGS):
-        raise InvalidInput(Problem("--where", f"{own[0]} is no filter", "see --help for its flag"))
-    return {"step": step, **found}
 
 
 def saved(path: Path, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from cltheory_api.cli import listings
-from cltheory_api.cli.options import AsJson, Step, SweepId, TrialId, saved, service
+from cltheory_api.cli.options import AsJson, Step, SweepId, TrialId, output_option, saved, service
 from cltheory_api.cli.output import emit, say
 
 app = typer.Typer()
@@ -42,9 +42,7 @@ def metrics(
 def artifact(
     trial: TrialId,
     name: Annotated[str, typer.Argument(help="As in weights.safetensors.")],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Left out: TRIAL-NAME.")
-    ] = None,
+    output: Annotated[Path | None, output_option("Left out: TRIAL-NAME.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Save one of a trial's artefacts."""
@@ -58,8 +56,7 @@ def artifact(
 def figures(
     trial: TrialId,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="A .png or .svg file. Left out: TRIAL.png."),
+        Path | None, output_option("A .png or .svg file. Left out: TRIAL.png.")
     ] = None,
     step: Step = None,
     as_json: AsJson = False,
