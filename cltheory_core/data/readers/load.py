@@ -11,7 +11,7 @@ from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.readers.formats import format_of
 from cltheory_core.data.readers.npz import load_npy, load_npz
 from cltheory_core.data.readers.options import ReadingOptions
-from cltheory_core.data.readers.table.read import clean_table
+from cltheory_core.data.readers.table.read import read_sheet
 from cltheory_core.problems import refusal
 
 if TYPE_CHECKING:
@@ -48,9 +48,11 @@ def load_file(path: Path, options: ReadingOptions, max_bytes: int | None) -> Arr
             check_image_options(options)
             return read_zip(path, max_bytes, options)
         case "csv" | "parquet":
+            from cltheory_core.data.readers.table.cleaning import clean
             from cltheory_core.data.readers.table.features import to_arrays
 
-            return to_arrays(clean_table(path, max_bytes, options), options.task, max_bytes)
+            table = clean(read_sheet(path, max_bytes, options), options)
+            return to_arrays(table, options.task, max_bytes)
 
 
 def load_folder(

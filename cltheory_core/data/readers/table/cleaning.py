@@ -39,6 +39,11 @@ class Table(NamedTuple):
 
 
 def clean(sheet: Sheet, options: ReadingOptions) -> Table:
+    """Its rows in order, less any index column. No value is missing or infinite.
+
+    Columns without a name are `column 1`, `column 2` and so on. Raises `InvalidInput` with the
+    line and column at fault.
+    """
     target = sheet.find("target", options.target) if options.target else None
     categorical = {sheet.find("categorical", name) for name in options.categorical}
     dropped = {sheet.find("drop", name) for name in options.drop}

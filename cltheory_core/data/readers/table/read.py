@@ -11,21 +11,9 @@ from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import check_size, refusal
 
 if TYPE_CHECKING:
-    from cltheory_core.data.readers.table.cleaning import Table
     from cltheory_core.data.readers.table.sheet import Sheet
 
 _OF_ANY_TABLE = ("target", "task", "drop", "categorical", "index", "decimal")
-
-
-def clean_table(path: str | PathLike[str], max_bytes: int | None, options: ReadingOptions) -> Table:
-    """Its rows in order, less any index column. No value is missing or infinite.
-
-    Columns without a name are `column 1`, `column 2` and so on. Raises `InvalidInput` with the
-    line and column at fault.
-    """
-    from cltheory_core.data.readers.table.cleaning import clean
-
-    return clean(read_sheet(path, max_bytes, options), options)
 
 
 def read_sheet(path: str | PathLike[str], max_bytes: int | None, options: ReadingOptions) -> Sheet:

@@ -5,7 +5,8 @@ import pytest
 from cltheory_core import InvalidInput
 from cltheory_core.data.readers.load import load_dataset
 from cltheory_core.data.readers.options import NO_OPTIONS
-from cltheory_core.data.readers.table.read import clean_table
+from cltheory_core.data.readers.table.cleaning import clean
+from cltheory_core.data.readers.table.read import read_sheet
 
 CLEAN = pd.DataFrame(
     {
@@ -18,7 +19,7 @@ CLEAN = pd.DataFrame(
 
 
 def read_table(path):
-    return pd.DataFrame(clean_table(path, None, NO_OPTIONS).columns)
+    return pd.DataFrame(clean(read_sheet(path, None, NO_OPTIONS), NO_OPTIONS).columns)
 
 
 def csv(frame=CLEAN, **options):
