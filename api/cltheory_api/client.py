@@ -76,13 +76,13 @@ class Client:
         """`spec` is a mapping, a file's path, or a file's bytes."""
         headers = {"Idempotency-Key": idempotency_key.encode()} if idempotency_key else {}
         return self._service.ask(
-            SweepOut, "POST", "/v1/sweeps", content=request_body(spec), headers=headers
+            SweepOut, "POST", "/v1/sweeps", content=_request_body(spec), headers=headers
         )
 
     def plan(self, spec: Spec) -> PlanOut:
         """What the spec would run. Nothing is stored."""
         return self._service.ask(
-            PlanOut, "POST", "/v1/sweeps", {"dry_run": True}, content=request_body(spec)
+            PlanOut, "POST", "/v1/sweeps", {"dry_run": True}, content=_request_body(spec)
         )
 
     def sweeps(self) -> list[SweepOut]:
@@ -90,7 +90,7 @@ class Client:
         return [SweepOut.model_validate(item) for item in self._service.items("/v1/sweeps")]
 
     def sweep(self, sweep: SweepRef) -> SweepOut:
-        return self._service.ask(SweepOut, "GET", route("sweeps", sweep))
+        return self._service.ask(SweepOut, "GET", _route("sweeps", sweep))
 
     def wait(
         self, sweep: SweepRef, *, timeout: float | None = None, progress: bool = True
@@ -121,7 +121,7 @@ class Client:
 
     def events(self, sweep: SweepRef) -> Iterator[SweepStatus]:
         """Its status now, and at each change, until it has ended."""
-        with self._service.stream("GET", route("sweeps", sweep, "events")) as response:
+        with self._service.stream("GET", _route("sweeps", sweep, "events")) as response:
             for line in response.iter_lines():
                 if line.startswith("data:"):
                     yield (status := SweepStatus.model_validate_json(line.removeprefix("data:")))
@@ -133,7 +133,7 @@ class Client:
         return self._change(sweep, "cancel")
 
     def cancel_trial(self, trial: TrialRef) -> TrialDetail:
-        return self._service.ask(TrialDetail, "POST", route("trials", trial, "cancel"))
+        return self._service.ask(TrialDetail, "POST", _route("trials", trial, "cancel"))
 
     def pause(self, sweep: SweepRef) -> SweepOut:
         """Its running trials save checkpoints, and give up their slots."""
@@ -148,16 +148,16 @@ class Client:
 
     def extend(self, sweep: SweepRef, extension: Spec) -> SweepOut:
         """`extension` is part of a spec, as in `{"parameters": {"d": [128]}, "seeds": 5}`."""
-        return self._change(sweep, "extend", request_body(extension))
+        return self._change(sweep, "extend", _request_body(extension))
 
     def plan_extension(self, sweep: SweepRef, extension: Spec) -> PlanOut:
         """What `extend` would add. Nothing is stored."""
-        path, body = route("sweeps", sweep, "extend"), request_body(extension)
+        path, body = _route("sweeps", sweep, "extend"), _request_body(extension)
         return self._service.ask(PlanOut, "POST", path, {"dry_run": True}, content=body)
 
     def delete(self, sweep: SweepRef) -> None:
         """An ended sweep, with its results, its artefacts and its MLflow experiment."""
-        self._service.send("DELETE", route("sweeps", sweep))
+        self._service.send("DELETE", _route("sweeps", sweep))
 
     def analyse(
         self,
@@ -167,15 +167,15 @@ class Client:
         replace: bool = False,
     ) -> SweepOut:
         """Run analysers, written as in a spec, on an ended sweep's stored weights. Then `wait`."""
-        body = request_body({"analysers": analysers, "replace": replace})
+        body = _request_body({"analysers": analysers, "replace": replace})
         return self._change(sweep, "analyse", body)
 
     def trials(self, sweep: SweepRef) -> list[TrialOut]:
-        found = self._service.items(route("sweeps", sweep, "trials"))
+        found = self._service.items(_route("sweeps", sweep, "trials"))
         return [TrialOut.model_validate(item) for item in found]
 
     def trial(self, trial: TrialRef) -> TrialDetail:
-        return self._service.ask(TrialDetail, "GET", route("trials", trial))
+        return self._service.ask(TrialDetail, "GET", _route("trials", trial))
 
     def metrics(
         self,
@@ -187,12 +187,12 @@ class Client:
     ) -> list[MeasurementOut]:
         """Its curves and analyses. Step 0 is the untrained control."""
         query = {"metric": metric, "step": step, "layer": layer}
-        found = self._service.items(route("trials", trial, "metrics"), query)
+        found = self._service.items(_route("trials", trial, "metrics"), query)
         return [MeasurementOut.model_validate(item) for item in found]
 
     def artifact(self, trial: TrialRef, name: str) -> bytes:
         """The file's content, checked against the hash that the trial stored with it."""
-        content = self._service.send("GET", route("trials", trial, "artifacts", name)).content
+        content = self._service.send("GET", _route("trials", trial, "artifacts", name)).content
         digests = {artifact.name: artifact.sha256 for artifact in self.trial(trial).artifacts}
         if hashlib.sha256(content).hexdigest() != digests.get(name):
             raise ApiError(f"{name} has changed since the trial stored it")
@@ -213,26 +213,26 @@ class Client:
 
     def figures(self, trial: TrialRef, file: File, *, step: int | None = None) -> Path:
         """Save its analysers' figures, as .png or .svg."""
-        return self._draw(route("trials", trial, "figures"), {"step": step}, file)
+        return self._draw(_route("trials", trial, "figures"), {"step": step}, file)
 
     def results(self, sweep: Sweeps = None, **filters: Any) -> pd.DataFrame:
         """A row for each trial of these sweeps, or of all. `step` and `layer` choose the values."""
         import pandas as pd  # Slow to import.
 
-        query = selection_query(sweep, filters, format="parquet")
+        query = _selection_query(sweep, filters, format="parquet")
         return pd.read_parquet(io.BytesIO(self._service.send("GET", "/v1/results", query).content))
 
     def rows(self, sweep: Sweeps = None, **filters: Any) -> list[dict[str, Any]]:
         """The same as `results`, without pandas."""
-        return list(self._service.items("/v1/results", selection_query(sweep, filters)))
+        return list(self._service.items("/v1/results", _selection_query(sweep, filters)))
 
     def export(self, file: File, sweep: Sweeps = None, **filters: Any) -> Path:
         """Save the results, as .csv, .parquet or .json."""
-        if (file_format := format_of(file, "csv", "parquet", "json")) == "json":
-            return save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
-        query = selection_query(sweep, filters, format=file_format)
+        if (file_format := _format_of(file, "csv", "parquet", "json")) == "json":
+            return _save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
+        query = _selection_query(sweep, filters, format=file_format)
         with self._service.stream("GET", "/v1/results", query) as response:
-            return save(file, response.iter_bytes())
+            return _save(file, response.iter_bytes())
 
     def scaling(
         self,
@@ -261,13 +261,13 @@ class Client:
             range = [f"{axis}:{low or ''}..{high or ''}" for axis, (low, high) in range.items()]
         several = isinstance(predict, Iterable) and not isinstance(predict, str | Mapping)
         places: Any = predict if several else [predict]
-        query = selection_query(
+        query = _selection_query(
             sweep,
             filters,
             metric=metric,
             by=by if isinstance(by, str) else ",".join(by),
             range=range or None,
-            predict=[written_place(place) for place in places if place is not None] or None,
+            predict=[_written_place(place) for place in places if place is not None] or None,
             floor=floor,
             best_over=best_over,
             best_by=best_by,
@@ -290,7 +290,7 @@ class Client:
         **filters: Any,
     ) -> Relation:
         """One metric against another, across configurations. `within` holds parameters fixed."""
-        query = selection_query(
+        query = _selection_query(
             sweep, filters, metric=metric, against=against, within=within or None
         )
         if plot is not None:
@@ -306,7 +306,7 @@ class Client:
     ) -> list[Verdict]:
         """One for each claim and series. `tolerances` is as in `{"thin_shell.exponent": 0.2}`."""
         query = {**(tolerances or {}), "claim": claim or None}
-        found = self._service.items(route("sweeps", sweep, "claims"), query)
+        found = self._service.items(_route("sweeps", sweep, "claims"), query)
         return [Verdict.model_validate(item) for item in found]
 
     def best(
@@ -319,11 +319,11 @@ class Client:
     ) -> Ranking:
         """Its configurations by their mean over seeds. `metric` is by default the spec's."""
         query = {"metric": metric, "goal": goal, "limit": limit}
-        return self._service.ask(Ranking, "GET", route("sweeps", sweep, "best"), query)
+        return self._service.ask(Ranking, "GET", _route("sweeps", sweep, "best"), query)
 
     def report(self, sweep: SweepRef, file: File) -> Path:
         """Save the report, as one self-contained HTML file."""
-        return save(file, self._service.send("GET", route("sweeps", sweep, "report")).content)
+        return _save(file, self._service.send("GET", _route("sweeps", sweep, "report")).content)
 
     def upload(self, name: str, file: File, **options: Any) -> DatasetOut:
         """An .npz, .npy, table or zip of images, which a spec can then use as `dataset: NAME`.
@@ -332,16 +332,16 @@ class Client:
         """
         with Path(file).expanduser().open("rb") as content:
             return self._service.ask(
-                DatasetOut, "PUT", route("datasets", name), options, content=content
+                DatasetOut, "PUT", _route("datasets", name), options, content=content
             )
 
     def register(self, name: str, folder: File, **options: Any) -> RegistrationOut:
         """Start checking a folder of images on the service's machine. Then `wait_for_folder`."""
-        path, body = route("datasets", name, "folder"), {"path": str(folder)}
+        path, body = _route("datasets", name, "folder"), {"path": str(folder)}
         return self._service.ask(RegistrationOut, "PUT", path, options, json=body)
 
     def registration(self, name: str) -> RegistrationOut:
-        return self._service.ask(RegistrationOut, "GET", route("datasets", name, "folder"))
+        return self._service.ask(RegistrationOut, "GET", _route("datasets", name, "folder"))
 
     def wait_for_folder(self, name: str, *, progress: bool = True) -> DatasetOut:
         """The data set, once its folder is checked. The progress bar goes to stderr."""
@@ -374,18 +374,18 @@ class Client:
         return self._service.ask(Readiness, "GET", "/readyz", tolerate=503)
 
     def _change(self, sweep: SweepRef, action: str, body: bytes | None = None) -> SweepOut:
-        return self._service.ask(SweepOut, "POST", route("sweeps", sweep, action), content=body)
+        return self._service.ask(SweepOut, "POST", _route("sweeps", sweep, action), content=body)
 
     def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
-        chosen = {**query, "format": format_of(file, "png", "svg")}
-        return save(file, self._service.send("GET", path, chosen).content)
+        chosen = {**query, "format": _format_of(file, "png", "svg")}
+        return _save(file, self._service.send("GET", path, chosen).content)
 
 
 def _id(thing: SweepRef | TrialRef) -> str:
     return thing if isinstance(thing, str) else thing.id
 
 
-def route(*steps: SweepRef | TrialRef) -> str:
+def _route(*steps: SweepRef | TrialRef) -> str:
     """Each step stays one step of the path, whatever it holds."""
     names = [_id(step) for step in steps]
     if odd := [name for name in names if not name.strip(".") or "/" in name]:
@@ -393,19 +393,19 @@ def route(*steps: SweepRef | TrialRef) -> str:
     return "/v1/" + "/".join(quote(name, safe="") for name in names)
 
 
-def selection_query(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+def _selection_query(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
     if clash := sorted(filters.keys() & {"format", "cursor", "view"}):
         raise InvalidInput(Problem(clash[0], "is no filter", "remove it"))
     sweeps = [sweep] if isinstance(sweep, str | SweepOut) else sweep
     return {**filters, **options, "sweep": None if sweeps is None else [*map(_id, sweeps)]}
 
 
-def written_place(place: Any) -> str:
+def _written_place(place: Any) -> str:
     named = isinstance(place, Mapping)
     return ",".join(f"{axis}:{value}" for axis, value in place.items()) if named else str(place)
 
 
-def request_body(spec: Spec) -> bytes:
+def _request_body(spec: Spec) -> bytes:
     def plain(value: Any) -> Any:
         """NumPy's arrays and numbers, and ranges, as lists and numbers."""
         if isinstance(value, Mapping):
@@ -417,14 +417,14 @@ def request_body(spec: Spec) -> bytes:
     return spec if isinstance(spec, bytes) else Path(spec).expanduser().read_bytes()
 
 
-def format_of(file: File, *formats: str) -> str:
+def _format_of(file: File, *formats: str) -> str:
     if (suffix := Path(file).suffix.lower().lstrip(".")) not in formats:
         endings = ", ".join(f".{one}" for one in formats)
         raise InvalidInput(Problem(str(file), "has no known format", f"end it in one of {endings}"))
     return suffix
 
 
-def save(file: File, content: bytes | Iterable[bytes]) -> Path:
+def _save(file: File, content: bytes | Iterable[bytes]) -> Path:
     """A download that breaks off leaves the file as it was."""
     path = Path(file).expanduser()
     with tempfile.TemporaryFile() as whole:
