@@ -7,25 +7,15 @@ import hashlib
 import io
 import json
 import math
+import os
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from urllib.parse import quote
 
-from cltheory_api.arguments import (
-    Ends,
-    File,
-    Spec,
-    SweepRef,
-    Sweeps,
-    TrialRef,
-    format_of,
-    request_body,
-    route,
-    save,
-    selection_query,
-    written_place,
-)
 from cltheory_api.connection import ApiError, Connection
 from cltheory_api.schemas import (
     DatasetOut,
@@ -40,7 +30,7 @@ from cltheory_api.schemas import (
     TrialOut,
 )
 from cltheory_core.metrics import Goal, Layer
-from cltheory_core.problems import InvalidInput
+from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.catalog.schemas import Catalog
 from cltheory_service.claims.schemas import Verdict
 from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
@@ -50,6 +40,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cltheory_core.encoders.base import Network
+
+File: TypeAlias = str | os.PathLike[str]
+Spec: TypeAlias = Mapping[str, Any] | File | bytes
+SweepRef: TypeAlias = SweepOut | str
+Sweeps: TypeAlias = SweepRef | Sequence[SweepRef] | None
+Ends: TypeAlias = tuple[float | None, float | None]
+TrialRef: TypeAlias = TrialOut | str
 
 _SECONDS_BETWEEN_POLLS, _SECONDS_OF_SILENCE = 1.0, 60.0
 
@@ -78,24 +75,22 @@ class Client:
     def submit(self, spec: Spec, *, idempotency_key: str | None = None) -> SweepOut:
         """`spec` is a mapping, a file's path, or a file's bytes."""
         headers = {"Idempotency-Key": idempotency_key.encode()} if idempotency_key else {}
-        answer = self._service.json(
-            "POST", "/v1/sweeps", content=request_body(spec), headers=headers
+        return self._service.ask(
+            SweepOut, "POST", "/v1/sweeps", content=_request_body(spec), headers=headers
         )
-        return SweepOut.model_validate(answer)
 
     def plan(self, spec: Spec) -> PlanOut:
         """What the spec would run. Nothing is stored."""
-        answer = self._service.json(
-            "POST", "/v1/sweeps", {"dry_run": True}, content=request_body(spec)
+        return self._service.ask(
+            PlanOut, "POST", "/v1/sweeps", {"dry_run": True}, content=_request_body(spec)
         )
-        return PlanOut.model_validate(answer)
 
     def sweeps(self) -> list[SweepOut]:
         """Newest first."""
         return [SweepOut.model_validate(item) for item in self._service.items("/v1/sweeps")]
 
     def sweep(self, sweep: SweepRef) -> SweepOut:
-        return SweepOut.model_validate(self._service.json("GET", route("sweeps", sweep)))
+        return self._service.ask(SweepOut, "GET", _route("sweeps", sweep))
 
     def wait(
         self, sweep: SweepRef, *, timeout: float | None = None, progress: bool = True
@@ -126,7 +121,7 @@ class Client:
 
     def events(self, sweep: SweepRef) -> Iterator[SweepStatus]:
         """Its status now, and at each change, until it has ended."""
-        with self._service.stream("GET", route("sweeps", sweep, "events")) as response:
+        with self._service.stream("GET", _route("sweeps", sweep, "events")) as response:
             for line in response.iter_lines():
                 if line.startswith("data:"):
                     yield (status := SweepStatus.model_validate_json(line.removeprefix("data:")))
@@ -138,8 +133,7 @@ class Client:
         return self._change(sweep, "cancel")
 
     def cancel_trial(self, trial: TrialRef) -> TrialDetail:
-        answer = self._service.json("POST", route("trials", trial, "cancel"))
-        return TrialDetail.model_validate(answer)
+        return self._service.ask(TrialDetail, "POST", _route("trials", trial, "cancel"))
 
     def pause(self, sweep: SweepRef) -> SweepOut:
         """Its running trials save checkpoints, and give up their slots."""
@@ -154,18 +148,16 @@ class Client:
 
     def extend(self, sweep: SweepRef, extension: Spec) -> SweepOut:
         """`extension` is part of a spec, as in `{"parameters": {"d": [128]}, "seeds": 5}`."""
-        return self._change(sweep, "extend", request_body(extension))
+        return self._change(sweep, "extend", _request_body(extension))
 
     def plan_extension(self, sweep: SweepRef, extension: Spec) -> PlanOut:
         """What `extend` would add. Nothing is stored."""
-        path, body = route("sweeps", sweep, "extend"), request_body(extension)
-        return PlanOut.model_validate(
-            self._service.json("POST", path, {"dry_run": True}, content=body)
-        )
+        path, body = _route("sweeps", sweep, "extend"), _request_body(extension)
+        return self._service.ask(PlanOut, "POST", path, {"dry_run": True}, content=body)
 
     def delete(self, sweep: SweepRef) -> None:
         """An ended sweep, with its results, its artefacts and its MLflow experiment."""
-        self._service.send("DELETE", route("sweeps", sweep))
+        self._service.send("DELETE", _route("sweeps", sweep))
 
     def analyse(
         self,
@@ -175,15 +167,15 @@ class Client:
         replace: bool = False,
     ) -> SweepOut:
         """Run analysers, written as in a spec, on an ended sweep's stored weights. Then `wait`."""
-        body = request_body({"analysers": analysers, "replace": replace})
+        body = _request_body({"analysers": analysers, "replace": replace})
         return self._change(sweep, "analyse", body)
 
     def trials(self, sweep: SweepRef) -> list[TrialOut]:
-        found = self._service.items(route("sweeps", sweep, "trials"))
+        found = self._service.items(_route("sweeps", sweep, "trials"))
         return [TrialOut.model_validate(item) for item in found]
 
     def trial(self, trial: TrialRef) -> TrialDetail:
-        return TrialDetail.model_validate(self._service.json("GET", route("trials", trial)))
+        return self._service.ask(TrialDetail, "GET", _route("trials", trial))
 
     def metrics(
         self,
@@ -195,12 +187,12 @@ class Client:
     ) -> list[MeasurementOut]:
         """Its curves and analyses. Step 0 is the untrained control."""
         query = {"metric": metric, "step": step, "layer": layer}
-        found = self._service.items(route("trials", trial, "metrics"), query)
+        found = self._service.items(_route("trials", trial, "metrics"), query)
         return [MeasurementOut.model_validate(item) for item in found]
 
     def artifact(self, trial: TrialRef, name: str) -> bytes:
         """The file's content, checked against the hash that the trial stored with it."""
-        content = self._service.send("GET", route("trials", trial, "artifacts", name)).content
+        content = self._service.send("GET", _route("trials", trial, "artifacts", name)).content
         digests = {artifact.name: artifact.sha256 for artifact in self.trial(trial).artifacts}
         if hashlib.sha256(content).hexdigest() != digests.get(name):
             raise ApiError(f"{name} has changed since the trial stored it")
@@ -221,26 +213,26 @@ class Client:
 
     def figures(self, trial: TrialRef, file: File, *, step: int | None = None) -> Path:
         """Save its analysers' figures, as .png or .svg."""
-        return self._draw(route("trials", trial, "figures"), {"step": step}, file)
+        return self._draw(_route("trials", trial, "figures"), {"step": step}, file)
 
     def results(self, sweep: Sweeps = None, **filters: Any) -> pd.DataFrame:
         """A row for each trial of these sweeps, or of all. `step` and `layer` choose the values."""
         import pandas as pd  # Slow to import.
 
-        query = selection_query(sweep, filters, format="parquet")
+        query = _selection_query(sweep, filters, format="parquet")
         return pd.read_parquet(io.BytesIO(self._service.send("GET", "/v1/results", query).content))
 
     def rows(self, sweep: Sweeps = None, **filters: Any) -> list[dict[str, Any]]:
         """The same as `results`, without pandas."""
-        return list(self._service.items("/v1/results", selection_query(sweep, filters)))
+        return list(self._service.items("/v1/results", _selection_query(sweep, filters)))
 
     def export(self, file: File, sweep: Sweeps = None, **filters: Any) -> Path:
         """Save the results, as .csv, .parquet or .json."""
-        if (file_format := format_of(file, "csv", "parquet", "json")) == "json":
-            return save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
-        query = selection_query(sweep, filters, format=file_format)
+        if (file_format := _format_of(file, "csv", "parquet", "json")) == "json":
+            return _save(file, json.dumps(self.rows(sweep, **filters), indent=1).encode() + b"\n")
+        query = _selection_query(sweep, filters, format=file_format)
         with self._service.stream("GET", "/v1/results", query) as response:
-            return save(file, response.iter_bytes())
+            return _save(file, response.iter_bytes())
 
     def scaling(
         self,
@@ -269,13 +261,13 @@ class Client:
             range = [f"{axis}:{low or ''}..{high or ''}" for axis, (low, high) in range.items()]
         several = isinstance(predict, Iterable) and not isinstance(predict, str | Mapping)
         places: Any = predict if several else [predict]
-        query = selection_query(
+        query = _selection_query(
             sweep,
             filters,
             metric=metric,
             by=by if isinstance(by, str) else ",".join(by),
             range=range or None,
-            predict=[written_place(place) for place in places if place is not None] or None,
+            predict=[_written_place(place) for place in places if place is not None] or None,
             floor=floor,
             best_over=best_over,
             best_by=best_by,
@@ -284,7 +276,7 @@ class Client:
         if plot is not None:
             look = {"view": "heatmap" if heatmap else "lines", "title": title}
             self._draw("/v1/scaling", query | look, plot)
-        return Scaling.model_validate(self._service.json("GET", "/v1/scaling", query))
+        return self._service.ask(Scaling, "GET", "/v1/scaling", query)
 
     def relation(
         self,
@@ -298,12 +290,12 @@ class Client:
         **filters: Any,
     ) -> Relation:
         """One metric against another, across configurations. `within` holds parameters fixed."""
-        query = selection_query(
+        query = _selection_query(
             sweep, filters, metric=metric, against=against, within=within or None
         )
         if plot is not None:
             self._draw("/v1/relation", query | {"title": title}, plot)
-        return Relation.model_validate(self._service.json("GET", "/v1/relation", query))
+        return self._service.ask(Relation, "GET", "/v1/relation", query)
 
     def claims(
         self,
@@ -314,7 +306,7 @@ class Client:
     ) -> list[Verdict]:
         """One for each claim and series. `tolerances` is as in `{"thin_shell.exponent": 0.2}`."""
         query = {**(tolerances or {}), "claim": claim or None}
-        found = self._service.items(route("sweeps", sweep, "claims"), query)
+        found = self._service.items(_route("sweeps", sweep, "claims"), query)
         return [Verdict.model_validate(item) for item in found]
 
     def best(
@@ -327,13 +319,11 @@ class Client:
     ) -> Ranking:
         """Its configurations by their mean over seeds. `metric` is by default the spec's."""
         query = {"metric": metric, "goal": goal, "limit": limit}
-        return Ranking.model_validate(
-            self._service.json("GET", route("sweeps", sweep, "best"), query)
-        )
+        return self._service.ask(Ranking, "GET", _route("sweeps", sweep, "best"), query)
 
     def report(self, sweep: SweepRef, file: File) -> Path:
         """Save the report, as one self-contained HTML file."""
-        return save(file, self._service.send("GET", route("sweeps", sweep, "report")).content)
+        return _save(file, self._service.send("GET", _route("sweeps", sweep, "report")).content)
 
     def upload(self, name: str, file: File, **options: Any) -> DatasetOut:
         """An .npz, .npy, table or zip of images, which a spec can then use as `dataset: NAME`.
@@ -341,21 +331,21 @@ class Client:
         Options are as in `target="rings"`, `drop=["id", "date"]` or `image_size=64`.
         """
         with Path(file).expanduser().open("rb") as content:
-            answer = self._service.json("PUT", route("datasets", name), options, content=content)
-        return DatasetOut.model_validate(answer)
+            return self._service.ask(
+                DatasetOut, "PUT", _route("datasets", name), options, content=content
+            )
 
     def register(self, name: str, folder: File, **options: Any) -> RegistrationOut:
         """Start checking a folder of images on the service's machine. Then `wait_for_folder`."""
-        path, body = route("datasets", name, "folder"), {"path": str(folder)}
-        return RegistrationOut.model_validate(self._service.json("PUT", path, options, json=body))
+        path, body = _route("datasets", name, "folder"), {"path": str(folder)}
+        return self._service.ask(RegistrationOut, "PUT", path, options, json=body)
 
     def registration(self, name: str) -> RegistrationOut:
-        answer = self._service.json("GET", route("datasets", name, "folder"))
-        return RegistrationOut.model_validate(answer)
+        return self._service.ask(RegistrationOut, "GET", _route("datasets", name, "folder"))
 
     def wait_for_folder(self, name: str, *, progress: bool = True) -> DatasetOut:
         """The data set, once its folder is checked. The progress bar goes to stderr."""
-        from cltheory_api.file_progress import FileProgress  # rich is slow to import.
+        from cltheory_api.progress import FileProgress  # rich is slow to import.
 
         pause = _SECONDS_BETWEEN_POLLS / 16
         with FileProgress(disable=not progress) as bar:
@@ -374,19 +364,72 @@ class Client:
         return [NodeOut.model_validate(item) for item in self._service.items("/v1/nodes")]
 
     def catalog(self) -> Catalog:
-        return Catalog.model_validate(self._service.json("GET", "/v1/catalog"))
+        return self._service.ask(Catalog, "GET", "/v1/catalog")
 
     def spec_schema(self) -> dict[str, Any]:
         return dict(self._service.json("GET", "/v1/spec-schema"))
 
     def readiness(self) -> Readiness:
         """Whether sweeps can run, and the state of SQL, Ray and MLflow."""
-        return Readiness.model_validate(self._service.json("GET", "/readyz", tolerate=503))
+        return self._service.ask(Readiness, "GET", "/readyz", tolerate=503)
 
     def _change(self, sweep: SweepRef, action: str, body: bytes | None = None) -> SweepOut:
-        answer = self._service.json("POST", route("sweeps", sweep, action), content=body)
-        return SweepOut.model_validate(answer)
+        return self._service.ask(SweepOut, "POST", _route("sweeps", sweep, action), content=body)
 
     def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
-        chosen = {**query, "format": format_of(file, "png", "svg")}
-        return save(file, self._service.send("GET", path, chosen).content)
+        chosen = {**query, "format": _format_of(file, "png", "svg")}
+        return _save(file, self._service.send("GET", path, chosen).content)
+
+
+def _id(thing: SweepRef | TrialRef) -> str:
+    return thing if isinstance(thing, str) else thing.id
+
+
+def _route(*steps: SweepRef | TrialRef) -> str:
+    """Each step stays one step of the path, whatever it holds."""
+    names = [_id(step) for step in steps]
+    if odd := [name for name in names if not name.strip(".") or "/" in name]:
+        raise InvalidInput(Problem(names[0], f"{odd[0]!r} is no id or name", "give a whole one"))
+    return "/v1/" + "/".join(quote(name, safe="") for name in names)
+
+
+def _selection_query(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+    if clash := sorted(filters.keys() & {"format", "cursor", "view"}):
+        raise InvalidInput(Problem(clash[0], "is no filter", "remove it"))
+    sweeps = [sweep] if isinstance(sweep, str | SweepOut) else sweep
+    return {**filters, **options, "sweep": None if sweeps is None else [*map(_id, sweeps)]}
+
+
+def _written_place(place: Any) -> str:
+    named = isinstance(place, Mapping)
+    return ",".join(f"{axis}:{value}" for axis, value in place.items()) if named else str(place)
+
+
+def _request_body(spec: Spec) -> bytes:
+    def plain(value: Any) -> Any:
+        """NumPy's arrays and numbers, and ranges, as lists and numbers."""
+        if isinstance(value, Mapping):
+            return dict(value)
+        return value.tolist() if hasattr(value, "tolist") else list(value)
+
+    if isinstance(spec, Mapping):
+        return json.dumps(spec, default=plain).encode()
+    return spec if isinstance(spec, bytes) else Path(spec).expanduser().read_bytes()
+
+
+def _format_of(file: File, *formats: str) -> str:
+    if (suffix := Path(file).suffix.lower().lstrip(".")) not in formats:
+        endings = ", ".join(f".{one}" for one in formats)
+        raise InvalidInput(Problem(str(file), "has no known format", f"end it in one of {endings}"))
+    return suffix
+
+
+def _save(file: File, content: bytes | Iterable[bytes]) -> Path:
+    """A download that breaks off leaves the file as it was."""
+    path = Path(file).expanduser()
+    with tempfile.TemporaryFile() as whole:
+        whole.writelines([content] if isinstance(content, bytes) else content)
+        whole.seek(0)
+        with path.open("wb") as target:
+            shutil.copyfileobj(whole, target)
+    return path

@@ -9,35 +9,23 @@ from typing import Annotated, Any
 
 import typer
 
-from cltheory_api.cli import listings
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.output import emit, say
 from cltheory_api.client import Client
-from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
 from cltheory_core.problems import InvalidInput, Problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 SweepId = Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep's id.")]
 TrialId = Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's id.")]
-SweepIds = Annotated[
-    list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Left out: all sweeps.")
-]
-Where = Annotated[
-    list[str] | None,
-    typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
-]
-Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")]
 AnalyserOptions = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
 ]
 Step = Annotated[int | None, typer.Option(help="Left out: the last.")]
-Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
-Title = Annotated[str | None, typer.Option(help="The figure's title.")]
 
-_OWN_FLAGS = {"sweep", "metric", "by", "against", "within", "range", "predict", "floor", "goal"}
-_OWN_FLAGS |= {"best_over", "best_by", "plot", "heatmap", "title", "file", "self"}
+
+def output_option(meaning: str) -> Any:
+    return typer.Option("--output", "-o", help=meaning)
 
 
 @contextlib.contextmanager
@@ -76,28 +64,5 @@ def analyser_choices(names: Iterable[str], settings: Sequence[str] | None) -> di
     return choices
 
 
-def filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
-    found = assignments("--where", where)
-    if own := sorted(found.keys() & _OWN_FLAGS):
-        raise InvalidInput(Problem("--where", f"{own[0]} is no filter", "see --help for its flag"))
-    return {"step": step, **found}
-
-
 def saved(path: Path, as_json: bool) -> None:
     emit({"file": str(path)}, as_json, lambda _: say(f"Saved {path}"))
-
-
-def follow(client: Client, sweep: SweepOut, wait: bool, as_json: bool) -> None:
-    """Show it now, or once it has ended. A copied trial's missing analyses are its work too."""
-    if wait:
-        ended = client.wait(sweep)
-        show_sweep(ended, as_json, ended.trials, ended.analyses)
-    else:
-        show_sweep(sweep, as_json)
-
-
-def show_sweep(sweep: SweepOut, as_json: bool, *judged: TrialCounts | AnalysisCounts) -> None:
-    """Exits with 1 if any of the judged work failed or was cancelled."""
-    emit(sweep, as_json, listings.print_sweep)
-    if any(counts.failed or counts.cancelled for counts in judged):
-        raise typer.Exit(1)
