@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,6 +18,14 @@ from torch.utils._pytree import tree_map_only
 from cltheory_core.training_options import Precision
 
 _PRODUCTS = (functional.linear, functional.conv1d, functional.conv2d, functional.conv3d)
+# oneDNN's faults in these follow no rule that we know, and some corrupt the heap.
+_UNTRUSTED = (
+    functional.conv3d,
+    functional.conv_transpose1d,
+    functional.conv_transpose2d,
+    functional.conv_transpose3d,
+    torch.convolution,
+)
 _step: ContextVar[tuple[Precision, bool]] = ContextVar("step", default=("float32", False))
 
 
@@ -37,9 +47,64 @@ def run_layers(layers: nn.Module, x: Tensor) -> Tensor:
         return plain
     # No cache: a copy that outlived an update would go on training the old weights.
     autocast = torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False)
-    with autocast, _CastBeforeVmap() if packed else nullcontext():
+    with (
+        autocast,
+        sound_convolutions(x.device.type),
+        _CastBeforeVmap() if packed else nullcontext(),
+    ):
         output: Tensor = layers(x)
     return output.to(x.dtype)
+
+
+def sound_convolutions(device_type: str) -> AbstractContextManager[object]:
+    """Keeps bfloat16 convolutions on a CPU away from the kernels that oneDNN gets wrong."""
+    return _AroundOneDnn() if device_type == "cpu" else nullcontext()
+
+
+class _AroundOneDnn(TorchFunctionMode):
+    """Does what a sound kernel would: bfloat16 operands, float32 sums and a bfloat16 result.
+
+    Autograd records the float32 convolution, so the backward pass follows. Switching oneDNN off
+    would not reach that pass.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        plain = func in (functional.conv1d, functional.conv2d)
+        if func in _UNTRUSTED or (plain and _miscomputed(*args, **kwargs)):
+            x = args[0] if args else kwargs["input"]
+            if torch.is_autocast_enabled("cpu") or x.dtype == torch.bfloat16:
+                args, kwargs = tree_map_only(Tensor, lambda t: t.bfloat16().float(), (args, kwargs))
+                with torch.autocast("cpu", enabled=False):
+                    return func(*args, **kwargs).bfloat16()
+        return func(*args, **kwargs)
+
+
+def _miscomputed(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> bool:
+    """Whether torch 2.14's oneDNN may get this `conv1d` or `conv2d` wrong in bfloat16."""
+    _, channels, *kernel = weight.shape
+    sides, step = np.array(input.shape[-len(kernel) :]), np.ravel(stride)[-1]
+    padded = sides + 2 * np.array(0 if isinstance(padding, str) else padding)
+    *rows, columns = (padded - (np.array(kernel) - 1) * dilation - 1) // stride + 1
+    # Under vmap, even a weight that trains says that it needs no gradient.
+    frozen = isinstance(weight, nn.Parameter) and not weight.requires_grad
+    return bool(
+        # With any AVX-512, the weight's gradient holds garbage.
+        (sides[-1] < step and not frozen)
+        # With AMX, the output is wrong in these two cases.
+        or (step > 1 and columns == 1 and math.prod(rows) > 1)
+        or (channels < 32 and channels * kernel[-1] % 64 == 0)
+    )
 
 
 class _CastBeforeVmap(TorchFunctionMode):

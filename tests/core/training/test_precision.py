@@ -10,6 +10,7 @@ from cltheory_core import configure, train
 from cltheory_core.configuration.analysers import default_analysers, suited
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.solved import SOLVERS
+from cltheory_core.precision import sound_convolutions
 from cltheory_core.registry import parts
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.member import float32_convolutions
@@ -65,7 +66,7 @@ def test_training_matches_a_plain_autocast_loop(encoder, size, device):
     with float32_convolutions():
         for _ in range(4):
             x = network.standardise(feed.next()[0].views.flatten(0, 1))
-            with torch.autocast(device, torch.bfloat16):
+            with torch.autocast(device, torch.bfloat16), sound_convolutions(device):
                 z = network.projector(network.backbone(x))
             u, v = normalize(z.float(), dim=-1).chunk(2)
             loss = cross_entropy(u @ v.T / 0.5, torch.arange(len(u), device=device))
@@ -96,7 +97,10 @@ def test_gradients_are_near_those_of_float32_but_not_equal(encoder, size, device
 def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
     encoder, objective, size, device
 ):
-    made = {"encoder.padding": "none"} if encoder == "one_layer_cnn" else {}  # Not by Parseval.
+    made = {
+        "one_layer_cnn": {"encoder.padding": "none"},  # Not by Parseval.
+        "resnet18": {"resnet18.stem": "small"},  # On a CPU, a strided 1x1 map is summed in float32.
+    }.get(encoder, {})
     trainer = trainer_of({"encoder": encoder, "objective": objective} | made, size, device)
     network = trainer.members[0].learner.network
     layers = [m for m in network.modules() if isinstance(m, torch.nn.Linear | torch.nn.Conv2d)]
