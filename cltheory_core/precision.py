@@ -95,15 +95,17 @@ def _miscomputed(
     _, channels, *kernel = weight.shape
     sides, step = np.array(input.shape[-len(kernel) :]), np.ravel(stride)[-1]
     padded = sides + 2 * np.array(0 if isinstance(padding, str) else padding)
-    *rows, columns = (padded - (np.array(kernel) - 1) * dilation - 1) // stride + 1
+    reach, values_in_a_row = (np.array(kernel) - 1) * dilation + 1, channels * kernel[-1]
+    *rows, columns = (padded - reach) // stride + 1
     # Under vmap, even a weight that trains says that it needs no gradient.
     frozen = isinstance(weight, nn.Parameter) and not weight.requires_grad
     return bool(
         # With any AVX-512, the weight's gradient holds garbage.
         (sides[-1] < step and not frozen)
-        # With AMX, the output is wrong in these two cases.
+        # With AMX, the first two give a wrong output, and the third can crash the process.
         or (step > 1 and columns == 1 and math.prod(rows) > 1)
-        or (channels < 32 and channels * kernel[-1] % 64 == 0)
+        or (channels < 32 < values_in_a_row and values_in_a_row % 32 == 0)
+        or any((reach > kernel) & (reach > sides))
     )
 
 

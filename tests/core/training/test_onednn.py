@@ -19,6 +19,7 @@ FAULTY = {
     "one dimension": (nn.Conv1d, (16, 16, 5, 2, 2), (1,)),
     "one column of output": (nn.Conv2d, (16, 16, 3, 2, 1), (14, 2)),
     "64 values in a kernel's row": (nn.Conv2d, (16, 32, 4, 4), (16, 16)),
+    "96 values in a kernel's row": (nn.Conv2d, (12, 16, 8, 1, 4), (8, 8)),
     "three dimensions": (nn.Conv3d, (16, 16, 3, 1, 1), (2, 2, 2)),
     "transposed": (nn.ConvTranspose2d, (16, 16, 5, 2, 2), (1, 1)),
 }
@@ -75,6 +76,13 @@ def cpu(request):
 def test_a_convolution_and_its_gradients_are_right_to_bfloat16s_rounding(case, size, cpu):
     errors = cpu.submit(relative_errors, case, size).result()
     assert all(1e-4 < error < 0.02 for error in errors), errors
+
+
+def test_a_dilated_kernel_that_meets_only_padding_gives_its_bias(cpu):
+    case = nn.Conv2d, (48, 1, 4, 1, 4, 3), (2, 4)
+    output, *_, bias_gradient = cpu.submit(relative_errors, case, 1).result()
+    assert output < 0.02
+    assert bias_gradient < 0.02
 
 
 @pytest.mark.parametrize("case", SOUND.values(), ids=SOUND)
