@@ -10,7 +10,7 @@ FAST := $(addprefix tests/, \
   api/routes/test_control.py service/scaling/test_scaling.py api/routes/test_sweeps.py \
   service/spec/test_spec.py service/store/test_store.py workers/test_pack.py)
 
-.PHONY: run test test-fast test-slow bench rehearse lint install reference
+.PHONY: run test test-fast test-slow bench gpu-check rehearse lint install reference
 
 run: $(INSTALLED)
 	$(BIN)/cltheory run examples/quickstart.yaml
@@ -28,6 +28,10 @@ test-slow: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# The GPU check at its small size, with only the packages that it may assume.
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu.bare --device cpu --report build/gpu-report.md
 
 # As root. The namespaces give it no way out, and end with it all that it started.
 rehearse: $(INSTALLED)

@@ -2,41 +2,27 @@
 
 import contextlib
 import io
-import statistics
+import itertools
 import time
 from collections.abc import Iterator
 
 import torch
-from torch import nn
-from torch.nn.functional import cross_entropy, normalize
 
 from benchmarks.findings import Finding, at_least
 from benchmarks.images import cifar_like
-from benchmarks.packing import DEVICE, clock
+from benchmarks.loops import RESNET, bare_loop
 from benchmarks.reference import CPUS, serving
 from cltheory_core import configure
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.training.feed import Feed
-from cltheory_core.training.learners import build_learner
-from cltheory_core.training.member import float32_convolutions
 from cltheory_service.runtime.home import Home
 from cltheory_service.store import trials
 from cltheory_service.store.database import Database
 
-ON_GPU = DEVICE.type == "cuda"
-POINTS, STEPS_A_POINT, TEMPERATURE = 7, 50 if ON_GPU else 1, 0.5
+ON_GPU = torch.cuda.is_available()
+DEVICE = torch.device("cuda" if ON_GPU else "cpu")
+POINTS, STEPS_A_POINT = 7, 50 if ON_GPU else 1
 """The first point warms up, and is not timed."""
-TRIAL = {
-    "objective": "infonce",
-    "temperature": TEMPERATURE,
-    "dataset": "images",
-    "augmentation": "crop+flip+colour_jitter+grey",
-    "encoder": "resnet18",
-    "d": 128,
-    "N": 256,
-    "steps": 1000 * STEPS_A_POINT,
-    "log_points": 1000,
-}
+TRIAL = RESNET | {"steps": 1000 * STEPS_A_POINT, "log_points": 1000}
 
 
 def against_a_bare_loop() -> Iterator[Finding]:
@@ -72,21 +58,5 @@ def _bare(data: Arrays) -> tuple[float, float]:
     """From the same weights, with the machine to itself and its batches ready."""
     torch.set_num_threads(CPUS)
     config = configure(TRIAL, datasets={"images": data})
-    source = config.dataset.open(DEVICE)
-    feed, start = Feed([config], source), build_learner(config, source.moments).network
-    network = nn.Sequential(start.standardise, start.backbone, start.projector)
-    optimiser = torch.optim.Adam(network.parameters(), config.training.learning_rate, fused=True)
-    partners, seconds = torch.arange(config.training.N, device=DEVICE), []
-    for _ in range(POINTS):
-        batches = [feed.next()[0].views.flatten(0, 1) for _ in range(STEPS_A_POINT)]
-        began, losses = clock(), []
-        with float32_convolutions():  # On a GPU, the same arithmetic as ours.
-            for views in batches:
-                u, v = normalize(network(views), dim=-1).chunk(2)
-                loss = cross_entropy(u @ v.T / TEMPERATURE, partners)
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                losses.append(loss.detach())
-        seconds.append(clock() - began)
-    return sum(seconds[1:]), statistics.fmean(map(float, losses))
+    _, *timed = itertools.islice(bare_loop(config, DEVICE, STEPS_A_POINT), POINTS)
+    return sum(stretch.seconds for stretch in timed), timed[-1].loss

@@ -1,30 +1,47 @@
 import atexit
-import importlib.util
 import os
 import re
 import shutil
 import socket
 import tempfile
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import settings
 
+from benchmarks.gpu import CUDA_TESTS
 from tests.hub import Hub, as_a_new_machine, forget_lookups
 from tests.plugins import Site
 
 # The core's tests also run where the service's packages are missing, as on a bare GPU box.
-pytest_plugins = ["tests.service.fixtures"] if importlib.util.find_spec("fastapi") else []
+pytest_plugins = ["tests.service.fixtures"] if find_spec("cltheory_service") else []
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")
+if find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+    )
+    settings.load_profile("seeded")
+
 torch.set_num_threads(1)
 
 # No test reads the user's models, or reaches the hub unless it says so.
 _MODELS = tempfile.mkdtemp(prefix="cltheory-models-")
 atexit.register(shutil.rmtree, _MODELS, ignore_errors=True)
 os.environ |= {"HF_HUB_CACHE": _MODELS, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def pytest_itemcollected(item):
+    """Marks each case that has "cuda" as a parameter. Nothing else skips for want of a GPU, so
+    a CUDA test that is written in another way fails on a CPU."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if any(isinstance(value, str) and value == "cuda" for value in parameters):
+        if not item.nodeid.startswith(CUDA_TESTS):
+            raise pytest.UsageError(f"{item.nodeid}: `benchmarks.gpu` runs only {CUDA_TESTS}")
+        item.add_marker("cuda")
+        item.add_marker(pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,10 @@
 """The devices to test on, and trials that between them use every registered part."""
 
 import typing
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
-import torch
 
 from cltheory_core import InvalidInput, configure
 from cltheory_core.data.arrays import Arrays
@@ -14,10 +14,9 @@ from cltheory_core.objectives.icon.presets import PRESETS, mismatch
 from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.registry import Part, parts
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 # Public data sets would be downloaded. Once read, they are arrays like any upload.
 PARTS = {name: part for name, part in parts(Part).items() if not issubclass(part, PublicDataset)}
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+DEVICES = ["cpu", "cuda"]
 
 
 def _uploads():
@@ -33,8 +32,14 @@ def _uploads():
 UPLOADS = _uploads()
 
 
+def _lacks_timm(parameters):
+    return parameters.get("encoder") == "pretrained" and not find_spec("timm")
+
+
 def pack(parameters, size):
     """Members that differ in seed, and in strength if they have views."""
+    if _lacks_timm(parameters):
+        pytest.skip("timm is not installed")
     small = {"d": 4, "N": 40, "steps": 4, "log_points": 2} | parameters
     views = configure(small, datasets=UPLOADS).objective.batch_recipe().views
     return [
@@ -45,6 +50,16 @@ def pack(parameters, size):
         )
         for row in range(size)
     ]
+
+
+def sizes(parameters):
+    """Of the packs that would take steps on a GPU. A solved encoder takes none."""
+    if _lacks_timm(parameters):
+        return (1,)  # Its tests are then collected, and count as skipped.
+    (config,) = pack(parameters, 1)
+    if not config.training.steps:
+        return ()
+    return (1, 3) if config.packable("cuda") else (1,)
 
 
 def choices(part):
@@ -59,6 +74,8 @@ def choices(part):
 
 
 def _on_data_that_suits(parameters):
+    if _lacks_timm(parameters):
+        return {"dataset": "photos"} | parameters
     if parameters.get("encoder") == "waterfilling":
         parameters = parameters | {"objective": "gupa"}
     for dataset in ["gaussian", *UPLOADS, *PARTS]:

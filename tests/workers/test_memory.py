@@ -19,15 +19,6 @@ def test_a_pack_keeps_to_its_share_of_a_card_and_to_what_is_free(monkeypatch, fr
     assert free_bytes(torch.device("cuda"), share) == usable * GIB
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_memory_that_is_taken_on_a_real_card_is_not_counted():
-    device = torch.device("cuda")
-    torch.cuda.empty_cache()
-    before = free_bytes(device, 1)
-    taken = torch.empty(GIB, dtype=torch.uint8, device=device)
-    assert before - free_bytes(device, 1) >= len(taken)
-
-
 def test_a_data_set_on_the_device_leaves_less_room():
     config = configure({"dataset": "digits", "encoder": "linear", "N": 8, "d": 4})
     data = 1797 * 64 * 4

@@ -6,8 +6,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import linalg
 
 from cltheory_core import InvalidInput, configure, load_network, solve_gupa, train
@@ -18,6 +16,9 @@ from cltheory_core.theory.gupa import unit_power, waterfill
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_core.training.weights import weights_file
 from tests.draws import seeded
+
+hypothesis = pytest.importorskip("hypothesis")
+given, st = hypothesis.given, hypothesis.strategies
 
 CHANNEL = {"objective": "gupa", "dataset.dim": 6, "augmentation_strength": 1, "temperature": 0.1}
 CHANNEL |= {"gaussian_channel.scales": [0.05, 0.15, 0.3, 0.5, 0.95, 1], "d": 4}

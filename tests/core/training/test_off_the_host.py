@@ -13,7 +13,7 @@ from cltheory_core.registry import parts
 from cltheory_core.training.member import analyse_stored
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
-from tests.core.devices import choices, label, needs_gpu, pack
+from tests.core.devices import choices, label, pack
 from tests.core.meta_device import DeviceError
 from tests.core.simulated_gpu import simulated_gpu
 
@@ -49,7 +49,7 @@ def _analyses():
                 yield pytest.param(chosen, trial, id=case)
 
 
-@pytest.fixture(params=["simulated", pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(params=["simulated", "cuda"])
 def accelerator(request):
     if request.param == "simulated":
         return simulated_gpu

@@ -15,7 +15,7 @@ from cltheory_core.registry import parts
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.member import float32_convolutions
 from cltheory_core.training.trainer import PackTrainer
-from tests.core.devices import DEVICES, pack
+from tests.core.devices import DEVICES, pack, sizes
 
 BF16 = {"dataset": "digits", "precision": "bfloat16"}
 # Most CPUs emulate bfloat16, and take a minute for a step of a ResNet at the usual sizes.
@@ -23,7 +23,7 @@ SMALL = {"resnet18": {"resnet18.stem": "standard", "N": 4}}
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
 # resnet50 is a slower resnet18, and a solved encoder takes no steps.
 ENCODERS = [name for name in parts(Encoder) if name not in ("resnet50", *SOLVERS)]
-PACKABLE = [name for name in ENCODERS if pack(BF16 | {"encoder": name}, 1)[0].packable("cuda")]
+PACKABLE = [name for name in ENCODERS if 3 in sizes(BF16 | {"encoder": name})]
 every_encoder = pytest.mark.parametrize(
     ("encoder", "size"), [*((name, 1) for name in ENCODERS), *((name, 3) for name in PACKABLE)]
 )

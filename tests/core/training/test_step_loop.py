@@ -11,7 +11,7 @@ from cltheory_core.registry import parts
 from cltheory_core.streams import normal
 from cltheory_core.training.member import float32_convolutions
 from cltheory_core.training.trainer import PackTrainer
-from tests.core.devices import PARTS, TRIALS, label, needs_gpu, pack
+from tests.core.devices import PARTS, TRIALS, label, pack, sizes
 from tests.core.meta_device import META, DeviceError, host_forbidden, meta_as_accelerator
 
 # resnet50 has resnet18's options and takes longer, so it runs at its defaults alone.
@@ -24,8 +24,7 @@ VARIANTS = [
 CASES = [
     pytest.param(trial, tiled, size, id=f"{label(trial)}{'-tiled' * tiled}-{size}")
     for trial, tiled in VARIANTS
-    if pack(trial, 1)[0].training.steps  # A solved encoder takes none.
-    for size in ((1, 3) if pack(trial, 1)[0].packable("cuda") else (1,))
+    for size in sizes(trial)
 ]
 alone_and_packed = pytest.mark.parametrize("size", [1, 3], ids=["alone", "packed"])
 
@@ -61,12 +60,12 @@ def test_no_optimiser_or_schedule_touches_the_host(optimiser, size):
     assert "native_batch_norm" in guarded_steps(recipe | {"projector": "mlp"}, size)
 
 
-@needs_gpu
+@pytest.mark.parametrize("device", ["cuda"])
 @pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
-def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, monkeypatch):
+def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, device, monkeypatch):
     if tiled:
         monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
-    trainer = PackTrainer(pack(parameters, size), [], torch.device("cuda"))
+    trainer = PackTrainer(pack(parameters, size), [], torch.device(device))
     with float32_convolutions():
         trainer._update()  # CUDA's libraries start on first use.
         torch.cuda.set_sync_debug_mode("error")
