@@ -102,10 +102,10 @@ def _miscomputed(
     return bool(
         # With any AVX-512, the weight's gradient holds garbage.
         (sides[-1] < step and not frozen)
-        # With AMX, the first two give a wrong output, and the third can crash the process.
+        # With AMX, these give a wrong output. The last, a dilated kernel, can also crash.
         or (step > 1 and columns == 1 and math.prod(rows) > 1)
         or (channels < 32 < values_in_a_row and values_in_a_row % 32 == 0)
-        or any((reach > kernel) & (reach > sides))
+        or (any(reach > kernel) and (step > 1 or any(reach > sides)))
     )
 
 
