@@ -4,7 +4,9 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-NoteKind: TypeAlias = Literal["remark", "withheld", "withdrawn", "collapsed", "outside_theory"]
+NoteKind: TypeAlias = Literal[
+    "remark", "withheld", "withdrawn", "doubtful", "collapsed", "outside_theory"
+]
 
 
 class Note(BaseModel):
@@ -14,7 +16,8 @@ class Note(BaseModel):
 
     text: str
     kind: NoteKind = "remark"
-    """A value is `withheld` if it could not be measured, and `withdrawn` if it proved wrong."""
+    """A value is `withheld` if it could not be measured, and `withdrawn` if it proved wrong.
+    A trial is `doubtful` if its training may have been wrong. It is then never copied."""
     analyser: str | None = None
     """The one that it comes from. None if it is about the training, or the trial as a whole."""
     metrics: tuple[str, ...] = ()

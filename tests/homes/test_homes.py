@@ -12,7 +12,7 @@ from cltheory_service.results.select import Selection
 from cltheory_service.spec.expansion import configuration_of
 from cltheory_service.store import database, trials
 from tests.doubles import work_off
-from tests.stack.service import Command
+from tests.stack.service import Command, eventually
 
 FORMATS = {"0.1.0": 1, "0.2.0": 2, "0.3.0": 3, "0.5.0": 4, "0.8.0": 4, "0.9.0": 5}
 *_, NEWEST = FORMATS
@@ -111,6 +111,23 @@ def test_stored_trials_keep_their_fingerprints_and_numbers_or_are_parted_from_to
     assert repeated or version != NEWEST, "store a home with these numerics: see CONTRIBUTING.md"
 
 
+def assert_the_search_goes_on(served, sweep):
+    """Its interrupted trials go on from their old checkpoints, and it chooses another."""
+    before = served.trials(sweep)
+    for trial in (trial for trial in before if not trial["step"]):
+        served.request("POST", f"/v1/trials/{trial['id']}/cancel")
+    served.post(sweep, "resume")
+    eventually(lambda: any(trial["step"] for trial in served.trials(sweep)[len(before) :]))
+    served.post(sweep, "cancel")
+    interrupted = [
+        (a, b) for a, b in zip(before, served.trials(sweep), strict=False) if a["checkpoint_step"]
+    ]
+    assert interrupted
+    for then, now in interrupted:
+        assert now["state"] in ("finished", "stopped")
+        assert now["provenance"]["resumed_from"][-1]["step"] == then["checkpoint_step"]
+
+
 @pytest.mark.stack
 @pytest.mark.slow
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
@@ -119,7 +136,7 @@ def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
     with Command(home, "serve") as served:
         for sweep in served.connect().get("/v1/sweeps")["items"]:
             if sweep["state"] == "paused":
-                served.post(sweep["id"], "resume")
+                assert_the_search_goes_on(served, sweep["id"])
             served.assert_mlflow_agrees(sweep["id"], **defaults)
         left = served.get(
             f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"

@@ -1,10 +1,16 @@
 """What the upgrade makes of 0.8.0's home, which 0.7.0 began with values that it got wrong."""
 
+import contextlib
 import json
+import sqlite3
 
 import pytest
 
+from cltheory_core import configure
+from cltheory_service.scheduling.reuse import find_originals
 from cltheory_service.store import outbox
+from cltheory_workers.storage import Folder
+from cltheory_workers.uploads import load_upload
 from tests.doubles import submit, work_off
 
 pytestmark = pytest.mark.parametrize("version", ["0.8.0"])
@@ -111,3 +117,34 @@ def test_old_notes_have_the_kinds_that_new_ones_get(service, named):
         new = work_off(service, submit(service, old.spec | {"reuse": False}))
         assert kinds(old) == kinds(new)
         assert any(kind in one.values() for one in kinds(old))
+
+
+@pytest.mark.parametrize("doubted", [True, False])
+def test_convolutions_in_bfloat16_on_a_cpu_are_trained_again_and_give_way(home, request, doubted):
+    device = "cpu" if doubted else "cuda"
+    document = {"parameters": {"dataset": "noise", "d": 2, "N": 8, "steps": 2, "cnn.width": 2}}
+    document["parameters"]["precision"] = "bfloat16"
+    with contextlib.closing(sqlite3.connect(home / "cltheory.db")) as db, db:
+        which = "json_extract(parameters, '$.encoder') = 'cnn' AND state = 'finished'"
+        (trial_id, parameters, digest), *_ = db.execute(
+            f"SELECT id, parameters, data_hash FROM trials WHERE {which}"
+        )
+        parameters = json.loads(parameters) | {"precision": "bfloat16"}
+        data = {"noise": load_upload(Folder(home / "storage"), digest, home / "cache")}
+        db.execute(
+            "UPDATE trials SET parameters = ?, fingerprint = ?, "
+            "provenance = json_set(provenance, '$.device', ?) WHERE id = ?",
+            [
+                json.dumps(parameters),
+                configure(parameters, seed=7, datasets=data).fingerprint,
+                device,
+                trial_id,
+            ],
+        )
+    service, series = map(request.getfixturevalue, ("service", "series"))
+    old, query = service.trial(trial_id), "metric=train.loss&by=d&precision=bfloat16"
+    assert find_originals(service.db, [old], device) == [None if doubted else trial_id]
+    assert ("wrong in bfloat16" in str(series(query)[0]["notes"])) == doubted
+    work_off(service, submit(service, document | {"seeds": [7], "analysers": []}))
+    (both,) = series(query)
+    assert ("wrong in bfloat16" in str(both["notes"]), both["points"][0]["seeds"]) == (False, 1)

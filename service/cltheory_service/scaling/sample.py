@@ -30,14 +30,14 @@ class Sample:
             return "counted" if all(name in outcome.values for name in metrics) else "unmeasured"
 
         read = [metric_named(name)[0] for name in metrics]
-        names = {name for metric in read for name in (metric.name, metric.reference)}
+        names = {name for metric in read for name in (metric.name, metric.reference) if name}
 
-        def withdrawals(outcome: Outcome) -> list[str]:
-            notes = (note for note in outcome.trial.notes if note.kind == "withdrawn")
-            return [note.text for note in notes if not names.isdisjoint(note.metrics)]
+        def faults(outcome: Outcome) -> list[str]:
+            notes = (note for note in outcome.trial.notes if note.kind in ("withdrawn", "doubtful"))
+            return [note.text for note in notes if any(map(note.concerns, names))]
 
         def flaws(outcome: Outcome) -> tuple[bool, bool]:
-            return status(outcome) != "counted", bool(withdrawals(outcome))
+            return status(outcome) != "counted", bool(faults(outcome))
 
         # The same training in two sweeps is one observation. Its earliest sound copy stands.
         distinct: dict[str, Outcome] = {}
@@ -48,7 +48,7 @@ class Sample:
         self.counted = [outcome for outcome in self.distinct if status(outcome) == "counted"]
         self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
         self.excluded.pop("counted", None)
-        self._withdrawals = [note for outcome in self.distinct for note in withdrawals(outcome)]
+        self._faults = [note for outcome in self.distinct for note in faults(outcome)]
         self.collapse = collapse_note(self.counted)
         self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
 
@@ -60,7 +60,7 @@ class Sample:
 
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
-        notes = [*filter(None, [self.collapse]), *dict.fromkeys(self._withdrawals), *notes]
+        notes = [*filter(None, [self.collapse]), *dict.fromkeys(self._faults), *notes]
         if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
             notes.append("its trials take no steps, so each control is the result itself")
         if tied:

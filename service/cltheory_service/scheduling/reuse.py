@@ -82,6 +82,8 @@ def copy(db: Database, storage: Storage, trial: Trial) -> None:
 
 def _serves(original: Trial, trial: PlannedTrial) -> bool:
     """Stored weights give neither other points of a curve, nor an analysis in mid-training."""
+    if any(note.kind == "doubtful" for note in original.notes):
+        return False
     same_curves = original.parameters["log_points"] == trial.parameters["log_points"]
     return same_curves and not any(one["steps"] for one in _missing(original, trial).values())
 

@@ -93,7 +93,7 @@ def upgrade() -> None:
             "parameters": _whole_parameters(trial["parameters"]),
             "analysers": _whole_analysers(trial["analysers"]),
             "configuration": trial["configuration"] or _configuration(trial),
-            "notes": [_typed(note) for note in trial["notes"]],
+            "notes": [*map(_typed, trial["notes"]), *_doubts(trial)],
             # Version 0.1 had no such option, and fewer metrics.
             "incomplete": [name for name, one in trial["analysers"].items() if "steps" not in one],
         }
@@ -164,6 +164,15 @@ def _typed(text: str) -> dict[str, Any]:
         return {"text": text, "kind": "collapsed", "analyser": "spectrum"}
     kind = "withheld" if "withheld" in text else "remark"
     return {"text": text, "kind": kind, "analyser": "unknown"}
+
+
+def _doubts(trial: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The fault depends on the processor and the shapes, so no value is known to be wrong."""
+    p, device = trial["parameters"], (trial["provenance"] or {}).get("device")
+    dense = p["encoder"] in ("linear", "mlp", "residual_mlp", "deep_linear")
+    if (p.get("precision"), device) == ("bfloat16", "cpu") and p["steps"] and not dense:
+        fault = "before 0.9.0, some CPUs got a few shapes of convolution wrong in bfloat16"
+        yield {"text": f"{fault}; submit the spec again to be sure", "kind": "doubtful"}
 
 
 def _faults_of_0_7(trial: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
