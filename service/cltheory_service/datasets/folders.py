@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cltheory_core.data.readers.load import check_image_options, load_folder
 from cltheory_core.data.readers.options import ReadingOptions
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, refusal
 from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import Forbidden, NotFound, ServiceError
 from cltheory_service.records import Caller, Registration
@@ -49,7 +49,7 @@ class Registrations:
         check_image_options(options)
         if not _is_folder(Path(path)):
             cause = f"{path!r} is no folder of images on the service's machine"
-            raise InvalidInput(Problem("path", cause, "give its whole path there, and mount it"))
+            raise refusal("path", cause, "give its whole path there, and mount it")
         job = _Job(first := Registration(name=name, path=path, state="listing"))
         with self._lock:
             if earlier := self._jobs.get(name):

@@ -11,7 +11,7 @@ from cltheory_core.data.readers.load import load_file
 from cltheory_core.data.readers.options import NO_OPTIONS, ReadingOptions
 from cltheory_core.data.user import Content, LazyArrays, content_name
 from cltheory_core.parameter_names import PART_PARAMETERS
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change
@@ -32,11 +32,11 @@ class Datasets:
         """Gives its owner, who is the first to use it."""
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
-            raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
+            raise refusal("name", f"{name!r} is not allowed", fix)
         if (word := name.lower()) in (*PART_PARAMETERS, *parts(Dataset)):
             kind = "parameter" if word in PART_PARAMETERS else "data set"
             cause = f"{name!r} is taken by the built-in {kind} {word}"
-            raise InvalidInput(Problem("name", cause, f"choose another, such as my_{word}"))
+            raise refusal("name", cause, f"choose another, such as my_{word}")
         taken = uploads.by_name(self._db).get(name)
         owner = taken.owner if taken else caller.user
         check_may_change(caller, f"the data set {name}", owner)

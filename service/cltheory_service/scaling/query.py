@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cltheory_core.configuration.analysers import measurers, metric_named
 from cltheory_core.parameter_names import referents
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_service.results.filters import Filters, check_filters, passes
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.select import Outcome, Selection, select
@@ -23,7 +23,7 @@ from cltheory_service.store.database import Database
 def ask(db: Database, selection: Selection, question: Question) -> Scaling:
     """A filter on N must not hide the trials that an excess loss is measured from."""
     if question.best and selection.step == 0:
-        raise InvalidInput(Problem("step", "0 is before any choice matters", "read each `control`"))
+        raise refusal("step", "0 is before any choice matters", "read each `control`")
     filters = dict(selection.filters)
     late = {"N": filters.pop("N")} if question.metric == EXCESS_LOSS and "N" in filters else {}
     if late:  # `select` checks only the filters that it gets.
@@ -49,7 +49,7 @@ def scaling(
             notes.append(f"{len(members)} of the trials have no numeric {lacking[0]}")
             continue
         if len(set(keys.values())) < len(keys):
-            raise InvalidInput(Problem("by", "names one parameter twice", "use one spelling"))
+            raise refusal("by", "names one parameter twice", "use one spelling")
         free = [keys[best.parameter]] if best and best.parameter in keys else []
         if best and free:
             members = list(keep_best(members, free[0], best, question.metric))
@@ -108,4 +108,4 @@ def _check_criterion(outcomes: Sequence[Outcome], best: Choice) -> None:
         else:
             request = f"{{analysers: [{{{analyser}: {{validation: true}}}}]}}"
             fix = f"POST {request} to the sweep's /analyse, or give another best_by"
-        raise InvalidInput(Problem("best_over", f"no trial has {best.criterion} to choose by", fix))
+        raise refusal("best_over", f"no trial has {best.criterion} to choose by", fix)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from cltheory_core.configuration.analysers import all_metrics, metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.parameter_names import ALIASES
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import InvalidInput, refusal, suggest
 from cltheory_service.results.filters import stored_parameter_types
 from cltheory_service.results.matching import numeric_names
 from cltheory_service.scaling.schemas import Choice, Interval
@@ -49,15 +49,15 @@ def read_question(
     if len(set(axes)) < len(axes) or len(axes) > _MAX_AXES:
         raise _refuse("by", by, f"name up to {_MAX_AXES} parameters once each, as in d, N or d,N")
     if floor and len(axes) > 1:
-        raise InvalidInput(Problem("floor", "needs a single axis", f"ask by={axes[0]}"))
+        raise refusal("floor", "needs a single axis", f"ask by={axes[0]}")
     limits = dict(_range(text, axes) for text in ranges)
     if len(limits) < len(ranges):
-        raise InvalidInput(Problem("range", "names an axis twice", "give each axis one range"))
+        raise refusal("range", "names an axis twice", "give each axis one range")
     if best_over is None and (best_by or goal):
         idle = "best_by" if best_by else "goal"
-        raise InvalidInput(Problem(idle, "does nothing alone", "give best_over too"))
+        raise refusal(idle, "does nothing alone", "give best_over too")
     if best_over in axes:
-        raise InvalidInput(Problem("best_over", "is also in `by`", "choose another parameter"))
+        raise refusal("best_over", "is also in `by`", "choose another parameter")
     best = None if best_over is None else _choice(metric, best_over, best_by, goal)
     return Question(metric, axes, limits, [_place(text, axes) for text in predictions], floor, best)
 
@@ -69,10 +69,10 @@ def _numeric(option: str, name: str) -> str:
         return name
     if name in all_metrics():
         fix = "to set one metric against another, ask /v1/relation"
-        raise InvalidInput(Problem(option, f"{name} is a metric, not a parameter", fix))
+        raise refusal(option, f"{name} is a metric, not a parameter", fix)
     if name in types:
-        raise InvalidInput(Problem(option, f"{name} is not a number", "choose a numeric parameter"))
-    raise InvalidInput(Problem(option, f"{name!r} is unknown", suggest(name, numeric)))
+        raise refusal(option, f"{name} is not a number", "choose a numeric parameter")
+    raise refusal(option, f"{name!r} is unknown", suggest(name, numeric))
 
 
 def _choice(metric: str, parameter: str, best_by: str | None, goal: Goal | None) -> Choice:
@@ -82,7 +82,7 @@ def _choice(metric: str, parameter: str, best_by: str | None, goal: Goal | None)
     criterion, _ = metric_named(name, "best_by")
     if criterion.goal is None:
         fix = suggest(name, [n for n, (one, _) in all_metrics().items() if one.goal])
-        raise InvalidInput(Problem("best_by", f"{name} is not measured on validation data", fix))
+        raise refusal("best_by", f"{name} is not measured on validation data", fix)
     return Choice(
         parameter=_numeric("best_over", parameter),
         criterion=on_split(on_layer(criterion.name, split_layer(name)[1]), "validation"),
@@ -126,4 +126,4 @@ def _number(text: str) -> float:
 
 
 def _refuse(option: str, text: str, fix: str) -> InvalidInput:
-    return InvalidInput(Problem(option, f"{text!r} is not allowed", fix))
+    return refusal(option, f"{text!r} is not allowed", fix)

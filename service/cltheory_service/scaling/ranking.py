@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_service.records import OPEN, Sweep
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_note
@@ -27,11 +27,11 @@ def rank(
     aim = sweep.definition.get("metric") or {}
     if not (metric := metric or aim.get("name")):
         fix = "add it to the query, or give `cltheory best` -m METRIC"
-        raise InvalidInput(Problem("metric", "is missing, and the spec names none", fix))
+        raise refusal("metric", "is missing, and the spec names none", fix)
     definition, _ = metric_named(metric)
     usual = aim.get("goal", "minimize") if metric == aim.get("name") else definition.goal
     if not (goal := goal or usual):
-        raise InvalidInput(Problem("goal", f"{metric} has none", "add minimize or maximize"))
+        raise refusal("goal", f"{metric} has none", "add minimize or maximize")
     reported, held_out = None, on_layer(definition.name, split_layer(metric)[1])
     if metric == on_split(held_out, "validation"):
         test = on_split(held_out, "test")

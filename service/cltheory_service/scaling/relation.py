@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from cltheory_core.parameter_names import referents
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import refusal, suggest
 from cltheory_service.results.filters import stored_parameter_types
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.excess import with_excess_loss
@@ -35,9 +35,7 @@ def relation(
     """A series for each data set, way of measuring, and value of the parameters in `within`."""
     known = stored_parameter_types()
     if unknown := [name for name in within if name not in known]:
-        raise InvalidInput(
-            Problem("within", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
-        )
+        raise refusal("within", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
     metrics = [against, metric]
     analysers = analysers_behind(metrics)
     relevant, notes = measuring(outcomes, metrics)

@@ -13,7 +13,7 @@ from cltheory_core.configuration.resolve import (
     unknown_parameters,
 )
 from cltheory_core.parameter_names import AXES, referents
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_service.results.matching import Conditions
 from cltheory_service.spec.model import Spec
 from cltheory_service.spec.space import Point, Space
@@ -136,13 +136,13 @@ def _check_names(spec: Spec, datasets: UserData) -> None:
 def _follow(name: str, tie: Tie, parameters: Mapping[str, Any], tied: set[str]) -> float:
     if len(sources := referents(tie.source, parameters)) != 1:
         cause = f"follows {tie.source}, which not every trial has"
-        raise InvalidInput(Problem(name, cause, "follow another parameter, or split the sweep"))
+        raise refusal(name, cause, "follow another parameter, or split the sweep")
     if sources[0] in tied:
         cause = f"follows {tie.source}, which is a formula too, or set by one"
-        raise InvalidInput(Problem(name, cause, "follow one that has values"))
+        raise refusal(name, cause, "follow one that has values")
     if not isinstance(source := parameters[sources[0]], int | float):
         cause = f"follows {tie.source}, which is {source or 'not set'} in some trial"
-        raise InvalidInput(Problem(name, cause, "follow one that is always a finite number"))
+        raise refusal(name, cause, "follow one that is always a finite number")
     value = tie.of(source)
     return int(value) if value.is_integer() else value
 

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, refusal
 from cltheory_core.text import encoding_of
 from cltheory_service.errors import TooLarge
 
@@ -45,7 +45,7 @@ def read_document(content: bytes) -> Any:
 
 
 def _refuse(cause: str, fix: str, field: str = "spec") -> InvalidInput:
-    return InvalidInput(Problem(field, cause, fix))
+    return refusal(field, cause, fix)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cltheory_core.config import TrialConfig
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.model import MAX_TRIALS, Spec
 from cltheory_service.spec.space import Point
@@ -58,7 +58,7 @@ def expand(spec: Spec, cells: Cells) -> Expansion:
         chosen = list(_distinct(cells, draws, patience, most=int(min(space.size, cap))))
         examples = chosen + extremes
     if not chosen:
-        raise InvalidInput(Problem("exclude", "leaves no trial", "exclude less"))
+        raise refusal("exclude", "leaves no trial", "exclude less")
     warnings = [f"{place}: {caution}" for place, caution in space.cautions.items()]
     warnings += cells.check_everything_was_used()
     if len(chosen) > cap:
@@ -75,11 +75,11 @@ def _check_size(spec: Spec, configurations: float) -> None:
     if len(spec.seeds) * configurations > MAX_TRIALS:
         cause = f"with the seeds, that is more than {MAX_TRIALS:,} trials"
         if spec.method == "grid":
-            raise InvalidInput(Problem("parameters", cause, "use fewer values, or several sweeps"))
-        raise InvalidInput(Problem("run_cap", cause, "lower it, or use several sweeps"))
+            raise refusal("parameters", cause, "use fewer values, or several sweeps")
+        raise refusal("run_cap", cause, "lower it, or use several sweeps")
     if spec.method == "bayes" and configurations > _MOST_FOR_BAYES:
         cause = f"bayes chooses at most {_MOST_FOR_BAYES:,} configurations"
-        raise InvalidInput(Problem("run_cap", cause, "lower it, or use method: random"))
+        raise refusal("run_cap", cause, "lower it, or use method: random")
 
 
 def _distinct(

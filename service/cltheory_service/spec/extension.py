@@ -5,7 +5,7 @@ from typing import Any
 
 from cltheory_core.configuration.resolve import UserData
 from cltheory_core.parameter_names import referents
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_service.records import Plan, Sweep, Trial
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import most_configurations
@@ -21,7 +21,7 @@ def extended(sweep: Sweep, stored: Sequence[Trial], document: Any, datasets: Use
         exclude={"parameters", "seeds"}, exclude_unset=True
     )
     if "run_cap" in request.model_fields_set and _cap(merged) < _cap(sweep.definition):
-        raise InvalidInput(Problem("run_cap", "cannot be lowered", "cancel the sweep to end it"))
+        raise refusal("run_cap", "cannot be lowered", "cancel the sweep to end it")
     if request.seeds:
         merged["seeds"] = list(dict.fromkeys(spec.seeds + request.seeds))
     if request.parameters:
@@ -40,8 +40,8 @@ def additions(sweep: Sweep, stored: Sequence[Trial], plan: Plan) -> Plan:
     cap = _cap(plan.definition)
     if (needed := len({trial.configuration for trial in (*stored, *trials)})) > cap:
         cause = "would leave out configurations that the sweep already has"
-        raise InvalidInput(
-            Problem("run_cap", cause, f"make it large enough for the whole grid ({needed} or more)")
+        raise refusal(
+            "run_cap", cause, f"make it large enough for the whole grid ({needed} or more)"
         )
     raised = cap - _cap(sweep.definition) if plan.unproposed else 0
     warnings = [*plan.warnings]
@@ -75,15 +75,13 @@ def _cap(definition: Any) -> int:
 def _check_can_widen(spec: Spec, request: Extension) -> None:
     if spec.method != "grid":
         cause = f"would change what the draws of a {spec.method} search mean"
-        raise InvalidInput(
-            Problem("parameters", cause, "extend run_cap or seeds, or start a sweep")
-        )
+        raise refusal("parameters", cause, "extend run_cap or seeds, or start a sweep")
     if spec.run_cap and "run_cap" not in request.model_fields_set:
-        raise InvalidInput(Problem("run_cap", "would hold back the new values", "raise it too"))
+        raise refusal("run_cap", "would hold back the new values", "raise it too")
     for names in spec.together:
         if (given := request.parameters.keys() & names) and len(given) < len(names):
             cause = f"{' and '.join(names)} move together"
-            raise InvalidInput(Problem("parameters", cause, "add as many values to each"))
+            raise refusal("parameters", cause, "add as many values to each")
 
 
 def _widened(own: Space, wider: Space, stored: Sequence[Trial]) -> dict[str, list[Any]]:
@@ -95,7 +93,7 @@ def _widened(own: Space, wider: Space, stored: Sequence[Trial]) -> dict[str, lis
     paired = {name for axis in own.axes if axis.names[1:] for name in axis.names}
     for name in [*wider.ties, *(axis.key for axis in wider.axes if axis.key in own.ties)]:
         fix = "add values to the parameter that it follows"
-        raise InvalidInput(Problem(f"parameters.{name}", "is a formula", fix))
+        raise refusal(f"parameters.{name}", "is a formula", fix)
     widened = {}
     for axis in wider.axes:
         old = lists.get(axis.key) or _implied(axis.key, lists.keys(), stored)
@@ -109,10 +107,8 @@ def _implied(name: str, listed: Iterable[str], stored: Sequence[Trial]) -> list[
     held = [(key, t.parameters) for t in stored for key in referents(name, t.parameters)]
     for other in listed:
         if any(key in referents(other, parameters) for key, parameters in held):
-            raise InvalidInput(
-                Problem(f"parameters.{name}", f"the sweep has it as {other}", "use that name")
-            )
+            raise refusal(f"parameters.{name}", f"the sweep has it as {other}", "use that name")
     if len(values := {parameters[key] for key, parameters in held}) > 1:
         cause = "already varies, though the spec does not list it"
-        raise InvalidInput(Problem(f"parameters.{name}", cause, "start a new sweep"))
+        raise refusal(f"parameters.{name}", cause, "start a new sweep")
     return list(values)

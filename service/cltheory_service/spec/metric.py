@@ -8,7 +8,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import on_split, without_variant
 from cltheory_core.objectives.base import Objective
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
 from cltheory_core.training.trainer import logged_steps
 from cltheory_service.records import distinct_values
@@ -24,13 +24,13 @@ def check_aim(
     if (aim := spec.metric) is None:
         if users:
             fix = "add one, as in metric: {name: uniformity_gap, goal: minimize}"
-            raise InvalidInput(Problem("metric", f"is missing, and {users[0]} needs it", fix))
+            raise refusal("metric", f"is missing, and {users[0]} needs it", fix)
         return []
     metric, owner = metric_named(aim.name, "metric.name")
     analyser = next((a for a in analysers if a.name == owner), None)
     if owner and (analyser is None or all(analyser.lacks(config) for config in configs)):
         fix = f"run the {owner} analyser on data that suits it, or choose another metric"
-        raise InvalidInput(Problem("metric.name", f"no trial measures {aim.name}", fix))
+        raise refusal("metric.name", f"no trial measures {aim.name}", fix)
     warnings = []
     if metric.goal and metric.goal != aim.goal:
         warnings.append(f"metric.goal: is {aim.goal}, though one would usually {metric.goal} it")
@@ -40,7 +40,7 @@ def check_aim(
     if spec.early_terminate and not any(rungs(spec, analysers, config) for config in configs):
         fix = "lower min_iter, or " + ("add analyse_at" if owner else "raise log_points")
         cause = f"no rung comes before the last logged value of {aim.name}"
-        raise InvalidInput(Problem("early_terminate", cause, fix))
+        raise refusal("early_terminate", cause, fix)
     validated = analyser and analyser.validation and all(map(analyser.has_validation_data, configs))
     if users and metric.goal and validated and aim.name == metric.name:
         warnings.append(
@@ -110,4 +110,4 @@ def _check_optimisable(aim: Aim, analyser: Analyser | None, configs: Sequence[Tr
     else:
         fix = None
     if fix:
-        raise InvalidInput(Problem("metric.name", f"{aim.name} cannot be optimised", fix))
+        raise refusal("metric.name", f"{aim.name} cannot be optimised", fix)

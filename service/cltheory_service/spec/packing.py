@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cltheory_core.config import TrialConfig
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster.resources import Node, Resources, slots
 from cltheory_service.spec.expansion import configuration_of
@@ -82,6 +82,4 @@ def check_memory(needed: int, pack: Resources, nodes: Sequence[Node]) -> None:
             f"the largest trial needs roughly {needed / (1 << 30):,.1f} GiB of memory, "
             f"and no node has more than {most / (1 << 30):,.1f}"
         )
-        raise InvalidInput(
-            Problem("parameters", cause, "lower N, d, or the size of the encoder or data")
-        )
+        raise refusal("parameters", cause, "lower N, d, or the size of the encoder or data")

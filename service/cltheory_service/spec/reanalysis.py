@@ -16,7 +16,7 @@ from cltheory_core.configuration.analysers import (
 from cltheory_core.configuration.resolve import configure
 from cltheory_core.data.user import content_name
 from cltheory_core.plugins.package import PACKAGE
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
 from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import Conflict
@@ -33,7 +33,7 @@ def plan_analyses(
     for analyser in analysers_named(request.analysers or {}):
         if analyser.steps:
             cause, fix = "only the last step's weights are stored", "set it in a new sweep's spec"
-            raise InvalidInput(Problem(f"analysers.{analyser.name}.steps", cause, fix))
+            raise refusal(f"analysers.{analyser.name}.steps", cause, fix)
     by_hash, by_name = functools.cache(datasets.by_hash), datasets.for_specs()
     planned, packs, unsuited = [], dict[str, list[int]](), []
     for index, trial in enumerate(finished):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import InvalidInput, Problem, refusal, suggest
 from cltheory_service.results.matching import numeric_names
 from cltheory_service.spec.model import MAX_TRIALS, Choice, Spec, parse
 from cltheory_service.spec.ranges import Range
@@ -67,7 +67,7 @@ class Space:
                 problems += error.problems
             if sum(len(axis.values) for axis in axes.values()) > 3 * MAX_TRIALS:
                 cause = f"these give more than {MAX_TRIALS:,} trials"
-                raise InvalidInput(Problem("parameters", cause, "use fewer values"))
+                raise refusal("parameters", cause, "use fewer values")
         if problems:
             raise InvalidInput(*problems)
         for names in spec.together:
@@ -109,7 +109,7 @@ class Space:
     def _checked(self, name: str, tie: Tie) -> Tie:
         if tie.source not in (numeric := self._numeric):
             cause = f"is no number, and {tie.source} is no numeric parameter for it to follow"
-            raise InvalidInput(Problem(f"parameters.{name}", cause, suggest(tie.source, numeric)))
+            raise refusal(f"parameters.{name}", cause, suggest(tie.source, numeric))
         return tie
 
     def _axis(self, name: str, written: Any) -> Axis:
@@ -128,7 +128,7 @@ class Space:
         place = f"parameters.{name}"
         if not written.keys() & Range.model_fields.keys():
             fix = "give value, values, or min and max; a part's option has a dot, as in dataset.dim"
-            raise InvalidInput(Problem(place, "is neither a value, a list nor a range", fix))
+            raise refusal(place, "is neither a value, a list nor a range", fix)
         if written.keys() == {"min", "max"} and (whole or all(map(_is_whole, written.values()))):
             written = written | {"distribution": "int_uniform"}
         spread = parse(Range, written, place)
@@ -138,7 +138,7 @@ class Space:
             return Axis((name,), range=spread, whole=whole)
         if (listed := spread.listed(MAX_TRIALS)) is None:
             fix = "add a count of values, or use method: random or bayes"
-            raise InvalidInput(Problem(place, "is a continuous range, which no grid can list", fix))
+            raise refusal(place, "is a continuous range, which no grid can list", fix)
         return Axis((name,), [(_rounded(value, whole),) for value in listed])
 
 
@@ -157,16 +157,14 @@ def _paired(names: Sequence[str], axes: Mapping[str, Axis]) -> Axis:
             or names.count(name) > 1
         ):
             fix = "give it a list under `parameters`, and name it once"
-            raise InvalidInput(Problem("together", f"{name} has no list of its own", fix))
+            raise refusal("together", f"{name} has no list of its own", fix)
     if len(lengths := {len(axes[name].values) for name in names}) > 1:
         cause = f"{' and '.join(names)} have from {min(lengths)} to {max(lengths)} values"
-        raise InvalidInput(Problem("together", cause, "give each the same number"))
+        raise refusal("together", cause, "give each the same number")
     rows = zip(*(axes[name].values for name in names), strict=True)
     weights = {tuple(given) for name in names if (given := axes[name].weights)}
     if len(weights) > 1:
-        raise InvalidInput(
-            Problem("together", "its members' probabilities differ", "give them once")
-        )
+        raise refusal("together", "its members' probabilities differ", "give them once")
     return Axis(tuple(names), [sum(row, ()) for row in rows], min(weights, default=None))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cltheory_core.parameter_names import ALIASES
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 IGNORED = ("program", "command", "project", "entity")
 
@@ -58,7 +58,7 @@ def _renamed(parameters: Any, place: str) -> Any:
     renamed: dict[str, Any] = {}
     for written, value in _flattened(parameters):
         if (name := ALIASES.get(written, written)) in renamed:
-            raise InvalidInput(Problem(f"{place}.{written}", f"sets {name} again", "give it once"))
+            raise refusal(f"{place}.{written}", f"sets {name} again", "give it once")
         renamed[name] = value
     return renamed
 

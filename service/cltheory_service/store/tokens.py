@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from sqlalchemy import select
 
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_service.errors import Conflict, NotFound
 from cltheory_service.records import LOCAL_USER, Token
 from cltheory_service.store.database import Database
@@ -31,7 +31,7 @@ class Tokens:
         for field, text in (("name", name), ("user", user)):
             if not re.fullmatch(r"\w[\w.@-]{0,63}", text) or text == LOCAL_USER:
                 fix = f"use up to 64 letters, digits and _ . @ -, other than {LOCAL_USER}"
-                raise InvalidInput(Problem(field, f"{text!r} is not allowed", fix))
+                raise refusal(field, f"{text!r} is not allowed", fix)
         secret = "clt_" + secrets.token_urlsafe(32)
         with self._db.write(exclusive=True) as session:
             if session.scalar(_LIVE.where(TokenRow.name == name)):
