@@ -162,10 +162,6 @@ class ContextureClaim(Claim):
         return None
 
 
-def varies(parameter: str, outcomes: Sequence[Outcome]) -> bool:
-    return len({outcome.trial.parameters.get(parameter) for outcome in outcomes}) > 1
-
-
 def _has_views(trial: Trial) -> bool:
     if trial.parameters["augmentation_strength"]:
         return True

@@ -64,20 +64,18 @@ def level_check(
     tolerance: float,
     *,
     at: Mapping[str, float] | None = None,
-    one_sided: bool = False,
+    one_sided: bool = True,
     unless: str | None = None,
     estimate: type[Uncertain] = Uncertain,
 ) -> Check:
-    """Of a cell's mean."""
+    """Of a cell's mean. As most claims are bounds, only an excess counts unless told otherwise."""
     trained, before = (
         {o.trial.seed: reading for o in cell if (reading := read(o, after)) is not None}
         for after in (True, False)
     )
     control = None
     if trained.keys() <= before.keys():
-        control = Reading(
-            *(fmean(column) for column in zip(*map(before.__getitem__, trained), strict=True))
-        )
+        control = Reading(*map(fmean, zip(*(before[seed] for seed in trained), strict=True)))
     return Check(
         quantity=quantity,
         expected=fmean(reading.expected for reading in trained.values()),
@@ -95,7 +93,7 @@ def against(metric: str, expected: str | float) -> Read:
     """Reads a metric beside a number, or beside another metric of the same network."""
 
     def read(outcome: Outcome, trained: bool) -> Reading | None:
-        values = outcome.values if trained else outcome.control
+        values = outcome.measured(trained)
         target = values.get(expected) if isinstance(expected, str) else expected
         return Reading(values[metric], target) if metric in values and target is not None else None
 
@@ -106,7 +104,7 @@ def derived(metric: str, reading: Callable[[float], Reading]) -> Read:
     """Reads a function of one metric."""
 
     def read(outcome: Outcome, trained: bool) -> Reading | None:
-        value = (outcome.values if trained else outcome.control).get(metric)
+        value = outcome.measured(trained).get(metric)
         return None if value is None else reading(value)
 
     return read
@@ -117,13 +115,13 @@ def shortfall(metric: str) -> Read:
     return derived(metric, lambda value: Reading(1 - value, 0))
 
 
-def paired(metric: str, others: Sequence[Outcome]) -> Read:
-    """Reads a metric less that of the trained network of the same seed among `others`."""
+def paired(metric: str, others: Sequence[Outcome], *, sign: int = 1, expected: float = 0) -> Read:
+    """Reads `sign` times a metric's lead over the trained network of its seed among `others`."""
     theirs = {other.trial.seed: other.values[metric] for other in others}
 
     def read(outcome: Outcome, trained: bool) -> Reading | None:
-        value = (outcome.values if trained else outcome.control).get(metric)
-        return None if value is None else Reading(value - theirs[outcome.trial.seed], 0)
+        value, other = outcome.measured(trained).get(metric), theirs[outcome.trial.seed]
+        return None if value is None else Reading(sign * (value - other), expected)
 
     return read
 
@@ -137,7 +135,6 @@ def exponent_check(
     tolerance: float,
     *,
     one_sided: bool = False,
-    unless: str | None = None,
 ) -> Check:
     """Of the exponent that `/scaling` gives for the same cells. Raises `NoFit`."""
 
@@ -160,5 +157,4 @@ def exponent_check(
         pairs=pairs,
         tolerance=tolerance,
         one_sided=one_sided,
-        unless=unless,
     )

@@ -42,6 +42,10 @@ class Outcome:
     collapsed: bool = False
     """Whether its embedding has collapsed at the selected step."""
 
+    def measured(self, trained: bool) -> dict[str, float]:
+        """Its values after training, or its control's."""
+        return self.values if trained else self.control
+
     @property
     def on_stored_data(self) -> bool:
         """Whether it trained on finitely many samples, and not on a law."""

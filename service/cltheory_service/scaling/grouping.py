@@ -49,7 +49,7 @@ def group(
             strict[key(settings(outcome, analysers), free)].append(outcome)
         for series in strict.values():
             twins = _converted(series[0], by, tied)
-            varying = [name for name in twins if name not in tied and _varies(name, series)]
+            varying = [name for name in twins if name not in tied and varies(name, series)]
             fixed = _without(settings(series[0], analysers), {*by, *ignored, *tied, *varying})
             groups.append(Group(fixed, (*tied, *varying), series))
     return groups
@@ -100,8 +100,8 @@ def _converted(outcome: Outcome, by: Sequence[str], tied: Collection[str]) -> li
     return [name for name in twins if name not in by]
 
 
-def _varies(name: str, members: Sequence[Outcome]) -> bool:
-    return len({outcome.trial.parameters[name] for outcome in members}) > 1
+def varies(parameter: str, outcomes: Sequence[Outcome]) -> bool:
+    return len({outcome.trial.parameters.get(parameter) for outcome in outcomes}) > 1
 
 
 def _ties(

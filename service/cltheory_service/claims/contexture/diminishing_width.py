@@ -48,7 +48,7 @@ class DiminishingWidth(ContextureClaim):
         by_seed, cell = {row[0].trial.seed: row for row in rows}, [row[0] for row in rows]
 
         def gains(outcome: Outcome, trained: bool) -> list[float] | None:
-            found = [o.values if trained else o.control for o in by_seed[outcome.trial.seed]]
+            found = [o.measured(trained) for o in by_seed[outcome.trial.seed]]
             if any("cca_r2" not in values for values in found):
                 return None
             r2 = [values["cca_r2"] for values in found]
@@ -63,8 +63,6 @@ class DiminishingWidth(ContextureClaim):
             return None if both is None else Reading(both[1], self.share * max(both[0], 0))
 
         quantity = f"cca_r2's change for a halving, from width {ends[1]} to {ends[0]}"
-        yield level_check(
-            quantity, cell, first_loss, self.least_gain, one_sided=True, unless=_ALREADY_WIDE
-        )
+        yield level_check(quantity, cell, first_loss, self.least_gain, unless=_ALREADY_WIDE)
         quantity = f"cca_r2's change for a doubling, from width {ends[2]} to {ends[3]}"
-        yield level_check(quantity, cell, last_gain, self.tolerance, one_sided=True)
+        yield level_check(quantity, cell, last_gain, self.tolerance)

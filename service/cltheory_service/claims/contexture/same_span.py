@@ -29,17 +29,11 @@ class SameSpan(ContextureClaim):
     """How far under 1 cca_r2 may be."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
+        read = shortfall("cca_r2")
         for (d,), cell in evidence.cells.items():
             rivals, count = (fmean(o.values[name] for o in cell) for name in self.metrics[1:])
             # Each swap costs one function's share, and no more.
             missed = fmean(1 - outcome.values["cca_r2"] for outcome in cell)
             swapped = rivals and missed <= self.tolerance + rivals / count
-            yield level_check(
-                "1 - cca_r2",
-                cell,
-                shortfall("cca_r2"),
-                self.tolerance,
-                at={"d": d},
-                one_sided=True,
-                unless=_NO_GAP if swapped else None,
-            )
+            unless = _NO_GAP if swapped else None
+            yield level_check("1 - cca_r2", cell, read, self.tolerance, at={"d": d}, unless=unless)

@@ -39,13 +39,10 @@ class GupaEqualsInfoNce(GupaClaim):
         return "the embedding is not Gaussian by construction; infonce_excess has the difference"
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
+        excess, null = self.metrics
         for (d,), cell in evidence.cells.items():
-            bias = abs(fmean(outcome.values["null_infonce_excess"] for outcome in cell))
+            bias = abs(fmean(outcome.values[null] for outcome in cell))
+            read, unless = against(excess, 0), _BIASED if bias > self.tolerance / 2 else None
             yield level_check(
-                "infonce_excess",
-                cell,
-                against("infonce_excess", 0),
-                self.tolerance,
-                at={"d": d},
-                unless=_BIASED if bias > self.tolerance / 2 else None,
+                excess, cell, read, self.tolerance, at={"d": d}, one_sided=False, unless=unless
             )

@@ -61,21 +61,13 @@ class GupaLikeInfoNce(GupaClaim):
         quantity = "1 - solution_cka of InfoNCE's network"
         gain = fmean(o.control.get("gupa_loss", 0) - o.values["gupa_loss"] for o in gupas)
         as_good = fmean(o.values["solution_gap"] for o in cell) < _AS_GOOD * gain
-        yield level_check(
-            quantity,
-            cell,
-            shortfall("solution_cka"),
-            self.cka,
-            one_sided=True,
-            unless=_NO_ONE_SOLUTION if as_good else None,
-        )
-        yield level_check(
-            "gupa_loss of InfoNCE's network less that of GUPA's",
-            cell,
-            paired("gupa_loss", gupas),
-            max(self.loss_share * gain, 1e-9),
-            one_sided=True,
-        )
+        unless = _NO_ONE_SOLUTION if as_good else None
+        yield level_check(quantity, cell, shortfall("solution_cka"), self.cka, unless=unless)
+        quantity = "gupa_loss of InfoNCE's network less that of GUPA's"
+        limit = max(self.loss_share * gain, 1e-9)
+        yield level_check(quantity, cell, paired("gupa_loss", gupas), limit)
         if all("knn_accuracy" in outcome.values for outcome in (*cell, *gupas)):
             quantity = "knn_accuracy of InfoNCE's network less that of GUPA's"
-            yield level_check(quantity, cell, paired("knn_accuracy", gupas), self.accuracy)
+            yield level_check(
+                quantity, cell, paired("knn_accuracy", gupas), self.accuracy, one_sided=False
+            )

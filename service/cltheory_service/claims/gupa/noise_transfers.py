@@ -3,7 +3,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
-from cltheory_service.claims.checks import Check, Reading, level_check, paired
+from cltheory_service.claims.checks import Check, level_check, paired
 from cltheory_service.results.select import Outcome
 
 _REAL, _MATCHED, _WHITE = "real", "matched", "white"
@@ -45,20 +45,11 @@ class NoiseTransfers(GupaClaim):
             evidence.gaps.append("it takes real images, matched and white noise, seed for seed")
             return
         real, matched, white = ([o for o in c if o.trial.seed in seeds] for c in cast.values())
-
-        def behind_real(outcome: Outcome, trained: bool) -> Reading | None:
-            ahead = paired(_METRIC, real)(outcome, trained)
-            return ahead and Reading(-ahead.value, 0)
-
         quantity = f"{_METRIC} from real images less that from matched noise"
-        yield level_check(quantity, matched, behind_real, self.tolerance, one_sided=True)
-
-        def beside_matched(outcome: Outcome, trained: bool) -> Reading | None:
-            ahead = paired(_METRIC, matched)(outcome, trained)
-            return ahead and Reading(ahead.value, -_UNIT)  # With that tolerance: under 0.
-
+        yield level_check(quantity, matched, paired(_METRIC, real, sign=-1), self.tolerance)
         quantity = f"{_METRIC} from white noise less that from matched noise"
-        lesser = level_check(quantity, white, beside_matched, _UNIT, one_sided=True)
+        lead = paired(_METRIC, matched, expected=-_UNIT)  # With that tolerance: under 0.
+        lesser = level_check(quantity, white, lead, _UNIT)
         # An untrained network does less too, which is no credit to either kind of noise.
         yield dataclasses.replace(lesser, pairs={})
 

@@ -30,5 +30,7 @@ class PartialWhitening(GupaClaim):
         (slope, above), half = self.metrics, -0.5
         for (d,), cell in evidence.cells.items():
             at = {"d": d}
-            yield level_check(slope, cell, against(slope, half), self.exponent, at=at)
-            yield level_check(above, cell, against(above, 0), self.above, at=at, one_sided=True)
+            yield level_check(
+                slope, cell, against(slope, half), self.exponent, at=at, one_sided=False
+            )
+            yield level_check(above, cell, against(above, 0), self.above, at=at)

@@ -29,6 +29,4 @@ class SinusoidalFilters(GupaClaim):
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         read = shortfall("sinusoid_r2")
         for (d,), cell in evidence.cells.items():
-            yield level_check(
-                "1 - sinusoid_r2", cell, read, self.tolerance, at={"d": d}, one_sided=True
-            )
+            yield level_check("1 - sinusoid_r2", cell, read, self.tolerance, at={"d": d})

@@ -40,12 +40,5 @@ class AlignmentBound(InfoNceClaim):
                     "POST {analysers: [eta2]} to /analyse to estimate it"
                 )
                 continue
-            yield level_check(
-                "alignment",
-                cell,
-                against("alignment", known[0]),
-                self.tolerance,
-                at={"d": d},
-                one_sided=True,
-                unless=bounds[known[0]],
-            )
+            read, unless = against("alignment", known[0]), bounds[known[0]]
+            yield level_check("alignment", cell, read, self.tolerance, at={"d": d}, unless=unless)

@@ -40,7 +40,7 @@ class AlignmentPlateau(InfoNceClaim):
             yield self._levelling(cell, curves, at)
             if all("alignment_bound" in outcome.values for outcome in cell):
                 bounded = against("alignment", "alignment_bound")
-                yield level_check("alignment", cell, bounded, self.tolerance, at=at, one_sided=True)
+                yield level_check("alignment", cell, bounded, self.tolerance, at=at)
             elif not evidence.notes:
                 evidence.notes.append("eta2 is not known exactly, so only the levelling is tested")
 
@@ -62,7 +62,13 @@ class AlignmentPlateau(InfoNceClaim):
 
         limit = self.drift if whole <= self.drift else min(self.drift, self.share * whole)
         return level_check(
-            "alignment's last move", cell, movement, limit, at=at, unless=_STILL_MOVING
+            "alignment's last move",
+            cell,
+            movement,
+            limit,
+            at=at,
+            unless=_STILL_MOVING,
+            one_sided=False,
         )
 
 

@@ -64,26 +64,14 @@ class FiniteBatchRate(InfoNceClaim):
         if small := [f"{n:g}" for (n,) in sorted(spread) if (n,) not in fitted]:
             evidence.notes.append(f"N = {', '.join(small)} is too small for the rate, and left out")
         for metric in _FIXED_ENCODER:
-            trained, before = (
-                {
-                    at: seeds
-                    for at, seeds in _by_size(evidence.cells, metric, across_trials, after).items()
-                    if at in fitted
-                }
-                for after in (True, False)
-            )
+            both = (_by_size(evidence.cells, metric, across_trials, t) for t in (True, False))
+            trained, before = ({at: one[at] for at in one if at in fitted} for one in both)
             unless = _NOT_YET_ASYMPTOTIC if len(large) < 2 or _steepens(trained) else None
             try:
-                yield exponent_check(
-                    metric,
-                    "N",
-                    trained,
-                    before,
-                    _RATE,
-                    self.tolerance,
-                    one_sided=True,
-                    unless=unless,
+                check = exponent_check(
+                    metric, "N", trained, before, _RATE, self.tolerance, one_sided=True
                 )
+                yield dataclasses.replace(check, unless=unless)
             except NoFit as reason:
                 fix = "run larger N, or raise finite_batch's samples"
                 evidence.gaps.append(f"{metric} has no rate, because {reason}: {fix}")
@@ -110,7 +98,7 @@ def _by_size(cells: TrialsByCell, metric: str, across_trials: bool, trained: boo
     found: dict[tuple[float, ...], dict[int, float]] = defaultdict(dict)
     for at in cells if across_trials else [max(cells)]:
         for outcome in cells[at]:
-            for name, value in (outcome.values if trained else outcome.control).items():
+            for name, value in outcome.measured(trained).items():
                 if name == metric:
                     found[at][outcome.trial.seed] = value
                 elif not across_trials and (size := re.fullmatch(rf"{metric}:N(\d+)", name)):

@@ -28,7 +28,9 @@ class ThinShell(InfoNceClaim):
         for (d,), cell in cells.items():
             chi = law[(d,)][0]
             reading = against("norm_cv", chi)
-            yield level_check("norm_cv", cell, reading, self.tolerance * chi, at={"d": d})
+            yield level_check(
+                "norm_cv", cell, reading, self.tolerance * chi, at={"d": d}, one_sided=False
+            )
         if len(cells) >= 3:
             trained = by_seed(cells, lambda outcome: outcome.values["norm_cv"]) or {}
             before = by_seed(cells, lambda outcome: outcome.control.get("norm_cv"))

@@ -29,4 +29,4 @@ class Uniformity(InfoNceClaim):
                 uniform_potential(max(1, int(k)), temperature) for k in (self.subspace * d, d)
             )
             limit = min(self.tolerance, max(confined - whole, 1e-12))
-            yield level_check("uniformity_gap", cell, gap, limit, at={"d": d}, one_sided=True)
+            yield level_check("uniformity_gap", cell, gap, limit, at={"d": d})

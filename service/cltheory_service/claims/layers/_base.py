@@ -44,9 +44,9 @@ class DepthClaim(ClassifierClaim):
                 evidence.gaps.append(f"{rate} is withheld at d = {d}: the trials' notes say why")
                 continue
             read, at = derived(rate, reading), {"d": d}
-            yield level_check(quantity + split, cell, read, limit, at=at, one_sided=True)
+            yield level_check(quantity + split, cell, read, limit, at=at)
             limit_r2 = 1 - self.least_r2
-            yield level_check(f"1 - {r2}", cell, shortfall(r2), limit_r2, at=at, one_sided=True)
+            yield level_check(f"1 - {r2}", cell, shortfall(r2), limit_r2, at=at)
 
 
 def _classifies(p: Mapping[str, Any]) -> bool:

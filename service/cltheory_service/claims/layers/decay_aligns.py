@@ -3,9 +3,10 @@ from collections.abc import Iterator, Sequence
 
 from cltheory_core.objectives.base import LOSS
 from cltheory_core.part import register
-from cltheory_service.claims.base import Claim, Evidence, Tolerance, varies
+from cltheory_service.claims.base import Claim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, level_check
 from cltheory_service.results.select import Outcome
+from cltheory_service.scaling.grouping import varies
 
 _METRIC = "relation_excess"
 _STIFLED = "That much weight decay keeps the network from learning: leave it out."
@@ -51,13 +52,13 @@ def _fall(evidence: Evidence, low: float, high: float, expected: float, toleranc
 
     def read(outcome: Outcome, trained: bool) -> Reading | None:
         pair = outcome, partners[outcome.trial.seed]
-        first, second = ((o.values if trained else o.control).get(_METRIC) for o in pair)
+        first, second = (o.measured(trained).get(_METRIC) for o in pair)
         return None if first is None or second is None else Reading(first - second, expected)
 
     quantity = f"{_METRIC} at weight decay {low:g}, less that at {high:g}"
     unless = _STIFLED if _stifled(evidence, high) else None
     cell = [row[0] for row in rows]
-    return level_check(quantity, cell, read, tolerance, one_sided=True, unless=unless)
+    return level_check(quantity, cell, read, tolerance, unless=unless)
 
 
 def _stifled(evidence: Evidence, decay: float) -> bool:

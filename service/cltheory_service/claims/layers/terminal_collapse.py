@@ -71,19 +71,15 @@ class TerminalCollapse(ClassifierClaim):
                 limit = math.log10(self.share) if metric == _FALLING[0] else 0
                 read = functools.partial(_log_ratio, metric, then, limit - _SLACK)
                 quantity = f"log10 of {metric} over its value at zero error"
-                yield level_check(
-                    quantity, cell, read, _SLACK, at=at, one_sided=True, unless=unless
-                )
+                yield level_check(quantity, cell, read, _SLACK, at=at, unless=unless)
             agreement = against(_NC4, 0)
-            yield level_check(
-                _NC4, cell, agreement, self.tolerance, at=at, one_sided=True, unless=unless
-            )
+            yield level_check(_NC4, cell, agreement, self.tolerance, at=at, unless=unless)
 
 
 def _log_ratio(
     metric: str, then: Mapping[str, float], expected: float, outcome: Outcome, trained: bool
 ) -> Reading | None:
-    value = (outcome.values if trained else outcome.control).get(metric)
+    value = outcome.measured(trained).get(metric)
     if value is None:
         return None
     return Reading(math.log10(max(value / then[outcome.trial.id], 1e-12)), expected)

@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from cltheory_core.analysers.nce.density import CONVERGED, TO_CONVERGE
-from cltheory_service.claims.base import Claim, Evidence, varies
+from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.claims.checks import Check, exponent_check
 from cltheory_service.results.select import Outcome
+from cltheory_service.scaling.grouping import varies
 from cltheory_service.scaling.sample import by_seed
 
 

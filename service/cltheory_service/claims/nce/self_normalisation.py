@@ -32,7 +32,7 @@ class SelfNormalisation(NceClaim):
             return
         error = against("log_z_error", 0)
         *smaller, largest = (
-            level_check("log_z_error", cell, error, self.tolerance, at={"N": n}, one_sided=True)
+            level_check("log_z_error", cell, error, self.tolerance, at={"N": n})
             for (n,), cell in evidence.cells.items()
         )
         yield from (dataclasses.replace(check, decisive=False) for check in smaller)

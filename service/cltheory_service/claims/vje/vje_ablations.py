@@ -34,6 +34,4 @@ class VjeAblations(VjeClaim):
         escaped = shortfall(COLLAPSED)
         for (d,), cell in evidence.cells.items():
             quantity = "the share of seeds that have not collapsed"
-            yield level_check(
-                quantity, cell, escaped, self.tolerance, at={"d": d}, one_sided=True, estimate=Share
-            )
+            yield level_check(quantity, cell, escaped, self.tolerance, at={"d": d}, estimate=Share)

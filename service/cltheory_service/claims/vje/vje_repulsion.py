@@ -43,11 +43,5 @@ class VjeRepulsion(VjeClaim):
         for (d,), cell in evidence.cells.items():
             for limit, unless in limits:
                 yield level_check(
-                    "pi - mean_angle",
-                    cell,
-                    from_opposite,
-                    limit,
-                    at={"d": d},
-                    one_sided=True,
-                    unless=unless,
+                    "pi - mean_angle", cell, from_opposite, limit, at={"d": d}, unless=unless
                 )
