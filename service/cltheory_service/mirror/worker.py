@@ -108,7 +108,7 @@ class Mirror(Periodic):
 
         A trial in a large pack often ends within it, and then costs MLflow a single delivery.
         """
-        running = 0 if self.stopping else outbox.running_backlog(self._db)
+        running = 0 if self.stopping else outbox.backlog(self._db, running=True)
         return min(running / _LIVE_UPDATES_A_SECOND, _MOST_PATIENCE)
 
     @functools.cached_property

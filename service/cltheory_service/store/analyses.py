@@ -120,6 +120,4 @@ def _open_in(sweep_id: str, round_number: int) -> ColumnElement[bool]:
 
 
 def _read(db: Database, which: ColumnElement[bool]) -> list[Analysis]:
-    with db.read() as session:
-        rows = session.scalars(select(AnalysisRow).where(which).order_by(AnalysisRow.number))
-        return [Analysis.model_validate(row) for row in rows]
+    return db.records(Analysis, select(AnalysisRow).where(which).order_by(AnalysisRow.number))

@@ -33,9 +33,7 @@ def originals(db: Database, fingerprints: Sequence[str]) -> dict[str, list[Trial
 
 def due(db: Database, sweep_id: str, limit: int) -> list[Trial]:
     query = select(TrialRow).where(TrialRow.sweep_id == sweep_id, _UNMADE)
-    with db.read() as session:
-        rows = session.scalars(query.order_by(TrialRow.pack).limit(limit))
-        return [Trial.model_validate(row) for row in rows]
+    return db.records(Trial, query.order_by(TrialRow.pack).limit(limit))
 
 
 def complete(
@@ -59,9 +57,7 @@ def complete(
 
 def abandon(db: Database, trial: Trial) -> None:
     """It will train after all."""
-    with db.write() as session:
-        query = update(TrialRow).where(TrialRow.id == trial.id, _UNMADE)
-        session.execute(query.values(reused_from=None))
+    db.execute(update(TrialRow).where(TrialRow.id == trial.id, _UNMADE).values(reused_from=None))
 
 
 def _pack_for(session: Session, sweep: SweepRow, trial: Trial, analysers: Mapping[str, Any]) -> int:

@@ -3,19 +3,23 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from sqlalchemy import func, make_url, select
+from sqlalchemy import Executable, Select, func, make_url, select
 from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.exc import TimeoutError as NoFreeConnection
 from sqlalchemy.orm import Session
 
 from cltheory_service.errors import DiskFull, Unavailable
+from cltheory_service.records import Record
 from cltheory_service.runtime import disk
 from cltheory_service.store.dialects import WRITERS_LOCK, engines
 from cltheory_workers.storage import Storage, StorageError
 
 _SCRIPTS = Path(__file__).with_name("migrations")
 _SQLITE_NO_ROOM, _POSTGRESQL_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"), "53100"
+RecordT = TypeVar("RecordT", bound=Record)
+ValueT = TypeVar("ValueT")
 
 
 class Database:
@@ -47,6 +51,20 @@ class Database:
             if exclusive and self.is_server:
                 session.execute(select(func.pg_advisory_xact_lock(WRITERS_LOCK)))
             yield session
+
+    def records(self, kind: type[RecordT], query: Executable) -> list[RecordT]:
+        """Each row that a query selects, as a record."""
+        with self.read() as session:
+            return [kind.model_validate(row) for row in session.scalars(query)]
+
+    def scalar(self, query: Select[ValueT]) -> ValueT | None:
+        with self.read() as session:
+            return session.scalar(query)
+
+    def execute(self, statement: Executable) -> None:
+        """As a transaction of its own."""
+        with self.write() as session:
+            session.execute(statement)
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:

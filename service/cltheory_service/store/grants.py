@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import distinct, func, select, update
+from sqlalchemy import distinct, exists, func, or_, select, update
 
 from cltheory_service.records import OPEN, Lease, Sweep
 from cltheory_service.store.database import Database
@@ -49,15 +49,10 @@ def give(db: Database, grants: Mapping[str, Grant]) -> None:
 def slots_of(db: Database, lease: Lease) -> int:
     """None go to a driver that has been superseded, or whose sweep is gone."""
     its = select(SweepRow.slots).where(SweepRow.id == lease.sweep_id, SweepRow.epoch == lease.epoch)
-    with db.read() as session:
-        return session.scalar(its) or 0
+    return db.scalar(its) or 0
 
 
 def is_working(db: Database, sweep_id: str) -> bool:
-    with db.read() as session:
-        return any(
-            session.scalar(
-                select(t.number).where(t.sweep_id == sweep_id, t.state == "running").limit(1)
-            )
-            for t in (TrialRow, AnalysisRow)
-        )
+    tables = TrialRow, AnalysisRow
+    running = (exists().where(t.sweep_id == sweep_id, t.state == "running") for t in tables)
+    return bool(db.scalar(select(or_(*running))))

@@ -45,8 +45,7 @@ def next_pack(db: Database, sweep_id: str, taken: Collection[int]) -> list[Trial
     queued = (t.sweep_id == sweep_id) & (t.state == "queued") & t.reused_from.is_(None)
     first = select(t.pack).where(queued, t.pack.not_in(taken)).order_by(t.pack).limit(1)
     query = select(t).where(queued, t.pack == first.scalar_subquery()).order_by(t.number)
-    with db.read() as session:
-        return [Trial.model_validate(row) for row in session.scalars(query)]
+    return db.records(Trial, query)
 
 
 def start(db: Database, lease: Lease, trials: Sequence[TrialJob]) -> None:

@@ -70,21 +70,15 @@ def _last_in_its_run(row: TrialRow) -> int:
     return row.mirrored_until if row.mlflow_run_id else 0
 
 
-def backlog(db: Database) -> int:
-    with db.read() as session:
-        return session.execute(select(func.count()).where(TrialRow.mirror_due)).scalar_one()
-
-
-def running_backlog(db: Database) -> int:
-    query = select(func.count()).where(TrialRow.mirror_due, TrialRow.state == "running")
-    with db.read() as session:
-        return session.execute(query).scalar_one()
+def backlog(db: Database, *, running: bool = False) -> int:
+    """How many trials have changes that MLflow lacks: of all, or of those that are running."""
+    due = select(func.count()).where(TrialRow.mirror_due)
+    return db.scalar(due.where(TrialRow.state == "running") if running else due) or 0
 
 
 def lag(db: Database) -> float:
     """Seconds since the oldest change that MLflow lacks."""
-    with db.read() as session:
-        oldest = session.scalar(select(func.min(TrialRow.due_since)).where(TrialRow.mirror_due))
+    oldest = db.scalar(select(func.min(TrialRow.due_since)).where(TrialRow.mirror_due))
     return round((now() - oldest).total_seconds(), 1) if oldest else 0.0
 
 
@@ -99,14 +93,12 @@ def delivered(db: Database, delivery: Delivery, receipt: Receipt) -> None:
         changes["mirrored_until"] = delivery.points[-1].number
     trial = delivery.trial
     same = (TrialRow.id == trial.id) & (TrialRow.run_generation == trial.run_generation)
-    with db.write() as session:
-        session.execute(update(TrialRow).where(same).values(changes))
+    db.execute(update(TrialRow).where(same).values(changes))
 
 
 def set_experiment(db: Database, sweep_id: str, experiment_id: str) -> None:
     query = update(SweepRow).where(SweepRow.id == sweep_id)
-    with db.write() as session:
-        session.execute(query.values(mlflow_experiment_id=experiment_id))
+    db.execute(query.values(mlflow_experiment_id=experiment_id))
 
 
 def experiments(db: Database) -> dict[str, str]:
@@ -137,15 +129,12 @@ def reports_due(db: Database) -> list[tuple[Sweep, str | None]]:
 def report_delivered(db: Database, sweep: Sweep) -> None:
     """One that was reopened and has ended again meanwhile stays due."""
     same = (SweepRow.id == sweep.id) & (SweepRow.ended_at == sweep.ended_at)
-    with db.write() as session:
-        session.execute(update(SweepRow).where(same).values(report_due=False))
+    db.execute(update(SweepRow).where(same).values(report_due=False))
 
 
 def deletions_due(db: Database) -> list[Deletion]:
-    with db.read() as session:
-        return [Deletion.model_validate(row) for row in session.scalars(select(DeletionRow))]
+    return db.records(Deletion, select(DeletionRow))
 
 
 def deletion_delivered(db: Database, deletion: Deletion) -> None:
-    with db.write() as session:
-        session.execute(delete(DeletionRow).where(DeletionRow.number == deletion.number))
+    db.execute(delete(DeletionRow).where(DeletionRow.number == deletion.number))

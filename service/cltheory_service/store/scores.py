@@ -59,14 +59,12 @@ def at_rungs(
 
 def copies_made(db: Database, sweep_id: str) -> int:
     made = (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "finished")
-    with db.read() as session:
-        return session.execute(select(func.count(TrialRow.reused_from)).where(made)).scalar_one()
+    return db.scalar(select(func.count(TrialRow.reused_from)).where(made)) or 0
 
 
 def has_finished_seed(db: Database, sweep_id: str, configuration: str) -> bool:
     its = (TrialRow.sweep_id == sweep_id) & (TrialRow.configuration == configuration)
-    with db.read() as session:
-        return bool(session.scalar(select(exists().where(its, TrialRow.state == "finished"))))
+    return bool(db.scalar(select(exists().where(its, TrialRow.state == "finished"))))
 
 
 def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection[str]) -> None:

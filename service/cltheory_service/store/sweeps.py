@@ -90,18 +90,15 @@ def newest_first(db: Database, *, before: int | None, limit: int) -> list[Sweep]
     query = select(SweepRow).order_by(SweepRow.number.desc()).limit(limit)
     if before is not None:
         query = query.where(SweepRow.number < before)
-    with db.read() as session:
-        return [Sweep.model_validate(row) for row in session.scalars(query)]
+    return db.records(Sweep, query)
 
 
 def open_sweeps(db: Database, *, paused: bool = False) -> list[Sweep]:
     """Those with work left, oldest first."""
     states = (*OPEN, "paused") if paused else OPEN
     query = select(SweepRow).where(SweepRow.state.in_(states)).order_by(SweepRow.number)
-    with db.read() as session:
-        return [Sweep.model_validate(row) for row in session.scalars(query)]
+    return db.records(Sweep, query)
 
 
 def exists(db: Database, sweep_id: str) -> bool:
-    with db.read() as session:
-        return session.scalar(select(SweepRow.number).where(SweepRow.id == sweep_id)) is not None
+    return db.scalar(select(SweepRow.number).where(SweepRow.id == sweep_id)) is not None

@@ -49,38 +49,31 @@ class Tokens:
             return Token.model_validate(row)
 
     def listed(self) -> list[Token]:
-        with self._db.read() as session:
-            rows = session.scalars(select(TokenRow).order_by(TokenRow.number))
-            return [Token.model_validate(row) for row in rows]
+        return self._db.records(Token, select(TokenRow).order_by(TokenRow.number))
 
     def ever_made(self) -> bool:
         """Revoked ones count, so that revoking the last cannot open the service to all."""
-        with self._db.read() as session:
-            return session.scalar(select(TokenRow.number).limit(1)) is not None
+        return self._db.scalar(select(TokenRow.number).limit(1)) is not None
 
     def any_in_use(self) -> bool:
-        with self._db.read() as session:
-            return session.scalar(_LIVE.limit(1)) is not None
+        return self._db.scalar(_LIVE.limit(1)) is not None
 
     def holder(self, secret: str) -> Token | None:
-        with self._db.read() as session:
-            row = session.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
-            return Token.model_validate(row) if row else None
+        row = self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
+        return Token.model_validate(row) if row else None
 
     def reading_pass(self, secret: str) -> str | None:
         """For a browser's cookie, which other ports of the host see too. It reveals no token."""
-        with self._db.read() as session:
-            row = session.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
-            return _signed(row, int(time.time()) + self.PASS_SECONDS) if row else None
+        row = self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
+        return _signed(row, int(time.time()) + self.PASS_SECONDS) if row else None
 
     def pass_holder(self, shown: str) -> Token | None:
         parts = re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}", shown)
         if parts is None or int(parts[2]) < time.time():
             return None
-        with self._db.read() as session:
-            row = session.scalar(_LIVE.where(TokenRow.number == int(parts[1])))
-            genuine = row and hmac.compare_digest(shown, _signed(row, int(parts[2])))
-            return Token.model_validate(row) if genuine else None
+        row = self._db.scalar(_LIVE.where(TokenRow.number == int(parts[1])))
+        genuine = row and hmac.compare_digest(shown, _signed(row, int(parts[2])))
+        return Token.model_validate(row) if genuine else None
 
 
 def _signed(row: TokenRow, expiry: int) -> str:

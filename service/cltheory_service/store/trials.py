@@ -16,11 +16,9 @@ _BATCH = 500
 
 
 def get(db: Database, trial_id: str) -> Trial:
-    with db.read() as session:
-        row = session.scalar(select(TrialRow).where(TrialRow.id == trial_id))
-        if row is None:
-            raise NotFound(f"there is no trial {trial_id!r}; GET /v1/sweeps/ID/trials lists them")
-        return Trial.model_validate(row)
+    if found := db.records(Trial, select(TrialRow).where(TrialRow.id == trial_id)):
+        return found[0]
+    raise NotFound(f"there is no trial {trial_id!r}; GET /v1/sweeps/ID/trials lists them")
 
 
 def of_sweep(
@@ -103,8 +101,7 @@ def artifacts(db: Database, trial_id: str) -> list[Artifact]:
 
 
 def any_artifact(db: Database) -> bool:
-    with db.read() as session:
-        return session.scalar(select(ArtifactRow.number).limit(1)) is not None
+    return db.scalar(select(ArtifactRow.number).limit(1)) is not None
 
 
 def ids_in(db: Database, sweep_id: str, states: Sequence[str]) -> set[str]:

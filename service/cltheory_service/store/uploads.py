@@ -16,6 +16,5 @@ def put(db: Database, upload: Upload) -> bool:
 
 
 def by_name(db: Database) -> dict[str, Upload]:
-    with db.read() as session:
-        rows = session.scalars(select(UploadRow).order_by(UploadRow.name))
-        return {row.name: Upload.model_validate(row) for row in rows}
+    found = db.records(Upload, select(UploadRow).order_by(UploadRow.name))
+    return {upload.name: upload for upload in found}

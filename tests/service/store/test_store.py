@@ -242,7 +242,7 @@ def test_a_damaged_database_is_named_and_left_alone(tmp_path):
 def test_the_mirrors_patience_holds_back_a_running_trial_and_never_an_ended_one(service, started):
     sweep, trial = started
     tell(service, sweep, trial, "running", 1)
-    assert outbox.running_backlog(service.db) == 1
+    assert outbox.backlog(service.db, running=True) == 1
     assert outbox.due(service.db, after=0, limit=9, patience=3600) == []
     assert len(outbox.due(service.db, after=0, limit=9, patience=1e-6)) == 1
     tell(service, sweep, trial, "finished", 2)
