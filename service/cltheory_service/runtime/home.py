@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
@@ -16,45 +15,17 @@ from cltheory_service.store.tokens import Tokens as Tokens
 from cltheory_workers.storage import Storage, open_storage
 
 
-@dataclass(frozen=True)
 class Home:
-    root: Path
-
-    @property
-    def database_url(self) -> str:
-        return URL.create("sqlite", database=str(self.root / "cltheory.db")).render_as_string()
-
-    @property
-    def storage(self) -> Path:
-        return self.root / "storage"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "cache"
-
-    @property
-    def mlflow(self) -> Path:
-        return self.root / "mlflow"
-
-    @property
-    def logs(self) -> Path:
-        return self.root / "logs"
-
-    @property
-    def service_log(self) -> Path:
-        return self.logs / "service.log"
-
-    @property
-    def plots(self) -> Path:
-        return self.root / "plots"
-
-    @property
-    def reports(self) -> Path:
-        return self.root / "reports"
-
-    @property
-    def ray_token(self) -> Path:
-        return self.root / "ray-token"
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.storage = root / "storage"
+        self.cache = root / "cache"
+        self.mlflow = root / "mlflow"
+        self.logs = root / "logs"
+        self.plots = root / "plots"
+        self.reports = root / "reports"
+        self.service_log = self.logs / "service.log"
+        self.ray_token = root / "ray-token"
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
@@ -82,8 +53,10 @@ class Home:
 
 
 def database_of(settings: Settings) -> Database:
-    url = settings.database_url
-    return Database(url.get_secret_value() if url else Home(settings.home).database_url)
+    if url := settings.database_url:
+        return Database(url.get_secret_value())
+    file = settings.home / "cltheory.db"
+    return Database(URL.create("sqlite", database=str(file)).render_as_string())
 
 
 def storage_of(settings: Settings) -> Storage:
