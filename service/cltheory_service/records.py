@@ -1,8 +1,8 @@
 """What goes into the store, and what comes out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -21,6 +21,8 @@ OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work to hand out or to wait for."""
 LOCAL_USER = "local"
 """Whoever uses a service that asks for no token."""
+ItemT = TypeVar("ItemT")
+KeyT = TypeVar("KeyT")
 
 
 def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -30,6 +32,14 @@ def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]
         for name, value in parameters.items():
             seen.setdefault(name, {})[value] = None
     return {name: list(values) for name, values in seen.items()}
+
+
+def grouped(items: Iterable[ItemT], key: Callable[[ItemT], KeyT]) -> dict[KeyT, list[ItemT]]:
+    """Unlike `itertools.groupby`, it needs no sorting, and keeps the order of first appearance."""
+    groups: dict[KeyT, list[ItemT]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 class Record(BaseModel):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cltheory_service.claims.schemas import Finding, Verdict
+from cltheory_service.records import grouped
 from cltheory_service.results.labels import Gathered, gather, named, short_names
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (
@@ -40,25 +41,17 @@ class Arm:
 
 
 def overview(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> list[Arm]:
-    grouped: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
-    for verdict in verdicts:
-        grouped[verdict.id][repr(_besides_size(verdict))].append(verdict)
-    return [
-        Arm(claim, name, named(members, swept))
-        for claim, arms in grouped.items()
-        for name, members in zip(
-            short_names([_besides_size(members[0]) for members in arms.values()], swept),
-            arms.values(),
-            strict=True,
-        )
-    ]
+    found = []
+    for claim, own in grouped(verdicts, lambda verdict: verdict.id).items():
+        arms = grouped(own, lambda verdict: repr(_besides_size(verdict))).values()
+        names = short_names([_besides_size(arm[0]) for arm in arms], swept)
+        found += [Arm(claim, n, named(arm, swept)) for n, arm in zip(names, arms, strict=True)]
+    return found
 
 
 def by_claim(verdicts: Sequence[Verdict], swept: Collection[str]) -> list[tuple[str, list[Arm]]]:
     """The claims that were checked come first, and then those that lacked data."""
-    arms: dict[str, list[Arm]] = defaultdict(list)
-    for arm in overview(verdicts, swept):
-        arms[arm.claim].append(arm)
+    arms = grouped(overview(verdicts, swept), lambda arm: arm.claim)
     checked = {verdict.id for verdict in verdicts if verdict.checks}
     return sorted(arms.items(), key=lambda item: (item[0] not in checked, item[0]))
 

@@ -1,6 +1,6 @@
 """Each claim's verdict on each series of a sweep."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from cltheory_core.configuration.analysers import metric_named
@@ -9,6 +9,7 @@ from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check
 from cltheory_service.claims.judgement import judge, result
 from cltheory_service.claims.schemas import Finding, Verdict
+from cltheory_service.records import grouped
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.scaling.sample import Sample
@@ -33,10 +34,7 @@ def verdicts(db: Database, outcomes: Sequence[Outcome], claims: Sequence[Claim])
 
 
 def _series(claim: Claim, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
-    by_axis: dict[str, list[Outcome]] = defaultdict(list)
-    for outcome in claim.among(outcomes):
-        by_axis[claim.axis_of(outcome)].append(outcome)
-    for axis, some in by_axis.items():
+    for axis, some in grouped(claim.among(outcomes), claim.axis_of).items():
         ignored = {name for outcome in some for name in claim.along_with(outcome)}
         for one in group(some, [axis], [*claim.metrics, *claim.also_reads], ignored):
             yield axis, one

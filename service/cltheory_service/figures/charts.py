@@ -1,7 +1,6 @@
 """A trial's analysers' own figures, after training and before."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Sequence
 
 import matplotlib
@@ -12,6 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from cltheory_core.charts import Chart
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
+from cltheory_service.records import grouped
 
 _STYLES: dict[str, Style] = {
     "points": {"marker": "o", "markersize": 2.5, "linestyle": "none"},
@@ -26,12 +26,9 @@ _EXPECTED: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1, "
 
 def draw(charts: Sequence[Chart], step: int, file_format: Format, *, alone: bool = False) -> bytes:
     """Those at this step, each over its control. `alone`: nothing was trained."""
-    by_title = defaultdict(list)
-    for chart in sorted(charts, key=lambda chart: chart.step):
-        if chart.step in (0, step):
-            by_title[chart.title].append(chart)
+    ordered = sorted((c for c in charts if c.step in (0, step)), key=lambda chart: chart.step)
     panels: list[canvas.Panel] = []
-    for versions in by_title.values():
+    for versions in grouped(ordered, lambda chart: chart.title).values():
         if versions[-1].style in ("picture", "scatter"):  # A control cannot lie under these.
             own = _picture if versions[-1].picture else _scatter
             shown = versions[-1:] if versions[-1].of_data else versions

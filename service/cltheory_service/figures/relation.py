@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
+from cltheory_service.records import grouped
 from cltheory_service.results.labels import describe, distinguishing, named
 from cltheory_service.scaling.schemas import Relation, RelationSeries
 
@@ -26,11 +27,9 @@ def _panel(answer: Relation, series: RelationSeries, name: str, axes: Axes) -> N
     """Each configuration has its own colour if they are few, and else that of one parameter."""
     names = distinguishing([point.config for point in series.points])
     names = names if len(series.points) <= _MOST_NAMED else names[:1]
-    labels = [describe(point.config, names) for point in series.points]
-    kinds = list(dict.fromkeys(labels))
-    for index, kind in enumerate(kinds):
+    kinds = grouped(series.points, lambda point: describe(point.config, names))
+    for index, (kind, points) in enumerate(kinds.items()):
         colour = f"C{index}" if len(kinds) <= _MOST_NAMED else canvas.TRAINED
-        points = [p for p, label in zip(series.points, labels, strict=True) if label == kind]
         x, y = [p.x for p in points], [p.y for p in points]
         across = [p.x_ci[1] - p.x if p.x_ci else 0 for p in points]
         up = [p.y_ci[1] - p.y if p.y_ci else 0 for p in points]

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Panel, Style
+from cltheory_service.records import grouped
 from cltheory_service.results.labels import named
 from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.schemas import Estimate, Prediction, Scaling, ScalingPoint, Series
@@ -68,12 +68,9 @@ def _panel(answer: Scaling, series: Series, name: str, axis: str, axes: Axes) ->
     points = series.points
     sign = -1 if all(point.mean < 0 for point in points) else 1
     others = [other for other in answer.by if other != axis]
-    lines: dict[tuple[float, ...], list[ScalingPoint]] = defaultdict(list)
-    for point in points:
-        lines[tuple(point.at(other) for other in others)].append(point)
-    for (values, line), colour in zip(
-        sorted(lines.items()), canvas.shades(len(lines)), strict=True
-    ):
+    lines = grouped(points, lambda point: tuple(point.at(other) for other in others))
+    colours = canvas.shades(len(lines))
+    for (values, line), colour in zip(sorted(lines.items()), colours, strict=True):
         held = dict(zip(others, values, strict=True))
         label = " ".join(f"{other}={value:g}" for other, value in held.items())
         _line(axes, series, line, axis, sign, {"color": colour}, label)

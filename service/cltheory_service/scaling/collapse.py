@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
+from cltheory_service.records import grouped
 from cltheory_service.results.labels import describe, distinguishing
 
 if TYPE_CHECKING:  # The commands print collapses, and must import neither SQL nor torch.
@@ -34,9 +34,7 @@ class Collapse:
 
 def collapses(outcomes: Sequence[Outcome], naming: Sequence[str]) -> list[Collapse]:
     """Of one sweep's outcomes, selected without a layer. `naming` tells configurations apart."""
-    configurations = defaultdict(list)
-    for outcome in outcomes:
-        configurations[describe(outcome.trial.parameters, naming)].append(outcome)
+    configurations = grouped(outcomes, lambda outcome: describe(outcome.trial.parameters, naming))
     found = (_collapse(*one, layer) for one in configurations.items() for layer in LAYERS)
     return [collapse for collapse in found if collapse.seeds]
 

@@ -1,12 +1,12 @@
 """A sweep's configurations, from the best to the worst."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import refusal
-from cltheory_service.records import OPEN, Sweep
+from cltheory_service.records import OPEN, Sweep, grouped
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.grouping import key
@@ -36,9 +36,7 @@ def rank(
     if metric == on_split(held_out, "validation"):
         test = on_split(held_out, "test")
         reported = test if any(test in o.values for o in outcomes) else held_out
-    seeds = defaultdict(list)
-    for outcome in outcomes:
-        seeds[key(outcome.trial.parameters), outcome.trial.numerics_version].append(outcome)
+    seeds = grouped(outcomes, lambda o: (key(o.trial.parameters), o.trial.numerics_version))
     ranked, left_out = [], Counter[str]()
     for members in seeds.values():
         if lacking := [o.trial.state for o in members if metric not in o.values]:

@@ -10,6 +10,7 @@ from scipy import stats
 
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal, suggest
+from cltheory_service.records import grouped
 from cltheory_service.results.filters import stored_parameter_types
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.excess import with_excess_loss
@@ -52,10 +53,8 @@ def relation(
 def _series(
     outcomes: Sequence[Outcome], metrics: Sequence[str], analysers: Sequence[str | None]
 ) -> RelationSeries:
-    sample, by_config = Sample(outcomes, metrics), defaultdict(list)
-    for outcome in sample.counted:
-        by_config[key(settings(outcome, analysers))].append(outcome)
-    cells = list(by_config.values())
+    sample = Sample(outcomes, metrics)
+    cells = list(grouped(sample.counted, lambda o: key(settings(o, analysers))).values())
     configs = [settings(outcome, analysers) for outcome in outcomes]
     names = dict.fromkeys(name for config in configs for name in config)
     varying = [n for n in names if len({repr(c[n]) for c in configs if n in c}) > 1]

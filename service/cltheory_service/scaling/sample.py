@@ -1,12 +1,12 @@
 """The trials of a series that count, and an account of those that do not."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
 from cltheory_core.configuration.analysers import metric_named
-from cltheory_service.records import OPEN
+from cltheory_service.records import OPEN, grouped
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.seeds import Cells
@@ -53,9 +53,7 @@ class Sample:
         self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
 
     def cells(self, axes: Sequence[str]) -> TrialsByCell:
-        found: dict[tuple[float, ...], list[Outcome]] = defaultdict(list)
-        for outcome in self.counted:
-            found[tuple(outcome.trial.parameters[axis] for axis in axes)].append(outcome)
+        found = grouped(self.counted, lambda o: tuple(o.trial.parameters[axis] for axis in axes))
         return dict(sorted(found.items()))
 
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.notes import Note
-from cltheory_service.records import OPEN, Policy, Sweep
+from cltheory_service.records import OPEN, Policy, Sweep, grouped
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow
 from cltheory_service.store.transitions import cut_short, open_trials
@@ -92,9 +92,7 @@ def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict
     last = (m.trial_id == t.id) & (m.step == t.steps) & (m.metric == policy.metric)
     analysing = exists().where(a.trial_id == t.id, a.state.in_(OPEN)).label("analysing")
     query = select(t.configuration, t.state, m.value, analysing).outerjoin(m, last).where(which)
-    seeds: dict[str, list[Any]] = defaultdict(list)
-    for row in session.execute(query.order_by(t.seed)):
-        seeds[row.configuration].append(row)
+    seeds = grouped(session.execute(query.order_by(t.seed)), lambda row: row.configuration)
     return {configuration: _score(rows) for configuration, rows in seeds.items()}
 
 
