@@ -65,115 +65,98 @@ def _shows_theory(series: Series) -> bool:
 
 
 def _panel(answer: Scaling, series: Series, name: str, axis: str, axes: Axes) -> None:
-    points = series.points
-    sign = -1 if all(point.mean < 0 for point in points) else 1
+    points, plot = series.points, _Plot(axes, series, axis)
     others = [other for other in answer.by if other != axis]
     lines = grouped(points, lambda point: tuple(point.at(other) for other in others))
-    colours = canvas.shades(len(lines))
-    for (values, line), colour in zip(sorted(lines.items()), colours, strict=True):
+    for values, colour in zip(sorted(lines), canvas.shades(len(lines)), strict=True):
         held = dict(zip(others, values, strict=True))
         label = " ".join(f"{other}={value:g}" for other, value in held.items())
-        _line(axes, series, line, axis, sign, {"color": colour}, label)
-        _fit(axes, series, line, axis, held, sign, {"color": colour})
+        plot.line(lines[values], colour, label)
+        plot.fit(lines[values], held, colour)
     for prediction in series.predictions:
-        _marks(axes, [prediction.at[axis]], [prediction], sign, _PREDICTED, {"color": "0.25"})
-    _scale(axes, series, axis, sign)
+        plot.marks([prediction.at[axis]], [prediction], _PREDICTED, "0.25")
+    plot.scale()
     if answer.best_over and not others:
         for point in points:
             if (best := getattr(point, answer.best_over.parameter, None)) is not None:
                 place: Style = {"xytext": (5, 5), "textcoords": "offset points", "fontsize": 7}
-                axes.annotate(f"{best:g}", (point.at(axis), sign * point.mean), **place)
+                axes.annotate(f"{best:g}", (point.at(axis), plot.sign * point.mean), **place)
     chosen = f", at the best {answer.best_over.parameter}" if answer.best_over else ""
-    axes.set(xlabel=axis + chosen, ylabel=("\N{MINUS SIGN}" if sign < 0 else "") + answer.metric)
+    minus = "\N{MINUS SIGN}" if plot.sign < 0 else ""
+    axes.set(xlabel=axis + chosen, ylabel=minus + answer.metric)
     axes.set_title(canvas.heading(name, _caption(series, axis)))
     if others:
         axes.legend(**canvas.SIDE_KEY)
 
 
-def _line(
-    axes: Axes,
-    series: Series,
-    points: Sequence[ScalingPoint],
-    axis: str,
-    sign: int,
-    colour: Style,
-    label: str,
-) -> None:
-    def signed(values: Sequence[float | None]) -> Any:
-        return sign * np.array(values, dtype=float)
+class _Plot:
+    """A series along one axis. If all its means are negative, it is drawn with the other sign."""
 
-    x, unfitted = np.array([p.at(axis) for p in points]), [p for p in points if not p.in_fit]
-    _marks(axes, x, points, sign, _MEASURED | {"label": label}, colour)
-    _marks(axes, [p.at(axis) for p in unfitted], unfitted, sign, _UNFITTED, colour)
-    axes.plot(x, signed([p.control for p in points]), **_CONTROL, **colour)
-    if any(point.theory is not None for point in points):
-        marker = "_" if len(points) == 1 else ""
-        axes.plot(x, signed([p.theory for p in points]), marker=marker, markersize=14, **_THEORY)
-    elif series.theory and (rate := series.theory.expected(axis)) is not None:
-        # The theory gives a rate and no level, so its line starts from the largest x.
-        axes.plot(x, sign * points[-1].mean * (x / x[-1]) ** rate, **_THEORY)
+    def __init__(self, axes: Axes, series: Series, axis: str) -> None:
+        self.axes, self.series, self.axis = axes, series, axis
+        self.sign = -1 if all(point.mean < 0 for point in series.points) else 1
 
+    def line(self, points: Sequence[ScalingPoint], colour: Any, label: str) -> None:
+        x = np.array([p.at(self.axis) for p in points])
+        unfitted = [p for p in points if not p.in_fit]
+        self.marks(x, points, _MEASURED | {"label": label}, colour)
+        self.marks([p.at(self.axis) for p in unfitted], unfitted, _UNFITTED, colour)
+        self._draw(x, [p.control for p in points], color=colour, **_CONTROL)
+        if any(point.theory is not None for point in points):
+            marker = "_" if len(points) == 1 else ""
+            self._draw(x, [p.theory for p in points], marker=marker, markersize=14, **_THEORY)
+        elif (theory := self.series.theory) and (rate := theory.expected(self.axis)) is not None:
+            # The theory gives a rate and no level, so its line starts from the largest x.
+            self._draw(x, points[-1].mean * (x / x[-1]) ** rate, **_THEORY)
 
-def _marks(
-    axes: Axes,
-    x: Any,
-    points: Sequence[ScalingPoint | Prediction],
-    sign: int,
-    style: Style,
-    colour: Style,
-) -> None:
-    if not points:
-        return
-    means = np.array([sign * point.mean for point in points])
-    ends = np.sort([[sign * end for end in p.ci or (p.mean, p.mean)] for p in points])
-    axes.plot(x, means, **style, **colour)
-    axes.errorbar(x, means, abs(ends.T - means), fmt="none", capsize=2, linewidth=0.8, **colour)
+    def marks(
+        self, x: Any, points: Sequence[ScalingPoint | Prediction], style: Style, colour: Any
+    ) -> None:
+        if not points:
+            return
+        means = np.array([self.sign * point.mean for point in points])
+        ends = np.sort([[self.sign * end for end in p.ci or (p.mean, p.mean)] for p in points])
+        self.axes.plot(x, means, color=colour, **style)
+        errors = abs(ends.T - means)
+        self.axes.errorbar(x, means, errors, fmt="none", capsize=2, linewidth=0.8, color=colour)
 
+    def fit(self, points: Sequence[ScalingPoint], held: Mapping[str, float], colour: Any) -> None:
+        reach = [point.at(self.axis) for point in points if point.in_fit]
+        reach += [p.at[self.axis] for p in self.series.predictions if held.items() <= p.at.items()]
+        if not reach:
+            return
+        x = np.geomspace(min(reach), max(reach), 40)
+        if floor := self.series.floor_fit:
+            y = floor.floor.value + floor.prefactor.value * x**floor.exponent.value
+        elif fit := self.series.fit:
+            level = math.prod(value ** fit.exponents[other].value for other, value in held.items())
+            y = fit.prefactor * level * x ** fit.exponents[self.axis].value
+        else:
+            return
+        self._draw(x, y, color=colour, **_FIT)
 
-def _fit(
-    axes: Axes,
-    series: Series,
-    points: Sequence[ScalingPoint],
-    axis: str,
-    held: Mapping[str, float],
-    sign: int,
-    colour: Style,
-) -> None:
-    reach = [point.at(axis) for point in points if point.in_fit]
-    reach += [p.at[axis] for p in series.predictions if held.items() <= p.at.items()]
-    if not reach:
-        return
-    x = np.geomspace(min(reach), max(reach), 40)
-    if floor := series.floor_fit:
-        y = floor.floor.value + floor.prefactor.value * x**floor.exponent.value
-    elif fit := series.fit:
-        level = math.prod(value ** fit.exponents[other].value for other, value in held.items())
-        y = fit.prefactor * level * x ** fit.exponents[axis].value
-    else:
-        return
-    axes.plot(x, sign * y, **_FIT, **colour)
+    def scale(self) -> None:
+        axes, points, predictions = self.axes, self.series.points, self.series.predictions
+        ticks = sorted({p.at(self.axis) for p in points} | {p.at[self.axis] for p in predictions})
+        if ticks[0] > 0:
+            axes.set_xscale("log")
+        ticks = ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())
+        values = [v for p in points for v in (p.mean, p.control, p.theory) if v is not None]
+        least = min(self.sign * v for v in (*values, *(p.mean for p in predictions)))
+        if least > 0:
+            axes.set_yscale("log")
+            # An interval may reach below zero, where a logarithmic axis has no end.
+            axes.set_ylim(bottom=max(axes.get_ylim()[0], least / 3))
+            low, high = axes.get_ylim()
+            decades = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
+            axes.yaxis.set_major_locator(MaxNLocator(5) if high < 6 * low else decades)
+            axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axes.yaxis.set_minor_locator(NullLocator())
 
-
-def _scale(axes: Axes, series: Series, axis: str, sign: int) -> None:
-    ticks = sorted({p.at(axis) for p in series.points} | {p.at[axis] for p in series.predictions})
-    if ticks[0] > 0:
-        axes.set_xscale("log")
-    ticks = ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
-    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
-    values = [
-        sign * v for p in series.points for v in (p.mean, p.control, p.theory) if v is not None
-    ]
-    values += [sign * prediction.mean for prediction in series.predictions]
-    if min(values) > 0:
-        axes.set_yscale("log")
-        # An interval may reach below zero, where a logarithmic axis has no end.
-        axes.set_ylim(bottom=max(axes.get_ylim()[0], min(values) / 3))
-        low, high = axes.get_ylim()
-        steps = (1, 2, 5) if high < 300 * low else (1,)
-        axes.yaxis.set_major_locator(MaxNLocator(5) if high < 6 * low else LogLocator(subs=steps))
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        axes.yaxis.set_minor_locator(NullLocator())
+    def _draw(self, x: Any, y: Any, **style: Any) -> None:
+        self.axes.plot(x, self.sign * np.array(y, dtype=float), **style)
 
 
 def _caption(series: Series, axis: str) -> str:
