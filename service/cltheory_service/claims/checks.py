@@ -64,11 +64,11 @@ def level_check(
     tolerance: float,
     *,
     at: Mapping[str, float] | None = None,
-    one_sided: bool = True,
+    two_sided: bool = False,
     unless: str | None = None,
     estimate: type[Uncertain] = Uncertain,
 ) -> Check:
-    """Of a cell's mean. As most claims are bounds, only an excess counts unless told otherwise."""
+    """Of a cell's mean. Only an excess counts as a miss, unless it is `two_sided`."""
     trained, before = (
         {o.trial.seed: reading for o in cell if (reading := read(o, after)) is not None}
         for after in (True, False)
@@ -83,7 +83,7 @@ def level_check(
         control=control,
         pairs={s: (r.deviation, before[s].deviation) for s, r in trained.items() if s in before},
         tolerance=tolerance,
-        one_sided=one_sided,
+        one_sided=not two_sided,
         at=at or {},
         unless=unless,
     )
@@ -134,7 +134,7 @@ def exponent_check(
     expected: float,
     tolerance: float,
     *,
-    one_sided: bool = False,
+    two_sided: bool = False,
 ) -> Check:
     """Of the exponent that `/scaling` gives for the same cells. Raises `NoFit`."""
 
@@ -156,5 +156,5 @@ def exponent_check(
         control=control,
         pairs=pairs,
         tolerance=tolerance,
-        one_sided=one_sided,
+        one_sided=not two_sided,
     )

@@ -26,6 +26,7 @@ class Home:
         self.reports = root / "reports"
         self.service_log = self.logs / "service.log"
         self.ray_token = root / "ray-token"
+        self.database_url = str(URL.create("sqlite", database=str(root / "cltheory.db")))
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
@@ -53,10 +54,8 @@ class Home:
 
 
 def database_of(settings: Settings) -> Database:
-    if url := settings.database_url:
-        return Database(url.get_secret_value())
-    file = settings.home / "cltheory.db"
-    return Database(URL.create("sqlite", database=str(file)).render_as_string())
+    url = settings.database_url
+    return Database(url.get_secret_value() if url else Home(settings.home).database_url)
 
 
 def storage_of(settings: Settings) -> Storage:

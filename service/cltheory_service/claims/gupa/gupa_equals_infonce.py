@@ -44,5 +44,5 @@ class GupaEqualsInfoNce(GupaClaim):
             bias = abs(fmean(outcome.values[null] for outcome in cell))
             read, unless = against(excess, 0), _BIASED if bias > self.tolerance / 2 else None
             yield level_check(
-                excess, cell, read, self.tolerance, at={"d": d}, one_sided=False, unless=unless
+                excess, cell, read, self.tolerance, at={"d": d}, two_sided=True, unless=unless
             )

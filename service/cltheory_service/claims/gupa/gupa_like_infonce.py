@@ -69,5 +69,5 @@ class GupaLikeInfoNce(GupaClaim):
         if all("knn_accuracy" in outcome.values for outcome in (*cell, *gupas)):
             quantity = "knn_accuracy of InfoNCE's network less that of GUPA's"
             yield level_check(
-                quantity, cell, paired("knn_accuracy", gupas), self.accuracy, one_sided=False
+                quantity, cell, paired("knn_accuracy", gupas), self.accuracy, two_sided=True
             )

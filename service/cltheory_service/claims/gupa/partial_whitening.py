@@ -31,6 +31,6 @@ class PartialWhitening(GupaClaim):
         for (d,), cell in evidence.cells.items():
             at = {"d": d}
             yield level_check(
-                slope, cell, against(slope, half), self.exponent, at=at, one_sided=False
+                slope, cell, against(slope, half), self.exponent, at=at, two_sided=True
             )
             yield level_check(above, cell, against(above, 0), self.above, at=at)

@@ -61,15 +61,8 @@ class AlignmentPlateau(InfoNceClaim):
             return Reading(own[-1] - own[-2 if trained else furthest], 0)
 
         limit = self.drift if whole <= self.drift else min(self.drift, self.share * whole)
-        return level_check(
-            "alignment's last move",
-            cell,
-            movement,
-            limit,
-            at=at,
-            unless=_STILL_MOVING,
-            one_sided=False,
-        )
+        name, unless = "alignment's last move", _STILL_MOVING
+        return level_check(name, cell, movement, limit, at=at, two_sided=True, unless=unless)
 
 
 def _levels(outcome: Outcome, curve: Sequence[float]) -> list[float]:

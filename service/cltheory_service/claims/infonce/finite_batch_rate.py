@@ -68,9 +68,7 @@ class FiniteBatchRate(InfoNceClaim):
             trained, before = ({at: one[at] for at in one if at in fitted} for one in both)
             unless = _NOT_YET_ASYMPTOTIC if len(large) < 2 or _steepens(trained) else None
             try:
-                check = exponent_check(
-                    metric, "N", trained, before, _RATE, self.tolerance, one_sided=True
-                )
+                check = exponent_check(metric, "N", trained, before, _RATE, self.tolerance)
                 yield dataclasses.replace(check, unless=unless)
             except NoFit as reason:
                 fix = "run larger N, or raise finite_batch's samples"
@@ -87,9 +85,7 @@ class FiniteBatchRate(InfoNceClaim):
             evidence.notes.append("excess_loss has no rate: it must be clearly above 0 at two N")
             return
         bound = PowerLaw(["N"], by_seed(cells, bound_shape) or {}).exponent("N").value
-        check = exponent_check(
-            EXCESS_LOSS, "N", excess, None, bound, self.tolerance, one_sided=True
-        )
+        check = exponent_check(EXCESS_LOSS, "N", excess, None, bound, self.tolerance)
         yield dataclasses.replace(check, decisive=False)
 
 

@@ -28,5 +28,5 @@ class GaussianProjections(InfoNceClaim):
         limits = (self.kurtosis, self.kurtosis, self.skewness, self.distance)
         for (d,), cell in evidence.cells.items():
             for metric, limit in zip(self.metrics, limits, strict=True):
-                reading, one_sided = against(metric, f"null_{metric}"), "kurtosis" not in metric
-                yield level_check(metric, cell, reading, limit, at={"d": d}, one_sided=one_sided)
+                reading, two_sided = against(metric, f"null_{metric}"), "kurtosis" in metric
+                yield level_check(metric, cell, reading, limit, at={"d": d}, two_sided=two_sided)

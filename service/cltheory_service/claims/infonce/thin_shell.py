@@ -29,11 +29,13 @@ class ThinShell(InfoNceClaim):
             chi = law[(d,)][0]
             reading = against("norm_cv", chi)
             yield level_check(
-                "norm_cv", cell, reading, self.tolerance * chi, at={"d": d}, one_sided=False
+                "norm_cv", cell, reading, self.tolerance * chi, at={"d": d}, two_sided=True
             )
         if len(cells) >= 3:
             trained = by_seed(cells, lambda outcome: outcome.values["norm_cv"]) or {}
             before = by_seed(cells, lambda outcome: outcome.control.get("norm_cv"))
             expected = PowerLaw(["d"], law).exponent("d").value
             with contextlib.suppress(NoFit):  # Then a norm_cv is 0, and has failed above.
-                yield exponent_check("norm_cv", "d", trained, before, expected, self.exponent)
+                yield exponent_check(
+                    "norm_cv", "d", trained, before, expected, self.exponent, two_sided=True
+                )

@@ -46,7 +46,7 @@ class NceErrorClaim(NceClaim):
         return known if any(map(has_truth, known)) and varies(self.axis, known) else []
 
     def exponent(
-        self, evidence: Evidence, expected: float, tolerance: float, *, one_sided: bool = False
+        self, evidence: Evidence, expected: float, tolerance: float, *, two_sided: bool = False
     ) -> Iterator[Check]:
         """Of the error along the axis, unless there is a gap."""
         if len(evidence.cells) < 2 or evidence.tied:
@@ -56,7 +56,7 @@ class NceErrorClaim(NceClaim):
             trained = by_seed(cells, lambda outcome: outcome.values[metric]) or {}
             before = by_seed(cells, lambda outcome: outcome.control.get(metric))
             check = exponent_check(
-                metric, self.axis, trained, before, expected, tolerance, one_sided=one_sided
+                metric, self.axis, trained, before, expected, tolerance, two_sided=two_sided
             )
             yield dataclasses.replace(check, of_a_mean=True, unless=self.caution(evidence))
 

@@ -24,7 +24,7 @@ class MoreNoise(NceErrorClaim):
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         expected = -2 * self.least_fall
-        for check in self.exponent(evidence, expected, self.least_fall, one_sided=True):
+        for check in self.exponent(evidence, expected, self.least_fall):
             theory = by_seed(evidence.cells, lambda o: o.values.get("expected_parameter_mse"))
             flat = theory and PowerLaw([self.axis], theory).exponent(self.axis).value > expected
             yield dataclasses.replace(check, unless=_SATURATED if flat else check.unless)

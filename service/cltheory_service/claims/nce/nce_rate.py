@@ -18,4 +18,4 @@ class NceRate(NceErrorClaim):
     """How far the exponent in N may lie from -1."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        yield from self.exponent(evidence, -1, self.tolerance)
+        yield from self.exponent(evidence, -1, self.tolerance, two_sided=True)
