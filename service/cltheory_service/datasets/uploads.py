@@ -1,5 +1,6 @@
 """Users' own data sets: checked once on upload, and stored by their content."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterable
@@ -86,14 +87,7 @@ class Datasets:
         return {upload.name: self._unread(upload) for upload in self.listed()}
 
     def _unread(self, upload: Upload) -> LazyArrays:
-        info = DataInfo(
-            shape=upload.shape,
-            classes=upload.classes,
-            train_size=upload.train_size,
-            held_out_size=upload.held_out_size,
-            digest=upload.data_hash,
-            regression=upload.regression,
-            streamed=upload.streamed,
-        )
+        shared = upload.model_dump(include={field.name for field in dataclasses.fields(DataInfo)})
+        info = DataInfo(**shared, digest=upload.data_hash)
         sizes = ClassSizes(*upload.class_sizes) if upload.class_sizes else None
         return LazyArrays(info, functools.partial(self._load, upload.data_hash), sizes)

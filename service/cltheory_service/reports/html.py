@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from cltheory_service.records import Sweep
 from cltheory_service.reports.rendering import embedded, render
 from cltheory_service.service import SweepService
-from cltheory_service.store.progress import progress_of
 
 if TYPE_CHECKING:
     from cltheory_service.reports.pictures import Picture
@@ -38,7 +37,7 @@ def report_page(service: SweepService, sweep_id: str) -> str:
 
 
 def progress_fragment(service: SweepService, sweep_id: str) -> str:
-    progress = progress_of(service.db, sweep_id)
+    progress = service.progress(sweep_id)
     return render("progress.html", sweep=progress.sweep, progress=progress, live=True)
 
 
@@ -50,7 +49,7 @@ def sweeps_page(
     older: str | None,
     user: str | None,
 ) -> str:
-    rows = [(sweep, progress_of(service.db, sweep.id)) for sweep in listed]
+    rows = [(sweep, service.progress(sweep.id)) for sweep in listed]
     return render(
         "sweeps.html", service=service, rows=rows, here=here, older=older, user=user, live=True
     )

@@ -136,22 +136,17 @@ def _extend(answer: Series, question: Question, values: Cells, law: Law | None) 
     for place in question.predictions:
         at, estimate = dict(zip(question.by, place, strict=True)), curve.predict(place)
         d = (answer.fixed | at).get("d", 0)
-        known = (
-            law.at_dimension(int(d))
-            if law and law.at_dimension and d >= 2 and d % 1 == 0 and d <= 65536
-            else None
-        )
+        exact = law.at_dimension if law and 2 <= d <= 65536 and d % 1 == 0 else None
+        known = exact(int(d)) if exact else None
         answer.predictions.append(
             Prediction(at=at, mean=estimate.value, ci=estimate.ci, theory=known)
         )
-    spans = [(min(axis), max(axis)) for axis in zip(*values, strict=True)]
-    for place in question.predictions:
-        if any(not low <= x <= high for x, (low, high) in zip(place, spans, strict=True)):
-            answer.notes.append(
-                "a prediction lies beyond the fitted points: its interval covers seed noise, and "
-                "not the chance that the curve bends"
-            )
-            break
+    asked = zip(zip(*question.predictions, strict=True), zip(*values, strict=True), strict=False)
+    if any(min(own) < min(fitted) or max(own) > max(fitted) for own, fitted in asked):
+        answer.notes.append(
+            "a prediction lies beyond the fitted points: its interval covers seed noise, and "
+            "not the chance that the curve bends"
+        )
 
 
 def law_of(metric: str, selected: Layer | None = None) -> Law | None:
