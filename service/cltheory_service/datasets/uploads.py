@@ -1,5 +1,6 @@
 """Users' own data sets: checked once on upload, and stored by their content."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from cltheory_core.data.readers.load import load_file
 from cltheory_core.data.readers.options import NO_OPTIONS, ReadingOptions
 from cltheory_core.data.user import Content, LazyArrays, content_name
 from cltheory_core.parameter_names import PART_PARAMETERS
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
 from cltheory_service.errors import NotFound
 from cltheory_service.ownership import check_may_change
@@ -32,11 +33,11 @@ class Datasets:
         """Gives its owner, who is the first to use it."""
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             fix = "use up to 64 letters, digits, _ and -, starting with a letter"
-            raise InvalidInput(Problem("name", f"{name!r} is not allowed", fix))
+            raise refusal("name", f"{name!r} is not allowed", fix)
         if (word := name.lower()) in (*PART_PARAMETERS, *parts(Dataset)):
             kind = "parameter" if word in PART_PARAMETERS else "data set"
             cause = f"{name!r} is taken by the built-in {kind} {word}"
-            raise InvalidInput(Problem("name", cause, f"choose another, such as my_{word}"))
+            raise refusal("name", cause, f"choose another, such as my_{word}")
         taken = uploads.by_name(self._db).get(name)
         owner = taken.owner if taken else caller.user
         check_may_change(caller, f"the data set {name}", owner)
@@ -86,14 +87,7 @@ class Datasets:
         return {upload.name: self._unread(upload) for upload in self.listed()}
 
     def _unread(self, upload: Upload) -> LazyArrays:
-        info = DataInfo(
-            shape=upload.shape,
-            classes=upload.classes,
-            train_size=upload.train_size,
-            held_out_size=upload.held_out_size,
-            digest=upload.data_hash,
-            regression=upload.regression,
-            streamed=upload.streamed,
-        )
+        shared = upload.model_dump(include={field.name for field in dataclasses.fields(DataInfo)})
+        info = DataInfo(**shared, digest=upload.data_hash)
         sizes = ClassSizes(*upload.class_sizes) if upload.class_sizes else None
         return LazyArrays(info, functools.partial(self._load, upload.data_hash), sizes)

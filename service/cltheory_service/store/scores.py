@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.notes import Note
-from cltheory_service.records import OPEN, Policy, Sweep
+from cltheory_service.records import OPEN, Policy, Sweep, grouped
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow
 from cltheory_service.store.transitions import cut_short, open_trials
@@ -59,14 +59,12 @@ def at_rungs(
 
 def copies_made(db: Database, sweep_id: str) -> int:
     made = (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "finished")
-    with db.read() as session:
-        return session.execute(select(func.count(TrialRow.reused_from)).where(made)).scalar_one()
+    return db.scalar(select(func.count(TrialRow.reused_from)).where(made)) or 0
 
 
 def has_finished_seed(db: Database, sweep_id: str, configuration: str) -> bool:
     its = (TrialRow.sweep_id == sweep_id) & (TrialRow.configuration == configuration)
-    with db.read() as session:
-        return bool(session.scalar(select(exists().where(its, TrialRow.state == "finished"))))
+    return bool(db.scalar(select(exists().where(its, TrialRow.state == "finished"))))
 
 
 def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection[str]) -> None:
@@ -94,9 +92,7 @@ def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict
     last = (m.trial_id == t.id) & (m.step == t.steps) & (m.metric == policy.metric)
     analysing = exists().where(a.trial_id == t.id, a.state.in_(OPEN)).label("analysing")
     query = select(t.configuration, t.state, m.value, analysing).outerjoin(m, last).where(which)
-    seeds: dict[str, list[Any]] = defaultdict(list)
-    for row in session.execute(query.order_by(t.seed)):
-        seeds[row.configuration].append(row)
+    seeds = grouped(session.execute(query.order_by(t.seed)), lambda row: row.configuration)
     return {configuration: _score(rows) for configuration, rows in seeds.items()}
 
 
