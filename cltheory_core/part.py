@@ -42,7 +42,8 @@ class Options(BaseModel):
 
     def fingerprinted(self) -> dict[str, Any]:
         """The options that a fingerprint holds."""
-        return {name: value for name, value in self if value != self.implied(name)}
+        fields = type(self).model_fields
+        return self.model_dump(exclude={n for n in fields if getattr(self, n) == self.implied(n)})
 
 
 class Part(Options):

@@ -10,19 +10,17 @@ from pathlib import Path
 from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.datasets.folders import Registrations
 from cltheory_service.datasets.uploads import Datasets
-from cltheory_service.errors import DiskFull, Unavailable
+from cltheory_service.errors import DiskFull
 from cltheory_service.reports.cache import Reports
 from cltheory_service.runtime import disk
-from cltheory_service.runtime.home import Home, database_of, storage_of
+from cltheory_service.runtime.home import Home, database_of, upgrade
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
-from cltheory_service.store import trials, uploads
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
 from cltheory_service.store.tokens import Tokens
-from cltheory_workers.storage import Storage, StorageError
-from cltheory_workers.storage.base import MARK
+from cltheory_workers.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -73,30 +71,9 @@ def open_state(settings: Settings) -> Iterator[StoredState]:
     ):
         lock.hold()
         recall_plugins(home.root)
-        try:
-            db.migrate(storage := storage_of(settings))
-            if settings.storage:
-                _adopt(storage, db)
-        except StorageError as error:
-            raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
+        storage = upgrade(db, settings)
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
         with contextlib.closing(Registrations(datasets)) as registrations:
             yield StoredState(
                 home, db, lock, storage, datasets, registrations, Reports(db, storage)
             )
-
-
-def _adopt(storage: Storage, db: Database) -> None:
-    """One that lacks the database's files is the wrong place, unless an admin has marked it."""
-    if not storage.folder:
-        storage.ping()
-    if {MARK, "trials", "datasets"}.isdisjoint(storage.names("")) and (
-        trials.any_artifact(db) or uploads.by_name(db)
-    ):
-        raise StorageError(
-            f"{storage.uri} has none of the files that the database refers to; mount it, or copy "
-            f"the old storage to it. To go on without them, put an empty file named {MARK} there"
-        )
-    storage.mark()
-    if not disk.is_full(storage.folder):  # Reading needs no room.
-        storage.check()

@@ -2,20 +2,27 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 
 import pytest
 
 from cltheory_core import configure
+from cltheory_service.errors import Unavailable
 from cltheory_service.scheduling.reuse import find_originals
+from cltheory_service.settings import Settings
 from cltheory_service.store import outbox
+from cltheory_service.stored_state import open_state
 from cltheory_workers.storage import Folder
 from cltheory_workers.uploads import load_upload
 from tests.doubles import submit, work_off
 
-pytestmark = pytest.mark.parametrize("version", ["0.8.0"])
-
 WRONG = {"uniformity_gap", "population_loss"}
+
+
+@pytest.fixture
+def version():
+    return "0.8.0"
 
 
 @pytest.fixture
@@ -64,6 +71,9 @@ def test_either_remedy_gives_the_right_value_under_the_default_settings(
     assert right["uniformity_gap"] != pytest.approx(wrong[0], rel=0.1)
     found, notes = gaps(series)
     assert (found, "are withdrawn" in notes) == ({32: right["uniformity_gap"]}, True)
+
+    excess = api.get(f"/v1/scaling?metric=excess_loss&by=N&sweep={named('icon')}").json()
+    assert (excess["series"], "are withdrawn" in excess["notes"][0]) == ([], True)
 
     sweep = service.sweep(named("icon"))
     if remedy == "submit":
@@ -148,3 +158,37 @@ def test_convolutions_in_bfloat16_on_a_cpu_are_trained_again_and_give_way(home, 
     work_off(service, submit(service, document | {"seeds": [7], "analysers": []}))
     (both,) = series(query)
     assert ("wrong in bfloat16" in str(both["notes"]), both["points"][0]["seeds"]) == (False, 1)
+
+
+def test_an_unfinished_trial_in_doubt_starts_again(home, request):
+    with contextlib.closing(sqlite3.connect(home / "cltheory.db")) as db, db:
+        changed = "json_set(parameters, '$.encoder', 'cnn', '$.precision', 'bfloat16')"
+        (first,), (second,) = db.execute("SELECT id FROM trials WHERE checkpoints != '[]'")
+        db.execute(f"UPDATE trials SET parameters = {changed} WHERE id = ?", [first])
+    doubted, other = map(request.getfixturevalue("service").trial, (first, second))
+    assert (doubted.checkpoints, doubted.step, other.step > 0) == ([], 0, True)
+
+
+@pytest.mark.parametrize("version", ["0.3.0"])
+def test_neither_a_wrong_storage_nor_a_damaged_upload_spoils_the_upgrade(home, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with (
+        pytest.raises(Unavailable, match="none of the files"),
+        open_state(Settings(home=home, storage=str(tmp_path / "empty"))),
+    ):
+        pass
+    damaged = shutil.copytree(home, tmp_path / "damaged")
+    for file in (damaged / "storage/datasets").iterdir():
+        file.write_bytes(file.read_bytes()[:100])
+    for place, counted in ((home, True), (damaged, False)):
+        with open_state(Settings(home=place)) as state:
+            assert [bool(upload.class_sizes) for upload in state.datasets.listed()] == [counted]
+
+
+@pytest.mark.parametrize("version", ["0.1.0"])
+def test_analysing_an_old_trial_again_repeats_no_note(service, named):
+    service.analyse(named("images"), b"")
+    sweep = work_off(service, service.sweep(named("images")))
+    for trial in service.trials(sweep, after=0, limit=9):
+        assert len({note.text for note in trial.notes}) == len(trial.notes)
+    assert service.progress(sweep.id).analyses["finished"] == 1

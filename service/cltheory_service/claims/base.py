@@ -67,7 +67,7 @@ class Claim(Part, ABC):
         if self.analyser is None:
             return outcomes
         measured = (o for o in outcomes if self.analyser in o.trial.analysers)
-        return [o for o in measured if not _has_namesake(o.trial)]
+        return [o for o in measured if not _has_namesake(o.trial, self.analyser)]
 
     def axis_of(self, outcome: Outcome) -> str:
         """The parameter along which its series runs."""
@@ -169,13 +169,12 @@ def _has_views(trial: Trial) -> bool:
     return objective is None or objective.batch_recipe().views
 
 
-def _has_namesake(trial: Trial) -> bool:
-    """Whether it ran a plug-in under a name by which claims know a built-in part."""
+def _has_namesake(trial: Trial, analyser: str) -> bool:
+    """Whether it ran a plug-in under a name by which a claim knows a built-in part."""
     p = trial.parameters
     used = ((kind, name) for kind in PART_PARAMETERS for name in p[kind].split("+"))
     plugged_in = [name for kind, name in used if canonical_name(kind, name, PACKAGE) in p]
-    plugged_in += [name for name, options in trial.analysers.items() if PACKAGE in options]
-    return not BUILT_IN.keys().isdisjoint(plugged_in)
+    return PACKAGE in trial.analysers[analyser] or not BUILT_IN.keys().isdisjoint(plugged_in)
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:

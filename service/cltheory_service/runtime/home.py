@@ -8,11 +8,13 @@ import filelock
 from sqlalchemy import URL
 
 from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.runtime import disk
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
 from cltheory_service.store.tokens import Tokens as Tokens
-from cltheory_workers.storage import Storage, open_storage
+from cltheory_workers.storage import Storage, StorageError, open_storage
+from cltheory_workers.storage.base import MARK
 
 
 class Home:
@@ -58,12 +60,35 @@ def database_of(settings: Settings) -> Database:
     return Database(url.get_secret_value() if url else Home(settings.home).database_url)
 
 
-def storage_of(settings: Settings) -> Storage:
-    """The home's own is marked at once, because it cannot be a disk that is not mounted."""
+def upgrade(db: Database, settings: Settings) -> Storage:
+    """Create or upgrade the schema, once the storage has proved to be the database's own.
+
+    Gives that storage.
+    """
     storage = open_storage(settings.storage or str(Home(settings.home).storage))
-    if not settings.storage:
-        storage.mark()
+    try:
+        if settings.storage:
+            _adopt(storage, db)
+        else:
+            storage.mark()
+        db.migrate(storage)
+    except StorageError as error:
+        raise Unavailable(f"CLTHEORY_STORAGE: {error}") from error
     return storage
+
+
+def _adopt(storage: Storage, db: Database) -> None:
+    """One that lacks the database's files is the wrong place, unless an admin has marked it."""
+    if not storage.folder:
+        storage.ping()
+    if {MARK, "trials", "datasets"}.isdisjoint(storage.names("")) and db.refers_to_files():
+        raise StorageError(
+            f"{storage.uri} has none of the files that the database refers to; mount it, or copy "
+            f"the old storage to it. To go on without them, put an empty file named {MARK} there"
+        )
+    storage.mark()
+    if not disk.is_full(storage.folder):  # Reading needs no room.
+        storage.check()
 
 
 @contextlib.contextmanager
@@ -75,7 +100,7 @@ def open_tokens(settings: Settings) -> Iterator[Tokens]:
             try:
                 with Home(settings.home).claim(), contextlib.closing(ServiceLock(db)) as lock:
                     lock.hold()
-                    db.migrate(storage_of(settings))
+                    upgrade(db, settings)
             except Conflict:
                 raise Conflict(
                     f"{db.name} lacks this version's schema, and a service is running; stop it, "

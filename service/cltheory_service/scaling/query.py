@@ -13,7 +13,8 @@ from cltheory_service.results.select import Outcome, Selection, select
 from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import group
-from cltheory_service.scaling.question import EXCESS_LOSS, Question
+from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS, Question
+from cltheory_service.scaling.sample import Sample
 from cltheory_service.scaling.schemas import Choice, Scaling
 from cltheory_service.scaling.series import series
 from cltheory_service.store import uploads
@@ -55,6 +56,8 @@ def scaling(
             members = list(keep_best(members, free[0], best, question.metric))
         elif best:
             members = list(on_the_same_samples(members, question.metric))
+        if question.metric == EXCESS_LOSS:
+            notes += Sample(members, [POPULATION_LOSS]).faults
         if question.metric == EXCESS_LOSS and not (members := [*with_excess_loss(members, free)]):
             notes.append("excess_loss needs population_loss at two or more values of N")
         members = [outcome for outcome in members if passes(outcome.trial, late or {})]

@@ -48,7 +48,7 @@ class Sample:
         self.counted = [outcome for outcome in self.distinct if status(outcome) == "counted"]
         self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
         self.excluded.pop("counted", None)
-        self._faults = [note for outcome in self.distinct for note in faults(outcome)]
+        self.faults = [*dict.fromkeys(note for o in self.distinct for note in faults(o))]
         self.collapse = collapse_note(self.counted)
         self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
 
@@ -58,7 +58,7 @@ class Sample:
 
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
-        notes = [*filter(None, [self.collapse]), *dict.fromkeys(self._faults), *notes]
+        notes = [*filter(None, [self.collapse]), *self.faults, *notes]
         if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
             notes.append("its trials take no steps, so each control is the result itself")
         if tied:

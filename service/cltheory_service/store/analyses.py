@@ -104,7 +104,8 @@ def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> str:
             "and the earlier artefacts, describe the values that it replaced"
         )
         notes += [Note(text=text), *news.notes]
-    notes += [note for note in news.notes if note not in notes]
+    said = {note.text for note in notes}
+    notes += [note for note in news.notes if note.text not in said]
     analysers = trial.analysers | analysis.analysers
     # MLflow can neither change a parameter nor drop a value, so such a trial gets a new run.
     only_adds = all(old.items() <= analysers[name].items() for name, old in trial.analysers.items())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Executable, Select, func, make_url, select
+from sqlalchemy import Executable, Select, func, inspect, make_url, select, text
 from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.exc import TimeoutError as NoFreeConnection
 from sqlalchemy.orm import Session
@@ -14,7 +14,7 @@ from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.records import Record
 from cltheory_service.runtime import disk
 from cltheory_service.store.dialects import WRITERS_LOCK, engines
-from cltheory_workers.storage import Storage, StorageError
+from cltheory_workers.storage import Storage
 
 _SCRIPTS = Path(__file__).with_name("migrations")
 _SQLITE_NO_ROOM, _POSTGRESQL_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"), "53100"
@@ -92,6 +92,12 @@ class Database:
             found = migration.MigrationContext.configure(session.connection()).get_current_heads()
         return found == (script.ScriptDirectory(_SCRIPTS).get_current_head(),)
 
+    def refers_to_files(self) -> bool:
+        """Whether it has an artefact or an upload, under any version's schema."""
+        with self._opening(), self.read() as session:
+            tables = {"artifacts", "uploads"} & {*inspect(session.connection()).get_table_names()}
+            return any(session.scalar(text(f"SELECT 1 FROM {name} LIMIT 1")) for name in tables)
+
     def migrate(self, storage: Storage) -> None:
         """Create the schema, or bring it up to date. Old records may need the stored files."""
         from alembic import command, config, util  # Slow to import, and drivers never migrate.
@@ -100,10 +106,10 @@ class Database:
         alembic.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
         try:
             with self._opening(), self.write(exclusive=True) as session:
+                if self.is_server:  # A migration may pause to fetch a large file.
+                    session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
                 alembic.attributes["connection"] = session.connection()
                 command.upgrade(alembic, "head")
-        except StorageError as error:
-            raise Unavailable(f"cannot upgrade {self.name} without its files: {error}") from error
         except util.CommandError as error:
             raise Unavailable(
                 f"the database {self.name} was written by a newer cltheory, or by another program "

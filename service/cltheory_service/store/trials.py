@@ -100,10 +100,6 @@ def artifacts(db: Database, trial_id: str) -> list[Artifact]:
         return artifacts_of(session, trial_id)
 
 
-def any_artifact(db: Database) -> bool:
-    return db.scalar(select(ArtifactRow.number).limit(1)) is not None
-
-
 def ids_in(db: Database, sweep_id: str, states: Sequence[str]) -> set[str]:
     query = select(TrialRow.id).where(TrialRow.sweep_id == sweep_id, TrialRow.state.in_(states))
     with db.read() as session:

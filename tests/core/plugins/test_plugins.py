@@ -235,3 +235,19 @@ def test_a_plug_in_with_a_built_in_metric_or_option_is_refused(site, metric, own
     with pytest.raises(InvalidInput, match=why):
         analysers_named({"length": {}})
     assert analysers_named({"contexture": {}})[0].name == "contexture"
+
+
+def test_a_fingerprint_holds_options_as_they_are_stored_and_nothing_that_is_cached(site):
+    extra = """
+    twice = functools.cached_property(lambda self: 2 * self.width)
+    model_config = {"ignored_types": (functools.cached_property,)}
+    _as_text = field_serializer("width")(lambda self, width: str(width))
+    def build(self, shape, d):"""
+    source = changed("\n    def build(self, shape, d):", extra)
+    imports = "import functools\nfrom pydantic import field_serializer\n"
+    site.install("lab-parts", imports + source, squashed="Squashed")
+    encoder = configure({"encoder": "squashed", "squashed.width": 3}).encoder
+    assert (encoder.twice, encoder.fingerprinted()) == (
+        6,
+        {"width": "3", "package": "lab-parts==1.0"},
+    )

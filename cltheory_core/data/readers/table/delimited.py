@@ -70,7 +70,10 @@ def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Itera
 
 
 def _delimiter(head: Sequence[str], options: ReadingOptions) -> str:
-    """One that leaves numbers whole, and the most rows of one length. Ties go by `_DELIMITERS`."""
+    """One that leaves numbers whole, and the most rows of one length. Ties go by `_DELIMITERS`.
+
+    csv.Sniffer, CleverCSV and DuckDB each split some ordinary tables wrongly, as at `red fox`.
+    """
 
     def merit(delimiter: str) -> tuple[bool, int] | None:
         rows = list(itertools.islice(_rows(head, delimiter, strict=False), _HEAD_ROWS))

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import sqlalchemy as sa
@@ -97,8 +98,11 @@ def upgrade() -> None:
             # Version 0.1 had no such option, and fewer metrics.
             "incomplete": [name for name, one in trial["analysers"].items() if "steps" not in one],
         }
+        faults = [*_faults_of_0_7(trial)]
+        if trial["checkpoints"] and (faults or any(_doubts(trial))):  # They would pass as sound.
+            changes |= {"checkpoints": [], "step": 0, "seconds": 0}
         store.change("trials", trial, **changes)
-        for fault in _faults_of_0_7(trial):
+        for fault in faults:
             _withdraw(store, trial | changes, *fault)
 
 
@@ -120,11 +124,11 @@ class _Store:
 
 
 def _class_sizes(store: _Store, digest: str) -> list[list[int]]:
-    """Empty if the file is lost."""
+    """Empty if the file is lost or damaged."""
     try:
         with store.storage.as_file(f"datasets/{digest}.npz") as path, np.load(path) as arrays:
             labels = arrays["y_train"], arrays["y_test"]
-    except OSError:
+    except (OSError, EOFError, KeyError, ValueError, BadZipFile):
         return []
     classes = 1 + max(int(some.max()) for some in labels)
     return [np.bincount(some, minlength=classes).tolist() for some in labels]
@@ -169,7 +173,7 @@ def _typed(text: str) -> dict[str, Any]:
 def _doubts(trial: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The fault depends on the processor and the shapes, so no value is known to be wrong."""
     p, device = trial["parameters"], (trial["provenance"] or {}).get("device")
-    dense = p["encoder"] in ("linear", "mlp", "residual_mlp", "deep_linear")
+    dense = p["encoder"] in ("linear", "mlp", "residual_mlp", "deep_linear", "fourier_power")
     if (p.get("precision"), device) == ("bfloat16", "cpu") and p["steps"] and not dense:
         fault = "before 0.9.0, some CPUs got a few shapes of convolution wrong in bfloat16"
         yield {"text": f"{fault}; submit the spec again to be sure", "kind": "doubtful"}
