@@ -50,13 +50,15 @@ def less_what_is_withdrawn(then, api):
             point["metric"] = "anchor:plugin"
             for key in {"anchor", "control.anchor"} & row.keys():
                 row[f"{key}:plugin"] = row.pop(key)
-        if "training.anchor" in row:
+        if renamed := "training.anchor" in row:
             row["anchor"] = row.pop("training.anchor")
         for point in now["withdrawn"]:
             points.remove({key: value for key, value in point.items() if key != "reason"})
             row.pop(("" if point["step"] else "control.") + point["metric"])
-        if now["withdrawn"]:  # It gains a note, and waits for a new run in MLflow.
-            then[url] |= {"notes": [*then[url]["notes"], now["notes"][-1]], "mlflow_run_id": None}
+        if now["withdrawn"]:
+            then[url]["notes"].append(now["notes"][-1])
+        if now["withdrawn"] or renamed:  # It waits for a new run in MLflow.
+            then[url]["mlflow_run_id"] = None
             then[f"/v1/sweeps/{now['sweep_id']}"]["mlflow_pending"] += 1
     return then
 

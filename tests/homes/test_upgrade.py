@@ -56,7 +56,8 @@ def test_just_the_values_that_the_faulty_version_measured_are_withdrawn(withdraw
 
 def test_mlflow_is_told_to_replace_the_runs_that_hold_them(service, named):
     due = outbox.due(service.db, after=0, limit=99)
-    assert {one.trial.sweep_id for one in due} == set(map(named, ("icon", "icon copied", "ica")))
+    changed = "icon", "icon copied", "ica", "plug-in"
+    assert {one.trial.sweep_id for one in due} == set(map(named, changed))
     for one in due:
         assert (one.trial.mlflow_run_id, one.trial.run_generation) == (None, 2)
         assert WRONG.isdisjoint(point.metric for point in one.points)

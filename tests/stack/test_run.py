@@ -6,6 +6,7 @@ import signal
 import socket
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -18,6 +19,8 @@ from tests.doubles import spec
 from tests.stack.service import Command, eventually
 
 pytestmark = [pytest.mark.stack, pytest.mark.slow]
+
+STRACE = shutil.which("strace")
 
 
 @pytest.fixture
@@ -60,17 +63,40 @@ def test_the_quickstart_obeys_the_exact_laws_and_trains_its_mlp(home, request):
     assert (mlp.uniformity_gap < mlp["control.uniformity_gap"] / 5).all()
 
 
-def test_a_failed_trial_is_shown_and_fails_the_command(home, saved, npz, images):
-    with open_state(Settings(home=home)) as state:
-        upload, _ = state.datasets.add("lost", npz(**images))
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    """One run on an upload and on one that is lost, with each connection that it made."""
+    folder, random = tmp_path_factory.mktemp("traced"), np.random.default_rng(0)
+    for name in ("lost", "tints"):
+        pixels = random.integers(256, size=(200, 8, 8, 3), dtype="uint8")
+        np.savez(folder / name, x_train=pixels, y_train=np.arange(200) % 3)
+    with open_state(Settings(home=folder / "home")) as state:
+        upload, _ = state.datasets.add("lost", folder / "lost.npz")
         state.storage.path(dataset_key(upload.data_hash)).unlink()
-    parameters = {"dataset": ["gaussian", "lost"], "N": 8, "steps": 2}
+    parameters = {"dataset": ["tints", "lost"], "N": 8, "steps": 2}
     document = {"name": "[red]x[/]", "parameters": parameters, "seeds": 1}
-    with Command(home, "run", saved(document)) as run:
-        assert (run.process.wait(600), run.processes()) == (1, [])
-    assert "1 finished, 1 failed" in run.output
-    assert "1 failed: FileNotFoundError" in run.output
-    assert "[red]x[/]" in run.output
+    (folder / "spec.json").write_text(json.dumps(document))
+    calls = "trace=connect,sendto,sendmsg,sendmmsg"
+    strace = ["strace", "-f", "--seccomp-bpf", "-e", calls, "-s", "0", "-o", folder / "calls"]
+    arguments = "run", folder / "spec.json", "--dataset", f"tints={folder}/tints.npz"
+    with Command(folder / "home", *arguments, prefix=strace if STRACE else ()) as run:
+        assert (run.process.wait(900), run.processes()) == (1, [])
+    return run
+
+
+def test_a_failed_trial_is_shown_and_fails_the_command(traced):
+    assert "1 finished, 1 failed" in traced.output
+    assert "1 failed: FileNotFoundError" in traced.output
+    assert "[red]x[/]" in traced.output
+
+
+@pytest.mark.skipif(not STRACE, reason="needs strace")
+def test_a_run_talks_to_loopback_only(traced):
+    trace = traced.home.with_name("calls").read_text()
+    found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace))
+    addresses = [ipaddress.ip_address(text.removeprefix("::ffff:")) for text in found]
+    assert {address.is_loopback for address in addresses} == {True}, found
+    assert "htons(53)" not in trace
 
 
 def test_ctrl_c_cancels_the_sweep_and_leaves_no_process(home, saved, request):
@@ -82,21 +108,6 @@ def test_ctrl_c_cancels_the_sweep_and_leaves_no_process(home, saved, request):
     assert "Traceback" not in run.output
     stored = request.getfixturevalue("api").get(f"/v1/sweeps/{sweep}").json()
     assert (stored["state"], stored["mlflow_pending"]) == ("cancelled", 0)
-
-
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_run_talks_to_loopback_only(home, saved, npz, images, tmp_path):
-    calls = "trace=connect,sendto,sendmsg,sendmmsg"
-    strace = ["strace", "-f", "--seccomp-bpf", "-e", calls, "-s", "0", "-o", tmp_path / "calls"]
-    document = {"parameters": {"dataset": "tints", "N": 8, "steps": 2}, "seeds": 1}
-    upload = f"tints={npz(**images)}"
-    with Command(home, "run", saved(document), "--dataset", upload, prefix=strace) as run:
-        assert run.process.wait(900) == 0
-    trace = Path(tmp_path / "calls").read_text()
-    found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace))
-    addresses = [ipaddress.ip_address(text.removeprefix("::ffff:")) for text in found]
-    assert {address.is_loopback for address in addresses} == {True}, found
-    assert "htons(53)" not in trace
 
 
 def test_a_bad_spec_is_refused_before_anything_starts(home, saved):

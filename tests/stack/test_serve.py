@@ -21,6 +21,8 @@ from tests.stack.service import Command, eventually
 pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("stack")]
 
 ON_CPU = {"resources": {"gpu": 0}}
+BARE = ON_CPU | {"analysers": []}
+"""For tests of scheduling: analysers would cost each sweep seconds, most of them for its report."""
 ENDLESS = {"steps": 2_000_000, "log_points": 10_000}
 
 
@@ -119,7 +121,7 @@ def test_an_installed_plug_in_is_swept_under_its_version(served):
     assert {o["name"]: o["package"] for o in objectives if o["package"]} == {"spectral": package}
     parameters = {"objective": "spectral", "spectral.repulsion": [1, 2], "augmentation_strength": 0}
     training = {"N": 256, "steps": 400, "learning_rate": 0.01}
-    sweep = served.submit(spec(parameters | training, seeds=1, analysers=[], **ON_CPU))
+    sweep = served.submit(spec(parameters | training, seeds=1, **BARE))
     assert served.settled(sweep)["trials"]["finished"] == 2
     served.assert_mlflow_agrees(sweep)
     for row in served.get(f"/v1/results?sweep={sweep}")["items"]:
@@ -140,7 +142,7 @@ def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):
 
 @pytest.mark.parametrize(("fraction", "at_once"), [(0.5, 2), (0.6, 1), (1, 1)])
 def test_packs_share_a_gpu_by_their_fraction(served, fraction, at_once):
-    four_packs = spec(ENDLESS | {"d": [2, 3, 4, 5]}, seeds=1)
+    four_packs = spec(ENDLESS | {"d": [2, 3, 4, 5]}, seeds=1, analysers=[])
     sweep = served.submit(four_packs | {"resources": {"cpu": 0.25, "gpu": fraction}})
     eventually(lambda: len(served.training(sweep)) == at_once)
     assert {tuple(trial["provenance"]["gpu_ids"]) for trial in served.training(sweep)} == {("0",)}
@@ -165,10 +167,10 @@ def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_worker
 
 @pytest.mark.slow
 def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
-    long = served.submit(spec({"d": [*range(2, 62)], "steps": 1500}, seeds=1, **ON_CPU))
+    long = served.submit(spec({"d": [*range(2, 62)], "steps": 1500}, seeds=1, **BARE))
     eventually(lambda: served.get(f"/v1/sweeps/{long}")["trials"]["finished"] >= 6)
     assert len([a for a in served.ray("actors") if long in a["class_name"]]) == 2, "not reused"
-    assert served.settled(served.submit(spec(**ON_CPU)))["trials"]["finished"] == 3
+    assert served.settled(served.submit(spec(**BARE)))["trials"]["finished"] == 3
     assert served.get(f"/v1/sweeps/{long}")["state"] == "running"
     cancel(served, long)
 
@@ -176,13 +178,13 @@ def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
 @pytest.mark.slow
 def test_a_small_sweep_gets_a_slot_from_5000_trials_whose_packs_never_end(served):
     grid = ENDLESS | {"d": [*range(2, 52)], "N": [*range(2, 102)]}
-    large = served.submit(spec(grid, seeds=1, analysers=[], **ON_CPU))
+    large = served.submit(spec(grid, seeds=1, **BARE))
 
     def first_two():
         return served.get(f"/v1/sweeps/{large}/trials?limit=2")["items"]
 
     eventually(lambda: all(trial["step"] for trial in first_two()))
-    assert served.settled(served.submit(spec({"d": 5}, **ON_CPU)))["trials"]["finished"] == 3
+    assert served.settled(served.submit(spec({"d": 5}, **BARE)))["trials"]["finished"] == 3
     eventually(lambda: any("resumed_from" in trial["provenance"] for trial in first_two()))
     assert sorted(trial["attempt"] for trial in first_two()) == [1, 2]
     served.post(large, "cancel")
@@ -212,7 +214,7 @@ def test_a_search_with_early_termination_is_mirrored_and_a_second_one_copies(ser
 
 
 def test_an_extension_renames_the_runs_that_there_are(served):
-    sweep = served.submit(spec({"d": 6}, seeds=1, analysers=[], **ON_CPU))
+    sweep = served.submit(spec({"d": 6}, seeds=1, **BARE))
     served.settled(sweep)
     served.post(sweep, "extend", parameters={"d": [7]})
     served.assert_mlflow_agrees(sweep)
@@ -223,7 +225,7 @@ def test_an_extension_renames_the_runs_that_there_are(served):
 
 
 def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
-    sweep = served.submit(spec(ENDLESS, seeds=1, **ON_CPU))
+    sweep = served.submit(spec(ENDLESS, seeds=1, **BARE))
     run_id = eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])
     served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json={"run_id": run_id})
     cancel(served, sweep)
@@ -247,7 +249,7 @@ def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, 
     """`served` holds the usual ports meanwhile."""
     with Command(tmp_path / "old", "serve") as first:
         assert not set(first.connect().urls.values()) & set(served.urls.values())
-        sweep = first.submit(spec({"steps": 12_000, "log_points": 100}, seeds=1))
+        sweep = first.submit(spec({"steps": 8000, "log_points": 100}, seeds=1))
         eventually(lambda: first.training(sweep) and first.trials(sweep)[0]["mlflow_run_id"])
         assert len(first.processes()) > 10
         first.process.terminate()
@@ -272,7 +274,7 @@ def test_on_postgresql_and_s3_a_sweep_waits_out_an_outage_and_reaches_a_new_mlfl
                 lambda: "cannot use s3://" in str(first.get(f"/v1/sweeps/{sweep}")["waiting"])
             )
         assert first.settled(sweep)["trials"]["finished"] == 1
-    theirs = served.submit(spec(name="theirs", seeds=1, **ON_CPU))
+    theirs = served.submit(spec(name="theirs", seeds=1, **BARE))
     served.settled(theirs)
     with Command(home, "serve", CLTHEORY_MLFLOW_URL=served.urls["MLflow"], **places) as second:
         eventually(

@@ -75,12 +75,8 @@ def upgrade() -> None:
     op.add_column("sweeps", sa.Column("search_ended", sa.Text))
     for name in ("withdrawn", "incomplete"):
         op.add_column("trials", sa.Column(name, sa.JSON, nullable=False, server_default="[]"))
-    # A plug-in's metric would hide the column of the training option of its name.
-    op.execute(
-        "UPDATE measurements SET metric = metric || '\\:plugin' "
-        "WHERE metric IN ('anchor', 'greyscale')"
-    )
     store = _Store()
+    _rename_metrics(store)
     for sweep in store.rows("sweeps"):
         if ended := [w for w in sweep["warnings"] if w.startswith("the search ended early")]:
             store.change("sweeps", sweep, search_ended=ended[-1])
@@ -213,7 +209,7 @@ def _measured_by(store: _Store, trial: dict[str, Any], analyser: str) -> str:
 
 
 def _withdraw(store: _Store, trial: dict[str, Any], analyser: str, pattern: str, did: str) -> None:
-    """The values move to the trial's own row. MLflow can drop none, so it gets a new run."""
+    """The values move to the trial's own row, where no answer reads them."""
     points = store.rows("measurements", trial_id=trial["id"])
     wrong = [point for point in points if re.match(pattern, point["metric"])]
     if not wrong or _measured_by(store, trial, analyser) != "0.7.0":
@@ -232,6 +228,25 @@ def _withdraw(store: _Store, trial: dict[str, Any], analyser: str, pattern: str,
         withdrawn=[{key: point[key] for key in kept} | {"reason": reason} for point in wrong],
         notes=[*trial["notes"], note],
         incomplete=[analyser],
+    )
+    _mirror_anew(store, trial["id"])
+
+
+def _rename_metrics(store: _Store) -> None:
+    """A plug-in's metric would hide the column of the training option of its name."""
+    m = store.tables["measurements"]
+    hiding = m.c.metric.in_(["anchor", "greyscale"])
+    for trial_id in store.execute(sa.select(m.c.trial_id).where(hiding).distinct()).scalars().all():
+        _mirror_anew(store, trial_id)
+    store.execute(sa.update(m).where(hiding).values(metric=m.c.metric + ":plugin"))
+
+
+def _mirror_anew(store: _Store, trial_id: str) -> None:
+    """MLflow can drop no value, so the trial gets a new run, and its sweep a new report."""
+    (trial,) = store.rows("trials", id=trial_id)
+    store.change(
+        "trials",
+        trial,
         revision=trial["revision"] + 1,
         mirror_due=True,
         due_since=datetime.now(UTC),
