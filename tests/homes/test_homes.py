@@ -46,17 +46,21 @@ def less_what_is_withdrawn(then, api):
     for trial_id, row in rows.items():
         url = f"/v1/trials/{trial_id}"
         points, now = then[f"{url}/metrics"]["items"], api.get(url).json()
-        for point in (point for point in points if point["metric"] == "anchor"):
+        for point in (renamed := [point for point in points if point["metric"] == "anchor"]):
             point["metric"] = "anchor:plugin"
             for key in {"anchor", "control.anchor"} & row.keys():
                 row[f"{key}:plugin"] = row.pop(key)
-        if renamed := "training.anchor" in row:
+        if "training.anchor" in row:
             row["anchor"] = row.pop("training.anchor")
         for point in now["withdrawn"]:
             points.remove({key: value for key, value in point.items() if key != "reason"})
             row.pop(("" if point["step"] else "control.") + point["metric"])
         if now["withdrawn"]:
             then[url]["notes"].append(now["notes"][-1])
+            warnings = then[f"/v1/sweeps/{now['sweep_id']}"]["warnings"]
+            told = api.get(f"/v1/sweeps/{now['sweep_id']}").json()["warnings"][-1]
+            assert f"cltheory analyse {now['sweep_id']}" in told
+            warnings += [told] * (told not in warnings)
         if now["withdrawn"] or renamed:  # It waits for a new run in MLflow.
             then[url]["mlflow_run_id"] = None
             then[f"/v1/sweeps/{now['sweep_id']}"]["mlflow_pending"] += 1

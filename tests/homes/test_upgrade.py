@@ -9,6 +9,7 @@ import pytest
 
 from cltheory_core import configure
 from cltheory_service.errors import Unavailable
+from cltheory_service.mirror import runs
 from cltheory_service.scheduling.reuse import find_originals
 from cltheory_service.settings import Settings
 from cltheory_service.store import outbox
@@ -193,3 +194,10 @@ def test_analysing_an_old_trial_again_repeats_no_note(service, named):
     for trial in service.trials(sweep, after=0, limit=9):
         assert len({note.text for note in trial.notes}) == len(trial.notes)
     assert service.progress(sweep.id).analyses["finished"] == 1
+
+
+def test_the_note_leaves_mlflows_tags_once_the_values_are_measured_again(service, named):
+    service.analyse(named("icon"), json.dumps({"analysers": ["alignment"]}).encode())
+    sweep = work_off(service, service.sweep(named("icon")))
+    trial, _ = service.trials(sweep, after=0, limit=9)
+    assert {tag.key: tag.value for tag in runs._tags(trial)}["cltheory.notes"] == ""

@@ -209,8 +209,10 @@ def _tags(trial: Trial) -> list[RunTag]:
         "notes": "\n".join(map(str, trial.notes)),
         **{f"version.{name}": value for name, value in provenance.get("versions", {}).items()},
     }
+    # A retry ends an error, and a new analysis the note on withdrawn values.
+    cleared = {"error": trial.attempt > 1, "notes": bool(trial.withdrawn)}
     return [
         RunTag(f"cltheory.{name}", str(value or "")[-_MAX_TAG_LENGTH:])
         for name, value in tags.items()
-        if value or (name == "error" and trial.attempt > 1)  # A retry clears it.
+        if value or cleared.get(name)
     ]

@@ -104,4 +104,7 @@ def test_the_solution_on_fourier_power_whitens_and_an_untrained_network_does_the
 
 def test_white_noise_has_no_whitening_exponent():
     found = Sensitivity().measure(subject_of(GREY | {"dataset.exponent": 0}))
-    assert ("whitening_exponent" in found.values, "too flat" in found.notes[0]) == (False, True)
+    assert ("whitening_exponent" in found.values, "too flat" in found.notes[0].text) == (
+        False,
+        True,
+    )

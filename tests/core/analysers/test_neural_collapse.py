@@ -92,7 +92,7 @@ def test_each_figure_is_the_papers_formula():
 def test_a_constant_embedding_is_not_taken_for_a_collapse():
     found = measured(NeuralCollapse(), np.ones((1000, D)))
     assert "nc1" not in found.values
-    assert "means coincide" in found.notes[0]
+    assert "means coincide" in found.notes[0].text
 
 
 def test_given_embeddings_get_the_figures_that_need_no_classifier():

@@ -86,7 +86,7 @@ def test_scales_have_one_spelling_and_their_default_changes_no_trial():
     found = {configure({"gaussian_channel.scales": one}).fingerprint for one in spellings}
     assert len(found) == 1
     assert configure({"gaussian_channel.scales": [1, 1]}).parameters == configure({}).parameters
-    assert "gaussian_channel.scales" not in configure({}).parameters
+    assert configure({"gaussian_channel.scales": [1, 1]}).augmentations[0].fingerprinted() == {}
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_each_estimate_averages_to_a_gaussians_entropy(estimate, n):
 def test_a_pack_of_wide_embeddings_gets_its_entropies_on_several_threads():
     script = """if True:
         import torch
-        from cltheory_core.objectives.entropy import logdet_entropy
+        from cltheory_core.objectives.regularised import logdet_entropy
         torch.set_num_threads(2)
         torch.manual_seed(0)
         z = (torch.randn(3, 400, 200) @ torch.randn(200, 200)).requires_grad_()

@@ -216,7 +216,7 @@ def _withdraw(store: _Store, trial: dict[str, Any], analyser: str, pattern: str,
         return
     reason = f"version 0.7.0 {did}"
     metrics = sorted({point["metric"].partition(":")[0] for point in wrong})
-    fix = "submit the spec again, or analyse the sweep again"
+    fix = f"to measure them again, run: cltheory analyse {trial['sweep_id']} {analyser}"
     text = f"values of {', '.join(metrics)} are withdrawn, because {reason}; {fix}"
     note = {"text": text, "kind": "withdrawn", "analyser": analyser, "metrics": metrics}
     kept = ("metric", "step", "layer", "value")
@@ -230,6 +230,9 @@ def _withdraw(store: _Store, trial: dict[str, Any], analyser: str, pattern: str,
         incomplete=[analyser],
     )
     _mirror_anew(store, trial["id"])
+    (sweep,) = store.rows("sweeps", id=trial["sweep_id"])
+    warning = f"the upgrade to 0.9.0 withdrew some values, because {reason}; {fix}"
+    store.change("sweeps", sweep, warnings=[*dict.fromkeys([*sweep["warnings"], warning])])
 
 
 def _rename_metrics(store: _Store) -> None:
