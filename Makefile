@@ -22,9 +22,9 @@ test: $(INSTALLED)
 test-fast: $(INSTALLED)
 	$(PARALLEL) -k "not servers" $(FAST)
 
-# One at a time, because each needs the whole machine.
+# One at a time, because two stacks fill two cores. ONLY is an expression for pytest's -k.
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -k "$(ONLY)"
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -53,5 +53,5 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cltheory needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install $(PIP_OPTIONS) --constraint constraints.txt --editable '.[dev]'
 	touch $@

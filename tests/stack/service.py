@@ -15,7 +15,7 @@ import psutil
 CLTHEORY = str(Path(sys.executable).with_name("cltheory"))
 
 
-def eventually(condition, seconds=240, pause=0.4):
+def eventually(condition, seconds=240, pause=0.2):
     """The first true value. The limit only keeps a hang from lasting for ever."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
