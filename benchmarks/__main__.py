@@ -5,7 +5,15 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import analysers, augmentation, large_store, large_trial, polling, throughput
+from benchmarks import (
+    analysers,
+    augmentation,
+    coverage,
+    large_store,
+    large_trial,
+    polling,
+    throughput,
+)
 from cltheory_workers.memory import keep_freed_memory
 
 BENCHMARKS = {
@@ -14,7 +22,8 @@ BENCHMARKS = {
     "polling": polling.while_a_sweep_runs,
     "resnet": large_trial.against_a_bare_loop,
     "augmentation": augmentation.against_torchvision,
-    "analysers": analysers.in_the_quickstart,
+    "analysers": analysers.against_training,
+    "coverage": coverage.of_intervals,
     "sqlite": large_store.on_sqlite,
     "postgresql": large_store.on_postgresql,
 }

@@ -1,4 +1,4 @@
-"""The CPU time of the quickstart's analysers, against that of its training."""
+"""The CPU time of an example's analysers, against that of its training."""
 
 import itertools
 import multiprocessing
@@ -18,18 +18,18 @@ from cltheory_service.records import PlannedTrial
 from cltheory_workers.startup import prepare_worker
 from tests.doubles import plan
 
-QUICKSTART = Path(__file__).parents[1] / "examples/quickstart.yaml"
+EXAMPLE = Path(__file__).parents[1] / "examples/exact-laws.yaml"
 
 
-def in_the_quickstart() -> Iterator[Finding]:
+def against_training() -> Iterator[Finding]:
     """The packs that the service would plan, on as many fresh workers as it would have."""
-    trials = plan(QUICKSTART.read_bytes()).trials
+    trials = plan(EXAMPLE.read_bytes()).trials
     packs = [[*members] for _, members in itertools.groupby(trials, lambda trial: trial.pack)]
     with multiprocessing.get_context("spawn").Pool(CPUS, prepare_worker) as workers:
         spent = sum(workers.imap(_run, packs), Counter[str]())
     figures = f"{spent['analysers']:.1f} s against {spent['training']:.1f}"
     ratio = spent["analysers"] / spent["training"]
-    yield at_most("the quickstart's analysers against its training", ratio, 1, figures)
+    yield at_most("exact-laws.yaml's analysers against its training", ratio, 1, figures)
 
 
 def _run(pack: list[PlannedTrial]) -> Counter[str]:

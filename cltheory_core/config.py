@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 from torch import nn
 
@@ -14,6 +14,7 @@ from cltheory_core.encoders.base import Encoder, Standardise
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import canonical_name
 from cltheory_core.part import Part
+from cltheory_core.plugins.package import Package
 from cltheory_core.training_options import Training
 
 NUMERICS_VERSION = 1
@@ -46,8 +47,6 @@ class TrialConfig:
         their first defaults, so that neither a new option nor a new default changes an old one.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
-        for name in ("log_points", "epochs"):  # `steps` holds what `epochs` came to.
-            settings.pop(name, None)
         return _sha256([NUMERICS_VERSION, self.seed, settings])
 
     @property
@@ -84,6 +83,21 @@ class TrialConfig:
         return {
             canonical_name(p.kind, p.label, name) for p in self._parts() for name in p.filled_in
         }
+
+    @property
+    def packages(self) -> set[Package]:
+        """The plug-ins that it uses."""
+        return {part.provider for part in self._parts() if part.provider}
+
+    def as_installed(self) -> Self:
+        """With each plug-in named by the hash of its source, where a spec gave only a version."""
+        return replace(
+            self,
+            dataset=self.dataset.as_installed(),
+            augmentations=tuple(stage.as_installed() for stage in self.augmentations),
+            encoder=self.encoder.as_installed(),
+            objective=self.objective.as_installed(),
+        )
 
     @property
     def studies_contexture(self) -> bool:

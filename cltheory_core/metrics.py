@@ -1,5 +1,6 @@
 """Metrics, what theory says about them, and their measured values."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
@@ -7,9 +8,17 @@ from typing import Literal, TypeAlias, get_args
 Layer: TypeAlias = Literal["embedding", "features"]
 Goal: TypeAlias = Literal["minimize", "maximize"]
 
+Range: TypeAlias = tuple[float, float]
 LAYERS: tuple[Layer, ...] = get_args(Layer)
+ANY_NUMBER: Range = (-math.inf, math.inf)
+FROM_ZERO: Range = (0, math.inf)
+ZERO_TO_ONE: Range = (0, 1)
+COSINE: Range = (-1, 1)
+TASK = ("dataset", "augmentation")
+"""A loss is of one task. An easier task lowers it with no better encoder."""
 COLLAPSED = "collapsed"
 """The metric that flags a collapse, which reports and scaling answers point out."""
+CONVERGED = "train.converged"
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,15 @@ class Metric:
     """Whether a sweep's summary shows it."""
     goal: Goal | None = None
     """Which way is better. Only a metric with a goal is measured on validation data too."""
+    range: Range = ANY_NUMBER
+    """The least and the greatest true value. Intervals and predictions stay within them."""
+    is_share: bool = False
+    """Whether it is a share of the held-out samples, as an accuracy is."""
+    tends_to_zero: bool = False
+    """Whether it is a signed deviation from 0, so that a power law may describe its size."""
+    scale_set_by: tuple[str, ...] = ()
+    """The parameters across which it cannot choose a best value, because they change its scale.
+    `dataset` and `augmentation` include their options and `augmentation_strength`."""
 
     @property
     def reference(self) -> str | None:
@@ -76,6 +94,15 @@ def without_variant(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """How a value depends on a stored data set's held-out samples, which all seeds share."""
+
+    samples: int
+    shifts: tuple[float, ...] = ()
+    """How far it moves when each block of them is left out. Empty if that is not known."""
+
+
+@dataclass(frozen=True)
 class Measurement:
     """The value of a metric at one step and layer of one trial. Always finite."""
 
@@ -83,3 +110,4 @@ class Measurement:
     step: int
     layer: Layer
     value: float
+    held_out: HeldOut | None = None

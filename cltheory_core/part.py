@@ -80,7 +80,11 @@ class Part(Options):
 
     def fingerprinted(self) -> dict[str, Any]:
         options = {n: v for n, v in super().fingerprinted().items() if n not in self.locators}
-        return options | ({PACKAGE: str(self.provider)} if self.provider else {})
+        return options | ({PACKAGE: getattr(self, PACKAGE)} if self.provider else {})
+
+    def as_installed(self) -> Self:
+        """If it is a plug-in's: with the hash of its source, where only a version was given."""
+        return self.model_copy(update={PACKAGE: str(self.provider)}) if self.provider else self
 
     def versions(self) -> dict[str, str]:
         """Of the packages that it runs, beyond those that every trial does."""

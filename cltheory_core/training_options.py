@@ -1,6 +1,7 @@
 """The training loop's own options. Reading them imports no torch."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -8,10 +9,14 @@ from cltheory_core.part import Options
 
 Precision: TypeAlias = Literal["float32", "bfloat16"]
 MOST_STEPS = 1_000_000_000
+LENGTHS = ("epochs", "samples")
+"""What a spec may give in place of `steps`."""
 
 
 class Training(Options):
     """The parameters that belong to no part."""
+
+    former_defaults: ClassVar[Mapping[str, Any]] = {"whole_batches": True, "decay_biases": True}
 
     d: int = Field(32, ge=1, le=65536)
     """Dimension of the embedding that the objective shapes, from 2. For `nce`, that of the data."""
@@ -22,7 +27,12 @@ class Training(Options):
     steps: int = Field(400, ge=0, le=MOST_STEPS)
     """Number of updates. With 0, the network is only analysed."""
     epochs: float | None = Field(None, gt=0, le=1_000_000)
-    """Passes over a stored data set, in place of `steps`. One is (training samples // N) steps."""
+    """Passes over a stored data set, in place of `steps`. One is as many `samples` as it has."""
+    whole_batches: bool = False
+    """Count an epoch as (training samples // N) steps, which gives a large N fewer samples."""
+    samples: int | None = Field(None, ge=1, le=10**15)
+    """Samples to train on, in place of `steps`. It is samples / N steps, rounded, so every N sees
+    as many to within a batch."""
     optimiser: Literal["adam", "adamw", "sgd", "lars"] = "adam"
     """`adamw` decouples the weight decay. `lars` scales each weight matrix's step to 0.001 of its
     norm, and neither scales nor decays biases and normalisation layers."""
@@ -33,7 +43,10 @@ class Training(Options):
     nesterov: bool = False
     """Whether `sgd` uses Nesterov's momentum."""
     weight_decay: float = Field(0.0, ge=0)
-    """As in torch's optimisers, on the network and on the objective's own heads."""
+    """As in torch's optimisers, on the network and on the objective's own heads. It leaves
+    out biases and normalisation layers."""
+    decay_biases: bool = False
+    """Decay biases and normalisation layers too. `lars` never does."""
     warmup: float = Field(0.0, ge=0, le=1)
     """Share of the steps over which the learning rate first rises linearly to its peak."""
     schedule: Literal["constant", "cosine"] = "constant"
@@ -61,6 +74,13 @@ class Training(Options):
     precision: Precision = "float32"
     """Of the network's matrix products and convolutions in training. With `bfloat16` they run under
     autocast, while the weights, the loss, the optimiser and every analyser stay float32."""
+
+    def fingerprinted(self) -> dict[str, Any]:
+        """Only what decides the weights. `steps` holds what another length came to."""
+        without_effect = {"log_points", "epochs", "whole_batches", "samples"}
+        if not self.weight_decay or self.optimiser == "lars":
+            without_effect.add("decay_biases")
+        return {n: v for n, v in super().fingerprinted().items() if n not in without_effect}
 
     def idle(self) -> set[str]:
         idle = set() if self.optimiser == "sgd" and self.momentum else {"nesterov"}

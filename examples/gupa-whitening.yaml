@@ -15,5 +15,4 @@ parameters:
   d: 128
   N: 512
   encoder: waterfilling
-analysers:
-  - sensitivity: {lowest: 0.03, highest: 0.18}    # Within the 128 strongest frequencies.
+analysers: [sensitivity]

@@ -16,6 +16,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.metrics import (
     LAYERS,
+    HeldOut,
     Layer,
     Measurement,
     Metric,
@@ -119,7 +120,7 @@ class Analyser(Part, ABC):
     def nothing(self, why: object) -> Findings:
         return Findings(notes=[withheld(why, words=f"all of {self.name} is")])
 
-    def _analyse(self, subject: Subject, step: int, other: Layer | None) -> Analysis:
+    def _analyse(self, subject: TrialSubject, step: int, other: Layer | None) -> Analysis:
         """Each metric at its own layer, or those whose own is not `other` at that one."""
         config, own = subject.config, {metric.name: metric.layer for metric in self.metrics}
         place = f"step {step}, on the {other}: " if other else f"step {step}: "
@@ -127,13 +128,16 @@ class Analyser(Part, ABC):
             return Analysis([], self.nothing(f"it needs {lack}").noted(place, self.name), [])
         findings = self._attempt(subject)
         values = {on_layer(n, other): v for n, v in findings.values.items()}
+        noise = {on_layer(n, other): v for n, v in self._held_out(subject, findings).items()}
         for split in self._further_splits(config, step):
             again = self._again(subject.on(split))
+            for name, held_out in self._held_out(subject.on(split), again).items():
+                noise[on_split(on_layer(name, other), split)] = held_out
             values |= {on_split(on_layer(n, other), split): v for n, v in again.values.items()}
             again.notes = [note for note in again.notes if note not in findings.notes]
             findings.notes += again.noted(f"on {split} data, ", self.name)
         measurements = [
-            Measurement(name, step, other or layer, value)
+            Measurement(name, step, other or layer, value, noise.get(name))
             for name, value in values.items()
             if (layer := own[without_variant(name)]) != other
         ]
@@ -143,6 +147,21 @@ class Analyser(Part, ABC):
             for chart in findings.charts
         ]
         return Analysis(measurements, findings.noted(place, self.name), charts)
+
+    def _held_out(self, subject: TrialSubject, findings: Findings) -> dict[str, HeldOut]:
+        """Of each value that depends on stored held-out samples, by leaving out each block."""
+        replicates = subject.replicates() if findings.values else []
+        if not replicates or (blocks := subject.blocks(subject.scored, self.samples)) is None:
+            return {}
+        again, found = [self._attempt(one).values for one in replicates], {}
+        shares = {metric.name for metric in self.metrics if metric.is_share}
+        for name, value in findings.values.items():
+            shifts = tuple(float(f"{one[name] - value:.4g}") for one in again if name in one)
+            if len(shifts) < len(again):
+                found[name] = HeldOut(len(blocks))
+            elif any(shifts) or name in shares:
+                found[name] = HeldOut(len(blocks), shifts)
+        return found
 
     def _further_splits(self, config: TrialConfig, step: int) -> Iterator[Split]:
         if self.validation and (step or not config.training.steps):

@@ -1,7 +1,7 @@
 """Analysers that read data other than the trial's own: a second data set, or unseen classes."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
 import scipy
@@ -9,10 +9,10 @@ from pydantic import Field, PrivateAttr
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Analysis
-from cltheory_core.analysers.subject import TrialSubject
+from cltheory_core.analysers.subject import TrialSubject, outputs
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Dataset, Samples, Split
+from cltheory_core.data.base import Dataset, Split
 from cltheory_core.data.user import Content, LazyArrays, dataset_named
 from cltheory_core.streams import stream
 
@@ -120,12 +120,22 @@ class AgainstOutliers(ReadsSecondDataset):
             return f"outliers of shape {shape}, and those of {second.label} are {second.info.shape}"
         return super().lacks(config)
 
-    def outlier_chunks(self, subject: TrialSubject) -> Iterator[Samples] | None:
-        """Clean samples, or None if the trial has no outliers."""
+    def outlier_embeddings(self, subject: TrialSubject) -> Tensor | None:
+        """z of clean samples, or None if the trial has no outliers."""
         if second := self.second(subject.config):
-            generator = stream(subject.config.seed, "outliers", subject.device)
-            source = subject.once(("outliers", self.outliers), lambda: second.open(subject.device))
-            return source.chunks(subject.scored, self.samples, _CHUNK, generator)
+            return self._of_second(subject, second)
         if subject.config.training.unseen_classes:
-            return subject.chunks(_UNSEEN.get(subject.scored, "unseen"), self.samples, views=0)
+            unseen = _UNSEEN.get(subject.scored, "unseen")
+            return subject.labelled_embeddings(unseen, self.samples).x
         return None
+
+    def _of_second(self, subject: TrialSubject, second: Dataset) -> Tensor:
+        def work() -> tuple[Tensor, Tensor | None]:
+            generator = stream(subject.config.seed, "outliers", subject.device)
+            source = second.open(subject.device)
+            blocks = source.blocks(subject.scored, self.samples, generator.clone_state())
+            chunks = source.chunks(subject.scored, self.samples, _CHUNK, generator)
+            return outputs(subject.network, chunks).x, blocks
+
+        z, blocks = subject.for_all_blocks((self.name, "outliers", subject.scored), work)
+        return z if blocks is None or subject.left_out is None else z[blocks != subject.left_out]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 
 from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Dataset, Samples, Source, Split
+from cltheory_core.data.base import BLOCKS, Dataset, Samples, Source, Split
 from cltheory_core.data.synthetic.base import SyntheticDataset
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Layer
@@ -78,6 +79,9 @@ class Subject(ABC):
     is_whole_network = False
     """Whether they are what the objective shaped, and not one side of the projector or a file's."""
 
+    left_out: int | None = None
+    """The block of held-out samples that it lacks, if it is a jackknife's replicate."""
+
     def __init__(self, config: TrialConfig, scored: Split, device: torch.device) -> None:
         self.config, self.scored, self.device = config, scored, device
         self._known: dict[Hashable, Any] = {}
@@ -112,9 +116,17 @@ class Subject(ABC):
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         """`work()`, shared by all analysers of this subject, whichever split they score."""
+        return self.for_all_blocks((self.left_out, key), work)
+
+    def for_all_blocks(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Like `once`, for work that stays the same when some held-out samples are left out."""
         if key not in self._known:
             self._known[key] = work()
         return cast(T, self._known[key])
+
+    def kept(self, rows: Tensor, split: Split, count: int) -> Tensor:
+        """These rows, one for each of the split's samples, less those of the block left out."""
+        return rows
 
     def in_trial(self, needed: str = "the inputs, and not only their embeddings") -> TrialSubject:
         """Itself, for an analyser that reads more than embeddings. Raises `Unavailable`."""
@@ -133,11 +145,12 @@ class TrialSubject(Subject):
         source: Source,
         scored: Split = "held_out",
         learner: Learner | None = None,
+        jackknife: bool = False,
     ) -> None:
         super().__init__(config, scored, source.moments.mean.device)
         self.network, self.moments = network, source.moments
         self.is_whole_network = not isinstance(network, Side)
-        self._source, self._learner = source, learner
+        self._source, self._learner, self._jackknife = source, learner, jackknife
 
     @property
     def learner(self) -> Learner | None:
@@ -148,16 +161,58 @@ class TrialSubject(Subject):
 
     @property
     def pipeline(self) -> Pipeline:
-        return self.once("pipeline", lambda: Pipeline(self.config.augmentations, self._source))
+        stages = self.config.augmentations
+        return self.for_all_blocks("pipeline", lambda: Pipeline(stages, self._source))
+
+    def replicates(self) -> list[TrialSubject]:
+        """Itself without each block of stored held-out data. The other samples keep their views."""
+        if not self._jackknife or self.config.dataset.info.held_out_size is None:
+            return []
+        return [self._without(block) for block in range(BLOCKS)]
+
+    def _without(self, block: int | None) -> TrialSubject:
+        other = copy.copy(self)
+        other.left_out = block
+        return other
+
+    def blocks(self, split: Split, count: int) -> Tensor | None:
+        """The block of each of the split's samples, if they are stored and held out."""
+        return self._source.blocks(split, count, self._stream(split))
+
+    def kept(self, rows: Tensor, split: Split, count: int) -> Tensor:
+        blocks = None if self.left_out is None else self.blocks(split, count)
+        return rows if blocks is None else rows[blocks != self.left_out]
+
+    def mapped(
+        self,
+        name: Hashable,
+        function: Callable[[Tensor], Tensor],
+        split: Split,
+        count: int,
+        views: int,
+    ) -> Samples:
+        """The `outputs` of a function on `chunks`. Under one name, it runs only once."""
+
+        def work() -> Samples:
+            whole = self._without(None)
+            if views == 2:
+                return outputs(function, whole._paired_views(split, count))
+            return outputs(function, whole.chunks(split, count, views))
+
+        x, y = self.for_all_blocks((name, split, count, views), work)
+        x = self.kept(x.unflatten(0, (-1, views or 1)), split, count).flatten(0, 1)
+        return Samples(x, None if y is None else self.kept(y, split, count))
 
     def of(self, dataset: Dataset) -> TrialSubject:
         """The same network, on another data set."""
 
         def subject() -> TrialSubject:
             config = dataclasses.replace(self.config, dataset=dataset)
-            return TrialSubject(config, self.network, dataset.open(self.device))
+            source = dataset.open(self.device)
+            return TrialSubject(config, self.network, source, jackknife=self._jackknife)
 
-        return self.once(("dataset", dataset.label, dataset.info), subject).on(self.scored)
+        other = self.for_all_blocks(("dataset", dataset.label, dataset.info), subject)
+        return other.on(self.scored)._without(self.left_out)
 
     def at(self, layer: Layer) -> TrialSubject:
         """The same samples, with this layer as both features and embedding, and its width as d."""
@@ -166,35 +221,37 @@ class TrialSubject(Subject):
             side = Side(self.network, layer)
             width = side(next(self.chunks("held_out", 1, views=0)).x).shape[1]
             training = self.config.training.model_copy(update={"d": width})
-            return TrialSubject(
-                dataclasses.replace(self.config, training=training), side, self._source
-            )
+            config = dataclasses.replace(self.config, training=training)
+            return TrialSubject(config, side, self._source, jackknife=self._jackknife)
 
-        return self.once(("layer", layer), subject).on(self.scored)
+        return (
+            self.for_all_blocks(("layer", layer), subject).on(self.scored)._without(self.left_out)
+        )
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
         if inputs == "augmented" and split is None:
             return self.embedded_pairs(count)[:, 0].contiguous()
         views = int(inputs == "augmented")
-        return outputs(self.network, self.chunks(split or self.scored, count, views)).x
+        return self.mapped("z", self.network, split or self.scored, count, views).x
 
     def labelled_embeddings(self, split: Split, count: int) -> Samples:
-        chunks = self.chunks(split, count, views=0)
-        return self.once(("clean", split, count), lambda: outputs(self.network, chunks))
+        return self.mapped("z", self.network, split, count, views=0)
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
-        chunks = self.chunks(split, count, views=int(inputs == "augmented"))
-        key = ("features", split, count, inputs)
-        return self.once(key, lambda: outputs(self.network.features, chunks))
+        views = int(inputs == "augmented")
+        return self.mapped("features", self.network.features, split, count, views)
 
     def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
         """Clean samples if `views` is 0, or else that many consecutive views of each."""
         generator = self._stream(split)
-        for x, y in self._clean(split, count, generator):
+        for (x, y), kept in self._clean(split, count, generator):
             if views:
                 labels = None if y is None else y.repeat_interleave(views)
                 x = self.view(Samples(x.repeat_interleave(views, dim=0), labels), generator)
-            yield Samples(x, y)
+            if kept is None:
+                yield Samples(x, y)
+            elif kept.any():
+                yield Samples(x[kept.repeat_interleave(views or 1)], None if y is None else y[kept])
 
     def training_pairs(self, split: Split, count: int) -> Iterator[Tensor]:
         """`count` pairs as the objective gets them, in chunks of shape (2, n, ...).
@@ -203,17 +260,17 @@ class TrialSubject(Subject):
         """
         generator, anchor = self._stream(split), self.config.training.anchor
         while count:
-            for samples in self._clean(split, count, generator):
+            for samples, kept in self._clean(split, count, generator):
                 count -= len(samples.x)
-                yield as_pairs(samples.x, self.view(to_augment(samples, anchor), generator))
+                pairs = as_pairs(samples.x, self.view(to_augment(samples, anchor), generator))
+                if kept is None or kept.any():
+                    yield pairs if kept is None else pairs[:, kept]
 
     def view(self, samples: Samples, generator: torch.Generator) -> Tensor:
         return self.pipeline.view(samples, self.config.training.augmentation_strength, generator)
 
     def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
-        split = split or self.scored
-        key = ("pairs", split, count)
-        z = self.once(key, lambda: outputs(self.network, self._paired_views(split, count)).x)
+        z = self.mapped("z", self.network, split or self.scored, count, views=2).x
         return z.view(-1, 2, z.shape[1])
 
     def _paired_views(self, split: Split, count: int) -> Iterator[Samples]:
@@ -232,13 +289,22 @@ class TrialSubject(Subject):
     def _stream(self, split: Split) -> torch.Generator:
         return stream(self.config.seed, _STREAMS.get(split, "held_out"), self.device)
 
-    def _clean(self, split: Split, count: int, generator: torch.Generator) -> Iterator[Samples]:
+    def _clean(
+        self, split: Split, count: int, generator: torch.Generator
+    ) -> Iterator[tuple[Samples, Tensor | None]]:
+        """Each chunk, and which of its samples a replicate keeps."""
         info = self.config.dataset.info
         half = info.held_out_size and info.held_out_size // 2
         if split in ("validation", "test") and half is not None and half < LEAST_SAMPLES:
             raise Unmeasurable(f"half of the held-out split is only {half} samples")
         size = max(16, _VALUES_PER_CHUNK // math.prod(info.shape))
-        return self._source.chunks(split, count, size, generator)
+        blocks = None
+        if self.left_out is not None:
+            blocks = self._source.blocks(split, count, generator.clone_state())
+        kept = (
+            itertools.repeat(None) if blocks is None else blocks.ne(self.left_out or 0).split(size)
+        )
+        return zip(self._source.chunks(split, count, size, generator), kept, strict=False)
 
 
 def outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> Samples:

@@ -11,6 +11,7 @@ from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.plugins.stored_metrics import traced_metrics
 from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_core.registry import absent_plugin, chosen_parts, parts
+from cltheory_core.training import convergence
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
@@ -74,6 +75,7 @@ def all_metrics() -> dict[str, tuple[Metric, str | None]]:
     known = {
         **{m.name: (m, name) for name, analyser in analysers.items() for m in analyser.metrics},
         **{m.name: (m, None) for objective in objectives.values() for m in objective.curves},
+        **{m.name: (m, None) for m in convergence.METRICS},
     }
     return known | {name: one for name, one in traced_metrics().items() if name not in known}
 

@@ -11,7 +11,7 @@ from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import canonical_name
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import built_in_part
-from cltheory_core.training_options import Training
+from cltheory_core.training_options import LENGTHS, Training
 
 _USUAL_DIMENSION = 4
 
@@ -23,9 +23,9 @@ def fitted_to(
     if objective is None:
         return parameters, set()
     recipe, defaults = objective.batch_recipe(), objective.trial_defaults()
-    if recipe.fixed and parameters.get("epochs") is not None:
-        cause = f"{objective.name} trains on one fixed batch here, so has no epochs"
-        raise InvalidInput(Problem("epochs", cause, "give steps"))
+    if recipe.fixed and (given := [name for name in LENGTHS if parameters.get(name) is not None]):
+        cause = f"{objective.name} trains on one fixed batch here, so counts no {given[0]}"
+        raise InvalidInput(Problem(given[0], cause, "give steps"))
     if recipe.views:
         return {**defaults, **parameters}, set()
     idle = {name for name, value in NO_VIEWS.items() if parameters.get(name, value) != value}

@@ -19,10 +19,10 @@ from cltheory_core.encoders.projector import feature_count, solver
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import PART_PARAMETERS, spellings
 from cltheory_core.part import Options, Part, PartT
-from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.problems import InvalidInput, Problem, refusal, rejected_value, suggest
 from cltheory_core.registry import absent_plugin, absent_plugins, parts
 from cltheory_core.training.solving import solver_conflicts
-from cltheory_core.training_options import MOST_STEPS, Training
+from cltheory_core.training_options import LENGTHS, MOST_STEPS, Training
 
 UserData: TypeAlias = Mapping[str, Content | LazyArrays]
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -99,9 +99,9 @@ def resolve(
     if objective.d_is_data_dimension:
         dataset, training = with_one_dimension(dataset, training)
     if solver(encoder, training):
-        training = training.model_copy(update={"steps": 0, "epochs": None})
-    if training.epochs:
-        training = training.model_copy(update={"steps": _steps_in_epochs(training, dataset)})
+        training = training.model_copy(update={"steps": 0, **dict.fromkeys(LENGTHS)})
+    if training.epochs or training.samples:
+        training = training.model_copy(update={"steps": _steps_of_length(training, dataset)})
     config = TrialConfig(dataset, (*augmentations,), encoder.pinned(), objective, training, seed)
     return config, reader.used - idle
 
@@ -126,17 +126,23 @@ def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
     return encoder.pinned(), training
 
 
-def _steps_in_epochs(training: Training, dataset: Dataset) -> int:
-    """A stored trial has both parameters, so `steps` may be given too if it agrees."""
-    if (size := dataset.info.train_size) is None:
+def _steps_of_length(training: Training, dataset: Dataset) -> int:
+    """A stored trial has `steps` too, so that may be given as well if it agrees."""
+    name, length = ("epochs", training.epochs) if training.epochs else ("samples", training.samples)
+    if training.epochs and training.samples:
+        raise refusal("samples", "is a length, and so is epochs", "give only one of the two")
+    if (size := dataset.info.train_size if training.epochs else 1) is None:
         cause = f"{dataset.label} never repeats a sample, so has no epochs"
-        raise InvalidInput(Problem("epochs", cause, "give steps"))
-    steps = max(1, round((training.epochs or 0) * (size // training.N)))
+        raise refusal("epochs", cause, "give steps or samples")
+    batches = (
+        size // training.N if training.epochs and training.whole_batches else size / training.N
+    )
+    steps = max(1, round((length or 0) * batches))
     if "steps" in training.model_fields_set and training.steps != steps:
-        cause = f"{training.epochs:g} are {steps:,} steps here, and steps is {training.steps:,}"
-        raise InvalidInput(Problem("epochs", cause, "give only one of the two"))
+        cause = f"{length:,.10g} are {steps:,} steps here, and steps is {training.steps:,}"
+        raise refusal(name, cause, "give only one of the two")
     if steps > MOST_STEPS:
-        raise InvalidInput(Problem("epochs", f"that is over {MOST_STEPS:,} steps", "give fewer"))
+        raise refusal(name, f"that is over {MOST_STEPS:,} steps", "give fewer")
     return steps
 
 

@@ -19,7 +19,7 @@ def _of_dimension(config: TrialConfig) -> Iterator[str]:
     shape, d = config.dataset.info.shape, config.training.d
     widest = widest_embedding(config.encoder, shape, config.training)
     # A contexture has any number of functions, however few coordinates they are of.
-    unlimited = config.studies_contexture and not config.objective.has_laws_in_d
+    unlimited = config.studies_contexture and not config.objective.contrastive
     inputs = math.inf if unlimited else math.prod(shape)
     limits = {"of the input": inputs, f"that this {config.encoder.name} encoder can span": widest}
     what, least = min(limits.items(), key=lambda limit: limit[1])

@@ -18,6 +18,8 @@ Split: TypeAlias = Literal[
 ]
 """Of stored data, `validation` and `test` are the two fixed halves of `held_out`. `unseen` is the
 held-out samples of the classes that the trial withholds, and has two such halves."""
+BLOCKS = 10
+"""Stored held-out data is cut into this many, to measure the noise that comes from its size."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class Source(ABC):
         self, split: Split, count: int, chunk: int, generator: torch.Generator
     ) -> Iterator[Samples]:
         """`count` distinct samples in random order, or the whole split if it is smaller."""
+
+    def blocks(self, split: Split, count: int, generator: torch.Generator) -> Tensor | None:
+        """Of stored held-out data: the fixed block of each sample that `chunks` would give."""
+        return None
 
     def training_split(self) -> Iterator[Samples]:
         """Of stored data: every training sample, in one order on every device."""

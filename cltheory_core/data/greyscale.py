@@ -37,5 +37,8 @@ class GreySource(Source):
     ) -> Iterator[Samples]:
         return (Samples(luma(x), y) for x, y in self._colour.chunks(split, count, chunk, generator))
 
+    def blocks(self, split: Split, count: int, generator: torch.Generator) -> Tensor | None:
+        return self._colour.blocks(split, count, generator)
+
     def training_split(self) -> Iterator[Samples]:
         return (Samples(luma(x), y) for x, y in self._colour.training_split())

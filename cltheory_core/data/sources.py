@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cltheory_core.data.arrays import Array, Arrays, fixed_order
-from cltheory_core.data.base import Moments, Samples, Source, Split
+from cltheory_core.data.base import BLOCKS, Moments, Samples, Source, Split
 from cltheory_core.data.unseen_classes import Withholding
 from cltheory_core.streams import permutation
 
@@ -27,6 +27,7 @@ class FiniteSource(Source):
     def __init__(self, sizes: dict[Pool, int], device: torch.device) -> None:
         self._train_size = sizes["train"]
         self._splits: dict[Split, tuple[Pool, Tensor]] = {}
+        self._blocks: dict[Pool, Tensor] = {}
         for pool, size in sizes.items():
             self._splits[pool] = pool, torch.arange(size, device=device)
             if pool in _HALVES:
@@ -34,6 +35,7 @@ class FiniteSource(Source):
                 first, second = _HALVES[pool]
                 self._splits[first] = pool, shuffled[: size // 2]
                 self._splits[second] = pool, shuffled[size // 2 :]
+                self._blocks[pool] = shuffled.argsort() % BLOCKS
 
     @abstractmethod
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
@@ -55,10 +57,17 @@ class FiniteSource(Source):
     def chunks(
         self, split: Split, count: int, chunk: int, generator: torch.Generator
     ) -> Iterator[Samples]:
+        yield from self._fetch(*self._drawn(split, count, generator), chunk)
+
+    def blocks(self, split: Split, count: int, generator: torch.Generator) -> Tensor | None:
+        pool, rows = self._drawn(split, count, generator)
+        return self._blocks[pool][rows] if pool in self._blocks else None
+
+    def _drawn(self, split: Split, count: int, generator: torch.Generator) -> tuple[Pool, Tensor]:
         if split not in self._splits:
             raise ValueError("no class is withheld, so there are no unseen samples")
         pool, own = self._splits[split]
-        yield from self._fetch(pool, own[permutation(generator, len(own))[:count]], chunk)
+        return pool, own[permutation(generator, len(own))[:count]]
 
     def training_split(self) -> Iterator[Samples]:
         return self._fetch(*self._splits["train"], _ROWS_PER_PASS)

@@ -11,12 +11,16 @@ from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo, Dataset
 from cltheory_core.encoders.base import Encoder, Network
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import TASK, Metric
 from cltheory_core.part import Kind, Part
 from cltheory_core.problems import Problem
 from cltheory_core.training_options import Training
 
-LOSS = Metric("train.loss", "The training loss, averaged over the steps since the last point.")
+LOSS = Metric(
+    "train.loss",
+    "The training loss, averaged over the steps since the last point.",
+    scale_set_by=("objective", "temperature", *TASK),
+)
 
 
 class Batch(NamedTuple):
@@ -97,13 +101,16 @@ class Objective(Part, ABC):
     curves: ClassVar[tuple[Metric, ...]] = (LOSS,)
     sets_loss_scale: ClassVar[tuple[str, ...]] = ()
     """Its options, and perhaps d, across which its `loss_terms` cannot be compared."""
+    couples_samples: ClassVar[bool] = True
+    """Whether a sample's loss depends on the rest of its batch, so that N sets the scale too."""
     loss_terms: ClassVar[tuple[str, ...]] = (LOSS.name,)
     varies_in_pack: ClassVar[frozenset[str]] = frozenset()
     """The options that the learner keeps in buffers, so that a pack's members may differ."""
     d_is_data_dimension: ClassVar[bool] = False
     """Whether it models the data's density, and so shapes no embedding."""
-    has_laws_in_d: ClassVar[bool] = False
-    """Whether its theory needs an embedding that fills all d dimensions, whatever the context."""
+    contrastive: ClassVar[bool] = False
+    """Whether its loss tends, as N grows, to alignment plus uniformity on the sphere. It then gets
+    the claims about InfoNCE's embedding."""
 
     @abstractmethod
     def build(self, network: Network, d: int, data: DataInfo) -> Learner: ...

@@ -35,6 +35,7 @@ class Byol(Siamese, Directional):
     """
 
     name = "byol"
+    couples_samples = False
 
     predictor_width: int = Field(512, ge=1, le=65536)
     """Units in the predictor's one hidden layer, which has BatchNorm. On ImageNet it was 4,096."""

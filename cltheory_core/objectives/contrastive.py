@@ -32,7 +32,7 @@ class ContrastiveLearner(Learner):
 class Contrastive(Siamese, Directional):
     """An objective whose loss tends, as N grows, to alignment plus the uniformity potential."""
 
-    has_laws_in_d = True
+    contrastive = True
 
     meaning_of_d = "the dimension of the projector's output, which is then normalised"
     varies_in_pack = frozenset({"temperature"})

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import TASK, Metric
 from cltheory_core.objectives.base import LOSS, Learner
 from cltheory_core.objectives.contrastive import ContrastiveLearner
 from cltheory_core.objectives.infonce import InfoNce, infonce
@@ -90,7 +90,11 @@ class _OneAtATime(torch.autograd.Function):
         return torch.stack([_logdet(matrix) for matrix in matrices.unbind(in_dims[0])]), 0
 
 
-INFONCE = Metric("train.infonce", "The InfoNCE term of the regularised loss.")
+INFONCE = Metric(
+    "train.infonce",
+    "The InfoNCE term of the regularised loss.",
+    scale_set_by=("temperature", "N", *TASK),
+)
 ENTROPY = Metric("train.entropy", "The regulariser's estimate of H(z), in nats.")
 _ESTIMATORS = {"logdet": logdet_entropy, "knn": knn_entropy}
 

@@ -9,14 +9,20 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import COSINE, FROM_ZERO, TASK, Metric
 from cltheory_core.objectives.base import LOSS, Batch, Objective
 
 # An overflowing norm gives u = 0 and a finite loss. This curve exposes it.
-EMBEDDING_NORM = Metric("train.embedding_norm", "Mean |z| of the training batches.")
-ALIGNMENT = Metric("train.alignment", "Mean u.v of the training batches.")
+EMBEDDING_NORM = Metric(
+    "train.embedding_norm", "Mean |z| of the training batches.", range=FROM_ZERO
+)
+ALIGNMENT = Metric(
+    "train.alignment", "Mean u.v of the training batches.", range=COSINE, scale_set_by=TASK
+)
 INVARIANCE = Metric("train.invariance", "The term of the loss that draws two views together.")
-REDUNDANCY = Metric("train.redundancy", "The term of the loss that decorrelates z's coordinates.")
+REDUNDANCY = Metric(
+    "train.redundancy", "The term of the loss that decorrelates z's coordinates.", range=FROM_ZERO
+)
 
 
 class Siamese(Objective):

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, Metric
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
 from cltheory_core.objectives.siamese import INVARIANCE, Siamese, view_curves
 from cltheory_core.part import register
@@ -16,6 +16,7 @@ from cltheory_core.streams import normal
 STATISTIC = Metric(
     "train.epps_pulley",
     "The Epps-Pulley statistic of z's random slices. For N(0, I) its mean is 1.06.",
+    range=FROM_ZERO,
 )
 _KNOTS, _REACH = 17, 5
 

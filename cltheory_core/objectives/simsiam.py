@@ -48,6 +48,7 @@ class SimSiam(Siamese, Directional):
     """
 
     name = "simsiam"
+    couples_samples = False
 
     predictor_width: int | None = Field(None, ge=1, le=65536)
     """Units in the predictor's one hidden layer, which has BatchNorm. Left out: d/4."""

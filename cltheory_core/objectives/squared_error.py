@@ -35,6 +35,7 @@ class SquaredError(Objective):
     """
 
     name = "squared_error"
+    couples_samples = False
     of_contextures = True
     meaning_of_d = "the width of the layer under the linear head"
     meaning_of_n = "the number of samples in a batch, each seen in two views"

@@ -6,12 +6,16 @@ from torch import Tensor, nn
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.deep_linear import linear_head
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.objectives.base import LOSS, Batch, Classifying, Learner, Objective
 from cltheory_core.part import register
 from cltheory_core.theory.layers import collapse_penalty
 
-ACCURACY = Metric("train.accuracy", "Share of the training views that the classifier gets right.")
+ACCURACY = Metric(
+    "train.accuracy",
+    "Share of the training views that the classifier gets right.",
+    range=ZERO_TO_ONE,
+)
 PENALTY = Metric(
     "train.collapse_penalty", "The neural-collapse regulariser, where it has a weight."
 )
@@ -47,6 +51,7 @@ class Supervised(Objective):
     """Cross-entropy of a linear classifier on the embedding, over both views of each sample."""
 
     name = "supervised"
+    couples_samples = False
     meaning_of_d = "the width of the layer under the classifier"
     meaning_of_n = "the number of samples in a batch, each seen in two views"
     curves = (LOSS, ACCURACY, PENALTY)

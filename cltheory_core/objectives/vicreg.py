@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, Metric
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
 from cltheory_core.objectives.siamese import (
     INVARIANCE,
@@ -18,7 +18,9 @@ from cltheory_core.objectives.siamese import (
 )
 from cltheory_core.part import register
 
-SHORTFALL = Metric("train.sd_shortfall", "How far the sd of z's coordinates lies under 1.")
+SHORTFALL = Metric(
+    "train.sd_shortfall", "How far the sd of z's coordinates lies under 1.", range=FROM_ZERO
+)
 _EPSILON = 1e-4
 
 

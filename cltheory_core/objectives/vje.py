@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, TASK, Metric
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
 from cltheory_core.objectives.siamese import MovingAverage, Siamese, view_curves
 from cltheory_core.part import register
@@ -21,10 +21,16 @@ from cltheory_core.precision import run_layers
 from cltheory_core.streams import normal
 from cltheory_core.theory import vje
 
-MISFIT = Metric("train.nll", "VJE's likelihood terms. It cannot be compared across nu or d.")
-KL = Metric("train.kl", "KL divergence of VJE's posterior from N(0, I), in nats.")
-VARIANCE = Metric("train.posterior_variance", "Mean variance of VJE's posterior.")
-ANGLE = Metric("train.angle", "Mean angle between VJE's sample and its target, in radians.")
+MISFIT = Metric(
+    "train.nll",
+    "VJE's likelihood terms. It cannot be compared across nu or d.",
+    scale_set_by=("objective", "temperature", *TASK),
+)
+KL = Metric("train.kl", "KL divergence of VJE's posterior from N(0, I), in nats.", range=FROM_ZERO)
+VARIANCE = Metric("train.posterior_variance", "Mean variance of VJE's posterior.", range=FROM_ZERO)
+ANGLE = Metric(
+    "train.angle", "Mean angle between VJE's sample and its target, in radians.", range=(0, math.pi)
+)
 _LEAST_VARIANCE, _MOST_NU = 1e-5, 1e12
 
 
@@ -91,6 +97,7 @@ class Vje(Siamese):
     """
 
     name = "vje"
+    couples_samples = False
     meaning_of_d = "D, the dimension of z and of its posterior. The paper uses `projector: none`"
     curves = (*Siamese.curves, MISFIT, KL, VARIANCE, ANGLE)
     sets_loss_scale = ("d", "nu", "beta", "likelihood", "centre_variance", "jacobian", "radial")

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, field_validator
 
 from cltheory_core.objectives.base import LOSS, Objective
+from cltheory_core.objectives.siamese import ALIGNMENT
 from cltheory_core.part import Part
 from cltheory_core.plugins.package import PACKAGE, Fault, Package
 from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, shared_metric
@@ -72,14 +73,16 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
     """A subclass with the entry point's name, and with its package as one more option."""
 
     def installed_here(asked: str) -> str:
-        if asked != str(package):
+        if not package.is_named_by(asked):
             raise ValueError(
                 f"this machine has {package}; install the same version on the service and on "
                 "every node, and restart them"
             )
         return asked
 
-    meaning = "The plug-in and its version. It is filled in. If given, no other version will run."
+    meaning = (
+        "The plug-in, its version and its source's hash. It is filled in. If given, no other runs."
+    )
     members: dict[str, Any] = {
         "__module__": written.__module__,
         "__doc__": written.__doc__,
@@ -92,7 +95,10 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
         "_installed_here": field_validator(PACKAGE)(installed_here),
     }
     if issubclass(written, Objective):
-        members["curves"] = tuple(dict.fromkeys((LOSS, *written.curves)))
+        members["curves"] = tuple(
+            dict.fromkeys((LOSS, *written.curves, *[ALIGNMENT] * written.contrastive))
+        )
+        members["sets_loss_scale"] = written.sets_loss_scale or ("d", *written.model_fields)
     if written.packable is Part.packable:  # Code not written for vmap could mix a pack's members.
         members["packable"] = lambda self, device_type: False
     for method in _ASKED_IN_VALIDATION:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import json
-import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
+
+from cltheory_core.problems import refusal
 
 PACKAGE = "package"
 """The option that each part of a plug-in gains. Being an option, it is stored with every trial, is
@@ -21,6 +23,8 @@ class Package:
 
     name: str
     version: str
+    roots: tuple[Path, ...] = ()
+    """Its modules and packages on disk, once it is loaded."""
 
     def __str__(self) -> str:
         return f"{self.name}=={self.version}"
@@ -31,20 +35,42 @@ class Package:
         return cls(entry.dist.name, entry.dist.version)
 
     def as_loaded(self, entry: EntryPoint) -> Package:
-        """An editable install's code changes under one version, so that gains its source's hash.
-
-        Without it, a sweep after an edit would copy the results of the code before.
-        """
-        origin = json.loads((entry.dist and entry.dist.read_text("direct_url.json")) or "{}")
-        if not origin.get("dir_info", {}).get("editable"):
-            return self
-        top, digest = sys.modules[entry.module.partition(".")[0]], hashlib.sha256()
-        folders = [Path(folder) for folder in getattr(top, "__path__", ())]
-        files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-        for file in files if folders else [Path(str(top.__file__))]:
-            digest.update(hashlib.sha256(file.read_bytes()).digest())
+        """Code can change under one version, so the version gains the hash of its source."""
+        assert entry.dist is not None
+        installed = [file for file in entry.dist.files or () if file.suffix == ".py"]
+        modules = {entry.module.partition(".")[0], *(Path(f.parts[0]).stem for f in installed)}
+        modules.update((entry.dist.read_text("top_level.txt") or "").split())
+        specs = (
+            find_spec(name)
+            for name in sorted(modules)
+            if name[:1].isalpha() or name in entry.module
+        )
+        roots = tuple(
+            Path(root)
+            for spec in specs
+            if spec
+            for root in spec.submodule_search_locations or [str(spec.origin)]
+        )
         separator = "." if "+" in self.version else "+"
-        return Package(self.name, f"{self.version}{separator}src.{digest.hexdigest()[:12]}")
+        return Package(self.name, f"{self.version}{separator}src.{_digest(roots)}", roots)
+
+    def is_named_by(self, asked: str) -> bool:
+        """With the hash of its source, or by its version alone."""
+        return asked in (str(self), str(self).rpartition("src.")[0][:-1])
+
+    def check_unchanged(self) -> None:
+        """Raises `InvalidInput` if the source on disk is no longer that which was loaded."""
+        if not self.version.endswith(_digest(self.roots)):
+            cause = f"the source of {self} has changed since it was loaded"
+            raise refusal("plug-in", cause, "restart the service and every node")
+
+
+def _digest(roots: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for root in roots:
+        for file in [root] if root.is_file() else sorted(root.rglob("*.py")):
+            digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:12]
 
 
 @dataclass(frozen=True)

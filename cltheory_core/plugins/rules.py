@@ -14,18 +14,20 @@ from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import ALIASES, AXES, PART_PARAMETERS
 from cltheory_core.part import Kind, Part
 from cltheory_core.plugins.package import PACKAGE, Package
+from cltheory_core.training import convergence
 from cltheory_core.training_options import Training
 
 _WORD = "[a-z][a-z0-9_]{0,63}"
 _PREFIXES = {*get_args(Kind), "uploaded", "train", "control"}
 _COLUMNS = (
     "trial_id sweep_id sweep_name sweep_notes state seed data_hash numerics_version fingerprint "
-    "reused_from"
+    "reused_from samples_seen"
 )
 _QUERY_OPTIONS = "sweep step layer format range predict floor best_over best_by metric by goal"
 _NOT_METRICS = {
     *f"{_COLUMNS} {_QUERY_OPTIONS}".split(),
     *(*Training.model_fields, *AXES, *ALIASES, *PART_PARAMETERS),
+    *(metric.name for metric in convergence.METRICS),
 }
 _SCALARS = ("integer", "number", "string", "boolean")
 
@@ -101,6 +103,8 @@ def check_metrics(part: type[Part], built_in: Iterable[type[Part]]) -> None:
             raise Unfit(f"its metric {metric.name} must be named like {prefix}my_metric")
         if metric.layer not in get_args(Layer) or metric.goal not in (None, *get_args(Goal)):
             raise Unfit(f"its metric {metric.name} has an unknown layer or goal")
+        if len(metric.range) != 2 or not metric.range[0] < metric.range[1]:
+            raise Unfit(f"its metric {metric.name} has a range that is not (lowest, highest)")
         twin, owner = ours.get(metric.name, (None, ""))
         if (twin or metric.name in _NOT_METRICS) and not (prefix and twin == metric):
             user = f"cltheory's own {owner}" if twin else "cltheory itself"

@@ -5,17 +5,21 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from cltheory_core.metrics import Goal, Layer, Metric
+from cltheory_core.metrics import ANY_NUMBER, Goal, Layer, Metric, Range
 from cltheory_core.part import Kind, Part
 from cltheory_core.plugins.rules import metrics_of
 from cltheory_core.registry import parts
 
 
-class _MetricTrace(BaseModel, from_attributes=True):
+class _MetricTrace(BaseModel, from_attributes=True, ser_json_inf_nan="strings"):
     meaning: str
     layer: Layer
     headline: bool
     goal: Goal | None
+    range: Range = ANY_NUMBER
+    is_share: bool = False
+    tends_to_zero: bool = False
+    scale_set_by: tuple[str, ...] = ()
 
 
 class Trace(BaseModel):
@@ -25,6 +29,7 @@ class Trace(BaseModel):
     numeric: dict[str, bool]
     """For each option, whether it holds a number."""
     metrics: dict[str, _MetricTrace]
+    contrastive: bool = False
 
     @property
     def option_types(self) -> dict[str, Any]:
@@ -71,4 +76,5 @@ def _trace(part: type[Part]) -> Trace:
             for option, field in part.model_fields.items()
         },
         metrics={metric.name: _MetricTrace.model_validate(metric) for metric in metrics_of(part)},
+        contrastive=getattr(part, "contrastive", False),
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.special import digamma, gammaln, ive, logsumexp, poch
+from scipy.special import digamma, gammaln, hyp2f1, ive, logsumexp, poch
 from torch import Tensor
 from torch.distributions import MultivariateNormal, kl_divergence
 
@@ -92,3 +92,13 @@ class GaussianModel:
 
     def _law(self) -> MultivariateNormal:
         return MultivariateNormal(self.mean, self.covariance, validate_args=False)
+
+
+def linear_population_loss(d: int, temperature: float, eta2: float) -> float:
+    """L of d coordinates of Gaussian data under the Gaussian channel. Their u is uniform.
+
+    Two views' coordinates correlate by eta2, which gives their mean cosine in closed form.
+    """
+    ratio = math.exp(math.lgamma((d + 1) / 2) - math.lgamma(d / 2))
+    cosine = eta2 * 2 / d * ratio**2 * float(hyp2f1(0.5, 0.5, d / 2 + 1, eta2**2))
+    return uniform_potential(d, temperature) - (cosine if eta2 < 1 else 1) / temperature

@@ -1,6 +1,8 @@
 """Each step's inputs for a pack."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import torch
 
@@ -31,18 +33,27 @@ class Feed:
         self._shared, self._source = configs[0], source
         self._members = [(c.seed, c.training.augmentation_strength) for c in configs]
         self._pipeline = Pipeline(self._shared.augmentations, source)
-        seeds, device = {config.seed for config in configs}, source.moments.mean.device
-        size = self._shared.training.N
-        self._batch_streams = {s: stream(s, "batches", device) for s in seeds}
-        self._batches = {s: source.batches(size, g) for s, g in self._batch_streams.items()}
-        self._view_streams = {s: stream(s, "views", device) for s in seeds}
-        self._noise_streams = {s: stream(s, "objective", device) for s in seeds}
-        self._epoch, self._step = source.epoch(size), 0
-        self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
         self._standardise = self._shared.standardiser(source.moments)
-        self._recipe = self._shared.objective.batch_recipe()
+        self._recipe, device = self._shared.objective.batch_recipe(), source.moments.mean.device
         fixed = {config.seed: config for config in configs if self._recipe.fixed}
         self._fixed = {seed: fixed_batch(config).to(device) for seed, config in fixed.items()}
+        self._start(own=True)
+
+    def aside(self) -> Self:
+        """A feed of other batches, which no update has seen. They are the same at each call."""
+        other = copy.copy(self)
+        other._start(own=False)
+        return other
+
+    def _start(self, *, own: bool) -> None:
+        source, size = self._source, self._shared.training.N
+        seeds, device = {seed for seed, _ in self._members}, source.moments.mean.device
+        self._batch_streams = {s: stream(s if own else ~s, "batches", device) for s in seeds}
+        self._batches = {s: source.batches(size, g) for s, g in self._batch_streams.items()}
+        self._view_streams = {s: stream(s if own else ~s, "views", device) for s in seeds}
+        self._noise_streams = {s: stream(s if own else ~s, "objective", device) for s in seeds}
+        self._epoch, self._step = source.epoch(size), 0
+        self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
 
     def next(self) -> list[Batch]:
         """Each member's next batch."""

@@ -11,6 +11,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Moments
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.objectives.base import Batch, Learner
+from cltheory_core.objectives.siamese import ALIGNMENT, view_curves
 from cltheory_core.streams import stream_seed
 
 
@@ -21,7 +22,19 @@ def build_learner(config: TrialConfig, moments: Moments) -> Learner:
         network = build_network(config.encoder, config.dataset.info.shape, config.training)
         network.standardise = config.standardiser(moments)
         learner = config.objective.build(network, config.training.d, config.dataset.info)
+        if config.objective.contrastive and config.objective.provider:
+            learner.register_forward_hook(_with_alignment)
         return learner.to(moments.mean.device)
+
+
+def _with_alignment(
+    learner: Learner, inputs: tuple[Batch], curves: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """The claims about contrastive objectives read this curve, which a plug-in need not log."""
+    if ALIGNMENT.name in curves:
+        return curves
+    with torch.no_grad():
+        return curves | {ALIGNMENT.name: view_curves(learner.embed(*inputs))[ALIGNMENT.name]}
 
 
 class Stack:
@@ -50,6 +63,10 @@ class Stack:
     def row(self, stacked: Tensor, member: int) -> Tensor:
         """One member's part of a tensor that has a parameter's shape."""
         return stacked if len(self._learners) == 1 else stacked[member]
+
+    def is_matrix(self, name: str) -> bool:
+        """Whether this parameter is a layer's weights, and no bias or normalisation's scale."""
+        return self.row(self.parameters[name], 0).ndim > 1
 
     def join(self, rows: Sequence[Tensor]) -> Tensor:
         """The inverse of `row`."""

@@ -29,6 +29,8 @@ class Member:
 
     config: TrialConfig
     learner: Learner
+    jackknife: bool = False
+    """Whether its analyses measure the noise of stored held-out data too."""
     state: Literal["running", "finished", "diverged"] = "running"
     step: int = 0
     """The last at which its curves were logged, and found finite."""
@@ -50,7 +52,9 @@ class Member:
         try:
             with torch.no_grad(), float32_convolutions():
                 calibrate(network, self.config, source)
-                subject = TrialSubject(self.config, network.eval(), source, learner=self.learner)
+                subject = TrialSubject(
+                    self.config, network.eval(), source, "held_out", self.learner, self.jackknife
+                )
                 solve(subject)
                 analyses = {analyser.name: analyser.report(subject, step) for analyser in analysers}
         except NonFiniteOutput:
@@ -79,7 +83,7 @@ def analyse_stored(
     source: Source,
 ) -> Member:
     """What the analysers would have found in training. The seed gives the control's weights."""
-    member = Member(config, build_learner(config, source.moments))
+    member = Member(config, build_learner(config, source.moments), jackknife=True)
     if config.training.steps:
         member.analyse(analysers, source, step=0)
     member.learner.load_state_dict(weights)

@@ -44,6 +44,11 @@ class Optimiser:
         self._stack, self._training = stack, training
         self._state: dict[str, dict[str, Tensor]] = {kind: {} for kind in (_UPDATES, *_MOMENTS)}
         """By kind and then by weight, of those that have been updated."""
+        own = 0 if training.optimiser == "lars" else training.weight_decay  # LARS applies its own.
+        self._decays = {
+            name: own if training.decay_biases or stack.is_matrix(name) else 0
+            for name in stack.parameters
+        }
 
     def update(self, loss: Tensor, step: int) -> None:
         """Nothing here waits for the device."""
@@ -57,7 +62,9 @@ class Optimiser:
         gradients = {n: w.grad for n, w in self._stack.parameters.items() if w.grad is not None}
         descend = self._adam if self._training.optimiser in ("adam", "adamw") else self._sgd
         with torch.no_grad():
-            descend(gradients, learning_rate_at(step, self._training))
+            for decay in {self._decays[name] for name in gradients}:
+                alike = {n: g for n, g in gradients.items() if self._decays[n] == decay}
+                descend(alike, learning_rate_at(step, self._training), decay)
 
     def moments(self) -> list[Tensor]:
         return [tensor for kind in _MOMENTS for tensor in self._state[kind].values()]
@@ -78,7 +85,7 @@ class Optimiser:
                 rows = [saved[kind][name].to(weight.device) for saved in members]
                 state[name] = rows[0].clone() if kind == _UPDATES else self._stack.join(rows)
 
-    def _adam(self, gradients: Mapping[str, Tensor], rate: float) -> None:
+    def _adam(self, gradients: Mapping[str, Tensor], rate: float, decay: float) -> None:
         weights = {name: self._stack.parameters[name] for name in gradients}
         counts, means, squares = (self._state[k] for k in (_UPDATES, "exp_avg", "exp_avg_sq"))
         for name, weight in weights.items():
@@ -96,14 +103,14 @@ class Optimiser:
             beta1=self._training.momentum,
             beta2=0.999,
             eps=1e-8,
-            weight_decay=self._training.weight_decay,
+            weight_decay=decay,
             decoupled_weight_decay=self._training.optimiser == "adamw",
             amsgrad=False,
             maximize=False,
             fused=True,
         )
 
-    def _sgd(self, gradients: Mapping[str, Tensor], rate: float) -> None:
+    def _sgd(self, gradients: Mapping[str, Tensor], rate: float, decay: float) -> None:
         training, velocities = self._training, self._state["momentum_buffer"]
         buffers = [velocities.get(name) for name in gradients]  # The first update fills them in.
         sgd(
@@ -113,8 +120,7 @@ class Optimiser:
             lr=rate,
             momentum=training.momentum,
             nesterov=training.nesterov,
-            # LARS has applied its own.
-            weight_decay=training.weight_decay if training.optimiser == "sgd" else 0,
+            weight_decay=decay,
             dampening=0,
             maximize=False,
             fused=True,
@@ -123,8 +129,8 @@ class Optimiser:
 
     @torch.no_grad()
     def _scale_by_layer(self) -> None:
-        for weight in self._stack.parameters.values():
-            if weight.grad is not None and self._stack.row(weight, 0).ndim > 1:
+        for name, weight in self._stack.parameters.items():
+            if weight.grad is not None and self._stack.is_matrix(name):
                 weights, gradients = (
                     t.reshape(len(self._stack), -1) for t in (weight, weight.grad)
                 )

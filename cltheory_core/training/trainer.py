@@ -12,6 +12,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
 from cltheory_core.objectives.base import LOSS
 from cltheory_core.precision import training_in
+from cltheory_core.training.convergence import batch_count, convergence, watched_steps
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import Stack, build_learner
 from cltheory_core.training.member import Member, float32_convolutions
@@ -28,13 +29,20 @@ class PackTrainer:
     """Trains, and analyses at step 0, at the analysers' chosen steps and at the end."""
 
     def __init__(
-        self, configs: Sequence[TrialConfig], analysers: Sequence[Analyser], device: torch.device
+        self,
+        configs: Sequence[TrialConfig],
+        analysers: Sequence[Analyser],
+        device: torch.device,
+        *,
+        jackknife: bool = False,
     ) -> None:
         if len({config.pack_key for config in configs}) != 1:
             raise ValueError("a pack's trials may differ only in seed, temperature and strength")
         self._training, self._analysers = configs[0].training, analysers
         self._source = configs[0].dataset.open(device)
-        self.members = [Member(c, build_learner(c, self._source.moments)) for c in configs]
+        self.members = [
+            Member(c, build_learner(c, self._source.moments), jackknife) for c in configs
+        ]
         # A search packs a configuration's seeds whatever its parts say. Ours all work under vmap.
         foreign = [part for part in (configs[0].objective, configs[0].encoder) if part.provider]
         batched = all(part.packable(device.type) for part in foreign)
@@ -44,6 +52,8 @@ class PackTrainer:
         self._device, self.step = device, 0
         self._totals: dict[str, Tensor] = {}
         """Each curve's sum by member, over the steps since the last logged one."""
+        self._fixed_losses: dict[int, Tensor] = {}
+        """At each watched step so far, the loss by member and by fixed batch."""
 
     def run(self) -> Iterator[None]:
         """Does the work. It yields after each step and each analysis, and can be saved at any."""
@@ -57,7 +67,9 @@ class PackTrainer:
             if not self._running():
                 return
             with float32_convolutions():
+                self._watch()
                 self._update()
+                self._watch()
             if (since := logged_before.get(self.step)) is not None:
                 means = {name: t / (self.step - since) for name, t in self._totals.items()}
                 self._record(means, since, self.step)
@@ -80,6 +92,7 @@ class PackTrainer:
             "learner": member.learner.state_dict(),
             "feed": self._feed.position(member.config.seed),
             "totals": {name: total[row] for name, total in self._totals.items()},
+            "fixed_losses": {str(step): rows[row] for step, rows in self._fixed_losses.items()},
         }
         return Snapshot(history, tensors | self._optimiser.state_of(row))
 
@@ -102,6 +115,12 @@ class PackTrainer:
         self._totals = {
             name: torch.stack([s.tensors["totals"][name] for s in snapshots]).to(self._device)
             for name in first["totals"]
+        }
+        saved = [snapshot.tensors.get("fixed_losses", {}) for snapshot in snapshots]
+        self._fixed_losses = {
+            int(step): torch.stack([one[step] for one in saved])
+            for step in saved[0]
+            if all(step in one for one in saved)
         }
         self._optimiser.restore([snapshot.tensors for snapshot in snapshots])
 
@@ -131,6 +150,22 @@ class PackTrainer:
             self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
         self.step += 1
 
+    @torch.no_grad()
+    def _watch(self) -> None:
+        """The loss on the fixed batches, if it is due. It leaves no trace in the training."""
+        if self.step in self._fixed_losses or self.step not in watched_steps(self._training):
+            return
+        buffers = [
+            (m.learner, n, b.clone()) for m in self.members for n, b in m.learner.named_buffers()
+        ]
+        feed, losses = self._feed.aside(), []
+        for _ in range(batch_count(self._training)):
+            with training_in(self._training.precision, packed=len(self.members) > 1):
+                losses.append(self._stack(feed.next())[LOSS.name])
+        self._fixed_losses[self.step] = torch.stack(losses, dim=1)
+        for learner, name, before in buffers:
+            learner.get_buffer(name).copy_(before)
+
     def _record(self, curves: dict[str, Tensor], start: int, stop: int) -> None:
         points = {name: values.tolist() for name, values in curves.items()}
         for row, (member, sound) in enumerate(zip(self.members, self._sound(), strict=True)):
@@ -142,9 +177,11 @@ class PackTrainer:
                 member.diverge(f"{culprit} became NaN or infinite in steps {start + 1} to {stop}")
                 continue
             member.step = stop
-            member.measurements += [
-                Measurement(name, stop, "embedding", values[row]) for name, values in points.items()
-            ]
+            own = {name: values[row] for name, values in points.items()}
+            if stop == self._training.steps:
+                losses = {step: rows[row] for step, rows in self._fixed_losses.items()}
+                own |= convergence(losses, self._training)
+            member.measurements += [Measurement(n, stop, "embedding", v) for n, v in own.items()]
 
     def _sound(self) -> list[bool]:
         """Whose state is finite. An infinite second moment freezes Adam under a finite loss."""

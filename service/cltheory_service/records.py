@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from cltheory_core.metrics import Goal, Layer
+from cltheory_core.metrics import Goal, HeldOut, Layer
 from cltheory_core.notes import Note
 from cltheory_service.cluster.resources import Resources
 from cltheory_workers.messages import Checkpoint
@@ -258,6 +258,7 @@ class Point(Record):
     step: int
     layer: Layer
     value: float
+    held_out: HeldOut | None
     recorded_at: datetime
 
 

@@ -28,7 +28,7 @@ class PackRun:
         gpu_ids: Sequence[str],
     ) -> None:
         self._job, self._began = job, time.monotonic()
-        self._trainer = trainer = PackTrainer(configs, analysers, device)
+        self._trainer = trainer = PackTrainer(configs, analysers, device, jackknife=True)
         self._checkpoints = Checkpoints(job, trainer, device.type)
         self._reporters, self._seconds_before = [], []
         for trial, member in zip(job.trials, trainer.members, strict=True):

@@ -1,5 +1,6 @@
 """The artefact that holds all that one round found out about a trial."""
 
+import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +21,10 @@ def record_file(
         "analysers": analysers,
         **outcome.model_dump(include={"state", "error", "provenance"}),
         "notes": [note.text for note in outcome.notes],
-        "measurements": [vars(m) for m in outcome.measurements],
+        "measurements": [
+            {name: value for name, value in dataclasses.asdict(m).items() if value is not None}
+            for m in outcome.measurements
+        ],
         "charts": {name: [chart.model_dump() for chart in own] for name, own in charts.items()},
     }
     return json.dumps(record, indent=1).encode()

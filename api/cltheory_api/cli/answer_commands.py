@@ -17,6 +17,7 @@ from cltheory_api.cli.options import (
     service,
 )
 from cltheory_api.cli.output import emit
+from cltheory_core.metrics import CONVERGED
 from cltheory_core.problems import InvalidInput, Problem, suggest
 
 app = typer.Typer()
@@ -159,7 +160,11 @@ def results(
                 else suggest(lacking[0], known)
             )
             raise InvalidInput(Problem("--metric", f"no trial has {lacking[0]!r}", fix))
-        shown = metric or ["train.loss", *(entry.name for entry in entries if entry.headline)]
+        shown = metric or [
+            "train.loss",
+            CONVERGED,
+            *(entry.name for entry in entries if entry.headline),
+        ]
         emit(
             rows, as_json, lambda _: listings.print_rows(rows, known, shown, controls=bool(metric))
         )

@@ -20,6 +20,7 @@ from cltheory_service.catalog.schemas import Catalog
 from cltheory_service.results.labels import describe, distinguishing, duration
 
 _BOOKKEEPING = {
+    "samples_seen",
     "trial_id",
     "sweep_id",
     "sweep_name",

@@ -49,15 +49,18 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=FILE", help="Upload an .npz first. May be repeated."),
     ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Print every table and verdict too.")
+    ] = False,
 ) -> None:
-    """Start Ray and MLflow, run one sweep, print its scaling and verdicts, and stop."""
+    """Start Ray and MLflow, run one sweep, print its answer, and stop."""
     with guarded(interruption_is_success=False):
         if not spec.exists():
             fix = examples.example_hint(spec) or "give a YAML or JSON spec"
             raise InvalidInput(Problem(str(spec), "does not exist", fix))
         from cltheory_api.cli.run import run_sweep
 
-        succeeded = run_sweep(spec, dataset or [])
+        succeeded = run_sweep(spec, dataset or [], full=full)
     raise typer.Exit(0 if succeeded else 1)
 
 

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LOCAL, Sweep
+from cltheory_service.reports.conclusion import cautions
+from cltheory_service.reports.content import Report
 from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.stack import Stack
 from cltheory_service.settings import read_settings
@@ -31,7 +34,7 @@ from cltheory_service.stored_state import StoredState, open_state
 _MIRROR_PATIENCE_SECONDS = 30
 
 
-def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
+def run_sweep(spec: Path, datasets: Sequence[str], *, full: bool = False) -> bool:
     """True unless a trial or an analysis failed, or the sweep was cancelled."""
     settings = read_settings()
     with open_state(settings) as state:
@@ -51,7 +54,7 @@ def run_sweep(spec: Path, datasets: Sequence[str]) -> bool:
             say("Drawing the report")
             page = report_file(stack.service, sweep.id)
             _wait_for_mirror(stack, sweep)
-        return _conclude(state, sweep.id, page)
+        return _conclude(state, sweep.id, page, full=full)
 
 
 def upload_assigned(state: StoredState, assignment: str) -> None:
@@ -122,7 +125,7 @@ def _wait_for_mirror(stack: Stack, sweep: Sweep) -> None:
         time.sleep(0.2)
 
 
-def _conclude(state: StoredState, sweep_id: str, page: bytes) -> bool:
+def _conclude(state: StoredState, sweep_id: str, page: bytes, *, full: bool) -> bool:
     from cltheory_service.figures.scaling import draw  # matplotlib is slow to import.
 
     report, home = state.reports.of(sweep_id), state.home
@@ -131,27 +134,37 @@ def _conclude(state: StoredState, sweep_id: str, page: bytes) -> bool:
     for fault in report.faults[:5]:
         say(f"  {len(fault.trials)} {fault.state}: {fault.summary}", style="red")
     print_collapses(report.collapses)
-    if scales := by_state["finished"] and not report.is_search:
-        answers = [section.answer for section in report.metrics]
-        print_summary(answers, report.swept)
-        (plot := home.plots / f"{sweep_id}.png").write_bytes(
-            draw(answers, "png", swept=report.swept)
-        )
-        say(f"\nPlot: {plot}")
+    if full:
+        _print_tables(report)
+    if report.ranking and (full or report.is_search):
+        print_ranking(report.ranking)
+    for paragraph in report.conclusion:
+        say("\n" + textwrap.fill(paragraph, min(console.width, 100), break_on_hyphens=False))
+    say()
+    if report.why_no_ranking:
+        say(f"note: the configurations are not ranked: {report.why_no_ranking}")
+    if report.lead and by_state["finished"]:
+        for note in cautions(report.lead):
+            say(f"note: {note}")
+        (plot := home.plots / f"{sweep_id}.png").write_bytes(draw(report.lead, "png"))
+        say(f"Plot: {plot}")
     (file := home.reports / f"{sweep_id}.html").write_bytes(page)
     say(f"Report: {file}")
     setting = (
         f"CLTHEORY_HOME={shlex.quote(str(home.root))} " if "CLTHEORY_HOME" in os.environ else ""
     )
-    say(f"To browse and query the results: {setting}{_program()} serve\n")
-    if scales and report.inapplicable:
-        say(f"Not applicable to any series: {', '.join(report.inapplicable)}. The report says why.")
-    if scales and report.verdicts:
-        print_verdicts(report.verdicts, report.swept)
-    if report.ranking:
-        print_ranking(report.ranking)
+    say(f"To browse and query the results: {setting}{_program()} serve")
     failed = by_state["failed"] or report.progress.analyses.get("failed")
     return report.sweep.state == "finished" and not failed
+
+
+def _print_tables(report: Report) -> None:
+    if report.metrics:
+        print_summary([section.answer for section in report.metrics])
+    if report.inapplicable:
+        say(f"Not applicable to any series: {', '.join(report.inapplicable)}. The report says why.")
+    if report.verdicts:
+        print_verdicts(report.verdicts)
 
 
 def _program() -> str:

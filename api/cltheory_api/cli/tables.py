@@ -1,7 +1,7 @@
 """Answers for the terminal: scaling, relations and verdicts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
@@ -10,11 +10,17 @@ from cltheory_service.claims.overview import overview
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.results.labels import Gathered, describe, gather, named, shared
 from cltheory_service.scaling.collapse import FIGURES, Collapse
-from cltheory_service.scaling.rows import exponent_rows, ranking_table, value_spans, with_interval
-from cltheory_service.scaling.schemas import Ranking, Relation, Scaling, Series
+from cltheory_service.scaling.rows import (
+    EXPONENT_HEADERS,
+    exponent_rows,
+    place_name,
+    ranking_table,
+    value_spans,
+    with_interval,
+)
+from cltheory_service.scaling.schemas import Ranking, Relation, Scaling, ScalingPoint, Series
 
 _MAX_SERIES = 12
-_EXPONENTS = ("by", "exponent [95%]", "untrained", "theory", "r2")
 _COLOURS: dict[Finding, str] = {
     "supported": "green",
     "holds_without_training": "blue",
@@ -24,13 +30,13 @@ _COLOURS: dict[Finding, str] = {
 }
 
 
-def print_summary(answers: Sequence[Scaling], swept: Collection[str] = ()) -> None:
+def print_summary(answers: Sequence[Scaling]) -> None:
     """A table of values, and a table of exponents for the series that have them."""
     values, exponents = [], list[tuple[str, ...]]()
     notes: dict[str, Gathered] = {}
     collapses = {series.collapse for answer in answers for series in answer.series}
     for answer in (answer for answer in answers if answer.series):
-        listed = named(answer.series, swept)[:_MAX_SERIES]
+        listed = named(answer.series, answer.swept)[:_MAX_SERIES]
         for label, series in listed:
             values.append((answer.metric, label, *value_spans(series)))
             exponents += [(answer.metric, label, *row) for row in exponent_rows(series)]
@@ -40,8 +46,8 @@ def print_summary(answers: Sequence[Scaling], swept: Collection[str] = ()) -> No
     title = "Means over seeds, from the lowest cell to the highest"
     print_table(("metric", "series", "trained", "untrained", "theory"), values, title)
     if exponents:
-        title = "Scaling exponents. Intervals cover seed noise only"
-        print_table(("metric", "series", *_EXPONENTS), exponents, title)
+        title = "Scaling exponents"
+        print_table(("metric", "series", *EXPONENT_HEADERS), exponents, title)
     for note, rows in _with_rows(notes).items():
         _print_note(f"{note} ({'; '.join(rows)})", alarming=note in collapses)
 
@@ -58,22 +64,10 @@ def _with_rows(by_metric: Mapping[str, Gathered]) -> Gathered:
 
 def print_scaling(answer: Scaling) -> None:
     """Each series in full."""
-    for label, series in named(answer.series):
-        places = [point.model_extra or {} for point in series.points]
-        all_fitted = all(point.in_fit for point in series.points)
-        rows = [
-            (*at.values(), with_interval(p.mean, p.ci), p.seeds, p.control, p.theory)
-            + (() if all_fitted else ("yes" if p.in_fit else "no",))
-            for at, p in zip(places, series.points, strict=True)
-        ]
-        headers = (
-            *(places[0] if places else answer.by),
-            "mean [95%]",
-            "seeds",
-            "untrained",
-            "theory",
-        )
-        print_table(headers + (() if all_fitted else ("fitted",)), rows, f"{answer.metric} {label}")
+    for label, series in named(answer.series, answer.swept):
+        rows = [_point_row(point, answer, series) for point in series.points]
+        headers = [*rows[0]] if rows else answer.by
+        print_table(headers, ([*row.values()] for row in rows), f"{answer.metric} {label}")
         _print_fits(series)
         _print_notes(series.notes, series.collapse)
     if best := answer.best_over:
@@ -81,10 +75,21 @@ def print_scaling(answer: Scaling) -> None:
     _print_notes(answer.notes)
 
 
+def _point_row(point: ScalingPoint, answer: Scaling, series: Series) -> dict[str, object]:
+    row: dict[str, object] = {**(point.model_extra or {})}
+    if answer.best_over:
+        row["ties with"] = ", ".join(f"{value:g}" for value in point.ties)
+    row |= {"mean [95%]": with_interval(point.mean, point.ci), "seeds": point.seeds}
+    row |= {"converged": point.converged, "untrained": point.control, "theory": point.theory}
+    if not all(one.in_fit for one in series.points):
+        row["fitted"] = "yes" if point.in_fit else "no"
+    return row
+
+
 def _print_fits(series: Series) -> None:
     if exponents := exponent_rows(series):
         say()
-        print_table(_EXPONENTS, exponents)
+        print_table(EXPONENT_HEADERS, exponents)
     slopes = defaultdict(list)
     for slope in series.local_slopes:
         held = "".join(f" at {axis}={value:g}" for axis, value in slope.at.items())
@@ -92,16 +97,17 @@ def _print_fits(series: Series) -> None:
     for line, values in slopes.items():
         say(f"local slopes in {line}: {', '.join(values)}")
     if floor := series.floor_fit:
-        parts = (f"{name} {with_interval(e.value, e.ci)}" for name, e in floor)
+        estimates = {"floor": floor.floor, "prefactor": floor.prefactor, "exponent": floor.exponent}
+        parts = (f"{name} {with_interval(e.value, e.ci)}" for name, e in estimates.items())
         say(f"with a floor: {', '.join(parts)}")
     for p in series.predictions:
         theory = "" if p.theory is None else f", theory {p.theory:.4g}"
-        place = " ".join(f"{axis}={value:g}" for axis, value in p.at.items())
-        say(f"predicted at {place}: {with_interval(p.mean, p.ci)}{theory}")
+        if p.mean is not None:
+            say(f"predicted at {place_name(p.at)}: {with_interval(p.mean, p.ci)}{theory}")
 
 
 def print_relation(answer: Relation) -> None:
-    for label, series in named(answer.series):
+    for label, series in named(answer.series, answer.swept):
         rows = [
             (
                 describe(p.config, p.config),
@@ -141,9 +147,9 @@ def print_ranking(ranking: Ranking) -> None:
     _print_notes(ranking.notes, ranking.collapse)
 
 
-def print_verdicts(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> None:
+def print_verdicts(verdicts: Sequence[Verdict]) -> None:
     """Counts for the series that differ only in d or N, and the gravest reasons among them."""
-    arms = overview(verdicts, swept)
+    arms = overview(verdicts)
     subjects = defaultdict(list)
     for arm in arms:
         name, verdict = arm.gravest
@@ -183,7 +189,7 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
                     with_interval(c.deviation, c.ci, "+z.3g"),
                     *(
                         f"{'+' if c.one_sided else '+-'}{c.tolerance:.3g}",
-                        c.control,
+                        c.untrained,
                         c.status + ("" if c.decisive else " (not counted)"),
                     ),
                 )

@@ -71,7 +71,7 @@ def get_scaling(
 
     if view == "heatmap":
         return shown(heatmap.draw(answer, format, title), format)
-    return shown(scaling.draw([answer], format, title), format)
+    return shown(scaling.draw(answer, format, title), format)
 
 
 @router.get("/relation", response_model=Relation)

@@ -16,7 +16,7 @@ from cltheory_core.analysers.contexture._singular_functions import (
 )
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.charts import Chart
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.part import register
 from cltheory_core.theory.contexture import usefulness
 
@@ -33,26 +33,34 @@ class Contexture(ContextureAnalyser):
     name = "contexture"
     metrics = (
         Metric("s2", "As s2:1, s2:2 and so on: the learned squared singular values, best first."),
-        Metric("exact_s2", "As exact_s2:1 and so on: the context's own, where they are known."),
+        Metric(
+            "exact_s2",
+            "As exact_s2:1 and so on: the context's own, where they are known.",
+            range=ZERO_TO_ONE,
+        ),
         Metric(
             "s2_error",
             "The largest difference between s2 and exact_s2, among the `listed` ones.",
             goal="minimize",
+            range=FROM_ZERO,
         ),
         Metric(
             "captured_spectrum",
             "The sum of the learned s^2, over that of the exact top d. At most 1, but for sampling "
             "error.",
             goal="maximize",
+            range=FROM_ZERO,
         ),
         Metric(
             "spanned_dimensions",
             "How many principal axes of z have over 1e-8 of the largest variance.",
+            range=FROM_ZERO,
         ),
         Metric(
             "redundant_dimensions",
             "d less the number of learned functions whose s^2 is over 0.01, and over three "
             "standard errors.",
+            range=FROM_ZERO,
         ),
         Metric(
             "tau",

@@ -20,7 +20,7 @@ from cltheory_core.analysers.contexture._singular_functions import (
 from cltheory_core.analysers.subject import Subject, TrialSubject, Unavailable, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import fixed_order
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.objectives.tiled_softmax import row_tiles
 from cltheory_core.part import register
 from cltheory_core.theory.contexture import ROUNDING, hermite_functions
@@ -116,16 +116,19 @@ class ExactSpan(ContextureAnalyser):
             "The mean squared canonical correlation between the top learned functions and as many "
             "exact ones. 1 if their spans are the same.",
             headline=True,
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "mutual_knn",
             "Share of a point's nearest neighbours in the learned functions that are so in the "
             "exact ones too. Both are whitened, and there are at most 4,096 points.",
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "input_cca_r2",
             "cca_r2 on the input's side of a finite context: of both sets of functions' means over "
             "each held-out sample's context. Given at strength 1, and not for same_label.",
+            range=ZERO_TO_ONE,
         ),
         Metric("compared_functions", "`top`, or the number of functions with s > 0 if fewer."),
         Metric(

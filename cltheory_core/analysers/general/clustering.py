@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -12,7 +13,7 @@ from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.arrays import Array
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.objectives.base import Directional, Objective
 from cltheory_core.objectives.icon.objective import Icon
 from cltheory_core.part import register
@@ -61,14 +62,17 @@ class Clustering(Analyser):
             "to classes. Chance is a little over the share of the largest class.",
             headline=True,
             goal="maximize",
+            range=ZERO_TO_ONE,
+            is_share=True,
         ),
         Metric(
             "nmi",
             "Mutual information of cluster and class, over the mean of their entropies.",
             headline=True,
             goal="maximize",
+            range=ZERO_TO_ONE,
         ),
-        Metric("clusters_used", "The number of clusters that hold a sample."),
+        Metric("clusters_used", "The number of clusters that hold a sample.", range=FROM_ZERO),
     )
 
     @classmethod
@@ -91,7 +95,11 @@ class Clustering(Analyser):
             fitted = subject.labelled_embeddings("train", self.samples).x
             if subject.is_whole_network and _shapes_directions(objective):
                 fitted, z = normalize(fitted), normalize(z)
-            clusters = k_means(fitted, z, classes)
+            found = subject.for_all_blocks(
+                (self, subject.scored),
+                lambda: torch.from_numpy(k_means(fitted, z, classes)).to(z.device),
+            )
+            clusters = subject.kept(found, subject.scored, self.samples).cpu().numpy()
         truth = labels.cpu().numpy()
         values = {
             "matched_accuracy": matched_accuracy(clusters, truth),

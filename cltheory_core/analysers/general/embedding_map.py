@@ -11,7 +11,7 @@ from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.subject import Subject, Unavailable, outputs
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.objectives.icon.objective import Icon
 from cltheory_core.part import register
@@ -50,6 +50,7 @@ class EmbeddingMap(Analyser):
             "How far neighbours in the embedding are neighbours among the inputs too, by rank "
             "(Venna and Kaski 2001). It is 1 at best, and about 0.5 by chance.",
             goal="maximize",
+            range=ZERO_TO_ONE,
         ),
     )
 

@@ -18,7 +18,7 @@ from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Law, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.part import register
 
@@ -170,11 +170,15 @@ class LinearProbe(Transferable):
             layer="features",
             headline=True,
             goal="maximize",
+            range=ZERO_TO_ONE,
+            is_share=True,
         ),
         Metric(
             "null_linear_accuracy",
             "Share of held-out samples in the commonest class of the training samples.",
             layer="features",
+            range=ZERO_TO_ONE,
+            is_share=True,
         ),
         Metric(
             "linear_r2",
@@ -182,6 +186,7 @@ class LinearProbe(Transferable):
             layer="features",
             headline=True,
             goal="maximize",
+            range=(-math.inf, 1),
         ),
         Metric(
             "linear_rmse",
@@ -189,9 +194,20 @@ class LinearProbe(Transferable):
             Law("its null: a guess that ignores the features", given_by="null_linear_rmse"),
             layer="features",
             goal="minimize",
+            range=FROM_ZERO,
         ),
-        Metric("null_linear_rmse", "linear_rmse of the training targets' mean.", layer="features"),
-        Metric("linear_penalty", "The penalty that the linear probe used.", layer="features"),
+        Metric(
+            "null_linear_rmse",
+            "linear_rmse of the training targets' mean.",
+            layer="features",
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "linear_penalty",
+            "The penalty that the linear probe used.",
+            layer="features",
+            range=FROM_ZERO,
+        ),
     )
 
     penalty: float | None = Field(None, ge=1e-9, le=1e6)
@@ -217,10 +233,10 @@ class LinearProbe(Transferable):
         if labels is None or truth is None:
             raise ValueError("the linear probe needs labelled data")
         if subject.config.dataset.info.regression:
-            model = subject.once(self, lambda: ridge(features, labels, self.penalty))
+            model = subject.for_all_blocks(self, lambda: ridge(features, labels, self.penalty))
             return _regression(model, queries, truth.double(), labels.double().mean())
         classes, indices, counts = labels.unique(return_inverse=True, return_counts=True)
-        model = subject.once(self, lambda: logistic(features, indices, self.penalty))
+        model = subject.for_all_blocks(self, lambda: logistic(features, indices, self.penalty))
         findings = Findings({"linear_penalty": model.penalty})
         if model.converged:
             predicted = classes[model(queries).argmax(dim=1)]

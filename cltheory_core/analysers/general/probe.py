@@ -9,7 +9,7 @@ from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.part import register
 
 _SIMILARITIES_PER_TILE = 1 << 22
@@ -44,6 +44,8 @@ class Probe(Transferable):
             layer="features",
             headline=True,
             goal="maximize",
+            range=ZERO_TO_ONE,
+            is_share=True,
         ),
     )
 
@@ -65,5 +67,9 @@ class Probe(Transferable):
         queries, truth = subject.features(subject.scored, self.samples, self.inputs)
         if labels is None or truth is None:
             raise ValueError("the probe needs labelled data")
-        predicted = knn_predict(references, labels, queries, self.k, self.vote_temperature)
+        predicted = subject.for_all_blocks(
+            (self, subject.scored),
+            lambda: knn_predict(references, labels, queries, self.k, self.vote_temperature),
+        )
+        predicted = subject.kept(predicted, subject.scored, self.samples)
         return Findings({"knn_accuracy": int((predicted == truth).sum()) / len(truth)})

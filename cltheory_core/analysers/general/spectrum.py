@@ -14,7 +14,7 @@ from cltheory_core.analysers.charting import rounded
 from cltheory_core.analysers.subject import Inputs, Subject
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import COLLAPSED, Law, Metric
+from cltheory_core.metrics import COLLAPSED, FROM_ZERO, ZERO_TO_ONE, Law, Metric
 from cltheory_core.notes import Note
 from cltheory_core.part import register
 
@@ -34,15 +34,18 @@ class Spectrum(Analyser):
             COLLAPSED,
             "1 if embedding_spread is under least_spread (a point, or one direction), or "
             "effective_dimension is under least_dimension (a few dimensions). Otherwise 0.",
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "embedding_spread",
             "The total sd of u, sqrt(1 - |E u|^2): 1 on the uniform sphere, and 0 at a point.",
             goal="maximize",
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "effective_dimension",
             "exp of the entropy of the shares of u's variance on its principal axes.",
+            range=FROM_ZERO,
         ),
         Metric(
             "rankme",
@@ -50,15 +53,23 @@ class Spectrum(Analyser):
             Law(_NULL, given_by="null_rankme"),
             headline=True,
             goal="maximize",
+            range=FROM_ZERO,
         ),
-        Metric("null_rankme", "rankme of an isotropic Gaussian, at the same sample size and d."),
+        Metric(
+            "null_rankme",
+            "rankme of an isotropic Gaussian, at the same sample size and d.",
+            range=FROM_ZERO,
+        ),
         Metric(
             "alpha_req",
             "alpha-ReQ: the exponent with which the eigenvalues of z's covariance fall by rank.",
             Law(_NULL, given_by="null_alpha_req"),
+            range=FROM_ZERO,
         ),
         Metric(
-            "null_alpha_req", "alpha_req of an isotropic Gaussian, at the same sample size and d."
+            "null_alpha_req",
+            "alpha_req of an isotropic Gaussian, at the same sample size and d.",
+            range=FROM_ZERO,
         ),
     )
 

@@ -14,7 +14,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.encoders.projector import head_input_count
 from cltheory_core.encoders.solved import head_input
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import FROM_ZERO, TASK, ZERO_TO_ONE, Law, Metric
 from cltheory_core.part import register
 from cltheory_core.theory import gupa
 from cltheory_core.theory.pair_moments import NoVariance, PairMoments
@@ -39,42 +39,53 @@ class Allocation(GupaAnalyser):
             Law("no less than its optimum, for a linear head", given_by="optimal_gupa_loss"),
             headline=True,
             goal="minimize",
+            scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "optimal_gupa_loss",
             "The least gupa_loss that any linear head on the features has on the same pairs.",
+            scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "optimum_gap",
             "gupa_loss less optimal_gupa_loss. It overstates the true gap, because that optimum "
             "is fitted to the pairs that score it.",
             goal="minimize",
+            scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "solution_gap",
             "gupa_loss less that of the head solved on training pairs. It understates the true "
             "gap, and can be negative.",
+            scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "solution_cka",
             "Linear CKA between the embedding and that of the head solved on training pairs. 1 if "
             "they differ only by a rotation and a scale.",
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "misallocated_power",
             "Half the summed difference between the learned and the predicted power, over the "
             "features' generalised eigenvectors. From 0 to 1.",
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "nonlinear_power",
             "The share of the embedding's variance that is no linear function of the features.",
+            range=ZERO_TO_ONE,
         ),
         Metric(
             "cost_gap",
             "The cost lambda of eigenvector d + 1 less that of d, if d has any power. Near 0, the "
             "loss can hardly tell them apart, and a low solution_cka says little.",
         ),
-        Metric("filled_directions", "How many eigenvectors waterfilling gives any power."),
+        Metric(
+            "filled_directions",
+            "How many eigenvectors waterfilling gives any power.",
+            range=FROM_ZERO,
+        ),
     )
 
     def lacks(self, config: TrialConfig) -> str | None:
@@ -149,7 +160,8 @@ def _joint_moments(subject: TrialSubject, split: Split, count: int) -> PairMomen
     def moments() -> PairMoments:
         return PairMoments.of(map(both, subject.training_pairs(split, count))).cpu()
 
-    return subject.once(("joint moments", split, count), moments)
+    remember = subject.for_all_blocks if split == "train" else subject.once
+    return remember(("joint moments", split, count), moments)
 
 
 def _cka(one: Tensor, other: Tensor, covariance: Tensor) -> float:

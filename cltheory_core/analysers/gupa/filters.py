@@ -14,7 +14,7 @@ from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.base import Standardise
 from cltheory_core.encoders.one_layer_cnn import OneLayerCnn
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Law, Metric
 from cltheory_core.part import register
 from cltheory_core.theory.gupa import COLOUR_AXES, on_colour_axes
 
@@ -38,18 +38,26 @@ class Filters(Analyser):
             Law("its null: filters of white noise", given_by="null_sinusoid_r2"),
             layer="features",
             headline=True,
+            range=ZERO_TO_ONE,
         ),
-        Metric("null_sinusoid_r2", "sinusoid_r2 of white noise of that size.", layer="features"),
+        Metric(
+            "null_sinusoid_r2",
+            "sinusoid_r2 of white noise of that size.",
+            layer="features",
+            range=ZERO_TO_ONE,
+        ),
         Metric(
             "filter_frequency",
             "The median over filters of that sinusoid's |k|, in cycles per pixel.",
             layer="features",
+            range=FROM_ZERO,
         ),
         Metric(
             "colour_purity",
             "The median over filters of the share of its energy on its strongest colour axis. "
             "White noise has a little over 1/3.",
             layer="features",
+            range=ZERO_TO_ONE,
         ),
         *(
             Metric(

@@ -48,11 +48,13 @@ class GaussianLimit(GupaAnalyser):
             "infonce_excess",
             "InfoNCE's large-N limit less GUPA's loss and its constant, in nats.",
             Law("0 for a Gaussian, but for the estimate's bias", given_by="null_infonce_excess"),
+            tends_to_zero=True,
         ),
         Metric(
             "null_infonce_excess",
             "infonce_excess of as many Gaussian samples with the same covariance. A finite pool of "
             "negatives makes it negative, the more so at a low temperature and a large d.",
+            tends_to_zero=True,
         ),
     )
 

@@ -21,12 +21,14 @@ from cltheory_core.analysers.gupa._shared import (
 from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, Metric
 from cltheory_core.notes import withheld
+from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
+from cltheory_core.theory.gupa import distinct_frequencies, on_colour_axes, waterfill
 
-_ROUNDING, _LEAST_RANGE = 1e-12, 2
+_ROUNDING, _LEAST_RANGE, _PAIRS = 1e-12, 2, 4096
 
 
 @register
@@ -50,23 +52,26 @@ class Sensitivity(GupaAnalyser):
             "whitening_above_band",
             "The root mean square of sensitivity x g^1/2 above the band, over that within it. Full "
             "whitening gives 1, and partial whitening less.",
+            range=FROM_ZERO,
         ),
         Metric(
             "peak_frequency",
             "The |k| of the ring in which the sensitivity is greatest, in cycles per pixel.",
+            range=FROM_ZERO,
         ),
     )
 
     samples: int = Field(2048, ge=32, le=1 << 22)
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
-    lowest: float = Field(0.1, gt=0, le=0.7)
-    """The band of middle frequencies starts here, in cycles per pixel."""
-    highest: float = Field(0.3, gt=0, le=0.7)
-    """The band ends here."""
+    lowest: float | None = Field(None, gt=0, le=0.7)
+    """Where the band starts, in cycles per pixel. With neither end given, the band is the
+    frequencies that waterfilling selects for the trial's views, d and temperature."""
+    highest: float | None = Field(None, gt=0, le=0.7)
+    """Where it ends."""
 
     @model_validator(mode="after")
     def _check_band(self) -> Self:
-        if self.lowest >= self.highest:
+        if (self.lowest or 0) >= (self.highest or 1):
             raise ValueError("make lowest less than highest")
         return self
 
@@ -81,7 +86,9 @@ class Sensitivity(GupaAnalyser):
             raise Unmeasurable("the embedding ignores the images, or they lack some frequency")
         squares = (squares / squares.max()).clamp(min=_ROUNDING)
         frequencies, whitened = frequencies_of(power), squares * power
-        band = (frequencies >= self.lowest) & (frequencies <= self.highest)
+        band = (frequencies >= (self.lowest or 1e-9)) & (frequencies <= (self.highest or 1))
+        if self.lowest is None and self.highest is None:
+            band &= subject.for_all_blocks("selected frequencies", lambda: _selected(subject))
         if not band.any():
             raise Unmeasurable("images of this size have no frequency in the band")
         radii, rings = ring_means(squares)
@@ -94,7 +101,7 @@ class Sensitivity(GupaAnalyser):
             slope, _ = log_slope(power[band], squares[band].sqrt())
             findings.values["whitening_exponent"] = slope
         level = whitened[band].mean()
-        if (above := frequencies > self.highest).any():
+        if (above := frequencies > frequencies[band].max()).any():
             findings.values["whitening_above_band"] = float((whitened[above].mean() / level).sqrt())
         findings.charts = [_profile(squares / level, power), _map(squares)]
         return findings
@@ -107,6 +114,29 @@ class Sensitivity(GupaAnalyser):
                 z = subject.network(x := x.detach().requires_grad_())
                 (gradient,) = torch.autograd.grad(z, x, normal(generator, *z.shape))
             yield gradient
+
+
+def _selected(subject: TrialSubject) -> Tensor:
+    """The frequencies to which the best head on |DFT|^2 gives power, from training pairs alone.
+
+    Of equally cheap ones it takes the strongest. An objective with no waterfilling gets d of them.
+    """
+    config, sums = subject.config, torch.zeros((), dtype=torch.double)
+    for pairs in subject.training_pairs("train", _PAIRS):
+        grey = on_colour_axes((pairs - subject.moments.mean).flatten(0, 1).double())[:, 0]
+        first, second = torch.fft.fft2(grey, norm="ortho").abs().square().cpu().chunk(2)
+        terms = (first + second) / 2, (first**2 + second**2) / 2, (first - second) ** 2
+        sums = sums + torch.stack(terms).sum(dim=1) / _PAIRS
+    power, squares, differences = sums.flatten(1)
+    costs = (differences / (squares - power**2)).nan_to_num(2).round(decimals=6)
+    modes = sorted(distinct_frequencies(*sums.shape[1:]), key=lambda k: (costs[k], -power[k]))
+    chosen = torch.tensor(modes[: config.training.d])
+    if isinstance(config.objective, UnitPower):
+        chosen = chosen[waterfill(costs[chosen], config.objective.temperature) > 0]
+    band = (
+        torch.zeros(len(power), dtype=torch.bool).index_fill(0, chosen, True).view(sums.shape[1:])
+    )
+    return band | band.flip(0, 1).roll((1, 1), (0, 1))  # k and -k are one feature.
 
 
 def _profile(squares: Tensor, power: Tensor) -> Chart:

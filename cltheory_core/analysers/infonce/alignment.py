@@ -9,7 +9,7 @@ from cltheory_core.analysers.charting import histogram
 from cltheory_core.analysers.infonce._partition import TOO_FEW_NEIGHBOURS, mean_over_anchors
 from cltheory_core.analysers.subject import Subject, Unavailable, directions, dropped_note
 from cltheory_core.charts import Chart
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import COSINE, FROM_ZERO, TASK, Law, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.part import register
 from cltheory_core.theory.infonce import alignment_bound, uniform_potential
@@ -48,11 +48,14 @@ class Alignment(Analyser):
             ),
             headline=True,
             goal="maximize",
+            range=COSINE,
+            scale_set_by=TASK,
         ),
         Metric(
             "alignment_bound",
             "eta2 + (1 - eta2)|E u|^2. Given only where eta2 is known: "
             "the Gaussian channel on gaussian data.",
+            range=COSINE,
         ),
         Metric(
             "uniformity_gap",
@@ -60,18 +63,22 @@ class Alignment(Analyser):
             "Its true value is never negative.",
             headline=True,
             goal="minimize",
+            range=FROM_ZERO,
+            scale_set_by=("temperature", "d"),
         ),
         Metric(
             "population_loss",
             "L, the limit of L_N - log N: -E[u.v] / temperature + E_u log E_v exp(u.v / "
             "temperature).",
             goal="minimize",
+            scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "excess_loss",
             "population_loss, less that of the same seed trained at the largest N that was "
             "run. Scaling queries work it out, so no trial stores it.",
             Law("falls at least as fast as N^-1/2", {"N": -0.5}),
+            scale_set_by=("temperature", *TASK),
         ),
     )
 

@@ -16,10 +16,10 @@ from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, normal
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.infonce._whitening import whitener
 from cltheory_core.analysers.infonce.alignment import squared_mean_norm
-from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, Unmeasurable, outputs
+from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import COSINE, ZERO_TO_ONE, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.part import register
 from cltheory_core.theory.infonce import alignment_bound
@@ -39,10 +39,15 @@ class Eta2(Analyser):
     name = "eta2"
     compares_views = True
     metrics = (
-        Metric("eta2_estimate", "A lower bound on the squared maximal correlation eta2."),
+        Metric(
+            "eta2_estimate",
+            "A lower bound on the squared maximal correlation eta2.",
+            range=ZERO_TO_ONE,
+        ),
         Metric(
             "alignment_bound_estimate",
             "eta2 + (1 - eta2)|E u|^2 at eta2_estimate. The true bound is at least this.",
+            range=COSINE,
         ),
     )
 
@@ -58,12 +63,14 @@ class Eta2(Analyser):
             return torch.cat([_coarse(x), _coarse(normalize(subject.network(x), dim=-1))], dim=1)
 
         def pairs(split: Split, count: int) -> Tensor:
-            views = outputs(describe, subject.chunks(split, count, views=2)).x
+            views = subject.mapped(self.name, describe, split, count, views=2).x
             return views.view(-1, 2, views.shape[1])
 
         width, half = min(subject.config.training.d, _WIDEST), max(LEAST_SAMPLES, self.samples // 2)
         blocks = [slice(None, -width), slice(-width, None)]
-        critic = best_critic(pairs("train", half), pairs("validation", half), blocks)
+        critic = subject.for_all_blocks(
+            self, lambda: best_critic(pairs("train", half), pairs("validation", half), blocks)
+        )
         if critic is None:
             raise Unmeasurable("the views do not vary")
         estimate = float(view_correlation(critic(pairs("test", self.samples))).clamp(min=0))

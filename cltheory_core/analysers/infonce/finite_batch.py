@@ -15,7 +15,7 @@ from cltheory_core.analysers.infonce._partition import (
 )
 from cltheory_core.analysers.subject import Subject
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import FROM_ZERO, Law, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.objectives.infonce import InfoNce, infonce
 from cltheory_core.part import register
@@ -77,12 +77,16 @@ class FiniteBatch(Analyser):
             "E[L_N] - log N - L, where L is the population loss.",
             Law("falls as 1/N", {"N": -1}),
             headline=True,
+            tends_to_zero=True,
+            scale_set_by=("temperature", "N"),
         ),
         Metric(
             "loss_sd",
             "Standard deviation of L_N over batches.",
             Law("falls as N^-1/2", {"N": -0.5}),
             headline=True,
+            range=FROM_ZERO,
+            scale_set_by=("temperature", "N"),
         ),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from pydantic import Field
+from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.charting import rounded
@@ -21,7 +22,7 @@ from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
@@ -45,11 +46,13 @@ class FittedGaussian(Analyser):
             "gaussian_kl",
             "Its KL divergence from the nearest N(0, s I), in nats.",
             goal="minimize",
+            range=FROM_ZERO,
         ),
         Metric(
             "ood_auroc",
             "The chance that an outlier has a larger Mahalanobis distance than a held-out sample.",
             goal="maximize",
+            range=ZERO_TO_ONE,
         ),
     )
 
@@ -83,13 +86,17 @@ class FittedGaussian(Analyser):
         }
         findings = Findings(values, charts=[_spectrum(model)])
         try:
-            subject = subject.in_trial("the network")
-            outliers = outputs(subject.network, self._outliers(subject)).x
+            outliers = self._embedded_outliers(subject.in_trial("the network"))
         except Unavailable as reason:
             findings.notes.append(withheld(reason, "ood_auroc"))
         else:
             findings.values["ood_auroc"] = auroc(model.ood_score(z), model.ood_score(outliers))
         return findings
+
+    def _embedded_outliers(self, subject: TrialSubject) -> Tensor:
+        return subject.for_all_blocks(
+            (self, subject.scored), lambda: outputs(subject.network, self._outliers(subject)).x
+        )
 
     def _outliers(self, subject: TrialSubject) -> Iterator[Samples]:
         generator = stream(subject.config.seed, "outliers", subject.device)

@@ -22,7 +22,14 @@ from cltheory_core.analysers.infonce._normality import (
     worst_projection,
 )
 from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions, dropped_note
-from cltheory_core.metrics import Goal, Law, Metric
+from cltheory_core.metrics import (
+    ANY_NUMBER,
+    FROM_ZERO,
+    ZERO_TO_ONE,
+    Goal,
+    Law,
+    Metric,
+)
 from cltheory_core.notes import withheld
 from cltheory_core.part import register
 from cltheory_core.streams import stream, uniform
@@ -57,9 +64,12 @@ _GAUSSIAN, _SPHERE = "a Gaussian", "the uniform sphere"
 
 def _with_null(name: str, meaning: str, goal: Goal | None, null: str) -> tuple[Metric, Metric]:
     law = Law(f"its null: the value for {null}", given_by=f"null_{name}")
+    signed, bounded = "kurtosis" in name, "pass" in name or "dagostino" in name
+    limits = ANY_NUMBER if signed else ZERO_TO_ONE if bounded else FROM_ZERO
+    metric = functools.partial(Metric, range=limits, tends_to_zero=signed)
     return (
-        Metric(name, meaning, law, goal=goal),
-        Metric(f"null_{name}", f"{name} of {null}, at the same sample size and d."),
+        metric(name, meaning, law, goal=goal),
+        metric(f"null_{name}", f"{name} of {null}, at the same sample size and d."),
     )
 
 
@@ -87,15 +97,21 @@ class Gaussianity(Analyser):
             Law("the chi law of an isotropic Gaussian", {"d": -0.5}, gaussian_norm_cv),
             headline=True,
             goal="minimize",
+            range=FROM_ZERO,
         ),
-        Metric("null_norm_cv", "norm_cv of an isotropic Gaussian at the same d."),
+        Metric("null_norm_cv", "norm_cv of an isotropic Gaussian at the same d.", range=FROM_ZERO),
         Metric(
             "excess_kurtosis",
             "Mean excess kurtosis of the coordinates of u.",
             Law("-6/(d + 2) on the uniform sphere", {"d": -1}, sphere_excess_kurtosis),
             headline=True,
+            tends_to_zero=True,
         ),
-        Metric("null_excess_kurtosis", "excess_kurtosis of the uniform sphere at the same d."),
+        Metric(
+            "null_excess_kurtosis",
+            "excess_kurtosis of the uniform sphere at the same d.",
+            tends_to_zero=True,
+        ),
         *_tested(),
         Metric("normality_samples", "The sample size of the normality tests."),
     )

@@ -31,7 +31,10 @@ class HeldOutLoss:
         self.learner.network.eval()
         if isinstance(self.learner, RacingLearner):  # Its rivals take no part in this loss.
             self.learner.freeze_rivals()
-        self._subject, self._count = subject, count
+        self._subject, self._drawn = subject, count
+        if subject.left_out is not None:
+            count = sum(len(x) for x, _ in subject.chunks(subject.scored, count, views=0))
+        self._count = count
         self.learner.network.register_forward_hook(self._without_zeros)
         self._has_zeros = False
         self._batches = math.ceil(count / min(subject.config.training.N, most))
@@ -67,7 +70,7 @@ class HeldOutLoss:
         return torch.where(zero, z.detach(), z)
 
     def _samples(self) -> Iterator[Samples]:
-        chunks = self._subject.chunks(self._subject.scored, self._count, views=0)
+        chunks = self._subject.chunks(self._subject.scored, self._drawn, views=0)
         x, y = next(chunks)
         for index in range(self._batches):
             size = (self._count + index) // self._batches

@@ -145,7 +145,9 @@ class ClassGeometry(Analyser):
         # Given embeddings' training rows need not be what their network trained on.
         if isinstance(subject, TrialSubject) and size:
             try:
-                trained_on = self.measure_split(subject, "train", size)
+                trained_on = subject.for_all_blocks(
+                    self, lambda: self.measure_split(subject, "train", size)
+                )
             except Unmeasurable as reason:
                 trained_on = self.nothing(reason)
             findings.values |= {on_split(n, "train"): v for n, v in trained_on.values.items()}

@@ -24,7 +24,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.encoders.base import Network
 from cltheory_core.encoders.deep_linear import DeepLinear
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.notes import Note, withheld
 from cltheory_core.part import register
 from cltheory_core.theory.layers import Line, discrimination, fit_line
@@ -95,16 +95,31 @@ class DepthLaws(ClassGeometry):
 
     name = "depth_laws"
     metrics = (
-        Metric("compression", "tr S_W / tr S_B. With no depth in its name, it is the embedding's."),
-        Metric("discrimination", "1 less the largest cosine between two uncentred class means."),
+        Metric(
+            "compression",
+            "tr S_W / tr S_B. With no depth in its name, it is the embedding's.",
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "discrimination",
+            "1 less the largest cosine between two uncentred class means.",
+            range=(0, 2),
+        ),
         Metric(
             "compression_ratio",
             "The factor by which a layer multiplies the compression, from a geometric fit.",
             headline=True,
+            range=FROM_ZERO,
         ),
-        Metric("compression_r2", "R^2 of that fit, in logarithms. It is 0 if nothing changes."),
+        Metric(
+            "compression_r2",
+            "R^2 of that fit, in logarithms. It is 0 if nothing changes.",
+            range=ZERO_TO_ONE,
+        ),
         Metric("discrimination_slope", "What a layer adds to the discrimination, from a line."),
-        Metric("discrimination_r2", "R^2 of that line. It is 0 if nothing changes."),
+        Metric(
+            "discrimination_r2", "R^2 of that line. It is 0 if nothing changes.", range=ZERO_TO_ONE
+        ),
     )
 
     @classmethod
@@ -119,8 +134,8 @@ class DepthLaws(ClassGeometry):
 
     def measure_split(self, subject: Subject, split: Split, count: int) -> Findings:
         subject = subject.in_trial("the network")
-        network = subject.once("written out", lambda: written_out(subject.network))
-        widths = sample_widths(network, next(subject.chunks(split, 1, views=0)).x)
+        network = subject.for_all_blocks("written out", lambda: written_out(subject.network))
+        widths = sample_widths(network, next(subject.chunks(split, count, views=0)).x[:1])
         classes = subject.config.dataset.info.classes or 0
         if classes * sum(widths.values()) > _MOST_SUMS:
             raise Unmeasurable(

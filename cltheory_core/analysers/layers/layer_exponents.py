@@ -12,7 +12,7 @@ from cltheory_core.analysers.layers._moments import (
 )
 from cltheory_core.analysers.layers._shared import layer_chart, with_means
 from cltheory_core.analysers.subject import Subject
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.part import register
 from cltheory_core.theory.layers import decay, power_between
 
@@ -45,7 +45,9 @@ def exponents(layer: LayerMoments, ranks: int) -> dict[str, float]:
 
 
 def _with_fit(name: str, meaning: str) -> tuple[Metric, Metric]:
-    return Metric(name, meaning), Metric(f"{name}_r2", "R^2 of its fit, in logarithms.")
+    return Metric(name, meaning), Metric(
+        f"{name}_r2", "R^2 of its fit, in logarithms.", range=ZERO_TO_ONE
+    )
 
 
 @register

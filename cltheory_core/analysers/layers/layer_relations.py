@@ -7,7 +7,7 @@ from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.layers._moments import PAIRS, SIDES, LayerAnalyser, LayerMoments
 from cltheory_core.analysers.layers._shared import layer_chart, with_means
 from cltheory_core.analysers.subject import Subject
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import COSINE, Law, Metric
 from cltheory_core.part import register
 from cltheory_core.theory.layers import entry_correlation, unrelated_correlation
 
@@ -53,6 +53,7 @@ class LayerRelations(LayerAnalyser):
                     name,
                     f"The correlation between the entries of {words}.",
                     Law("its null: the same two matrices, unrelated", given_by=f"null_{name}"),
+                    range=COSINE,
                 ),
                 Metric(f"null_{name}", "What their diagonals give if one is rotated at random."),
             )

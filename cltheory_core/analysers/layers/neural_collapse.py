@@ -11,7 +11,7 @@ from cltheory_core.analysers.layers._shared import ClassGeometry
 from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Split
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.objectives.base import classifier_of
 from cltheory_core.objectives.supervised import Supervised
@@ -41,19 +41,40 @@ class NeuralCollapse(ClassGeometry):
 
     name = "neural_collapse"
     metrics = (
-        Metric("nc1", "tr(S_W pinv S_B) / C: 0 once each class is one point.", headline=True),
-        Metric("nc2_norms", "The standard deviation of the class means' lengths, over their mean."),
-        Metric("nc2_angles", "The mean of |cos + 1/(C - 1)| over pairs of class means."),
+        Metric(
+            "nc1",
+            "tr(S_W pinv S_B) / C: 0 once each class is one point.",
+            headline=True,
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "nc2_norms",
+            "The standard deviation of the class means' lengths, over their mean.",
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "nc2_angles",
+            "The mean of |cos + 1/(C - 1)| over pairs of class means.",
+            range=FROM_ZERO,
+        ),
         Metric(
             "nc3",
             "The distance between the classifier's weights and the class means, each of unit "
             "Frobenius norm. Unrelated ones give about 1.41.",
+            range=FROM_ZERO,
         ),
         Metric(
             "nc4",
             "Share of samples where the classifier and the nearest training class mean disagree.",
+            range=ZERO_TO_ONE,
+            is_share=True,
         ),
-        Metric("classifier_error", "Share of samples that the objective's classifier gets wrong."),
+        Metric(
+            "classifier_error",
+            "Share of samples that the objective's classifier gets wrong.",
+            range=ZERO_TO_ONE,
+            is_share=True,
+        ),
     )
 
     @classmethod

@@ -21,7 +21,7 @@ from cltheory_core.analysers.layers._moments import LayerAnalyser, LayerMoments
 from cltheory_core.analysers.layers._shared import layer_chart, with_means
 from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
 from cltheory_core.charts import Chart
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Law, Metric
 from cltheory_core.notes import Note, withheld
 from cltheory_core.objectives.base import classifier_of
 from cltheory_core.part import register
@@ -181,6 +181,7 @@ class SpectralCosines(LayerAnalyser):
                     name,
                     f"The cosine between the spectra of {_WORDS[a]} and {_WORDS[b]}.",
                     Law("its null: independent random matrices", given_by=f"null_{name}"),
+                    range=ZERO_TO_ONE,
                 ),
                 Metric(f"null_{name}", "That of independent Wishart matrices of their shapes."),
             )
@@ -190,6 +191,7 @@ class SpectralCosines(LayerAnalyser):
             "fisher_top",
             "That of the empirical Fisher E[gg'], where g is the gradient through one input's "
             "class scores, or else through its embedding.",
+            range=FROM_ZERO,
         ),
     )
 

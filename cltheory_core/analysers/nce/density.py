@@ -12,7 +12,7 @@ from cltheory_core.analysers.nce._fit import DensityFit, LogDensity, log_mass
 from cltheory_core.analysers.subject import Subject, TrialSubject
 from cltheory_core.charts import Chart, Picture
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Law, Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Law, Metric
 from cltheory_core.notes import Note, withheld
 from cltheory_core.objectives.nce.noise import Box
 from cltheory_core.objectives.nce.objective import Nce
@@ -42,14 +42,25 @@ class Density(Analyser):
             "triangle, or B up to its rows' order and signs. Only if the model holds the true law.",
             Law("the error falls as 1/N", {"N": -1}, given_by="expected_parameter_mse"),
             headline=True,
+            range=FROM_ZERO,
         ),
         Metric(
             "expected_parameter_mse",
             "Its asymptotic value at this N and with this noise, up to d = 32.",
+            range=FROM_ZERO,
         ),
-        Metric("mle_parameter_mse", "That of maximum likelihood, on the same N samples."),
-        Metric("total_mass", "The integral of exp(-E - c), which should be 1.", headline=True),
-        Metric("log_z_error", "|c - log Z|, for the learned energy's own Z."),
+        Metric(
+            "mle_parameter_mse",
+            "That of maximum likelihood, on the same N samples.",
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "total_mass",
+            "The integral of exp(-E - c), which should be 1.",
+            headline=True,
+            range=FROM_ZERO,
+        ),
+        Metric("log_z_error", "|c - log Z|, for the learned energy's own Z.", range=FROM_ZERO),
         Metric(
             "log_likelihood",
             "Mean of -E - log Z on held-out samples, in nats and in the data's units. It uses Z, "
@@ -57,6 +68,7 @@ class Density(Analyser):
             Law("that of the true density, where it is known", given_by="true_log_likelihood"),
             headline=True,
             goal="maximize",
+            scale_set_by=("d", "dataset"),
         ),
         Metric("true_log_likelihood", "That of the true density, on the same samples."),
         Metric(
@@ -67,12 +79,15 @@ class Density(Analyser):
             "missed_support",
             "Share of held-out samples where the noise is thinner than at every noise sample: for "
             "uniform noise, outside its box.",
+            range=ZERO_TO_ONE,
+            is_share=True,
         ),
         Metric(
             "distance_to_optimum",
             "Of a linear energy, up to d = 32: the squared Gauss-Newton step that training has "
             "left, in units of the sampling error, or the gain that maximum likelihood's "
             "parameters would give if that is more. Over 0.05, the trial has not converged.",
+            range=FROM_ZERO,
         ),
     )
 
@@ -93,7 +108,7 @@ class Density(Analyser):
 
     def measure(self, subject: Subject) -> Findings:
         subject = subject.in_trial("the network")
-        fit = subject.once("density", lambda: DensityFit(subject))
+        fit = subject.for_all_blocks("density", lambda: DensityFit(subject))
         chunks = subject.chunks(subject.scored, self.samples, views=0)
         held_out = torch.cat([x.cpu() for x, _ in chunks]).double()
         true = fit.law.log_density if fit.law else None

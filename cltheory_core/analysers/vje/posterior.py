@@ -1,16 +1,13 @@
 """What VJE's posterior says: how sure it is, and what it finds strange."""
 
-from collections.abc import Iterator
-
-from torch import Tensor
+import math
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import histogram
 from cltheory_core.analysers.second_dataset import AgainstOutliers, auroc
-from cltheory_core.analysers.subject import Subject, Unmeasurable, outputs
+from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Samples
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.objectives.vje import Vje, VjeLearner, sample
 from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
@@ -32,18 +29,25 @@ class Posterior(AgainstOutliers):
             "are outliers: `unseen_classes`, or the analyser's `outliers`.",
             headline=True,
             goal="maximize",
+            range=ZERO_TO_ONE,
         ),
-        Metric("posterior_variance", "The posterior's variance, averaged over coordinates too."),
-        Metric("posterior_kl", "Its mean KL divergence from N(0, I), in nats."),
+        Metric(
+            "posterior_variance",
+            "The posterior's variance, averaged over coordinates too.",
+            range=FROM_ZERO,
+        ),
+        Metric("posterior_kl", "Its mean KL divergence from N(0, I), in nats.", range=FROM_ZERO),
         Metric(
             "mean_angle",
             "Mean angle between s of one view, drawn as in training, and the network's z of "
             "another, in radians. Unrelated vectors give about pi/2.",
+            range=(0, math.pi),
         ),
         Metric(
             "attraction_ratio",
             "Mean of nu x variance, over the threshold 3(nu + d - 1)/(d - 2) past which views "
             "repel. A sample's variance is the harmonic mean over its coordinates.",
+            range=FROM_ZERO,
         ),
     )
 
@@ -54,11 +58,14 @@ class Posterior(AgainstOutliers):
         subject = subject.in_trial("the network")
         if not isinstance(learner := subject.learner, VjeLearner):
             raise Unmeasurable("there is no inference network")
-        pairs = outputs(subject.network, subject.chunks(subject.scored, self.samples, views=2)).x
-        z = pairs.unflatten(0, (-1, 2))
+        z = subject.embedded_pairs(self.samples)
         (mu, var), options = learner.inference(z), learner.options
         generator = stream(subject.config.seed, "analysis", subject.device)
-        s = sample(mu, var, normal(generator, *mu.shape) if options.samples else None)
+        noise = subject.for_all_blocks(
+            (self.name, subject.scored), lambda: normal(generator, *mu.shape)
+        )
+        noise = subject.kept(noise, subject.scored, self.samples)
+        s = sample(mu, var, noise if options.samples else None)
         angles = vje.angle(z.flip(1), s).flatten()
         values = {
             "posterior_variance": var,
@@ -71,13 +78,8 @@ class Posterior(AgainstOutliers):
         findings = Findings({name: float(each.double().mean()) for name, each in values.items()})
         if angles.isfinite().all():
             findings.charts.append(histogram(angles, "From s to the other view's z", "angle"))
-        if (outliers := self.outlier_chunks(subject)) is not None:
-            typical = subject.chunks(subject.scored, self.samples, views=0)
-            scores = (_scores(learner, chunks) for chunks in (typical, outliers))
+        if (outliers := self.outlier_embeddings(subject)) is not None:
+            typical = subject.embeddings(self.samples, "clean")
+            scores = (options.misfit(one, *learner.inference(one)) for one in (typical, outliers))
             findings.values["posterior_ood_auroc"] = auroc(*scores)
         return findings
-
-
-def _scores(learner: VjeLearner, chunks: Iterator[Samples]) -> Tensor:
-    z = outputs(learner.network, chunks).x
-    return learner.options.misfit(z, *learner.inference(z))

@@ -34,6 +34,7 @@ class Nce(Objective):
     """
 
     name = "nce"
+    couples_samples = False
     meaning_of_d = "the data's dimension. It sets that of a synthetic law"
     meaning_of_n = "the number of data samples: one full batch, the same at every step"
     curves = (LOSS, LOG_NORMALISER)

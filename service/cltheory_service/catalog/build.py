@@ -1,5 +1,6 @@
 """Every part, option and metric, from the registry."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from cltheory_core.parameter_names import canonical_name
 from cltheory_core.part import Options, Part
 from cltheory_core.plugins.rules import metrics_of
 from cltheory_core.registry import parts, plugin_faults
+from cltheory_core.training import convergence
 from cltheory_core.training_options import Training
 from cltheory_service.catalog.schemas import (
     Catalog,
@@ -34,6 +36,7 @@ def catalog() -> Catalog:
     claims = registered_claims()
     registered: Mapping[str, type[Part]] = parts(Part)
     measured = {metric.name for part in registered.values() for metric in metrics_of(part)}
+    measured |= {metric.name for metric in convergence.METRICS}
     objectives: Mapping[str, type[Objective]] = parts(Objective)
     return Catalog(
         numerics_version=NUMERICS_VERSION,
@@ -56,6 +59,8 @@ def catalog() -> Catalog:
                 theory=metric.law.statement if metric.law else None,
                 goal=metric.goal,
                 headline=metric.headline,
+                range=(_finite(metric.range[0]), _finite(metric.range[1])),
+                scale_set_by=[*metric.scale_set_by],
             )
             for metric, analyser in all_metrics().values()
             if metric.name in measured  # The rest are those of plug-ins that have gone.
@@ -69,6 +74,10 @@ def catalog() -> Catalog:
             for fault in plugin_faults()
         ],
     )
+
+
+def _finite(bound: float) -> float | None:
+    return bound if math.isfinite(bound) else None
 
 
 def _entries(base: Any) -> list[PartEntry]:

@@ -39,12 +39,17 @@ def _blocks() -> Iterator[str]:
                 yield _options(part.options)
     yield "## Metrics"
     yield _table(
-        ("metric", "analyser", "layer", "goal", "meaning", "theory"),
+        ("metric", "analyser", "layer", "range", "goal", "meaning", "theory"),
         (
-            (f"`{m.name}`", m.analyser, m.layer, m.goal, m.meaning, m.theory)
+            (f"`{m.name}`", m.analyser, m.layer, _bounds(*m.range), m.goal, m.meaning, m.theory)
             for m in entries.metrics
         ),
     )
+
+
+def _bounds(low: float | None, high: float | None) -> str:
+    ends = ((">=", low), ("<=", high))
+    return ", ".join(f"{sign} {end:.3g}" for sign, end in ends if end is not None)
 
 
 def _options(options: Iterable[OptionEntry]) -> str:

@@ -18,7 +18,7 @@ class PartEntry(BaseModel):
     meaning: str
     options: list[OptionEntry]
     package: str | None = None
-    """The plug-in that provides it, as `name==version`. Null for a built-in part."""
+    """The plug-in that provides it, as `name==version+src.HASH`. Null for a built-in part."""
 
 
 class ObjectiveEntry(PartEntry):
@@ -39,6 +39,9 @@ class MetricEntry(BaseModel):
     theory: str | None
     goal: str | None
     headline: bool
+    range: tuple[float | None, float | None] = (None, None)
+    """Its least and greatest value. Null where it has none."""
+    scale_set_by: list[str] = []
 
 
 class PluginFault(BaseModel):

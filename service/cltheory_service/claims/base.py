@@ -8,13 +8,14 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from cltheory_core.configuration.objective_defaults import stored_objective
-from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.part import BUILT_IN, Kind, Part
 from cltheory_core.plugins.package import PACKAGE
-from cltheory_core.registry import import_parts, parts
+from cltheory_core.plugins.stored_metrics import known_traces
+from cltheory_core.registry import built_in_part, import_parts, parts
 from cltheory_service.claims.checks import Check
+from cltheory_service.claims.optimum import short_of_optimum
 from cltheory_service.records import Trial
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.sample import TrialsByCell
@@ -30,6 +31,8 @@ class Evidence:
     tied: Sequence[str]
     curves: Callable[[Sequence[Outcome], str], Mapping[str, Mapping[int, float]]]
     """A training curve of each of these trials: by trial id, and then by step."""
+    sweep: Sequence[Outcome]
+    """All trials, of this series and the others."""
     gaps: list[str] = field(default_factory=list)
     """A claim adds what is missing, and how to get it. It then cannot be found to hold."""
     notes: list[str] = field(default_factory=list)
@@ -54,6 +57,8 @@ class Claim(Part, ABC):
     """Where it applies, in words. `obstacle` enforces them."""
     if_contradicted: ClassVar[str] = ""
     """What a contradiction does not show."""
+    about_optimum: ClassVar[bool] = True
+    """Whether only networks that have converged can refute it."""
     axis: ClassVar[str] = "d"
     metrics: ClassVar[tuple[str, ...]]
     """What every trial must have."""
@@ -84,27 +89,23 @@ class Claim(Part, ABC):
     @abstractmethod
     def checks(self, evidence: Evidence) -> Iterator[Check]: ...
 
+    def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
+        """Why a miss by these trials would not refute it, and what to run then."""
+        return short_of_optimum(cell) if self.about_optimum else None
+
 
 class InfoNceClaim(Claim):
     """A claim about the embedding that a contrastive objective trains."""
 
     source = "Betser, Gofer, Levi and Gilboa, arXiv 2602.24012"
-    conditions = (
-        "A contrastive objective, and a d that the input and the encoder can fill. The theory is "
-        "about the optimum, and the verdict about the networks as far as they were trained."
-    )
-
-    if_contradicted = (
-        "The theory assumes an optimum at which alignment costs no uniformity: training may not "
-        "have reached it, or this data may have none."
-    )
+    conditions = "A contrastive objective, and a d that the input and the encoder can fill."
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         return [o for o in super().among(outcomes) if _has_views(o.trial)]
 
     def obstacle(self, outcome: Outcome) -> str | None:
         trial = outcome.trial
-        if (objective := trial.parameters["objective"]) not in parts(Contrastive):
+        if not _is_contrastive(objective := trial.parameters["objective"], trial):
             return f"the claim is about contrastive objectives, and {objective} is not one"
         return next(iter(trial.cautions), None)
 
@@ -160,6 +161,11 @@ class ContextureClaim(Claim):
         if p["anchor"] == "clean":
             return "with a clean anchor, the optimum need not be the context's singular functions"
         return None
+
+
+def _is_contrastive(name: str, trial: Trial) -> bool:
+    objective = built_in_part("objective", name, trial.parameters) or known_traces().get(name)
+    return bool(objective and objective.contrastive)
 
 
 def _has_views(trial: Trial) -> bool:

@@ -3,10 +3,11 @@
 import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.seeds import Cells, Uncertain
@@ -138,23 +139,33 @@ def exponent_check(
 ) -> Check:
     """Of the exponent that `/scaling` gives for the same cells. Raises `NoFit`."""
 
+    def fitted(cells: Cells) -> Uncertain:
+        return PowerLaw([axis], cells, metric_named(metric)[0]).exponent(axis)
+
     def slope(cells: Cells, seed: int) -> float:
         own = {at: {seed: cell[seed]} for at, cell in cells.items() if seed in cell}
-        return PowerLaw([axis], own).exponent(axis).value - expected
+        return fitted(own).value - expected
 
-    exponent, control, pairs = PowerLaw([axis], trained).exponent(axis), None, {}
+    exponent, control, pairs = fitted(trained), None, {}
     if before:
         with contextlib.suppress(NoFit):
-            control = Reading(PowerLaw([axis], before).exponent(axis).value, expected)
+            control = Reading(fitted(before).value, expected)
         for seed in {seed for cell in trained.values() for seed in cell}:
             with contextlib.suppress(NoFit):
                 pairs[seed] = slope(trained, seed), slope(before, seed)
     return Check(
         quantity=f"exponent of {metric} in {axis}",
         expected=expected,
-        deviation=Uncertain(exponent.value - expected, exponent.error, exponent.seeds),
+        deviation=replace(exponent, value=exponent.value - expected),
         control=control,
         pairs=pairs,
         tolerance=tolerance,
         one_sided=not two_sided,
     )
+
+
+def unsettled(metric: str, axis: str, cells: Cells) -> str | None:
+    """Why the exponent on these cells cannot refute an asymptotic rate. Raises `NoFit`."""
+    if PowerLaw([axis], cells, metric_named(metric)[0]).trend(axis) == "settled":
+        return None
+    return f"The rate is asymptotic, and these slopes are not seen to settle: run larger {axis}."

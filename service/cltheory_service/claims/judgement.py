@@ -5,6 +5,7 @@ wholly outside, after widening for the number of checks. Anything between is inc
 """
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from cltheory_service.claims.checks import Check
 from cltheory_service.claims.schemas import CheckResult, Finding, Status
 from cltheory_service.results.labels import describe
 from cltheory_service.scaling.rows import with_interval
-from cltheory_service.scaling.seeds import Uncertain
+from cltheory_service.scaling.seeds import UNKNOWN_NOISE, Uncertain
 
 _TAIL, _MOST_SEEDS, _MOST_FOR_A_MEAN = 0.025, 50, 1000
 
@@ -111,6 +112,8 @@ def _advice(check: Check, among: int) -> str:
     miss = check.miss(check.deviation.value)
     if miss > 1 and check.unless:
         return check.unless
+    if math.isnan(check.deviation.shared):
+        return f"There is no interval, because {UNKNOWN_NOISE}."
     if check.deviation.interval() is None:
         return "Without an interval nothing is settled: run 3 seeds or more."
     most = _MOST_FOR_A_MEAN if check.of_a_mean else _MOST_SEEDS
@@ -119,4 +122,6 @@ def _advice(check: Check, among: int) -> str:
         if status(later, among) != "undecided":
             noise = f"Seed noise over {among} checks" if miss > 1 and among > 1 else "Seed noise"
             return f"{noise} leaves it open: about {count} seeds in all would settle it."
-    return "It is too near its limit for seeds to settle: raise the analyser's samples, or steps."
+    if check.deviation.shared:
+        return "The held-out samples leave it open, whatever the seeds: hold out more."
+    return "It is too near its limit for seeds to settle: raise the analyser's samples."

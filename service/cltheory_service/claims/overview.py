@@ -1,7 +1,7 @@
 """Many verdicts at a glance."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cltheory_service.claims.schemas import Finding, Verdict
@@ -40,8 +40,8 @@ class Arm:
         return min(self.series, key=lambda named: _GRAVEST_FIRST.index(named[1].verdict))
 
 
-def overview(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> list[Arm]:
-    found = []
+def overview(verdicts: Sequence[Verdict]) -> list[Arm]:
+    found, swept = [], verdicts[0].swept if verdicts else []
     for claim, own in grouped(verdicts, lambda verdict: verdict.id).items():
         arms = grouped(own, lambda verdict: repr(_besides_size(verdict))).values()
         names = short_names([_besides_size(arm[0]) for arm in arms], swept)
@@ -49,9 +49,9 @@ def overview(verdicts: Sequence[Verdict], swept: Collection[str] = ()) -> list[A
     return found
 
 
-def by_claim(verdicts: Sequence[Verdict], swept: Collection[str]) -> list[tuple[str, list[Arm]]]:
+def by_claim(verdicts: Sequence[Verdict]) -> list[tuple[str, list[Arm]]]:
     """The claims that were checked come first, and then those that lacked data."""
-    arms = grouped(overview(verdicts, swept), lambda arm: arm.claim)
+    arms = grouped(overview(verdicts), lambda arm: arm.claim)
     checked = {verdict.id for verdict in verdicts if verdict.checks}
     return sorted(arms.items(), key=lambda item: (item[0] not in checked, item[0]))
 

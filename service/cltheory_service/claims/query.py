@@ -1,5 +1,6 @@
 """Each claim's verdict on each series of a sweep."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,7 +11,7 @@ from cltheory_service.claims.checks import Check
 from cltheory_service.claims.judgement import judge, result
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.records import grouped
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.select import Outcome, swept_in
 from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.scaling.sample import Sample
 from cltheory_service.store import trials
@@ -30,7 +31,12 @@ def claims_named(
 
 
 def verdicts(db: Database, outcomes: Sequence[Outcome], claims: Sequence[Claim]) -> list[Verdict]:
-    return [_verdict(db, claim, *one) for claim in claims for one in _series(claim, outcomes)]
+    swept = swept_in(outcomes)
+    return [
+        _verdict(db, claim, *one, outcomes).model_copy(update={"swept": swept})
+        for claim in claims
+        for one in _series(claim, outcomes)
+    ]
 
 
 def _series(claim: Claim, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
@@ -40,17 +46,21 @@ def _series(claim: Claim, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Gr
             yield axis, one
 
 
-def _verdict(db: Database, claim: Claim, axis: str, one: Group) -> Verdict:
+def _verdict(
+    db: Database, claim: Claim, axis: str, one: Group, sweep: Sequence[Outcome]
+) -> Verdict:
     obstacles = [claim.obstacle(outcome) for outcome in one.outcomes]
     covered = [o for o, obstacle in zip(one.outcomes, obstacles, strict=True) if obstacle is None]
     reasons = list(dict.fromkeys(filter(None, obstacles)))
     sample = Sample(covered, claim.metrics)
     evidence = Evidence(
         sample.cells([axis]),
-        one.tied,
+        one.moving,
         lambda some, metric: trials.curves(db, [outcome.trial.id for outcome in some], metric),
+        sweep,
     )
-    checks: list[Check] = list(claim.checks(evidence)) if sample.counted else []
+    found = claim.checks(evidence) if sample.counted else ()
+    checks = [_excused(check, claim, evidence, axis) for check in found]
     decisive = [check for check in checks if check.decisive]
     finding: Finding
     if not covered:
@@ -73,9 +83,14 @@ def _verdict(db: Database, claim: Claim, axis: str, one: Group) -> Verdict:
         tolerances=claim.model_dump(),
         checks=[result(check, len(decisive)) for check in checks],
         excluded=sample.excluded,
-        notes=[*(f"left out: {r}" for r in reasons), *evidence.notes, *sample.caveats(one.tied)],
+        notes=[*(f"left out: {r}" for r in reasons), *evidence.notes, *sample.caveats(one.moving)],
         collapse=sample.collapse,
     )
+
+
+def _excused(check: Check, claim: Claim, evidence: Evidence, axis: str) -> Check:
+    cell = evidence.cells[(check.at[axis],)] if axis in check.at else evidence.outcomes
+    return dataclasses.replace(check, unless=check.unless or claim.excuse(cell, evidence))
 
 
 def _gap(claim: Claim, axis: str, sample: Sample) -> str | None:

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, TypeAlias
 
+from pydantic import Field
+
 from cltheory_service.scaling.schemas import Answer, Interval
 
 Finding: TypeAlias = Literal[
@@ -20,16 +22,26 @@ class CheckResult(Answer):
     deviation: float
     """value - expected."""
     ci: Interval | None
-    """95%, of the deviation. It covers seed noise only."""
+    """95%, of the deviation. It covers seed noise, and that of stored held-out samples."""
     tolerance: float
     one_sided: bool
     """Whether any deviation below 0 is allowed too."""
     control: float | None
     control_deviation: float | None
+    """From the control's own expected value, which may differ from `expected`, as a bound does."""
     seeds: int
     status: Status
     decisive: bool
     """False for one that is only reported, and has no part in the verdict."""
+
+    @property
+    def untrained(self) -> str:
+        """The control's value for a table, with its own expected value where that differs."""
+        if self.control is None or self.control_deviation is None:
+            return ""
+        own = self.control - self.control_deviation
+        differs = abs(own - self.expected) > self.tolerance / 10
+        return f"{self.control:z.3g}" + (f" (expected {own:z.3g})" if differs else "")
 
 
 class Verdict(Answer):
@@ -50,3 +62,5 @@ class Verdict(Answer):
     notes: list[str]
     collapse: str | None = None
     """The one of its notes that names the trials that collapsed."""
+    swept: list[str] = Field(default_factory=list)
+    """The parameters that the spec sweeps."""

@@ -14,7 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
-from cltheory_service.results.labels import printable
+from cltheory_service.records import distinct_values
+from cltheory_service.results.labels import describe, distinguishing, gather, printable
+from cltheory_service.scaling.schemas import Relation, Scaling
 
 Format: TypeAlias = Literal["png", "svg"]
 Panel: TypeAlias = Callable[[Axes], None]
@@ -24,7 +26,7 @@ TRAINED, UNTRAINED, THEORY = "#1f5fa8", "#7d8590", "#c9303e"
 KEY: Style = {"fontsize": 7.5, "frameon": False, "handletextpad": 0.3, "borderpad": 0}
 SIDE_KEY: Style = KEY | {"loc": "upper left", "bbox_to_anchor": (0.98, 1), "handlelength": 1.4}
 
-_MAX_PANELS = 32
+MAX_PANELS = 32
 _STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a user's text is a dollar sign.
     "font.size": 9,
@@ -47,8 +49,9 @@ def render(
     *,
     key: dict[str, Style] | None = None,
     title: str | None = None,
+    notes: Sequence[str] = (),
     columns: int = 4,
-    most: int = _MAX_PANELS,
+    most: int = MAX_PANELS,
 ) -> bytes:
     """The same panels give the same bytes."""
     shown, lines = panels[:most], [printable(title)] if title else []
@@ -57,8 +60,17 @@ def render(
     columns = min(columns, len(shown)) or 1
     rows = math.ceil(len(shown) / columns) or 1
     size = max(5.2, 3.9 * columns), (3 if columns > 1 else 3.6) * rows + (0.4 if key else 0)
+    small_print = [
+        line for note in notes for line in textwrap.wrap(printable(note), int(18 * size[0]))
+    ]
+    below = 0.125 * len(small_print) + 0.05
     with _drawing, matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=size, layout=ConstrainedLayoutEngine(hspace=0.07, wspace=0.05))
+        layout = ConstrainedLayoutEngine(hspace=0.07, wspace=0.05)
+        whole = Figure(figsize=(size[0], size[1] + below), layout=layout)
+        figure, foot = whole.subfigures(2, height_ratios=(size[1], below), hspace=0, squeeze=False)[
+            :, 0
+        ]
+        foot.text(0.01, 0.97, "\n".join(small_print), va="top", fontsize=7, color="0.3")
         for index, panel in enumerate(shown, start=1):
             panel(figure.add_subplot(rows, columns, index))
         if not shown:
@@ -70,12 +82,28 @@ def render(
         if lines:
             figure.suptitle("\n".join(textwrap.fill(line, int(11 * size[0])) for line in lines))
         content = io.BytesIO()
-        figure.savefig(content, format=file_format, dpi=150, metadata={"Date": None})
+        whole.savefig(content, format=file_format, dpi=150, metadata={"Date": None})
     return content.getvalue()
 
 
-def heading(*lines: str) -> str:
-    return "\n".join(textwrap.fill(line, 46) for line in lines if line)
+def footnotes(answer: Scaling | Relation, shown: Sequence[tuple[str, Any]]) -> list[str]:
+    """All that its series' names leave out of how they differ, and the notes on those shown."""
+    settings = [series.fixed for series in answer.series]
+    naming = distinguishing(settings, answer.swept)
+    others = [
+        n for n, values in distinct_values(settings).items() if values[1:] and n not in naming
+    ]
+    differences = ((name, describe(series.fixed, others)) for name, series in shown)
+    notes = gather((name, series.notes) for name, series in shown)
+    return [
+        *(f"{name} also has {words}." for name, words in differences if words),
+        *(f"Note{' on ' * bool(names)}{'; '.join(names)}: {n}." for n, names in notes.items()),
+        *(f"Note: {note}." for note in answer.notes),
+    ]
+
+
+def heading(*lines: str, width: int = 46) -> str:
+    return "\n".join(textwrap.fill(line, width) for line in lines if line)
 
 
 def shades(count: int) -> list[Any]:

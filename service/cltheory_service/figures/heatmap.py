@@ -1,6 +1,7 @@
 """A scaling answer in two axes as a map of its means."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,15 +15,15 @@ _MOST_LABELLED = 7
 
 
 def draw(answer: Scaling, file_format: Format, title: str | None = None) -> bytes:
-    shown = [
-        panel for name, series in named(answer.series) for panel in panels(answer, series, name)
-    ]
-    return canvas.render(shown, file_format, title=title)
+    shown = named(answer.series, answer.swept)
+    notes = canvas.footnotes(answer, shown[: canvas.MAX_PANELS])
+    return canvas.render(panels(answer, shown), file_format, title=title, notes=notes)
 
 
-def panels(answer: Scaling, series: Series, name: str) -> list[Panel]:
-    possible = len(answer.by) == 2 and series.points
-    return [functools.partial(_panel, answer, series, name)] if possible else []
+def panels(answer: Scaling, shown: Sequence[tuple[str, Series]]) -> list[Panel]:
+    """A colour means the same in each."""
+    possible = [(name, one) for name, one in shown if len(answer.by) == 2 and one.points]
+    return [functools.partial(_panel, answer, series, name) for name, series in possible]
 
 
 def _panel(answer: Scaling, series: Series, name: str, axes: Axes) -> None:
@@ -31,7 +32,10 @@ def _panel(answer: Scaling, series: Series, name: str, axes: Axes) -> None:
     means = np.full((len(rows), len(columns)), np.nan)
     for point in series.points:
         means[rows.index(point.at(down)), columns.index(point.at(across))] = point.mean
-    mesh = axes.pcolormesh(means, cmap="Blues", edgecolors="white", linewidth=1)
+    every = [point.mean for one in answer.series for point in one.points]
+    mesh = axes.pcolormesh(
+        means, vmin=min(every), vmax=max(every), cmap="Blues", edgecolors="white", linewidth=1
+    )
     if max(means.shape) <= _MOST_LABELLED:
         for (row, column), mean in np.ndenumerate(means):
             colour = "white" if np.asarray(mesh.norm(mean)) > 0.55 else "black"

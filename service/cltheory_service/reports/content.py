@@ -1,17 +1,17 @@
 """All that a sweep's report says, worked out from SQL at one revision."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import split_layer
-from cltheory_core.parameter_names import referents
+from cltheory_core.problems import InvalidInput
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_named, verdicts
 from cltheory_service.records import Progress, Sweep, Trial, distinct_values
 from cltheory_service.reports import pictures
+from cltheory_service.reports.conclusion import conclusion
 from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results.labels import (
     Gathered,
@@ -21,10 +21,10 @@ from cltheory_service.results.labels import (
     shared,
     trial_name,
 )
-from cltheory_service.results.select import Selection, select
+from cltheory_service.results.select import Outcome, Selection, select, swept_in
 from cltheory_service.scaling.collapse import collapses
 from cltheory_service.scaling.ranking import rank
-from cltheory_service.scaling.schemas import Scaling, Series
+from cltheory_service.scaling.schemas import Ranking, Scaling, Series
 from cltheory_service.scaling.summary import summarise
 from cltheory_service.store import analyses
 from cltheory_service.store.database import Database
@@ -68,14 +68,18 @@ def _meaning(metric: str) -> str:
     return (f"On the {place}: " if place else "") + metric_named(metric)[0].meaning
 
 
-def _swept(sweep: Sweep, configurations: Sequence[Mapping[str, Any]]) -> set[str]:
-    """The parameters to which the spec gives a list or a range, by their stored names."""
-    several = [
-        name
-        for name, written in sweep.definition["parameters"].items()
-        if isinstance(written, list) or (isinstance(written, dict) and "value" not in written)
-    ]
-    return {key for one in configurations for name in several for key in referents(name, one)}
+def _ranking(sweep: Sweep, outcomes: Sequence[Outcome]) -> tuple[Ranking | None, str | None]:
+    """Or why there is none. A grid may name a metric that has no goal, only to ask about it."""
+    if not (aim := sweep.definition.get("metric")):
+        return None, None
+    metric, analyser = metric_named(aim["name"])
+    is_grid = sweep.definition.get("method", "grid") == "grid"
+    if is_grid and analyser and not (metric.goal or "goal" in aim):
+        return None, None
+    try:
+        return rank(sweep, outcomes), None
+    except InvalidInput as error:
+        return None, error.problems[0].cause
 
 
 class Report:
@@ -84,10 +88,10 @@ class Report:
         outcomes = list(select(db, Selection(sweeps=[sweep.id])))
         self.trials = [outcome.trial for outcome in outcomes]
         configurations = [*{repr(t.parameters): t.parameters for t in self.trials}.values()]
-        self.swept = _swept(sweep, configurations)
+        self.swept = swept_in(outcomes)
         self._naming = distinguishing(configurations, self.swept)
         self.collapses = collapses(outcomes, self._naming)
-        self.ranking = rank(sweep, outcomes) if sweep.definition.get("metric") else None
+        self.ranking, self.why_no_ranking = _ranking(sweep, outcomes)
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
         judged = [] if self.is_search else verdicts(db, outcomes, claims_named())
@@ -97,10 +101,13 @@ class Report:
                 answer,
                 _meaning(answer.metric),
                 named(answer.series, self.swept)[:_MOST_LISTED],
-                [*pictures.scaling_pictures(answer, self.swept)],
+                [*pictures.scaling_pictures(answer)],
             )
             for answer in ([] if self.is_search else summarise(sweep, outcomes))
         ]
+        self.lead = self.metrics[0].answer if self.metrics else None
+        """The answer to the spec's first question."""
+        self.conclusion = conclusion(outcomes, self.lead, self.ranking, self.verdicts)
         arms = pictures.arms(outcomes, self.swept)
         self.arms_left_out = max(0, len(arms) - MOST_ARMS)
         self.curves, self.analyses = list[Picture](), list[Picture]()

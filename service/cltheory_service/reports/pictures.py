@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import shown_variants
+from cltheory_core.training import convergence
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
 from cltheory_service.figures.canvas import Format
@@ -50,17 +51,14 @@ def most_series(answer: Scaling) -> int:
     return MOST_PANELS if len(answer.by) == 1 else MOST_PANELS // 3
 
 
-def scaling_pictures(answer: Scaling, swept: Collection[str]) -> Iterator[Picture]:
-    """With two axes, a figure for each series. With one, the series stand side by side."""
-    shown = [(s, name) for name, s in named(answer.series, swept) if len(s.points) > 1]
+def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
+    """With two axes, a figure for each series. With one, the series share a figure."""
+    shown = [(name, one) for name, one in named(answer.series, answer.swept) if one.points[1:]]
     shown = spread(shown, most_series(answer))
     for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
-        panels = [
-            p for one in row for kind in (scaling, heatmap) for p in kind.panels(answer, *one)
-        ]
-        key = scaling.key([series for series, _ in row])
-        if panels:
-            draw = functools.partial(canvas.render, panels, key=key, columns=3)
+        if panels := [*scaling.panels(answer, row), *heatmap.panels(answer, row)]:
+            key, notes = scaling.key([one for _, one in row]), canvas.footnotes(answer, row)
+            draw = functools.partial(canvas.render, panels, key=key, notes=notes, columns=3)
             caption = f"{answer.metric} by {' and '.join(answer.by)}"
             yield Picture(f"scaling-{answer.metric}-{index}", caption, draw)
 
@@ -79,6 +77,8 @@ def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial])
     }
     found = {}
     for metric, analyser in all_metrics().values():
+        if metric in convergence.METRICS:  # They have one point.
+            continue
         if analyser is None or (analyser in watched and metric.headline):
             for shown in shown_variants(metric.name) if analyser else [metric.name]:
                 stored = trials.curves(db, [trial.id for trial in kept], shown)

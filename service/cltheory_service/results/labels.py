@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from cltheory_core.parameter_names import PART_PARAMETERS
+from cltheory_core.parameter_names import PART_PARAMETERS, referents
 
 # Controls but tab and line feed, those that reorder text, and what XML forbids.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
@@ -110,3 +110,13 @@ def shared(tables: Sequence[Mapping[str, list[str]]]) -> Gathered:
     """What each of these says, and of the same names."""
     first = tables[0] if tables else {}
     return {n: names for n, names in first.items() if all(t.get(n) == names for t in tables)}
+
+
+def swept_names(definition: Mapping[str, Any], parameters: Mapping[str, Any]) -> set[str]:
+    """Those of a trial's parameters to which its spec gives a list or a range."""
+    several = [
+        name
+        for name, written in definition["parameters"].items()
+        if isinstance(written, list) or (isinstance(written, dict) and "value" not in written)
+    ]
+    return {key for name in several for key in referents(name, parameters)}

@@ -1,17 +1,27 @@
 """Selecting trials, each with its results and its control."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.data.stored import StoredDataset
 from cltheory_core.data.user import content_name
-from cltheory_core.metrics import COLLAPSED, Layer, Measurement, split_layer
+from cltheory_core.metrics import (
+    COLLAPSED,
+    CONVERGED,
+    Layer,
+    Measurement,
+    split_layer,
+    without_variant,
+)
 from cltheory_core.parameter_names import referents
 from cltheory_core.registry import parts
 from cltheory_service.records import Sweep, Trial
 from cltheory_service.results.filters import Filters, check_filters, passes
+from cltheory_service.results.labels import swept_names
+from cltheory_service.results.noisy import Measured
 from cltheory_service.store import sweeps, trials, uploads
 from cltheory_service.store.database import Database
 
@@ -41,6 +51,12 @@ class Outcome:
     """The one that all its values are from, if one was selected."""
     collapsed: bool = False
     """Whether its embedding has collapsed at the selected step."""
+    converged: bool | None = None
+    """None where that was not measured, as for a trial that takes no steps."""
+    step: int | None = None
+    """The one that its values are from."""
+    ties: tuple[float, ...] = ()
+    """If it was chosen as the best of a parameter: the other values that may be as good."""
 
     def measured(self, trained: bool) -> dict[str, float]:
         """Its values after training, or its control's."""
@@ -69,8 +85,10 @@ class Outcome:
             "seed": trial.seed,
             **trial.parameters,
             **as_written,
-            **self.values,
-            **{f"control.{metric}": value for metric, value in self.control.items()},
+            "samples_seen": trial.parameters["N"]
+            * (trial.step if self.step is None else self.step),
+            **{metric: float(value) for metric, value in self.values.items()},
+            **{f"control.{metric}": float(value) for metric, value in self.control.items()},
             **trial.analyser_options,
             "data_hash": trial.data_hash,
             "numerics_version": trial.numerics_version,
@@ -87,6 +105,7 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
     sweep_of = functools.cache(functools.partial(sweeps.get, db))
     for sweep_id in selection.sweeps:
         sweep_of(sweep_id)
+    shares = {name for name, (metric, _) in all_metrics().items() if metric.is_share}
     stored = trials.with_measurements(db, selection.sweeps, step=selection.step, after=after)
     for trial, measurements in stored:
         if not passes(trial, selection.filters):
@@ -97,17 +116,35 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
         yield Outcome(
             trial,
             sweep_of(trial.sweep_id),
-            values=_values(measurements, step, selection.layer),
-            control=_values(measurements, 0, selection.layer),
+            values=_values(trial, measurements, step, selection.layer, shares),
+            control=_values(trial, measurements, 0, selection.layer, shares),
+            step=step,
+            converged=next((bool(m.value) for m in measurements if m.metric == CONVERGED), None),
             layer=selection.layer,
             collapsed=any(m.value for m in measurements if (m.metric, m.step) == (COLLAPSED, step)),
         )
 
 
 def _values(
-    measurements: Sequence[Measurement], step: int | None, layer: Layer | None
+    trial: Trial,
+    measurements: Sequence[Measurement],
+    step: int | None,
+    layer: Layer | None,
+    shares: Collection[str],
 ) -> dict[str, float]:
+    def value(m: Measurement) -> float:
+        if m.held_out is None:
+            return m.value
+        whose = (trial.configuration, m.metric, step)
+        return Measured(m.value, m.held_out, without_variant(m.metric) in shares, whose)
+
     found = (m for m in measurements if m.step == step)
     if layer is None:
-        return {m.metric: m.value for m in found}
-    return {split_layer(m.metric)[0]: m.value for m in found if m.layer == layer}
+        return {m.metric: value(m) for m in found}
+    return {split_layer(m.metric)[0]: value(m) for m in found if m.layer == layer}
+
+
+def swept_in(outcomes: Sequence[Outcome]) -> list[str]:
+    """The parameters that their specs sweep. Labels prefer these to what follows from them."""
+    kinds = {(o.sweep.id, *o.trial.parameters): o for o in outcomes}.values()
+    return sorted({n for o in kinds for n in swept_names(o.sweep.definition, o.trial.parameters)})

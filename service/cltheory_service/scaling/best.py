@@ -1,35 +1,45 @@
 """Each cell at its best value of one parameter, chosen on validation data."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from cltheory_core.configuration.analysers import metric_named
-from cltheory_core.metrics import on_split, split_layer, without_variant
+from cltheory_core.metrics import Goal, on_split, split_layer
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample, by_seed
+from cltheory_service.scaling.scales import check_one_scale
 from cltheory_service.scaling.schemas import Choice
-
-_SCALED_BY_TEMPERATURE = ("population_loss", "uniformity_gap")
+from cltheory_service.scaling.seeds import Uncertain
 
 
 def keep_best(
     outcomes: Sequence[Outcome], parameter: str, choice: Choice, metric: str
 ) -> Iterator[Outcome]:
     """One value serves all of a cell's seeds. A cell with nothing to choose by loses its values."""
+    check_one_scale(
+        "best_by", choice.criterion, [parameter], (o.trial.parameters for o in outcomes)
+    )
     for one in group(outcomes, [parameter], [metric, choice.criterion]):
         sample = Sample(one.outcomes, [choice.criterion])
-        best = _best_value(sample, parameter, choice)
-        if best is None:
+        if not (contenders := _best_values(sample, parameter, choice)):
             note = f"a cell has no {choice.criterion} to choose by; POST /analyse can add it"
             yield from (dataclasses.replace(o, values={}, notes=(note,)) for o in one.outcomes)
             continue
+        best, *ties = contenders
         notes = tuple(_notes(sample, parameter, best, choice))
         for outcome in one.outcomes:
             if outcome.trial.parameters[parameter] == best:
-                yield _apart_from_validation(dataclasses.replace(outcome, notes=notes), metric)
+                chosen = dataclasses.replace(outcome, notes=notes, ties=(*ties,))
+                yield _apart_from_validation(chosen, metric)
+
+
+def is_clearly_worse(scores: Mapping[int, float], best: Mapping[int, float], goal: Goal) -> bool:
+    """By the interval of the difference, seed for seed."""
+    gaps = [scores[seed] - best[seed] for seed in scores.keys() & best.keys()]
+    return bool(gaps) and Uncertain.mean_of(gaps).sign() == (1 if goal == "minimize" else -1)
 
 
 def on_the_same_samples(outcomes: Sequence[Outcome], metric: str) -> Iterator[Outcome]:
@@ -71,11 +81,14 @@ def _apart_from_validation(outcome: Outcome, metric: str) -> Outcome:
     )
 
 
-def _best_value(sample: Sample, parameter: str, choice: Choice) -> float | None:
-    """The survivors of a value that diverges would flatter it, so the steadiest values compete."""
+def _best_values(sample: Sample, parameter: str, choice: Choice) -> list[float]:
+    """The best, and then those that tie with it.
+
+    The survivors of a value that diverges would flatter it, so only the steadiest values compete.
+    """
     scores = by_seed(sample.cells([parameter]), lambda outcome: outcome.values[choice.criterion])
     if not scores:
-        return None
+        return []
     diverged = [
         o.trial.parameters[parameter] for o in sample.distinct if o.trial.state == "diverged"
     ]
@@ -83,7 +96,12 @@ def _best_value(sample: Sample, parameter: str, choice: Choice) -> float | None:
     rivals = {value: seeds for (value,), seeds in scores.items() if diverged.count(value) == fewest}
     shared = set.intersection(*map(set, rivals.values()))
     sign = -1 if choice.goal == "maximize" else 1
-    return min(rivals, key=lambda v: sign * fmean(rivals[v][seed] for seed in shared or rivals[v]))
+    best = min(rivals, key=lambda v: sign * fmean(rivals[v][seed] for seed in shared or rivals[v]))
+    others = (value for value in rivals if value != best)
+    return [
+        best,
+        *(v for v in others if not is_clearly_worse(rivals[v], rivals[best], choice.goal)),
+    ]
 
 
 def _notes(sample: Sample, parameter: str, best: float, choice: Choice) -> Iterator[str]:
@@ -99,5 +117,3 @@ def _notes(sample: Sample, parameter: str, best: float, choice: Choice) -> Itera
         yield f"some trials have no {choice.criterion}, and took no part in the choice"
     if sample.excluded["diverged"]:
         yield f"values of {parameter} at which more trials diverged were passed over"
-    if parameter == "temperature" and without_variant(choice.criterion) in _SCALED_BY_TEMPERATURE:
-        yield f"{choice.criterion} is on another scale at each temperature; give best_by"

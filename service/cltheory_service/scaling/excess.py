@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from cltheory_core.training_options import LENGTHS
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
@@ -10,7 +11,7 @@ from cltheory_service.scaling.sample import Sample
 
 REFERENCE = "reference_N"
 _OF_THE_OPTIMISER = {"optimiser", "learning_rate", "momentum", "nesterov", "warmup", "schedule"}
-_ONLY_THE_TRAINING = {"N", "steps", "epochs", "log_points", *_OF_THE_OPTIMISER}
+_ONLY_THE_TRAINING = {"N", "steps", *LENGTHS, "log_points", *_OF_THE_OPTIMISER}
 
 
 def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> Iterator[Outcome]:

@@ -1,4 +1,4 @@
-"""Power laws through means over seeds, and a + b x^c for a metric that levels off."""
+"""Power laws through means over seeds, and how far each can be trusted."""
 
 import itertools
 import math
@@ -6,13 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import stats
 
-from cltheory_service.scaling.schemas import Estimate, Fit, FloorFit, LackOfFit, LocalSlope
+from cltheory_core.metrics import Metric
+from cltheory_service.scaling.schemas import Exponent, Fit, LackOfFit, LocalSlope, Trend
 from cltheory_service.scaling.seeds import Cells, Floats, Jackknife, Uncertain, one_sign
 
+OF_SIZE = "the means are negative, and the exponents are those of their size"
 _LEVEL = 0.05
 _NEGLIGIBLE, _EVIDENT = 0.01, 0.1  # Residuals: too small to matter, and too large to need a test.
+_LAST_LEVELS = 4
+_STRAIGHT, _SETTLED = 0.005, 0.02  # Changes of the slope, for each doubling of the axis.
+_TURN, _LEAST_ERROR = 0.02, 1e-3
 
 
 class NoFit(ValueError):
@@ -22,51 +27,115 @@ class NoFit(ValueError):
 class PowerLaw:
     """Least squares of log|mean| on the log of each axis. Raises `NoFit`."""
 
-    def __init__(self, axes: Sequence[str], cells: Cells) -> None:
+    def __init__(self, axes: Sequence[str], cells: Cells, metric: Metric) -> None:
         if len(cells) <= len(axes):
             raise NoFit(f"it needs {len(axes) + 1} points, and there are {len(cells)}")
-        self._axes = axes
-        self._design = np.column_stack([np.ones(len(cells)), np.log(list(cells))])
+        self._axes, self._places = axes, np.array(list(cells), dtype=float)
+        self._design = np.column_stack([np.ones(len(cells)), np.log(self._places)])
         _check_identifiable(axes, self._design)
         self._jackknife = jackknife = Jackknife(cells.values())
+        self._ceiling, self.notes = metric.range[1], [*jackknife.notes]
         if not one_sign(jackknife.means):
             raise NoFit("the means change sign or are zero, which no power law does")
         self._sign = math.copysign(1, jackknife.means[0])
-        self._solve, self._logs = np.linalg.pinv(self._design), np.log(np.abs(jackknife.means))
-        self._left_out: Floats | None = None
-        self.notes = [*jackknife.notes]
-        if jackknife.left_out is not None and one_sign(jackknife.left_out):
-            self._left_out = np.log(np.abs(jackknife.left_out))
-        elif jackknife.left_out is not None:
+        if self._sign < 0:
+            if not metric.tends_to_zero:
+                raise NoFit("the means are negative, so have no logarithm; fit a floor instead")
+            self.notes.append(OF_SIZE)
+        rows = jackknife.rows
+        if not one_sign(rows):
+            rows = rows[:1]
             self.notes += ["no interval: leaving out a seed changes a mean's sign; run more seeds"]
+        self._solve, self._logs = np.linalg.pinv(self._design), np.log(np.abs(rows))
 
     def exponent(self, axis: str) -> Uncertain:
         return self._combination(self._solve[1 + self._axes.index(axis)])
 
-    def predict(self, at: Sequence[float]) -> Estimate:
-        log = self._combination(np.array([1, *np.log(at)]) @ self._solve)
-        ends = sorted(map(self._from_log, log.interval() or ()))
-        return Estimate(value=self._from_log(log.value), ci=(ends[0], ends[1]) if ends else None)
+    def trend(self, axis: str) -> Trend:
+        """From a parabola in logarithms through the last four values of the axis."""
+        if (curvature := self._leading_term(axis, 2, _LAST_LEVELS)) is None:
+            return "unknown"
+        change = self._combination(curvature * 2 * math.log(2))
+        if change.sign() and abs(change.value) > _STRAIGHT:
+            return "bending"
+        ends = change.interval() or (math.inf,)
+        # What rises towards a ceiling has to bend sooner or later.
+        must_bend = self._ceiling < math.inf and self.exponent(axis).sign() == self._sign
+        return "settled" if max(map(abs, ends)) <= _SETTLED and not must_bend else "unknown"
 
     def describe(self) -> tuple[Fit, list[str]]:
-        """The fit, and what limits it."""
-        notes, r2, lack = [*self.notes], None, None
+        """The fit, and what limits it. Raises `NoFit` if the curve turns."""
+        for axis in self._axes:
+            self._check_one_way(axis)
+        notes, logs, r2, lack = [*self.notes], self._logs[0], None, None
         if len(self._design) == len(self._solve):
             notes.append(
                 "the fit passes through every point, so cannot show that a power law holds"
             )
         else:
             lack = self._lack_of_fit()
-            notes += _lack_note(lack)
-            if np.ptp(self._logs) > 1e-12:
-                r2 = float(1 - np.var(self._residuals(self._logs)) / np.var(self._logs))
+            notes += _lack_note(lack, of_error=bool(self._scales().min() < 1))
+            if np.ptp(logs) > 1e-12:
+                r2 = float(1 - np.var(self._residuals(logs)) / np.var(logs))
         fit = Fit(
-            exponents={axis: self.exponent(axis).estimate() for axis in self._axes},
-            prefactor=self._from_log(self._solve[0] @ self._logs),
+            exponents={axis: self._exponent(axis) for axis in self._axes},
+            prefactor=self._sign * math.exp(min(self._solve[0] @ logs, 700)),
             r2=r2,
             lack_of_fit=lack,
         )
         return fit, notes
+
+    def _exponent(self, axis: str) -> Exponent:
+        values, last = self._places[:, self._axes.index(axis)], self._leading_term(axis, 1, 2)
+        return Exponent(
+            **dict(self.exponent(axis).estimate()),
+            range=(values.min(), values.max()),
+            last_slope=None if last is None else self._combination(last).estimate(),
+            trend=self.trend(axis),
+        )
+
+    def _leading_term(self, axis: str, degree: int, levels: int) -> Floats | None:
+        """The weights that give a polynomial's top coefficient, on the axis's last values."""
+        x, lines = self._lines(axis)
+        design = np.column_stack([lines, *(x**power for power in range(1, degree + 1))])
+        design *= np.isin(x, np.unique(x)[-levels:])[:, None]
+        if np.linalg.matrix_rank(design, 1e-9) == np.linalg.matrix_rank(design[:, :-1], 1e-9):
+            return None
+        return np.asarray(np.linalg.pinv(design, 1e-11)[-1])
+
+    def _lines(self, axis: str) -> tuple[Floats, Floats]:
+        """The axis's logarithm, and a column for each setting of the other axes."""
+        index = self._axes.index(axis)
+        x, others = np.log(self._places[:, index]), np.delete(self._places, index, axis=1)
+        return x - x.max(), (others[:, None] == np.unique(others, axis=0)).all(axis=2).astype(float)
+
+    def _check_one_way(self, axis: str) -> None:
+        x, lines = self._lines(axis)
+        levels = x[:, None] == np.unique(x)
+        design = np.column_stack([levels, lines])
+        if np.linalg.matrix_rank(design) < design.shape[1] - 1:  # Its values cannot be compared.
+            return
+        effects = np.linalg.pinv(design, 1e-11)[: levels.shape[1]]
+        heights = effects @ self._logs[0]
+        for sign, word in ((1, "highest"), (-1, "lowest")):
+            top = int(np.argmax(sign * heights))
+            if not 0 < top < len(heights) - 1:
+                continue
+            feet = np.argmin(sign * heights[:top]), top + np.argmin(sign * heights[top:])
+            legs = [self._combination(sign * (effects[top] - effects[foot])) for foot in feet]
+            unit = float(self._scales()[levels[:, top]].mean())
+            if all(
+                leg.value > _TURN * unit and leg.sign() if leg.interval() else leg.value > _EVIDENT
+                for leg in legs
+            ):
+                at = f"{axis} = {self._places[levels[:, top], self._axes.index(axis)][0]:g}"
+                advice = "read the local slopes, or fit a range"
+                raise NoFit(f"the curve turns, and is {word} in size at {at}; {advice}")
+
+    def _scales(self) -> Floats:
+        """What a miss is a share of, over the mean. Near a ceiling that is the room under it."""
+        means = np.abs(self._jackknife.means)
+        return np.minimum(1, np.maximum(self._ceiling - means, _LEAST_ERROR) / means)
 
     def _lack_of_fit(self) -> LackOfFit:
         """The residuals' size against their own noise, by repeated-measures analysis of variance.
@@ -74,40 +143,37 @@ class PowerLaw:
         The noise need not be alike in every cell, so the degrees of freedom are Box's: those that
         its covariance shows. From few seeds they come out low, which errs towards no alarm.
         """
-        residuals, p_value = self._residuals(self._logs), None
-        if self._left_out is not None and np.abs(residuals).max() > 1e-9:
-            noise = self._residuals(self._left_out)
-            noise -= noise.mean(axis=0)
-            gram = noise @ noise.T * (len(noise) - 1) / len(noise)
+        every, p_value = self._residuals(self._logs), None
+        residuals, terms = every[0], self._jackknife.deviations(every)
+        if terms is not None and np.abs(residuals).max() > 1e-9:
+            gram = (noise := np.vstack(terms)) @ noise.T
             p_value = 0.0
             if (variance := np.trace(gram)) > 1e-24:
                 freedom = variance**2 / np.square(gram).sum()
                 ratio = residuals @ residuals / variance
                 p_value = float(stats.f.sf(ratio, freedom, freedom * (self._jackknife.seeds - 1)))
-        largest = float(np.abs(np.expm1(residuals.clip(max=700))).max())
-        return LackOfFit(largest_residual=largest, p_value=p_value)
+        misses = np.abs(np.expm1(residuals.clip(max=700))) / self._scales()
+        return LackOfFit(largest_residual=float(misses.max()), p_value=p_value)
 
     def _residuals(self, logs: Floats) -> Floats:
         return np.asarray(logs - logs @ self._solve.T @ self._design.T)
 
     def _combination(self, weights: Floats) -> Uncertain:
-        replicates = None if self._left_out is None else self._left_out @ weights
-        return self._jackknife.uncertain(float(self._logs @ weights), replicates)
-
-    def _from_log(self, log: float) -> float:
-        return self._sign * math.exp(min(log, 700))
+        return self._jackknife.uncertain(self._logs @ weights)
 
 
-def fit_power_law(axes: Sequence[str], cells: Cells) -> tuple[Fit | None, list[str]]:
+def fit_power_law(
+    axes: Sequence[str], cells: Cells, metric: Metric
+) -> tuple[Fit | None, list[str]]:
     """The fit, and why it or anything in it is missing."""
     try:
-        return PowerLaw(axes, cells).describe()
+        return PowerLaw(axes, cells, metric).describe()
     except NoFit as reason:
         return None, [f"no fit: {reason}"]
 
 
-def local_slopes(axes: Sequence[str], cells: Cells) -> Iterator[LocalSlope]:
-    """Between neighbours along each axis, where their means have one sign."""
+def local_slopes(axes: Sequence[str], cells: Cells, metric: Metric) -> Iterator[LocalSlope]:
+    """Between neighbours along each axis, where a power law can pass through both."""
     for index, axis in enumerate(axes):
         lines = defaultdict(list)
         for at in sorted(cells):
@@ -115,7 +181,7 @@ def local_slopes(axes: Sequence[str], cells: Cells) -> Iterator[LocalSlope]:
         for held, line in lines.items():
             for low, high in itertools.pairwise(line):
                 try:
-                    law = PowerLaw([axis], {(at[index],): cells[at] for at in (low, high)})
+                    law = PowerLaw([axis], {(at[index],): cells[at] for at in (low, high)}, metric)
                 except NoFit:
                     continue
                 yield LocalSlope(
@@ -134,79 +200,12 @@ def _check_identifiable(axes: Sequence[str], design: Floats) -> None:
         raise NoFit(f"{' and '.join(axes)} move together (are collinear); ask for one of them")
 
 
-def _lack_note(lack: LackOfFit) -> list[str]:
+def _lack_note(lack: LackOfFit, *, of_error: bool) -> list[str]:
     misses = f"a point misses the power law by {lack.largest_residual:.0%}"
+    misses += " of its error" if of_error else ""
     advice = "read the local slopes, or fit a range or a floor"
     if lack.p_value is not None and lack.p_value < _LEVEL and lack.largest_residual > _NEGLIGIBLE:
-        return [f"lack of fit: {misses}, beyond seed noise; {advice}"]
+        return [f"lack of fit: {misses}, beyond noise; {advice}"]
     if lack.largest_residual > _EVIDENT:
-        return [f"possible lack of fit: {misses}, but there are too few seeds to rule out noise"]
+        return [f"possible lack of fit: {misses}, but noise cannot be ruled out"]
     return []
-
-
-_EXPONENTS = np.linspace(-4, 4, 160)  # An even count leaves out 0, where a and b cannot be parted.
-_LEAST_EXPONENT = 0.02
-
-
-class FloorLaw:
-    """Least squares on one axis, of relative errors if the means have one sign. Raises `NoFit`."""
-
-    def __init__(self, cells: Cells) -> None:
-        if len(cells) < 4:
-            raise NoFit(f"it needs 4 points, and there are {len(cells)}")
-        self._jackknife = jackknife = Jackknife(cells.values())
-        means, self._x = jackknife.means, np.array([x for (x,) in cells], dtype=float)
-        if np.ptp(means) <= 1e-12 * np.abs(means).max():
-            raise NoFit("the means are all equal")
-        self._weights = 1 / np.abs(means) if one_sign(means) else np.ones_like(means)
-        self._best = self._solve(means)
-        self._replicates: Floats | None = None
-        self.notes = []
-        if jackknife.left_out is not None:
-            try:
-                self._replicates = np.array([self._solve(row) for row in jackknife.left_out])
-                if not one_sign(np.append(self._replicates[:, 2], self._best[2])):
-                    raise NoFit
-            except NoFit:
-                self._replicates = None
-                self.notes.append("no interval for the floor: leaving out a seed loses the fit")
-        if self._best[2] > 0:
-            self.notes.append("the fit with a floor has a positive exponent, so never levels off")
-
-    def describe(self) -> FloorFit:
-        floor, prefactor, exponent = (
-            self._jackknife.uncertain(
-                value, None if self._replicates is None else self._replicates[:, index]
-            ).estimate()
-            for index, value in enumerate(self._best)
-        )
-        return FloorFit(floor=floor, prefactor=prefactor, exponent=exponent)
-
-    def predict(self, at: Sequence[float]) -> Estimate:
-        def curve(parameters: Floats) -> Floats:
-            a, b, c = parameters.T
-            return np.asarray(a + b * at[0] ** c)
-
-        replicates = None if self._replicates is None else curve(self._replicates)
-        return self._jackknife.uncertain(float(curve(self._best)), replicates).estimate()
-
-    def _solve(self, means: Floats) -> Floats:
-        """a and b are linear given c, so only c is searched: over a grid, and then finely."""
-        scale = float(np.exp(np.log(self._x).mean()))
-
-        def given(c: float) -> tuple[float, Floats]:
-            basis = np.column_stack([np.ones_like(means), (self._x / scale) ** c])
-            design, target = basis * self._weights[:, None], means * self._weights
-            linear = np.linalg.lstsq(design, target)[0].astype(np.float64)
-            return float(np.square(design @ linear - target).sum()), linear
-
-        nearest = int(np.argmin([given(c)[0] for c in _EXPONENTS]))
-        if nearest in (0, len(_EXPONENTS) - 1):
-            raise NoFit("the best exponent lies beyond 4 either way, so the points do not fix it")
-        bounds = _EXPONENTS[nearest - 1], _EXPONENTS[nearest + 1]
-        options = {"xatol": 1e-9}
-        c = optimize.minimize_scalar(lambda c: given(c)[0], bounds=bounds, options=options).x
-        if abs(c) < _LEAST_EXPONENT:
-            raise NoFit("the points follow a logarithm, which has no floor")
-        a, b = given(c)[1]
-        return np.array([a, b / scale**c, c])

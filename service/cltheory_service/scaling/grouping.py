@@ -12,6 +12,7 @@ from cltheory_core.configuration.analysers import measurers
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.part import Part
 from cltheory_core.registry import built_in_part, parts
+from cltheory_core.training_options import LENGTHS
 from cltheory_service.results.select import Outcome
 from cltheory_service.spec.ties import links, moved_by
 
@@ -22,6 +23,12 @@ class Group:
     tied: tuple[str, ...]
     """Parameters that the spec ties to the axes, and that vary along the series."""
     outcomes: list[Outcome]
+
+    @property
+    def moving(self) -> tuple[str, ...]:
+        """`tied`, without the steps that a length in samples or epochs comes to."""
+        converted = any(self.outcomes[0].trial.parameters[name] for name in LENGTHS)
+        return tuple(name for name in self.tied if name != "steps" or not converted)
 
 
 def group(
@@ -88,11 +95,11 @@ def _locators() -> frozenset[str]:
 def _converted(outcome: Outcome, by: Sequence[str], tied: Collection[str]) -> list[str]:
     """What a trial has twice, so that only one of the two is a choice.
 
-    That is its length if it is given in epochs, and its dimension if it models a law's density.
+    That is its length if that is not given in steps, and its dimension if it models a density.
     """
     p, twins = outcome.trial.parameters, []
-    if p.get("epochs") is not None:
-        twins.append("epochs" if "steps" in by else "steps")
+    for length in (name for name in LENGTHS if p[name] is not None):
+        twins.append(length if "steps" in by else "steps")
     objective = built_in_part("objective", p["objective"], p)
     if "dataset.dim" in p and objective and objective.d_is_data_dimension:
         pairs = ("d", "dataset.dim"), ("dataset.dim", "d")

@@ -9,7 +9,7 @@ from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal
 from cltheory_service.results.filters import Filters, check_filters, passes
 from cltheory_service.results.matching import is_number
-from cltheory_service.results.select import Outcome, Selection, select
+from cltheory_service.results.select import Outcome, Selection, select, swept_in
 from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import group
@@ -65,7 +65,12 @@ def scaling(
             series(one, question, keys) for one in group(members, [*keys.values()], metrics)
         ]
     return Scaling(
-        metric=question.metric, by=[*question.by], best_over=best, series=answers, notes=notes
+        metric=question.metric,
+        by=[*question.by],
+        best_over=best,
+        series=answers,
+        notes=notes,
+        swept=swept_in(outcomes),
     )
 
 

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import refusal
 from cltheory_service.records import OPEN, Sweep, grouped
 from cltheory_service.results.select import Outcome
+from cltheory_service.scaling.best import is_clearly_worse
 from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.grouping import key
 from cltheory_service.scaling.sample import mean_of_all
+from cltheory_service.scaling.scales import check_one_scale
 from cltheory_service.scaling.schemas import Ranked, Ranking
-from cltheory_service.scaling.seeds import Uncertain
-from cltheory_service.spec.metric import clashing_scales
+from cltheory_service.scaling.seeds import mean_interval
 
 
 def rank(
@@ -32,18 +34,23 @@ def rank(
     usual = aim.get("goal", "minimize") if metric == aim.get("name") else definition.goal
     if not (goal := goal or usual):
         raise refusal("goal", f"{metric} has none", "add minimize or maximize")
+    check_one_scale("metric", metric, sweep.varying, (o.trial.parameters for o in outcomes))
     reported, held_out = None, on_layer(definition.name, split_layer(metric)[1])
     if metric == on_split(held_out, "validation"):
         test = on_split(held_out, "test")
         reported = test if any(test in o.values for o in outcomes) else held_out
     seeds = grouped(outcomes, lambda o: (key(o.trial.parameters), o.trial.numerics_version))
-    ranked, left_out = [], Counter[str]()
+    whole, left_out = [], Counter[str]()
     for members in seeds.values():
         if lacking := [o.trial.state for o in members if metric not in o.values]:
             left_out[_why_not(lacking[0])] += 1
         else:
-            ranked.append(_ranked(members, sweep, metric, reported))
-    ranked.sort(key=lambda one: one.mean, reverse=goal == "maximize")
+            whole.append((members, {o.trial.seed: o.values[metric] for o in members}))
+    whole.sort(key=lambda one: fmean(one[1].values()), reverse=goal == "maximize")
+    ranked = [_ranked(members, sweep, metric, reported) for members, _ in whole[:limit]]
+    ties = [not is_clearly_worse(scores, whole[0][1], goal) for _, scores in whole[1:]]
+    for one, tied in zip(ranked[1:], ties, strict=False):
+        one.ties_with_best = tied
     collapse = collapse_note([outcome for outcome in outcomes if metric in outcome.values])
     notes = [collapse] if collapse else []
     notes += [
@@ -53,17 +60,16 @@ def rank(
         notes.append(
             f"the goal is to {goal} {metric}, though one would usually {definition.goal} it"
         )
-    objectives = {outcome.trial.parameters["objective"] for outcome in outcomes}
-    if scales := clashing_scales(metric, sweep.varying, objectives):
-        notes.append(f"{metric} is on different scales across {' and '.join(scales)}")
-    if len(ranked) > 1:
+    if any(ties):
+        notes.append(f"{sum(ties)} of the other configurations are not clearly worse than the best")
+    if len(whole) > 1:
         advice = f"report {reported}" if reported else "confirm it on other seeds"
         notes.append(f"being chosen flatters the best {metric}, so {advice}")
     return Ranking(
         metric=metric,
         goal=goal,
         reported=reported,
-        configurations=ranked[:limit],
+        configurations=ranked,
         notes=notes,
         collapse=collapse,
     )
@@ -77,13 +83,13 @@ def _why_not(state: str) -> str:
 
 
 def _ranked(members: Sequence[Outcome], sweep: Sweep, metric: str, reported: str | None) -> Ranked:
-    mean = Uncertain.mean_of([outcome.values[metric] for outcome in members])
+    values = [outcome.values[metric] for outcome in members]
     parameters, shown = members[0].trial.parameters, reported or metric
     return Ranked(
         config={name: parameters[name] for name in sweep.varying if name in parameters},
-        mean=mean.value,
-        ci=mean.interval(),
-        seeds=mean.seeds,
+        mean=fmean(values),
+        ci=mean_interval(values, metric_named(metric)[0]),
+        seeds=len(values),
         control=mean_of_all([outcome.control.get(shown) for outcome in members]),
         reported=mean_of_all([o.values.get(reported) for o in members]) if reported else None,
         trials=[outcome.trial.id for outcome in members],

@@ -8,11 +8,12 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal, suggest
 from cltheory_service.records import grouped
 from cltheory_service.results.filters import stored_parameter_types
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.select import Outcome, swept_in
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import analysers_behind, key, settings
 from cltheory_service.scaling.query import measuring
@@ -47,7 +48,9 @@ def relation(
         free = {name for name in parameters if name.partition(".")[0] != "dataset"} - held
         groups[key(settings(outcome, analysers), free)].append(outcome)
     series = [_series(members, metrics, analysers) for members in groups.values()]
-    return Relation(metric=metric, against=against, series=series, notes=notes)
+    return Relation(
+        metric=metric, against=against, series=series, notes=notes, swept=swept_in(outcomes)
+    )
 
 
 def _series(
@@ -68,7 +71,7 @@ def _series(
             "`within` holds a parameter fixed"
         )
         notes.append(
-            "Pearson's interval covers seed noise at these configurations only; the p-value says "
+            "Pearson's interval covers noise at these configurations only; the p-value says "
             "whether so many could line up by chance"
         )
     return RelationSeries(
@@ -95,8 +98,8 @@ def _point(
         config={name: parameters[name] for name in varying if name in parameters},
         x=fmean(x),
         y=fmean(y),
-        x_ci=mean_interval(x),
-        y_ci=mean_interval(y),
+        x_ci=mean_interval(x, metric_named(metrics[0])[0]),
+        y_ci=mean_interval(y, metric_named(metrics[1])[0]),
         control_x=control_x,
         control_y=control_y,
         seeds=len(cell),
@@ -110,19 +113,14 @@ def _correlation(
 ) -> Correlation | None:
     if len(cells) < 3 or any(n not in values(o) for cell in cells for o in cell for n in metrics):
         return None
-    x, y = (
-        Jackknife({o.trial.seed: values(o)[name] for o in cell} for cell in cells)
-        for name in metrics
+    both = Jackknife(
+        {o.trial.seed: values(o)[name] for o in cell} for name in metrics for cell in cells
     )
-    if math.isnan(pearson := _pearson(x.means, y.means)):
+    x, y = np.split(both.rows, 2, axis=1)
+    if math.isnan(pearson := _pearson(x[0], y[0])):
         return None
-    replicates = None
-    if x.left_out is not None and y.left_out is not None:
-        replicates = np.array(
-            [_fisher(_pearson(*rows)) for rows in zip(x.left_out, y.left_out, strict=True)]
-        )
-    ends = x.uncertain(_fisher(pearson), replicates).interval()
-    ranks = stats.rankdata(x.means), stats.rankdata(y.means)
+    fisher = np.array([_fisher(_pearson(*rows)) for rows in zip(x, y, strict=True)])
+    ends, ranks = both.uncertain(fisher).interval(), (stats.rankdata(x[0]), stats.rankdata(y[0]))
     method = stats.PermutationMethod(_PERMUTATIONS, batch=500, rng=np.random.default_rng(0))
     spearman = stats.pearsonr(*ranks, method=method)
     return Correlation(

@@ -1,6 +1,15 @@
 """A series or a ranking as the cells of a table, for a terminal or a page."""
 
-from cltheory_service.scaling.schemas import Interval, Ranking, Series
+from collections.abc import Mapping
+
+from cltheory_service.scaling.schemas import Interval, Ranking, Series, Trend
+
+EXPONENT_HEADERS = ("by", "exponent [95%]", "last slope", "untrained", "theory", "r2")
+TRENDS: dict[Trend, str] = {
+    "settled": "settled",
+    "bending": "still bending",
+    "unknown": "trend unknown",
+}
 
 
 def figure(value: float | None) -> str:
@@ -24,8 +33,12 @@ def value_spans(series: Series) -> list[str]:
     return spans
 
 
+def place_name(at: Mapping[str, float]) -> str:
+    return " ".join(f"{axis}={value:g}" for axis, value in at.items())
+
+
 def exponent_rows(series: Series) -> list[tuple[str, ...]]:
-    """For each axis: its name, the exponent, the control's, the theory's, and r2."""
+    """For each axis, the cells under `EXPONENT_HEADERS`."""
     if series.fit is None:
         return []
     rows: list[tuple[str, ...]] = []
@@ -33,8 +46,16 @@ def exponent_rows(series: Series) -> list[tuple[str, ...]]:
         control = series.control_fit.exponents[axis].value if series.control_fit else None
         theory = series.theory.expected(axis) if series.theory else None
         others = ("" if value is None else f"{value:+z.3f}" for value in (control, theory))
-        r2 = "" if series.fit.r2 is None else f"{series.fit.r2:.3f}"
-        rows.append((axis, with_interval(exponent.value, exponent.ci, "+z.3f"), *others, r2))
+        last = f"{exponent.last_slope.value:+z.2f}, " if exponent.last_slope else ""
+        rows.append(
+            (
+                "{} {:g} to {:g}".format(axis, *exponent.range),
+                with_interval(exponent.value, exponent.ci, "+z.3f"),
+                last + TRENDS[exponent.trend],
+                *others,
+                "" if series.fit.r2 is None else f"{series.fit.r2:.3f}",
+            )
+        )
     return rows
 
 
@@ -45,7 +66,7 @@ def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             *(str(one.config.get(name, "")) for name in names),
-            with_interval(one.mean, one.ci),
+            with_interval(one.mean, one.ci) + (" (ties)" if one.ties_with_best else ""),
             *(
                 "" if v is None else f"{v:z.4g}"
                 for v in [one.reported] * len(extra) + [one.control]

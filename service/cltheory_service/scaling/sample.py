@@ -1,5 +1,6 @@
 """The trials of a series that count, and an account of those that do not."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
@@ -7,9 +8,10 @@ from typing import TypeAlias
 
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_service.records import OPEN, grouped
+from cltheory_service.results.noisy import noise_of_mean
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.collapse import collapse_note
-from cltheory_service.scaling.seeds import Cells
+from cltheory_service.scaling.seeds import UNKNOWN_NOISE, Cells
 
 TrialsByCell: TypeAlias = Mapping[tuple[float, ...], Sequence[Outcome]]
 _LOST = {
@@ -36,8 +38,8 @@ class Sample:
             notes = (note for note in outcome.trial.notes if note.kind in ("withdrawn", "doubtful"))
             return [note.text for note in notes if any(map(note.concerns, names))]
 
-        def flaws(outcome: Outcome) -> tuple[bool, bool]:
-            return status(outcome) != "counted", bool(faults(outcome))
+        def flaws(outcome: Outcome) -> tuple[bool, bool, bool]:
+            return status(outcome) != "counted", bool(faults(outcome)), outcome.converged is None
 
         # The same training in two sweeps is one observation. Its earliest sound copy stands.
         distinct: dict[str, Outcome] = {}
@@ -50,6 +52,8 @@ class Sample:
         self.excluded.pop("counted", None)
         self.faults = [*dict.fromkeys(note for o in self.distinct for note in faults(o))]
         self.collapse = collapse_note(self.counted)
+        values = (outcome.values[name] for outcome in self.counted for name in metrics)
+        self._lacks_noise = any(map(math.isnan, noise_of_mean([*values]).values()))
         self.waiting = sum(self.excluded.get(state, 0) for state in OPEN)
 
     def cells(self, axes: Sequence[str]) -> TrialsByCell:
@@ -61,6 +65,10 @@ class Sample:
         notes = [*filter(None, [self.collapse]), *self.faults, *notes]
         if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
             notes.append("its trials take no steps, so each control is the result itself")
+        if late := sum(outcome.converged is False for outcome in self.counted):
+            notes.append(f"{late} of {len(self.counted)} trials have not converged")
+        if self._lacks_noise:
+            notes.append(f"no interval: {UNKNOWN_NOISE}")
         if tied:
             notes.append(f"the spec ties {', '.join(tied)} to the axes, so the fit includes that")
         if self.waiting:

@@ -1,12 +1,13 @@
 """The answers to scaling queries. These shapes are public: add to them, and never change them."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_core.metrics import Goal
 
 Interval = tuple[float, float]
+Trend: TypeAlias = Literal["settled", "bending", "unknown"]
 
 
 class Answer(BaseModel):
@@ -16,20 +17,30 @@ class Answer(BaseModel):
 class Estimate(Answer):
     value: float
     ci: Interval | None
-    """95%, from the leave-one-seed-out jackknife. It covers seed noise only."""
+    """95%, by the jackknife. It covers seed noise, and that of stored held-out samples."""
+
+
+class Exponent(Estimate):
+    """The slope in logarithms over a range of an axis. It need not be the asymptotic one."""
+
+    range: Interval
+    last_slope: Estimate | None
+    """Between the two largest values of the axis."""
+    trend: Trend
+    """Whether the last slopes have settled or still bend. `unknown` if the points cannot tell."""
 
 
 class LackOfFit(Answer):
     largest_residual: float
-    """The most that a mean differs from the fit, as a share of the fit."""
+    """The most that a mean is off, as a share of the fit, or of an accuracy's error."""
     p_value: float | None
-    """The chance of such residuals from seed noise alone, if the power law holds."""
+    """The chance of such residuals from noise alone, if the power law holds."""
 
 
 class Fit(Answer):
     """mean = prefactor x the product of each axis to its exponent."""
 
-    exponents: dict[str, Estimate]
+    exponents: dict[str, Exponent]
     prefactor: float
     r2: float | None
     """In logarithms. Null where the fit has no freedom left, or nothing to explain."""
@@ -43,6 +54,7 @@ class FloorFit(Answer):
     floor: Estimate
     prefactor: Estimate
     exponent: Estimate
+    range: Interval
 
 
 class LocalSlope(Estimate):
@@ -57,9 +69,11 @@ class LocalSlope(Estimate):
 
 class Prediction(Answer):
     at: dict[str, float]
-    mean: float
+    mean: float | None
     ci: Interval | None
-    """95%. It covers seed noise, and assumes that the fitted form holds that far."""
+    """It covers noise, and a bend like the one that the nearest points show."""
+    withheld: str | None = None
+    """Why `mean` and `ci` are null, if they are."""
     theory: float | None = None
 
 
@@ -70,13 +84,17 @@ class ScalingPoint(Answer):
 
     mean: float
     ci: Interval | None
-    """95%, Student's t over the seeds."""
+    """95%. It covers seed noise, and that of stored held-out samples."""
     seeds: int
     control: float | None
     """The mean of the same trials before training."""
     theory: float | None
     in_fit: bool = True
     """False outside `range`, and where an axis is 0."""
+    converged: int | None = None
+    """How many of its seeds have. Null where that was not measured."""
+    ties: list[float] = []
+    """The other values of `best_over` that are not clearly worse than the one chosen."""
 
     def at(self, axis: str) -> float:
         return float(getattr(self, axis))
@@ -105,7 +123,8 @@ class Series(Answer):
     """Only if asked for."""
     local_slopes: list[LocalSlope] = []
     predictions: list[Prediction] = []
-    """From the fit with a floor if that was asked for, and else from the power law."""
+    held_fixed: Literal["steps", "samples", "neither"] | None = None
+    """Which length of training is the same at each N. Null unless N is an axis."""
     theory: Theory | None
     excluded: dict[str, int]
     """Trials that are left out, by their state. `unmeasured` ones finished without this metric."""
@@ -130,6 +149,8 @@ class Scaling(Answer):
     best_over: Choice | None = None
     series: list[Series]
     notes: list[str]
+    swept: list[str] = []
+    """The parameters that the specs sweep."""
 
 
 class RelationPoint(Answer):
@@ -173,6 +194,8 @@ class Relation(Answer):
     against: str
     series: list[RelationSeries]
     notes: list[str]
+    swept: list[str] = []
+    """The parameters that the specs sweep."""
 
 
 class Ranked(Answer):
@@ -185,6 +208,8 @@ class Ranked(Answer):
     reported: float | None
     """The mean of the ranking's `reported` metric."""
     trials: list[str]
+    ties_with_best: bool = False
+    """Whether it is not clearly worse than the first, seed for seed."""
 
 
 class Ranking(Answer):

@@ -1,7 +1,8 @@
 """Means over seeds, and their uncertainty.
 
 Cells that share a seed share their random draws, so the seed is the unit of replication, and
-intervals come from leaving out one seed at a time, in every cell at once.
+intervals come from leaving out one seed at a time, in every cell at once. All seeds share a stored
+data set's held-out samples, so their noise is a second term, which more seeds do not reduce.
 """
 
 import functools
@@ -14,11 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from cltheory_core.data.base import BLOCKS
+from cltheory_core.metrics import COLLAPSED, CONVERGED, Metric
+from cltheory_service.results.noisy import Noisy, noise_of_mean
 from cltheory_service.scaling.schemas import Estimate, Interval
 
 Cells: TypeAlias = Mapping[tuple[float, ...], Mapping[int, float]]
 """For each point on the axes, each seed's value."""
 Floats: TypeAlias = NDArray[np.float64]
+UNKNOWN_NOISE = (
+    "the noise of the held-out samples is not measured; for trials from before 0.10.0, "
+    "`cltheory analyse SWEEP` measures it"
+)
+_NUDGE = 0.1  # In standard deviations: how far the means move to give a statistic's derivative.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -32,19 +41,27 @@ class Uncertain:
     error: float | None
     """Its standard error. One seed gives none."""
     seeds: int
+    shared: float = 0
+    """The standard error from the held-out samples. NaN if it is not known."""
 
     @classmethod
     def mean_of(cls, values: Sequence[float]) -> Self:
         n = len(values)
         error = float(np.std(values, ddof=1)) / math.sqrt(n) if n > 1 else None
-        return cls(math.fsum(values) / n, error, n)
+        return cls(math.fsum(values) / n, error, n, math.hypot(*noise_of_mean(values).values()))
 
     def interval(self, tail: float = 0.025) -> Interval | None:
-        """Student's, with this chance beyond each end."""
-        if self.error is None:
+        """With this chance beyond each end. Each error has its own t, as in Banerjee (1960)."""
+        if self.error is None or math.isnan(self.shared):
             return None
-        half = t_quantile(self.seeds, tail) * self.error
+        seeds, blocks = t_quantile(self.seeds, tail), t_quantile(BLOCKS, tail)
+        half = math.hypot(seeds * self.error, blocks * self.shared)
         return self.value - half, self.value + half
+
+    def sign(self) -> int:
+        """0 unless its interval lies on one side of 0."""
+        low, high = self.interval() or (0, 0)
+        return int(low > 0) - int(high < 0)
 
     def estimate(self) -> Estimate:
         return Estimate(value=self.value, ci=self.interval())
@@ -65,13 +82,31 @@ class Share(Uncertain):
         return low, float(stats.beta.isf(tail, ones + 1, zeros)) if zeros else 1.0
 
 
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's 95% interval for the mean. One value gives none."""
-    return Uncertain.mean_of(values).interval()
+def mean_interval(values: Sequence[float], metric: Metric) -> Interval | None:
+    """95%, for the mean over seeds, and within the metric's range."""
+    if metric.name in (COLLAPSED, CONVERGED):
+        return Share.mean_of(values).interval()
+    mean, (lowest, highest) = Uncertain.mean_of(values), metric.range
+    if (ends := mean.interval()) is None:
+        return None
+    if isinstance(values[0], Noisy) and values[0].samples:
+        return _wilson(mean.value, ends[1] - mean.value, values[0].samples)
+    if not lowest <= mean.value <= highest:  # An estimate can stray where the truth cannot.
+        return ends
+    return max(ends[0], lowest), min(ends[1], highest)
+
+
+def _wilson(share: float, half: float, samples: int) -> Interval:
+    """For as many samples as give this half-width, but no more than there are."""
+    pull = 1.96**2 / samples
+    if spread := share * (1 - share):
+        pull = max(pull, half**2 / spread)
+    centre, reach = share + pull / 2, math.sqrt(pull * spread + pull**2 / 4)
+    return max(0, (centre - reach) / (1 + pull)), min(1, (centre + reach) / (1 + pull))
 
 
 class Jackknife:
-    """Each cell's mean, and the same with each seed left out."""
+    """Each cell's mean, and the variations of the means from which intervals come."""
 
     def __init__(self, cells: Iterable[Mapping[int, float]]) -> None:
         cells = list(cells)
@@ -82,21 +117,38 @@ class Jackknife:
         self.means: Floats = np.nanmean(table, axis=0)
         self.seeds = int(counts.min())
         """Where cells have unequal numbers of seeds, the poorest sets the degrees of freedom."""
-        self.left_out: Floats | None = None
-        """Seeds by cells."""
+        self.rows: Floats = self.means[None]
+        """The means, the same without each seed, and as each source of noise moves them."""
+        self._left_out = slice(1, 1 + len(seeds))
+        noises = [noise_of_mean([*cell.values()]) for cell in cells]
+        sources = dict.fromkeys(source for noise in noises for source in noise)
+        moves = np.array([[noise.get(source, 0) for noise in noises] for source in sources])
         self.notes: list[str] = []
-        if self.seeds > 1:
-            self.left_out = (np.nansum(table, axis=0) - np.nan_to_num(table)) / (counts - present)
-        else:
+        self._known = not np.isnan(moves).any()
+        if self.seeds < 2:
             whose = "one seed gives none" if counts.max() < 2 else "a point has only one seed"
             self.notes.append(f"no interval: {whose}")
+        elif not self._known:
+            self.notes.append(f"no interval: {UNKNOWN_NOISE}")
+        else:
+            left_out = (np.nansum(table, axis=0) - np.nan_to_num(table)) / (counts - present)
+            nudged = self.means + _NUDGE * moves.reshape(-1, len(cells))
+            self.rows = np.vstack([self.means, left_out, nudged])
 
-    def uncertain(self, value: float, replicates: Floats | None) -> Uncertain:
-        """A statistic of the means, given the same statistic of each row of `left_out`."""
-        if replicates is None or not np.isfinite(replicates).all():
-            return Uncertain(float(value), None, self.seeds)
-        error = math.sqrt((len(replicates) - 1) * float(replicates.var()))
-        return Uncertain(float(value), error, self.seeds)
+    def deviations(self, statistic: Floats) -> tuple[Floats, Floats] | None:
+        """From a statistic of each of `rows`: terms whose squares add up to its two variances."""
+        if len(statistic) == 1 or not np.isfinite(statistic).all():
+            return None
+        left_out, nudged = statistic[self._left_out], statistic[self._left_out.stop :]
+        scale = math.sqrt(1 - 1 / len(left_out))
+        return scale * (left_out - left_out.mean(axis=0)), (nudged - statistic[0]) / _NUDGE
+
+    def uncertain(self, statistic: Floats) -> Uncertain:
+        """Of a statistic of the means, given its value for each of `rows`."""
+        if (terms := self.deviations(statistic)) is None:
+            return Uncertain(float(statistic[0]), None, self.seeds, 0 if self._known else math.nan)
+        error, shared = (math.hypot(*some) for some in terms)
+        return Uncertain(float(statistic[0]), error, self.seeds, shared)
 
 
 def one_sign(values: Floats) -> bool:

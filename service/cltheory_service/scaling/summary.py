@@ -1,6 +1,7 @@
 """A sweep's headline answers, for somebody who has not asked a question yet."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import Metric, shown_variants
@@ -11,6 +12,7 @@ from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.question import Question
 from cltheory_service.scaling.schemas import Scaling
+from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.ties import linked_to
 
 
@@ -18,8 +20,9 @@ def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
     """The spec's own metric and each headline one that was measured, by the axes that vary."""
     measured = {name for outcome in outcomes for name in outcome.values}
     chosen = [sweep.spec["metric"]["name"]] if sweep.spec.get("metric") else []
-    headlines = [metric for metric, _ in all_metrics().values() if metric.headline]
-    for metric in sorted(headlines, key=_least_theory_last):
+    asked = [*(parse(Spec, sweep.definition).analysers or ())]
+    headlines = [one for one in all_metrics().values() if one[0].headline]
+    for metric, _ in sorted(headlines, key=lambda one: _place(one[0], one[1], asked)):
         chosen += shown_variants(metric.name)
     names = [name for name in dict.fromkeys(chosen) if name in measured] or [LOSS.name]
     by = [axis for axis in ("d", "N") if axis in sweep.varying] or _other_axis(sweep, outcomes)
@@ -37,7 +40,12 @@ def _other_axis(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[str]:
     return ["d"]
 
 
-def _least_theory_last(metric: Metric) -> tuple[bool, bool]:
-    """Exact laws, then rates, then the rest."""
-    law = metric.law
-    return law is None or law.at_dimension is None, law is None or not law.exponents
+def _place(metric: Metric, analyser: str | None, asked: list[Any]) -> tuple[int, bool, bool, bool]:
+    """In the order of the spec's analysers. Then accuracies, exact laws, rates and the rest."""
+    law, order = metric.law, [*asked, analyser].index(analyser)
+    return (
+        order,
+        not metric.is_share,
+        law is None or law.at_dimension is None,
+        law is None or not law.exponents,
+    )

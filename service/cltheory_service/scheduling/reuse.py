@@ -65,7 +65,7 @@ def copy(db: Database, storage: Storage, trial: Trial) -> None:
         state="finished",
         step=original.step,
         measurements=[
-            Measurement(p.metric, p.step, p.layer, p.value)
+            Measurement(p.metric, p.step, p.layer, p.value, p.held_out)
             for p in points
             if without_variant(p.metric) in wanted
         ],

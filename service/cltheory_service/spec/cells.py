@@ -14,6 +14,7 @@ from cltheory_core.configuration.resolve import (
 )
 from cltheory_core.parameter_names import AXES, referents
 from cltheory_core.problems import InvalidInput, Problem, refusal
+from cltheory_core.training_options import LENGTHS
 from cltheory_service.results.matching import Conditions
 from cltheory_service.spec.model import Spec
 from cltheory_service.spec.space import Point, Space
@@ -55,7 +56,7 @@ class Cells:
             if self._excluded(known):
                 return None
             raise InvalidInput(*(self._placed(p, places) for p in error.problems)) from None
-        return config
+        return config.as_installed()
 
     def _resolve(
         self, values: dict[str, Any], places: dict[str, str], known: dict[str, Any]
@@ -68,7 +69,7 @@ class Cells:
         if ties:
             current = config.parameters
             tied = {key for name in ties for key in referents(name, current)}
-            if (config.training.epochs or "epochs" in tied) and tied & {"N", "epochs"}:
+            if any(current[n] or n in tied for n in LENGTHS) and tied & {"N", *LENGTHS}:
                 tied.add("steps")
             followed = {
                 n: _follow(n, tie, current, tied)

@@ -1,18 +1,17 @@
 """A spec's metric: whether it can be optimised, and where early termination judges it."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import metric_named
-from cltheory_core.metrics import on_split, without_variant
-from cltheory_core.objectives.base import Objective
+from cltheory_core.metrics import on_split
 from cltheory_core.problems import refusal
-from cltheory_core.registry import parts
 from cltheory_core.training.trainer import logged_steps
 from cltheory_service.records import distinct_values
 from cltheory_service.scaling.question import EXCESS_LOSS
+from cltheory_service.scaling.scales import check_one_scale
 from cltheory_service.spec.model import Aim, EarlyTermination, Spec
 
 
@@ -49,27 +48,8 @@ def check_aim(
         )
     values = distinct_values(config.parameters for config in configs)
     varying = [name for name in values if values[name][1:]]
-    if scales := clashing_scales(aim.name, varying, values["objective"]):
-        warnings += [
-            f"{user}: compares {aim.name} across {' and '.join(scales)}, where it is on different "
-            "scales, so it favours a scale and not a better encoder; choose another metric"
-            for user in users
-        ]
+    check_one_scale("metric.name", aim.name, varying, (config.parameters for config in configs))
     return warnings
-
-
-def clashing_scales(
-    metric: str, varying: Collection[str], objectives: Collection[str]
-) -> list[str]:
-    """Those of the varying parameters that set the scale of this metric, if it is a loss."""
-    if without_variant(metric) == "uniformity_gap":
-        return ["temperature"] * ("temperature" in varying)
-    setting = ["N", "temperature", "objective"] * ("loss" in metric)
-    known: Mapping[str, type[Objective]] = parts(Objective)
-    for name, objective in known.items():
-        if name in objectives and metric in objective.loss_terms:
-            setting += [o if o == "d" else f"{name}.{o}" for o in objective.sets_loss_scale]
-    return [name for name in dict.fromkeys(setting) if name in varying]
 
 
 def rungs(spec: Spec, analysers: Sequence[Analyser], config: TrialConfig) -> list[int]:

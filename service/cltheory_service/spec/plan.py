@@ -55,6 +55,9 @@ class CheckedSpec:
         self._analysers = with_uploads(
             _choose_analysers(spec, self.cells.space.swept, examples), datasets
         )
+        packages = {package for config in examples for package in config.packages}
+        for package in packages | {a.provider for a in self._analysers if a.provider}:
+            package.check_unchanged()
         self._most_bytes = max(footprint(config).bytes for config in examples)
         self._warnings = warnings = ignored_warnings(document) + expansion.warnings
         warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
@@ -213,4 +216,5 @@ def _choose_analysers(
         if spec.metric and (owner := metric_named(spec.metric.name)[1]):
             known: Mapping[str, type[Analyser]] = parts(Analyser)
             choices |= {owner: {}} if owner in known and not known[owner].provider else {}
-    return analysers_named({name: shared | options for name, options in choices.items()})
+    chosen = analysers_named({name: shared | options for name, options in choices.items()})
+    return [analyser.as_installed() for analyser in chosen]

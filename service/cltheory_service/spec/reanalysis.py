@@ -31,6 +31,8 @@ def plan_analyses(
 ) -> list[PlannedAnalysis]:
     """Raises `InvalidInput`, or `Conflict` if it would change values and may not replace them."""
     for analyser in analysers_named(request.analysers or {}):
+        if analyser.provider:
+            analyser.provider.check_unchanged()
         if analyser.steps:
             cause, fix = "only the last step's weights are stored", "set it in a new sweep's spec"
             raise refusal(f"analysers.{analyser.name}.steps", cause, fix)
@@ -43,7 +45,7 @@ def plan_analyses(
         choices = default_choices([config]) if request.analysers is None else request.analysers
         # An option that the request leaves out stays as the trial had it.
         wanted = analysers_named({n: _inherited(trial, n) | o for n, o in choices.items()})
-        wanted = with_uploads(wanted, by_name, by_hash)
+        wanted = with_uploads([analyser.as_installed() for analyser in wanted], by_name, by_hash)
         unsuited.append({a.name: (a, config) for a in wanted if a.lacks(config)})
         todo, replaced = _missing(trial, suited(wanted, config), request.replace)
         if todo:

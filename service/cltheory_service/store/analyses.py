@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, delete, insert, select
+from sqlalchemy import ColumnElement, delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import without_variant
@@ -85,11 +85,18 @@ def record(
 
 
 def _merge(session: Session, analysis: AnalysisRow, news: TrialUpdate) -> str:
-    """A stored value stands, unless the request replaces it. Gives the trial's configuration."""
+    """A stored value stands, unless the request replaces it, and gains its held-out noise.
+
+    Gives the trial's configuration.
+    """
     stored = points_of(session, news.id)
     outdated = {p.number for p in stored if without_variant(p.metric) in analysis.replaced_metrics}
     session.execute(delete(MeasurementRow).where(MeasurementRow.number.in_(outdated)))
-    kept = {(p.metric, p.step, p.layer) for p in stored if p.number not in outdated}
+    kept = {(p.metric, p.step, p.layer): p for p in stored if p.number not in outdated}
+    for m in news.measurements:
+        if (old := kept.get((m.metric, m.step, m.layer))) and old.held_out != m.held_out:
+            completed = update(MeasurementRow).filter_by(number=old.number)
+            session.execute(completed.values(held_out=m.held_out and vars(m.held_out)))
     fresh = [m for m in news.measurements if (m.metric, m.step, m.layer) not in kept]
     add_results(session, news.id, fresh, news.artifacts)
     trial = session.scalars(select(TrialRow).where(TrialRow.id == news.id)).one()

@@ -187,6 +187,7 @@ class MeasurementRow(Table):
     step: Mapped[int]
     layer: Mapped[str]
     value: Mapped[float]
+    held_out: Mapped[dict[str, Any] | None]
     recorded_at: Mapped[datetime]
 
 

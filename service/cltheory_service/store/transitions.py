@@ -99,7 +99,9 @@ def add_results(
     artifacts: Iterable[Artifact],
 ) -> None:
     stamp = {"trial_id": trial_id, "recorded_at": now()}
-    if points := [vars(m) | stamp for m in measurements]:
+    if points := [
+        vars(m) | {"held_out": m.held_out and vars(m.held_out)} | stamp for m in measurements
+    ]:
         session.connection().execute(insert(MeasurementRow), points)
     session.add_all(ArtifactRow(trial_id=trial_id, **a.model_dump()) for a in artifacts)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cltheory_core.metrics import Measurement
+from cltheory_core.metrics import HeldOut, Measurement
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Point, Trial
 from cltheory_service.store.database import Database
@@ -37,7 +37,7 @@ def with_measurements(
     """
     m = MeasurementRow
     # No join for the last step: PostgreSQL would plan it as a scan of all the trials.
-    query = select(m.trial_id, m.metric, m.step, m.layer, m.value).order_by(m.number)
+    query = select(m.trial_id, m.metric, m.step, m.layer, m.value, m.held_out).order_by(m.number)
     while True:
         with db.read() as session:
             batch = _batch(session, sweep_ids, after, _BATCH)
@@ -46,7 +46,8 @@ def with_measurements(
             wanted = m.trial_id.in_(found) & m.step.in_({0, *last.values()})
             for row in session.execute(query.where(wanted)):
                 if row.step in (0, last[row.trial_id]):
-                    point = Measurement(row.metric, row.step, row.layer, row.value)
+                    held_out = HeldOut(**row.held_out) if row.held_out else None
+                    point = Measurement(row.metric, row.step, row.layer, row.value, held_out)
                     found[row.trial_id].append(point)
         yield from ((trial, found[trial.id]) for trial in batch)
         if len(batch) < _BATCH:

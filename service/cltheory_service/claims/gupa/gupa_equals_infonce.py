@@ -24,6 +24,7 @@ class GupaEqualsInfoNce(GupaClaim):
         "noise images, with views that add Gaussian noise or a fixed blur. It is true of any such "
         "network, trained or not."
     )
+    about_optimum = False
     analyser = "gaussian_limit"
     metrics = ("infonce_excess", "null_infonce_excess")
 

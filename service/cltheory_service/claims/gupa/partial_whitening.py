@@ -1,23 +1,24 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
+from cltheory_service.results.select import Outcome
 
 
 @register
 class PartialWhitening(GupaClaim):
-    """Sensitivity goes as g^-1/2 within a band of middle frequencies, and falls away above it."""
+    """Under noise, sensitivity goes as g^-1/2 at the frequencies that waterfilling selects.
+
+    It falls away above them.
+    """
 
     name = "partial_whitening"
     conditions = (
-        "Images, and gupa or euclidean_infonce. The band is the `sensitivity` analyser's. Choose "
-        "it beforehand, from where the images' power is well above the views' noise."
+        "Images, and gupa or euclidean_infonce. To refute it takes views with added noise, and the "
+        "`sensitivity` analyser's own band."
     )
-    if_contradicted = (
-        "It may hold in another band. d features can whiten only about d frequencies, or d bands "
-        "of them: look at the sensitivity map."
-    )
+    if_contradicted = "The paper proves it for stationary images: look at the sensitivity map."
     analyser = "sensitivity"
     metrics = ("whitening_exponent", "whitening_above_band")
 
@@ -25,6 +26,14 @@ class PartialWhitening(GupaClaim):
     """How far whitening_exponent may be from -1/2."""
     above: Tolerance = 0.75
     """The largest whitening_above_band that counts as partial."""
+
+    def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
+        trial = cell[0].trial
+        if "added_noise" not in trial.parameters["augmentation"].split("+"):
+            return "The paper claims it for views with noise: add `added_noise` to them."
+        if any(trial.analysers["sensitivity"][end] for end in ("lowest", "highest")):
+            return "It may hold in the solution's own band: set `lowest` and `highest` to null."
+        return super().excuse(cell, evidence)
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         (slope, above), half = self.metrics, -0.5

@@ -20,7 +20,7 @@ class AlignmentBound(InfoNceClaim):
         "Any encoder and objective. eta2 is exact for the Gaussian channel on gaussian data. "
         "Elsewhere the eta2 analyser's estimate can confirm the bound, but never refute it."
     )
-    if_contradicted = ""
+    about_optimum = False
     metrics = ("alignment",)
     also_reads = ("alignment_bound_estimate",)
 

@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
@@ -17,14 +18,15 @@ class AlignmentPlateau(InfoNceClaim):
     """Training takes alignment to a plateau, which lies under the bound."""
 
     name = "alignment_plateau"
-    if_contradicted = ""
+    about_optimum = False
     metrics = ("alignment", ALIGNMENT.name)
 
     drift: Tolerance = 0.02
     """How far train.alignment may move from the third quarter of training to the fourth. If it
     moves no further than this in all, the control was on the plateau already."""
     share: Tolerance = 0.1
-    """If it does, the last move may be at most this share of the whole. A ramp's is a quarter."""
+    """If it does, the last move may be at most this share of the whole. A ramp's is a quarter.
+    A cosine schedule itself cuts that to a third, so it gets a third of this share."""
     tolerance: Tolerance = 0.01
     """How far the plateau may lie above the bound, where eta2 is known."""
 
@@ -60,9 +62,10 @@ class AlignmentPlateau(InfoNceClaim):
             own = levels[outcome.trial.id]
             return Reading(own[-1] - own[-2 if trained else furthest], 0)
 
-        limit = self.drift if whole <= self.drift else min(self.drift, self.share * whole)
-        name, unless = "alignment's last move", _STILL_MOVING
-        return level_check(name, cell, movement, limit, at=at, two_sided=True, unless=unless)
+        share = self.share / (3 if cell[0].trial.parameters["schedule"] == "cosine" else 1)
+        limit = self.drift if whole <= self.drift else min(self.drift, share * whole)
+        check = level_check("alignment's last move", cell, movement, limit, at=at, two_sided=True)
+        return dataclasses.replace(check, unless=_STILL_MOVING if check.deviation.sign() else None)
 
 
 def _levels(outcome: Outcome, curve: Sequence[float]) -> list[float]:

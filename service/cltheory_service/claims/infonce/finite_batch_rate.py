@@ -4,23 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.objectives.infonce import InfoNce
 from cltheory_core.part import register
 from cltheory_core.registry import parts
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
-from cltheory_service.claims.checks import Check, exponent_check
+from cltheory_service.claims.checks import Check, exponent_check, unsettled
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.excess import bound_shape, with_excess_loss
-from cltheory_service.scaling.fit import NoFit, PowerLaw, local_slopes
+from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed
-from cltheory_service.scaling.seeds import Cells, mean_interval
+from cltheory_service.scaling.seeds import Cells, Uncertain
 
 _FIXED_ENCODER = ("loss_sd", "loss_bias")
-_RATE, _STEEPENING = -0.5, 0.05
-_NOT_YET_ASYMPTOTIC = (
-    "The rate is asymptotic, and these N may be too small to show it: run larger N."
-)
+_RATE = -0.5
+_TOO_SMALL = "The rate is asymptotic, and these N may be too small to show it: run larger N."
 
 
 @register
@@ -28,13 +27,14 @@ class FiniteBatchRate(InfoNceClaim):
     """The spread and the bias of the loss on a finite batch fall at least as fast as N^-1/2."""
 
     name = "finite_batch_rate"
+    source = f"derived here for a fixed encoder, from the rate that {InfoNceClaim.source} quote"
     conditions = (
         "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an asymptotic "
-        "upper bound: a faster fall supports it, and neither a small N nor a fall that is still "
-        "steepening can refute it. The rate of excess_loss is reported too, but decides nothing: "
-        "at a fixed number of steps, a smaller N also sees less data."
+        "upper bound: a faster fall supports it, and only slopes that have settled over three "
+        "large N refute it. The rate of excess_loss is reported too, but decides nothing, because "
+        "it also depends on how far each N was trained."
     )
-    if_contradicted = ""
+    about_optimum = False
     axis = "N"
     metrics = ("loss_sd",)
     also_reads = (EXCESS_LOSS,)
@@ -66,9 +66,9 @@ class FiniteBatchRate(InfoNceClaim):
         for metric in _FIXED_ENCODER:
             both = (_by_size(evidence.cells, metric, across_trials, t) for t in (True, False))
             trained, before = ({at: one[at] for at in one if at in fitted} for one in both)
-            unless = _NOT_YET_ASYMPTOTIC if len(large) < 2 or _steepens(trained) else None
             try:
                 check = exponent_check(metric, "N", trained, before, _RATE, self.tolerance)
+                unless = _TOO_SMALL if len(large) < 3 else unsettled(metric, "N", trained)
                 yield dataclasses.replace(check, unless=unless)
             except NoFit as reason:
                 fix = "run larger N, or raise finite_batch's samples"
@@ -80,11 +80,16 @@ class FiniteBatchRate(InfoNceClaim):
         outcomes = evidence.outcomes
         cells = Sample([*with_excess_loss(outcomes)], [EXCESS_LOSS]).cells(["N"])
         excess = by_seed(cells, lambda outcome: outcome.values[EXCESS_LOSS]) or {}
-        ends = [mean_interval([*cell.values()]) for cell in excess.values()]
-        if len(cells) < 2 or not all(end and end[0] > 0 for end in ends):
+        if len(cells) < 2 or any(
+            Uncertain.mean_of([*c.values()]).sign() < 1 for c in excess.values()
+        ):
             evidence.notes.append("excess_loss has no rate: it must be clearly above 0 at two N")
             return
-        bound = PowerLaw(["N"], by_seed(cells, bound_shape) or {}).exponent("N").value
+        bound = (
+            PowerLaw(["N"], by_seed(cells, bound_shape) or {}, metric_named(EXCESS_LOSS)[0])
+            .exponent("N")
+            .value
+        )
         check = exponent_check(EXCESS_LOSS, "N", excess, None, bound, self.tolerance)
         yield dataclasses.replace(check, decisive=False)
 
@@ -100,8 +105,3 @@ def _by_size(cells: TrialsByCell, metric: str, across_trials: bool, trained: boo
                 elif not across_trials and (size := re.fullmatch(rf"{metric}:N(\d+)", name)):
                     found[(int(size[1]),)][outcome.trial.seed] = value
     return found
-
-
-def _steepens(cells: Cells) -> bool:
-    slopes = [slope.value for slope in local_slopes(["N"], cells)]
-    return len(slopes) > 1 and slopes[-1] < slopes[0] - _STEEPENING

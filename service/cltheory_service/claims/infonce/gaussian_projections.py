@@ -1,13 +1,18 @@
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from cltheory_core.part import register
-from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
+from cltheory_service.claims.base import Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
+from cltheory_service.claims.infonce._limit import LimitClaim
+from cltheory_service.results.select import Outcome
 
 
 @register
-class GaussianProjections(InfoNceClaim):
-    """Any few coordinates of u are jointly as near a Gaussian as the uniform sphere's are."""
+class GaussianProjections(LimitClaim):
+    """At the optimum, and as d grows, any few coordinates of u become jointly Gaussian.
+
+    Each figure is held against that of the uniform sphere at the same d.
+    """
 
     name = "gaussian_projections"
     metrics = (
@@ -24,9 +29,16 @@ class GaussianProjections(InfoNceClaim):
     distance: Tolerance = 0.02
     """How far the worst direction's Kolmogorov distance may lie above its null."""
 
-    def checks(self, evidence: Evidence) -> Iterator[Check]:
+    def checks_at(self, d: int, cell: Sequence[Outcome]) -> list[Check]:
         limits = (self.kurtosis, self.kurtosis, self.skewness, self.distance)
-        for (d,), cell in evidence.cells.items():
-            for metric, limit in zip(self.metrics, limits, strict=True):
-                reading, two_sided = against(metric, f"null_{metric}"), "kurtosis" in metric
-                yield level_check(metric, cell, reading, limit, at={"d": d}, two_sided=two_sided)
+        return [
+            level_check(
+                name,
+                cell,
+                against(name, f"null_{name}"),
+                limit,
+                at={"d": d},
+                two_sided="kurtosis" in name,
+            )
+            for name, limit in zip(self.metrics, limits, strict=True)
+        ]

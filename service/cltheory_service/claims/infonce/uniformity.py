@@ -1,16 +1,18 @@
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from pydantic import Field
 
 from cltheory_core.part import register
 from cltheory_core.theory.infonce import uniform_potential
-from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
+from cltheory_service.claims.base import Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
+from cltheory_service.claims.infonce._limit import LimitClaim
+from cltheory_service.results.select import Outcome
 
 
 @register
-class Uniformity(InfoNceClaim):
-    """Training spreads u evenly over the sphere, where the uniformity potential is least."""
+class Uniformity(LimitClaim):
+    """At the optimum, and as d grows, u spreads evenly over the sphere."""
 
     name = "uniformity"
     metrics = ("uniformity_gap",)
@@ -21,12 +23,14 @@ class Uniformity(InfoNceClaim):
     """Nor may the gap pass that of a uniform law on this share of the d dimensions. At a large d or
     a high temperature, even a collapsed embedding has a small gap."""
 
-    def checks(self, evidence: Evidence) -> Iterator[Check]:
-        gap = against("uniformity_gap", 0)
-        for (d,), cell in evidence.cells.items():
-            temperature = cell[0].trial.parameters["temperature"]
-            confined, whole = (
-                uniform_potential(max(1, int(k)), temperature) for k in (self.subspace * d, d)
-            )
-            limit = min(self.tolerance, max(confined - whole, 1e-12))
-            yield level_check("uniformity_gap", cell, gap, limit, at={"d": d})
+    def checks_at(self, d: int, cell: Sequence[Outcome]) -> list[Check]:
+        trial = cell[0].trial
+        fallback = trial.analysers["alignment"]["fallback_temperature"]
+        temperature = trial.parameters.get("temperature", fallback)
+        confined, whole = (
+            uniform_potential(max(1, int(k)), temperature) for k in (self.subspace * d, d)
+        )
+        limit = min(self.tolerance, max(confined - whole, 1e-12))
+        return [
+            level_check("uniformity_gap", cell, against("uniformity_gap", 0), limit, at={"d": d})
+        ]

@@ -5,11 +5,16 @@ from cltheory_core.objectives.base import LOSS
 from cltheory_core.part import register
 from cltheory_service.claims.base import Claim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, level_check
+from cltheory_service.claims.optimum import unconverged
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import varies
 
 _METRIC = "relation_excess"
 _STIFLED = "That much weight decay keeps the network from learning: leave it out."
+_TOO_SHORT = (
+    "The decay has had too little time to act: train until steps x learning_rate x weight_decay "
+    "is well over 1."
+)
 
 
 @register
@@ -22,7 +27,6 @@ class DecayAligns(Claim):
     name = "decay_aligns"
     source = "Ziyin et al., arXiv 2410.03006"
     conditions = "Two or more values of weight_decay, with the same seeds."
-    if_contradicted = "The theory is about stationary training, which may take many more steps."
     axis = "weight_decay"
     analyser = "layer_relations"
     metrics = (_METRIC,)
@@ -35,6 +39,13 @@ class DecayAligns(Claim):
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         measured = super().among(outcomes)
         return measured if varies(self.axis, measured) else []
+
+    def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
+        """The theory is about stationary training, in which the batches' noise plays its part."""
+        p = evidence.cells[max(evidence.cells)][0].trial.parameters
+        rate = p["learning_rate"] / (1 - p["momentum"] if p["optimiser"] == "sgd" else 1)
+        acted = p["steps"] * rate * p["weight_decay"] >= 1
+        return unconverged(cell) or (None if acted else _TOO_SHORT)
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         decays = [decay for (decay,) in evidence.cells]

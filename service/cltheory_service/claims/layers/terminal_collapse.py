@@ -1,6 +1,6 @@
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field
 
@@ -18,6 +18,8 @@ _TOO_SHORT = (
     "Zero error was first seen in the last three quarters of training, which leaves collapse "
     "little time: train for longer, or analyse at earlier steps."
 )
+_STILL_FALLING = "It is still falling, so more training may meet the claim: train for longer."
+_NO_DECAY = "The paper's networks have weight decay, and these have none: set weight_decay."
 
 
 @register
@@ -30,7 +32,7 @@ class TerminalCollapse(ClassifierClaim):
     name = "terminal_collapse"
     source = "Papyan, Han and Donoho, PNAS 2020"
     conditions = "A classifier on stored data, with `neural_collapse` at steps in mid-training."
-    if_contradicted = "The paper's networks have BatchNorm and weight decay, and train very long."
+    if_contradicted = "The paper's networks are deep, and have BatchNorm."
     analyser = "neural_collapse"
     metrics = (_ERROR, _NC4, *_FALLING)
 
@@ -43,6 +45,10 @@ class TerminalCollapse(ClassifierClaim):
 
     def obstacle(self, outcome: Outcome) -> str | None:
         return None if outcome.on_stored_data else "a synthetic law has no training error to end"
+
+    def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
+        decays = cell[0].trial.parameters["weight_decay"]
+        return super().excuse(cell, evidence) if decays else _NO_DECAY
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         for (d,), cell in evidence.cells.items():
@@ -71,9 +77,16 @@ class TerminalCollapse(ClassifierClaim):
                 limit = math.log10(self.share) if metric == _FALLING[0] else 0
                 read = functools.partial(_log_ratio, metric, then, limit - _SLACK)
                 quantity = f"log10 of {metric} over its value at zero error"
-                yield level_check(quantity, cell, read, _SLACK, at=at, unless=unless)
+                excuse = unless or (_STILL_FALLING if _falls(curves) else None)
+                yield level_check(quantity, cell, read, _SLACK, at=at, unless=excuse)
             agreement = against(_NC4, 0)
             yield level_check(_NC4, cell, agreement, self.tolerance, at=at, unless=unless)
+
+
+def _falls(curves: Mapping[str, Mapping[int, float]]) -> bool:
+    """Over the seeds, between the last two analysed steps."""
+    before, last = (sum([*curve.values()][i] for curve in curves.values()) for i in (-2, -1))
+    return last < 0.95 * before
 
 
 def _log_ratio(

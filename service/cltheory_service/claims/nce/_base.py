@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from cltheory_core.analysers.nce.density import CONVERGED, TO_CONVERGE
 from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.claims.checks import Check, exponent_check
+from cltheory_service.claims.optimum import short_of_optimum
 from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.grouping import varies
 from cltheory_service.scaling.sample import by_seed
@@ -30,10 +31,10 @@ class NceClaim(Claim):
             evidence.gaps.append(f"{share} have not converged: {TO_CONVERGE}")
         return bool(late)
 
-    def caution(self, evidence: Evidence) -> str | None:
-        """Why a miss would refute nothing."""
-        found = next((caution for o in evidence.outcomes for caution in o.trial.cautions), None)
-        return found and f"That refutes nothing, because {found}."
+    def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
+        if found := next((c for o in evidence.outcomes for c in o.trial.cautions), None):
+            return f"That refutes nothing, because {found}."
+        return short_of_optimum([o for o in cell if "distance_to_optimum" not in o.values])
 
 
 class NceErrorClaim(NceClaim):
@@ -58,7 +59,7 @@ class NceErrorClaim(NceClaim):
             check = exponent_check(
                 metric, self.axis, trained, before, expected, tolerance, two_sided=two_sided
             )
-            yield dataclasses.replace(check, of_a_mean=True, unless=self.caution(evidence))
+            yield dataclasses.replace(check, of_a_mean=True)
 
 
 def has_truth(outcome: Outcome) -> bool:

@@ -1,6 +1,7 @@
 import dataclasses
 from collections.abc import Iterator
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check
@@ -26,5 +27,6 @@ class MoreNoise(NceErrorClaim):
         expected = -2 * self.least_fall
         for check in self.exponent(evidence, expected, self.least_fall):
             theory = by_seed(evidence.cells, lambda o: o.values.get("expected_parameter_mse"))
-            flat = theory and PowerLaw([self.axis], theory).exponent(self.axis).value > expected
-            yield dataclasses.replace(check, unless=_SATURATED if flat else check.unless)
+            law = theory and PowerLaw([self.axis], theory, metric_named(self.metrics[0])[0])
+            flat = law and law.exponent(self.axis).value > expected
+            yield dataclasses.replace(check, unless=_SATURATED if flat else None)

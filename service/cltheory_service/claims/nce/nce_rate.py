@@ -1,9 +1,11 @@
+import dataclasses
 from collections.abc import Iterator
 
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance
-from cltheory_service.claims.checks import Check
+from cltheory_service.claims.checks import Check, unsettled
 from cltheory_service.claims.nce._base import NceErrorClaim
+from cltheory_service.scaling.sample import by_seed
 
 
 @register
@@ -18,4 +20,7 @@ class NceRate(NceErrorClaim):
     """How far the exponent in N may lie from -1."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        yield from self.exponent(evidence, -1, self.tolerance, two_sided=True)
+        (metric,) = self.metrics
+        for check in self.exponent(evidence, -1, self.tolerance, two_sided=True):
+            errors = by_seed(evidence.cells, lambda outcome: outcome.values[metric]) or {}
+            yield dataclasses.replace(check, unless=unsettled(metric, "N", errors))

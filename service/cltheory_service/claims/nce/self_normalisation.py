@@ -36,7 +36,7 @@ class SelfNormalisation(NceClaim):
             for (n,), cell in evidence.cells.items()
         )
         yield from (dataclasses.replace(check, decisive=False) for check in smaller)
-        unless = self.caution(evidence)
+        unless = None
         if not smaller or largest.deviation.value < 0.9 * smaller[-1].deviation.value:
             unless = _A_LIMIT
         if not all(map(has_truth, evidence.outcomes)):

@@ -1,0 +1,38 @@
+"""Where a metric's scale moves with a parameter, so that it cannot choose a best value of it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from cltheory_core.configuration.analysers import metric_named
+from cltheory_core.objectives.base import Objective
+from cltheory_core.parameter_names import canonical_name
+from cltheory_core.problems import refusal
+from cltheory_core.registry import parts
+
+
+def check_one_scale(
+    field: str, metric: str, varying: Collection[str], trials: Iterable[Mapping[str, Any]]
+) -> None:
+    """Raises `InvalidInput` if any of the varying parameters sets the metric's scale."""
+    kinds = {(p["objective"], *p): p for p in trials}.values()
+    setting = {name for parameters in kinds for name in setting_the_scale(metric, parameters)}
+    if clashing := " and ".join(name for name in varying if name in setting):
+        cause = f"{metric} is on different scales across {clashing}, so would favour a scale"
+        raise refusal(field, cause, "choose by a metric on one scale, such as a probe's accuracy")
+
+
+def setting_the_scale(name: str, parameters: Mapping[str, Any]) -> set[str]:
+    metric, _ = metric_named(name)
+    setting = {*metric.scale_set_by}
+    for kind in setting & {"dataset", "augmentation"}:
+        owners = (kind, *parameters[kind].split("+"))
+        setting |= {key for key in parameters if key.partition(".")[0] in owners}
+    if "augmentation" in setting:
+        setting |= {"augmentation_strength", "anchor"}
+    known: Mapping[str, type[Objective]] = parts(Objective)
+    if (objective := known.get(parameters["objective"])) and metric.name in objective.loss_terms:
+        setting |= {
+            canonical_name("objective", objective.name, o) for o in objective.sets_loss_scale
+        }
+        setting |= {"N"} if objective.couples_samples else set()
+    return setting
