@@ -119,11 +119,11 @@ def _intervals(world: World) -> Iterator[tuple[str, Interval | None, float, floa
         law = PowerLaw(["x"], dict([*world.cells.items()][-count:]), metric)
         slope = np.polyfit(np.log(grid[-count:]), np.log(truth[-count:]), 1)[0]
         yield kind, law.exponent("x").interval(), slope, 1
-    for times in (2, 4):
+    for times, place in ((0.8, "within the grid"), (2, "2 times beyond"), (4, "4 times beyond")):
         ends, there = None, float(world.truth(times * grid[-1]))
         with contextlib.suppress(NoFit):
             ends = predict(["x"], world.cells, metric, [times * grid[-1]]).ci
-        yield f"prediction at {times}x", ends, there, 1 if metric.is_share else there
+        yield f"prediction {place}", ends, there, 1 if metric.is_share else there
 
 
 def simulate(

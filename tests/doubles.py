@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cltheory_core.configuration.analysers import metric_named
-from cltheory_core.metrics import Measurement
+from cltheory_core.metrics import CONVERGED, Measurement
 from cltheory_service.cluster.resources import Cluster, Node
 from cltheory_service.errors import Unavailable
 from cltheory_service.scheduling.driver import jobs
@@ -69,11 +69,12 @@ def work_off(service, sweep):
     return sweep
 
 
-def plant(service, document, measure, noise=0.0):
+def plant(service, document, measure, noise=0.0, converged=True):
     """Store a sweep whose results are made up, to see what is concluded from them.
 
     `measure(p, step)` gives a trial's values at each quarter of its steps, or None to diverge it.
     `p` holds its parameters and seed. Each value gets this much relative noise.
+    `converged` is what its training is said to have done, or None if that was not measured.
     """
     sweep, random = submit(service, document), np.random.default_rng(0)
     lease = lifecycle.take_over(service.db, sweep.id)
@@ -81,7 +82,9 @@ def plant(service, document, measure, noise=0.0):
         updates = []
         for trial in job.trials:
             p, last = trial.parameters | {"seed": trial.seed}, trial.parameters["steps"]
-            found = {step: measure(p, step) for step in range(0, last + 1, last // 4)}
+            found = {
+                step: measure(p, step) for step in (last * quarter // 4 for quarter in range(5))
+            }
             points = [
                 Measurement(
                     name, step, metric_named(name)[0].layer, value * random.normal(1, noise)
@@ -90,6 +93,8 @@ def plant(service, document, measure, noise=0.0):
                 for name, value in (values or {}).items()
                 if step or not name.startswith("train.")
             ]
+            if converged is not None:
+                points.append(Measurement(CONVERGED, last, "embedding", float(converged)))
             state = "diverged" if found[last] is None else "finished"
             updates.append(
                 TrialUpdate(id=trial.id, attempt=1, state=state, step=last, measurements=points)

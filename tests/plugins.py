@@ -1,7 +1,6 @@
 """Installing packages for this process alone, as pip would lay them out."""
 
 import importlib
-import json
 import shutil
 import sys
 import textwrap
@@ -24,16 +23,20 @@ class Site:
         monkeypatch.setattr(sys, "dont_write_bytecode", True)
         self.restart()
 
-    def install(self, package, source, version="1.0", editable=False, **parts):
+    def install(self, package, source, version="1.0", **parts):
         """`parts` maps names to the classes in `source`."""
         module, record = package.replace("-", "_"), self._record(package)
         record.mkdir(exist_ok=True)
-        (self._folder / f"{module}.py").write_text(_PREAMBLE + textwrap.dedent(source))
+        self.edit(package, source)
         entries = "".join(f"{name} = {module}:{part}\n" for name, part in parts.items())
         (record / "entry_points.txt").write_text(f"[cltheory.parts]\n{entries}")
         (record / "METADATA").write_text(f"Name: {package}\nVersion: {version}\n")
-        (record / "direct_url.json").write_text(json.dumps({"dir_info": {"editable": editable}}))
         self.restart()
+
+    def edit(self, package, source):
+        """With no restart."""
+        file = self._folder / f"{package.replace('-', '_')}.py"
+        file.write_text(_PREAMBLE + textwrap.dedent(source))
 
     def uninstall(self, package):
         shutil.rmtree(self._record(package))

@@ -114,6 +114,16 @@ class Subject(ABC):
         other.scored = split
         return other
 
+    @property
+    def whole(self) -> Self:
+        """With no block left out."""
+        return self._without(None)
+
+    def _without(self, block: int | None) -> Self:
+        other = copy.copy(self)
+        other.left_out = block
+        return other
+
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         """`work()`, shared by all analysers of this subject, whichever split they score."""
         return self.for_all_blocks((self.left_out, key), work)
@@ -170,11 +180,6 @@ class TrialSubject(Subject):
             return []
         return [self._without(block) for block in range(BLOCKS)]
 
-    def _without(self, block: int | None) -> TrialSubject:
-        other = copy.copy(self)
-        other.left_out = block
-        return other
-
     def blocks(self, split: Split, count: int) -> Tensor | None:
         """The block of each of the split's samples, if they are stored and held out."""
         return self._source.blocks(split, count, self._stream(split))
@@ -194,10 +199,9 @@ class TrialSubject(Subject):
         """The `outputs` of a function on `chunks`. Under one name, it runs only once."""
 
         def work() -> Samples:
-            whole = self._without(None)
             if views == 2:
-                return outputs(function, whole._paired_views(split, count))
-            return outputs(function, whole.chunks(split, count, views))
+                return outputs(function, self.whole._paired_views(split, count))
+            return outputs(function, self.whole.chunks(split, count, views))
 
         x, y = self.for_all_blocks((name, split, count, views), work)
         x = self.kept(x.unflatten(0, (-1, views or 1)), split, count).flatten(0, 1)

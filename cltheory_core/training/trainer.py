@@ -150,7 +150,6 @@ class PackTrainer:
             self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
         self.step += 1
 
-    @torch.no_grad()
     def _watch(self) -> None:
         """The loss on the fixed batches, if it is due. It leaves no trace in the training."""
         if self.step in self._fixed_losses or self.step not in watched_steps(self._training):
@@ -159,12 +158,14 @@ class PackTrainer:
             (m.learner, n, b.clone()) for m in self.members for n, b in m.learner.named_buffers()
         ]
         feed, losses = self._feed.aside(), []
-        for _ in range(batch_count(self._training)):
-            with training_in(self._training.precision, packed=len(self.members) > 1):
-                losses.append(self._stack(feed.next())[LOSS.name])
+        with torch.random.fork_rng(devices=[]):
+            for _ in range(batch_count(self._training)):
+                # With gradients, because a plug-in's loss may take some of its own.
+                with training_in(self._training.precision, packed=len(self.members) > 1):
+                    losses.append(self._stack(feed.next())[LOSS.name].detach())
         self._fixed_losses[self.step] = torch.stack(losses, dim=1)
         for learner, name, before in buffers:
-            learner.get_buffer(name).copy_(before)
+            learner.get_buffer(name).detach().copy_(before)
 
     def _record(self, curves: dict[str, Tensor], start: int, stop: int) -> None:
         points = {name: values.tolist() for name, values in curves.items()}

@@ -24,7 +24,7 @@ def version(request):
 
 @pytest.fixture
 def home(version, tmp_path):
-    with tarfile.open(Path(__file__).with_name(f"{version}.tar.xz")) as archive:
+    with tarfile.open(Path(__file__).parent / f"{version}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return (tmp_path / "home").rename(tmp_path / "somewhere else")
 

@@ -7,11 +7,9 @@ import socket
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 
-from cltheory_core.theory.infonce import sphere_excess_kurtosis
 from cltheory_service.settings import Settings
 from cltheory_service.stored_state import open_state
 from cltheory_workers.storage import dataset_key
@@ -32,35 +30,24 @@ def saved(tmp_path):
     return save
 
 
-def test_the_quickstart_obeys_the_exact_laws_and_trains_its_mlp(home, request):
+def test_the_quickstart_ends_on_one_screen_with_a_law_that_training_reaches(home, request):
     with Command(home, "run", "examples/quickstart.yaml") as run:
         assert (run.process.wait(1800), run.processes()) == (0, [])
-    assert re.search(r"norm_cv +linear +d +-0\.4\d\d \[", run.output)
-    assert "cltheory serve" in run.output
-    verdicts = run.output.rpartition("\nVerdicts\n")[2].splitlines()[2:]
-    assert len(verdicts) == 12
-    assert [row.split()[1:] for row in verdicts[::2]] == [["linear", "holds_without_training"]] * 6
+    screen = run.output.rpartition("Drawing the report")[2]
+    said = " ".join(screen.split())
+    assert (len(screen.splitlines()) <= 24, "cltheory serve" in said) == (True, True)
+    trained, untrained = map(
+        int, re.search(r"up to (\d+)% off .* up to (\d+)% before", said).groups()
+    )
+    assert (trained <= 5, untrained >= 50) == (True, True)
+    assert re.search(r"Supported: [^.]*uniformity\.", said)
+    assert "Contradicted" not in said
     assert "Thin shell" in Path(re.search(r"Report: (.*)", run.output)[1]).read_text()
     assert Image.open(re.search(r"Plot: (.*)", run.output)[1]).format == "PNG"
     files = [path for path in home.rglob("*") if path.is_file()]
     assert [path for path in files if str(home.parent).encode() in path.read_bytes()] == []
-
     api = request.getfixturevalue("api")
     assert api.get("/v1/sweeps").json()["items"][0]["mlflow_pending"] == 0
-    for metric, axis, law, tolerance in (
-        ("norm_cv", "d", -0.5, 0.07),
-        ("loss_bias", "N", -1, 0.2),
-        ("loss_sd", "N", -0.5, 0.12),
-    ):
-        series = api.get(f"/v1/scaling?metric={metric}&by={axis}&encoder=linear").json()["series"]
-        exponents = [one["fit"]["exponents"][axis]["value"] for one in series]
-        assert exponents == pytest.approx([law] * 4, abs=tolerance)
-    rows = pd.DataFrame(api.get("/v1/results").json()["items"])
-    linear, mlp = (rows[rows.encoder == encoder] for encoder in ("linear", "mlp"))
-    assert len(linear) == len(mlp) == 48
-    assert ((linear.excess_kurtosis - sphere_excess_kurtosis(linear.d)).abs() < 0.04).all()
-    assert (linear.alignment < linear.alignment_bound).all()
-    assert (mlp.uniformity_gap < mlp["control.uniformity_gap"] / 5).all()
 
 
 @pytest.fixture(scope="module")

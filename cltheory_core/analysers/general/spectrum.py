@@ -53,6 +53,7 @@ class Spectrum(Analyser):
             Law(_NULL, given_by="null_rankme"),
             headline=True,
             goal="maximize",
+            scale_set_by=("d",),
             range=FROM_ZERO,
         ),
         Metric(

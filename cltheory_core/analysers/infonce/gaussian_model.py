@@ -46,6 +46,7 @@ class FittedGaussian(Analyser):
             "gaussian_kl",
             "Its KL divergence from the nearest N(0, s I), in nats.",
             goal="minimize",
+            scale_set_by=("d",),
             range=FROM_ZERO,
         ),
         Metric(

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Hashable, Iterator
 
 import scipy
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -97,6 +98,7 @@ class Gaussianity(Analyser):
             Law("the chi law of an isotropic Gaussian", {"d": -0.5}, gaussian_norm_cv),
             headline=True,
             goal="minimize",
+            scale_set_by=("d",),
             range=FROM_ZERO,
         ),
         Metric("null_norm_cv", "norm_cv of an isotropic Gaussian at the same d.", range=FROM_ZERO),
@@ -161,10 +163,24 @@ class Gaussianity(Analyser):
             findings.values["null_excess_kurtosis"] = sphere_excess_kurtosis(d)
             findings.notes += dropped_note(n, len(u))
             test("unit_", u, null_figures(len(u), k, d))
-            worst = _varying(worst_projection(u, generator))
+            worst = _varying(self._along_the_worst(subject, generator))
             record("", direction_figures(worst), null_direction_figures(len(worst), d))
             findings.charts.append(quantile_chart(worst[:, 0], "QQ plot of u's worst direction"))
         return findings
+
+    def _along_the_worst(self, subject: Subject, generator: torch.Generator) -> Tensor:
+        """A replicate keeps the direction and the halves, lest it measure the search itself."""
+
+        def search() -> Tensor:
+            z = subject.whole.embeddings(self.samples, self.inputs)
+            scored = worst_projection(directions(z), generator)
+            by_sample = z.new_full((len(z), 1), torch.nan)
+            by_sample[z.any(dim=1).nonzero()[-len(scored) :, 0]] = scored
+            return by_sample
+
+        found = subject.for_all_blocks((self, subject.scored), search)
+        found = subject.kept(found, subject.scored, self.samples)
+        return found[~found[:, 0].isnan()]
 
 
 @functools.lru_cache(maxsize=512)

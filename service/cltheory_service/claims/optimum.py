@@ -15,11 +15,11 @@ def unconverged(outcomes: Sequence[Outcome]) -> str | None:
     """None if there is evidence that more training would change none of them."""
     trained = [outcome for outcome in outcomes if not _is_solved(outcome)]
     if any(not outcome.trial.parameters["steps"] for outcome in trained):
-        return f"{_ABOUT} these networks take no steps: train them."
+        return f"{_ABOUT} these encoders are untrained: give them steps, and no solved head."
     if any(outcome.converged is None for outcome in trained):
         return f"{_ABOUT} convergence was not measured: submit the spec again with `reuse: false`."
     if late := sum(not outcome.converged for outcome in trained):
-        share = f"{late} of {len(trained)} trials have not converged"
+        share = f"{late} of {len(trained)} trials are not seen to converge"
         return f"{_ABOUT} {share}: train ten times as long, with `schedule: cosine`."
     return None
 

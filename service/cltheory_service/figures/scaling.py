@@ -188,6 +188,6 @@ def _caption(series: Series, axis: str) -> str:
     caption = f"slope {shown(series.fit.exponents[axis])}"
     if series.theory and (expected := series.theory.expected(axis)) is not None:
         caption += f", theory {expected:z.3f}"
-    if (trend := series.fit.exponents[axis].trend) != "unknown":
-        caption += f", {TRENDS[trend]}"
+    if last := (exponent := series.fit.exponents[axis]).last_slope:
+        caption += f"; last {last.value:z.2f}, {TRENDS[exponent.trend]}"
     return caption

@@ -12,7 +12,7 @@ from cltheory_service.scaling.rows import value_spans, with_interval
 from cltheory_service.scaling.schemas import Exponent, Ranking, Scaling, Series, Trend
 from cltheory_service.scaling.series import HELD_FIXED
 
-_MOST_SERIES = 4
+_MOST_SERIES, _POOR_FIT = 3, 0.1
 _LENGTHS = {
     "steps": "At equal steps, which give a larger N more samples, ",
     "samples": "At equal samples seen, ",
@@ -20,8 +20,8 @@ _LENGTHS = {
 }
 _TRENDS: dict[Trend, str] = {
     "settled": "the slopes have settled",
-    "bending": "the slopes are still bending, so it is no asymptote",
-    "unknown": "these points cannot tell whether it is the asymptote",
+    "bending": "the slopes are still bending, so neither is the asymptote",
+    "unknown": "these points cannot tell whether the slopes have settled",
 }
 _FINDINGS: dict[Finding, str] = {
     "contradicted": "Contradicted",
@@ -61,7 +61,7 @@ def _of_scaling(answer: Scaling) -> Iterator[str]:
     for name, series in shown[:_MOST_SERIES]:
         sentences = [(f"With {name}, " if name else "") + _level(answer.metric, series)]
         for axis, exponent in series.fit.exponents.items() if series.fit else ():
-            sentences.append(_slope(axis, exponent, series, briefly=len(shown) > 1))
+            sentences.append(_slope(axis, exponent, series))
         yield " ".join(sentences)
     if (more := len(shown) - _MOST_SERIES) > 0:
         yield f"The report has {more} more series."
@@ -78,11 +78,11 @@ def _level(metric: str, series: Series) -> str:
     if not (series.theory and series.theory.exponents and len(laws) == len(points)):
         return f"{sentence}."
     after, before = (max(abs((row[i] or 0) / row[2] - 1) for row in laws) for i in (0, 1))
-    misses = f"misses it by up to {after:.0%} after training, and {before:.0%} before"
-    return f"{sentence}. Theory has {series.theory.statement}: it {misses}."
+    misses = f"up to {after:.0%} off that after training, and up to {before:.0%} before"
+    return f"{sentence}. Its reference is {series.theory.statement}: the means are {misses}."
 
 
-def _slope(axis: str, exponent: Exponent, series: Series, *, briefly: bool) -> str:
+def _slope(axis: str, exponent: Exponent, series: Series) -> str:
     length = _LENGTHS[series.held_fixed] if axis == "N" and series.held_fixed else ""
     whose = (
         "the exponent of its size" if series.fit and series.fit.prefactor < 0 else "its exponent"
@@ -91,12 +91,13 @@ def _slope(axis: str, exponent: Exponent, series: Series, *, briefly: bool) -> s
     sentence = f"{length}{span} {whose} is {with_interval(exponent.value, exponent.ci, '+z.2f')}"
     sentence = sentence[0].upper() + sentence[1:]
     if series.theory and (expected := series.theory.expected(axis)) is not None:
-        sentence += f", against {expected:+z.2f} in theory"
+        sentence += f", against the reference's {expected:+z.2f}"
+    if series.fit and (lack := series.fit.lack_of_fit) and lack.largest_residual > _POOR_FIT:
+        return f"{sentence}, but no one power law fits these points."
     if exponent.ci and exponent.ci[0] <= 0 <= exponent.ci[1]:
         return f"{sentence}, so {axis} has no clear effect."
-    if briefly and exponent.trend == "unknown":
-        return f"{sentence}."
-    return f"{sentence}; {_TRENDS[exponent.trend]}."
+    last = f"The last slope is {exponent.last_slope.value:+z.2f}" if exponent.last_slope else ""
+    return f"{sentence}. {last}, and {_TRENDS[exponent.trend]}." if last else f"{sentence}."
 
 
 def _of_ranking(ranking: Ranking | None) -> str:
@@ -113,7 +114,7 @@ def _of_ranking(ranking: Ranking | None) -> str:
 
 
 def _of_verdicts(verdicts: Sequence[Verdict]) -> str:
-    judged = [verdict for verdict in verdicts if verdict.verdict != "not_applicable"]
+    judged = [verdict for verdict in verdicts if verdict.checks]
     totals, by_finding = Counter(v.id for v in judged), grouped(judged, lambda v: v.verdict)
     sentences = []
     for finding in (finding for finding in _FINDINGS if finding in by_finding):

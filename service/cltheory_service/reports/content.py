@@ -79,7 +79,7 @@ def _ranking(sweep: Sweep, outcomes: Sequence[Outcome]) -> tuple[Ranking | None,
     try:
         return rank(sweep, outcomes), None
     except InvalidInput as error:
-        return None, error.problems[0].cause
+        return None, error.problems[0].cause if "goal" in aim or not is_grid else None
 
 
 class Report:

@@ -86,7 +86,7 @@ class Outcome:
             **trial.parameters,
             **as_written,
             "samples_seen": trial.parameters["N"]
-            * (trial.step if self.step is None else self.step),
+            * (trial.step if self.step is None else min(self.step, trial.step)),
             **{metric: float(value) for metric, value in self.values.items()},
             **{f"control.{metric}": float(value) for metric, value in self.control.items()},
             **trial.analyser_options,
@@ -113,13 +113,14 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
         step = selection.step
         if step is None and trial.state == "finished":
             step = trial.parameters["steps"]
+        flags = (bool(m.value) for m in measurements if m.metric == CONVERGED)
         yield Outcome(
             trial,
             sweep_of(trial.sweep_id),
             values=_values(trial, measurements, step, selection.layer, shares),
             control=_values(trial, measurements, 0, selection.layer, shares),
             step=step,
-            converged=next((bool(m.value) for m in measurements if m.metric == CONVERGED), None),
+            converged=next(flags, False if 0 < (step or 0) < trial.parameters["steps"] else None),
             layer=selection.layer,
             collapsed=any(m.value for m in measurements if (m.metric, m.step) == (COLLAPSED, step)),
         )

@@ -24,6 +24,10 @@ class NoFit(ValueError):
     """The message says why."""
 
 
+class Turns(NoFit):
+    """The curve both rises and falls, as no power law does, with a floor or without."""
+
+
 class PowerLaw:
     """Least squares of log|mean| on the log of each axis. Raises `NoFit`."""
 
@@ -61,12 +65,16 @@ class PowerLaw:
         ends = change.interval() or (math.inf,)
         # What rises towards a ceiling has to bend sooner or later.
         must_bend = self._ceiling < math.inf and self.exponent(axis).sign() == self._sign
-        return "settled" if max(map(abs, ends)) <= _SETTLED and not must_bend else "unknown"
+        # Lines that bend in opposite ways would pass for straight together.
+        each = (self._leading_term(axis, 2, _LAST_LEVELS, line) for line in self._lines(axis)[1].T)
+        own = [2 * math.log(2) * float(self._logs[0] @ one) for one in each if one is not None]
+        return (
+            "settled" if max(map(abs, (*ends, *own))) <= _SETTLED and not must_bend else "unknown"
+        )
 
     def describe(self) -> tuple[Fit, list[str]]:
         """The fit, and what limits it. Raises `NoFit` if the curve turns."""
-        for axis in self._axes:
-            self._check_one_way(axis)
+        self.check_one_way()
         notes, logs, r2, lack = [*self.notes], self._logs[0], None, None
         if len(self._design) == len(self._solve):
             notes.append(
@@ -85,6 +93,10 @@ class PowerLaw:
         )
         return fit, notes
 
+    def check_one_way(self) -> None:
+        for axis in self._axes:
+            self._check_one_way(axis)
+
     def _exponent(self, axis: str) -> Exponent:
         values, last = self._places[:, self._axes.index(axis)], self._leading_term(axis, 1, 2)
         return Exponent(
@@ -94,11 +106,13 @@ class PowerLaw:
             trend=self.trend(axis),
         )
 
-    def _leading_term(self, axis: str, degree: int, levels: int) -> Floats | None:
+    def _leading_term(
+        self, axis: str, degree: int, levels: int, only: Floats | int = 1
+    ) -> Floats | None:
         """The weights that give a polynomial's top coefficient, on the axis's last values."""
         x, lines = self._lines(axis)
         design = np.column_stack([lines, *(x**power for power in range(1, degree + 1))])
-        design *= np.isin(x, np.unique(x)[-levels:])[:, None]
+        design *= (only * np.isin(x, np.unique(x)[-levels:]))[:, None]
         if np.linalg.matrix_rank(design, 1e-9) == np.linalg.matrix_rank(design[:, :-1], 1e-9):
             return None
         return np.asarray(np.linalg.pinv(design, 1e-11)[-1])
@@ -130,7 +144,7 @@ class PowerLaw:
             ):
                 at = f"{axis} = {self._places[levels[:, top], self._axes.index(axis)][0]:g}"
                 advice = "read the local slopes, or fit a range"
-                raise NoFit(f"the curve turns, and is {word} in size at {at}; {advice}")
+                raise Turns(f"the curve turns, and is {word} in size at {at}; {advice}")
 
     def _scales(self) -> Floats:
         """What a miss is a share of, over the mean. Near a ceiling that is the room under it."""

@@ -1,24 +1,32 @@
 """The fit a + b x^c, for a metric that levels off."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
 
-from cltheory_service.scaling.fit import NoFit
+from cltheory_core.metrics import Metric
+from cltheory_service.scaling.fit import NoFit, PowerLaw, Turns
 from cltheory_service.scaling.schemas import Estimate, FloorFit
 from cltheory_service.scaling.seeds import Cells, Floats, Jackknife, one_sign
 
 _EXPONENTS = np.linspace(-4, 4, 160)  # An even count leaves out 0, where a and b cannot be parted.
-_LEAST_EXPONENT = 0.02
+_LEAST_EXPONENT, _EVIDENT = 0.02, 0.05
 
 
 class FloorLaw:
     """Least squares on one axis, of relative errors if the means have one sign. Raises `NoFit`."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, metric: Metric) -> None:
         if len(cells) < 4:
             raise NoFit(f"it needs 4 points, and there are {len(cells)}")
+        try:
+            PowerLaw(["the axis"], cells, replace(metric, tends_to_zero=True)).check_one_way()
+        except Turns:
+            raise NoFit("the curve turns") from None
+        except NoFit:
+            pass
         self._jackknife = jackknife = Jackknife(cells.values())
         means, self._x = jackknife.means, np.array([x for (x,) in cells], dtype=float)
         if np.ptp(means) <= 1e-12 * np.abs(means).max():
@@ -33,7 +41,10 @@ class FloorLaw:
             self._fits = fits
         except NoFit:
             self.notes.append("no interval for the floor: leaving out a seed loses the fit")
-        if self._fits[0, 2] > 0:
+        a, b, c = self._fits[0]
+        if (miss := np.abs(a + b * self._x**c - means).max() / np.ptp(means)) > _EVIDENT:
+            self.notes.append(f"a point misses the fit with a floor by {miss:.0%} of their spread")
+        if c > 0:
             self.notes.append("the fit with a floor has a positive exponent, so never levels off")
 
     def describe(self) -> FloorFit:

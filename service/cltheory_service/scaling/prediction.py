@@ -1,7 +1,8 @@
 """A curve's value at a point that was not run, with an interval that allows for a bend.
 
 On the nearest points, p is a line's value and q a parabola's. A bend may fade or grow beyond the
-grid, so the interval spans those of p and of q, and reaches 2q - p.
+grid, so the interval spans those of p and of q, and reaches 2q - p. Within the grid, the line is
+the chord between the two neighbours.
 """
 
 import itertools
@@ -25,11 +26,13 @@ def predict(axes: Sequence[str], cells: Cells, metric: Metric, at: Sequence[floa
     """Raises `NoFit` where no interval is known to cover."""
     if not cells:
         raise NoFit("there are no points")
-    near = np.ones(len(cells), dtype=bool)
+    near, on_line = np.ones((2, len(cells)), dtype=bool)
     offsets = np.log(np.array(list(cells), dtype=float) / np.array(at))
     for axis, x in zip(axes, offsets.T, strict=True):
         _check_reach(axis, x)
         near &= np.isin(x, sorted(set(x), key=abs)[:_NEAREST])
+        if x.min() <= 0 <= x.max():
+            on_line &= np.isin(x, (x[x <= 0].max(), x[x >= 0].min()))
     jackknife = Jackknife(itertools.compress(cells.values(), near))
     if jackknife.notes:
         raise NoFit(f"it would have {jackknife.notes[0]}")
@@ -37,7 +40,8 @@ def predict(axes: Sequence[str], cells: Cells, metric: Metric, at: Sequence[floa
     with np.errstate(all="ignore"):
         if not np.isfinite(rows := there(jackknife.rows)).all():
             raise NoFit("a mean is within noise of the end of the metric's range")
-        line, parabola = (rows @ _weights(offsets[near], degree) for degree in (1, 2))
+        line = rows[:, on_line[near]] @ _weights(offsets[near & on_line], 1)
+        parabola = rows @ _weights(offsets[near], 2)
         ends = [
             end for curve in (line, parabola) for end in jackknife.uncertain(curve).interval() or ()
         ]
@@ -50,8 +54,8 @@ def predict(axes: Sequence[str], cells: Cells, metric: Metric, at: Sequence[floa
 
 def _check_reach(axis: str, offsets: Floats) -> None:
     beyond = max(offsets.min(), -offsets.max()) - 1e-9
-    if len(set(offsets)) < 3 and np.abs(offsets).min() > 1e-9:
-        raise NoFit(f"it takes three values of {axis} to see a bend")
+    if len(set(offsets)) < (needed := 4 if beyond > 0 else 3) and np.abs(offsets).min() > 1e-9:
+        raise NoFit(f"it takes {needed} values of {axis} to see how the curve bends")
     if beyond > (reach := min(math.log(_FURTHEST), float(np.ptp(offsets)))):
         times = f"over {math.exp(reach):.3g} times beyond the points"
         raise NoFit(f"that {axis} is {times}, where the curve may bend any way; run nearer to it")

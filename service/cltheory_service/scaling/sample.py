@@ -66,7 +66,8 @@ class Sample:
         if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
             notes.append("its trials take no steps, so each control is the result itself")
         if late := sum(outcome.converged is False for outcome in self.counted):
-            notes.append(f"{late} of {len(self.counted)} trials have not converged")
+            moving = "their loss never fell, or still moved in the second half of training"
+            notes.append(f"{late} of {len(self.counted)} trials are not seen to converge: {moving}")
         if self._lacks_noise:
             notes.append(f"no interval: {UNKNOWN_NOISE}")
         if tied:

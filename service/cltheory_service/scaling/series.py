@@ -59,7 +59,7 @@ def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
         control_fit=_control_fit(by, fitted, metric, definition),
         local_slopes=_local_slopes(by, cells, metric, law, exact),
         theory=law and _theory(law, by, one.moving, exact and by_seed(fitted, exact), definition),
-        held_fixed=_held_fixed(cells, by.index("N")) if "N" in by else None,
+        held_fixed=held_fixed(cells, by.index("N")) if "N" in by else None,
         excluded=sample.excluded,
         notes=notes,
         why_no_fit=None if fit else notes[0],
@@ -71,7 +71,7 @@ def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
     return answer
 
 
-def _held_fixed(cells: TrialsByCell, axis: int) -> Literal["steps", "samples", "neither"] | None:
+def held_fixed(cells: TrialsByCell, axis: int) -> Literal["steps", "samples", "neither"] | None:
     """Along N. Samples are equal if they are so to within a batch."""
     lines = grouped(cells, lambda at: at[:axis] + at[axis + 1 :]).values()
     lengths = [[(at[axis], cells[at][0].step or 0) for at in line] for line in lines if line[1:]]
@@ -169,7 +169,7 @@ def _extend(
     floor = None
     try:
         if question.floor:
-            answer.floor_fit = (floor := FloorLaw(values)).describe()
+            answer.floor_fit = (floor := FloorLaw(values, metric)).describe()
             answer.notes += floor.notes
     except NoFit as reason:
         answer.notes.append(f"no fit with a floor: {reason}")

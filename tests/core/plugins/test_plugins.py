@@ -84,10 +84,10 @@ def test_the_version_is_in_the_fingerprint_of_just_the_trials_that_use_it(site):
     assert configure({}).fingerprint == plain
 
 
-def test_an_edit_of_an_editable_install_is_a_new_version(site):
+def test_an_edit_under_one_version_is_a_new_version(site):
     packages = []
     for source in (EVERY_KIND, EVERY_KIND, EVERY_KIND.replace("distance + ", "2 * distance + ")):
-        site.install("lab-parts", source, editable=True, **PARTS)
+        site.install("lab-parts", source, **PARTS)
         packages.append(configure({"objective": "pull"}).parameters["pull.package"])
     assert packages[0] == packages[1] != packages[2]
     assert packages[0].startswith("lab-parts==1.0+src.")

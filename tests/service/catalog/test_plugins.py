@@ -32,7 +32,9 @@ def test_the_catalog_shows_each_part_with_its_package_and_each_fault(api, instal
     catalog = api.get("/v1/catalog").raise_for_status().json()
     sections = ("objectives", "encoders", "datasets", "augmentations", "analysers")
     packages = {part["name"]: part["package"] for name in sections for part in catalog[name]}
-    assert {name: p for name, p in packages.items() if p} == dict.fromkeys(PARTS, "lab-parts==1.0")
+    assert {name: p.partition("+src.")[0] for name, p in packages.items() if p} == dict.fromkeys(
+        PARTS, "lab-parts==1.0"
+    )
     assert {"mean_length", "train.distance"} <= {metric["name"] for metric in catalog["metrics"]}
     faults = {fault["name"]: fault["package"] for fault in catalog["plugin_faults"]}
     assert faults == {"lost": "lab-parts==1.0", "thin_shell": "lab-parts==1.0"}
@@ -175,3 +177,35 @@ def test_a_damaged_record_of_plug_ins_stops_nothing(api, service, install, caplo
     assert "plugins.json cannot be read" in caplog.text
     assert record.read_text() == "{"
     assert "mean_length" in api.get("/v1/catalog").text
+
+
+def test_an_edited_plug_in_is_refused_until_a_restart_and_then_never_pooled(
+    api, install, ran, rows, series, site
+):
+    pinned = {"objective": "pull", "pull.package": "lab-parts==1.0"}
+    edited = EVERY_KIND.replace("distance + ", "2 * distance + ")
+    install()
+    ran(pinned, seeds=1)
+    site.edit("lab-parts", edited)
+    answer = api.post("/v1/sweeps", json=spec(pinned))
+    assert (answer.status_code, "has changed since it was loaded" in answer.text) == (422, True)
+    install(source=edited)
+    ran(pinned, seeds=1)
+    first, second = rows()
+    assert ("reused_from" in second, first["train.loss"] == second["train.loss"]) == (False, False)
+    assert len(series("metric=train.loss&by=d")) == 2
+
+
+def test_a_plug_in_that_says_it_is_contrastive_gets_those_claims(api, install, ran, service, site):
+    def verdicts(sweep):
+        found = api.get(f"/v1/sweeps/{sweep}/claims").json()["items"]
+        return {one["id"] for one in found if one["checks"]}
+
+    install()
+    assert verdicts(ran({"objective": "pull"})) == {"alignment_bound"}
+    install(source=EVERY_KIND.replace("    curves =", "    contrastive = True\n    curves ="))
+    sweep = ran({"objective": "pull"})
+    assert verdicts(sweep) >= {"uniformity", "thin_shell", "alignment_plateau"}
+    site.uninstall("lab-parts")
+    recall_plugins(service.state.home.root)
+    assert "uniformity" in verdicts(sweep)

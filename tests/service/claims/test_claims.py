@@ -13,7 +13,7 @@ from tests.doubles import plant, spec, submit, work_off
 from tests.service.claims.test_estimation_and_structure import DUE
 from tests.service.claims.test_optima import CASES
 
-GRID = {"d": [4, 8, 16], "N": [16, 32, 64]}
+GRID = {"d": [4, 8, 16], "N": [64, 128, 256]}
 NULLS = {
     "excess_kurtosis": -0.3,
     "unit_mardia_kurtosis": -0.3,
@@ -28,7 +28,7 @@ def lawful(p):
         "train.alignment": 0.49,
         "alignment_bound": 0.5,
         "uniformity_gap": 0.01,
-        "norm_cv": gaussian_norm_cv(p["d"]),
+        "norm_cv": gaussian_norm_cv(p["d"]) / 3,
         "loss_sd": p["N"] ** -0.5,
         "loss_bias": 1 / p["N"],
         **NULLS,
@@ -41,16 +41,19 @@ BREACHES = {
     "alignment_plateau": [lambda p: {"alignment": 0.8, "train.alignment": 0.8}],
     "uniformity": [lambda p: {"uniformity_gap": 0.3 if p["d"] == 16 else 0.01}],
     "thin_shell": [
-        lambda p: {"norm_cv": 2 * gaussian_norm_cv(p["d"])},
-        lambda p: {"norm_cv": gaussian_norm_cv(p["d"]) / 2},
-        lambda p: {"norm_cv": gaussian_norm_cv(p["d"]) * (p["d"] / 8) ** 0.2},
+        lambda p: {"norm_cv": 0.5},
+        lambda p: {"norm_cv": 0.2 * p["d"] ** 0.2},
     ],
     "gaussian_projections": [lambda p, name=name: {name: 0.3} for name in NULLS],
     "finite_batch_rate": [lambda p: {"loss_sd": p["N"] ** -0.2}, lambda p: {"loss_bias": -0.1}],
 }
 # The trials that each is about, values that bear it out, and values that do not.
 VJE_CASES = {
-    "vje_ablations": ({"vje.variance": "scalar"}, {"collapsed": 1}, {"collapsed": 0}),
+    "vje_ablations": (
+        {"vje.variance": "scalar", "steps": 10**7 // 8},
+        {"collapsed": 1, "knn_accuracy": 0.1},
+        {"collapsed": 0, "knn_accuracy": 0.8},
+    ),
     "vje_repulsion": (
         {},
         {"attraction_ratio": 1.2, "mean_angle": 2.5},
@@ -94,7 +97,8 @@ def test_a_breach_that_training_mends_supports_its_claim(service, verdicts, clai
 @pytest.mark.parametrize("claim", VJE_CASES)
 def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(service, verdicts, claim):
     parameters, kept, broken = VJE_CASES[claim]
-    document = spec({"objective": "vje"} | parameters, analysers=["posterior", "spectrum"], seeds=6)
+    parameters = {"objective": "vje", "dataset": "gaussian_mixture"} | parameters
+    document = spec(parameters, analysers=["posterior", "spectrum", "probe"], seeds=6)
 
     def finding(after, before, **changes):
         changed = document | {"parameters": document["parameters"] | changes, "reuse": False}
@@ -104,6 +108,8 @@ def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(service, ver
         return verdict["verdict"]
 
     assert (finding(kept, broken), finding(broken, kept)) == ("supported", "contradicted")
+    if claim == "vje_ablations":  # A short run, or one that learns nothing, refutes nothing.
+        assert finding(broken, kept, steps=10_000) == finding(broken, broken) == "inconclusive"
     other = {"vje.variance": "diagonal", "vje.jacobian": False}
     assert finding(kept, broken, **other) == "not_applicable"
     assert verdicts(plant(service, spec(), lambda p, step: lawful(p)), claim) == []
@@ -168,7 +174,7 @@ def ramp(step):
 
 
 def steepening(p):
-    return {"loss_sd": {16: 1, 32: 0.95, 64: 0.75}[p["N"]]}
+    return {"loss_sd": {64: 1, 128: 0.95, 256: 0.75}[p["N"]]}
 
 
 @pytest.mark.parametrize(
@@ -187,7 +193,7 @@ def steepening(p):
             lambda p, step: {"loss_sd": 1, "loss_bias": 100 / p["N"]},
             "larger N",
         ),
-        ("finite_batch_rate", lambda p, step: {"loss_bias": (p["N"] - 20) / 1000}, "change sign"),
+        ("finite_batch_rate", lambda p, step: {"loss_bias": (p["N"] - 100) / 1000}, "change sign"),
         (
             "uniformity",
             lambda p, step: {"uniformity_gap": 0.01 if step else (0.04, 0.2, 0.9)[p["seed"]]},
@@ -287,11 +293,11 @@ def test_trained_networks_get_the_verdicts_that_theory_expects(service, verdicts
     by = {
         (v["id"], v["fixed"]["encoder"], v["fixed"]["learning_rate"]): v["verdict"] for v in found
     }
-    assert {by[claim, "linear", 1e-9] for claim in BREACHES} == {"holds_without_training"}
+    exact = BREACHES.keys() - {"thin_shell"}  # At d = 8 even a Gaussian's shell is thick.
+    assert {by[claim, "linear", 1e-9] for claim in exact} == {"holds_without_training"}
     assert by["uniformity", "mlp", 0.003] == "supported"
-    assert (
-        by["uniformity", "mlp", 1e-9] == by["gaussian_projections", "mlp", 1e-9] == "contradicted"
-    )
+    assert by["uniformity", "mlp", 1e-9] == "inconclusive"
+    assert "contradicted" not in by.values()
 
 
 @pytest.mark.parametrize(("d", "temperature", "rank"), [(32, 5, 2), (256, 1, 25)])
@@ -301,7 +307,7 @@ def test_a_collapsed_embedding_is_not_uniform_though_its_gap_is_small(
     gap = (1 / rank - 1 / d) / (2 * temperature**2)
     grid = {"d": d, "dataset.dim": 256, "temperature": temperature}
     sweep = plant(service, spec(grid), lambda p, step: {"uniformity_gap": gap})
-    assert findings(verdicts(sweep, "uniformity")) == {"contradicted"}
+    assert verdicts(sweep, "uniformity")[0]["checks"][0]["status"] == "fails"
 
 
 def test_the_rate_of_the_excess_loss_is_reported_and_decides_nothing(service, verdicts):

@@ -13,7 +13,7 @@ from tests.doubles import plan, plant, submit, work_off
 NCE = {"objective": "nce", "d": 2, "steps": 4}
 SIZES, RATIOS = NCE | {"N": [100, 400, 1600]}, NCE | {"nce.noise_ratio": [1, 10]}
 CLASSIFIER = {"objective": "supervised", "dataset": "digits", "encoder": "linear", "steps": 4}
-DECAYS = CLASSIFIER | {"weight_decay": [0, 0.01, 0.1]}
+DECAYS = CLASSIFIER | {"weight_decay": [0, 0.01, 0.1], "lr": 3}
 
 
 def errors(law, metric="parameter_mse", **others):
@@ -98,11 +98,12 @@ DUE = {
         ],
     ),
     "terminal_collapse": (
-        CLASSIFIER,
+        CLASSIFIER | {"weight_decay": 0.01},
         "neural_collapse",
         [
             (collapsing(), "supported"),
-            (collapsing(nc1=0.9), "contradicted"),
+            (collapsing(nc1=0.99), "contradicted"),
+            (collapsing(nc1=0.9), "inconclusive"),
             (collapsing(nc3=1.1), "contradicted"),
             (collapsing(nc4=0.1), "contradicted"),
             (collapsing(zero_from=3, nc1=0.9), "inconclusive"),

@@ -75,7 +75,7 @@ CASES = {
         ],
     ),
     "partial_whitening": (
-        GUPA,
+        GUPA | {"augmentation": "added_noise"},
         ["sensitivity"],
         [
             (after(FLAT, whitening_exponent=-0.45), "supported"),
@@ -93,7 +93,7 @@ CASES = {
         ],
     ),
     "same_span": (
-        SPAN,
+        SPAN | {"mlp.width": [64, 256]},
         ["exact_span"],
         [
             (after(COMPARED | {"cca_r2": 0.4}, cca_r2=0.98), "supported"),
@@ -126,7 +126,7 @@ def verdicts(api, sweep, claim):
 def test_planted_results_get_the_verdict_that_is_due(api, service, claim, measure, expected):
     parameters, analysers, _ = CASES[claim]
     sweep = plant(service, {"parameters": parameters, "analysers": analysers}, measure, noise=0.001)
-    assert [one["verdict"] for one in verdicts(api, sweep, claim)] == [expected]
+    assert {one["verdict"] for one in verdicts(api, sweep, claim)} == {expected}
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,8 @@ def test_planted_results_get_the_verdict_that_is_due(api, service, claim, measur
         ("gupa_like_infonce", {"objective": "gupa"}, []),
         ("sinusoidal_filters", {"objective": "vicreg"}, ["not_applicable"]),
         ("noise_transfers", {"fractal_noise.exponent": 2}, ["inconclusive"]),
-        ("same_span", {"objective": "infonce"}, ["not_applicable"]),
-        ("same_span", {"anchor": "clean"}, ["not_applicable"]),
+        ("same_span", {"objective": "infonce", "mlp.width": 8}, ["not_applicable"]),
+        ("same_span", {"anchor": "clean", "mlp.width": 8}, ["not_applicable"]),
         ("diminishing_width", {"mlp.width": [8, 16]}, ["inconclusive"]),
         ("diminishing_width", {"mlp.width": 8}, []),
     ],
@@ -148,6 +148,23 @@ def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(
     parameters, analysers, ((measure, _), *_) = CASES[claim]
     sweep = plant(service, {"parameters": parameters | change, "analysers": analysers}, measure)
     assert [one["verdict"] for one in verdicts(api, sweep, claim)] == expected
+
+
+@pytest.mark.parametrize(
+    ("claim", "change", "analyser", "advice"),
+    [
+        ("same_span", {"mlp.width": 8}, "exact_span", "a wider encoder"),
+        ("partial_whitening", {"augmentation": "circular_crop"}, "sensitivity", "with noise"),
+        ("partial_whitening", {}, {"sensitivity": {"lowest": 0.1}}, "own band"),
+    ],
+)
+def test_a_miss_outside_the_sources_terms_refutes_nothing(
+    api, service, claim, change, analyser, advice
+):
+    parameters, _, (_, (miss, _), *_) = CASES[claim]
+    sweep = plant(service, {"parameters": parameters | change, "analysers": [analyser]}, miss)
+    (verdict,) = verdicts(api, sweep, claim)
+    assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
 
 
 def test_a_theorys_analysers_run_unnamed_only_where_its_parts_or_its_metric_do():

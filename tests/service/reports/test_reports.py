@@ -8,10 +8,14 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from cltheory_api.cli.run import _conclude
 from cltheory_api.cli.tables import print_summary
+from cltheory_service.figures import scaling
+from cltheory_service.results.labels import named
+from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.scheduling.driver import jobs
 from cltheory_workers.pack import run_pack
 from tests.doubles import next_job, plant, spec, submit, work_off
@@ -94,7 +98,7 @@ def test_only_a_claim_that_applies_to_no_series_is_folded_away(api, service, cap
     shown, _, aside = api.get(f"/sweeps/{sweep}").text.partition('id="inapplicable"')
     assert ("claim-alignment_bound" in shown, "claim-thin_shell" in shown) == (True, not folded)
     assert ("Thin shell</b>: the claim is about contrastive objectives" in aside) == folded
-    _conclude(service.state, sweep, b"")
+    _conclude(service.state, sweep, b"", full=True)
     lines = [line for line in capsys.readouterr().out.splitlines() if "thin_shell" in line]
     assert {line.startswith("Not applicable to any series") for line in lines} == {folded}
     answer = api.get(f"/v1/sweeps/{sweep}/claims?claim=thin_shell").json()["items"]
@@ -109,10 +113,10 @@ def test_a_note_is_given_once_with_the_series_that_have_it(api, service, capsys)
 
     grid = {"temperature": [0.1, 0.2, 0.5], "d": [4, 8, 16, 32]}
     sweep = plant(service, spec(grid, seeds=1), measure)
-    scaling = api.get(f"/sweeps/{sweep}").text.partition('id="scaling"')[2]
-    common, *sections = scaling.split('<section id="metric-')
-    assert "<b>temperature=0.1; temperature=0.2</b>: 1 of its trials diverged" in common
-    assert scaling.count("1 of its trials diverged") == 1
+    page = re.sub('(?s)<h2 id="verdicts">.*<h2 id="scaling">', "", api.get(f"/sweeps/{sweep}").text)
+    _, *sections = page.split('<section id="metric-')
+    assert "<b>temperature=0.1; temperature=0.2</b>: 1 of its trials diverged" in sections[0]
+    assert page.count("1 of its trials diverged") == 1
     own = {section.partition('"')[0]: section for section in sections}
     assert own["norm_cv"].count('<p class="note">no interval') == 1
     assert "<b>temperature=0.5</b>: no fit: the means change sign" in own["alignment"]
@@ -120,6 +124,56 @@ def test_a_note_is_given_once_with_the_series_that_have_it(api, service, capsys)
     printed = capsys.readouterr().out
     assert "are left out (temperature=0.1; temperature=0.2)" in printed
     assert "which no power law does (alignment temperature=0.5)" in printed
+
+
+def test_the_terminal_and_the_report_lead_with_the_answer_to_the_specs_question(
+    api, service, capsys
+):
+    def measure(p, step):
+        kurtosis = -6 / (p["d"] + 2) if step else -0.1
+        return {"excess_kurtosis": kurtosis, "norm_cv": 0.3, "uniformity_gap": 0.01 if step else 1}
+
+    grid = {"d": [8, 16, 32], "N": [64, 128], "steps": "1024 / N"}
+    sweep = plant(service, spec(grid, metric={"name": "excess_kurtosis"}), measure, noise=0.001)
+    _conclude(service.state, sweep, b"", full=False)
+    printed = capsys.readouterr().out
+    page = api.get(f"/sweeps/{sweep}").text
+    for words in (
+        "up to 0% off that after training, and up to 83% before",
+        "From d = 8 to 32 the exponent of its size is -0.88",
+        "still bending",
+        "At equal samples seen, from N = 64 to 128",
+        "Supported: uniformity.",
+        "18 of 18 trials have converged",
+    ):
+        assert (words in " ".join(printed.split()), words in page) == (True, True), words
+    assert (len(printed.splitlines()) <= 24, 'id="best"' in page) == (True, False)
+    order = ("answer", "metric-excess_kurtosis", "verdicts", "metric-norm_cv")
+    places = [page.index(f'id="{name}"') for name in order]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize(("by", "count"), [("d", 1), ("d,N", 4)])
+def test_a_metrics_series_share_axes_and_sign_and_the_figure_says_how_they_differ(
+    api, service, by, count
+):
+    def measure(p, step):
+        return {"excess_kurtosis": (5 if p["learning_rate"] == 0.1 else -1) / p["d"]}
+
+    follows = [{"when": {"lr": 0.1}, "set": {"optimiser": "sgd"}}]
+    document = spec({"lr": [0.01, 0.1], "d": [4, 8]}, overrides=follows)
+    plant(service, document, measure, converged=False)
+    path = f"/v1/scaling?metric=excess_kurtosis&by={by}"
+    answer = Scaling(**api.get(path).json())
+    panels = scaling.panels(answer, named(answer.series, answer.swept))
+    drawn = Figure().subplots(len(panels), squeeze=False)[:, 0]
+    for panel, axes in zip(panels, drawn, strict=True):
+        panel(axes)
+    ((label, low, high),) = {(axes.get_ylabel(), *axes.get_ylim()) for axes in drawn}
+    assert (len(panels), label, low < -0.25, high > 1.25) == (count, answer.metric, True, True)
+    figure = api.get(f"{path}&format=svg").text
+    assert "learning_rate=0.1 also has optimiser=sgd" in figure
+    assert "6 of 6 trials are not seen to converge" in figure
 
 
 def test_a_trials_figures_are_drawn_at_each_step_that_has_them(api, ran):

@@ -2,10 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cltheory_service.scaling.fit import fit_power_law
+from cltheory_core.metrics import Metric
+from cltheory_service.scaling import fit as fitting
 from cltheory_service.scaling.seeds import mean_interval
 
 DS = (8, 16, 32, 64)
+DEVIATION = Metric("deviation", "", tends_to_zero=True)
+
+
+def fit_power_law(axes, cells):
+    return fitting.fit_power_law(axes, cells, DEVIATION)
 
 
 def noisy(random, seeds=3, missing=0.0):
@@ -23,8 +29,10 @@ def noisy(random, seeds=3, missing=0.0):
 
 def coverage(**options):
     random = np.random.default_rng(0)
-    fits = (fit_power_law(["d"], noisy(random, **options))[0] for _ in range(2000))
-    return np.mean([low <= -0.5 <= high for low, high in (f.exponents["d"].ci for f in fits)])
+    laws = (fitting.PowerLaw(["d"], noisy(random, **options), DEVIATION) for _ in range(2000))
+    return np.mean(
+        [low <= -0.5 <= high for low, high in (f.exponent("d").interval() for f in laws)]
+    )
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 10])
@@ -40,7 +48,11 @@ def test_an_exact_law_in_two_axes_is_recovered_with_its_sign():
     cells = {(d, n): dict.fromkeys((0, 1), -2 * d**0.3 / n) for d in DS for n in (10, 100)}
     fit, notes = fit_power_law(["d", "N"], cells)
     assert [e.value for e in fit.exponents.values()] == pytest.approx([0.3, -1])
-    assert (fit.prefactor, fit.r2, notes) == (pytest.approx(-2), pytest.approx(1), [])
+    assert (fit.prefactor, fit.r2, notes) == (
+        pytest.approx(-2),
+        pytest.approx(1),
+        [fitting.OF_SIZE],
+    )
 
 
 def test_the_fit_and_its_jackknife_match_a_literal_version():
@@ -58,10 +70,10 @@ def test_the_fit_and_its_jackknife_match_a_literal_version():
 
 
 def test_a_points_interval_is_students():
-    assert mean_interval([1, 2, 4]) == pytest.approx(
+    assert mean_interval([1, 2, 4], DEVIATION) == pytest.approx(
         stats.ttest_1samp([1, 2, 4], 0).confidence_interval()
     )
-    assert mean_interval([1]) is None
+    assert mean_interval([1], DEVIATION) is None
 
 
 @pytest.mark.parametrize(

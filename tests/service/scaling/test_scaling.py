@@ -26,7 +26,8 @@ def test_a_range_limits_the_fit_and_keeps_the_other_points_and_slopes(service, s
     assert (prediction["mean"], prediction["theory"]) == pytest.approx(
         (1 / 64, gaussian_norm_cv(64))
     )
-    assert "beyond the fitted points" in found["notes"][0]
+    (far,) = series("metric=norm_cv&by=d&predict=d:1000")[0]["predictions"]
+    assert (far["mean"], far["ci"], "4 times beyond" in far["withheld"]) == (None, None, True)
     assert "lack of fit" in series("metric=norm_cv&by=d")[0]["notes"][0]
 
 
@@ -34,12 +35,12 @@ def test_a_prediction_uses_the_floor_or_both_axes_as_asked(service, series):
     def measure(p, step):
         return {"alignment": 0.6 - 1 / p["d"] ** 2, "loss_sd": p["d"] / p["N"]}
 
-    plant(service, spec({"d": DS, "N": [8, 16]}), measure)
+    plant(service, spec({"d": DS, "N": [4, 8, 16, 32]}), measure)
     (levelling,) = series("metric=alignment&by=d&N=8&floor=true&predict=100")
     assert levelling["floor_fit"]["floor"]["value"] == pytest.approx(0.6)
     assert levelling["predictions"][0]["mean"] == pytest.approx(0.5999)
-    (both,) = series("metric=loss_sd&by=d,N&predict=N:1000,d:3&predict=d:4,N:12")
-    assert [p["mean"] for p in both["predictions"]] == pytest.approx([0.003, 1 / 3])
+    (both,) = series("metric=loss_sd&by=d,N&predict=N:100,d:3&predict=d:4,N:12")
+    assert [p["mean"] for p in both["predictions"]] == pytest.approx([0.03, 1 / 3])
 
 
 def test_any_numeric_parameter_is_an_axis_under_any_spelling(service, api, series):
@@ -86,6 +87,33 @@ def test_best_over_chooses_on_validation_data_and_reports_the_held_out_value(ser
     assert any("highest tried" in note for note in found["notes"])
     (worst,) = series("metric=knn_accuracy&by=d&best_over=learning_rate&goal=minimize")
     assert [point["learning_rate"] for point in worst["points"]] == [0.001, 0.001]
+
+
+def test_a_best_value_comes_with_those_that_tie_with_it(service, api, series):
+    def measure(p, step):
+        close = 0.7 + (0.02, 0, -0.03)[p["seed"]]
+        score = {0.001: 0.5, 0.01: 0.7, 0.1: close}[p["learning_rate"]]
+        return {"knn_accuracy:validation": score, "knn_accuracy": score}
+
+    sweep = plant(service, spec(LABELLED | {"learning_rate": RATES}, analysers=["probe"]), measure)
+    (point,) = series("metric=knn_accuracy&by=d&best_over=learning_rate")[0]["points"]
+    assert (point["learning_rate"], point["ties"]) == (0.01, [0.1])
+    ranked = api.get(f"/v1/sweeps/{sweep}/best?metric=knn_accuracy").json()["configurations"]
+    assert [one["ties_with_best"] for one in ranked] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("parameter", "metric"),
+    [("temperature", "population_loss"), ("augmentation_strength", "alignment")],
+)
+def test_a_criterion_whose_scale_moves_with_the_parameter_is_refused(
+    service, api, parameter, metric
+):
+    values = {metric: 0.5, f"{metric}:validation": 0.5}
+    sweep = plant(service, spec({parameter: [0.1, 0.5]}), lambda p, step: values)
+    for path in (f"scaling?by=d&best_over={parameter}&", f"sweeps/{sweep}/best?"):
+        problem = api.get(f"/v1/{path}metric={metric}").json()
+        assert (problem["status"], f"across {parameter}" in problem["detail"]) == (422, True)
 
 
 def test_on_stored_data_best_over_reports_the_half_that_did_not_choose(service, series):
@@ -139,7 +167,7 @@ def test_a_sweep_over_rates_measures_validation_data_unasked(ran, rows, series):
 
 def test_best_over_without_validation_data_says_how_to_get_it(api, ran):
     ran({"d": [4, 8]})
-    problem = api.get("/v1/scaling?metric=norm_cv&by=N&best_over=d").json()
+    problem = api.get("/v1/scaling?metric=anderson_mean&by=N&best_over=d").json()
     assert "{gaussianity: {validation: true}}" in problem["detail"]
 
 

@@ -16,7 +16,7 @@ from cltheory_service.scaling.scales import setting_the_scale
 from cltheory_service.scaling.seeds import Uncertain
 
 _LEAST_D, _LEAST_N = 16, 64
-_SLOW_FALL = 0.1  # Of a miss, for each doubling of d.
+_NO_FALL, _SLOW_FALL = 0.01, 0.05  # Of a miss, for each doubling of d.
 _CLEARLY_LOWER = 0.01  # In nats.
 _LARGER_D = "The claim is a limit in d, and a larger d may still meet it: run a larger d too."
 
@@ -54,7 +54,7 @@ class LimitClaim(InfoNceClaim):
 
 
 def _stays(smaller: Check, largest: Check) -> bool:
-    """Whether the miss is seen to fall by little or nothing from one d to the next."""
+    """Whether no fall of the miss shows from one d to the next, and a quick one is ruled out."""
     seeds = smaller.pairs.keys() & largest.pairs.keys()
     if largest.at["d"] < _LEAST_D or not seeds:
         return False
@@ -64,7 +64,8 @@ def _stays(smaller: Check, largest: Check) -> bool:
         Uncertain.mean_of(falls).interval(),
         math.log2(largest.at["d"] / smaller.at["d"]),
     )
-    return ends is not None and ends[1] < _SLOW_FALL * doublings * abs(largest.deviation.value)
+    unit = doublings * abs(largest.deviation.value)
+    return ends is not None and ends[0] < _NO_FALL * unit and ends[1] < _SLOW_FALL * unit
 
 
 def _beaten(cell: Sequence[Outcome], sweep: Sequence[Outcome]) -> str | None:

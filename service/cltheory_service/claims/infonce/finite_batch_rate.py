@@ -16,6 +16,7 @@ from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.scaling.sample import Sample, TrialsByCell, by_seed
 from cltheory_service.scaling.seeds import Cells, Uncertain
+from cltheory_service.scaling.series import HELD_FIXED, held_fixed
 
 _FIXED_ENCODER = ("loss_sd", "loss_bias")
 _RATE = -0.5
@@ -91,6 +92,8 @@ class FiniteBatchRate(InfoNceClaim):
             .value
         )
         check = exponent_check(EXCESS_LOSS, "N", excess, None, bound, self.tolerance)
+        if length := held_fixed(evidence.cells, 0):
+            evidence.notes.append(f"for excess_loss, {HELD_FIXED[length]}")
         yield dataclasses.replace(check, decisive=False)
 
 

@@ -27,15 +27,18 @@ class ThinShell(LimitClaim):
     tolerance: Tolerance = 0.1
     """The largest norm_cv that counts as thin."""
     exponent: Tolerance = 0.1
-    """How far under 0 its exponent in d must be, where there are several d."""
+    """How far under 0 its exponent must be, between the two largest d."""
 
     def checks_at(self, d: int, cell: Sequence[Outcome]) -> list[Check]:
         return [level_check("norm_cv", cell, against("norm_cv", 0), self.tolerance, at={"d": d})]
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         yield from super().checks(evidence)
-        trained = by_seed(evidence.cells, lambda outcome: outcome.values["norm_cv"]) or {}
-        before = by_seed(evidence.cells, lambda outcome: outcome.control.get("norm_cv"))
+        last = dict([*evidence.cells.items()][-2:])
+        if len(last) < 2:
+            evidence.notes.append("one d shows how thin the shell is, and not whether it thins")
+        trained = by_seed(last, lambda outcome: outcome.values["norm_cv"]) or {}
+        before = by_seed(last, lambda outcome: outcome.control.get("norm_cv"))
         with contextlib.suppress(NoFit):  # There is one d, or a norm_cv is 0.
             fall = exponent_check(
                 "norm_cv", "d", trained, before, -2 * self.exponent, self.exponent

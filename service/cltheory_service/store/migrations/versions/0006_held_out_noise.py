@@ -1,4 +1,4 @@
-"""A value records the noise of stored held-out data, and trials keep two defaults that changed.
+"""A value records the noise of stored held-out data, and sweeps keep the defaults that changed.
 
 The sizes of the data sets are those of their time, and must not follow the code.
 """
@@ -44,15 +44,14 @@ def upgrade() -> None:
     op.add_column("measurements", sa.Column("held_out", sa.JSON(none_as_null=True)))
     store = _Store()
     for sweep in store.rows("sweeps"):
-        former = {"whole_batches": False, "decay_biases": False}
-        for p in (trial["parameters"] for trial in store.rows("trials", sweep_id=sweep["id"])):
+        former, ran = {"whole_batches": False, "decay_biases": False}, dict[str, Any]()
+        for trial in store.rows("trials", sweep_id=sweep["id"]):
+            p, ran = trial["parameters"], ran | trial["analysers"]
             former["whole_batches"] |= bool(p["epochs"])
             former["decay_biases"] |= bool(p["weight_decay"]) and p["optimiser"] != "lars"
-        if kept := {name: True for name, used in former.items() if used}:
-            parameters = sweep["definition"]["parameters"] | kept
-            store.change(
-                "sweeps", sweep, definition=sweep["definition"] | {"parameters": parameters}
-            )
+        definition = sweep["definition"] | _with_its_band(sweep["definition"].get("analysers"), ran)
+        definition["parameters"] |= {name: True for name, used in former.items() if used}
+        store.change("sweeps", sweep, definition=definition)
         for trial in store.rows("trials", sweep_id=sweep["id"]):
             lacking = _mark_held_out(store, trial)
             store.change(
@@ -82,6 +81,17 @@ class _Store:
 
     def change(self, name: str, row: dict[str, Any], /, **values: Any) -> None:
         self.execute(sa.update(self.tables[name]).filter_by(number=row["number"]), values)
+
+
+def _with_its_band(written: Any, ran: dict[str, Any]) -> dict[str, Any]:
+    """A spec's analysers, with the band that `sensitivity` had by default, if it is among them."""
+    chosen: dict[str, Any] = {}
+    for entry in [written] if isinstance(written, dict) else ran if written is None else written:
+        chosen |= {entry: {}} if isinstance(entry, str) else entry
+    if "sensitivity" not in chosen or "package" in ran.get("sensitivity", ()):
+        return {}
+    band = {"lowest": 0.1, "highest": 0.3} | (chosen["sensitivity"] or {})
+    return {"analysers": chosen | {"sensitivity": band}}
 
 
 def _mark_held_out(store: _Store, trial: dict[str, Any]) -> list[str]:
