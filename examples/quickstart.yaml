@@ -16,7 +16,7 @@ parameters:
   encoder: mlp
   mlp.depth: 1
   mlp.width: 128
-  samples: 256000    # The same for each N, so that a larger batch does not also see more data.
-  learning_rate: 1e-2
+  samples: 96000     # The same for each N, so that a larger batch does not also see more data.
+  learning_rate: 2e-2
   schedule: cosine
 analysers: [gaussianity, alignment]

@@ -75,8 +75,8 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
     def installed_here(asked: str) -> str:
         if not package.is_named_by(asked):
             raise ValueError(
-                f"this machine has {package}; install the same version on the service and on "
-                "every node, and restart them"
+                f"this machine has {package}, and not {asked}; install the same version on the "
+                "service and on every node, and restart them"
             )
         return asked
 

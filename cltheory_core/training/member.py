@@ -81,9 +81,11 @@ def analyse_stored(
     weights: Mapping[str, Tensor],
     analysers: Sequence[Analyser],
     source: Source,
+    *,
+    jackknife: bool = False,
 ) -> Member:
     """What the analysers would have found in training. The seed gives the control's weights."""
-    member = Member(config, build_learner(config, source.moments), jackknife=True)
+    member = Member(config, build_learner(config, source.moments), jackknife)
     if config.training.steps:
         member.analyse(analysers, source, step=0)
     member.learner.load_state_dict(weights)

@@ -116,9 +116,9 @@ def test_analyses_of_stored_weights_run_on_ray_and_reach_mlflow_and_its_report(s
 
 
 def test_an_installed_plug_in_is_swept_under_its_version(served):
-    package = "cltheory-spectral==1.0.0"
     objectives = served.get("/v1/catalog")["objectives"]
-    assert {o["name"]: o["package"] for o in objectives if o["package"]} == {"spectral": package}
+    ((name, package),) = ((o["name"], o["package"]) for o in objectives if o["package"])
+    assert (name, package[:-12]) == ("spectral", "cltheory-spectral==1.0.0+src.")
     parameters = {"objective": "spectral", "spectral.repulsion": [1, 2], "augmentation_strength": 0}
     training = {"N": 256, "steps": 400, "learning_rate": 0.01}
     sweep = served.submit(spec(parameters | training, seeds=1, **BARE))
@@ -129,7 +129,7 @@ def test_an_installed_plug_in_is_swept_under_its_version(served):
         assert row["train.loss"] == pytest.approx(-row["d"] / row["spectral.repulsion"], rel=0.1)
         assert row["spectral.package"] == package
         origin = served.get(f"/v1/trials/{row['trial_id']}")["provenance"]
-        assert origin["versions"]["cltheory-spectral"] == "1.0.0"
+        assert origin["versions"]["cltheory-spectral"] == package.partition("==")[2]
 
 
 def test_an_uploaded_data_set_reaches_the_workers(served, npz, images):

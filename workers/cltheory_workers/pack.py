@@ -76,7 +76,7 @@ def _analyse(
         try:
             config = _configure(trial, job)
             source = source or config.dataset.open(device)
-            member = analyse_stored(config, _weights(trial, job), analysers, source)
+            member = analyse_stored(config, _weights(trial, job), analysers, source, jackknife=True)
             note_unused_gpu(member.notes, device, gpu_ids)
             reporter = Reporter(job, trial, member, provenance(config, job, device, gpu_ids))
             updates = [reporter.update(member.step, time.monotonic() - began)]

@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
-from cltheory_service.records import distinct_values
 from cltheory_service.results.labels import describe, distinguishing, gather, printable
 from cltheory_service.scaling.schemas import Relation, Scaling
 
@@ -63,7 +62,7 @@ def render(
     small_print = [
         line for note in notes for line in textwrap.wrap(printable(note), int(18 * size[0]))
     ]
-    below = 0.125 * len(small_print) + 0.05
+    below = 0.125 * len(small_print) + 0.001
     with _drawing, matplotlib.rc_context(_STYLE):
         layout = ConstrainedLayoutEngine(hspace=0.07, wspace=0.05)
         whole = Figure(figsize=(size[0], size[1] + below), layout=layout)
@@ -90,9 +89,8 @@ def footnotes(answer: Scaling | Relation, shown: Sequence[tuple[str, Any]]) -> l
     """All that its series' names leave out of how they differ, and the notes on those shown."""
     settings = [series.fixed for series in answer.series]
     naming = distinguishing(settings, answer.swept)
-    others = [
-        n for n, values in distinct_values(settings).items() if values[1:] and n not in naming
-    ]
+    names = dict.fromkeys(name for one in settings for name in one if name not in naming)
+    others = [n for n in names if len({repr(one[n]) for one in settings if n in one}) > 1]
     differences = ((name, describe(series.fixed, others)) for name, series in shown)
     notes = gather((name, series.notes) for name, series in shown)
     return [

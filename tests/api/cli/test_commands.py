@@ -120,7 +120,7 @@ def test_a_failed_analysis_of_a_copied_trial_fails_the_command(command, service,
     service.state.storage.save(f"trials/{sweep.id}-0/1/weights.safetensors", b"torn")
     work_off(service, sweep)
     assert "1 failed" in command("submit - --wait --idempotency-key key", status=1, input=document)
-    assert not _conclude(service.state, sweep.id, b"")
+    assert not _conclude(service.state, sweep.id, b"", full=False)
 
 
 def test_a_client_command_imports_nothing_heavy(url):

@@ -88,7 +88,7 @@ class Gains(torch.nn.Module):
 def test_a_planted_whitener_has_the_exponent_one_half_and_a_flat_filter_none(power, cutoff):
     k = torch.hypot(*torch.meshgrid(*[torch.fft.fftfreq(16)] * 2, indexing="ij"))
     network = Network(Gains(k**power * (k <= cutoff)), torch.nn.Identity())
-    found = Sensitivity().measure(subject_of(GREY, network)).values
+    found = Sensitivity(lowest=0.1, highest=0.3).measure(subject_of(GREY, network)).values
     assert found["whitening_exponent"] == pytest.approx(-power / 2, abs=0.02)
     if power:
         assert found["whitening_above_band"] == pytest.approx(float(cutoff == 1), abs=0.02)
@@ -100,6 +100,16 @@ def test_the_solution_on_fourier_power_whitens_and_an_untrained_network_does_the
     solved, untrained = train(configs, analysers={"sensitivity": {}})
     assert solved.metrics["whitening_exponent"] == pytest.approx(-0.5, abs=0.03)
     assert untrained.metrics["whitening_exponent"] == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("d", [16, 40])
+def test_the_default_band_is_where_the_solution_under_noise_has_its_power(d):
+    noisy = GREY | {"augmentation": "added_noise", "added_noise.sd": 0.03, "d": d}
+    (solved,) = train(
+        [configure(noisy | {"encoder": "waterfilling"})], analysers={"sensitivity": {}}
+    )
+    assert solved.metrics["whitening_exponent"] == pytest.approx(-0.5, abs=0.15)
+    assert solved.metrics["whitening_above_band"] < 0.3
 
 
 def test_white_noise_has_no_whitening_exponent():

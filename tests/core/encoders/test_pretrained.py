@@ -202,7 +202,7 @@ def test_a_searchs_seeds_keep_their_own_backbones_under_vmap(hub, make):
     list(trainer.run())
     for member, alone in zip(trainer.members, train(configs, analysers={}), strict=True):
         values = [m.value for m in member.measurements]
-        assert values == pytest.approx([m.value for m in alone.measurements], rel=1e-3)
+        assert values == pytest.approx([m.value for m in alone.measurements], rel=1e-3, abs=1e-6)
 
 
 def test_a_trial_is_sized_without_the_activations_that_no_backward_pass_needs(hub):

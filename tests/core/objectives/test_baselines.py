@@ -13,6 +13,7 @@ from cltheory_core import configure, train
 from cltheory_core.objectives.barlow_twins import barlow_terms
 from cltheory_core.objectives.sigreg import epps_pulley, sigreg
 from cltheory_core.objectives.vicreg import vicreg_terms
+from cltheory_core.training import convergence
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.trainer import PackTrainer
 from tests.core.devices import DEVICES, label
@@ -173,7 +174,8 @@ def test_an_objective_trains_in_a_pack_as_it_does_alone(parameters, device):
     packed = train(configs, analysers={}, device=device)
     for config, member in zip(configs[::3], packed[::3], strict=True):
         (alone,) = train([config], analysers={}, device=device)
-        assert {m.metric for m in alone.measurements} == {c.name for c in config.objective.curves}
+        logged = {metric.name for metric in (*config.objective.curves, *convergence.METRICS)}
+        assert {m.metric for m in alone.measurements} == logged
         values = ([m.value for m in result.measurements] for result in (member, alone))
         assert next(values) == pytest.approx(next(values), rel=1e-3, abs=1e-5)
         states = (result.network.state_dict() for result in (member, alone))

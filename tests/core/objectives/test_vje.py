@@ -182,8 +182,8 @@ def test_outliers_that_help_to_choose_are_never_those_that_are_reported():
     def outliers(seed, split):
         trial = {"objective": "vje", "dataset": "digits", "unseen_classes": 9}
         config = configure(trial, seed=seed)
-        subject = TrialSubject(config, None, config.dataset.open(CPU), split)
-        return {row.numpy().tobytes() for x, _ in Posterior().outlier_chunks(subject) for row in x}
+        subject = TrialSubject(config, torch.nn.Flatten(), config.dataset.open(CPU), split)
+        return {row.numpy().tobytes() for row in Posterior().outlier_embeddings(subject)}
 
     chosen_on, reported = outliers(0, "validation"), outliers(1, "test")
     assert chosen_on.isdisjoint(reported)

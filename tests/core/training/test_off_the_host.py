@@ -8,7 +8,9 @@ import pytest
 import torch
 from scipy import stats
 
+from cltheory_core import configure
 from cltheory_core.analysers.base import Analyser
+from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.registry import parts
 from cltheory_core.training.member import analyse_stored
 from cltheory_core.training.snapshot import Snapshot
@@ -127,3 +129,14 @@ def test_the_simulated_gpu_refuses_what_a_real_one_does(fault, accelerator):
         assert (x[torch.arange(2)] * torch.tensor(2)).cpu().tolist() == [0, 2]
         with pytest.raises((RuntimeError, TypeError) if x.is_cuda else DeviceError):
             fault(x)
+
+
+def test_the_held_out_samples_are_left_out_on_the_device(accelerator):
+    config = configure({"dataset": "digits", "encoder": "linear", "d": 4, "steps": 0})
+    analysers = analysers_named({name: {"samples": 64} for name in ("probe", "gaussianity")})
+    weights = finished(PackTrainer([config], [], CPU))[0].learner.state_dict()
+    with accelerator() as device:
+        source = config.dataset.open(device)
+        found = analyse_stored(config, weights, analysers, source, jackknife=True)
+    noise = {m.metric: m.held_out for m in found.measurements}
+    assert len(noise["knn_accuracy"].shifts) == len(noise["worst_direction_ks"].shifts) == 10

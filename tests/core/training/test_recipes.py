@@ -56,7 +56,8 @@ def test_each_member_of_a_pack_moves_as_in_a_plain_loop_with_torchs_schedulers(n
     configs = [configure(SMALL | recipe, seed=seed) for seed in (0, 1)]
     trainer = PackTrainer(configs, [], CPU)
     learner = copy.deepcopy(PackTrainer(configs[1:], [], CPU).members[0].learner)
-    optimiser = build(learner.parameters(), rate)
+    matrices, others = ([w for w in learner.parameters() if (w.ndim > 1) == m] for m in (1, 0))
+    optimiser = build([{"params": matrices}, {"params": others, "weight_decay": 0}], rate)
     stages = [
         lr_scheduler.LinearLR(optimiser, 1 / 3, total_iters=2),
         lr_scheduler.CosineAnnealingLR(optimiser, 7),
@@ -88,15 +89,18 @@ def test_a_warm_up_may_take_every_step():
 
 def test_epochs_are_steps_and_train_alike():
     by_epochs = configure({"dataset": "digits", "N": 100, "epochs": 2.5})
-    assert by_epochs.parameters["steps"] == 35  # 1,438 samples give 14 whole batches.
-    by_steps = configure({"dataset": "digits", "N": 100, "steps": 35})
-    assert by_epochs.fingerprint == by_steps.fingerprint
+    assert by_epochs.parameters["steps"] == 36  # 2.5 times 1,438 samples.
+    by_steps = configure({"dataset": "digits", "N": 100, "steps": 36})
+    by_samples = configure({"dataset": "digits", "N": 100, "samples": 3595})
+    assert by_epochs.fingerprint == by_steps.fingerprint == by_samples.fingerprint
     assert configure(by_epochs.parameters).parameters == by_epochs.parameters
 
 
 @pytest.mark.parametrize(
     ("parameters", "words"),
     [
+        ({"dataset": "digits", "epochs": 1, "samples": 9}, "only one of the two"),
+        ({"samples": 1280, "steps": 9}, "1,280 are 10 steps here"),
         ({"epochs": 1}, "never repeats a sample"),
         ({"dataset": "digits", "epochs": 1, "steps": 400}, "only one of the two"),
         ({"nesterov": True}, "nesterov: is not used"),

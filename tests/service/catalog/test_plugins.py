@@ -109,9 +109,9 @@ def test_another_version_is_neither_copied_nor_pooled(api, install, ran, rows, s
     assert ("reused_from" in new) != trains
     assert new["mean_length"] == pytest.approx(2 * one["mean_length"])
     found = [one["fixed"]["length.package"] for one in series("metric=mean_length&by=d")]
-    assert found == ["lab-parts==1.0", "lab-parts==1.1"]
+    assert [one[:-17] for one in found] == ["lab-parts==1.0", "lab-parts==1.1"]
     origin = api.get(f"/v1/trials/{one['trial_id']}").json()["provenance"]
-    assert origin["versions"]["lab-parts"] == "1.0"
+    assert origin["versions"]["lab-parts"].startswith("1.0+src.")
 
 
 @pytest.mark.parametrize("parameters", [{"objective": "pull"}, {}], ids=["objective", "analyser"])
@@ -124,7 +124,7 @@ def test_a_worker_with_another_version_fails_the_trial_and_says_why(
     (trial,) = trials(api, work_off(service, sweep).id)
     assert trial["state"] == "failed"
     error = api.get(f"/v1/trials/{trial['id']}").json()["error"]
-    assert "'lab-parts==1.0' is not allowed; this machine has lab-parts==1.1" in error
+    assert re.search(r"this machine has lab-parts==1.1\S+ and not lab-parts==1.0", error)
 
 
 def test_a_new_version_of_an_analyser_replaces_values_only_if_asked(
@@ -140,7 +140,7 @@ def test_a_new_version_of_an_analyser_replaces_values_only_if_asked(
     api.post(url, json=request | {"replace": True}).raise_for_status()
     work_off(service, sweeps.get(service.db, sweep))
     (after,) = rows()
-    assert after["length.package"] == "lab-parts==1.1"
+    assert after["length.package"].startswith("lab-parts==1.1+src.")
     assert after["mean_length"] == pytest.approx(2 * before["mean_length"])
 
 
@@ -168,7 +168,7 @@ def test_results_outlive_their_plug_in(api, service, site, install, ran):
     assert "Mean |z|." in report.raise_for_status().text
     assert "mean_length" not in api.get("/v1/catalog").text
     again = api.post(f"/v1/sweeps/{sweep}/analyse", json={"analysers": ["gaussianity"]})
-    assert (again.status_code, "lab-parts==1.0, which is not" in again.text) == (422, True)
+    assert (again.status_code, ", which is not installed" in again.text) == (422, True)
 
 
 def test_a_damaged_record_of_plug_ins_stops_nothing(api, service, install, caplog):

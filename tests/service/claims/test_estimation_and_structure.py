@@ -262,7 +262,8 @@ def test_analysers_run_unnamed_only_where_their_parts_do():
 def test_an_analysers_figures_are_stored_and_drawn(api, service, npz, parameters, analyser, titles):
     x = np.random.default_rng(0).standard_normal((400, 2))
     api.put("/v1/datasets/own", content=npz(x_train=x[:200], x_test=x[200:]).read_bytes())
-    (trial,) = trials.of_sweep(service.db, run(service, parameters, analysers=[analyser]).id)
+    few = [{analyser: {"samples": 64}}]
+    (trial,) = trials.of_sweep(service.db, run(service, parameters, analysers=few).id)
     charts = stored_charts(service.db, service.state.storage, trial.id)
     assert titles <= {chart.title for chart in charts}
     drawn = api.get(f"/v1/trials/{trial.id}/figures").raise_for_status()

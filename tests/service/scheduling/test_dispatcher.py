@@ -170,7 +170,7 @@ def test_one_members_exception_fails_only_that_member(service, drive, monkeypatc
 
 
 def test_a_pack_out_of_memory_is_halved_until_it_fits_or_is_one_trial(service, drive, monkeypatch):
-    def exhausted(*_):
+    def exhausted(*_, **__):
         raise MemoryError
 
     monkeypatch.setattr("cltheory_workers.pack_run.PackTrainer", exhausted)

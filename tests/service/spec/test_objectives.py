@@ -52,14 +52,13 @@ def test_nu_may_be_infinite_in_a_spec_and_a_filter_where_no_other_number_may(api
     [
         ({"objective": "vje", "vje.nu": [1, 4], "d": [4, 8]}, "train.nll", "d and vje.nu"),
         ({"objective": "vicreg", "vicreg.variance": [1, 25]}, "train.loss", "vicreg.variance"),
-        ({"objective": "byol", "byol.target_momentum": [0.9, 1], "d": [4, 8]}, "train.loss", None),
+        ({"objective": "byol", "byol.target_momentum": [0.9, 1], "N": [4, 8]}, "train.loss", ""),
     ],
 )
-def test_a_ranking_says_which_options_set_the_scale_of_a_loss(api, service, grid, metric, scales):
+def test_a_loss_ranks_nothing_across_what_sets_its_scale(api, service, grid, metric, scales):
     sweep = plant(service, spec(grid, analysers=[]), lambda p, step: {metric: 1.0})
-    notes = api.get(f"/v1/sweeps/{sweep}/best?metric={metric}&goal=minimize").json()["notes"]
-    found = [note.partition(" across ")[2] for note in notes if "different scales" in note]
-    assert found == ([scales] if scales else [])
+    answer = api.get(f"/v1/sweeps/{sweep}/best?metric={metric}&goal=minimize")
+    assert (answer.status_code, scales in answer.text) == (422 if scales else 200, True)
 
 
 def test_a_sweep_of_no_steps_finishes_with_its_controls_as_its_results(api, service, rows):

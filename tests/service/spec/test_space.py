@@ -190,7 +190,7 @@ command: ["${env}", python, "--key=hunter2"]
 method: Bayes
 metric: {name: train.loss, goal: minimize}
 parameters:
-  batch_size: {values: [16, 32]}
+  batch_size: {value: 16}
   lr: {distribution: log_uniform, min: 0.0001, max: 0.1}
   dataset: {parameters: {dim: {value: 64}}}
 early_terminate: {type: hyperband, max_iter: 27, s: 2}
@@ -205,7 +205,6 @@ early_terminate: {type: hyperband, max_iter: 27, s: 2}
     for words in (
         *(f"{key}: ignored" for key in ("program", "project", "entity", "command")),
         "real range is 1.0001 to 1.10517",
-        "early_terminate: compares train.loss across N",
         "ends after 20 configurations",
     ):
         assert words in text
@@ -225,16 +224,6 @@ early_terminate: {type: hyperband, max_iter: 27, s: 2}
         ({"d": [4, 8, 16]}, {"run_cap": 2}, "the first 2 of 3"),
         ({"d": [4, 8]}, {"method": "random", "run_cap": 5}, "only 2 distinct"),
         (
-            {"temperature": [1, 2]},
-            {"metric": LOSS, "early_terminate": {"min_iter": 3}},
-            "across temperature",
-        ),
-        (
-            {"objective": ["infonce", "ntxent"]},
-            {"metric": LOSS, "early_terminate": {"min_iter": 3}},
-            "across objective",
-        ),
-        (
             {"dataset": "digits", "N": 16, "lr": [1, 2]},
             {"method": "bayes", "metric": {"name": "knn_accuracy"}},
             "usually maximize",
@@ -243,6 +232,19 @@ early_terminate: {type: hyperband, max_iter: 27, s: 2}
 )
 def test_what_may_not_be_meant_gets_a_warning(parameters, fields, words):
     assert words in warnings(parameters, **fields)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "fields"),
+    [
+        ("temperature", [1, 2], {"early_terminate": {"min_iter": 3}}),
+        ("objective", ["infonce", "ntxent"], {"metric": LOSS | {"target": 0}}),
+        ("N", [8, 16], {"method": "bayes"}),
+    ],
+)
+def test_a_search_may_not_compare_losses_on_different_scales(name, values, fields):
+    with pytest.raises(InvalidInput, match=f"different scales across {name}"):
+        warnings({name: values}, **{"metric": LOSS} | fields)
 
 
 def test_a_sound_search_gets_no_warning():
