@@ -65,7 +65,7 @@ class Sensitivity(GupaAnalyser):
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
     lowest: float | None = Field(None, gt=0, le=0.7)
     """Where the band starts, in cycles per pixel. With neither end given, the band is the
-    frequencies that waterfilling selects for the trial's views, d and temperature."""
+    frequencies to which waterfilling gives at least half of its greatest power."""
     highest: float | None = Field(None, gt=0, le=0.7)
     """Where it ends."""
 
@@ -87,8 +87,11 @@ class Sensitivity(GupaAnalyser):
         squares = (squares / squares.max()).clamp(min=_ROUNDING)
         frequencies, whitened = frequencies_of(power), squares * power
         band = (frequencies >= (self.lowest or 1e-9)) & (frequencies <= (self.highest or 1))
+        kept = band
         if self.lowest is None and self.highest is None:
-            band &= subject.for_all_blocks("selected frequencies", lambda: _selected(subject))
+            levels = subject.for_all_blocks("water levels", lambda: _water_levels(subject))
+            # Towards its edge the solution's power runs out, and is no longer flat.
+            kept, band = levels > 0, band & (levels >= levels.max() / 2)
         if not band.any():
             raise Unmeasurable("images of this size have no frequency in the band")
         radii, rings = ring_means(squares)
@@ -101,7 +104,7 @@ class Sensitivity(GupaAnalyser):
             slope, _ = log_slope(power[band], squares[band].sqrt())
             findings.values["whitening_exponent"] = slope
         level = whitened[band].mean()
-        if (above := frequencies > frequencies[band].max()).any():
+        if (above := frequencies > frequencies[kept].max()).any():
             findings.values["whitening_above_band"] = float((whitened[above].mean() / level).sqrt())
         findings.charts = [_profile(squares / level, power), _map(squares)]
         return findings
@@ -116,10 +119,10 @@ class Sensitivity(GupaAnalyser):
             yield gradient
 
 
-def _selected(subject: TrialSubject) -> Tensor:
-    """The frequencies to which the best head on |DFT|^2 gives power, from training pairs alone.
+def _water_levels(subject: TrialSubject) -> Tensor:
+    """The power that the best head on |DFT|^2 gives each frequency, from training pairs alone.
 
-    Of equally cheap ones it takes the strongest. An objective with no waterfilling gets d of them.
+    Of equally cheap ones it takes the strongest. An objective with no waterfilling gets d, alike.
     """
     config, sums = subject.config, torch.zeros((), dtype=torch.double)
     for pairs in subject.training_pairs("train", _PAIRS):
@@ -130,13 +133,12 @@ def _selected(subject: TrialSubject) -> Tensor:
     power, squares, differences = sums.flatten(1)
     costs = (differences / (squares - power**2)).nan_to_num(2).round(decimals=6)
     modes = sorted(distinct_frequencies(*sums.shape[1:]), key=lambda k: (costs[k], -power[k]))
-    chosen = torch.tensor(modes[: config.training.d])
+    chosen, levels = torch.tensor(modes[: config.training.d]), torch.zeros_like(power)
+    levels[chosen] = 1
     if isinstance(config.objective, UnitPower):
-        chosen = chosen[waterfill(costs[chosen], config.objective.temperature) > 0]
-    band = (
-        torch.zeros(len(power), dtype=torch.bool).index_fill(0, chosen, True).view(sums.shape[1:])
-    )
-    return band | band.flip(0, 1).roll((1, 1), (0, 1))  # k and -k are one feature.
+        levels[chosen] = waterfill(costs[chosen], config.objective.temperature)
+    levels = levels.view(sums.shape[1:])
+    return levels.maximum(levels.flip(0, 1).roll((1, 1), (0, 1)))  # k and -k are one feature.
 
 
 def _profile(squares: Tensor, power: Tensor) -> Chart:

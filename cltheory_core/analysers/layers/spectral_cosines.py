@@ -101,9 +101,17 @@ def fisher_product(loss: HeldOutLoss, weights: Sequence[Tensor], vector: Tensor)
 
 
 def top_eigenvalues(
-    product: Product, loss: HeldOutLoss, weights: Sequence[Tensor], k: int
+    product: Product,
+    loss: HeldOutLoss,
+    weights: Sequence[Tensor],
+    k: int,
+    basis: list[Any] | None = None,
 ) -> Tensor:
-    """The k largest, in that order, by ARPACK's Lanczos. Raises `Unmeasurable`."""
+    """The k largest, in that order, by ARPACK's Lanczos. Raises `Unmeasurable`.
+
+    An empty `basis` gains the eigenvectors. A filled one is that of nearly the same matrix, such as
+    a jackknife's replicates have, and gives the eigenvalues to first order in only k products.
+    """
     size, device = sum(weight.numel() for weight in weights), weights[0].device
 
     def times(vector: Any, unit: float = 1) -> Any:
@@ -113,6 +121,9 @@ def top_eigenvalues(
             raise Unmeasurable("it is not finite")
         return found.detach().double().cpu().numpy() / unit
 
+    if basis:
+        within = np.stack([times(vector) for vector in basis]) @ np.stack(basis).T
+        return torch.from_numpy(np.linalg.eigvalsh((within + within.T) / 2)).flip(0)
     if size <= 4 * k:  # Lanczos would take as many products.
         whole = np.stack([times(axis) for axis in np.eye(size)])
         return torch.from_numpy(np.linalg.eigvalsh((whole + whole.T) / 2)).flip(0)[:k]
@@ -123,11 +134,13 @@ def top_eigenvalues(
     operator = scipy.sparse.linalg.LinearOperator(
         (size, size), functools.partial(times, unit=unit), dtype=float
     )
-    limits = {"tol": _TOLERANCE, "maxiter": _MOST_RESTARTS, "return_eigenvectors": False}
+    limits = {"tol": _TOLERANCE, "maxiter": _MOST_RESTARTS}
     try:
-        values = scipy.sparse.linalg.eigsh(operator, k, which="LA", v0=start, **limits)
+        values, vectors = scipy.sparse.linalg.eigsh(operator, k, which="LA", v0=start, **limits)
     except scipy.sparse.linalg.ArpackError:
         raise Unmeasurable("Lanczos did not converge: ask for fewer, with `top`") from None
+    if basis is not None:
+        basis += [*vectors.T]
     return unit * torch.from_numpy(values).sort(descending=True).values
 
 
@@ -146,6 +159,7 @@ class _Curvature:
         self, subject: TrialSubject, count: int, top: int, notes: list[Note | str]
     ) -> None:
         self._loss, self._top, self._notes = HeldOutLoss(subject, count), top, notes
+        self._subject = subject
         self._rows = round(subject.config.objective.batch_recipe().passes * count)
         self.trained = {n: w for n, w in self._loss.learner.named_parameters() if w.requires_grad}
 
@@ -155,7 +169,9 @@ class _Curvature:
         spectra, size = {}, sum(weight.numel() for weight in weights)
         for kind, product in _PRODUCTS.items() if weights else ():
             try:
-                values = top_eigenvalues(product, self._loss, weights, self._top)
+                key = kind, names, self._subject.scored, self._top
+                basis: list[Any] = self._subject.for_all_blocks(key, list)
+                values = top_eigenvalues(product, self._loss, weights, self._top, basis)
             except (Unmeasurable, NotImplementedError) as reason:  # No second derivative.
                 self._notes.append(withheld(reason, words=f"the {_WORDS[kind]} is"))
             else:

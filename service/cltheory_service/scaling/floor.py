@@ -65,7 +65,12 @@ class FloorLaw:
             linear = np.linalg.lstsq(design, target)[0].astype(np.float64)
             return float(np.square(design @ linear - target).sum()), linear
 
-        nearest = int(np.argmin([given(c)[0] for c in _EXPONENTS]))
+        # For the whole grid at once: what each power explains, once the constant is taken out.
+        powers = (self._x / scale) ** _EXPONENTS[:, None] * self._weights
+        unit = self._weights / np.linalg.norm(self._weights)
+        powers -= np.outer(powers @ unit, unit)
+        explained = (powers @ (means * self._weights)) ** 2 / np.square(powers).sum(axis=1)
+        nearest = int(np.argmax(explained))
         if nearest in (0, len(_EXPONENTS) - 1):
             raise NoFit("the best exponent lies beyond 4 either way, so the points do not fix it")
         bounds = _EXPONENTS[nearest - 1], _EXPONENTS[nearest + 1]

@@ -8,7 +8,7 @@ import pytest
 from cltheory_core.part import BUILT_IN
 from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.store import sweeps
-from tests.doubles import spec, submit, work_off
+from tests.doubles import QUICK, spec, submit, work_off
 from tests.plugins import EVERY_KIND, PARTS, USING_ALL
 
 LENGTH = {"analysers": [{"length": {"samples": 64}}], "seeds": 1}
@@ -185,12 +185,12 @@ def test_an_edited_plug_in_is_refused_until_a_restart_and_then_never_pooled(
     pinned = {"objective": "pull", "pull.package": "lab-parts==1.0"}
     edited = EVERY_KIND.replace("distance + ", "2 * distance + ")
     install()
-    ran(pinned, seeds=1)
+    ran(pinned, **LENGTH)
     site.edit("lab-parts", edited)
-    answer = api.post("/v1/sweeps", json=spec(pinned))
+    answer = api.post("/v1/sweeps", json=spec(pinned, **LENGTH))
     assert (answer.status_code, "has changed since it was loaded" in answer.text) == (422, True)
     install(source=edited)
-    ran(pinned, seeds=1)
+    ran(pinned, **LENGTH)
     first, second = rows()
     assert ("reused_from" in second, first["train.loss"] == second["train.loss"]) == (False, False)
     assert len(series("metric=train.loss&by=d")) == 2
@@ -202,9 +202,9 @@ def test_a_plug_in_that_says_it_is_contrastive_gets_those_claims(api, install, r
         return {one["id"] for one in found if one["checks"]}
 
     install()
-    assert verdicts(ran({"objective": "pull"})) == {"alignment_bound"}
+    assert verdicts(ran({"objective": "pull"}, analysers=QUICK[:2])) == {"alignment_bound"}
     install(source=EVERY_KIND.replace("    curves =", "    contrastive = True\n    curves ="))
-    sweep = ran({"objective": "pull"})
+    sweep = ran({"objective": "pull"}, analysers=QUICK[:2])
     assert verdicts(sweep) >= {"uniformity", "thin_shell", "alignment_plateau"}
     site.uninstall("lab-parts")
     recall_plugins(service.state.home.root)

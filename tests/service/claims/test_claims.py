@@ -1,5 +1,7 @@
 """Verdicts: on planted results, where the right one is known, and on trained networks."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -9,10 +11,13 @@ from cltheory_service.claims.base import registered_claims
 from cltheory_service.claims.checks import Check, Reading
 from cltheory_service.claims.judgement import judge
 from cltheory_service.scaling.seeds import Uncertain
-from tests.doubles import plant, spec, submit, work_off
+from tests import doubles
+from tests.doubles import plant, submit, work_off
 from tests.service.claims.test_estimation_and_structure import DUE
 from tests.service.claims.test_optima import CASES
 
+ROOMY = [{name: {"samples": 1024}} for name in ("gaussianity", "alignment", "finite_batch")]
+spec = functools.partial(doubles.spec, analysers=ROOMY)
 GRID = {"d": [4, 8, 16], "N": [64, 128, 256]}
 NULLS = {
     "excess_kurtosis": -0.3,
@@ -118,9 +123,10 @@ def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(service, ver
 @pytest.mark.parametrize("collapsed", [0, 1])
 def test_three_seeds_that_agree_do_not_settle_a_share(service, verdicts, collapsed):
     document = spec({"objective": "vje", "vje.variance": "scalar"}, analysers=["spectrum"], seeds=3)
+    advice = "about 6 seeds" if collapsed else "of the samples that the paper's do"
     sweep = plant(service, document, lambda p, step: {"collapsed": collapsed if step else 0})
     (verdict,) = verdicts(sweep, "vje_ablations")
-    assert (verdict["verdict"], "about 6 seeds" in verdict["reason"]) == ("inconclusive", True)
+    assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
     exact = binomtest(3 * (1 - collapsed), 3).proportion_ci()
     assert verdict["checks"][0]["ci"] == pytest.approx([exact.low, exact.high])
 

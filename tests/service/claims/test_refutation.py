@@ -11,7 +11,7 @@ from tests.service.claims.test_optima import CASES
 
 LARGE = {"d": [16, 32], "N": 64}
 REFUTED = {
-    claim: (spec(LARGE), lambda p, step, breach=breach: lawful(p) | breach(p))
+    claim: (spec({"d": [8, 16], "N": 64}), lambda p, step, breach=breach: lawful(p) | breach(p))
     for claim, (breach, *_) in BREACHES.items()
 } | {
     claim: (

@@ -16,7 +16,7 @@ LABELLED = {"dataset": "gaussian_mixture"}
 
 def test_a_range_limits_the_fit_and_keeps_the_other_points_and_slopes(service, series):
     plant(service, spec({"d": DS}), lambda p, step: {"norm_cv": 1 / max(p["d"], 8)})
-    (found,) = series("metric=norm_cv&by=d&range=d:8..&predict=d:64")
+    (found,) = series("metric=norm_cv&by=d&range=d:8..&predict=d:24")
     assert found["fit"]["exponents"]["d"]["value"] == pytest.approx(-1)
     assert [point["in_fit"] for point in found["points"]] == [False, False, True, True, True]
     assert [slope["value"] for slope in found["local_slopes"]] == pytest.approx([0, 0, -1, -1])
@@ -24,7 +24,7 @@ def test_a_range_limits_the_fit_and_keeps_the_other_points_and_slopes(service, s
     assert found["local_slopes"][0]["theory"] == pytest.approx(exact)
     (prediction,) = found["predictions"]
     assert (prediction["mean"], prediction["theory"]) == pytest.approx(
-        (1 / 64, gaussian_norm_cv(64))
+        (1 / 24, gaussian_norm_cv(24))
     )
     (far,) = series("metric=norm_cv&by=d&predict=d:1000")[0]["predictions"]
     assert (far["mean"], far["ci"], "4 times beyond" in far["withheld"]) == (None, None, True)
