@@ -64,7 +64,9 @@ def less_what_is_withdrawn(then, api):
         if now["withdrawn"] or renamed:  # It waits for a new run in MLflow.
             then[url]["mlflow_run_id"] = None
             then[f"/v1/sweeps/{now['sweep_id']}"]["mlflow_pending"] += 1
-    for sweep in (one for one in then.values() if isinstance(one, dict) and "counts" in one):
+    for sweep in (
+        one for one in then.values() if isinstance(one, dict) and "mlflow_pending" in one
+    ):
         if sweep["ended_at"] and "samples_seen" not in next(iter(rows.values())):
             sweep["mlflow_pending"] = sweep["mlflow_pending"] or 1  # Its report there is outdated.
     return then

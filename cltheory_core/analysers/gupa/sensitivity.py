@@ -29,6 +29,7 @@ from cltheory_core.streams import normal, stream
 from cltheory_core.theory.gupa import distinct_frequencies, on_colour_axes, waterfill
 
 _ROUNDING, _LEAST_RANGE, _PAIRS = 1e-12, 2, 4096
+_CLEARLY_CHEAPER = 0.7
 
 
 @register
@@ -49,6 +50,11 @@ class Sensitivity(GupaAnalyser):
             headline=True,
         ),
         Metric(
+            "solution_whitening_exponent",
+            "The same slope as waterfilling predicts it. It is -1/2 under weak noise, and flatter "
+            "where noise costs some frequencies their power. Given only in the default band.",
+        ),
+        Metric(
             "whitening_above_band",
             "The root mean square of sensitivity x g^1/2 above the band, over that within it. Full "
             "whitening gives 1, and partial whitening less.",
@@ -65,7 +71,7 @@ class Sensitivity(GupaAnalyser):
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
     lowest: float | None = Field(None, gt=0, le=0.7)
     """Where the band starts, in cycles per pixel. With neither end given, the band is the
-    frequencies to which waterfilling gives at least half of its greatest power."""
+    frequencies that waterfilling selects, without those at its edge."""
     highest: float | None = Field(None, gt=0, le=0.7)
     """Where it ends."""
 
@@ -87,11 +93,10 @@ class Sensitivity(GupaAnalyser):
         squares = (squares / squares.max()).clamp(min=_ROUNDING)
         frequencies, whitened = frequencies_of(power), squares * power
         band = (frequencies >= (self.lowest or 1e-9)) & (frequencies <= (self.highest or 1))
-        kept = band
+        kept, gains = band, None
         if self.lowest is None and self.highest is None:
-            levels = subject.for_all_blocks("water levels", lambda: _water_levels(subject))
-            # Towards its edge the solution's power runs out, and is no longer flat.
-            kept, band = levels > 0, band & (levels >= levels.max() / 2)
+            levels, gains = subject.for_all_blocks("water levels", lambda: _water_levels(subject))
+            kept, band = levels > 0, band & (gains > 0)
         if not band.any():
             raise Unmeasurable("images of this size have no frequency in the band")
         radii, rings = ring_means(squares)
@@ -103,6 +108,9 @@ class Sensitivity(GupaAnalyser):
         else:
             slope, _ = log_slope(power[band], squares[band].sqrt())
             findings.values["whitening_exponent"] = slope
+            if gains is not None:
+                predicted, _ = log_slope(power[band], (gains * power)[band].sqrt())
+                findings.values["solution_whitening_exponent"] = predicted
         level = whitened[band].mean()
         if (above := frequencies > frequencies[kept].max()).any():
             findings.values["whitening_above_band"] = float((whitened[above].mean() / level).sqrt())
@@ -119,10 +127,12 @@ class Sensitivity(GupaAnalyser):
             yield gradient
 
 
-def _water_levels(subject: TrialSubject) -> Tensor:
-    """The power that the best head on |DFT|^2 gives each frequency, from training pairs alone.
+def _water_levels(subject: TrialSubject) -> tuple[Tensor, Tensor]:
+    """The power that the best head on |DFT|^2 gives each frequency, and its squared weight.
 
-    Of equally cheap ones it takes the strongest. An objective with no waterfilling gets d, alike.
+    They come from training pairs alone. Of equally cheap frequencies it takes the strongest, and an
+    objective with no waterfilling gets d of them alike. The weight is 0 at the edge, where the
+    power is under half of the greatest, or a frequency that was passed over costs about the same.
     """
     config, sums = subject.config, torch.zeros((), dtype=torch.double)
     for pairs in subject.training_pairs("train", _PAIRS):
@@ -137,8 +147,11 @@ def _water_levels(subject: TrialSubject) -> Tensor:
     levels[chosen] = 1
     if isinstance(config.objective, UnitPower):
         levels[chosen] = waterfill(costs[chosen], config.objective.temperature)
-    levels = levels.view(sums.shape[1:])
-    return levels.maximum(levels.flip(0, 1).roll((1, 1), (0, 1)))  # k and -k are one feature.
+    rival = costs[modes[config.training.d]] if modes[config.training.d :] else torch.inf
+    inner = (levels >= levels.max() / 2) & (costs <= _CLEARLY_CHEAPER * rival)
+    both = torch.stack([levels, inner * levels / (squares - power**2)]).view(2, *sums.shape[1:])
+    both = both.maximum(both.flip(1, 2).roll((1, 1), (1, 2)))  # k and -k are one feature.
+    return both[0], both[1]
 
 
 def _profile(squares: Tensor, power: Tensor) -> Chart:

@@ -12,6 +12,8 @@ from cltheory_service.results.select import Outcome
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.seeds import Cells, Uncertain
 
+_DOUBLINGS = 5
+
 
 class Reading(NamedTuple):
     value: float
@@ -164,8 +166,12 @@ def exponent_check(
     )
 
 
-def unsettled(metric: str, axis: str, cells: Cells) -> str | None:
-    """Why the exponent on these cells cannot refute an asymptotic rate. Raises `NoFit`."""
-    if PowerLaw([axis], cells, metric_named(metric)[0]).trend(axis) == "settled":
-        return None
-    return f"The rate is asymptotic, and these slopes are not seen to settle: run larger {axis}."
+def unsettled(check: Check, metric: str, axis: str, cells: Cells) -> str | None:
+    """Why an exponent's miss cannot refute an asymptotic rate: the slopes may yet bend to it."""
+    law, miss = PowerLaw([axis], cells, metric_named(metric)[0]), check.deviation.value
+    ends = (bend := law.bend(axis)) and bend.interval()
+    if ends:
+        least, most = sorted(-math.copysign(1, miss) * end for end in ends)
+        if _DOUBLINGS * most < abs(miss) and (least <= 0 or law.trend(axis) == "settled"):
+            return None
+    return f"The rate is asymptotic, and these slopes may yet bend to it: run larger {axis}."

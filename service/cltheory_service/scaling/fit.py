@@ -55,11 +55,14 @@ class PowerLaw:
     def exponent(self, axis: str) -> Uncertain:
         return self._combination(self._solve[1 + self._axes.index(axis)])
 
+    def bend(self, axis: str) -> Uncertain | None:
+        """The slope's change for a doubling, from a parabola through the last four values."""
+        curvature = self._leading_term(axis, 2, _LAST_LEVELS)
+        return None if curvature is None else self._combination(curvature * 2 * math.log(2))
+
     def trend(self, axis: str) -> Trend:
-        """From a parabola in logarithms through the last four values of the axis."""
-        if (curvature := self._leading_term(axis, 2, _LAST_LEVELS)) is None:
+        if (change := self.bend(axis)) is None:
             return "unknown"
-        change = self._combination(curvature * 2 * math.log(2))
         if change.sign() and abs(change.value) > _STRAIGHT:
             return "bending"
         ends = change.interval() or (math.inf,)

@@ -97,7 +97,7 @@ def test_a_planted_whitener_has_the_exponent_one_half_and_a_flat_filter_none(pow
 def test_the_solution_on_fourier_power_whitens_and_an_untrained_network_does_the_opposite():
     crops = NOISE | {"greyscale": True, "augmentation": "circular_crop", "d": 130}
     configs = [configure(crops | {"encoder": "waterfilling"}), configure(GREY | {"steps": 0})]
-    solved, untrained = train(configs, analysers={"sensitivity": {}})
+    solved, untrained = train(configs, analysers={"sensitivity": {"lowest": 0.1, "highest": 0.3}})
     assert solved.metrics["whitening_exponent"] == pytest.approx(-0.5, abs=0.03)
     assert untrained.metrics["whitening_exponent"] == pytest.approx(0.5, abs=0.15)
 
@@ -108,7 +108,9 @@ def test_the_default_band_is_where_the_solution_under_noise_has_its_power(d):
     (solved,) = train(
         [configure(noisy | {"encoder": "waterfilling"})], analysers={"sensitivity": {}}
     )
-    assert solved.metrics["whitening_exponent"] == pytest.approx(-0.5, abs=0.15)
+    predicted = solved.metrics["solution_whitening_exponent"]
+    assert -0.55 < predicted < -0.25
+    assert solved.metrics["whitening_exponent"] == pytest.approx(predicted, abs=0.1)
     assert solved.metrics["whitening_above_band"] < 0.3
 
 

@@ -109,7 +109,9 @@ def test_a_machine_with_another_version_or_with_none_refuses(site):
     def assert_refused(complaint):
         for parameters in planned.values():
             assert all(words in refusal(parameters) for words in ("lab-parts==1.0", complaint))
-        with pytest.raises(InvalidInput, match=rf"analysers.length.*lab-parts==1.0.*{complaint}"):
+        with pytest.raises(
+            InvalidInput, match=rf"analysers.length(?=.*lab-parts==1.0).*{complaint}"
+        ):
             analysers_named(analysers)
 
     site.install("lab-parts", EVERY_KIND, version="1.1", **PARTS)

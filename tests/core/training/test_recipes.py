@@ -57,7 +57,8 @@ def test_each_member_of_a_pack_moves_as_in_a_plain_loop_with_torchs_schedulers(n
     trainer = PackTrainer(configs, [], CPU)
     learner = copy.deepcopy(PackTrainer(configs[1:], [], CPU).members[0].learner)
     matrices, others = ([w for w in learner.parameters() if (w.ndim > 1) == m] for m in (1, 0))
-    optimiser = build([{"params": matrices}, {"params": others, "weight_decay": 0}], rate)
+    groups = [{"params": matrices}, {"params": others, "weight_decay": 0}]
+    optimiser = build(learner.parameters() if name == "lars" else groups, rate)
     stages = [
         lr_scheduler.LinearLR(optimiser, 1 / 3, total_iters=2),
         lr_scheduler.CosineAnnealingLR(optimiser, 7),

@@ -5,6 +5,8 @@ from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.results.select import Outcome
 
+_PREDICTED = "solution_whitening_exponent"
+
 
 @register
 class PartialWhitening(GupaClaim):
@@ -23,7 +25,7 @@ class PartialWhitening(GupaClaim):
     metrics = ("whitening_exponent", "whitening_above_band")
 
     exponent: Tolerance = 0.15
-    """How far whitening_exponent may be from -1/2."""
+    """How far whitening_exponent may be from the solution's, or in a band of your own from -1/2."""
     above: Tolerance = 0.75
     """The largest whitening_above_band that counts as partial."""
 
@@ -36,7 +38,9 @@ class PartialWhitening(GupaClaim):
         return super().excuse(cell, evidence)
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        (slope, above), half = self.metrics, -0.5
+        slope, above = self.metrics
+        solved = all(_PREDICTED in outcome.values for outcome in evidence.outcomes)
+        half: str | float = _PREDICTED if solved else -0.5
         for (d,), cell in evidence.cells.items():
             at = {"d": d}
             yield level_check(

@@ -31,9 +31,9 @@ class FiniteBatchRate(InfoNceClaim):
     source = f"derived here for a fixed encoder, from the rate that {InfoNceClaim.source} quote"
     conditions = (
         "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an asymptotic "
-        "upper bound: a faster fall supports it, and only slopes that have settled over three "
-        "large N refute it. The rate of excess_loss is reported too, but decides nothing, because "
-        "it also depends on how far each N was trained."
+        "upper bound: a faster fall supports it, and only slopes over three large N that do "
+        "not bend towards it refute it. The rate of excess_loss is reported too, but decides "
+        "nothing, because it also depends on how far each N was trained."
     )
     about_optimum = False
     axis = "N"
@@ -69,7 +69,7 @@ class FiniteBatchRate(InfoNceClaim):
             trained, before = ({at: one[at] for at in one if at in fitted} for one in both)
             try:
                 check = exponent_check(metric, "N", trained, before, _RATE, self.tolerance)
-                unless = _TOO_SMALL if len(large) < 3 else unsettled(metric, "N", trained)
+                unless = _TOO_SMALL if len(large) < 3 else unsettled(check, metric, "N", trained)
                 yield dataclasses.replace(check, unless=unless)
             except NoFit as reason:
                 fix = "run larger N, or raise finite_batch's samples"

@@ -23,4 +23,4 @@ class NceRate(NceErrorClaim):
         (metric,) = self.metrics
         for check in self.exponent(evidence, -1, self.tolerance, two_sided=True):
             errors = by_seed(evidence.cells, lambda outcome: outcome.values[metric]) or {}
-            yield dataclasses.replace(check, unless=unsettled(metric, "N", errors))
+            yield dataclasses.replace(check, unless=unsettled(check, metric, "N", errors))
