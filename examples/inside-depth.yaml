@@ -3,6 +3,7 @@
 # on nearly orthonormal inputs. docs/inside.md has the results.
 name: inside-depth
 seeds: 3
+metric: {name: "compression_ratio:train"}
 parameters:
   objective: squared_error
   dataset: orthonormal

@@ -12,7 +12,7 @@ from cltheory_core.metrics import CONVERGED, FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.training_options import Training
 
 _SMALL = 0.01  # A slow loss has about ten times its late fall still to go.
-_MOST_SAMPLES, _STEPS_PER_BATCH = 1 << 15, 16
+_MOST_SAMPLES, _MOST_BATCHES, _STEPS_PER_BATCH = 1 << 15, 128, 16
 
 WHOLE_FALL = Metric(
     "train.whole_fall", "How far the loss on fixed batches fell from step 0 to the end."
@@ -40,7 +40,9 @@ def watched_steps(training: Training) -> tuple[int, int, int]:
 
 def batch_count(training: Training) -> int:
     """Few enough that evaluating them takes a small part of the training's time."""
-    return max(2, min(training.steps // _STEPS_PER_BATCH, _MOST_SAMPLES // training.N))
+    return max(
+        2, min(training.steps // _STEPS_PER_BATCH, _MOST_SAMPLES // training.N, _MOST_BATCHES)
+    )
 
 
 def convergence(losses: Mapping[int, Tensor], training: Training) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
-from cltheory_core.objectives.base import LOSS
+from cltheory_core.objectives.base import LOSS, Batch
 from cltheory_core.precision import training_in
 from cltheory_core.training.convergence import batch_count, convergence, watched_steps
 from cltheory_core.training.feed import Feed
@@ -18,6 +19,8 @@ from cltheory_core.training.learners import Stack, build_learner
 from cltheory_core.training.member import Member, float32_convolutions
 from cltheory_core.training.optimiser import Optimiser
 from cltheory_core.training.snapshot import History, Snapshot
+
+_SECONDS_BETWEEN_YIELDS = 1
 
 
 def logged_steps(steps: int, points: int) -> list[int]:
@@ -62,14 +65,14 @@ class PackTrainer:
         logged_before = {stop: start for start, stop in itertools.pairwise(logged)}
         analysed = {0, last, *(step for analyser in self._analysers for step in analyser.steps)}
         while True:
+            if last and self.step in watched_steps(self._training) and self._running():
+                yield from self._watch()
             if self.step in analysed:
                 yield from self._analyse()
             if not self._running():
                 return
             with float32_convolutions():
-                self._watch()
                 self._update()
-                self._watch()
             if (since := logged_before.get(self.step)) is not None:
                 means = {name: t / (self.step - since) for name, t in self._totals.items()}
                 self._record(means, since, self.step)
@@ -150,22 +153,36 @@ class PackTrainer:
             self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
         self.step += 1
 
-    def _watch(self) -> None:
-        """The loss on the fixed batches, if it is due. It leaves no trace in the training."""
-        if self.step in self._fixed_losses or self.step not in watched_steps(self._training):
+    def _watch(self) -> Iterator[None]:
+        """The loss on the fixed batches. At the last step, that tells who has converged."""
+        if self.step in self._fixed_losses:
             return
-        buffers = [
-            (m.learner, n, b.clone()) for m in self.members for n, b in m.learner.named_buffers()
-        ]
-        feed, losses = self._feed.aside(), []
-        with torch.random.fork_rng(devices=[]):
-            for _ in range(batch_count(self._training)):
-                # With gradients, because a plug-in's loss may take some of its own.
-                with training_in(self._training.precision, packed=len(self.members) > 1):
-                    losses.append(self._stack(feed.next())[LOSS.name].detach())
+        feed, losses, rested = self._feed.aside(), [], time.monotonic()
+        for _ in range(batch_count(self._training)):
+            losses.append(self._loss_of(feed.next()))
+            if time.monotonic() > rested + _SECONDS_BETWEEN_YIELDS:
+                yield
+                rested = time.monotonic()
         self._fixed_losses[self.step] = torch.stack(losses, dim=1)
+        for row, member in enumerate(self.members):
+            if member.state == "running" and self.step == self._training.steps:
+                found = convergence(
+                    {s: t[row] for s, t in self._fixed_losses.items()}, self._training
+                )
+                member.measurements += [
+                    Measurement(n, self.step, "embedding", v) for n, v in found.items()
+                ]
+
+    def _loss_of(self, batches: Sequence[Batch]) -> Tensor:
+        """It leaves no trace. Gradients stay on, because a plug-in's loss may take some."""
+        learners = (member.learner for member in self.members)
+        buffers = [(one, name, b.clone()) for one in learners for name, b in one.named_buffers()]
+        precision = training_in(self._training.precision, packed=len(self.members) > 1)
+        with torch.random.fork_rng(devices=[]), float32_convolutions(), precision:
+            loss = self._stack(batches)[LOSS.name].detach()
         for learner, name, before in buffers:
             learner.get_buffer(name).detach().copy_(before)
+        return loss
 
     def _record(self, curves: dict[str, Tensor], start: int, stop: int) -> None:
         points = {name: values.tolist() for name, values in curves.items()}
@@ -178,11 +195,9 @@ class PackTrainer:
                 member.diverge(f"{culprit} became NaN or infinite in steps {start + 1} to {stop}")
                 continue
             member.step = stop
-            own = {name: values[row] for name, values in points.items()}
-            if stop == self._training.steps:
-                losses = {step: rows[row] for step, rows in self._fixed_losses.items()}
-                own |= convergence(losses, self._training)
-            member.measurements += [Measurement(n, stop, "embedding", v) for n, v in own.items()]
+            member.measurements += [
+                Measurement(name, stop, "embedding", values[row]) for name, values in points.items()
+            ]
 
     def _sound(self) -> list[bool]:
         """Whose state is finite. An infinite second moment freezes Adam under a finite loss."""
