@@ -35,7 +35,10 @@ def trainer_loop(configs: Sequence[TrialConfig], device: torch.device) -> Iterat
     for stop in logged_steps(training.steps, training.log_points):
         began = _clock(device)
         while trainer.step < stop:
+            before = trainer.step
             next(work)
+            if trainer.step == before:  # It measured convergence, whose cost is not a step's.
+                began = _clock(device)
         seconds = _clock(device) - began
         if errors := [member.error for member in trainer.members if member.error]:
             raise RuntimeError(f"a trial diverged: {errors[0]}")

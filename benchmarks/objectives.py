@@ -23,7 +23,7 @@ def main(encoder: str = "cnn") -> None:
     torch.set_num_threads(1)
     x = np.random.default_rng(0).integers(256, size=(1024, 32, 32, 3), dtype=np.uint8)
     data = {"images": Arrays(x, x, np.arange(1024) % 10, np.arange(1024) % 10)}
-    shared = {"dataset": "images", "encoder": encoder, "d": 128, "N": 128, "steps": 10**6}
+    shared = {"dataset": "images", "encoder": encoder, "d": 128, "N": 128, "steps": 4 * ROUNDS + 8}
     runs = {
         name: PackTrainer(
             [configure(shared | {"objective": name}, datasets=data)], [], torch.device("cpu")

@@ -172,6 +172,7 @@ class PackTrainer:
                 member.measurements += [
                     Measurement(n, self.step, "embedding", v) for n, v in found.items()
                 ]
+        yield
 
     def _loss_of(self, batches: Sequence[Batch]) -> Tensor:
         """It leaves no trace. Gradients stay on, because a plug-in's loss may take some."""

@@ -80,7 +80,8 @@ def _point_row(point: ScalingPoint, answer: Scaling, series: Series) -> dict[str
     if answer.best_over:
         row["ties with"] = ", ".join(f"{value:g}" for value in point.ties)
     row |= {"mean [95%]": with_interval(point.mean, point.ci), "seeds": point.seeds}
-    row |= {"converged": point.converged, "untrained": point.control, "theory": point.theory}
+    converged = "" if point.converged is None else f"{point.converged} of {point.seeds}"
+    row |= {"converged": converged, "untrained": point.control, "theory": point.theory}
     if not all(one.in_fit for one in series.points):
         row["fitted"] = "yes" if point.in_fit else "no"
     return row

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cltheory_core.training_options import LENGTHS
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.records import grouped
 from cltheory_service.results.labels import Gathered, gather, named, short_names
@@ -67,4 +68,6 @@ def set_aside(verdicts: Sequence[Verdict]) -> tuple[list[Verdict], dict[str, lis
 
 
 def _besides_size(verdict: Verdict) -> dict[str, object]:
-    return {name: value for name, value in verdict.fixed.items() if name not in ("d", "N")}
+    converted = any(verdict.fixed.get(name) for name in LENGTHS)  # Its steps follow from N.
+    sizes = ("d", "N", "steps") if converted else ("d", "N")
+    return {name: value for name, value in verdict.fixed.items() if name not in sizes}

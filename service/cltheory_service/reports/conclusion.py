@@ -93,7 +93,7 @@ def _slope(axis: str, exponent: Exponent, series: Series) -> str:
     if series.theory and (expected := series.theory.expected(axis)) is not None:
         sentence += f", against the reference's {expected:+z.2f}"
     if series.fit and (lack := series.fit.lack_of_fit) and lack.largest_residual > _POOR_FIT:
-        return f"{sentence}, but no one power law fits these points."
+        return f"No one power law in {axis} fits these points."
     if exponent.ci and exponent.ci[0] <= 0 <= exponent.ci[1]:
         return f"{sentence}, so {axis} has no clear effect."
     last = f"The last slope is {exponent.last_slope.value:+z.2f}" if exponent.last_slope else ""

@@ -21,7 +21,7 @@ def keep_best(
     """One value serves all of a cell's seeds. A cell with nothing to choose by loses its values."""
     for one in group(outcomes, [parameter], [metric, choice.criterion]):
         trials = (outcome.trial.parameters for outcome in one.outcomes)
-        check_one_scale("best_by", choice.criterion, [parameter, *one.tied], trials)
+        check_one_scale("best_over", choice.criterion, [parameter, *one.tied], trials)
         sample = Sample(one.outcomes, [choice.criterion])
         if not (contenders := _best_values(sample, parameter, choice)):
             note = f"a cell has no {choice.criterion} to choose by; POST /analyse can add it"

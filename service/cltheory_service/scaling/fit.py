@@ -44,7 +44,9 @@ class PowerLaw:
         self._sign = math.copysign(1, jackknife.means[0])
         if self._sign < 0:
             if not metric.tends_to_zero:
-                raise NoFit("the means are negative, so have no logarithm; fit a floor instead")
+                raise NoFit(
+                    "the means are negative, so have no logarithm, and only a floor can fit"
+                )
             self.notes.append(OF_SIZE)
         rows = jackknife.rows
         if not one_sign(rows):
@@ -79,6 +81,10 @@ class PowerLaw:
         """The fit, and what limits it. Raises `NoFit` if the curve turns."""
         self.check_one_way()
         notes, logs, r2, lack = [*self.notes], self._logs[0], None, None
+        if math.prod(len(set(values)) for values in self._places.T) > len(logs):
+            notes.append(
+                "the grid has gaps, so a bend along one axis can show in another's exponent"
+            )
         if len(self._design) == len(self._solve):
             notes.append(
                 "the fit passes through every point, so cannot show that a power law holds"
@@ -219,7 +225,7 @@ def _check_identifiable(axes: Sequence[str], design: Floats) -> None:
 
 def _lack_note(lack: LackOfFit, *, of_error: bool) -> list[str]:
     misses = f"a point misses the power law by {lack.largest_residual:.0%}"
-    misses += " of its error" if of_error else ""
+    misses += " of its error rate" if of_error else ""
     advice = "read the local slopes, or fit a range or a floor"
     if lack.p_value is not None and lack.p_value < _LEVEL and lack.largest_residual > _NEGLIGIBLE:
         return [f"lack of fit: {misses}, beyond noise; {advice}"]

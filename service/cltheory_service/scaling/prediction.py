@@ -46,9 +46,14 @@ def predict(axes: Sequence[str], cells: Cells, metric: Metric, at: Sequence[floa
             end for curve in (line, parabola) for end in jackknife.uncertain(curve).interval() or ()
         ]
         ends.append(2 * parabola[0] - line[0])
-        value, *limits = back(np.array([parabola[0], min(ends), max(ends)]))
+        centre, nearest = parabola[0], rows[0, np.square(offsets[near]).sum(axis=1).argmin()]
+        if len(axes) == 1 and on_line.all() and (centre - nearest) * (line[0] - nearest) < 0:
+            centre = nearest  # A parabola turns back where the curve only levels off.
+        value, *limits = back(np.array([centre, min(ends), max(ends)]))
     if not np.isfinite(limits).all():
         raise NoFit("its interval has no end; run more seeds")
+    if np.ptp(limits) > (metric.range[1] - metric.range[0]) / 2:
+        raise NoFit("its interval would span over half of the metric's range; run nearer to it")
     return Estimate(value=value, ci=(min(limits), max(limits)))
 
 

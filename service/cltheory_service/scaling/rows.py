@@ -75,4 +75,10 @@ def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
         ]
         for one in ranking.configurations
     ]
-    return [*names, f"{ranking.metric} [95%]", *extra, "untrained", "seeds"], rows
+    return [
+        *names,
+        f"{ranking.metric} [95%]",
+        *extra,
+        " ".join(["untrained", *extra]),
+        "seeds",
+    ], rows

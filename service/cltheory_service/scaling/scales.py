@@ -9,6 +9,8 @@ from cltheory_core.parameter_names import canonical_name
 from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
 
+_HOW = {"best_over": "set best_by to"}
+
 
 def check_one_scale(
     field: str, metric: str, varying: Collection[str], trials: Iterable[Mapping[str, Any]]
@@ -17,8 +19,10 @@ def check_one_scale(
     kinds = {(p["objective"], *p): p for p in trials}.values()
     setting = {name for parameters in kinds for name in setting_the_scale(metric, parameters)}
     if clashing := " and ".join(name for name in varying if name in setting):
-        cause = f"{metric} is on different scales across {clashing}, so would favour a scale"
-        raise refusal(field, cause, "choose by a metric on one scale, such as a probe's accuracy")
+        cause = f"{metric} is on different scales across {clashing}, so cannot compare its values"
+        raise refusal(
+            field, cause, f"{_HOW.get(field, 'use')} a metric on one scale, such as knn_accuracy"
+        )
 
 
 def setting_the_scale(name: str, parameters: Mapping[str, Any]) -> set[str]:

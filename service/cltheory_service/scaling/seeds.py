@@ -24,8 +24,8 @@ Cells: TypeAlias = Mapping[tuple[float, ...], Mapping[int, float]]
 """For each point on the axes, each seed's value."""
 Floats: TypeAlias = NDArray[np.float64]
 UNKNOWN_NOISE = (
-    "the noise of the held-out samples is not measured; for trials from before 0.10.0, "
-    "`cltheory analyse SWEEP` measures it"
+    "the held-out samples' noise is unknown: either they are too few to measure this without one "
+    "block, or the trials are from before 0.10.0 and need `cltheory analyse SWEEP`"
 )
 _NUDGE = 0.1  # In standard deviations: how far the means move to give a statistic's derivative.
 

@@ -117,7 +117,7 @@ def test_every_kind_of_interval_covers_and_is_of_use(world, seeds):
     """200 runs leave a coverage of 95% uncertain by 1.5 points. The benchmark has 2,000."""
     for kind, (covered, width, withheld) in coverage.simulate(world, seeds, 200, 0).items():
         assert covered >= 0.9, kind
-        assert (width < (0.45 if "prediction" in kind else 0.15), withheld < 0.2) == (True, True)
+        assert (width < (0.45 if "prediction" in kind else 0.15), withheld < 0.45) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -204,3 +204,9 @@ def test_lines_that_bend_in_opposite_ways_have_not_settled():
         for n in (1, 2)
     }
     assert fit_power_law(["d", "N"], bent)[0].exponents["d"].trend == "unknown"
+
+
+def test_a_prediction_does_not_turn_back_where_the_curve_levels_off():
+    losses = dict(zip(XS, (-0.52, -0.91, -1.08, -1.135), strict=False))
+    found = predict(["d"], cells(losses.get, xs=XS[:4]), LOSS, [256])
+    assert found.ci[0] < found.value == pytest.approx(-1.135)

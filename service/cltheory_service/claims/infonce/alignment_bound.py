@@ -37,7 +37,7 @@ class AlignmentBound(InfoNceClaim):
             if not known:
                 evidence.gaps.append(
                     "eta2 is unknown for this data and augmentation: "
-                    "POST {analysers: [eta2]} to /analyse to estimate it"
+                    "POST {analysers: [eta2]} to /analyse, or run `cltheory analyse SWEEP eta2`"
                 )
                 continue
             read, unless = against("alignment", known[0]), bounds[known[0]]
