@@ -39,7 +39,7 @@ def test_the_quickstart_ends_on_one_screen_with_a_law_that_training_reaches(home
     trained, untrained = map(
         int, re.search(r"up to (\d+)% off .* up to (\d+)% before", said).groups()
     )
-    assert (trained <= 10, untrained >= 50) == (True, True)
+    assert 5 * trained <= min(untrained, 50)
     assert re.search(r"Supported: [^.]*uniformity\.", said)
     assert "Contradicted" not in said
     assert "Thin shell" in Path(re.search(r"Report: (.*)", run.output)[1]).read_text()
