@@ -33,8 +33,8 @@ def draw(answer: Scaling, file_format: Format, title: str | None = None) -> byte
 
 
 def panels(answer: Scaling, shown: Sequence[tuple[str, Series]]) -> list[Panel]:
-    """A few series along one axis are overlaid. Otherwise each has a panel for each axis."""
-    if len(answer.by) == 1 and 1 < len(shown) <= _MOST_OVERLAID:
+    """A few series along one axis are overlaid, unless labels of best values would collide."""
+    if len(answer.by) == 1 and 1 < len(shown) <= _MOST_OVERLAID and not answer.best_over:
         return [functools.partial(_overlay, answer, shown)]
     return [functools.partial(_panel, answer, *one, axis) for one in shown for axis in answer.by]
 
