@@ -52,7 +52,8 @@ def convergence(losses: Mapping[int, Tensor], training: Training) -> dict[str, f
     """
     if any(step not in losses for step in watched_steps(training)):
         return {}
-    table = torch.stack([losses[step].cpu().double() for step in watched_steps(training)])
+    shared = min(map(len, losses.values()))  # A checkpoint may hold another number of batches.
+    table = torch.stack([losses[step][:shared].cpu().double() for step in watched_steps(training)])
     if not table.isfinite().all():
         return {}
     first, middle, last = table

@@ -141,7 +141,9 @@ def assert_the_search_goes_on(served, sweep):
 
 @pytest.mark.stack
 @pytest.mark.slow
+@pytest.mark.parametrize("version", {number: name for name, number in FORMATS.items()}.values())
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
+    """The newest home of each format."""
     defaults = {name: str(value) for name, value in Training()}
     defaults |= {"gaussian_channel.scales": "1"}
     with Command(home, "serve") as served:
