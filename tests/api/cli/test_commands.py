@@ -68,7 +68,7 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         f"cancel {trial}": "finished at step 4",
         f"retry {sweep} --wait": "8 finished",
         f"events {sweep}": "8/8 trials, finished",
-        f"best {sweep} -m norm_cv --goal minimize": "norm_cv [95%]",
+        f"best {sweep} -m anderson_mean --goal minimize": "anderson_mean [95%]",
         f"extend {sweep} --add d=2,3 --seeds 3 --dry-run": "10 in 6 packs",
         f"extend {sweep} --seeds 3": "4 queued",
         f"pause {sweep}": "paused",

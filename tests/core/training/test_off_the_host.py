@@ -97,7 +97,7 @@ def test_a_pack_resumes_exactly_on_the_device(parameters, size, accelerator):
     configs, analysers = pack(parameters, size), [parts(Analyser)["alignment"](samples=64)]
     with accelerator() as device:
         whole, resumed = (PackTrainer(configs, analysers, device) for _ in range(2))
-        list(itertools.islice(whole.run(), size + 3))
+        list(itertools.takewhile(lambda _: whole.step < 3, whole.run()))
         assert whole.step == 3
         resumed.restore([Snapshot.from_bytes(whole.snapshot(r).to_bytes()) for r in range(size)])
         found = [*map(values, finished(resumed))]
