@@ -33,12 +33,10 @@ def trainer_loop(configs: Sequence[TrialConfig], device: torch.device) -> Iterat
     trainer, training = PackTrainer(configs, [], device), configs[0].training
     work = trainer.run()
     for stop in logged_steps(training.steps, training.log_points):
+        list(trainer.watch())  # The test of convergence is no part of a step's cost.
         began = _clock(device)
         while trainer.step < stop:
-            before = trainer.step
             next(work)
-            if trainer.step == before:  # It measured convergence, whose cost is not a step's.
-                began = _clock(device)
         seconds = _clock(device) - began
         if errors := [member.error for member in trainer.members if member.error]:
             raise RuntimeError(f"a trial diverged: {errors[0]}")

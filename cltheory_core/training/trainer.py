@@ -65,8 +65,7 @@ class PackTrainer:
         logged_before = {stop: start for start, stop in itertools.pairwise(logged)}
         analysed = {0, last, *(step for analyser in self._analysers for step in analyser.steps)}
         while True:
-            if last and self.step in watched_steps(self._training) and self._running():
-                yield from self._watch()
+            yield from self.watch()
             if self.step in analysed:
                 yield from self._analyse()
             if not self._running():
@@ -153,9 +152,10 @@ class PackTrainer:
             self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
         self.step += 1
 
-    def _watch(self) -> Iterator[None]:
-        """The loss on the fixed batches. At the last step, that tells who has converged."""
-        if self.step in self._fixed_losses:
+    def watch(self) -> Iterator[None]:
+        """The loss on the fixed batches, if due. At the last step it tells who has converged."""
+        due = self._training.steps and self.step in watched_steps(self._training)
+        if not due or self.step in self._fixed_losses or not self._running():
             return
         feed, losses, rested = self._feed.aside(), [], time.monotonic()
         for _ in range(batch_count(self._training)):
@@ -172,7 +172,6 @@ class PackTrainer:
                 member.measurements += [
                     Measurement(n, self.step, "embedding", v) for n, v in found.items()
                 ]
-        yield
 
     def _loss_of(self, batches: Sequence[Batch]) -> Tensor:
         """It leaves no trace. Gradients stay on, because a plug-in's loss may take some."""

@@ -135,7 +135,7 @@ def test_calibration_analysers_and_the_returned_network_never_see_bfloat16(size,
     analysers = suited(default_analysers(), pack(BF16, 1)[0])
     trainer = trainer_of({"steps": 1, "cnn.width": 4}, size, device, analysers)
     trainer._update()
-    list(trainer._watch())  # The test of convergence is of the training's own loss.
+    list(trainer.watch())  # The test of convergence is of the training's own loss.
     with Operations() as operations:
         next(trainer.run())
         trainer.members[0].learner.network(torch.zeros(2, 1, 8, 8, device=device))
