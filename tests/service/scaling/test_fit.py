@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Metric
 from cltheory_service.scaling import fit as fitting
 from cltheory_service.scaling.seeds import mean_interval
@@ -74,6 +75,13 @@ def test_a_points_interval_is_students():
         stats.ttest_1samp([1, 2, 4], 0).confidence_interval()
     )
     assert mean_interval([1], DEVIATION) is None
+
+
+@pytest.mark.parametrize("name", ["mardia_pass", "collapsed", "train.converged"])
+@pytest.mark.parametrize("values", [[0.0] * 3, [1.0] * 3, [1.0, 0.0, 1.0, 1.0]])
+def test_seeds_at_the_ends_of_a_pass_rate_leave_it_uncertain(name, values):
+    exact = stats.binomtest(int(sum(values)), len(values)).proportion_ci()
+    assert mean_interval(values, metric_named(name)[0]) == pytest.approx(exact)
 
 
 @pytest.mark.parametrize(
