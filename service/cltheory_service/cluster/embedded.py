@@ -1,6 +1,7 @@
 """A one-node Ray cluster with its dashboard, on loopback."""
 
 import json
+import logging
 import platform
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +21,21 @@ from cltheory_service.settings import Settings
 from cltheory_workers.node import CACHE
 from cltheory_workers.storage import open_storage
 
+logger = logging.getLogger(__name__)
+
+_MORE_TRIES = 2
+
 
 class EmbeddedRay:
     """Starts at once. Call `wait` before anything else but `stop`. `scratch` ends with it."""
 
     def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
-        self._scratch, self._token = scratch, ensure_secret(home.ray_token)
+        self._home, self._scratch, self._settings = home, scratch, settings
+        self._token = ensure_secret(home.ray_token)
+        self._start()
+
+    def _start(self) -> None:
+        home, scratch, settings = self._home, self._scratch, self._settings
         self._environment = quiet_ray_environment(scratch) | {
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray to loopback.
             "RAY_AUTH_MODE": "token",
@@ -45,6 +55,18 @@ class EmbeddedRay:
         )
 
     def wait(self) -> None:
+        """Ray gives its node a fixed 30 s to start, which a busy machine can miss."""
+        for _ in range(_MORE_TRIES):
+            try:
+                return self._wait()
+            except Unavailable as error:
+                logger.warning("Ray is starting again", extra={"error": error})
+            self.stop()
+            self._scratch.mkdir(0o700)
+            self._start()
+        return self._wait()
+
+    def _wait(self) -> None:
         announcement = self._scratch / "addresses.json"
         wait_until(announcement.exists, self._process, "Ray")
         addresses = json.loads(announcement.read_text())
