@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +15,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from tests.servers import postgresql_programs
+from tests.stack.service import PACED
 
 ROOT = Path(__file__).parents[2]
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -77,6 +79,7 @@ def _install_wheel(folder, place):
                 (packages / top).symlink_to(package.locate_file(top))
         named = package.entry_points.select(group="console_scripts").names
         scripts += map(Path(sys.executable).with_name, named)
+    shutil.copytree(PACED, packages, dirs_exist_ok=True)
     for script in scripts:
         (copy := folder / "bin" / script.name).write_text(
             f"#!{place}/bin/python\n" + script.read_text().partition("\n")[2]

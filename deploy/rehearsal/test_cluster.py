@@ -54,8 +54,9 @@ def test_it_comes_up_with_two_workers_asks_for_tokens_and_its_links_open(cluster
 
 
 def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
-    project = cluster.project
-    sweep = cluster.submit(spec({"d": [4, 5, 6], "steps": 8000}, seeds=1, name="faults"))
+    project, gate = cluster.project, "/data/storage/gate"
+    crawling = {"objective": "paced", "paced.until": gate, "d": [4, 5, 6], "steps": 2000}
+    sweep = cluster.submit(spec(crawling, seeds=1, name="faults"))
 
     first = cluster.busy(sweep, hosts=2)
     assert first.keys() == {worker.name for worker in project.replicas["ray-worker"]}
@@ -82,6 +83,7 @@ def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
     project["ray-head"].crash()
     cluster.until(lambda: len({node["id"] for node in cluster.nodes()} - before) == 2)
 
+    api.exec("touch", gate)
     cluster.until(lambda: cluster.get(f"/v1/sweeps/{sweep}")["ended_at"])
     assert {trial["state"] for trial in cluster.trials(sweep)} == {"finished"}
     cluster.assert_mlflow_agrees(sweep)
@@ -96,9 +98,9 @@ def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
     trial = cluster.get(f"/v1/trials/{victim['id']}")
     assert trial["provenance"]["resumed_from"][0]["step"] > 0
     torch.set_num_threads(trial["provenance"]["threads"])  # On some CPUs, rounding depends on it.
-    (direct,) = train(
-        [configure(trial["config"], seed=trial["seed"])], analysers=trial["analysers"]
-    )
+    plain = {name: value for name, value in trial["config"].items() if "paced" not in name}
+    config = configure(plain | {"objective": "infonce"}, seed=trial["seed"])
+    (direct,) = train([config], analysers=trial["analysers"])
     points = cluster.get(f"/v1/trials/{trial['id']}/metrics")["items"]
     assert sorted((p["metric"], p["step"], p["value"]) for p in points) == sorted(
         (m.metric, m.step, m.value) for m in direct.measurements

@@ -89,7 +89,7 @@ def answers(served):
 
 def main(name):
     with tempfile.TemporaryDirectory() as scratch:
-        with Command(Path(scratch, "home"), "serve") as served:
+        with Command(Path(scratch, "home"), "serve", CLTHEORY_CPUS="2") as served:
             fill(served.connect())
             said = answers(served)  # Long before the last sweep's driver is up.
         transient = shutil.ignore_patterns(

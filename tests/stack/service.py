@@ -13,6 +13,9 @@ import httpx
 import psutil
 
 CLTHEORY = str(Path(sys.executable).with_name("cltheory"))
+PACED = Path(__file__).with_name("paced")
+"""With this on PYTHONPATH, the objective `paced` takes five steps a second, and hardly any CPU."""
+ENDLESS = {"objective": "paced", "steps": 10_000, "log_points": 10_000}
 
 
 def eventually(condition, seconds=240, pause=0.2):
@@ -30,7 +33,7 @@ class Service:
     def request(self, method, path, at="API", **options):
         options.setdefault("headers", self.headers if at == "API" else {})
         # All is plain HTTP, and loading the certificates would cost more than each request.
-        options |= {"timeout": 60, "trust_env": False, "verify": False}
+        options |= {"timeout": 240, "trust_env": False, "verify": False}
         return httpx.request(method, self.urls[at] + path, **options).raise_for_status()
 
     def get(self, path):
@@ -52,7 +55,11 @@ class Service:
         return [t for t in self.trials(sweep) if t["state"] == "running" and t["step"] > 0]
 
     def settled(self, sweep):
-        eventually(lambda: self.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 0)
+        try:
+            eventually(lambda: self.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 0)
+        except AssertionError as error:
+            error.add_note(f"{self.get(f'/v1/sweeps/{sweep}')}\n{self.trials(sweep)}")
+            raise
         return self.get(f"/v1/sweeps/{sweep}")
 
     def ray(self, resource):
@@ -115,8 +122,9 @@ class Service:
 class Command(Service):
     def __init__(self, home, *arguments, prefix=(), **env):
         self.home, self._mark = home, uuid.uuid4().hex
-        self._log = home.with_name(f"{self._mark}.log")
-        settings = {"CLTHEORY_HOME": str(home), "CLTHEORY_CPUS": "2", "CLTHEORY_GPUS": "0"}
+        self._log, self._gate = home.with_name(f"{self._mark}.log"), home.with_name("gate")
+        # One slot, unless a test needs more: most of a small sweep's cost is starting its workers.
+        settings = {"CLTHEORY_HOME": str(home), "CLTHEORY_CPUS": "1", "CLTHEORY_GPUS": "0"}
         self.headers = {}
         # Ray's processes overwrite their environment with their title unless told not to.
         marks = {"TEST_MARK": self._mark, "SPT_NOENV": "1"}
@@ -143,6 +151,14 @@ class Command(Service):
     @property
     def output(self):
         return self._log.read_text()
+
+    def held(self):
+        """The parameters of a sweep that crawls until `release`."""
+        self._gate.unlink(missing_ok=True)
+        return {"objective": "paced", "paced.until": str(self._gate), "steps": 600}
+
+    def release(self):
+        self._gate.touch()
 
     def processes(self):
         """All that this command started, even if they have lost their parent."""

@@ -13,13 +13,12 @@ import pytest
 
 from cltheory_core import configure, train
 from tests.doubles import TINY, spec
-from tests.stack.service import Command, eventually
+from tests.stack.service import ENDLESS, PACED, Command, eventually
 
 pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
-OFTEN = {"CLTHEORY_CHECKPOINT_SECONDS": "0.5"}
-GRID = {"d": [4, 8], "steps": 4000, "log_points": 100}
-ENDLESS = {"steps": 2_000_000}
+OFTEN = {"CLTHEORY_CHECKPOINT_SECONDS": "0.5", "PYTHONPATH": PACED}
+GRID = {"d": [4, 8], "steps": 600, "log_points": 100}
 DRIVER = "cltheory_service.scheduling.driver"
 
 
@@ -36,18 +35,34 @@ def undisturbed():
     return train(configs, analysers={"alignment": {"samples": 256}})
 
 
-def grid():
-    return spec(GRID, seeds=2, reuse=False, analysers=[{"alignment": {"samples": 256}}])
+def grid(served):
+    analysers = [{"alignment": {"samples": 256}}]
+    return spec(served.held() | GRID, seeds=2, reuse=False, analysers=analysers)
 
 
 def underway(served):
-    """A sweep of two packs, each with a checkpoint and its runs in MLflow."""
-    sweep = served.submit(grid())
-    eventually(lambda: any(t["checkpoint_step"] for t in served.trials(sweep)))
+    """A sweep of two packs. The first has checkpoints and runs in MLflow, and the second waits."""
+    return goes_on(served, served.submit(grid(served)), restarts=0)
+
+
+def goes_on(served, sweep, restarts):
+    """Waits until its first pack has resumed so often, and has since saved further steps."""
+
+    def has_gained():
+        trial = served.trials(sweep)[0]
+        starts = [0, *resumed_at(trial)]
+        return len(starts) == restarts + 1 and (trial["checkpoint_step"] or 0) > starts[-1] + 6
+
+    eventually(has_gained)
     return sweep
 
 
-def assert_nothing_was_lost(served, sweep, *, resumed=True):
+def resumed_at(trial):
+    return [stretch["step"] for stretch in (trial["provenance"] or {}).get("resumed_from", [])]
+
+
+def assert_nothing_was_lost(served, sweep, *, restarts=1):
+    served.release()
     assert served.settled(sweep)["trials"]["finished"] == 4
     served.assert_mlflow_agrees(sweep)
     assert len(served.runs(sweep, "ALL")) == 4
@@ -56,8 +71,8 @@ def assert_nothing_was_lost(served, sweep, *, resumed=True):
         points = served.get(f"/v1/trials/{trial['id']}/metrics")["items"]
         found = sorted((p["metric"], p["step"], p["value"]) for p in points)
         assert found == sorted((m.metric, m.step, m.value) for m in expected.measurements)
-    steps = [s["step"] for t in trials for s in t["provenance"].get("resumed_from", [])]
-    assert (max(steps, default=0) > 0) == resumed
+    steps = resumed_at(trials[0])
+    assert (len(steps), steps) == (restarts, sorted({*steps} - {0}))
     log = map(json.loads, (served.home / "logs/service.log").read_text().splitlines())
     ends = [
         e["trial_id"] for e in log if (e["event"], e.get("sweep_id")) == ("trial finished", sweep)
@@ -66,146 +81,7 @@ def assert_nothing_was_lost(served, sweep, *, resumed=True):
     assert [*(served.home / "storage/checkpoints").glob(f"{sweep}/*")] == []
 
 
-def test_killed_workers(served):
-    sweep = underway(served)
-    for worker in served.workers(sweep):
-        worker.kill()
-    assert_nothing_was_lost(served, sweep)
-
-
-def test_a_killed_driver(served):
-    sweep = underway(served)
-    workers, (_, driver) = served.workers(sweep), served.running(DRIVER, sweep)
-    driver.kill()
-    assert_nothing_was_lost(served, sweep)
-    assert not any(worker.is_running() for worker in workers)
-
-
-def test_a_stale_driver_that_lives_on_writes_nothing(served):
-    sweep = underway(served)
-    tether, stale = served.running(DRIVER, sweep)
-    tether.kill()  # The service now takes the driver for dead.
-    assert_nothing_was_lost(served, sweep)
-    assert stale not in served.processes()
-    assert "another driver has taken over" in (served.home / f"logs/driver-{sweep}.log").read_text()
-
-
-def test_a_pause_frees_the_slots_and_a_torn_checkpoint_is_passed_over(served):
-    sweep = underway(served)
-    served.post(sweep, "pause")
-    eventually(lambda: not served.running(DRIVER, sweep) and not served.actors(sweep))
-    assert {trial["state"] for trial in served.trials(sweep)} == {"queued"}
-    eventually(lambda: {run["info"]["status"] for run in served.runs(sweep)} == {"SCHEDULED"})
-    furthest = max(served.trials(sweep), key=lambda trial: trial["step"])
-    files = (served.home / "storage/checkpoints" / sweep / furthest["id"]).iterdir()
-    newest = max(files, key=lambda file: file.stat().st_mtime_ns)
-    newest.write_bytes(newest.read_bytes()[:1000])
-    served.post(sweep, "resume")
-    assert_nothing_was_lost(served, sweep)
-    assert "was damaged" in served.get(f"/v1/trials/{furthest['id']}")["notes"][0]
-
-
-@contextlib.contextmanager
-def mlflow_down(served):
-    tether, server = served.running("mlflow", "server")[:2]
-    server.kill()
-    eventually(lambda: tether not in served.processes())
-    with socket.socket() as squatter:  # While this holds its port, MLflow cannot come back.
-        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        squatter.bind(("127.0.0.1", httpx.URL(served.urls["MLflow"]).port))
-        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
-        yield
-
-
-def test_mlflow_down_for_a_whole_sweep(served):
-    with mlflow_down(served):
-        sweep = served.submit(grid())
-        eventually(lambda: served.get(f"/v1/sweeps/{sweep}")["state"] == "finished")
-        state = served.get("/readyz")
-        assert (state["checks"]["mlflow"] != "ok", state["mlflow_lag_seconds"] > 0) == (True, True)
-        assert served.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 4
-    assert_nothing_was_lost(served, sweep, resumed=False)
-    assert served.get("/readyz")["mlflow_lag_seconds"] == 0
-
-
-def test_trials_that_are_requeued_before_they_have_runs_keep_their_first_values(served):
-    with mlflow_down(served):
-        sweep = underway(served)
-        served.post(sweep, "pause")
-        eventually(lambda: not served.running(DRIVER, sweep))
-    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
-    waiting = [trial for trial in served.trials(sweep) if trial["state"] == "queued"]
-    assert any(trial["step"] and not trial["mlflow_run_id"] for trial in waiting)
-    served.post(sweep, "resume")
-    assert_nothing_was_lost(served, sweep)
-
-
-def test_a_run_that_is_restored_from_the_bin_catches_up(served):
-    sweep = served.submit(spec(ENDLESS | {"log_points": 10_000}, seeds=1, analysers=[]))
-    run = {"run_id": eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])}
-    served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json=run)
-    binned_at = served.trials(sweep)[0]["step"]
-    eventually(lambda: served.trials(sweep)[0]["step"] > binned_at + 400)
-    served.post(sweep, "pause")
-    eventually(lambda: not served.running(DRIVER, sweep))
-    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
-    served.request("POST", "/api/2.0/mlflow/runs/restore", "MLflow", json=run)
-    served.post(sweep, "cancel")
-    served.assert_mlflow_agrees(sweep)
-
-
-def test_a_pack_that_runs_out_of_memory_is_split(served):
-    """Two endless trials hold the workers until their memory has been limited.
-
-    Two packs of 5 follow. Each needs about twice the allowance, and one trial about half. The
-    gap is wide because a worker can also use what its heap has free, which varies.
-    """
-    wide = {"d": 4, "N": 2048, "dataset.dim": 1024, "steps": 2}
-    document = spec(ENDLESS | {"d": [2, 3, 4]}, seeds=1, analysers=[])
-    document["parameters"]["temperature"] = temperatures = [n / 10 for n in range(1, 11)]
-    document["overrides"] = [{"when": {"d": 4}, "set": wide}]
-    document["exclude"] = [{"d": [2, 3], "temperature": temperatures[1:]}]
-    assert served.request("POST", "/v1/sweeps?dry_run=true", json=document).json()["packs"] == 4
-    sweep = served.submit(document)
-    eventually(lambda: len(served.training(sweep)) == 2)
-    for worker in served.workers(sweep):
-        limit = worker.memory_info().vms + (200 << 20)
-        worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
-    for trial in served.training(sweep):
-        served.request("POST", f"/v1/trials/{trial['id']}/cancel")
-    assert served.settled(sweep)["trials"]["finished"] == 10
-    served.assert_mlflow_agrees(sweep)
-    trials, rows = served.trials(sweep)[2:], served.get(f"/v1/results?sweep={sweep}&d=4")["items"]
-    assert all(len(t["provenance"]["pack"]) < 5 and t["attempt"] > 1 for t in trials)
-    expected = [train([configure(t["config"])], analysers={})[0].metrics for t in trials]
-    assert [r["train.loss"] for r in rows] == pytest.approx(
-        [m["train.loss"] for m in expected], rel=1e-4
-    )
-
-
-def test_a_trial_past_its_time_limit_fails_alone_and_can_be_retried_with_more(served):
-    document = spec({"steps": [1, 4000]}, seeds=1, analysers=[], time_limit=1, reuse=False)
-    sweep = served.submit(document)
-    served.assert_mlflow_agrees(sweep)
-    slow = served.trials(sweep)[1]
-    assert (slow["state"], "Traceback" in slow["error"], "TimeoutError" in slow["error"]) == (
-        "failed",
-        True,
-        True,
-    )
-    served.post(sweep, "extend", time_limit=3600)
-    served.post(sweep, "retry")
-    assert served.settled(sweep)["trials"]["finished"] == 2
-    served.assert_mlflow_agrees(sweep)
-    assert len(served.runs(sweep, "ALL")) == 2
-
-
-def test_a_second_service_on_the_same_database_is_refused(served):
-    with Command(served.home, "serve") as second:
-        assert second.process.wait(120) == 1
-    assert second.output.startswith("error: another cltheory is using the database")
-
-
+# The tests with a stack of their own come first, so that the shared one does not idle beside them.
 def test_a_killed_service_that_is_restarted_at_once(home):
     with Command(home, "serve", **OFTEN) as first:
         sweep = underway(first.connect())
@@ -232,9 +108,149 @@ def test_a_full_disk_is_named_and_the_work_goes_on_once_there_is_room(home):
         with pytest.raises(OSError, match="No space"):
             ballast.write_bytes(bytes(100 << 20))
         with pytest.raises(httpx.HTTPStatusError, match="507") as refusal:
-            served.submit(grid())
+            served.submit(grid(served))
         assert "disk is full" in refusal.value.response.json()["detail"]
         eventually(lambda: not served.running(DRIVER, sweep))
         assert "disk is full" in served.get(f"/v1/sweeps/{sweep}")["waiting"]
         ballast.unlink()
         assert_nothing_was_lost(served, sweep)
+
+
+def kill_the_worker(served, sweep):
+    (worker,) = served.workers(sweep)
+    worker.kill()
+
+
+def kill_the_driver(served, sweep):
+    (worker,), (_, driver) = served.workers(sweep), served.running(DRIVER, sweep)
+    driver.kill()
+    eventually(lambda: not worker.is_running())
+
+
+def leave_a_stale_driver_alive(served, sweep):
+    tether, stale = served.running(DRIVER, sweep)
+    tether.kill()  # The service now takes the driver for dead.
+    eventually(lambda: stale not in served.processes())
+    assert "another driver has taken over" in (served.home / f"logs/driver-{sweep}.log").read_text()
+
+
+def pause_and_tear_a_checkpoint(served, sweep):
+    served.post(sweep, "pause")
+    eventually(lambda: not served.running(DRIVER, sweep) and not served.actors(sweep))
+    assert {trial["state"] for trial in served.trials(sweep)} == {"queued"}
+    eventually(lambda: {run["info"]["status"] for run in served.runs(sweep)} == {"SCHEDULED"})
+    files = (served.home / "storage/checkpoints" / sweep / served.trials(sweep)[0]["id"]).iterdir()
+    newest = max(files, key=lambda file: file.stat().st_mtime_ns)
+    newest.write_bytes(newest.read_bytes()[:1000])
+    served.post(sweep, "resume")
+
+
+def test_a_sweep_outlives_its_worker_its_driver_a_stale_driver_and_a_torn_checkpoint(served):
+    faults = kill_the_worker, kill_the_driver, leave_a_stale_driver_alive
+    sweep = underway(served)
+    for restarts, fault in enumerate([*faults, pause_and_tear_a_checkpoint], start=1):
+        fault(served, sweep)
+        goes_on(served, sweep, restarts)
+    assert_nothing_was_lost(served, sweep, restarts=restarts)
+    assert "was damaged" in served.get(f"/v1/trials/{served.trials(sweep)[0]['id']}")["notes"][0]
+
+
+@contextlib.contextmanager
+def mlflow_down(served):
+    tether, server = served.running("mlflow", "server")[:2]
+    server.kill()
+    eventually(lambda: tether not in served.processes())
+    with socket.socket() as squatter:  # While this holds its port, MLflow cannot come back.
+        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        squatter.bind(("127.0.0.1", httpx.URL(served.urls["MLflow"]).port))
+        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+        yield
+
+
+def test_mlflow_down_for_a_whole_sweep(served):
+    with mlflow_down(served):
+        sweep = served.submit(grid(served))
+        served.release()
+        eventually(lambda: served.get(f"/v1/sweeps/{sweep}")["state"] == "finished")
+        state = served.get("/readyz")
+        assert (state["checks"]["mlflow"] != "ok", state["mlflow_lag_seconds"] > 0) == (True, True)
+        assert served.get(f"/v1/sweeps/{sweep}")["mlflow_pending"] == 4
+    assert_nothing_was_lost(served, sweep, restarts=0)
+    assert served.get("/readyz")["mlflow_lag_seconds"] == 0
+
+
+def test_trials_that_are_requeued_before_they_have_runs_keep_their_first_values(served):
+    with mlflow_down(served):
+        sweep = underway(served)
+        served.post(sweep, "pause")
+        eventually(lambda: not served.running(DRIVER, sweep))
+    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
+    waiting = [trial for trial in served.trials(sweep) if trial["state"] == "queued"]
+    assert any(trial["step"] and not trial["mlflow_run_id"] for trial in waiting)
+    served.post(sweep, "resume")
+    assert_nothing_was_lost(served, sweep)
+
+
+def test_a_run_that_is_restored_from_the_bin_catches_up(served):
+    sweep = served.submit(spec(ENDLESS, seeds=1, analysers=[]))
+    run = {"run_id": eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])}
+    served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json=run)
+    binned_at = served.trials(sweep)[0]["step"]
+    eventually(lambda: served.trials(sweep)[0]["step"] > binned_at + 10)
+    served.post(sweep, "pause")
+    eventually(lambda: not served.running(DRIVER, sweep))
+    eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
+    served.request("POST", "/api/2.0/mlflow/runs/restore", "MLflow", json=run)
+    served.post(sweep, "cancel")
+    served.assert_mlflow_agrees(sweep)
+
+
+def test_a_pack_that_runs_out_of_memory_is_split(served):
+    """An endless trial holds the worker until its memory has been limited.
+
+    A pack of 5 follows. It needs about twice the allowance, and one trial about half. The
+    gap is wide because a worker can also use what its heap has free, which varies.
+    """
+    wide = {"d": 4, "N": 2048, "dataset.dim": 1024, "steps": 2}
+    document = spec({"steps": 2_000_000, "d": [2, 4]}, seeds=1, analysers=[])
+    document["parameters"]["temperature"] = temperatures = [n / 10 for n in range(1, 6)]
+    document["overrides"] = [{"when": {"d": 4}, "set": wide}]
+    document["exclude"] = [{"d": 2, "temperature": temperatures[1:]}]
+    assert served.request("POST", "/v1/sweeps?dry_run=true", json=document).json()["packs"] == 2
+    sweep = served.submit(document)
+    (endless,), (worker,) = eventually(lambda: served.training(sweep)), served.workers(sweep)
+    limit = worker.memory_info().vms + (200 << 20)
+    worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
+    served.request("POST", f"/v1/trials/{endless['id']}/cancel")
+    assert served.settled(sweep)["trials"]["finished"] == 5
+    served.assert_mlflow_agrees(sweep)
+    trials, rows = served.trials(sweep)[1:], served.get(f"/v1/results?sweep={sweep}&d=4")["items"]
+    assert all(len(t["provenance"]["pack"]) < 5 and t["attempt"] > 1 for t in trials)
+    expected = [train([configure(t["config"])], analysers={})[0].metrics for t in trials]
+    assert [r["train.loss"] for r in rows] == pytest.approx(
+        [m["train.loss"] for m in expected], rel=1e-4
+    )
+
+
+def test_a_trial_past_its_time_limit_fails_alone_and_can_be_retried_with_more(served):
+    lengths = served.held() | {"steps": [1, 600]}
+    sweep = served.submit(spec(lengths, seeds=1, analysers=[], time_limit=1, reuse=False))
+    served.assert_mlflow_agrees(sweep)
+    slow = served.trials(sweep)[1]
+    assert (slow["state"], "Traceback" in slow["error"], "TimeoutError" in slow["error"]) == (
+        "failed",
+        True,
+        True,
+    )
+    served.post(sweep, "extend", time_limit=3600)
+    served.post(sweep, "retry")
+    served.release()
+    assert served.settled(sweep)["trials"]["finished"] == 2
+    served.assert_mlflow_agrees(sweep)
+    assert len(served.runs(sweep, "ALL")) == 2
+
+
+def test_a_second_service_on_the_same_database_is_refused(served):
+    with Command(served.home, "serve") as second:
+        assert second.process.wait(120) == 1
+    assert second.output.startswith("error: another cltheory is using the database")

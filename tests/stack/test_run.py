@@ -31,7 +31,7 @@ def saved(tmp_path):
 
 
 def test_the_quickstart_ends_on_one_screen_with_a_law_that_training_reaches(home, request):
-    with Command(home, "run", "examples/quickstart.yaml") as run:
+    with Command(home, "run", "examples/quickstart.yaml", CLTHEORY_CPUS="2") as run:
         assert (run.process.wait(1800), run.processes()) == (0, [])
     screen = run.output.rpartition("Drawing the report")[2]
     said = " ".join(screen.split())
@@ -111,12 +111,15 @@ def test_a_port_that_was_asked_for_and_is_taken_is_an_error(home):
     assert serve.output.startswith(f"error: cannot listen on port {port}")
 
 
-def test_a_run_whose_ray_dies_ends_with_the_cause(home, saved):
+def test_a_run_outlives_a_ray_that_fails_to_start_and_names_one_that_dies_later(home, saved):
     with Command(home, "run", saved(spec({"steps": 2_000_000}))) as run:
+        (first,) = eventually(lambda: run.running("cltheory_service.cluster.embedded_head")[1:2])
+        first.kill()
         (raylet,) = (p for p in run.connect().processes() if p.name() == "raylet")
         raylet.kill()
         assert (run.process.wait(300), run.processes()) == (1, [])
     assert "error: Ray " in run.output
+    assert "Ray is starting again" in (home / "logs/service.log").read_text()
 
 
 def test_the_service_does_not_listen_beyond_loopback_without_a_token(home):

@@ -16,14 +16,13 @@ from cltheory_service.mirror.worker import connect
 from cltheory_service.store import outbox, sweeps
 from tests.doubles import spec, submit, work_off
 from tests.plugins import EXAMPLE
-from tests.stack.service import Command, eventually
+from tests.stack.service import ENDLESS, PACED, Command, eventually
 
 pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("stack")]
 
 ON_CPU = {"resources": {"gpu": 0}}
 BARE = ON_CPU | {"analysers": []}
 """For tests of scheduling: analysers would cost each sweep seconds, most of them for its report."""
-ENDLESS = {"steps": 2_000_000, "log_points": 10_000}
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +37,9 @@ def plugin(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory, plugin):
-    path = os.pathsep.join(filter(None, [str(plugin), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(plugin), str(PACED), os.environ.get("PYTHONPATH")]))
     home = tmp_path_factory.mktemp("serve") / "home"
-    with Command(home, "serve", CLTHEORY_GPUS="1", PYTHONPATH=path) as command:
+    with Command(home, "serve", CLTHEORY_CPUS="2", CLTHEORY_GPUS="1", PYTHONPATH=path) as command:
         yield command.connect()
 
 
@@ -52,7 +51,8 @@ def cancel(served, sweep):
 def _free_the_cluster(served):
     yield
     for sweep in served.get("/v1/sweeps")["items"]:
-        cancel(served, sweep["id"])
+        if not sweep["ended_at"]:
+            cancel(served, sweep["id"])
 
 
 def test_the_stack_is_ready_on_loopback_only_and_ray_asks_for_its_token(served):
@@ -117,8 +117,9 @@ def test_analyses_of_stored_weights_run_on_ray_and_reach_mlflow_and_its_report(s
 
 def test_an_installed_plug_in_is_swept_under_its_version(served):
     objectives = served.get("/v1/catalog")["objectives"]
-    ((name, package),) = ((o["name"], o["package"]) for o in objectives if o["package"])
-    assert (name, package[:-12]) == ("spectral", "cltheory-spectral==1.0.0+src.")
+    packages = {one["name"]: one["package"] for one in objectives if one["package"]}
+    assert packages.keys() == {"paced", "spectral"}
+    assert (package := packages["spectral"])[:-12] == "cltheory-spectral==1.0.0+src."
     parameters = {"objective": "spectral", "spectral.repulsion": [1, 2], "augmentation_strength": 0}
     training = {"N": 256, "steps": 400, "learning_rate": 0.01}
     sweep = served.submit(spec(parameters | training, seeds=1, **BARE))
@@ -167,7 +168,8 @@ def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_worker
 
 @pytest.mark.slow
 def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
-    long = served.submit(spec({"d": [*range(2, 62)], "steps": 1500}, seeds=1, **BARE))
+    short_packs = {"objective": "paced", "d": [*range(2, 62)], "steps": 25}
+    long = served.submit(spec(short_packs, seeds=1, **BARE))
     eventually(lambda: served.get(f"/v1/sweeps/{long}")["trials"]["finished"] >= 6)
     assert len([a for a in served.ray("actors") if long in a["class_name"]]) == 2, "not reused"
     assert served.settled(served.submit(spec(**BARE)))["trials"]["finished"] == 3
@@ -247,14 +249,15 @@ def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, service):
 @pytest.mark.slow
 def test_a_stopped_service_leaves_no_process_and_its_moved_home_resumes(served, tmp_path):
     """`served` holds the usual ports meanwhile."""
-    with Command(tmp_path / "old", "serve") as first:
+    with Command(tmp_path / "old", "serve", PYTHONPATH=PACED) as first:
         assert not set(first.connect().urls.values()) & set(served.urls.values())
-        sweep = first.submit(spec({"steps": 8000, "log_points": 100}, seeds=1))
+        sweep = first.submit(spec(first.held() | {"log_points": 100}, seeds=1))
         eventually(lambda: first.training(sweep) and first.trials(sweep)[0]["mlflow_run_id"])
         assert len(first.processes()) > 10
         first.process.terminate()
         assert (first.process.wait(120), first.processes()) == (0, [])
-    with Command(first.home.rename(tmp_path / "new place"), "serve") as second:
+    with Command(first.home.rename(tmp_path / "new place"), "serve", PYTHONPATH=PACED) as second:
+        second.release()
         assert second.connect().settled(sweep)["trials"]["finished"] == 1
         second.assert_mlflow_agrees(sweep)
     assert not first.home.exists()
@@ -266,13 +269,15 @@ def test_on_postgresql_and_s3_a_sweep_waits_out_an_outage_and_reaches_a_new_mlfl
 ):
     """The second start attaches to the MLflow of `served`, whose experiments have the same ids."""
     places = {"CLTHEORY_DATABASE_URL": postgresql.new_database(), "CLTHEORY_STORAGE": s3.new_uri()}
+    places |= {"PYTHONPATH": PACED}
     with Command(home, "serve", CLTHEORY_CHECKPOINT_SECONDS="0.5", **places) as first:
-        sweep = first.connect().submit(spec({"steps": 4000}, seeds=1))
+        sweep = first.connect().submit(spec(first.held(), seeds=1))
         eventually(lambda: first.trials(sweep)[0]["checkpoint_step"])
         with s3.down():
             eventually(
                 lambda: "cannot use s3://" in str(first.get(f"/v1/sweeps/{sweep}")["waiting"])
             )
+        first.release()
         assert first.settled(sweep)["trials"]["finished"] == 1
     theirs = served.submit(spec(name="theirs", seeds=1, **BARE))
     served.settled(theirs)
