@@ -56,6 +56,8 @@ class Metric:
     scale_set_by: tuple[str, ...] = ()
     """The parameters across which it cannot choose a best value, because they change its scale.
     `dataset` and `augmentation` include their options and `augmentation_strength`."""
+    is_pass_rate: bool = False
+    """Whether it is the share of one or a few tests that pass, so that seeds agree by chance."""
 
     @property
     def reference(self) -> str | None:

@@ -27,6 +27,7 @@ METRICS = (
         f"1 if train.late_fall, with two standard errors, is under {_SMALL:.0%} of "
         "train.whole_fall, and of the larger of the loss's size and 1. Otherwise 0.",
         range=ZERO_TO_ONE,
+        is_pass_rate=True,
     ),
     WHOLE_FALL,
     LATE_FALL,

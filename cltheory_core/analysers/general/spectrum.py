@@ -35,6 +35,7 @@ class Spectrum(Analyser):
             "1 if embedding_spread is under least_spread (a point, or one direction), or "
             "effective_dimension is under least_dimension (a few dimensions). Otherwise 0.",
             range=ZERO_TO_ONE,
+            is_pass_rate=True,
         ),
         Metric(
             "embedding_spread",

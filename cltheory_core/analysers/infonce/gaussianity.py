@@ -69,7 +69,7 @@ def _with_null(name: str, meaning: str, goal: Goal | None, null: str) -> tuple[M
     limits = ANY_NUMBER if signed else ZERO_TO_ONE if bounded else FROM_ZERO
     metric = functools.partial(Metric, range=limits, tends_to_zero=signed)
     return (
-        metric(name, meaning, law, goal=goal),
+        metric(name, meaning, law, goal=goal, is_pass_rate="pass" in name),
         metric(f"null_{name}", f"{name} of {null}, at the same sample size and d."),
     )
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from cltheory_core.data.base import BLOCKS
-from cltheory_core.metrics import ZERO_TO_ONE, Metric
+from cltheory_core.metrics import Metric
 from cltheory_service.results.noisy import Noisy, noise_of_mean
 from cltheory_service.scaling.schemas import Estimate, Interval
 
@@ -84,7 +84,7 @@ class Share(Uncertain):
 
 def mean_interval(values: Sequence[float], metric: Metric) -> Interval | None:
     """95%, for the mean over seeds, and within the metric's range."""
-    if metric.range == ZERO_TO_ONE and not metric.is_share and {*values} <= {0, 1}:
+    if metric.is_pass_rate and {*values} <= {0, 1}:
         return Share.mean_of(values).interval()
     mean, (lowest, highest) = Uncertain.mean_of(values), metric.range
     if (ends := mean.interval()) is None:

@@ -84,6 +84,10 @@ def test_seeds_at_the_ends_of_a_pass_rate_leave_it_uncertain(name, values):
     assert mean_interval(values, metric_named(name)[0]) == pytest.approx(exact)
 
 
+def test_a_continuous_score_at_its_bound_is_no_pass_rate():
+    assert mean_interval([1.0] * 3, metric_named("ood_auroc")[0]) == (1, 1)
+
+
 @pytest.mark.parametrize(
     ("axes", "points", "reason"),
     [
