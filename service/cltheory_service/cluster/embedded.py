@@ -13,6 +13,7 @@ from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.child import Child, wait_until
 from cltheory_service.runtime.processes.environment import (
+    RAY_ON_A_BUSY_MACHINE,
     ensure_secret,
     quiet_ray_environment,
     s3_credentials,
@@ -37,6 +38,7 @@ class EmbeddedRay:
     def _start(self) -> None:
         home, scratch, settings = self._home, self._scratch, self._settings
         self._environment = quiet_ray_environment(scratch) | {
+            **RAY_ON_A_BUSY_MACHINE,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray to loopback.
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN_PATH": str(home.ray_token),
@@ -60,8 +62,10 @@ class EmbeddedRay:
             try:
                 return self._wait()
             except Unavailable as error:
+                self.stop()
+                if self._scratch.exists():  # Ray could not even clear up after itself.
+                    raise
                 logger.warning("Ray is starting again", extra={"error": error})
-            self.stop()
             self._scratch.mkdir(0o700)
             self._start()
         return self._wait()

@@ -7,6 +7,7 @@ from pathlib import Path
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.processes.child import Child, wait_until
 from cltheory_service.runtime.processes.environment import (
+    RAY_ON_A_BUSY_MACHINE,
     quiet_ray_environment,
     scratch_folder,
     starting_with,
@@ -22,6 +23,7 @@ _OPTIONS = {
     **dict.fromkeys(("min-worker-port", "max-worker-port", "dashboard-agent-listen-port"), 0),
 }
 _UNLESS_SET = {"RAY_AUTH_MODE": "disabled", "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor"}
+_UNLESS_SET |= RAY_ON_A_BUSY_MACHINE
 _STARTED = "Ray runtime started"
 
 

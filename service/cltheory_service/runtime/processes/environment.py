@@ -14,7 +14,7 @@ _WITHHELD = re.compile(
     r"|(^|_|API)KEY(_|$)",
     re.IGNORECASE,
 )
-_RAY_ON_A_BUSY_MACHINE = {
+RAY_ON_A_BUSY_MACHINE = {
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "150",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "150",
     "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # Or it lists its folder ten times a second.
@@ -54,7 +54,6 @@ def quiet_ray_environment(scratch: Path) -> dict[str, str]:
     return {
         **private_environment(scratch),
         **_hub_settings(),
-        **_RAY_ON_A_BUSY_MACHINE,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:1/",
     }
