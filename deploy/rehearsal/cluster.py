@@ -42,7 +42,7 @@ class Cluster(Service):
         return found
 
     def busy(self, sweep, hosts):
-        """Waits until `saved` has so many hosts. A fast machine may need more trials for that."""
+        """Waits until `saved` has so many hosts. A slow machine may need more trials for that."""
 
         def ready():
             counts = self.get(f"/v1/sweeps/{sweep}")["trials"]

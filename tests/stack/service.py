@@ -14,7 +14,7 @@ import psutil
 
 CLTHEORY = str(Path(sys.executable).with_name("cltheory"))
 PACED = Path(__file__).with_name("paced")
-"""With this on PYTHONPATH, the objective `paced` takes five steps a second, and hardly any CPU."""
+"""With this on PYTHONPATH, the objective `paced` takes 0.4 s a step, and hardly any CPU."""
 ENDLESS = {"objective": "paced", "steps": 10_000, "log_points": 10_000}
 
 

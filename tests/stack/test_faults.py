@@ -40,28 +40,27 @@ def grid(served):
     return spec(served.held() | GRID, seeds=2, reuse=False, analysers=analysers)
 
 
-def underway(served):
-    """A sweep of two packs. The first has checkpoints and runs in MLflow, and the second waits."""
-    return goes_on(served, served.submit(grid(served)), restarts=0)
-
-
-def goes_on(served, sweep, restarts):
-    """Waits until its first pack has resumed so often, and has since saved further steps."""
-
-    def has_gained():
-        trial = served.trials(sweep)[0]
-        starts = [0, *resumed_at(trial)]
-        return len(starts) == restarts + 1 and (trial["checkpoint_step"] or 0) > starts[-1] + 6
-
-    eventually(has_gained)
+def underway(served, slots=1):
+    """A sweep of two packs of two. Those that have a slot have checkpoints and runs in MLflow."""
+    sweep = served.submit(grid(served) | {"resources": {"cpu": 1 / slots}})
+    eventually(lambda: goes_on(served, sweep, 0, slots))
     return sweep
+
+
+def goes_on(served, sweep, restarts, slots):
+    """Whether the packs with a slot have resumed so often, and have since saved further steps."""
+    return all(
+        len(starts := resumed_at(trial)) == restarts
+        and (trial["checkpoint_step"] or 0) > max(starts, default=0) + 3
+        for trial in served.trials(sweep)[: 2 * slots]
+    )
 
 
 def resumed_at(trial):
     return [stretch["step"] for stretch in (trial["provenance"] or {}).get("resumed_from", [])]
 
 
-def assert_nothing_was_lost(served, sweep, *, restarts=1):
+def assert_nothing_was_lost(served, sweep, *, restarts=1, slots=1):
     served.release()
     assert served.settled(sweep)["trials"]["finished"] == 4
     served.assert_mlflow_agrees(sweep)
@@ -71,8 +70,8 @@ def assert_nothing_was_lost(served, sweep, *, restarts=1):
         points = served.get(f"/v1/trials/{trial['id']}/metrics")["items"]
         found = sorted((p["metric"], p["step"], p["value"]) for p in points)
         assert found == sorted((m.metric, m.step, m.value) for m in expected.measurements)
-    steps = resumed_at(trials[0])
-    assert (len(steps), steps) == (restarts, sorted({*steps} - {0}))
+    for place, steps in enumerate(map(resumed_at, trials)):
+        assert (len(steps), steps) == (restarts * (place < 2 * slots), sorted({*steps} - {0}))
     log = map(json.loads, (served.home / "logs/service.log").read_text().splitlines())
     ends = [
         e["trial_id"] for e in log if (e["event"], e.get("sweep_id")) == ("trial finished", sweep)
@@ -116,15 +115,15 @@ def test_a_full_disk_is_named_and_the_work_goes_on_once_there_is_room(home):
         assert_nothing_was_lost(served, sweep)
 
 
-def kill_the_worker(served, sweep):
-    (worker,) = served.workers(sweep)
-    worker.kill()
+def kill_the_workers(served, sweep):
+    for worker in served.workers(sweep):
+        worker.kill()
 
 
 def kill_the_driver(served, sweep):
-    (worker,), (_, driver) = served.workers(sweep), served.running(DRIVER, sweep)
+    workers, (_, driver) = served.workers(sweep), served.running(DRIVER, sweep)
     driver.kill()
-    eventually(lambda: not worker.is_running())
+    eventually(lambda: not any(worker.is_running() for worker in workers))
 
 
 def leave_a_stale_driver_alive(served, sweep):
@@ -145,13 +144,13 @@ def pause_and_tear_a_checkpoint(served, sweep):
     served.post(sweep, "resume")
 
 
-def test_a_sweep_outlives_its_worker_its_driver_a_stale_driver_and_a_torn_checkpoint(served):
-    faults = kill_the_worker, kill_the_driver, leave_a_stale_driver_alive
-    sweep = underway(served)
+def test_a_sweep_outlives_its_workers_its_driver_a_stale_driver_and_a_torn_checkpoint(served):
+    faults = kill_the_workers, kill_the_driver, leave_a_stale_driver_alive
+    sweep = underway(served, slots=2)
     for restarts, fault in enumerate([*faults, pause_and_tear_a_checkpoint], start=1):
         fault(served, sweep)
-        goes_on(served, sweep, restarts)
-    assert_nothing_was_lost(served, sweep, restarts=restarts)
+        eventually(functools.partial(goes_on, served, sweep, restarts, slots=2))
+    assert_nothing_was_lost(served, sweep, restarts=restarts, slots=2)
     assert "was damaged" in served.get(f"/v1/trials/{served.trials(sweep)[0]['id']}")["notes"][0]
 
 
@@ -196,7 +195,7 @@ def test_a_run_that_is_restored_from_the_bin_catches_up(served):
     run = {"run_id": eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])}
     served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json=run)
     binned_at = served.trials(sweep)[0]["step"]
-    eventually(lambda: served.trials(sweep)[0]["step"] > binned_at + 10)
+    eventually(lambda: served.trials(sweep)[0]["step"] > binned_at + 5)
     served.post(sweep, "pause")
     eventually(lambda: not served.running(DRIVER, sweep))
     eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)

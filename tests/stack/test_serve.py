@@ -168,7 +168,7 @@ def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_worker
 
 @pytest.mark.slow
 def test_a_small_sweep_does_not_wait_for_a_long_one_to_end(served):
-    short_packs = {"objective": "paced", "d": [*range(2, 62)], "steps": 25}
+    short_packs = {"objective": "paced", "d": [*range(2, 62)], "steps": 12}
     long = served.submit(spec(short_packs, seeds=1, **BARE))
     eventually(lambda: served.get(f"/v1/sweeps/{long}")["trials"]["finished"] >= 6)
     assert len([a for a in served.ray("actors") if long in a["class_name"]]) == 2, "not reused"

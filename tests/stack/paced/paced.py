@@ -15,7 +15,7 @@ class Paced(InfoNce):
 
     def build(self, network, d, data):
         learner = ContrastiveLearner(network, infonce, self.temperature)
-        learner.after_step = lambda: Path(self.until).is_file() or time.sleep(0.2)
+        learner.after_step = lambda: Path(self.until).is_file() or time.sleep(0.4)
         return learner
 
     def packable(self, device_type):
