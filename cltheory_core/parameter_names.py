@@ -1,10 +1,23 @@
 """The names by which a spec or a query may refer to a part's option."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cltheory_core.problems import refusal
 
 PART_PARAMETERS = ("objective", "encoder", "dataset", "augmentation")
 AXES = ("objective", "temperature", "augmentation_strength", "d", "N")
 ALIASES = {"batch_size": "N", "dim": "d", "lr": "learning_rate", "optimizer": "optimiser"}
+
+
+def own_names(parameters: Iterable[tuple[str, Any]], place: str = "") -> dict[str, Any]:
+    """With each alias replaced. Raises `InvalidInput`, with `place` before the name at fault."""
+    renamed: dict[str, Any] = {}
+    for written, value in parameters:
+        if (name := ALIASES.get(written, written)) in renamed:
+            raise refusal(place + written, f"sets {name} again", "give it once")
+        renamed[name] = value
+    return renamed
 
 
 def canonical_name(kind: str, part: str, option: str) -> str:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 from cltheory_core.plugins.package import PACKAGE, Package
 
 Kind: TypeAlias = Literal["dataset", "augmentation", "encoder", "objective", "analyser", "claim"]
+_ANY_TRUTH = (bool, Any)
 
 
 class Options(BaseModel):
@@ -27,7 +28,10 @@ class Options(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_truth_values_as_numbers(cls, value: Any, info: Any) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[info.field_name].annotation not in _ANY_TRUTH
+        ):
             raise ValueError("this option does not take true or false")
         return value
 

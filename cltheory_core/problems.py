@@ -10,7 +10,10 @@ from dataclasses import dataclass
 
 from pydantic_core import ErrorDetails
 
-_MOST_SUGGESTED = 6
+_MOST_SUGGESTED, _MOST_LISTED, _LONGEST_NAME = 6, 30, 80
+_LONGEST_PART = 600
+_QUOTED = re.compile(r"""(?<!\w)(['"])[^/].*?\1(?!\w)""")
+"""A path from the root is left whole."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,14 @@ class Problem:
     field: str
     cause: str
     fix: str
+
+    def __post_init__(self) -> None:
+        """A user's text may be of any length."""
+        for name, text in vars(self).items():
+            quoting = _QUOTED.sub(
+                lambda quoted: shortened(quoted[0]), shortened(text, _LONGEST_PART)
+            )
+            object.__setattr__(self, name, quoting)
 
     def __str__(self) -> str:
         return f"{self.field}: {self.cause}; {self.fix}"
@@ -46,7 +57,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"did you mean {' or '.join(by_lowercase[one] for one in likely)}?"
     if not by_lowercase:
         return "remove it"
-    return "use one of " + ", ".join(sorted(by_lowercase.values()))
+    return "use one of " + some(sorted(by_lowercase.values()), _MOST_LISTED)
 
 
 def rejected_value(field: str, error: ErrorDetails) -> Problem:
@@ -84,4 +95,9 @@ def unreadable(field: str, cause: str, fix: str) -> Iterator[None]:
 def some(names: Sequence[str], most: int = 5) -> str:
     """A list that fits in a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return ", ".join(shortened(name) for name in names[:most]) + rest
+
+
+def shortened(text: str, most: int = _LONGEST_NAME) -> str:
+    """With its middle left out, if it is too long for a message."""
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[3 - most // 2 :]}"

@@ -359,6 +359,10 @@ class Client:
     def datasets(self) -> list[DatasetOut]:
         return [DatasetOut.model_validate(item) for item in self._service.items("/v1/datasets")]
 
+    def delete_dataset(self, name: str) -> None:
+        """It is refused while a sweep needs the data. A registered folder's own files stay."""
+        self._service.send("DELETE", _route("datasets", name))
+
     def nodes(self) -> list[NodeOut]:
         """The machines that offer to run trials, and why any is refused."""
         return [NodeOut.model_validate(item) for item in self._service.items("/v1/nodes")]

@@ -198,6 +198,8 @@ class DatasetOut(Schema):
     """Of classes 0, 1 and so on."""
     notes: list[str] = []
     """What was decided in reading it."""
+    warnings: list[str] = []
+    """What is known to be wrong with it. Every result on it says so too."""
 
 
 class FolderIn(BaseModel):

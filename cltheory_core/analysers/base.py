@@ -115,7 +115,11 @@ class Analyser(Part, ABC):
 
     def available(self, config: TrialConfig) -> int:
         """How many held-out samples there will be."""
-        return min(self.samples, config.dataset.info.held_out_size or self.samples)
+        return (
+            self.samples
+            if (stored := config.dataset.info.held_out_size) is None
+            else min(self.samples, stored)
+        )
 
     def nothing(self, why: object) -> Findings:
         return Findings(notes=[withheld(why, words=f"all of {self.name} is")])

@@ -97,6 +97,12 @@ def with_uploads(
     ]
 
 
+def warnings_of_second_data(analysers: Sequence[Analyser], config: TrialConfig) -> list[str]:
+    """What is known to be wrong with the other data sets that they fit and score on."""
+    seconds = (a.second(config) for a in analysers if isinstance(a, Transferable))
+    return list(dict.fromkeys(w for data in seconds if data for w in data.info.warnings))
+
+
 _CHUNK = 64
 _UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unseen_test"}
 

@@ -28,9 +28,13 @@ T = TypeVar("T")
 
 _VALUES_PER_CHUNK = 1 << 18
 _MOST_VALUES_KEPT = 1 << 23  # 32 MiB: one seed's views at the default sizes.
-_MOST_ZEROS = 0.01
+_MOST_ZEROS, _MOST_OF_OTHER_CLASSES = 0.01, 0.05
 LEAST_SAMPLES = 32
-_STREAMS: dict[Split, Purpose] = {"train": "references", "validation": "validation"}
+_STREAMS: dict[Split, Purpose] = {
+    "train": "references",
+    "labelled": "references",
+    "validation": "validation",
+}
 
 
 class NonFiniteOutput(ArithmeticError):
@@ -239,11 +243,15 @@ class TrialSubject(Subject):
         return self.mapped("z", self.network, split or self.scored, count, views).x
 
     def labelled_embeddings(self, split: Split, count: int) -> Samples:
-        return self.mapped("z", self.network, split, count, views=0)
+        return self.mapped("z", self.network, self.labelled(split), count, views=0)
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
         views = int(inputs == "augmented")
-        return self.mapped("features", self.network.features, split, count, views)
+        return self.mapped("features", self.network.features, self.labelled(split), count, views)
+
+    def labelled(self, split: Split) -> Split:
+        """The same split, less any samples that lack a label."""
+        return "labelled" if split == "train" and self.config.dataset.info.unlabelled else split
 
     def chunks(self, split: Split, count: int, views: int) -> Iterator[Samples]:
         """Clean samples if `views` is 0, or else that many consecutive views of each."""
@@ -309,6 +317,20 @@ class TrialSubject(Subject):
             itertools.repeat(None) if blocks is None else blocks.ne(self.left_out or 0).split(size)
         )
         return zip(self._source.chunks(split, count, size, generator), kept, strict=False)
+
+
+def check_classes(subject: Subject, known: Tensor, truth: Tensor) -> list[str]:
+    """Raises `Unmeasurable` if an accuracy on stored data would tell more of its split than of the
+    features. `known` are the classes that can be predicted. Gives a note on a few others."""
+    if subject.config.dataset.info.train_size is None:
+        return []
+    others = int((~torch.isin(truth, known.to(truth.device))).sum())
+    words = f"{others:,} of the {len(truth):,} held-out samples are of classes that training lacks"
+    if others > _MOST_OF_OTHER_CLASSES * len(truth):
+        raise Unmeasurable(words)
+    if known.min() == known.max() or truth.min() == truth.max():
+        raise Unmeasurable("the training or the held-out samples are all of one class")
+    return [f"{words}, and count as errors"] if others else []
 
 
 def outputs(function: Callable[[Tensor], Tensor], chunks: Iterator[Samples]) -> Samples:

@@ -17,7 +17,9 @@ class SameLabel(FiniteContext):
     name = "same_label"
 
     def needs(self, data: DataInfo) -> str | None:
-        return super().needs(data) or (None if data.classes else "samples with classes")
+        return super().needs(data) or (
+            data.lack_of_labels() if data.classes else "samples with classes"
+        )
 
     def transitions(self, samples: Samples) -> Tensor:
         if samples.y is None or self.points.y is None:

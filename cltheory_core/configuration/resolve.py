@@ -17,7 +17,7 @@ from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_na
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.projector import feature_count, solver
 from cltheory_core.objectives.base import Objective
-from cltheory_core.parameter_names import PART_PARAMETERS, spellings
+from cltheory_core.parameter_names import PART_PARAMETERS, own_names, spellings
 from cltheory_core.part import Options, Part, PartT
 from cltheory_core.problems import InvalidInput, Problem, refusal, rejected_value, suggest
 from cltheory_core.registry import absent_plugin, absent_plugins, parts
@@ -35,7 +35,7 @@ def configure(
 
     Raises `InvalidInput` for an unknown or unused parameter, a bad value, or parts that clash.
     """
-    datasets = datasets or {}
+    datasets, parameters = datasets or {}, own_names(parameters.items())
     problems = absent_plugins(parameters) or unknown_parameters(parameters, datasets)
     if not problems:
         config, used = resolve(parameters, datasets, seed)
@@ -158,6 +158,8 @@ def conflicts(config: TrialConfig) -> list[Problem]:
         if needed := part.needs(data):
             default = getattr(config.dataset, f"default_{part.kind}")
             samples = "samples" if data.classes else "unlabelled samples"
+            if data.unlabelled:
+                samples = f"{data.unlabelled:,} unlabelled samples"
             cause = f"{part.name} needs {needed}, and {label} has {samples} of shape {data.shape}"
             problems.append(Problem(part.kind, cause, f"use {default}, or a data set of {needed}"))
     if config.training.projector == "none" and not problems:

@@ -9,7 +9,10 @@ from cltheory_core.encoders.projector import widest_embedding
 
 
 def cautions(config: TrialConfig) -> list[str]:
-    own = [*config.objective.cautions(config.dataset, config.training)]
+    own = [
+        *config.dataset.info.warnings,
+        *config.objective.cautions(config.dataset, config.training),
+    ]
     if config.objective.d_is_data_dimension:
         return own
     return [*own, *_of_dimension(config), *_of_views(config)]

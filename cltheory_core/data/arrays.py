@@ -6,19 +6,19 @@ import functools
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cltheory_core.data.base import DataInfo
-from cltheory_core.problems import refusal
-
-Array: TypeAlias = NDArray[Any]
+from cltheory_core.data.splitting import NO_LABEL, divide, sample_identities
+from cltheory_core.data.splitting import Array as Array
+from cltheory_core.problems import some
 
 NAMES: tuple[str, ...] = ("x_train", "x_test", "y_train", "y_test")
-FIFTH_HELD_OUT = "A fixed pseudo-random fifth of the samples is held out."
-_LEAST_IN_A_SPLIT = 2
+_ROUNDING, _RESIDUE = 5e-7, 1e-13
+"""A smaller sd is rounding error. The first is a share of the feature's mean, at about four steps
+of float32. The second is a share of the median feature's sd, as float64 leaves it of an exact 0."""
 
 
 class ClassSizes(NamedTuple):
@@ -29,7 +29,8 @@ class ClassSizes(NamedTuple):
 
     @classmethod
     def of(cls, y_train: Array, y_test: Array, classes: int) -> ClassSizes:
-        return cls(*(tuple(np.bincount(y, minlength=classes).tolist()) for y in (y_train, y_test)))
+        known = (y[y != NO_LABEL] for y in (y_train, y_test))
+        return cls(*(tuple(np.bincount(y, minlength=classes).tolist()) for y in known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,8 @@ class Arrays:
     """Training and held-out samples. Get one from `load_dataset` or `load_npz`.
 
     Vectors are float32 (n, features). Images are (n, height, width, channels), as uint8 or as
-    float32 in [0, 1]. Labels are int64 from 0, with no gaps. Regression targets are float32 (n,).
+    float32 in [0, 1]. Labels are int64 from 0, or `NO_LABEL` in training. Regression targets are
+    float32 (n,).
     """
 
     x_train: Array
@@ -50,14 +52,22 @@ class Arrays:
     """What was decided in reading the file."""
 
     @classmethod
-    def split(cls, x: Array, y: Array | None = None) -> Arrays:
-        """With a fixed fifth held out."""
-        test = held_out_fifth(len(x))
-        y_train, y_test = (None, None) if y is None else (y[~test], y[test])
-        return cls(x[~test], x[test], y_train, y_test, notes=(FIFTH_HELD_OUT,))
+    def split(cls, x: Array, y: Array | None = None, held_out: Array | None = None) -> Arrays:
+        """As `divide` does it. Raises `InvalidInput` if a split is too small."""
+        (division := divide(sample_identities(x), y, held_out)).check()
+        train, test = division.train, division.held_out
+        y_train, y_test = (None, None) if y is None else (y[train], y[test])
+        return cls(x[train], x[test], y_train, y_test, notes=tuple(division.notes))
 
     def described(self, notes: Iterable[str], class_names: Iterable[str] = ()) -> Arrays:
-        return replace(self, notes=(*notes, *self.notes), class_names=tuple(class_names))
+        notes = [*notes, *self.notes]
+        if self.x_train.ndim == 2 and len(flat := np.flatnonzero(self.moments[1] == 0)):
+            places = some([str(place + 1) for place in flat])
+            notes.append(
+                "Inputs that are constant in training, to within rounding, become 0 when they are "
+                f"standardised: {places} (counting from 1)."
+            )
+        return replace(self, notes=tuple(notes), class_names=tuple(class_names))
 
     def named(self) -> dict[str, Array]:
         return {name: array for name in NAMES if (array := getattr(self, name)) is not None}
@@ -75,6 +85,7 @@ class Arrays:
             held_out_size=len(self.x_test),
             digest=digest_of(self.named()),
             regression=self.y_train is not None and self.class_sizes is None,
+            unlabelled=len(self.x_train) - sum(self.class_sizes.train) if self.class_sizes else 0,
         )
 
     @functools.cached_property
@@ -86,13 +97,22 @@ class Arrays:
 
     @functools.cached_property
     def moments(self) -> tuple[Array, Array]:
-        """Mean and sd of the training split along its last axis, in the units of the samples."""
+        """Mean and sd of the training split along its last axis, in the units of the samples.
+
+        An sd that is only rounding error is 0.
+        """
         columns = self.x_train.reshape(-1, self.x_train.shape[-1])
         mean = columns.mean(axis=0, dtype=np.float64)
         blocks = np.array_split(columns, 1 + columns.size // (1 << 22))
         variance = sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(columns)
         scale = 255 if columns.dtype == np.uint8 else 1
-        return mean / scale, np.sqrt(variance) / scale
+        sd = np.sqrt(variance)
+        sd[sd <= np.maximum(_ROUNDING * np.abs(mean), _RESIDUE * np.median(sd))] = 0
+        return mean / scale, sd / scale
+
+    @functools.cached_property
+    def held_out_identities(self) -> Array:
+        return sample_identities(self.x_test)
 
 
 def digest_of(arrays: Mapping[str, Array]) -> str:
@@ -101,19 +121,3 @@ def digest_of(arrays: Mapping[str, Array]) -> str:
         digest.update(f"{name}:{array.dtype.name}:{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
-
-
-def check_split_sizes(field: str, train: int, held_out: int) -> None:
-    if min(train, held_out) < _LEAST_IN_A_SPLIT:
-        cause = f"leaves {train} training and {held_out} held-out samples"
-        raise refusal(field, cause, f"give each split at least {_LEAST_IN_A_SPLIT}")
-
-
-def fixed_order(count: int) -> NDArray[np.int64]:
-    """A pseudo-random order of the rows, so that a sorted file splits fairly too."""
-    # NumPy promises that this legacy generator's stream never changes.
-    return np.random.RandomState(0).permutation(count)
-
-
-def held_out_fifth(count: int) -> NDArray[np.bool_]:
-    return fixed_order(count) < count // 5

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import torch
@@ -14,10 +14,18 @@ from cltheory_core.part import Kind, Part
 from cltheory_core.problems import InvalidInput, Problem
 
 Split: TypeAlias = Literal[
-    "train", "held_out", "validation", "test", "unseen", "unseen_validation", "unseen_test"
+    "train",
+    "labelled",
+    "held_out",
+    "validation",
+    "test",
+    "unseen",
+    "unseen_validation",
+    "unseen_test",
 ]
 """Of stored data, `validation` and `test` are the two fixed halves of `held_out`. `unseen` is the
-held-out samples of the classes that the trial withholds, and has two such halves."""
+held-out samples of the classes that the trial withholds, and has two such halves. `labelled` is the
+part of `train` that has labels. If that is not all of it, `train` comes without any."""
 BLOCKS = 10
 """Stored held-out data is cut into this many, to measure the noise that comes from its size."""
 
@@ -40,10 +48,20 @@ class DataInfo:
     """Whether each sample has a real number to predict, as float32, in place of a class."""
     streamed: bool = False
     """Whether samples are read from disk as they are needed, and so take no memory."""
+    unlabelled: int = 0
+    """How many training samples lack a class, in data that has classes."""
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+    """What is known to be wrong with stored content. Every result on it says so."""
 
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    def lack_of_labels(self, *, targets: bool = False) -> str | None:
+        """What a part that trains on classes, or also on real `targets`, needs and does not get."""
+        if self.unlabelled:
+            return "a label for every training sample"
+        return None if self.classes or (targets and self.regression) else "labelled data"
 
 
 class Samples(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from cltheory_core.data.arrays import Array, ClassSizes, digest_of
 from cltheory_core.data.base import DataInfo
+from cltheory_core.data.splitting import NO_LABEL
 
 RECORDED = ("files", "checksums", "labels", "held_out", "frame", "sums")
 
@@ -35,11 +36,12 @@ class ImageFolder:
     checksums: Array
     """The SHA-256 of each, as uint8 (n, 32)."""
     labels: Array
-    """All 0 if there are no classes."""
+    """All 0 if there are no classes. A training image may have `NO_LABEL`."""
     held_out: Array
     frame: Array
     sums: Array
-    """Of each class's training images: each channel's mean and mean square, (classes, 2, c)."""
+    """Of each class's training images: each channel's mean and mean square, (classes, 2, c).
+    Images without a label have one more row, at the end."""
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -59,11 +61,12 @@ class ImageFolder:
         frame, held_out = self.target, int(self.held_out.sum())
         return DataInfo(
             shape=(frame.channels, frame.height, frame.width),
-            classes=len(self.sums) if self.class_sizes else None,
+            classes=len(self.class_sizes.train) if self.class_sizes else None,
             train_size=len(self.labels) - held_out,
             held_out_size=held_out,
             digest=digest_of(self.named()),
             streamed=True,
+            unlabelled=int((self.labels == NO_LABEL).sum()),
         )
 
     @functools.cached_property
@@ -71,12 +74,12 @@ class ImageFolder:
         if len(self.sums) == 1:
             return None
         train, held_out = self.labels[~self.held_out], self.labels[self.held_out]
-        return ClassSizes.of(train, held_out, len(self.sums))
+        return ClassSizes.of(train, held_out, len(self.sums) - (NO_LABEL in train))
 
     def moments(self, classes: Sequence[int] | None = None) -> tuple[Array, Array]:
         """Each channel's mean and sd, over the training images of these classes, or of all."""
         chosen = list(range(len(self.sums)) if classes is None else classes)
-        count = np.isin(self.labels[~self.held_out], chosen).sum()
+        count = np.isin(self.labels[~self.held_out] % len(self.sums), chosen).sum()
         mean, mean_square = self.sums[chosen].sum(axis=0) / count
         variance = mean_square - mean**2
         return mean, np.sqrt(np.where(variance > 1e-12, variance, 0))  # Less is rounding.

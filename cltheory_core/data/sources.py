@@ -4,16 +4,18 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from cltheory_core.data.arrays import Array, Arrays, fixed_order
+from cltheory_core.data.arrays import Array, Arrays
 from cltheory_core.data.base import BLOCKS, Moments, Samples, Source, Split
+from cltheory_core.data.splitting import NO_LABEL, fixed_order
 from cltheory_core.data.unseen_classes import Withholding
 from cltheory_core.streams import permutation
 
-Pool: TypeAlias = Literal["train", "held_out", "unseen"]
-"""The splits that share no sample. Those of `unseen` come without labels."""
+Pool: TypeAlias = Literal["train", "labelled", "held_out", "unseen"]
+"""The splits that are kept whole. Those of `unseen` come without labels."""
 _ROWS_PER_PASS = 256
 _HALVES: dict[Pool, tuple[Split, Split]] = {
     "held_out": ("validation", "test"),
@@ -24,18 +26,26 @@ _HALVES: dict[Pool, tuple[Split, Split]] = {
 class FiniteSource(Source):
     """Each epoch is a fresh shuffle, less its last incomplete batch."""
 
-    def __init__(self, sizes: dict[Pool, int], device: torch.device) -> None:
+    def __init__(
+        self, sizes: dict[Pool, int], device: torch.device, identities: Array | None = None
+    ) -> None:
+        """Held-out samples of one identity share a half and a block, since they are one sample."""
         self._train_size = sizes["train"]
         self._splits: dict[Split, tuple[Pool, Tensor]] = {}
         self._blocks: dict[Pool, Tensor] = {}
         for pool, size in sizes.items():
             self._splits[pool] = pool, torch.arange(size, device=device)
             if pool in _HALVES:
-                shuffled = torch.from_numpy(fixed_order(size)).to(device)
-                first, second = _HALVES[pool]
-                self._splits[first] = pool, shuffled[: size // 2]
-                self._splits[second] = pool, shuffled[size // 2 :]
-                self._blocks[pool] = shuffled.argsort() % BLOCKS
+                shuffled = fixed_order(size)
+                places = shuffled.argsort()
+                if pool == "held_out" and identities is not None:
+                    _, first, which = np.unique(identities, return_index=True, return_inverse=True)
+                    places = places[first[which]]
+                early = places[shuffled] < size // 2
+                for half, rows in zip(_HALVES[pool], (early, ~early), strict=True):
+                    self._splits[half] = pool, torch.from_numpy(shuffled[rows]).to(device)
+                self._blocks[pool] = torch.from_numpy(places % BLOCKS).to(device)
+        self._splits.setdefault("labelled", self._splits["train"])
 
     @abstractmethod
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
@@ -76,7 +86,13 @@ class FiniteSource(Source):
 class ArraySource(FiniteSource):
     """The whole data set lives on the device, so a step copies nothing from the host."""
 
-    def __init__(self, arrays: Arrays, rule: Withholding | None, device: torch.device) -> None:
+    def __init__(
+        self,
+        arrays: Arrays,
+        rule: Withholding | None,
+        device: torch.device,
+        identities: Array | None = None,
+    ) -> None:
         def place(x: Array, y: Array | None = None) -> Samples:
             inputs = torch.from_numpy(x).to(device).movedim(-1, 1).contiguous()
             return Samples(inputs, None if y is None else torch.from_numpy(y).to(device))
@@ -87,9 +103,14 @@ class ArraySource(FiniteSource):
             self._pools["unseen"] = place(arrays.x_test[~test])
             labels = rule.renumbered(arrays.y_train[train]), rule.renumbered(arrays.y_test[test])
             arrays = Arrays(arrays.x_train[train], arrays.x_test[test], *labels)
-        self._pools["train"] = place(arrays.x_train, arrays.y_train)
+            identities = None if identities is None else identities[test]
+        x, y = arrays.x_train, arrays.y_train
+        if arrays.class_sizes and y is not None and not (known := y != NO_LABEL).all():
+            self._pools["labelled"], y = place(x[known], y[known]), None
+        self._pools["train"] = place(x, y)
         self._pools["held_out"] = place(arrays.x_test, arrays.y_test)
-        super().__init__({name: len(pool.x) for name, pool in self._pools.items()}, device)
+        sizes = {name: len(pool.x) for name, pool in self._pools.items()}
+        super().__init__(sizes, device, identities)
         self.moments = as_moments(arrays.moments, images=arrays.x_train.ndim == 4).to(device)
 
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:

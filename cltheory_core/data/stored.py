@@ -12,6 +12,7 @@ from cltheory_core.data.base import DataInfo, Dataset, Source
 from cltheory_core.data.greyscale import GreySource
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.unseen_classes import Withholding, withhold
+from cltheory_core.problems import refusal
 
 
 class FiniteDataset(Dataset):
@@ -44,6 +45,9 @@ class FiniteDataset(Dataset):
     def withholding(self, classes: str) -> Self:
         if not (self.whole.classes and (sizes := self.class_sizes)):
             return super().withholding(classes)
+        if self.whole.unlabelled:
+            cause = f"{self.label} has unlabelled samples, which may be of those classes"
+            raise refusal("unseen_classes", cause, "remove it, or upload the labelled ones alone")
         rest = self.model_copy()
         rest._withholding = rule = withhold(classes, sizes, self.label)
         if rest.info != rule.info(self.whole):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cltheory_core.data.arrays import Array, ClassSizes, check_split_sizes
+from cltheory_core.data.arrays import Array, ClassSizes
 from cltheory_core.data.base import DataInfo
+from cltheory_core.data.splitting import check_split_sizes
 from cltheory_core.problems import refusal
 
 _FIELD = "unseen_classes"

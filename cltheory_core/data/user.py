@@ -69,7 +69,8 @@ class UserDataset(FiniteDataset):
             from cltheory_core.data.images.streaming import FolderSource
 
             return self._as_chosen(FolderSource(content, self._withholding, device))
-        return self._as_chosen(ArraySource(content, self._withholding, device))
+        identities = content.held_out_identities
+        return self._as_chosen(ArraySource(content, self._withholding, device, identities))
 
 
 def dataset_named(name: str, uploads: Mapping[str, Content | LazyArrays], field: str) -> Dataset:

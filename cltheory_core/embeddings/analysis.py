@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from cltheory_core.analysers.subject import Inputs, Subject, Unavailable, Unmeas
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import analysers_named, default_choices
 from cltheory_core.configuration.resolve import configure
-from cltheory_core.data.arrays import Array, Arrays, held_out_fifth
+from cltheory_core.data.arrays import Array, Arrays
 from cltheory_core.data.base import DataInfo, Samples, Split
 from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.data.splitting import NO_LABEL
 from cltheory_core.data.stored import StoredDataset
 from cltheory_core.embeddings.answers import EmbeddingAnalysis, Figure, Section
 from cltheory_core.embeddings.given import Given, Task
@@ -46,7 +48,7 @@ def analyze(
     """Measure embeddings of shape (samples, d): an array, a tensor, or a file's path.
 
     `views` and `labels` are arrays, paths, or names within the file, as `embeddings` is. `table`
-    says how a table is written, as in `{"decimal": "comma"}`. `analysers` maps names to options.
+    says how to read them, as in `{"decimal": "comma"}`. `analysers` maps names to options.
     The losses are those of InfoNCE at this `temperature` and `N`. Raises `InvalidInput`.
     """
     chosen = _analysers(analysers)
@@ -144,18 +146,17 @@ def _caveats(given: Given, sections: list[Section]) -> Iterator[str]:
         if (given.views == given.z).all():
             yield "The second views equal the first, so their alignment says nothing."
     classes = given.labels if given.classes else None
-    if classes is not None and (lone := int((np.bincount(classes) == 1).sum())):
+    if classes is not None and (
+        lone := int((np.bincount(classes[classes != NO_LABEL]) == 1).sum())
+    ):
         yield f"{lone} of the {given.classes} classes have only one sample: check the labels."
     if any(section.held_out for section in sections):
         train, held_out = _split_rows(given)
-        how = "a fixed random fifth" if given.train_rows is None else "x_test"
         yield (
             f"Probes and other fits use the {len(train):,} training rows, and are scored on the "
-            f"{len(held_out):,} others ({how})."
+            f"{len(held_out):,} held-out ones."
         )
-        seen = {hash(given.z[row].tobytes()) for row in train}
-        if copies := sum(hash(given.z[row].tobytes()) in seen for row in held_out):
-            yield f"{copies:,} held-out rows are copies of training rows, which flatters a probe."
+        yield from given.division.notes
 
 
 class NeedsTrainingRows(Exception):
@@ -180,13 +181,13 @@ class GivenSubject(Subject):
         super().__init__(config, "held_out", torch.device("cpu"))
 
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
-        return self.features(split or self.scored, count, inputs).x
+        return torch.from_numpy(self._given.z[self._chosen(split or self.scored, count)])
 
     def labelled_embeddings(self, split: Split, count: int) -> Samples:
         return self.features(split, count, "clean")
 
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
-        rows, labels = self._chosen(split, count), self._given.labels
+        rows, labels = self._chosen(split, count, labelled=True), self._given.labels
         y = None if labels is None else torch.from_numpy(labels[rows])
         return Samples(torch.from_numpy(self._given.z[rows]), y)
 
@@ -196,21 +197,23 @@ class GivenSubject(Subject):
         rows = self._chosen(split or self.scored, count)
         return torch.from_numpy(np.stack([self._given.z[rows], self._given.views[rows]], axis=1))
 
-    def _chosen(self, split: Split, count: int) -> Array:
+    def _chosen(self, split: Split, count: int, *, labelled: bool = False) -> Array:
         if split == "train" and not self.split:
             raise NeedsTrainingRows
         if split not in self._rows:
             raise Unavailable(f"the {split} split of a trial's data")
         rows, generator = self._rows[split], stream(self.config.seed, "held_out", self.device)
+        if labelled and self._given.classes and self._given.labels is not None:
+            rows = rows[self._given.labels[rows] != NO_LABEL]
+        if not len(rows):
+            raise Unavailable("training rows that are no copies of held-out ones")
         chosen: Array = rows[permutation(generator, len(rows))[:count].numpy()]
         return chosen
 
 
 def _split_rows(given: Given) -> tuple[Array, Array]:
-    """The training rows and the held-out ones: as the user split them, or else a fixed fifth."""
-    rows = np.arange(len(given.z))
-    held_out = held_out_fifth(len(rows)) if given.train_rows is None else rows >= given.train_rows
-    return rows[~held_out], rows[held_out]
+    """The training rows and the held-out ones."""
+    return np.flatnonzero(given.division.train), np.flatnonzero(given.division.held_out)
 
 
 class _Rows(StoredDataset):
@@ -230,8 +233,14 @@ class _Rows(StoredDataset):
     def whole(self) -> DataInfo:
         """Without the copy and the hash that `arrays` would take."""
         given, (train, held_out) = self._given, map(len, self._splits)
-        return DataInfo(
+        info = DataInfo(
             given.z.shape[1:], given.classes, train, held_out, regression=given.regression
+        )
+        classes = (
+            given.labels[self._splits[0]] if given.classes and given.labels is not None else None
+        )
+        return (
+            info if classes is None else replace(info, unlabelled=int((classes == NO_LABEL).sum()))
         )
 
     def arrays(self) -> Arrays:

@@ -1,7 +1,8 @@
 """A user's embeddings, second views and labels, checked against each other."""
 
+import functools
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -9,7 +10,9 @@ import torch
 
 from cltheory_core.analysers.subject import LEAST_SAMPLES
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.readers.conversion import UNKNOWN, as_classes, as_targets
+from cltheory_core.data.readers.conversion import squeezed
+from cltheory_core.data.readers.labels import NO_MARK, Labels, as_classes, as_column, as_targets
+from cltheory_core.data.splitting import Division, divide, sample_identities
 from cltheory_core.problems import refusal
 
 Task: TypeAlias = Literal["classification", "regression"]
@@ -27,9 +30,26 @@ class Given:
     """float32 (samples, d)."""
     views: Array | None
     labels: Array | None
-    """Classes as int64 from 0, or float32 targets."""
+    """Classes as int64 from 0 or `NO_LABEL`, or float32 targets."""
     train_rows: int | None
     """If the user has split them: so many rows are for training, and the rest are held out."""
+    notes: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def division(self) -> Division:
+        chosen = np.arange(len(self.z)) >= (self.train_rows or len(self.z))
+        return divide(sample_identities(self.z), self.labels, chosen)
+
+    def with_labels(self, values: Any, task: Task | None, mark: str | None) -> "Given":
+        """Raises `InvalidInput`."""
+        if task not in (None, "classification", "regression"):
+            raise refusal("task", f"{task!r} is unknown", "use classification or regression")
+        if values is None:
+            for option in ("task",) * bool(task) + ("unlabelled",) * bool(mark):
+                raise refusal(option, "does nothing without labels", "give them, or remove it")
+            return self
+        labels = _labels(values, len(self.z), task, mark, self.train_rows)
+        return replace(self, labels=labels.y, notes=tuple(labels.notes))
 
     @property
     def regression(self) -> bool:
@@ -45,9 +65,7 @@ class Given:
         return bool(norms.std() < _SAME_LENGTH * norms.mean())
 
 
-def checked(
-    z: Any, views: Any, labels: Any, task: Task | None, train_rows: int | None = None
-) -> Given:
+def checked(z: Any, views: Any, train_rows: int | None = None) -> Given:
     """From arrays, tensors, frames or lists. Raises `InvalidInput`."""
     z = _matrix("embeddings", z)
     if len(z) < LEAST_SAMPLES or not 2 <= z.shape[1] <= _WIDEST:
@@ -56,11 +74,7 @@ def checked(
     if views is not None and (views := _matrix("views", views)).shape != z.shape:
         cause = f"has shape {views.shape}, and the embeddings have {z.shape}"
         raise refusal("views", cause, "give a second view of each sample, in the same order")
-    if task not in (None, "classification", "regression"):
-        raise refusal("task", f"{task!r} is unknown", "use classification or regression")
-    if labels is None and task:
-        raise refusal("task", "does nothing without labels", "give them, or remove it")
-    return Given(z, views, None if labels is None else _labels(labels, len(z), task), train_rows)
+    return Given(z, views, None, train_rows)
 
 
 def as_array(field: str, values: Any) -> Array:
@@ -73,7 +87,7 @@ def as_array(field: str, values: Any) -> Array:
 
 
 def _matrix(field: str, values: Any) -> Array:
-    x = as_array(field, values)
+    x = squeezed(as_array(field, values))
     if x.dtype.kind not in "buif":
         raise refusal(field, f"holds {x.dtype} values", "use real numbers")
     if x.ndim != 2:
@@ -90,38 +104,39 @@ def _matrix(field: str, values: Any) -> Array:
     return single
 
 
-def _labels(values: Any, count: int, task: Task | None) -> Array:
+def _labels(
+    values: Any, count: int, task: Task | None, mark: str | None, train_rows: int | None
+) -> Labels:
     y = as_array("labels", values)
-    if y.shape not in ((count,), (count, 1)):
-        fix = f"give one value for each of the {count:,} samples (for one-hot rows, use argmax)"
-        if y.shape == (count + 1, 1):
-            fix += ", or set header=true if the first is a column's name"
+    if y.shape == (count + 1, 1):
+        fix = f"give {count:,} values, or set header=true if the first is a column's name"
         raise refusal("labels", f"has shape {y.shape}", fix)
-    y = y.reshape(count)
+    y = as_column("labels", y, count)
     if y.dtype == object:
-        y = np.array(y.tolist()) if len({isinstance(one, str) for one in y}) == 1 else y
-    if y.dtype == object or (y.dtype.kind == "f" and not np.isfinite(y).all()):
-        raise refusal("labels", "lacks values, or mixes text and numbers", "remove those samples")
-    if task == "regression" or (task is None and y.dtype.kind == "f" and (y % 1).any()):
-        return as_targets({"labels": y})["labels"]
-    numbered, names = as_classes({"labels": y})
-    if len(names) == 1:
-        raise refusal("labels", "has only one class", "give labels that vary, or none")
-    if task is None and _SAMPLES_PER_CLASS * len(names) > count:
-        cause = f"has {len(names):,} different values in {count:,} samples, so may not be classes"
-        raise refusal("labels", cause, "set task to classification or regression")
+        text = any(isinstance(one, str) for one in y)
+        gap = "" if text else np.nan
+        listed = [gap if one is None or one != one else one for one in y]
+        y = np.array(listed) if all(isinstance(one, str) == text for one in listed) else y
+    if y.dtype == object:
+        raise refusal("labels", "mixes text and numbers", "write them all alike")
+    fractions = y.dtype.kind == "f" and (y[np.isfinite(y)] % 1).any()
+    if task == "regression" or (task is None and fractions):
+        return as_targets("labels", y, mark)
+    if task and mark is None and y.dtype.kind == "U" and (np.char.lower(y) == "na").any():
+        mark = NO_MARK
+    labels = as_classes("labels", y, mark, np.arange(count) >= (train_rows or count))
     if task is None:
-        _check_class_names(names)
-    return numbered["labels"]
+        _check_class_names(labels.class_names, count)
+    return labels
 
 
-def _check_class_names(classes: list[str]) -> None:
+def _check_class_names(classes: list[str], count: int) -> None:
+    if _SAMPLES_PER_CLASS * len(classes) > count:
+        cause = f"has {len(classes):,} different values in {count:,} samples, so may not be classes"
+        raise refusal("labels", cause, "set task to classification or regression")
     first: dict[str, str] = {}
     for name in classes:
         plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
-        if not plain or plain in UNKNOWN:
-            fix = "remove those samples, or set task to classification if that is a class"
-            raise refusal("labels", f"has {name!r}, so some samples lack a class", fix)
         if (other := first.setdefault(plain, name)) != name:
             fix = "spell them alike, or set task to classification if they are two classes"
             raise refusal("labels", f"has both {other!r} and {name!r}", fix)

@@ -44,4 +44,4 @@ class SquaredError(Objective):
         return _SquaredErrorLearner(network, d, data.classes)
 
     def needs(self, data: DataInfo) -> str | None:
-        return None if data.classes or data.regression else "labelled data"
+        return data.lack_of_labels(targets=True)

@@ -65,4 +65,4 @@ class Supervised(Objective):
         return _SupervisedLearner(network, d, data.classes or 0, self.collapse_weight)
 
     def needs(self, data: DataInfo) -> str | None:
-        return None if data.classes else "labelled data"
+        return data.lack_of_labels()

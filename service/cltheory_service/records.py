@@ -277,6 +277,8 @@ class Upload(Record):
     class_sizes: list[tuple[int, ...]]
     """In training, and held out."""
     notes: list[str]
+    warnings: list[str] = []
+    """What is known to be wrong with content that an earlier version read."""
 
 
 class Registration(Record):

@@ -123,12 +123,13 @@ class SweepService:
         self, spec: bytes | CheckedSpec, idempotency_key: str | None = None, owner: str = LOCAL_USER
     ) -> Sweep:
         self.state.check_room()
-        return sweeps.create(self.db, self.plan(spec), idempotency_key, owner)
+        with self.state.datasets.held():
+            return sweeps.create(self.db, self.plan(spec), idempotency_key, owner)
 
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""
         document = read_document(content)
-        with self.state.growing[sweep_id]:
+        with self.state.growing[sweep_id], self.state.datasets.held():
             sweep, stored = sweeps.get(self.db, sweep_id), trials.of_sweep(self.db, sweep_id)
             datasets = self.state.datasets.as_used_by(stored)
             checked = CheckedSpec(extended(sweep, stored, document, datasets), datasets)
@@ -148,8 +149,9 @@ class SweepService:
         stored = trials.of_sweep(self.db, sweep_id)
         if not (finished := [trial for trial in stored if trial.state == "finished"]):
             raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
-        if planned := plan_analyses(request, finished, self.state.datasets):
-            analyses.request(self.db, sweep, planned)
+        with self.state.datasets.held():
+            if planned := plan_analyses(request, finished, self.state.datasets):
+                analyses.request(self.db, sweep, planned)
 
     def pause(self, sweep_id: str) -> None:
         control.pause(self.db, sweep_id)
@@ -173,6 +175,7 @@ class SweepService:
         """Its rows and its files go now, and its MLflow experiment when the mirror gets to it."""
         control.remove(self.db, sweep_id)
         self._tidy(sweep_id)
+        self.state.datasets.tidy()
 
     def _tidy(self, sweep_id: str) -> None:
         """The change is made whatever becomes of this. The mirror repeats it for a deletion."""

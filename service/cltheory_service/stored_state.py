@@ -73,6 +73,7 @@ def open_state(settings: Settings) -> Iterator[StoredState]:
         recall_plugins(home.root)
         storage = upgrade(db, settings)
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
+        datasets.recover()
         with contextlib.closing(Registrations(datasets)) as registrations:
             yield StoredState(
                 home, db, lock, storage, datasets, registrations, Reports(db, storage)

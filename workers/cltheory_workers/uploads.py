@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from cltheory_core.data.folder import ImageFolder
-from cltheory_core.data.readers.npz import read_arrays
+from cltheory_core.data.readers.npz import read_arrays, readable
 from cltheory_core.data.user import Content, restored
 from cltheory_core.problems import InvalidInput
 from cltheory_workers.storage import Folder, Storage, dataset_key
@@ -27,6 +27,21 @@ def save_upload(storage: Storage, content: Content) -> None:
         storage.save(places_key(digest), json.dumps(list(places)).encode())
     with storage.create(dataset_key(digest)) as stored:
         content.save(stored)
+
+
+def remove_upload(storage: Storage, digest: str, cache: Path) -> None:
+    """From the storage, and from this machine's cache."""
+    for place in (storage, Folder(cache)):
+        place.remove(dataset_key(digest))
+    storage.remove(places_key(digest))
+
+
+def remove_partial_uploads(storage: Storage, cache: Path) -> None:
+    """Only while nothing is being uploaded or fetched."""
+    for place, folder in ((storage, "datasets"), (Folder(cache), "datasets"), (Folder(cache), ".")):
+        for name in place.names(folder):
+            if name.endswith(".partial"):
+                place.remove(f"{folder}/{name}")
 
 
 def load_upload(storage: Storage, digest: str, cache: Path) -> Content:
@@ -58,7 +73,8 @@ def _fetch(storage: Storage, digest: str, cache: Path) -> Content:
 def _load(storage: Storage, digest: str) -> Content:
     key = dataset_key(digest)
     with storage.as_file(key) as path, contextlib.suppress(InvalidInput):
-        if (content := restored(read_arrays(path))) and content.info.digest == digest:
+        saved = {name: readable(array) for name, array in read_arrays(path).items()}
+        if (content := restored(saved)) and content.info.digest == digest:
             return content
     raise OSError(f"{key} has changed since it was uploaded")
 

@@ -40,6 +40,9 @@ def analyze(
         Literal["classification", "regression"] | None,
         typer.Option(help="Left out: text and whole numbers are classes."),
     ] = None,
+    unlabelled: Annotated[
+        str | None, typer.Option(metavar="LABEL|none", help="What marks a sample without a class.")
+    ] = None,
     analyser: Annotated[
         list[str] | None, typer.Option("--analyser", "-a", help="Only this one. May be repeated.")
     ] = None,
@@ -74,7 +77,7 @@ def analyze(
             views=views,
             labels=labels,
             task=task,
-            table=table | {"delimiter": delimiter, "decimal": decimal},
+            table=table | {"delimiter": delimiter, "decimal": decimal, "unlabelled": unlabelled},
             analysers=choices if analyser or settings else None,
             temperature=temperature,
             N=batch_size,

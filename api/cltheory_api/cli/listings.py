@@ -145,6 +145,8 @@ def print_datasets(datasets: Sequence[DatasetOut]) -> None:
         for d in datasets
     )
     print_table(("name", "shape", "classes", "training", "held out", "hash"), rows)
+    for warning in (warning for dataset in datasets for warning in dataset.warnings):
+        say(f"warning: {warning}", style="yellow")
 
 
 def print_dataset(dataset: DatasetOut) -> None:

@@ -47,7 +47,7 @@ def run(
     spec: Annotated[Path, typer.Argument(dir_okay=False, help="A YAML or JSON spec.")],
     dataset: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=FILE", help="Upload an .npz first. May be repeated."),
+        typer.Option(metavar="NAME=FILE", help="Upload your own data first. May be repeated."),
     ] = None,
     full: Annotated[
         bool, typer.Option("--full", help="Print every table and verdict too.")

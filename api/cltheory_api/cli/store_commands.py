@@ -8,6 +8,7 @@ import typer
 from cltheory_api.cli import listings
 from cltheory_api.cli.options import AsJson, Step, SweepId, TrialId, output_option, saved, service
 from cltheory_api.cli.output import emit, say
+from cltheory_core.data.readers.options import ReadingOptions
 
 app = typer.Typer()
 
@@ -77,6 +78,19 @@ _ImageSize = Annotated[
 _HeldOut = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="The held-out images, beside `train`.")
 ]
+_Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")]
+_Unlabelled = Annotated[
+    str | None, typer.Option(metavar="LABEL|none", help="What marks a sample without a class.")
+]
+_Array = Annotated[str | None, typer.Option(metavar="ARRAY", help="Its name in an .npz.")]
+
+
+def _given(context: typer.Context) -> dict[str, Any]:
+    """The reading options among a command's arguments."""
+    given = context.params.items()
+    return {
+        n: value for n, value in given if n in ReadingOptions.model_fields and value not in ((), [])
+    }
 
 
 def _columns(meaning: str) -> Any:
@@ -85,9 +99,10 @@ def _columns(meaning: str) -> Any:
 
 @app.command()
 def upload(
+    context: typer.Context,
     name: _Name,
     file: Annotated[Path, typer.Argument(help="An .npz, .npy, CSV, Parquet or zip of images.")],
-    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")] = None,
+    target: _Target = None,
     task: _Task = None,
     drop: Annotated[list[str] | None, _columns("Leave it out.")] = None,
     categorical: Annotated[list[str] | None, _columns("Its values are categories.")] = None,
@@ -101,25 +116,20 @@ def upload(
     decimal: Annotated[str | None, typer.Option(metavar="point|comma")] = None,
     image_size: _ImageSize = None,
     held_out: _HeldOut = None,
+    unlabelled: _Unlabelled = None,
+    image_shape: Annotated[
+        str | None, typer.Option(metavar="28x28|32x32x3", help="Each row of numbers is an image.")
+    ] = None,
+    x_train: _Array = None,
+    x_test: _Array = None,
+    y_train: _Array = None,
+    y_test: _Array = None,
     as_json: AsJson = False,
 ) -> None:
     """Upload a data set, and say how it was read."""
     with service() as client:
         before = next((data for data in client.datasets() if data.name == name), None)
-        uploaded = client.upload(
-            name,
-            file,
-            target=target,
-            task=task,
-            drop=drop or None,
-            categorical=categorical or None,
-            header=header,
-            index=index,
-            delimiter=delimiter,
-            decimal=decimal,
-            image_size=image_size,
-            held_out=held_out,
-        )
+        uploaded = client.upload(name, file, **_given(context))
         emit(uploaded, as_json, listings.print_dataset)
         if before and before.data_hash != uploaded.data_hash and not as_json:
             say(f"It replaces other data named {name}. Sweeps that were submitted on that keep it.")
@@ -127,6 +137,7 @@ def upload(
 
 @app.command()
 def register(
+    context: typer.Context,
     name: _Name,
     folder: Annotated[
         str | None,
@@ -135,12 +146,14 @@ def register(
     task: _Task = None,
     image_size: _ImageSize = None,
     held_out: _HeldOut = None,
+    target: _Target = None,
+    unlabelled: _Unlabelled = None,
     as_json: AsJson = False,
 ) -> None:
     """Register a folder of images too large for memory. For admins. It goes on after Ctrl-C."""
     with service() as client:
         if folder is not None:
-            client.register(name, folder, task=task, image_size=image_size, held_out=held_out)
+            client.register(name, folder, **_given(context))
         emit(client.wait_for_folder(name), as_json, listings.print_dataset)
 
 
@@ -149,6 +162,20 @@ def datasets(as_json: AsJson = False) -> None:
     """List the uploaded and registered data sets."""
     with service() as client:
         emit(client.datasets(), as_json, listings.print_datasets)
+
+
+@app.command()
+def delete_dataset(
+    name: Annotated[str, typer.Argument(help="As `cltheory datasets` lists it.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a data set that no sweep needs. A registered folder's own files stay."""
+    with service() as client:
+        if not yes:
+            typer.confirm(f"Delete the data set {name}?", abort=True, err=True)
+        client.delete_dataset(name)
+        emit({"deleted": name}, as_json, lambda _: say(f"Deleted {name}"))
 
 
 @app.command()

@@ -12,6 +12,7 @@ from cltheory_api.routes.inputs import (
     TheService,
     check_query,
     limited_body,
+    only,
 )
 from cltheory_api.schemas import DatasetOut, FolderIn, Page, RegistrationOut, page_of
 from cltheory_core.data.readers.options import REPEATABLE, ReadingOptions
@@ -80,6 +81,12 @@ def register_folder(
 def get_registration(service: TheService, caller: TheCaller, name: str) -> RegistrationOut:
     """How far the checking of a folder has come. For admins."""
     return RegistrationOut.model_validate(service.state.registrations.status(name, caller))
+
+
+@router.delete("/datasets/{name}", status_code=204, dependencies=only())
+def delete_dataset(service: TheService, caller: TheCaller, name: str) -> None:
+    """Delete an uploaded data set, or forget a registered folder. 409 while a sweep needs it."""
+    service.state.datasets.delete(name, caller)
 
 
 @router.get("/datasets")

@@ -19,7 +19,7 @@ from cltheory_core.analysers.contexture._singular_functions import (
 )
 from cltheory_core.analysers.subject import Subject, TrialSubject, Unavailable, Unmeasurable
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.arrays import fixed_order
+from cltheory_core.data.splitting import fixed_order
 from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.objectives.tiled_softmax import row_tiles
 from cltheory_core.part import register

@@ -88,6 +88,8 @@ class Clustering(Analyser):
         z, labels = subject.labelled_embeddings(subject.scored, self.samples)
         if labels is None:
             raise Unmeasurable("there are no labels")
+        if labels.min() == labels.max():
+            raise Unmeasurable("the held-out samples are all of one class")
         objective, classes = subject.config.objective, subject.config.dataset.info.classes or 0
         if isinstance(objective, Icon) and objective.clusters and subject.is_whole_network:
             clusters = z.argmax(dim=1).cpu().numpy()

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.second_dataset import Transferable
-from cltheory_core.analysers.subject import Inputs, Subject
+from cltheory_core.analysers.subject import Inputs, Subject, check_classes
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Law, Metric
 from cltheory_core.notes import withheld
@@ -235,9 +235,10 @@ class LinearProbe(Transferable):
         if subject.config.dataset.info.regression:
             model = subject.for_all_blocks(self, lambda: ridge(features, labels, self.penalty))
             return _regression(model, queries, truth.double(), labels.double().mean())
+        notes = check_classes(subject, labels, truth)
         classes, indices, counts = labels.unique(return_inverse=True, return_counts=True)
         model = subject.for_all_blocks(self, lambda: logistic(features, indices, self.penalty))
-        findings = Findings({"linear_penalty": model.penalty})
+        findings = Findings({"linear_penalty": model.penalty}, [*notes])
         if model.converged:
             predicted = classes[model(queries).argmax(dim=1)]
             findings.values["linear_accuracy"] = _share(predicted == truth)
@@ -249,9 +250,10 @@ class LinearProbe(Transferable):
         return findings
 
     def _fitted(self, config: TrialConfig) -> int:
-        if (stored := config.dataset.info.train_size) is None:
+        info = config.dataset.info
+        if info.train_size is None:
             return self.fitted_samples or min(self.samples, _FITTED_OF_A_LAW)
-        return min(stored, self.fitted_samples or _MOST_FITTED)
+        return min(info.train_size - info.unlabelled, self.fitted_samples or _MOST_FITTED)
 
 
 def _regression(model: LinearModel, queries: Tensor, truth: Tensor, mean: Tensor) -> Findings:

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.second_dataset import Transferable
-from cltheory_core.analysers.subject import Inputs, Subject
+from cltheory_core.analysers.subject import Inputs, Subject, check_classes
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.part import register
@@ -67,9 +67,10 @@ class Probe(Transferable):
         queries, truth = subject.features(subject.scored, self.samples, self.inputs)
         if labels is None or truth is None:
             raise ValueError("the probe needs labelled data")
+        notes = check_classes(subject, labels, truth)
         predicted = subject.for_all_blocks(
             (self, subject.scored),
             lambda: knn_predict(references, labels, queries, self.k, self.vote_temperature),
         )
         predicted = subject.kept(predicted, subject.scored, self.samples)
-        return Findings({"knn_accuracy": int((predicted == truth).sum()) / len(truth)})
+        return Findings({"knn_accuracy": int((predicted == truth).sum()) / len(truth)}, [*notes])

@@ -22,7 +22,7 @@ from cltheory_core.analysers.layers._shared import (
     watching,
 )
 from cltheory_core.analysers.subject import Subject, Unmeasurable
-from cltheory_core.data.arrays import fixed_order
+from cltheory_core.data.splitting import fixed_order
 from cltheory_core.notes import Note
 from cltheory_core.theory.layers import eigenpairs
 

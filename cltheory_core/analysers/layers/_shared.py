@@ -146,7 +146,7 @@ class ClassGeometry(Analyser):
         if isinstance(subject, TrialSubject) and size:
             try:
                 trained_on = subject.for_all_blocks(
-                    self, lambda: self.measure_split(subject, "train", size)
+                    self, lambda: self.measure_split(subject, subject.labelled("train"), size)
                 )
             except Unmeasurable as reason:
                 trained_on = self.nothing(reason)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.layers._shared import ClassGeometry
-from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable
+from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable, check_classes
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Split
 from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
@@ -106,6 +106,11 @@ class NeuralCollapse(ClassGeometry):
             findings.values["nc3"] = layers.duality_gap(weights, centred)
         size = subject.config.dataset.info.train_size or self.samples
         known, centres, _ = class_means(subject.labelled_embeddings("train", size))
+        try:
+            findings.notes += check_classes(subject, known, samples.y)
+        except Unmeasurable as reason:
+            findings.notes.append(withheld(reason, "nc4", "classifier_error"))
+            return findings
         nearest = known[torch.cdist(samples.x.double().cpu(), centres).argmin(dim=1)]
         predicted = classifier(samples.x).argmax(dim=1).cpu()
         findings.values["nc4"] = float((predicted != nearest).double().mean())

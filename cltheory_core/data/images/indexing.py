@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,40 +14,41 @@ from cltheory_core.data.images.checking import Progress, choose_frame, for_each
 from cltheory_core.data.images.decoding import decode
 from cltheory_core.data.images.layout import arrange, is_litter
 from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.data.splitting import NO_LABEL, digest_of_sample, divide, identities_of
 from cltheory_core.problems import refusal
 
 
 def index_folder(root: Path, options: ReadingOptions, progress: Progress) -> ImageFolder:
-    def check(name: str) -> tuple[bytes, Array]:
-        content = (root / name).read_bytes()
-        return hashlib.sha256(content).digest(), _means(decode(name, content, frame))
+    def check(name: str) -> tuple[bytes, bytes, Array]:
+        image = decode(name, content := (root / name).read_bytes(), frame)
+        return hashlib.sha256(content).digest(), digest_of_sample(image), _means(image)
 
     paths: list[str] = []
     for path in _walk(root, "", ()):
         if not len(paths) % 1000:
             progress("listing", len(paths), 0)
         paths.append(path)
-    layout = arrange(paths, options)
+    layout = arrange(paths, lambda name: (root / name).read_bytes(), options)
     files, labels = layout.files, layout.labels
     frame, notes = choose_frame(
         files, lambda name: (root / name).open("rb"), options.image_size, progress
     )
-    checksums = np.empty((len(files), 32), np.uint8)
-    sums = np.zeros((len(layout.class_names) or 1, 2, frame.channels))
-    for row, (checksum, means) in enumerate(for_each(check, files, "decoding", progress)):
-        checksums[row] = np.frombuffer(checksum, np.uint8)
-        if not layout.held_out[row]:
-            sums[labels[row]] += means
+    checksums, pixels, means = zip(*for_each(check, files, "decoding", progress), strict=True)
+    (division := divide(identities_of(pixels), labels, layout.held_out)).check()
+    unlabelled = NO_LABEL in labels[division.train]
+    sums = np.zeros(((len(layout.class_names) or 1) + unlabelled, 2, frame.channels))
+    np.add.at(sums, labels[division.train], np.array(means)[division.train])
+    kept = division.train | division.held_out
     return ImageFolder(
         places=(root,),
-        files=np.frombuffer(b"\0".join(map(os.fsencode, files)), np.uint8),
-        checksums=checksums,
-        labels=labels,
-        held_out=layout.held_out,
+        files=np.frombuffer(b"\0".join(map(os.fsencode, compress(files, kept))), np.uint8),
+        checksums=np.frombuffer(b"".join(checksums), np.uint8).reshape(-1, 32)[kept],
+        labels=labels[kept],
+        held_out=division.held_out[kept],
         frame=np.array(frame, np.int64),
         sums=sums,
         class_names=tuple(layout.class_names),
-        notes=(*layout.notes, *notes),
+        notes=(*layout.notes, *notes, *division.notes),
     )
 
 

@@ -17,6 +17,7 @@ from cltheory_core.data.base import Samples
 from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.images.decoding import decode
 from cltheory_core.data.sources import FiniteSource, Pool, as_float, as_moments
+from cltheory_core.data.splitting import NO_LABEL, identities_of
 from cltheory_core.data.unseen_classes import Withholding
 
 _BATCHES_AHEAD = 2
@@ -45,8 +46,16 @@ class FolderSource(FiniteSource):
         }
         if rule:
             self._files["unseen"] = np.flatnonzero(~kept & folder.held_out)
+        self._with_labels: set[Pool] = set()
+        if folder.info.unlabelled:
+            self._files["labelled"] = np.flatnonzero(~folder.held_out & (folder.labels != NO_LABEL))
+            self._with_labels = {"labelled", "held_out"}
+        elif folder.class_sizes:
+            self._with_labels = {"train", "held_out"}
         self._labels = rule.renumbered(folder.labels) if rule else folder.labels
-        super().__init__({pool: len(files) for pool, files in self._files.items()}, device)
+        sizes = {pool: len(files) for pool, files in self._files.items()}
+        checksums = map(bytes, folder.checksums[self._files["held_out"]])
+        super().__init__(sizes, device, identities_of(checksums))
         moments = folder.moments(rule.kept if rule else None)
         self.moments = as_moments(moments, images=True).to(device)
         # Pillow and hashlib release the GIL. The threads end when this source is collected.
@@ -54,7 +63,7 @@ class FolderSource(FiniteSource):
 
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
         files = self._files[pool][rows.cpu().numpy()]
-        labelled = pool != "unseen" and self._folder.class_sizes is not None
+        labelled = pool in self._with_labels
         batches = (files[start : start + size] for start in range(0, len(files), size))
         started = ((some, [self._threads.submit(self._read, f) for f in some]) for some in batches)
         ahead: deque[tuple[Array, list[Future[Array]]]] = deque()

@@ -1,21 +1,16 @@
 """A zip of images, decoded into memory. Nothing is written to disk."""
 
-import io
-import math
 import re
 import threading
 import zipfile
 from os import PathLike
 
-import numpy as np
-
-from cltheory_core.data.arrays import Array, Arrays
-from cltheory_core.data.images.checking import choose_frame, for_each, unwatched
-from cltheory_core.data.images.decoding import decode
+from cltheory_core.data.arrays import Arrays
+from cltheory_core.data.images.in_memory import decode_all
 from cltheory_core.data.images.layout import arrange
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
-from cltheory_core.problems import check_size, refusal
+from cltheory_core.problems import refusal
 from cltheory_core.text import encoding_of
 
 _UTF8 = 0x800
@@ -29,27 +24,10 @@ def read_zip(path: str | PathLike[str], max_bytes: int | None, options: ReadingO
             with turn, archive.open(members[name]) as file:
                 return file.read(members[name].file_size)  # Unbounded, it would inflate all.
 
-        def pixels(name: str) -> Array:
-            return decode(name, content(name), frame)
-
-        layout = arrange(members, options)
-        frame, notes = choose_frame(
-            layout.files,
-            lambda name: io.BytesIO(content(name)),
-            options.image_size,
-            unwatched,
-            max_bytes,
-        )
-        order = np.argsort(layout.held_out, kind="stable")
-        shape, kind = (len(order), *frame[:3]), np.dtype(np.float32 if frame.deep else np.uint8)
-        fix = "set a smaller image_size, use fewer images, or have an admin register the folder"
-        check_size("decodes to", math.prod(shape) * kind.itemsize, max_bytes, fix)
-        x, files = np.empty(shape, kind), [layout.files[row] for row in order]
-        for row, image in enumerate(for_each(pixels, files, "decoding", unwatched)):
-            x[row] = image
-    y, train = layout.labels[order], int((~layout.held_out).sum())
-    labels = (y[:train], y[train:]) if layout.class_names else (None, None)
-    return Arrays(x[:train], x[train:], *labels).described(layout.notes + notes, layout.class_names)
+        layout = arrange(members, content, options)
+        x, notes = decode_all(layout.files, content, options.image_size, max_bytes)
+    arrays = Arrays.split(x, layout.labels if layout.class_names else None, layout.held_out)
+    return arrays.described(layout.notes + notes, layout.class_names)
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:

@@ -1,17 +1,18 @@
 """From arrays as users have them, to the types and layout of `Arrays`."""
 
-from collections.abc import Mapping
+import math
 
 import numpy as np
 
 from cltheory_core.data.arrays import Array
 from cltheory_core.problems import refusal
 
-UNKNOWN = ["na", "n/a", "nan", "null", "<na>", "#n/a", "?"]
-"""In lower case, what stands for a label that is missing."""
 
-
-def as_samples(name: str, x: Array) -> Array:
+def as_samples(name: str, x: Array, image_shape: str | None = None) -> Array:
+    """With an `image_shape` such as 28x28, each row of numbers is an image."""
+    x = squeezed(x)
+    if image_shape:
+        x = _as_images(x, image_shape)
     if x.dtype.kind not in "buif":
         raise refusal(name, f"holds {x.dtype} values", "use real numbers")
     if x.ndim not in (2, 3, 4) or x.size == 0:
@@ -25,6 +26,20 @@ def as_samples(name: str, x: Array) -> Array:
     if x.ndim == 2:
         return np.ascontiguousarray(x, dtype=np.float32)
     return _pixels(name, _channels_last(name, x))
+
+
+def squeezed(x: Array) -> Array:
+    """Vectors without the axes of length 1 that pooling leaves, as in (n, d, 1, 1)."""
+    return x.reshape(len(x), -1) if x.ndim > 2 and max(x.shape[1:]) == x[:1].size else x
+
+
+def _as_images(x: Array, written: str) -> Array:
+    shape = tuple(map(int, written.split("x")))
+    if x.ndim != 2 or x.shape[1] != math.prod(shape):
+        has = f"{x.shape[1]:,} numbers" if x.ndim == 2 else f"the shape {x.shape[1:]}"
+        cause = f"{written} is a row of {math.prod(shape):,} numbers, and a sample has {has}"
+        raise refusal("image_shape", cause, "correct it, and set target or drop for other columns")
+    return x.reshape(-1, *shape)
 
 
 def _channels_last(name: str, x: Array) -> Array:
@@ -45,33 +60,3 @@ def _pixels(name: str, x: Array) -> Array:
         return np.ascontiguousarray(x, dtype=np.uint8)
     fix = "use whole numbers from 0 to 255, or fractions from 0 to 1, without normalising"
     raise refusal(name, f"has pixels from {low:g} to {high:g}", fix)
-
-
-def as_classes(labels: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]]:
-    """Columns of class labels of any kind, renumbered from 0 in sorted order, and their names."""
-    columns = {name: _class_column(name, y) for name, y in labels.items()}
-    if not columns:
-        return {}, []
-    if len({column.dtype.kind for column in columns.values()}) > 1:
-        raise refusal("y_test", "and y_train mix text and numbers", "label both splits alike")
-    classes = np.unique(np.concatenate(list(columns.values())))
-    numbered = {name: np.searchsorted(classes, y).astype(np.int64) for name, y in columns.items()}
-    return numbered, [str(name) for name in classes]
-
-
-def _class_column(name: str, y: Array) -> Array:
-    if y.dtype.kind in "US":
-        return np.char.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y
-    if y.dtype.kind in "bui" or (y.dtype.kind == "f" and np.isfinite(y).all() and not any(y % 1)):
-        return y.astype(np.int64)
-    fix = "use whole numbers or strings, with no NaN; for numbers to predict, set task=regression"
-    raise refusal(name, "is not a column of classes", fix)
-
-
-def as_targets(columns: Mapping[str, Array]) -> dict[str, Array]:
-    """Columns of numbers to predict."""
-    targets = {name: as_samples(name, y[:, None])[:, 0] for name, y in columns.items()}
-    for name, y in targets.items():
-        if y.min() == y.max():
-            raise refusal(name, f"is always {y[0]:g}", "give a target that varies")
-    return targets

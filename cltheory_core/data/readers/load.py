@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cltheory_core.data.arrays import Arrays
+from cltheory_core.data.arrays import NAMES, Arrays
 from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.readers.formats import format_of
-from cltheory_core.data.readers.npz import load_npy, load_npz
+from cltheory_core.data.readers.npz import read_arrays, to_arrays
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.read import read_sheet
 from cltheory_core.problems import refusal
@@ -34,25 +34,24 @@ def load_dataset(
 def load_file(path: Path, options: ReadingOptions, max_bytes: int | None) -> Arrays:
     match format_of(path):
         case "npz":
-            options.allow_only("an .npz", "task")
-            arrays = load_npz(path, max_bytes=max_bytes, regression=options.task == "regression")
-            if options.task and arrays.y_train is None:
-                raise refusal("y_train", "is missing, so there is nothing to predict", "add it")
-            return arrays
+            options.allow_only("an .npz", "task", "unlabelled", "image_shape", "drop", *NAMES)
+            return to_arrays(read_arrays(path, max_bytes=max_bytes), options)
         case "npy":
-            options.allow_only("an .npy")
-            return load_npy(path, max_bytes=max_bytes)
+            options.allow_only("an .npy", "image_shape")
+            return to_arrays(read_arrays(path, max_bytes=max_bytes), options)
         case "zip":
             from cltheory_core.data.images.zipped import read_zip
 
             check_image_options(options)
             return read_zip(path, max_bytes, options)
         case "csv" | "parquet":
-            from cltheory_core.data.readers.table.cleaning import clean
-            from cltheory_core.data.readers.table.features import to_arrays
+            from cltheory_core.data.images.column import image_column, read_column
+            from cltheory_core.data.readers.table import features
 
-            table = clean(read_sheet(path, max_bytes, options), options)
-            return to_arrays(table, options.task, max_bytes)
+            sheet = read_sheet(path, max_bytes, options)
+            if name := image_column(sheet, options):
+                return read_column(sheet, name, max_bytes, options)
+            return features.to_arrays(sheet, options, max_bytes)
 
 
 def load_folder(
@@ -66,6 +65,6 @@ def load_folder(
 
 
 def check_image_options(options: ReadingOptions) -> None:
-    options.allow_only("images", "task", "image_size", "held_out")
+    options.allow_only("images", "task", "target", "unlabelled", "image_size", "held_out")
     if options.task == "regression":
         raise refusal("task", "images' folders are classes", "put numbers to predict into an .npz")

@@ -1,20 +1,27 @@
 """Reading a user's .npz or .npy. Anything ambiguous is refused, and nothing is unpickled."""
 
+import contextlib
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from cltheory_core.data.arrays import NAMES, Array, Arrays, check_split_sizes
-from cltheory_core.data.readers.conversion import as_classes, as_samples, as_targets
+from cltheory_core.data.arrays import NAMES, Array, Arrays
+from cltheory_core.data.readers.array_names import usual_roles
+from cltheory_core.data.readers.conversion import as_samples
+from cltheory_core.data.readers.labels import Labels, as_classes, as_column, as_targets
+from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
-from cltheory_core.problems import check_size, refusal, unreadable
+from cltheory_core.problems import InvalidInput, check_size, refusal, some, suggest, unreadable
 
 NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
+
+Found = dict[str, Array | InvalidInput]
+"""A file's arrays. One that cannot be read is its refusal, which matters only if it is wanted."""
 
 
 def load_npz(
@@ -26,60 +33,73 @@ def load_npz(
     With `regression`, `y` holds numbers to predict, and not classes.
     Raises `InvalidInput` with the array at fault.
     """
-    raw = _read_npz(path, max_bytes, _splits_and_labels)
-    x = {name: as_samples(name, raw[name]) for name in NAMES[:2] if name in raw}
-    y = {n: _column(n, raw[n], len(x[n.replace("y", "x")])) for n in NAMES[2:] if n in raw}
-    y, class_names = (as_targets(y), []) if regression else as_classes(y)
-    if "x_test" in x:
-        arrays = Arrays(x["x_train"], x["x_test"], y.get("y_train"), y.get("y_test"))
-    else:
-        arrays = Arrays.split(x["x_train"], y.get("y_train"))
-    _check_splits(arrays.x_train, arrays.x_test)
-    return arrays.described((), class_names)
+    options = ReadingOptions(task="regression" if regression else None)
+    return to_arrays(read_arrays(path, max_bytes=max_bytes), options)
 
 
-def load_npy(path: str | PathLike[str], *, max_bytes: int | None = None) -> Arrays:
-    """Unlabelled samples."""
-    arrays = Arrays.split(as_samples("file", read_arrays(path, max_bytes=max_bytes)["x"]))
-    check_split_sizes("file", len(arrays.x_train), len(arrays.x_test))
-    return arrays
+def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
+    names, notes = _roles(found, options)
+    raw = {role: readable(found[name]) for role, name in names.items()}
+    splits = [split for split in ("train", "test") if f"x_{split}" in raw]
+    parts = [as_samples(names[f"x_{s}"], raw[f"x_{s}"], options.image_shape) for s in splits]
+    _check_alike(names, parts[0], parts[-1])
+    x = np.concatenate(parts) if parts[1:] else parts[0]
+    held_out = np.arange(len(x)) >= len(parts[0])
+    labels = Labels(None, [], [])
+    if field := names.get("y_train"):
+        columns = [
+            as_column(names[f"y_{split}"], raw[f"y_{split}"], len(part))
+            for split, part in zip(splits, parts, strict=True)
+        ]
+        if len({column.dtype.kind in "US" for column in columns}) > 1:
+            raise refusal(names["y_test"], f"and {field} mix text and numbers", "label both alike")
+        y, mark = np.concatenate(columns), options.unlabelled
+        regression = options.task == "regression"
+        labels = as_targets(field, y, mark) if regression else as_classes(field, y, mark, held_out)
+    elif options.task or options.unlabelled:
+        raise refusal("y_train", "is missing, so there is nothing to predict", "add it")
+    del raw, parts
+    found.clear()  # The split makes a copy.
+    return Arrays.split(x, labels.y, held_out).described(notes + labels.notes, labels.class_names)
 
 
-def read_arrays(path: str | PathLike[str], *, max_bytes: int | None = None) -> dict[str, Array]:
+def readable(array: Array | InvalidInput) -> Array:
+    if isinstance(array, InvalidInput):
+        raise array
+    return array
+
+
+def read_arrays(path: str | PathLike[str], *, max_bytes: int | None = None) -> Found:
     """An .npz's arrays as they are, by their names in lower case. An .npy's one array is `x`."""
     with Path(path).open("rb") as file:
         if file.read(len(NPY_MAGIC)) != NPY_MAGIC:
-            return _read_npz(path, max_bytes, list)
+            return dict(_read_npz(path, max_bytes))
         check_size("has", Path(path).stat().st_size, max_bytes, "use a subset")
         file.seek(0)
         with unreadable("file", "is not a whole .npy file", "save it with numpy.save"):
-            array = _read_array("file", file)
+            array = readable(_read_array("file", file))
         if file.read(1):
             raise refusal("file", "goes on after its first array", "save all samples as one array")
         return {"x": array}
 
 
 def _read_npz(
-    path: str | PathLike[str],
-    max_bytes: int | None,
-    choose: Callable[[Mapping[str, str]], Iterable[str]],
-) -> dict[str, Array]:
+    path: str | PathLike[str], max_bytes: int | None
+) -> Iterator[tuple[str, Array | InvalidInput]]:
     with (
         unreadable("file", "is not a whole .npz file", _HOW_TO_SAVE),
         open_zip(path, max_bytes) as archive,
     ):
-        members, arrays = _members(archive), {}
-        for name in choose(members):
-            with archive.open(members[name]) as file:
-                arrays[name] = _read_array(members[name].removesuffix(".npy"), file)
-        return arrays
+        for name, member in _members(archive).items():
+            with archive.open(member) as file:
+                yield name, _read_array(member.removesuffix(".npy"), file)
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, str]:
-    """Each array's file in the archive, by the array's name in lower case."""
+    """Each file in the archive, by its array's name in lower case."""
     members = {}
     for member in archive.namelist():
-        if member.endswith(".npy") and not member.startswith("__MACOSX/"):
+        if not (member.startswith("__MACOSX/") or member.endswith("/")):
             name = member.removesuffix(".npy").lower()
             if name in members:
                 raise refusal(name, "appears twice", "keep one of them")
@@ -87,42 +107,66 @@ def _members(archive: zipfile.ZipFile) -> dict[str, str]:
     return members
 
 
-def _read_array(name: str, file: IO[bytes]) -> Array:
+def _read_array(name: str, file: IO[bytes]) -> Array | InvalidInput:
     try:
         array: Array = np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, MemoryError) as error:
         fix = "save a plain array of numbers or strings, not Python objects"
-        raise refusal(name, f"cannot be read ({error})", fix) from error
+        return refusal(name, f"cannot be read ({error})", fix)
     return array
 
 
-def _splits_and_labels(raw: Mapping[str, str]) -> list[str]:
-    if "x_train" not in raw:
-        found = ", ".join(raw) or "no arrays"
-        raise refusal("x_train", f"is missing (the file holds {found})", _HOW_TO_SAVE)
-    # Other arrays are passed over only if none of them can be a split or labels in disguise.
-    absent = [name for name in NAMES if name not in raw]
-    if absent and (unread := sorted(raw.keys() - NAMES)):
-        fix = f"rename it to whichever of {', '.join(absent)} it is, or remove it"
-        raise refusal(unread[0], "would not be read", fix)
-    if "y_test" in raw and not {"y_train", "x_test"} <= raw.keys():
-        raise refusal("y_test", "needs y_train and x_test beside it", "add them, or remove it")
-    if {"y_train", "x_test"} <= raw.keys() and "y_test" not in raw:
-        raise refusal("y_test", "is missing", "label both splits, or neither")
-    return [name for name in NAMES if name in raw]
+def _roles(found: Found, options: ReadingOptions) -> tuple[dict[str, str], list[str]]:
+    """The array for each role that has one, and notes that account for every array."""
+    given = {role: name.lower() for role in NAMES if (name := getattr(options, role))}
+    dropped = [name.lower() for name in options.drop]
+    for option, name in (*given.items(), *(("drop", name) for name in dropped)):
+        if name not in found:
+            raise refusal(option, f"there is no array {name!r}", suggest(name, found))
+    left = {name: array for name, array in found.items() if name not in dropped}
+    names = usual_roles(left, given)
+    unread = {n: a for n, a in left.items() if n not in names.values() and hasattr(a, "shape")}
+    if "x_train" not in names:
+        matrices = [name for name in unread if readable(unread[name]).ndim > 1]
+        if len(matrices) != 1:
+            fix = f"name its array, as in x_train={matrices[0]}" if matrices else _HOW_TO_SAVE
+            cause = f"is missing (the file holds {some([*left], 10) or 'no arrays'})"
+            raise refusal("x_train", cause, fix)
+        del unread[names.setdefault("x_train", matrices[0])]
+    for name, array in unread.items():
+        _check_is_spare(name, readable(array), readable(found[names["x_train"]]), names)
+    if "y_test" in names and not {"y_train", "x_test"} <= names.keys():
+        fix = f"add or name them, or set drop={names['y_test']}"
+        raise refusal(names["y_test"], "needs y_train and x_test beside it", fix)
+    if {"y_train", "x_test"} <= names.keys() and "y_test" not in names:
+        fix = f"add or name it, or set drop={names['x_test']} to hold out a fifth"
+        raise refusal("y_test", "is missing", fix)
+    notes = []
+    if len(found) > 1 and (renamed := [f"{n} as {r}" for r, n in names.items() if n != r]):
+        notes.append(f"The arrays were read under other names: {', '.join(renamed)}.")
+    if others := [name for name in found if name not in names.values()]:
+        notes.append(f"Arrays that were not read: {some(others, 20)}.")
+    return names, notes
 
 
-def _column(name: str, y: Array, count: int) -> Array:
-    if y.shape not in ((count,), (count, 1)):
-        fix = f"give one value for each of the {count:,} samples (for one-hot rows, use argmax)"
-        raise refusal(name, f"has shape {y.shape}", fix)
-    return y.reshape(count)
+def _check_is_spare(name: str, array: Array, x: Array, names: Mapping[str, str]) -> None:
+    """An array is passed over only if it cannot be labels or a split that the file lacks."""
+    with contextlib.suppress(InvalidInput):
+        array = as_column(name, array, len(x) if x.ndim else 0)
+    as_long = array.shape[:1] == x.shape[:1]
+    names_rows = array.dtype.kind in "US" and len(np.unique(array)) == array.size
+    fits = {
+        "y_train": as_long and array.ndim == 1 and not names_rows,
+        "x_test": not as_long and array.ndim > 1 and array.shape[1:] == x.shape[1:],
+    }
+    for role in (role for role in fits if fits[role] and role not in names):
+        raise refusal(name, "would not be read", f"set {role}={name} if it is that, or drop={name}")
 
 
-def _check_splits(train: Array, test: Array) -> None:
+def _check_alike(names: Mapping[str, str], train: Array, test: Array) -> None:
     if train.shape[1:] != test.shape[1:]:
-        cause = f"has samples of shape {test.shape[1:]}, but x_train's are {train.shape[1:]}"
-        raise refusal("x_test", cause, "give both splits the same layout")
+        cause = f"has samples of shape {test.shape[1:]}, and training's are {train.shape[1:]}"
+        raise refusal(names["x_test"], cause, "give both splits the same layout")
     if train.dtype != test.dtype:
-        raise refusal("x_test", "and x_train differ in pixel range", "scale both splits alike")
-    check_split_sizes("x_train", len(train), len(test))
+        cause = f"and {names['x_train']} differ in pixel range"
+        raise refusal(names["x_test"], cause, "scale both splits alike")

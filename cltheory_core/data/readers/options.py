@@ -18,11 +18,11 @@ class ReadingOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     target: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
-    """The column of a table to predict. Left out: the table is unlabelled."""
+    """The column of a table to predict. Left out: a table of numbers is unlabelled."""
     task: Literal["classification", "regression"] | None = None
     """Whether the target, or an .npz's `y_train`, holds classes or numbers."""
     drop: tuple[str, ...] = ()
-    """Columns to leave out."""
+    """Columns or arrays to leave out."""
     categorical: tuple[str, ...] = ()
     """Columns whose values are categories, whatever they look like."""
     header: bool | None = None
@@ -37,11 +37,25 @@ class ReadingOptions(BaseModel):
     """Scale each image's shorter side to this many pixels, and cut out the central square."""
     held_out: str | None = Field(None, min_length=1)
     """The folder of held-out images, beside `train`."""
+    unlabelled: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """The label that marks a sample without a class, or `none` if every label is a class."""
+    image_shape: str | None = Field(None, pattern=r"^[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}$")
+    """Take each row of numbers as an image of this shape, such as 28x28, 32x32x3 or 3x32x32."""
+    x_train: str | None = None
+    """The array of an .npz that holds the training samples."""
+    x_test: str | None = None
+    """The array of held-out samples."""
+    y_train: str | None = None
+    """The array of training labels."""
+    y_test: str | None = None
+    """The array of held-out labels."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> ReadingOptions:
         """Raises `InvalidInput`. One column need not come in a list."""
         lists = {n: [v] for n in REPEATABLE if isinstance(v := given.get(n), str)}
+        if isinstance(sides := given.get("image_shape"), tuple):
+            given = {**given, "image_shape": "x".join(map(str, sides))}
         try:
             return cls.model_validate({n: v for n, v in given.items() if v is not None} | lists)
         except ValidationError as error:

@@ -131,7 +131,7 @@ class Icon(Directional):
 
     def needs(self, data: DataInfo) -> str | None:
         labelled = self.sides[0] in ("same_class", "label")
-        return "labelled data" if labelled and not data.classes else None
+        return data.lack_of_labels() if labelled else None
 
     def conflicts(self, n: int, d: int) -> list[Problem]:
         (p, q), used = self.sides, {"k", "perplexity"} - self.idle()

@@ -45,7 +45,7 @@ class Planner(Periodic):
             reuse.copy(self._db, storage, trial)
         if not sweep.unproposed:
             return bool(due)
-        with self._service.state.growing[sweep.id]:
+        with self._service.state.growing[sweep.id], self._service.state.datasets.held():
             return self._propose(sweeps.get(self._db, sweep.id)) or bool(due)
 
     def _propose(self, sweep: Sweep) -> bool:

@@ -125,6 +125,10 @@ class Aim(Options):
     goal: Goal = "minimize"
     target: float | None = None
     """Once a configuration's mean over seeds reaches it, no further trial starts."""
+    impute: Literal["latest", "best", "worst"] | None = None
+    """W&B's. Ignored, with a warning."""
+    impute_while_running: Any = False
+    """W&B's. Any value but false gets a warning."""
 
 
 class EarlyTermination(Options):
@@ -138,8 +142,8 @@ class EarlyTermination(Options):
     s: int | None = Field(None, ge=1, le=100)
     eta: float = Field(3, ge=1.1, le=1000)
     """One configuration in this many passes each rung."""
-    strict: bool = False
-    """Without effect: ASHA is always strict."""
+    strict: bool = True
+    """W&B's. False gets a warning, since ASHA is always strict."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
-from cltheory_core.analysers.second_dataset import with_uploads
+from cltheory_core.analysers.second_dataset import warnings_of_second_data, with_uploads
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.configuration.analysers import (
     analysers_named,
@@ -29,7 +29,7 @@ from cltheory_service.spec.expansion import Cell, configuration_of, expand
 from cltheory_service.spec.metric import check_aim, rungs
 from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.packing import check_memory, choose_resources, pack
-from cltheory_service.spec.wandb import ignored_warnings, translate, without_ignored
+from cltheory_service.spec.wandb import translate, unheeded, without_ignored
 
 _MUCH_MEMORY = 8 << 30
 _RANDOM_START = 8
@@ -59,8 +59,9 @@ class CheckedSpec:
         for package in packages | {a.provider for a in self._analysers if a.provider}:
             package.check_unchanged()
         self._most_bytes = max(footprint(config).bytes for config in examples)
-        self._warnings = warnings = ignored_warnings(document) + expansion.warnings
+        self._warnings = warnings = unheeded(document) + expansion.warnings
         warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
+        warnings += warnings_of_second_data(self._analysers, examples[0])
         warnings += [
             f"dataset: {name} is an upload here, which takes the place of the built-in data set"
             for name in dict.fromkeys(config.dataset.label for config in examples)
@@ -177,7 +178,7 @@ class CheckedSpec:
             numerics_version=NUMERICS_VERSION,
             data_hash=config.data_hash,
             uses_upload=config.dataset.uses_upload,
-            cautions=cautions(config),
+            cautions=cautions(config) + warnings_of_second_data(analysers, config),
             configuration=configuration_of(config),
             draw=Draw(index=index, point={**cell.point}) if self.spec.method == "bayes" else None,
             rungs=rungs(self.spec, analysers, config),
@@ -186,7 +187,7 @@ class CheckedSpec:
 
     def _policy(self) -> Policy:
         spec = self.spec
-        aim = spec.metric.model_dump(exclude={"name"}) if spec.metric else {}
+        aim = spec.metric.model_dump(include={"goal", "target"}) if spec.metric else {}
         return Policy(
             priority=spec.priority,
             time_limit=spec.time_limit,

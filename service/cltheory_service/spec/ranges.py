@@ -40,7 +40,7 @@ class Range(Options):
     q: float | None = Field(None, gt=0)
     """A q_ distribution rounds to multiples of this. Left out: 1."""
     mu: float | None = None
-    sigma: float | None = Field(None, gt=0)
+    sigma: float | None = Field(None, ge=0)
     a: float | None = Field(None, gt=0)
     b: float | None = Field(None, gt=0)
     scale: Literal["linear", "log"] | None = None
@@ -132,5 +132,6 @@ class Range(Options):
         value = low + quantile * (high - low)
         if "normal" in law:
             inside = min(max(quantile, _EDGE), 1 - _EDGE)
-            value = NormalDist(self.mu or 0, self.sigma or 1).inv_cdf(inside)
+            sigma = 1 if self.sigma is None else self.sigma
+            value = (self.mu or 0) + sigma * NormalDist().inv_cdf(inside)
         return math.exp(min(value, _LARGEST_EXPONENT)) if "log" in law else value

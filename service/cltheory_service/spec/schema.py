@@ -21,7 +21,7 @@ def spec_schema() -> dict[str, Any]:
     fields["parameters"] = {
         "description": "Each is a value, a list to sweep, a range, or a formula such as 4 * d.",
         "type": "object",
-        "properties": _parameters(),
+        "properties": _parameters() | {"seed": {"description": "W&B's way to give `seeds`."}},
         # An uploaded data set's options, and a part's options nested as in W&B.
         "patternProperties": {r"\.standardise$": {}},
         "additionalProperties": {"type": "object", "required": ["parameters"]},

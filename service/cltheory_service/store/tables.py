@@ -220,6 +220,15 @@ class UploadRow(Table):
     notes: Mapped[list[Any]] = mapped_column(server_default="[]")
 
 
+class ContentRow(Table):
+    """One version of a user's data set. The storage may hold it for as long as this row exists."""
+
+    __tablename__ = "contents"
+
+    data_hash: Mapped[str] = mapped_column(unique=True)
+    warnings: Mapped[list[Any]]
+
+
 class TokenRow(Table):
     __tablename__ = "tokens"
 

@@ -50,7 +50,8 @@ def test_a_probe_never_meets_its_query_and_copies_are_pointed_out():
     nearest, labels = {"probe": {"k": 1}}, RANDOM.integers(10, size=200)
     assert analyze(Z, views=Z, labels=labels, analysers=nearest).metrics["knn_accuracy"] < 0.3
     twice = analyze(np.tile(Z, (2, 1)), labels=np.tile(labels, 2), analysers=nearest)
-    assert "are copies of training rows" in twice.notes[-1]
+    assert twice.metrics["knn_accuracy"] < 0.3
+    assert "200 of the 400 samples repeat" in twice.notes[-1]
 
 
 def test_unit_vectors_get_no_shell_and_lone_views_only_uniformity():
@@ -122,7 +123,7 @@ def test_two_vectors_or_a_loose_pattern_are_not_joined_into_one_embedding():
     [
         ({0: Y}, {"header": True}),
         ({"label": np.array(["1", "x"])[Y]}, {"categorical": "label"}),
-        ({"file": [f"{n}.png" for n in range(200)], "kind": Y}, {"drop": "file"}),
+        ({"fold": np.arange(200) % 7, "kind": Y}, {"drop": "fold"}),
     ],
 )
 def test_an_option_reaches_the_file_that_it_concerns(file, labels, table):
@@ -142,16 +143,62 @@ def test_fractions_that_are_called_categories_are_classes():
     assert analyze("a.csv", table={"categorical": "label"}, analysers=QUICK).classes == 2
 
 
-def test_files_whose_own_names_show_another_order_are_refused():
-    table = frame(Z, "e").assign(id=range(200))
-    table.to_parquet("z.parquet")
-    table.to_csv("same.csv", index=False)
-    table[::-1].to_csv("rows.csv", index=False)
-    table.iloc[:, ::-1].to_csv("columns.csv", index=False)
-    assert analyze("z.parquet", views="same.csv", analysers=QUICK).paired
-    for views, cause in {"rows.csv": "column id, first with 199", "columns.csv": "orders"}.items():
+FILES, ORDER = np.array([f"{n}.jpg" for n in range(200)]), RANDOM.permutation(200)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "table"),
+    [
+        ({"filename": FILES}, {"filename": FILES}, {}),
+        ({"filename": FILES}, {"filename": FILES}, {"drop": "filename"}),
+        ({"scan": FILES, "id": np.arange(200)}, {"picture": FILES}, {}),
+        ({"id": np.arange(200)}, {"ID": np.arange(200)}, {}),
+        ({"patient": 7 * ORDER}, {"patient": 7 * ORDER}, {"drop": "patient"}),
+    ],
+)
+def test_rows_with_keys_are_paired_by_them(ours, theirs, table):
+    frame(Z, "e").assign(**ours).to_parquet("z.parquet")
+    frame(VIEWS, "e").assign(**theirs)[::-1].to_csv("views.csv", index=False)
+    pd.DataFrame({"label": Y} | theirs).iloc[ORDER].reset_index(drop=True).to_csv("y.csv")
+    found = analyze("z.parquet", views="views.csv", labels="y.csv", table=table, analysers=QUICK)
+    assert found.metrics == analyze(Z, views=VIEWS, labels=Y, analysers=QUICK).metrics
+
+
+def test_an_arrays_keys_pair_it_with_a_longer_table():
+    np.savez("z.npz", features=Z[:180], paths=FILES[:180])
+    pd.DataFrame({"file": FILES, "label": Y}).iloc[ORDER].to_csv("y.csv", index=False)
+    found = analyze("z.npz", labels="y.csv", analysers=QUICK)
+    assert found.metrics == analyze(Z[:180], labels=Y[:180], analysers=QUICK).metrics
+    assert any("paired by file, and 20 of its rows have no embedding" in n for n in found.notes)
+
+
+def test_files_whose_own_names_cannot_be_paired_are_refused():
+    (table := frame(Z, "e").assign(file=FILES)).to_csv("z.csv")
+    for cause, other in {
+        "lacks 1 values of file in z.csv, such as '0.jpg'": table.replace("0.jpg", "x.jpg"),
+        "share no value.* set drop=file": table.assign(file="val/" + table.file),
+        "same numbers in another order": table.drop(columns="file").iloc[ORDER],
+        "columns in different orders": table.iloc[:, ::-1],
+    }.items():
+        other.to_csv("views.csv")
         with pytest.raises(InvalidInput, match=cause):
-            analyze("z.parquet", views=views)
+            analyze("z.csv", views="views.csv")
+    pd.concat([table, table[:3]], ignore_index=True).to_csv("views.csv")
+    with pytest.raises(InvalidInput, match="repeats its values"):
+        analyze("z.csv", views="views.csv", table={"drop": "file"})
+
+
+def test_what_is_unambiguous_is_read_and_what_is_not_asked_for_does_not_matter():
+    np.save("pooled.npy", Z[..., None, None])
+    np.savez("pickled.npz", z=Z, meta=np.array([{}] * 200), labels=np.array([{}] * 200))
+    frame(Z, "e").assign(labels=0, scan=FILES).to_csv("one class.csv")
+    frame(Z, "e").assign(label=ORDER, day=pd.Timestamp(0), age=np.nan).to_parquet("gaps.parquet")
+    expected = analyze(Z, analysers=QUICK).metrics
+    for file in ("pooled.npy", "pickled.npz", "one class.csv", "gaps.parquet"):
+        found = analyze(file, embeddings="e*" if "gaps" in file else None, analysers=QUICK)
+        assert (found.metrics, found.classes) == (expected, None), file
+    assert "Not read from gaps.parquet: day, age." in found.notes
+    assert any(note.startswith("The labels were left out") for note in found.notes)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +209,7 @@ def test_files_whose_own_names_show_another_order_are_refused():
         ({"views": VIEWS[1:]}, "views: has shape"),
         ({"labels": Y[1:]}, "labels: has shape"),
         ({"labels": ["Cat.", *np.array(["cat", "dog"])[Y[1:]]]}, "has both 'Cat.' and 'cat'"),
-        ({"labels": np.array(["cat", "NA"])[Y]}, "some samples lack a class"),
+        ({"labels": np.array(["cat", "NA"])[Y]}, "set unlabelled=NA"),
         ({"table": {"drop": "e0"}}, "does not apply to arrays"),
         ({"labels": np.arange(200)}, "may not be classes"),
         ({"analysers": {"spectrum": {"both_layers": True}}}, "applies only to a trial"),

@@ -1,5 +1,7 @@
 import re
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -10,6 +12,7 @@ from cltheory_api.cli.run import upload_assigned
 from cltheory_core import configure
 from cltheory_core.part import BUILT_IN
 from cltheory_service.datasets import folders
+from cltheory_service.store import sweeps
 from tests.doubles import submit, work_off
 
 SPEC = {"parameters": {"dataset": "tints", "d": 4, "N": 8, "steps": 2}, "seeds": 1}
@@ -173,3 +176,95 @@ def test_a_later_registration_takes_the_place_of_one_under_way(url, folder, monk
         for thread in slow:
             thread.join()
         assert (later.shape, client.datasets()) == ([3, 4, 4], [later])
+
+
+def stored_versions(service):
+    return {name.partition(".")[0] for name in service.state.storage.names("datasets")}
+
+
+@pytest.mark.contract
+def test_a_version_is_kept_for_as_long_as_a_name_or_a_sweep_uses_it(api, service, npz, images):
+    def put(name, shift):
+        content = npz(**images | {"y_test": (images["y_test"] + shift) % 3}).read_bytes()
+        return api.put(f"/v1/datasets/{name}", content=content).json()["data_hash"]
+
+    put("tints", 0)
+    trained_on, probed = put("tints", 1), put("other", 2)
+    sweep = work_off(
+        service, submit(service, SPEC | {"analysers": [{"probe": {"dataset": "other"}}]})
+    )
+    assert stored_versions(service) == {trained_on, probed}
+    for name in ("tints", "other"):
+        refused = api.delete(f"/v1/datasets/{name}")
+        assert (refused.status_code, sweep.id in refused.text) == (409, True)
+    latest = put("tints", 0)
+    assert stored_versions(service) == {trained_on, probed, latest}
+    assert api.delete("/v1/datasets/tints").status_code == 204
+    assert api.delete("/v1/datasets/tints").status_code == 404
+    api.post(f"/v1/sweeps/{sweep.id}/extend", json={"seeds": 2}).raise_for_status()
+    work_off(service, sweep)
+    assert service.progress(sweep.id).counts["finished"] == 2
+    api.delete(f"/v1/sweeps/{sweep.id}").raise_for_status()
+    assert stored_versions(service) == {probed}
+    assert api.delete("/v1/datasets/other").status_code == 204
+    assert (stored_versions(service), api.get("/v1/datasets").json()["items"]) == (set(), [])
+
+
+def test_a_sweep_that_is_being_submitted_keeps_data_that_is_deleted_meanwhile(
+    service, npz, images, monkeypatch
+):
+    def late(*given):
+        service.state.datasets.delete("tints")
+        return create(*given)
+
+    service.state.datasets.add("tints", npz(**images))
+    create = sweeps.create
+    monkeypatch.setattr(sweeps, "create", late)
+    sweep = work_off(service, submit(service, SPEC | {"analysers": []}))
+    assert service.progress(sweep.id).counts["finished"] == 1
+
+
+def test_only_its_owner_deletes_a_data_set_and_a_folders_files_stay(url, service, folder):
+    ada, root = (service.state.tokens.create(n, n, admin=n == "root") for n in ("ada", "root"))
+    with Client(url, token=ada) as user, Client(url, token=root) as admin:
+        admin.register("tints", folder)
+        admin.wait_for_folder("tints")
+        with pytest.raises(ApiError, match="belongs to root"):
+            user.delete_dataset("tints")
+        admin.delete_dataset("tints")
+    assert (stored_versions(service), len([*folder.rglob("*.png")])) == (set(), 40)
+
+
+KILLED_UPLOAD = """
+import os, sys
+from cltheory_core.data.arrays import Arrays
+from cltheory_service.settings import Settings
+from cltheory_service.stored_state import open_state
+
+with open_state(Settings(home=sys.argv[1])) as state:
+    state.datasets.add("kept", sys.argv[2])
+    (state.home.cache / "received.partial").touch()
+    Arrays.save = lambda *_: os.kill(os.getpid(), 9)
+    state.datasets.add("lost", sys.argv[3])
+"""
+
+
+def test_a_kill_during_an_upload_leaves_nothing_after_the_next_start(home, npz, images, request):
+    files = npz(**images), npz(x=images["x_train"])
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_UPLOAD, home, *files], check=False).returncode
+        == -9
+    )
+    assert len([*home.rglob("*.partial")]) == 2
+    service = request.getfixturevalue("service")
+    (kept,) = service.state.datasets.listed()
+    assert ([*home.rglob("*.partial")], stored_versions(service)) == ([], {kept.data_hash})
+
+
+def test_partly_labelled_data_is_planned_as_it_is_stored(api, service, npz, images, rows):
+    images["y_train"][30:] = -1
+    upload = api.put("/v1/datasets/tints", content=npz(**images).read_bytes()).json()
+    datasets = service.state.datasets
+    assert datasets.for_specs()["tints"].info == datasets.by_hash(upload["data_hash"]).info
+    work_off(service, submit(service, SPEC | {"analysers": ["probe"]}))
+    assert rows()[0]["knn_accuracy"] > 0.9

@@ -150,3 +150,18 @@ def test_a_changed_default_parts_new_trials_from_stored_ones_and_changes_no_fing
             assert again == prints
     finally:
         owner.model_rebuild(force=True)
+
+
+def test_configure_takes_the_short_names_of_a_spec():
+    short = {"lr": 0.01, "batch_size": 16, "dim": 4, "optimizer": "sgd"}
+    assert configure(short) == configure(
+        {"learning_rate": 0.01, "N": 16, "d": 4, "optimiser": "sgd"}
+    )
+    with pytest.raises(InvalidInput, match="lr: sets learning_rate again"):
+        configure({"learning_rate": 0.1, "lr": 0.1})
+
+
+def test_an_unknown_name_is_not_answered_with_every_known_one():
+    with pytest.raises(InvalidInput, match=r"use one of .* and \d+ more") as refused:
+        configure({"?": 1})
+    assert len(str(refused.value)) < 650

@@ -1,15 +1,20 @@
+import hashlib
 import io
 import itertools
+import json
 import re
 import zipfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
 
 from cltheory_core import InvalidInput, configure
 from cltheory_core.data.images import streaming
+from cltheory_core.data.images.in_memory import decode_all
 from cltheory_core.data.readers.load import load_dataset
 from cltheory_core.training.snapshot import Snapshot
 from cltheory_core.training.trainer import PackTrainer
@@ -33,8 +38,19 @@ def turned(kind, **options):
     return encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), kind, exif=exif, **options)
 
 
+def picture_of(name):
+    """Each name has another."""
+    pixels = np.frombuffer(hashlib.sha384(name.encode()).digest(), np.uint8)
+    return encoded(Image.fromarray(pixels.reshape(4, 4, 3)))
+
+
 def filled(*folders, content=None, each=5):
-    return {f"{folder}{n}.png": content or encoded() for folder in folders for n in range(each)}
+    names = (f"{folder}{n}.png" for folder in folders for n in range(each))
+    return {name: content or picture_of(name) for name in names}
+
+
+def decoded(*contents, side=None):
+    return decode_all([*map(str, range(len(contents)))], lambda n: contents[int(n)], side, None)
 
 
 @pytest.fixture
@@ -63,42 +79,36 @@ ALIKE = {
 
 
 @pytest.mark.parametrize("variant", ALIKE)
-def test_an_image_saved_another_way_has_the_same_pixels(variant, zipped):
-    arrays = load_dataset(zipped(filled("a") | filled("b", content=ALIKE[variant])))
-    x = np.concatenate([arrays.x_train, arrays.x_test])
-    assert x.shape == (10, 16, 32, 3)
+def test_an_image_saved_another_way_has_the_same_pixels(variant):
+    x, _ = decoded(encoded(), ALIKE[variant])
+    assert x.shape == (2, 16, 32, 3)
     assert np.abs(x.astype(int) - PIXELS).max() <= 2
 
 
 @pytest.mark.parametrize(("kind", "order"), [("PNG", "<"), ("TIFF", ">"), ("PPM", "<")])
-def test_sixteen_bits_keep_their_depth_unless_others_have_eight(kind, order, zipped):
+def test_sixteen_bits_keep_their_depth_unless_others_have_eight(kind, order):
     deep = encoded(Image.fromarray((GREY.astype(int) * 257 - 3).astype(f"{order}u2")), kind)
-    alone = load_dataset(zipped(filled("", content=deep, each=10))).x_train
-    np.testing.assert_allclose(alone[0, ..., 0], GREY / 255 - 3 / 65535, atol=1e-6)
+    np.testing.assert_allclose(decoded(deep)[0][0, ..., 0], GREY / 255 - 3 / 65535, atol=1e-6)
     for other, channels in ((PICTURE.convert("L"), 1), (PICTURE.convert("L").convert("RGB"), 3)):
-        mixed = load_dataset(
-            zipped(filled("a", content=deep) | filled("b", content=encoded(other)))
-        )
-        assert mixed.info.shape[0] == channels
-        assert (mixed.x_train == GREY[..., None]).all()
+        mixed, _ = decoded(deep, encoded(other))
+        assert mixed.shape[-1] == channels
+        assert (mixed == GREY[..., None]).all()
 
 
-def test_sixteen_bits_may_count_from_white_or_have_a_clear_level(zipped):
+def test_sixteen_bits_may_count_from_white_or_have_a_clear_level():
     levels = GREY.astype("u2") * 257
     inverted = encoded(Image.fromarray(65535 - levels), "TIFF", tiffinfo={262: 0})
     clear = encoded(Image.fromarray(np.where(GREY == 255, 7, levels)), transparency=7)
-    x = load_dataset(zipped(filled("a", content=inverted) | filled("b", content=clear))).x_train
-    assert np.abs(x[..., 0] - GREY / 255).max() < 1e-6
+    assert np.abs(decoded(inverted, clear)[0][..., 0] - GREY / 255).max() < 1e-6
 
 
-def test_mixed_sizes_are_cut_to_their_centres_and_never_squeezed(zipped):
+def test_mixed_sizes_are_cut_to_their_centres_and_never_squeezed():
     framed = np.pad(np.full((40, 60, 3), 200, np.uint8), ((0, 0), (30, 30), (0, 0)))
-    files = filled("a", content=encoded(Image.fromarray(framed)))
-    files |= filled("b", content=encoded(Image.new("RGB", (10, 12), (200,) * 3)))
-    for options, side in (({}, 10), ({"image_size": 20}, 20)):
-        arrays = load_dataset(zipped(files), **options)
-        assert (arrays.info.shape, set(arrays.x_train.flat)) == ((3, side, side), {200})
-        assert f"central {side}x{side} pixels" in arrays.notes[-1]
+    files = encoded(Image.fromarray(framed)), encoded(Image.new("RGB", (10, 12), (200,) * 3))
+    for asked, side in ((None, 10), (20, 20)):
+        x, notes = decoded(*files, side=asked)
+        assert (x.shape, set(x.flat)) == ((2, side, side, 3), {200})
+        assert f"central {side}x{side} pixels" in notes[-1]
 
 
 LITTER = dict.fromkeys(
@@ -115,6 +125,16 @@ LAYOUTS = {
     "splits": (filled("x/Train/a/", "x/Train/b/", "x/val/b/"), ("a", "b"), 5),
     "unlabelled splits": (filled("train/images/", "test/"), (), 5),
     "imagenet": (filled("train/a/", "train/b/", "val/a/", "val/b/", "test/"), ("a", "b"), 10),
+    "a test without classes": (filled("train/a/", "train/b/", "test/", "val/x/"), ("a", "b"), 2),
+    "unlabelled beside classes": (filled("a/", "b/", "Unlabeled/"), ("a", "b"), 2),
+    "unlabelled beside train": (filled("train/a/", "train/b/", "unlabeled/"), ("a", "b"), 2),
+    "unlabelled in train": (
+        filled("train/a/", "train/b/", "train/unsup/", "val/a/"),
+        ("a", "b"),
+        5,
+    ),
+    "stl-10": (filled("train/a/", "train/b/", "test/a/", "unlabeled_images/"), ("a", "b"), 5),
+    "one class and unlabelled": (filled("a/", "unlabelled/"), (), 2),
 }
 
 
@@ -132,6 +152,68 @@ def test_folders_that_may_be_splits_are_classes_if_the_user_says_so(zipped):
     assert "The folders within a class were taken as one, in toy_train." in arrays.notes
 
 
+def classes_by_image(data, files):
+    """Of each file, None if it is unlabelled, and whether it is held out."""
+    found = {
+        x.tobytes(): (data.class_names[y] if y >= 0 else None, held_out)
+        for held_out, split in enumerate([(data.x_train, data.y_train), (data.x_test, data.y_test)])
+        for x, y in zip(*split, strict=True)
+    }
+    return [found.get(decoded(content)[0].tobytes()) for content in files.values()]
+
+
+def test_the_table_of_a_published_layout_gives_its_held_out_images_their_classes(zipped):
+    val = filled("t/val/images/val_", each=6)
+    files = filled("t/train/n0/images/", "t/train/n1/images/", "t/test/images/test_") | val
+    files["t/wnids.txt"] = "n0\nn1\n"
+    tables = {
+        "t/val/val_annotations.txt": [f"val_{n}.png\tn{n // 4}\t0\t1\t7\t7" for n in range(6)],
+        "t/LOC_val_solution.csv": ["ImageId,String", *(f"val_{n},n{n // 4} 1 2" for n in range(6))],
+    }
+    for name, lines in tables.items():
+        for options in ({}, {"held_out": "val"}):
+            data = load_dataset(zipped(files | {name: "\n".join(lines)}), **options)
+            assert classes_by_image(data, val) == [("n0", True)] * 4 + [("n1", True)] * 2
+            assert (data.info.train_size, data.info.held_out_size) == (10, 6)
+    with pytest.raises(InvalidInput, match=r"in val have no classes; .* or leave held_out out"):
+        load_dataset(zipped(files), held_out="val")
+
+
+def test_each_splits_table_labels_its_own_images_and_a_submission_labels_none(zipped):
+    def table(shift, column="label"):
+        return f"id,{column}\n" + "".join(f"{n},{'ab'[(n + shift) % 2]}\n" for n in range(12))
+
+    train, test = filled("train/", each=12), filled("test/", each=12)
+    data = load_dataset(zipped(train | test | {"train.csv": table(0), "test/meta.csv": table(1)}))
+    assert classes_by_image(data, train) == [("a", False), ("b", False)] * 6
+    assert classes_by_image(data, test) == [("b", True), ("a", True)] * 6
+    path = zipped(
+        train | test | {"train.csv": table(0, "breed"), "sample_submission.csv": table(1)}
+    )
+    assert "For classes from train.csv, set target=COLUMN." in load_dataset(path).notes
+    data = load_dataset(path, target="breed")
+    assert [name for name, _ in classes_by_image(data, train)] == ["a", "b"] * 6
+    assert classes_by_image(data, test) == [None] * 12
+
+
+def test_a_parquet_file_of_images_is_read_with_the_classes_that_it_declares(tmp_path):
+    files = filled("", each=12)
+    table = pa.table(
+        {
+            "img": [{"bytes": content, "path": name} for name, content in files.items()],
+            "fine_label": [0, 2, 2, 0, 2, -1] * 2,
+            "caption": ["a", None] * 6,
+        }
+    )
+    declared = {"fine_label": {"_type": "ClassLabel", "names": ["ant", "bee", "cow"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": declared}})}
+    pq.write_table(table.replace_schema_metadata(metadata), path := tmp_path / "data")
+    data = load_dataset(path)
+    names = [name for name, _ in classes_by_image(data, files)]
+    assert names == ["ant", "cow", "cow", "ant", "cow", None] * 2
+    assert "Columns that were not read: caption." in data.notes
+
+
 TWO = filled("a/", "b/")
 REFUSED = {
     r"a/9.png: is damaged.*\nb/9.jpg: is damaged": TWO | {"a/9.png": "", "b/9.jpg": "<html>"},
@@ -142,12 +224,13 @@ REFUSED = {
     "/x.png: has a path": TWO | {"/x.png": encoded()},
     "x.png: lies beside the classes' folders": TWO | {"x.png": encoded()},
     "test/B/0.png: is in no folder of a training": filled("train/a/", "train/b/", "test/B/"),
-    "test/0.png: is in no folder of a training": filled("train/a/", "train/b/", "test/"),
+    "the folder test may be no class": filled("a/", "b/", "test/"),
+    "the folder images may be no class": filled("images/", "masks/"),
+    "since 9 samples repeat others": filled("a/", "b/", content=encoded()),
     "held_out=test": filled("train/", "test/", "val/"),
     "if they are splits": filled("fit/a/", "fit/b/", "eval/a/", "eval/b/"),
     "each hold a, b": filled("x/x/a/", "x/x/b/", "y/y/a/", "y/y/b/"),
     "train2017, val2017 are named like splits": filled("train2017/", "val2017/"),
-    "train, unlabeled are named like splits": filled("train/a/", "train/b/", "unlabeled/"),
     "holds no images, but t.csv": {"t.csv": "1,2"},
     "save the sheet as CSV": {"xl/workbook.xml": ""},
 }
@@ -233,6 +316,25 @@ def test_a_folder_streams_just_what_its_zip_holds(unseen, folder, files, zipped)
         return source.moments, chunks, list(itertools.islice(source.batches(8, seeded()), 14))
 
     torch.testing.assert_close(drawn(folder), drawn(zipped(files)), rtol=1e-6, atol=0)
+
+
+def test_copies_and_unlabelled_images_are_the_same_in_a_folder_and_its_zip(folder, files, zipped):
+    def drawn(data):
+        source = trial(data).dataset.open(CPU)
+        splits = ("train", "labelled", "validation", "test")
+        return source.moments, [next(source.chunks(split, 999, 999, seeded())) for split in splits]
+
+    more = {f"{name}.again.png": content for name, content in files.items()}
+    more |= {f"unlabeled/{n}.bmp": encoded(Image.open(folder / n), "BMP") for n in files}
+    for name, content in more.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    data = load_dataset(folder)
+    _, (train, labelled, *halves) = found = drawn(data)
+    torch.testing.assert_close(found, drawn(load_dataset(zipped(files | more))), rtol=1e-6, atol=0)
+    assert (data.info.classes, data.info.unlabelled, data.info.held_out_size) == (3, 48, 24)
+    assert (len(train.x), train.y, len(labelled.x)) == (144, None, 96)
+    assert sum(len(split.x.unique(dim=0)) for split in (train, *halves)) == 60
 
 
 def test_labels_follow_their_images(folder):

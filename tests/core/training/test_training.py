@@ -9,7 +9,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 from cltheory_core import configure, load_npz, train
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import analysers_named
-from cltheory_core.data.arrays import fixed_order, held_out_fifth
+from cltheory_core.data.splitting import fixed_order, held_out_fifth
 from cltheory_core.objectives.base import LOSS, Learner, Objective
 from cltheory_core.plugins.package import Package
 from cltheory_core.streams import normal

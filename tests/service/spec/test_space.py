@@ -211,6 +211,47 @@ early_terminate: {type: hyperband, max_iter: 27, s: 2}
     assert "hunter2" not in planned.model_dump_json()
 
 
+def test_every_other_key_of_wandbs_schema_is_heeded_or_gets_a_warning():
+    launch = {"job": "j", "image_uri": "i", "controller": {"type": "local"}}
+    launch |= {"apiVersion": "1", "kind": "sweep"}
+    parameters = {
+        "optimizer": {"value": "sgd", "distribution": "constant"},
+        "nesterov": {"value": True},
+        "greyscale": {"values": [False], "distribution": "categorical"},
+        "momentum": {"distribution": "normal", "mu": 0.5, "sigma": 0},
+        "lr": {"min": 0.01, "max": 0.1},
+    }
+    document = {"method": "random", "run_cap": 2, "description": "d", "parameters": parameters}
+    heeded = {
+        "metric": {"name": "train.loss", "impute_while_running": "false"},
+        "early_terminate": {"type": "hyperband", "min_iter": 1, "strict": True},
+    }
+    first = (planned := plan(document | heeded)).trials[0].parameters
+    assert (first["nesterov"], first["momentum"], planned.warnings) == (True, 0.5, [])
+    heeded["metric"] |= {"impute": "best", "impute_while_running": "latest"}
+    heeded["early_terminate"]["strict"] = False
+    assert {w.partition(": ignored")[0] for w in plan(document | heeded | launch).warnings} == {
+        *launch,
+        *("metric.impute", "metric.impute_while_running", "early_terminate.strict"),
+    }
+
+
+@pytest.mark.parametrize("written", [{"values": [1, 2, 3]}, [1, 2, 3], {"min": 1, "max": 3}])
+def test_a_seed_among_the_parameters_gives_the_seeds(written):
+    expected = plan({"parameters": {"d": 4}, "seeds": [1, 2, 3]})
+    assert plan({"parameters": {"d": 4, "seed": written}}).trials == expected.trials
+    with pytest.raises(InvalidInput, match="sets `seeds` again"):
+        plan({"parameters": {"seed": written}, "seeds": 2})
+
+
+def test_a_search_says_that_it_does_not_draw_its_seeds():
+    parameters = {"d": [4, 8], "seed": {"min": 5, "max": 10**6}}
+    planned = plan({"method": "random", "run_cap": 2, "parameters": parameters})
+    assert planned.warnings == [
+        "parameters.seed: is not drawn; each configuration runs with 5, 6, 7"
+    ]
+
+
 @pytest.mark.parametrize(
     ("parameters", "fields", "words"),
     [

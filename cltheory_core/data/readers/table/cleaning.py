@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cltheory_core.data.arrays import Array
+from cltheory_core.data.readers.labels import UNLABELLED
 from cltheory_core.data.readers.options import ReadingOptions
-from cltheory_core.data.readers.table.numerals import MISSING, matching, to_numbers
-from cltheory_core.data.readers.table.sheet import Sheet, holds_text
+from cltheory_core.data.readers.table.numerals import MISSING, is_number, matching, to_numbers
+from cltheory_core.data.readers.table.sheet import USUAL_TARGETS, Sheet, holds_text
 from cltheory_core.problems import refusal
 
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)( .*|:)?", re.I)
@@ -23,23 +25,25 @@ _STATISTIC = re.compile(
 _MOST_SUMMARY_ROWS = 12
 _TRUTH = pa.array(["false", "true"], pa.large_string())
 _ABSENT = pa.array(MISSING, pa.large_string())
-_INDEX_NAME = re.compile(r"(row|sample)?[ _]?(id|idx|index)|row|#|n[or]\.?|unnamed: \d+", re.I)
-_NO_NAME = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
+_NO_LABEL = pa.array([*MISSING, *UNLABELLED], pa.large_string())
+INDEX_NAME = re.compile(
+    r"(row|sample|file|image|img)?[ _]?(ids?|idx|index|indices)|row|#|n[or]\.?|unnamed: \d+"
+    r"|(file|image|img)[ _]?(name|path)s?",
+    re.I,
+)
 
 
 class Table(NamedTuple):
     columns: dict[str, Array]
-    """Each is int64, float64 or of `str` objects."""
+    """Each is int64, float64 or of `str` objects. Only the target may have NaN or "" for a gap."""
     target: str | None
     categorical: set[str]
     """The columns that the user says are categories."""
     notes: list[str]
-    keys: dict[str, pa.Array]
-    """As text, the columns that were left out as an index and have a name of their own."""
 
 
 def clean(sheet: Sheet, options: ReadingOptions) -> Table:
-    """Its rows in order, less any index column. No value is missing or infinite.
+    """Its rows in order, less any index column. No input is missing or infinite.
 
     Columns without a name are `column 1`, `column 2` and so on. Raises `InvalidInput` with the
     line and column at fault.
@@ -54,6 +58,9 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
     index = index_columns(sheet, options.index, spared)
     if not (names := [name for name in sheet.columns if name not in {*dropped, *index}]):
         raise refusal("file", "has no columns left", "drop fewer")
+    gaps = np.zeros(0, bool)
+    if target:
+        sheet, gaps = _without_gaps(sheet, target, target in categorical)
     found = {name: _typed(sheet, name, name in categorical) for name in names}
     numerals = [name for name, column in found.items() if column is None]
     typed = {name: column for name, column in found.items() if column is not None}
@@ -62,8 +69,28 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
         if len(np.unique(typed[name])) < len(sheet.columns[name].unique()):
             typed[name] = sheet.columns[name].to_numpy(zero_copy_only=False)
     columns = {name: _checked(sheet, name, typed[name]) for name in names}
+    if target and gaps.any():
+        columns[target] = np.where(
+            gaps, "" if columns[target].dtype == object else np.nan, columns[target]
+        )
     notes = [f"The column {name} only names the rows, so was left out." for name in index]
-    return Table(columns, target, categorical, sheet.notes + notes, keys_of(sheet, index))
+    return Table(columns, target, categorical, sheet.notes + notes)
+
+
+def _without_gaps(sheet: Sheet, name: str, categorical: bool) -> tuple[Sheet, Array]:
+    """The sheet with another row's value in each of this column's gaps, and those gaps."""
+    cells = sheet.columns[name]
+    if holds_text(cells):
+        absent = pc.is_in(lower := pc.utf8_lower(cells), _NO_LABEL)
+        rest = lower.filter(pc.invert(absent))
+        is_words = categorical or not (matching(rest).all() or set(rest.unique()) == set(_TRUTH))
+        absent = pc.equal(cells, "") if is_words else absent
+    else:
+        absent = pc.is_null(cells, nan_is_null=True)
+    if (gaps := absent.to_numpy(zero_copy_only=False)).all():
+        raise refusal("target", f"the column {name} is empty in every row", "fill it in")
+    filled = cells.take(np.where(gaps, gaps.argmin(), np.arange(len(gaps))))
+    return replace(sheet, columns=sheet.columns | {name: filled}), gaps
 
 
 def _refuse_summary_row(sheet: Sheet) -> None:
@@ -96,6 +123,8 @@ def _typed(sheet: Sheet, name: str, categorical: bool) -> Array | None:
             few = 2 * numbers.sum() < len(numbers)
             row, among = (numbers.argmax(), "text") if few else (numbers.argmin(), "numbers")
             fix = f"correct or remove that row, or set drop={name} or categorical={name}"
+            if numbers[1:].all():
+                fix = "remove that row if it gives units, or else correct it"
             raise sheet.refuse(name, int(row), f", among {among}", fix)
         truth = pc.index_in(lower, _TRUTH)
         plain = cells if truth.null_count or categorical else truth.cast(pa.float64())
@@ -129,13 +158,21 @@ def index_columns(sheet: Sheet, wanted: bool | None, spared: Collection[str]) ->
     return index
 
 
-def keys_of(sheet: Sheet, index: Iterable[str]) -> dict[str, pa.Array]:
-    """As text, those with a name of their own. One of a type that has no text is empty."""
-    named = {name: sheet.columns[name] for name in index if not _NO_NAME.fullmatch(name)}
-    return {
-        name: (cells if _is_plain(cells) else pa.nulls(0)).cast(pa.large_string())
-        for name, cells in named.items()
-    }
+def row_names(sheet: Sheet, aside: Collection[str]) -> dict[str, list[str]]:
+    """As text, the columns that may name the rows, since most of their values differ.
+
+    They are those of words, and those without fractions among the columns that are set `aside`.
+    """
+    found = {}
+    for name, cells in sheet.columns.items():
+        if len(sheet.columns) == 1 or name.lower() in USUAL_TARGETS or not _is_plain(cells):
+            continue
+        if name in aside or (holds_text(cells) and not is_number(cells[0].as_py())):
+            text = cells.cast(pa.large_string()).fill_null("")
+            fits = _are_keys(text.unique()) if name in aside else not matching(text).any()
+            if fits and 2 * len(text.unique()) > len(text):
+                found[name] = text.to_pylist()
+    return found
 
 
 def _check_names_rows(name: str, cells: pa.Array) -> None:
@@ -154,7 +191,7 @@ def _candidates(sheet: Sheet, wanted: bool | None) -> Collection[str]:
         return []
     index, leading = dict.fromkeys(sheet.index or list(sheet.columns)[: bool(wanted)]), True
     for name, cells in sheet.columns.items():
-        if (leading and _counts_rows(cells)) or (_INDEX_NAME.fullmatch(name) and _are_keys(cells)):
+        if (leading and _counts_rows(cells)) or (INDEX_NAME.fullmatch(name) and _are_keys(cells)):
             index[name] = None
         leading &= name in index
     return index

@@ -1,11 +1,11 @@
 """The cells of a CSV file, whatever its encoding and delimiter."""
 
 import csv
+import io
 import itertools
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,8 +21,8 @@ _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space"
 _HEAD_ROWS, _HEAD_CHARACTERS, _BLOCK_ROWS = 200, 1 << 18, 2048
 
 
-def read_sheet(path: Path, max_bytes: int | None, options: ReadingOptions) -> Sheet:
-    with path.open(encoding=_survey(path.read_bytes(), max_bytes)) as file:
+def read_sheet(content: bytes, max_bytes: int | None, options: ReadingOptions) -> Sheet:
+    with io.TextIOWrapper(io.BytesIO(content), _survey(content, max_bytes)) as file:
         head = file.readlines(_HEAD_CHARACTERS) + list(itertools.islice(file, 10))
         if hint := re.fullmatch(r'"?sep=(.)"?\n', "".join(head[:1])):  # Excel's.
             head[0] = "\n"
@@ -34,7 +34,9 @@ def read_sheet(path: Path, max_bytes: int | None, options: ReadingOptions) -> Sh
         cells, lines = _columns(itertools.chain(first[heading.start :], rows), len(heading.names))
     names = column_names(heading.names)
     filled = [pc.any(pc.not_equal(column, "")).as_py() for column in cells]
-    empty = [name for name, full in zip(heading.names, filled, strict=True) if name and not full]
+    empty = [
+        n for n, own, full in zip(names, heading.names, filled, strict=True) if own and not full
+    ]
     leftmost = filled.index(True)
     names_rows = any(heading.names) and not heading.names[leftmost]
     return Sheet(
@@ -42,6 +44,7 @@ def read_sheet(path: Path, max_bytes: int | None, options: ReadingOptions) -> Sh
         lines,
         index=[names[leftmost]] if names_rows else [],
         usual_point=delimiter != ";",
+        empty=empty,
         notes=heading.notes + [f"The empty column {name} was left out." for name in empty],
     )
 

@@ -6,9 +6,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from cltheory_core.data.arrays import Array, Arrays, check_split_sizes
-from cltheory_core.data.readers.conversion import UNKNOWN, as_targets
-from cltheory_core.data.readers.table.cleaning import Table
+from cltheory_core.data.arrays import Array, Arrays
+from cltheory_core.data.readers.conversion import as_samples
+from cltheory_core.data.readers.labels import NEGATIVE_MARKS, NO_MARK, Labels, as_targets, numbered
+from cltheory_core.data.readers.options import ReadingOptions
+from cltheory_core.data.readers.table.cleaning import Table, clean
+from cltheory_core.data.readers.table.sheet import Sheet
 from cltheory_core.problems import check_size, refusal, some
 
 _MOST_CATEGORIES, _MOST_DOUBTFUL_CLASSES = 100, 20
@@ -20,8 +23,12 @@ _QUANTITY = re.compile(
 """Such as 12%, $5, 3.5 mm, 6 months, 2024-01-31 and 31-Jan-24."""
 
 
-def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
+def to_arrays(sheet: Sheet, options: ReadingOptions, max_bytes: int | None) -> Arrays:
     """Numbers stay as they are, and each category becomes a column of 0 and 1."""
+    if options.image_size:
+        fix = "remove it; for rows of pixels, set image_shape, as in 28x28"
+        raise refusal("image_size", "does not apply to a table without images", fix)
+    table = clean(sheet, options)
     notes, features = list(table.notes), {}
     for name, column in table.columns.items():
         if name != table.target:
@@ -30,7 +37,6 @@ def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
     if not features:
         raise refusal("target", f"{table.target} is the only column", "add the samples' features")
     count = len(next(iter(table.columns.values())))
-    check_split_sizes("file", count - count // 5, count // 5)
     width = sum(len(kinds) or 1 for _, kinds in features.values())
     check_size("as numbers has", 4 * count * width, max_bytes, "use fewer rows or categories")
     x, at = np.zeros((count, width), np.float32), 0
@@ -44,37 +50,58 @@ def to_arrays(table: Table, task: str | None, max_bytes: int | None) -> Arrays:
     if width > len(features):
         names = [f"{n}={k}" if k else n for n, (_, ks) in features.items() for k in ks or [""]]
         notes.append(f"A network takes {width:,} numbers, in the order {some(names, 30)}.")
-    y, class_names, note = _labels(table, task)
-    notes += [f"The inputs are {some(list(features), 12)}.", note]
-    return Arrays.split(x, y).described(notes, class_names)
+    if options.image_shape:
+        for name in (name for name, (_, kinds) in features.items() if kinds):
+            raise refusal(
+                name, "holds categories, so is no pixel", f"set target={name} or drop={name}"
+            )
+        x = as_samples("file", x, options.image_shape)
+    labels = labels_of(sheet, table, options)
+    notes += [f"The inputs are {some(list(features), 12)}.", *labels.notes]
+    return Arrays.split(x, labels.y).described(notes, labels.class_names)
 
 
-def _labels(table: Table, task: str | None) -> tuple[Array | None, list[str], str]:
+def labels_of(sheet: Sheet, table: Table, options: ReadingOptions) -> Labels:
+    task, mark = options.task, options.unlabelled
     if (name := table.target) is None:
-        if task:
-            raise refusal("task", "needs a target", "name the column to predict, as in target=NAME")
-        return None, [], "It is unlabelled. To predict a column, set target=NAME."
-    column = table.columns[name]
-    decided = task or ("classification" if name in table.categorical else _task(name, column))
-    if decided == "regression":
+        for option in (option for option in ("task", "unlabelled") if getattr(options, option)):
+            raise refusal(option, "needs a target", "name the column to predict, as in target=NAME")
+        return Labels(None, [], ["It is unlabelled. To predict a column, set target=NAME."])
+    column, declared = table.columns[name], sheet.class_names.get(name, [])
+    gaps = column == "" if column.dtype == object else np.isnan(column)
+    told = task or ("classification" if name in table.categorical or declared or mark else None)
+    if (told or _task(name, column[~gaps])) == "regression":
         if column.dtype == object:
             cause = f"holds text such as {column[0]!r}, so is no number to predict"
             raise refusal(name, cause, "write plain numbers, or set task=classification")
+        if gaps.any():
+            fix = "fill in or remove such rows, since only a class may be left out"
+            raise sheet.refuse(name, int(gaps.argmax()), ", and so lacks a value", fix)
         other = "" if task or column.dtype.kind == "f" else " For classes, set task=classification."
-        return as_targets({name: column})[name], [], f"The target {name} is a number.{other}"
-    y, classes = _categories(table, name, len(column))
-    if len(classes) == 1:
-        raise refusal(name, f"is always {classes[0]}", "give a target that varies")
-    told = task or column.dtype == object or name in table.categorical
-    other = "" if told else " For a number, set task=regression."
-    return y, classes, f"The target {name} has {len(classes):,} classes.{other}"
+        return Labels(
+            as_targets(name, column, mark).y, [], [f"The target {name} is a number.{other}"]
+        )
+    places, kinds = _categories(table, name, len(column))
+    if name in table.categorical:
+        mark = mark or NO_MARK
+    elif declared and "-1" in kinds:
+        mark = mark or "-1"
+    y, classes, notes = numbered(name, places, kinds, mark)
+    if y is None:
+        return Labels(None, [], notes)
+    other = "" if told or column.dtype == object else " For a number, set task=regression."
+    notes = [f"The target {name} has {len(classes):,} classes.{other}", *notes]
+    words = {str(number): word for number, word in enumerate(declared)}
+    return Labels(y, [words.get(kind, kind) for kind in classes], notes)
 
 
 def _task(name: str, column: Array) -> str:
     """Whole numbers are classes if they look like codes, and a quantity if they look like one."""
-    if column.dtype.kind != "i":
-        return "regression" if column.dtype.kind == "f" else "classification"
-    values, counts = np.unique(column, return_counts=True)
+    if column.dtype == object or (column % 1).any() or np.abs(column).max() >= 1 << 53:
+        return "classification" if column.dtype == object else "regression"
+    values, counts = np.unique(column.astype(np.int64), return_counts=True)
+    if len(values) > 2 and str(values[0]) in NEGATIVE_MARKS and values[1] >= 0:
+        values, counts = values[1:], counts[1:]
     from_the_start = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
     many = len(values) > _MOST_DOUBTFUL_CLASSES
     balanced = counts.min() > 1 and counts.max() <= 10 * counts.min()
@@ -92,13 +119,15 @@ def _categories(table: Table, name: str, most: int) -> tuple[Array, list[str]]:
     """Each row's category, numbered in sorted order, and their names."""
     values, numbers = np.unique(table.columns[name], return_inverse=True)
     kinds = [str(value) for value in values]
+    if values.dtype.kind == "f" and name == table.target:  # Its gaps have made fractions of it.
+        kinds = ["" if kind == "nan" else kind.removesuffix(".0") for kind in kinds]
     if values.dtype == object and name not in table.categorical:
         most = min(most, max(len(numbers) // 2, 10))
-        _check_are_categories(name, kinds, most, name == table.target)
+        _check_are_categories(name, kinds, most)
     return numbers.astype(np.int64), kinds
 
 
-def _check_are_categories(name: str, kinds: list[str], most: int, is_target: bool) -> None:
+def _check_are_categories(name: str, kinds: list[str], most: int) -> None:
     otherwise = f"set drop={name}, or categorical={name} if they are categories"
     if 2 * len(quantities := [kind for kind in kinds if _QUANTITY.fullmatch(kind)]) > len(kinds):
         cause = f"holds dates, or numbers with units, such as {quantities[0]!r}"
@@ -107,9 +136,6 @@ def _check_are_categories(name: str, kinds: list[str], most: int, is_target: boo
         raise refusal(
             name, f"holds {len(kinds):,} different texts, such as {kinds[0]!r}", otherwise
         )
-    if is_target and (unknown := [kind for kind in kinds if kind.lower() in UNKNOWN]):
-        fix = f"remove those rows, or set categorical={name} if that is a class"
-        raise refusal(name, f"holds {unknown[0]!r}, so some rows lack a class", fix)
     spellings = defaultdict(list)
     for kind in kinds:
         spellings[

@@ -60,7 +60,16 @@ def find_heading(rows: Sequence[Row], header: bool | None, delimiter: str) -> He
         if len(first.cells) < width - 1 or delimiter == ",":
             raise _too_few_names(first, width)
         names = ["", *names]  # R gives the rows' names no cell in the header.
+    if below[1:] and _gives_units(below[0], numeric):
+        start += 1
+        notes.append(f"Line {rows[start].line} was passed over as the columns' units.")
     return Heading(names + [""] * (width - len(names)), start + 1, notes)
+
+
+def _gives_units(cells: Sequence[str], numeric: Sequence[int]) -> bool:
+    """Above two columns of numbers it has words, and above none a number."""
+    above = [cells[at] for at in numeric if at < len(cells)]
+    return sum(map(is_text, above)) > 1 and not any(map(is_number, above))
 
 
 def _has_number(cells: Sequence[str], at: int) -> bool:

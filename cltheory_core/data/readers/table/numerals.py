@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.readers.conversion import UNKNOWN
+from cltheory_core.data.readers.labels import UNKNOWN
 from cltheory_core.data.readers.table.sheet import Sheet
 
 Mark: TypeAlias = Literal["point", "comma"]

@@ -1,5 +1,6 @@
 """The cells of a Parquet file."""
 
+import json
 from collections.abc import Iterator
 from os import PathLike
 
@@ -21,10 +22,25 @@ def read_sheet(path: str | PathLike[str], max_bytes: int | None) -> Sheet:
         index = [name for name in described.get("index_columns", ()) if isinstance(name, str)]
         named = zip(table.column_names, table.columns, strict=True)
         flat = [one for name, column in named for one in _flat(name, column)]
+        class_names = _class_names(table.schema)
     if not table.num_rows:
         raise refusal("file", "has no rows of data", "give it a row for each sample")
     names = column_names([name for name, _ in flat])
-    return Sheet({name: cells for name, (_, cells) in zip(names, flat, strict=True)}, index=index)
+    columns = {name: cells for name, (_, cells) in zip(names, flat, strict=True)}
+    return Sheet(columns, index=index, class_names=class_names)
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """As Hugging Face's `datasets` records them."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = described.get("info", {}).get("features", {})
+    return {
+        column: [*map(str, feature["names"])]
+        for column, feature in features.items()
+        if isinstance(feature, dict)
+        and feature.get("_type") == "ClassLabel"
+        and feature.get("names")
+    }
 
 
 def _read(path: str | PathLike[str], max_bytes: int | None) -> pa.Table:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from cltheory_core.problems import InvalidInput, refusal, some, suggest
 
+USUAL_TARGETS = ("labels", "label", "class", "target")
 _INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\ufeff")
 
 
@@ -24,20 +25,34 @@ class Sheet:
     usual_point: bool = True
     """Whether a lone 1.234 is a fraction. Between semicolons, it may as well be a thousand."""
     notes: list[str] = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)
+    """The columns that have a name and no value. They are not among the others."""
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    """Of each column whose numbers the file declares to be classes."""
 
     def lookup(self, name: str) -> str | None:
         """The column that the user means."""
-        wanted = _plain(name).strip().casefold()
-        alike = [own for own in self.columns if own.casefold() == wanted]
+        wanted, names = _plain(name).strip().casefold(), [*self.columns, *self.empty]
+        alike = [own for own in names if own.casefold() == wanted]
         candidates = name, *(alike if len(alike) == 1 else ()), f"column {name}"
-        return next((one for one in candidates if one in self.columns), None)
+        return next((one for one in candidates if one in names), None)
 
     def find(self, option: str, name: str) -> str:
-        if found := self.lookup(name):
+        if (found := self.lookup(name)) in self.empty and option != "drop":
+            fix = f"fill it in, or leave {option} out"
+            raise refusal(option, f"the column {found} is empty in every row", fix)
+        if found:
             return found
         if not (fix := suggest(name, self.columns)).startswith("did you"):
             fix = f"use one of {some(list(self.columns), 20)}"
         raise refusal(option, f"there is no column {name!r}", fix)
+
+    def usual_target(self) -> str | None:
+        """The one column that is named as labels usually are."""
+        found = [name for name in self.columns if name.lower() in USUAL_TARGETS]
+        if len(found) > 1:
+            raise refusal("target", f"could be {' or '.join(found)}", "name one of them")
+        return found[0] if found else None
 
     def place(self, row: int) -> str:
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
@@ -45,7 +60,7 @@ class Sheet:
     def refuse(self, column: str, row: int, cause: str, fix: str) -> InvalidInput:
         """`cause` follows the cell's place and value."""
         value = self.columns[column][row].as_py()
-        held = "nothing" if value in (None, "") else repr(value)[:60]
+        held = "nothing" if value in (None, "") else repr(value)
         return refusal(column, f"{self.place(row)} holds {held}{cause}", fix)
 
 

@@ -14,6 +14,13 @@ def each(arrays, prefix, change):
     return {name: change(a) if name.startswith(prefix) else a for name, a in arrays.items()}
 
 
+def renamed(arrays, pattern, **words):
+    def name(kind, split):
+        return pattern.format(kind=words.get(kind, kind), split=words.get(split, split))
+
+    return {name(*old.split("_")): array for old, array in arrays.items()}
+
+
 SAME_DATA = {
     "channels first": lambda a: each(a, "x", lambda x: x.transpose(0, 3, 1, 2)),
     "wide integers": lambda a: each(a, "x", lambda x: x.astype(">i8")),
@@ -24,6 +31,15 @@ SAME_DATA = {
     "labels from one": lambda a: each(a, "y", lambda y: y + 1),
     "text labels": lambda a: each(a, "y", lambda y: np.array(["ant", "bee", "cow"])[y]),
     "byte labels": lambda a: each(a, "y", lambda y: np.array([b"ant", b"bee", b"c\xf6w"])[y]),
+    "one-hot": lambda a: each(a, "y", lambda y: np.eye(3)[y]),
+    "medmnist": lambda a: (
+        renamed(a, "{split}_{kind}", x="images", y="labels") | {"val_images": a["x_test"][:9]}
+    ),
+    "validation": lambda a: renamed(a, "{kind}-{split}", test="val"),
+    "camel case": lambda a: renamed(a, "{split}{kind}", x="Data", y="Y"),
+    "an unlabelled test": lambda a: (
+        renamed(a, "{kind}_{split}", test="valid") | {"x_test": a["x_test"][:9]}
+    ),
     "capitals": lambda a: {name.replace("x", "X"): array for name, array in a.items()},
     "extra arrays": lambda a: a | {"class_names": np.array(["a", None], dtype=object)},
 }
@@ -69,12 +85,37 @@ def test_without_a_test_split_a_fifth_is_held_out_from_all_over(npz):
     assert (arrays.y_test == arrays.x_test[:, 0] // 25).all()
 
 
+def test_an_option_names_any_array_and_the_notes_name_those_that_are_not_read(npz, images):
+    names = dict(zip(images, "abcd", strict=True))
+    path = npz(**{names[role]: array for role, array in images.items()}, x2_train=images["x_train"])
+    found = load_dataset(path, **names)
+    assert found.info == load_npz(npz(**images)).info
+    assert "Arrays that were not read: x2_train." in found.notes
+    with pytest.raises(InvalidInput, match="y_test: there is no array 'e'"):
+        load_dataset(path, **names | {"y_test": "e"})
+
+
+def test_the_advice_on_a_test_split_without_labels_works(npz, images):
+    del images["y_test"]
+    with pytest.raises(InvalidInput, match="set drop=x_test"):
+        load_dataset(npz(**images))
+    assert load_dataset(npz(**images), drop="x_test").info.held_out_size == 136 // 5
+
+
+@pytest.mark.parametrize("shape", [(40, 6, 1, 1), (40, 1, 6), (40, 1, 1, 6)])
+def test_pooled_features_are_vectors(shape, npz):
+    x = np.random.default_rng(0).normal(size=(40, 6))
+    assert load_npz(npz(features=x.reshape(shape))).info == load_npz(npz(x_train=x)).info
+
+
 BAD_DATA = {
-    "x_train: is missing": lambda a: {"images": a["x_train"]},
-    "labels: would not be read": lambda a: {"x_train": a["x_train"], "labels": a["y_train"]},
+    "x_train: is missing": lambda a: {"a": a["x_train"], "b": a["x_test"]},
+    "set y_train=kind": lambda a: {"x_train": a["x_train"], "kind": a["y_train"]},
+    "set x_test=rest": lambda a: {"x_train": a["x_train"], "rest": a["x_test"]},
+    "could be images or features": lambda a: {"images": a["x_train"], "features": a["x_train"]},
     "y_test: is missing": lambda a: {k: v for k, v in a.items() if k != "y_test"},
     "y_train: has shape": lambda a: a | {"y_train": a["y_train"][1:]},
-    "argmax": lambda a: each(a, "y", lambda y: np.eye(3)[y]),
+    "y_test: has shape": lambda a: a | {"y_test": np.ones((64, 3))},
     "not a column of classes": lambda a: each(a, "y", lambda y: y + 0.5),
     "x_test: has samples of shape": lambda a: a | {"x_test": a["x_test"][:, 1:]},
     "differ in pixel range": lambda a: a | {"x_test": a["x_test"] / 255},

@@ -58,6 +58,8 @@ SAME = {
     "titles": "Pets, 2024\nSource: us,,,\n\n" + csv(),
     "blank rows": csv().replace("\n", "\n,,,\n\n", 3),
     "margins": "".join(f",{line},\n" for line in csv().splitlines()),
+    "units": csv().replace("\n", "\n,kg,[%],\n", 1),
+    "file names": csv(CLEAN.assign(file_name=[f"{n}.png" for n in range(12)])),
     "padded": csv().replace(",", " , "),
     "index": csv(index=True),
     "shuffled index": csv(CLEAN.set_axis(np.arange(12) * 5 % 12), index=True),
@@ -124,6 +126,10 @@ REFUSED = {
     "numbers with units, such as '0%'": csv(CLEAN.assign(share=[f"{n}%" for n in range(12)])),
     "type timestamp": CLEAN.assign(day=pd.Timestamp(0)).to_parquet(),
     "12 different texts": csv(CLEAN.assign(remark=list("abcdefghijkl"))),
+    "line 2 holds 'kg', among numbers; remove that row if it gives units": csv()
+    .replace("\n", "\n,kg,0,\n", 1)
+    .replace("\n,", "\nKöln,")
+    .replace("0,\n", "0,cat\n"),
     "is the name of 2 columns": csv().replace("share", "mass"),
     "not a whole Parquet file": CLEAN.to_parquet()[:-9],
     "nothing is ever unpickled": b"\x80\x04K\x01.",
@@ -138,13 +144,16 @@ def test_a_bad_table_is_refused_with_its_place_and_cause(message, saved):
         load_dataset(saved(REFUSED[message]))
 
 
-SPECTRA = "400,410,420,430,440,450\n" + "5,3,8,1,2,2\n" * 10
+def lines(pattern):
+    return "".join(pattern.format(n) + "\n" for n in (3, 1, 4, 0, 5, 9, 2, 6, 8, 7))
+
+
 DOUBTS = [
-    ("a;b\n" + "1.234;7\n" * 10, "decimal", {"point": 1.234, "comma": 1234}),
-    ("7,5\n" * 10, "decimal", {"point": 7, "comma": 7.5}),
-    (SPECTRA, "header", {True: 8, False: 450}),
-    ("2021;2022\n" + "5;3\n" * 10, "header", {True: 5, False: 2022}),
-    ("40,3,17\n" + "0.5,0.1,0.2\n" * 10, "header", {True: 0.5, False: 40}),
+    ("a;b\n" + lines("1.234;{}"), "decimal", {"point": 1.234, "comma": 1234}),
+    (lines("7,{}"), "decimal", {"point": 7, "comma": 7.9}),
+    ("400,410,420,430,440,450\n" + lines("5,3,{},1,2,2"), "header", {True: 9, False: 450}),
+    ("2021;2022\n" + lines("5;{}"), "header", {True: 9, False: 2022}),
+    ("40,3,17\n" + lines("0.5,0.1{},0.2"), "header", {True: 0.5, False: 40}),
 ]
 
 
@@ -183,7 +192,9 @@ TARGETS = {
 
 @pytest.mark.parametrize(("y", "classes"), TARGETS.values(), ids=TARGETS)
 def test_a_target_is_classes_or_a_number_by_its_values(y, classes, saved):
-    arrays = load_dataset(saved(csv(pd.DataFrame({"x": y + 0.25, "y": y}))), target="y")
+    arrays = load_dataset(
+        saved(csv(pd.DataFrame({"x": y + 0.25, "z": np.arange(60) / 2, "y": y}))), target="y"
+    )
     assert (arrays.info.classes, arrays.info.regression) == (classes, classes is None)
     named = np.array(arrays.class_names, float)[arrays.y_train] if classes else arrays.y_train
     assert (named == arrays.x_train[:, 0] - 0.25).all()
@@ -222,3 +233,29 @@ def test_the_notes_and_the_manual_give_the_order_of_a_networks_inputs(tmp_path):
 def test_a_lone_word_in_a_short_file_is_read_as_it_was_written(word, encoding, saved):
     content = f"a,kind\n0.5,{word}\n1.5,cat\n".encode(encoding)
     assert read_table(saved(content)).kind.tolist() == [word, "cat"]
+
+
+def test_an_empty_target_is_called_empty(saved):
+    for content in (csv(CLEAN.assign(y="")), CLEAN.assign(y=np.nan).to_parquet()):
+        with pytest.raises(InvalidInput, match="the column y is empty in every row"):
+            load_dataset(saved(content), target="y")
+        assert load_dataset(saved(content), drop="y").info == load_dataset(saved(csv())).info
+
+
+def test_a_refusal_stays_short_whatever_a_cell_holds(saved):
+    remarks = [f"{letter} word" * 300 for letter in "abcdefghijkl"]
+    for content, options in ((CLEAN.assign(remark=remarks), {}), (CLEAN, {"target": "x" * 2000})):
+        with pytest.raises(InvalidInput) as refused:
+            load_dataset(saved(csv(content)), **options)
+        assert len(str(refused.value)) < 250
+
+
+@pytest.mark.parametrize(("shape", "axes"), [("8x8x3", (0, 1, 2, 3)), ("3x8x8", (0, 3, 1, 2))])
+def test_a_table_of_pixels_can_be_declared_as_images(shape, axes, saved, images, npz):
+    x, y = images["x_train"], images["y_train"]
+    rows, expected = x.transpose(axes).reshape(len(x), -1), load_dataset(npz(x=x, y=y)).info
+    path = saved(csv(pd.DataFrame(rows).add_prefix("pixel").assign(label=y)))
+    assert load_dataset(path, target="label", image_shape=shape).info == expected
+    assert load_dataset(npz(x=rows, y=y), image_shape=shape).info == expected
+    with pytest.raises(InvalidInput, match="a row of 192 numbers, and a sample has 193"):
+        load_dataset(path, image_shape=shape)

@@ -6,14 +6,16 @@ The tables of defaults are those of their time, and must not follow the code.
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import sqlalchemy as sa
-from alembic import context, op
+from alembic import op
+
+from cltheory_service.store.migrations.rows import Store
 
 revision = "0005"
 down_revision = "0004"
@@ -75,7 +77,7 @@ def upgrade() -> None:
     op.add_column("sweeps", sa.Column("search_ended", sa.Text))
     for name in ("withdrawn", "incomplete"):
         op.add_column("trials", sa.Column(name, sa.JSON, nullable=False, server_default="[]"))
-    store = _Store()
+    store = Store()
     _rename_metrics(store)
     for sweep in store.rows("sweeps"):
         if ended := [w for w in sweep["warnings"] if w.startswith("the search ended early")]:
@@ -102,24 +104,7 @@ def upgrade() -> None:
             _withdraw(store, trial | changes, *fault)
 
 
-class _Store:
-    def __init__(self) -> None:
-        self.execute, metadata = op.get_bind().execute, sa.MetaData()
-        metadata.reflect(op.get_bind())
-        self.tables, self.storage = metadata.tables, context.config.attributes["storage"]
-
-    def rows(self, name: str, **equal: Any) -> Iterator[dict[str, Any]]:
-        table, last = self.tables[name], 0
-        query = sa.select(table).filter_by(**equal).order_by(table.c.number).limit(1000)
-        while batch := self.execute(query.where(table.c.number > last)).mappings().all():
-            yield from map(dict, batch)
-            last = batch[-1]["number"]
-
-    def change(self, name: str, row: Mapping[str, Any], /, **values: Any) -> None:
-        self.execute(sa.update(self.tables[name]).filter_by(number=row["number"]), values)
-
-
-def _class_sizes(store: _Store, digest: str) -> list[list[int]]:
+def _class_sizes(store: Store, digest: str) -> list[list[int]]:
     """Empty if the file is lost or damaged."""
     try:
         with store.storage.as_file(f"datasets/{digest}.npz") as path, np.load(path) as arrays:
@@ -191,7 +176,7 @@ def _faults_of_0_7(trial: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         yield "spectral_cosines", "null_cosine_.*(hessian|fisher)", did
 
 
-def _measured_by(store: _Store, trial: dict[str, Any], analyser: str) -> str:
+def _measured_by(store: Store, trial: dict[str, Any], analyser: str) -> str:
     """The version. Stored weights may have been analysed by a later one than trained them."""
     rounds = store.rows("analyses", trial_id=trial["id"], state="finished")
     keys = {one["name"]: one["key"] for one in store.rows("artifacts", trial_id=trial["id"])}
@@ -208,7 +193,7 @@ def _measured_by(store: _Store, trial: dict[str, Any], analyser: str) -> str:
     return version or "0.7.0"
 
 
-def _withdraw(store: _Store, trial: dict[str, Any], analyser: str, pattern: str, did: str) -> None:
+def _withdraw(store: Store, trial: dict[str, Any], analyser: str, pattern: str, did: str) -> None:
     """The values move to the trial's own row, where no answer reads them."""
     points = store.rows("measurements", trial_id=trial["id"])
     wrong = [point for point in points if re.match(pattern, point["metric"])]
@@ -235,7 +220,7 @@ def _withdraw(store: _Store, trial: dict[str, Any], analyser: str, pattern: str,
     store.change("sweeps", sweep, warnings=[*dict.fromkeys([*sweep["warnings"], warning])])
 
 
-def _rename_metrics(store: _Store) -> None:
+def _rename_metrics(store: Store) -> None:
     """A plug-in's metric would hide the column of the training option of its name."""
     m = store.tables["measurements"]
     hiding = m.c.metric.in_(["anchor", "greyscale"])
@@ -244,7 +229,7 @@ def _rename_metrics(store: _Store) -> None:
     store.execute(sa.update(m).where(hiding).values(metric=m.c.metric + ":plugin"))
 
 
-def _mirror_anew(store: _Store, trial_id: str) -> None:
+def _mirror_anew(store: Store, trial_id: str) -> None:
     """MLflow can drop no value, so the trial gets a new run, and its sweep a new report."""
     (trial,) = store.rows("trials", id=trial_id)
     store.change(

@@ -3,12 +3,13 @@
 The sizes of the data sets are those of their time, and must not follow the code.
 """
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+
+from cltheory_service.store.migrations.rows import Store
 
 revision = "0006"
 down_revision = "0005"
@@ -42,7 +43,8 @@ _NEW_COLUMNS = ("samples", "samples_seen", "whole_batches", "decay_biases")
 
 def upgrade() -> None:
     op.add_column("measurements", sa.Column("held_out", sa.JSON(none_as_null=True)))
-    store = _Store()
+    store = Store()
+    sizes = {row["data_hash"]: row["held_out_size"] for row in store.rows("uploads")}
     for sweep in store.rows("sweeps"):
         former, ran = {"whole_batches": False, "decay_biases": False}, dict[str, Any]()
         for trial in store.rows("trials", sweep_id=sweep["id"]):
@@ -53,7 +55,7 @@ def upgrade() -> None:
         definition["parameters"] |= {name: True for name, used in former.items() if used}
         store.change("sweeps", sweep, definition=definition)
         for trial in store.rows("trials", sweep_id=sweep["id"]):
-            lacking = _mark_held_out(store, trial)
+            lacking = _mark_held_out(store, trial, sizes)
             store.change(
                 "trials",
                 trial,
@@ -63,24 +65,6 @@ def upgrade() -> None:
         # MLflow's copy of the report has the former intervals and verdicts.
         store.change("sweeps", sweep, report_due=sweep["report_due"] or bool(sweep["ended_at"]))
     _rename_metrics(store)
-
-
-class _Store:
-    def __init__(self) -> None:
-        self.execute, metadata = op.get_bind().execute, sa.MetaData()
-        metadata.reflect(op.get_bind())
-        self.tables = metadata.tables
-        self.uploads = {row["data_hash"]: row for row in self.rows("uploads")}
-
-    def rows(self, name: str, **equal: Any) -> Iterator[dict[str, Any]]:
-        table, last = self.tables[name], 0
-        query = sa.select(table).filter_by(**equal).order_by(table.c.number).limit(1000)
-        while batch := self.execute(query.where(table.c.number > last)).mappings().all():
-            yield from map(dict, batch)
-            last = batch[-1]["number"]
-
-    def change(self, name: str, row: dict[str, Any], /, **values: Any) -> None:
-        self.execute(sa.update(self.tables[name]).filter_by(number=row["number"]), values)
 
 
 def _with_its_band(written: Any, ran: dict[str, Any]) -> dict[str, Any]:
@@ -94,14 +78,14 @@ def _with_its_band(written: Any, ran: dict[str, Any]) -> dict[str, Any]:
     return {"analysers": chosen | {"sensitivity": band}}
 
 
-def _mark_held_out(store: _Store, trial: dict[str, Any]) -> list[str]:
+def _mark_held_out(store: Store, trial: dict[str, Any], sizes: dict[str, int]) -> list[str]:
     """Each value on stored held-out data gets its sample size alone. Gives their analysers."""
     p, analysers = trial["parameters"], trial["analysers"]
-    own = _size(store, p["dataset"], trial["data_hash"] if trial["uses_upload"] else "")
+    own = _size(sizes, p["dataset"], trial["data_hash"] if trial["uses_upload"] else "")
     if own and p["unseen_classes"]:
         own = 0
     others = {
-        name: _size(store, *analysers[name]["dataset"].partition("@")[::2])
+        name: _size(sizes, *analysers[name]["dataset"].partition("@")[::2])
         for name in _TRANSFERABLE
         if analysers.get(name, {}).get("dataset")
     }
@@ -122,16 +106,16 @@ def _mark_held_out(store: _Store, trial: dict[str, Any]) -> list[str]:
     return [name for name in analysers if marks and others.get(name, own) is not None]
 
 
-def _size(store: _Store, name: str, digest: str) -> int | None:
+def _size(uploads: dict[str, int], name: str, digest: str) -> int | None:
     """Of its held-out split. None for a law, and 0 if it is not known."""
     if name == "matched_noise" or (not digest and name in _LAWS):
         return None
     if digest:
-        return int(store.uploads.get(digest, {}).get("held_out_size", 0))
+        return uploads.get(digest, 0)
     return _HELD_OUT.get(name, 0)
 
 
-def _rename_metrics(store: _Store) -> None:
+def _rename_metrics(store: Store) -> None:
     """A plug-in's metric would hide the new column of its name. MLflow needs a new run for that."""
     m, t = store.tables["measurements"], store.tables["trials"]
     hiding = m.c.metric.in_(_NEW_COLUMNS)
