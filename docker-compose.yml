@@ -9,7 +9,7 @@ x-contained: &contained
 
 x-cltheory: &cltheory
   <<: *contained
-  image: cltheory:0.10.0
+  image: cltheory:0.11.0
   pull_policy: never # It is built here. An image of that name in a registry is not ours.
   init: true
 
@@ -64,37 +64,33 @@ services:
       <<: *probe
       test: [CMD, psql, --dbname=cltheory, --command=SELECT 1]
 
+  # MLflow asks for no token, so it has no port. The API serves it to those whom it admits.
   mlflow:
     <<: *cltheory
     command:
       - mlflow
       - server
-      - --host=0.0.0.0
-      - --port=5000
       - --workers=1
       - --backend-store-uri=postgresql+psycopg://mlflow@postgres/mlflow
       - --artifacts-destination=/data/mlflow
-      - --uvicorn-opts=--no-access-log
+      - --uvicorn-opts=--no-access-log --uds /data/socket/mlflow
     environment:
       PGPASSFILE: /secrets/mlflow/pgpass
       # Without these two, MLflow calls outside addresses.
       MLFLOW_DISABLE_TELEMETRY: "true"
       MLFLOW_MODEL_CATALOG_URI: ""
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
-      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,localhost:*,127.0.0.1:*,${CLTHEORY_MLFLOW_BIND:-127.0.0.1}:*,${CLTHEORY_HOST:-localhost},${CLTHEORY_HOST:-localhost}:*
-      MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: &mlflow-page ${CLTHEORY_MLFLOW_PUBLIC_URL:-http://${CLTHEORY_HOST:-localhost}:${CLTHEORY_MLFLOW_PORT:-5000}}
-    networks: [data, tracking]
-    # MLflow asks for no token, so it has an address of its own.
-    ports: ["${CLTHEORY_MLFLOW_BIND:-127.0.0.1}:${CLTHEORY_MLFLOW_PORT:-5000}:5000"]
+    networks: [data]
     volumes:
       - mlflow:/data/mlflow
+      - mlflow-socket:/data/socket
       - mlflow-secrets:/secrets/mlflow:ro
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:
       <<: *probe
-      # Its /health stays green without a database, and for a Host that it refuses.
-      test: [CMD, curl, -fsS, --noproxy, "*", "http://mlflow:5000/api/2.0/mlflow/experiments/search?max_results=1"]
+      # Its /health stays green without a database.
+      test: [CMD, curl, -fsS, --noproxy, "*", --unix-socket, /data/socket/mlflow, "http://localhost/api/2.0/mlflow/experiments/search?max_results=1"]
 
   ray-head:
     <<: *cltheory
@@ -144,8 +140,10 @@ services:
       CLTHEORY_DATABASE_URL: postgresql://cltheory@postgres/cltheory
       CLTHEORY_FIRST_TOKEN_FILE: /secrets/api/admin-token
       CLTHEORY_STORAGE: ${CLTHEORY_STORAGE:-/data/storage}
-      CLTHEORY_MLFLOW_URL: http://mlflow:5000
-      CLTHEORY_MLFLOW_PUBLIC_URL: *mlflow-page
+      CLTHEORY_MLFLOW_SOCKET: /data/socket/mlflow
+      CLTHEORY_MLFLOW_BIND: 0.0.0.0
+      CLTHEORY_MLFLOW_PORT: 5000
+      CLTHEORY_MLFLOW_PUBLIC_URL: ${CLTHEORY_MLFLOW_PUBLIC_URL:-http://${CLTHEORY_HOST:-localhost}:${CLTHEORY_MLFLOW_PORT:-5000}}
       CLTHEORY_RAY_ADDRESS: ray-head:6379
       CLTHEORY_RAY_TOKEN_FILE: /secrets/ray/token
       CLTHEORY_RAY_PUBLIC_URL: ${CLTHEORY_RAY_PUBLIC_URL:-http://${CLTHEORY_HOST:-localhost}:${CLTHEORY_RAY_PORT:-8265}}
@@ -158,11 +156,14 @@ services:
     stop_grace_period: 1m
     shm_size: 1g
     networks: [data, ray]
-    ports: ["${CLTHEORY_BIND:-127.0.0.1}:${CLTHEORY_API_PORT:-8000}:8000"]
+    ports:
+      - ${CLTHEORY_BIND:-127.0.0.1}:${CLTHEORY_API_PORT:-8000}:8000
+      - ${CLTHEORY_MLFLOW_BIND:-127.0.0.1}:${CLTHEORY_MLFLOW_PORT:-5000}:5000
     volumes:
       - *storage
       - *folders
       - api:/data/home
+      - mlflow-socket:/data/socket
       - api-secrets:/secrets/api
       - ray-secrets:/secrets/ray:ro
     depends_on:
@@ -192,12 +193,12 @@ services:
 networks:
   data: {internal: true}
   ray:
-  tracking: # Only a network that is not internal can publish a port.
 
 volumes:
   api:
   downloads:
   mlflow:
+  mlflow-socket:
   no-folders: # Stays empty.
   postgres:
   storage:

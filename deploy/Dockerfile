@@ -19,7 +19,7 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 # A new volume takes its owner from the folder on which it is mounted.
 RUN useradd --uid 10001 --user-group --create-home cltheory \
- && install -d -o cltheory -g cltheory /data /data/home /data/cache /data/folders /data/storage /data/mlflow /secrets/api /secrets/mlflow /secrets/ray
+ && install -d -o cltheory -g cltheory /data /data/home /data/cache /data/folders /data/storage /data/mlflow /data/socket /secrets/api /secrets/mlflow /secrets/ray
 COPY --from=build /opt/cltheory /opt/cltheory
 ENV PATH=/opt/cltheory/bin:$PATH HOME=/home/cltheory CLTHEORY_HOME=/data/home XDG_CACHE_HOME=/data/cache PYTHONUNBUFFERED=1
 USER 10001:10001

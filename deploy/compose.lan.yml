@@ -35,7 +35,8 @@ services:
     command: [cltheory, serve, "--host=${CLTHEORY_BIND:-127.0.0.1}", "--port=${CLTHEORY_API_PORT:-8000}"]
     environment:
       CLTHEORY_DATABASE_URL: postgresql://cltheory@/cltheory?host=/var/run/postgresql
-      CLTHEORY_MLFLOW_URL: http://${CLTHEORY_MLFLOW_BIND:-127.0.0.1}:${CLTHEORY_MLFLOW_PORT:-5000}
+      CLTHEORY_MLFLOW_BIND: ${CLTHEORY_MLFLOW_BIND:-127.0.0.1}
+      CLTHEORY_MLFLOW_PORT: ${CLTHEORY_MLFLOW_PORT:-5000}
       CLTHEORY_RAY_ADDRESS: *head
     volumes:
       - postgres-socket:/var/run/postgresql

@@ -24,7 +24,7 @@ def _missing(program):
 
 def _free_ports(count):
     with contextlib.ExitStack() as held:
-        return [ports.port_of(held.enter_context(ports.listen(0))) for _ in range(count)]
+        return [held.enter_context(ports.listen(0)).getsockname()[1] for _ in range(count)]
 
 
 def postgresql_programs():

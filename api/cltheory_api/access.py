@@ -1,13 +1,17 @@
 """Who is calling, and whether they may. Every request passes here before any route."""
 
+import hmac
 from collections.abc import Collection
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cltheory_api.accounts import is_own
 from cltheory_api.problems import respond
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LOCAL, Caller
@@ -18,34 +22,76 @@ from cltheory_service.runtime.processes.ports import LOOPBACK, is_loopback
 _FOR_ANYBODY = {"/healthz", "/readyz", "/sign-in", "/sign-out"}
 
 
-class Gate:
-    """Sets `request.state.caller`. `exposed` is for a service that listens beyond loopback.
+@dataclass(frozen=True)
+class Reach:
+    """Who can connect: others than this machine if it is `exposed`, or a proxy by these names."""
 
-    A token is needed there, behind a proxy, and wherever one has ever been made.
+    exposed: bool = False
+    hosts: Collection[str] = ()
+
+    @property
+    def is_local(self) -> bool:
+        return not (self.exposed or self.hosts)
+
+
+class Gate:
+    """Sets `request.state.caller`, and `request.state.admitted`, which asks again.
+
+    A local service that has never had a token admits its own account, and any other asks for a
+    token. A cookie stands for one in the `cookie_methods`. `own_secret` is the service's own token.
     """
 
-    def __init__(self, app: ASGIApp, tokens: Tokens, exposed: bool, hosts: Collection[str]) -> None:
-        self._app, self._tokens, self._exposed = app, tokens, exposed
-        self._proxied = {host.lower() for host in hosts}
+    def __init__(
+        self,
+        app: ASGIApp,
+        tokens: Tokens,
+        reach: Reach,
+        cookie_methods: Collection[str] = ("GET", "HEAD"),
+        own_secret: str | None = None,
+    ) -> None:
+        self._app, self._tokens, self._reach = app, tokens, reach
+        self._cookie_methods, self._own_secret = cookie_methods, own_secret
+        self._proxied = {host.lower() for host in reach.hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def unstored(message: Message) -> None:
+            """Or a browser's Back button would show it after signing out."""
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                if "max-age" not in headers.get("Cache-Control", ""):  # MLflow's scripts have one.
+                    headers["Cache-Control"] = "no-store"
+            await send(message)
+
         refusal = None
         if scope["type"] == "http":
             request = Request(scope)
             refusal = self._check_site(request)
             if not refusal and scope["path"] not in _FOR_ANYBODY:
                 try:
-                    request.state.caller = caller = await run_in_threadpool(self._identify, request)
-                    refusal = None if caller else _ask_for_token(request)
+                    refusal = await run_in_threadpool(self._admit, request)
                 except Unavailable as error:
                     refusal = respond(503, str(error))
-        await (refusal or self._app)(scope, receive, send)
+        await (refusal or self._app)(scope, receive, unstored)
+
+    def _admit(self, request: Request) -> Response | None:
+        request.state.admitted = lambda: self._identify(request) is not None
+        request.state.caller = caller = self._identify(request)
+        if caller:
+            return None
+        if self._asks_for_tokens():
+            return _ask_for_token(request)
+        fix = "to let others in, that account runs `cltheory token create NAME`"
+        detail = f"only the account that started this service may use it; {fix}"
+        return respond(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+    def _asks_for_tokens(self) -> bool:
+        return not self._reach.is_local or self._tokens.ever_made()
 
     def _check_site(self, request: Request) -> Response | None:
         """A foreign Origin is another site's script, and a foreign Host is DNS rebinding."""
         host, origin = request.headers.get("Host"), request.headers.get("Origin")
         place, site = _address(f"//{host or LOOPBACK}"), _address(origin or "")
-        if not (self._exposed or place[0] in self._proxied or is_loopback(place[0])):
+        if not (self._reach.exposed or place[0] in self._proxied or is_loopback(place[0])):
             name = "Host"
         elif origin is None or site[0] in self._proxied or _same_site(site, place):
             return None
@@ -55,14 +101,19 @@ class Gate:
         return respond(403, f"the {name} header {fix}")
 
     def _identify(self, request: Request) -> Caller | None:
-        if not (self._exposed or self._proxied or self._tokens.ever_made()):
-            return LOCAL
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if self._own_secret and hmac.compare_digest(secret.encode(), self._own_secret.encode()):
+            return LOCAL
+        if not self._asks_for_tokens():
+            client, server = request.scope["client"], request.scope["server"]
+            return LOCAL if client and is_own(client, server) else None
         if scheme.lower() == "bearer":
             return self._tokens.holder(secret.strip())
-        # A cookie only reads, so no other site can make a browser change anything.
-        shown = request.cookies.get(cookie_name(request), "")
-        return self._tokens.pass_holder(shown) if request.method in ("GET", "HEAD") else None
+        return (
+            self._tokens.signed_in(passes(request))
+            if request.method in self._cookie_methods
+            else None
+        )
 
 
 def _address(url: str) -> tuple[str, int | None]:
@@ -86,6 +137,11 @@ def cookie_name(request: Request) -> str:
     return f"cltheory-{port}" if port.isascii() and port.isdigit() else "cltheory"
 
 
+def passes(request: Request) -> list[str]:
+    """Those of every port, so that one sign-in serves for the API and for MLflow."""
+    return [value for name, value in request.cookies.items() if name.startswith("cltheory")]
+
+
 def _ask_for_token(request: Request) -> Response:
     headers = {"WWW-Authenticate": "Bearer"}
     if request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
@@ -95,5 +151,6 @@ def _ask_for_token(request: Request) -> Response:
         )
     if "Authorization" in request.headers:
         return respond(401, "the token is unknown, or has been revoked", headers=headers)
-    fix = "set CLTHEORY_TOKEN, or send it as `Authorization: Bearer TOKEN`"
+    variables = "CLTHEORY_TOKEN (for MLflow's client, MLFLOW_TRACKING_TOKEN)"
+    fix = f"set {variables}, or send it as `Authorization: Bearer TOKEN`"
     return respond(401, f"this service needs a token; {fix}", headers=headers)

@@ -1,7 +1,6 @@
 """The FastAPI application."""
 
 import time
-from collections.abc import Collection
 from http import HTTPMethod
 from importlib.metadata import version
 
@@ -11,7 +10,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cltheory_api import problems
-from cltheory_api.access import Gate
+from cltheory_api.access import Gate, Reach
 from cltheory_api.routes import (
     answers,
     catalog,
@@ -26,21 +25,20 @@ from cltheory_api.routes import (
     sweeps,
     trials,
 )
+from cltheory_api.routes.turns import Turns
 from cltheory_service.runtime.monitoring import Gauges
 from cltheory_service.service import SweepService
 
 _TOKEN = HTTPBearer(auto_error=False, scheme_name="token")  # It documents what the gate enforces.
 
 
-def create_app(
-    service: SweepService, *, exposed: bool = False, hosts: Collection[str] = ()
-) -> FastAPI:
-    """`exposed` says that it listens beyond loopback. `hosts` are a proxy's names for it."""
+def create_app(service: SweepService, reach: Reach) -> FastAPI:
     app = bare_app()
     app.state.service, app.state.registry = service, CollectorRegistry()
+    app.state.tokens, app.state.turns = service.state.tokens, Turns()
     app.state.registry.register(Gauges(service))
     ProcessCollector(registry=app.state.registry)
-    app.add_middleware(Gate, service.state.tokens, exposed, hosts)
+    app.add_middleware(Gate, service.state.tokens, reach)
     app.add_middleware(Timing, app.state.registry)
     return app
 

@@ -54,7 +54,8 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(ServiceError)
     def refused(_: Request, error: ServiceError) -> JSONResponse:
-        return respond(_STATUS[type(error)], str(error))
+        later = {"Retry-After": "5"} if isinstance(error, Unavailable) else None
+        return respond(_STATUS[type(error)], str(error), headers=later)
 
     @app.exception_handler(StorageError)
     def no_storage(request: Request, error: StorageError) -> JSONResponse:

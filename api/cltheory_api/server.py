@@ -1,27 +1,29 @@
-"""Serving the API from a background thread, so that the main one keeps the signals."""
+"""Serving an application from a background thread, so that the main one keeps the signals."""
 
 import contextlib
 import socket
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import uvicorn
+from fastapi import FastAPI
 
-from cltheory_api.app import create_app
+from cltheory_api.access import Reach
 from cltheory_service.errors import Unavailable
-from cltheory_service.runtime.processes.ports import is_loopback
-from cltheory_service.service import SweepService
 
 
 @contextlib.contextmanager
-def serving(
-    service: SweepService, listener: socket.socket, hosts: Collection[str] = ()
-) -> Iterator[str]:
-    """Gives the API's URL, once it answers."""
+def serving(app: FastAPI, listener: socket.socket, reach: Reach) -> Iterator[str]:
+    """Gives its URL, once it answers."""
     host, port = listener.getsockname()[:2]
-    app = create_app(service, exposed=not is_loopback(host), hosts=hosts)
-    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=3,
+        proxy_headers=not reach.is_local,  # With them, a caller could name another's connection.
+    )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="api", daemon=True)
     thread.start()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
@@ -14,6 +14,7 @@ from cltheory_core.analysers.subject import LEAST_SAMPLES, Subject, TrialSubject
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
+from cltheory_core.encoders.projector import feature_count
 from cltheory_core.metrics import (
     LAYERS,
     HeldOut,
@@ -30,6 +31,7 @@ from cltheory_core.part import Kind, Part
 Step = Annotated[int, Field(ge=0, lt=1 << 31)]
 EXTENT = frozenset({"steps", "validation", "both_layers"})
 """The options that say where else to measure, and so change no value."""
+_BYTES_PER_OUTPUT = 28  # Two views in float32, and copies in float64.
 
 
 @dataclass
@@ -121,6 +123,15 @@ class Analyser(Part, ABC):
             else min(self.samples, stored)
         )
 
+    def peak_bytes(self, config: TrialConfig) -> int:
+        """Roughly, for its outputs on all its samples, their copies, and their covariance."""
+        layers = LAYERS if self.both_layers else {metric.layer for metric in self.metrics}
+        width, rows = config.training.d, self.available(config)
+        if "features" in layers:  # It may be fitted on the whole training split.
+            own = feature_count(config.encoder, config.dataset.info.shape, width)
+            width, rows = max(width, own), max(rows, config.dataset.info.train_size or 0)
+        return _BYTES_PER_OUTPUT * width * (rows + min(rows, width))
+
     def nothing(self, why: object) -> Findings:
         return Findings(notes=[withheld(why, words=f"all of {self.name} is")])
 
@@ -187,6 +198,11 @@ class Analyser(Part, ABC):
             return self.measure(subject).finite()
         except Unmeasurable as reason:
             return self.nothing(reason)
+
+
+def analysis_bytes(analysers: Iterable[Analyser], config: TrialConfig) -> int:
+    """A pack's trials and their analysers take turns, so the largest counts."""
+    return max((analyser.peak_bytes(config) for analyser in analysers), default=0)
 
 
 def deciding(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -37,18 +37,20 @@ def cluster(projects, backups):
 def test_it_comes_up_with_two_workers_asks_for_tokens_and_its_links_open(cluster):
     assert set(cluster.get("/readyz")["checks"].values()) == {"ok"}
     assert len(cluster.until(lambda: cluster.nodes()[1:])) == 1
-    for place, path in (("API", "/v1/sweeps"), ("Ray", "/api/v0/nodes")):
+    for place, path in (("API", "/v1/sweeps"), ("MLflow", "/"), ("Ray", "/api/v0/nodes")):
         with pytest.raises(httpx.HTTPStatusError, match="401"):
             cluster.request("GET", path, place, headers={})
     sweep = cluster.submit(spec(seeds=1))
     cluster.assert_mlflow_agrees(sweep)
     for link in cluster.get(f"/v1/sweeps/{sweep}")["links"].values():
         assert link.startswith("http://localhost:")
-        headers = cluster.headers if ":8000/" in link else {}
+        headers = {} if ":8265/" in link else cluster.headers
         httpx.get(link, headers=headers, timeout=60, trust_env=False).raise_for_status()
     join = "CLTHEORY_RAY_TOKEN=wrong", "cltheory", "node", "join", "ray-head"
     status, output = cluster.project.run("ray-worker", "env", *join)
     assert (status, "missing or wrong" in output) == (1, True)
+    listening = (p.net_connections("inet") for p in cluster.project["mlflow"].processes()[1:])
+    assert not [one for some in listening for one in some if one.status == "LISTEN"]
     inside = [p for c in cluster.project.containers for p in c.processes()[1:2]]
     assert {process.uids().effective for process in inside} == {999, 10001}
 
@@ -139,7 +141,6 @@ def test_behind_the_example_proxy_the_links_and_the_cookie_are_for_https(cluster
     key, certificate = tmp_path / "lab.key", tmp_path / "lab.crt"
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
     subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    (tmp_path / "mlflow.htpasswd").write_text("ada:{PLAIN}open\n")
     example = (ROOT / "deploy/nginx.conf").read_text().replace("/etc/nginx", str(tmp_path))
     whole = f"daemon off; user root; pid pid; events {{}} http {{ access_log off;\n{example}}}"
     (tmp_path / "nginx.conf").write_text(whole)
@@ -148,14 +149,14 @@ def test_behind_the_example_proxy_the_links_and_the_cookie_are_for_https(cluster
         eventually((tmp_path / "pid").exists)
         trusted = ssl.create_default_context(cafile=certificate)
         with httpx.Client(base_url="https://localhost", verify=trusted, trust_env=False) as browser:
+            search = "https://localhost:5443/api/2.0/mlflow/experiments/search?max_results=1"
+            assert browser.get(search).status_code == 401
             form = {"data": {"token": cluster.token}, "headers": {"Origin": "https://localhost"}}
             assert "Secure" in browser.post("/sign-in", **form).headers["set-cookie"]
             links = browser.get("/v1/sweeps").json()["items"][0]["links"]
             assert links["report"].startswith("https://localhost/")
             browser.get("https://localhost:8443/").raise_for_status()
-            search = "https://localhost:5443/api/2.0/mlflow/experiments/search?max_results=1"
-            answers = [browser.get(search, auth=auth) for auth in (None, ("ada", "open"))]
-            assert [answer.status_code for answer in answers] == [401, 200]
+            browser.get(search).raise_for_status()
     finally:
         nginx.terminate()
         nginx.wait()

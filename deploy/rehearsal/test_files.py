@@ -28,7 +28,7 @@ def test_each_lasting_service_is_pinned_checked_and_restarted(files):
 
 
 def test_only_the_three_pages_are_published_and_on_loopback_unless_asked():
-    mlflow = ("mlflow", "127.0.0.1", "5000")
+    mlflow = ("api", "127.0.0.1", "5000")
     assert published() == {("api", "127.0.0.1", "8000"), ("ray-head", "127.0.0.1", "8265"), mlflow}
     opened = published(CLTHEORY_BIND="0.0.0.0", CLTHEORY_API_PORT="80")
     assert opened == {("api", "0.0.0.0", "80"), ("ray-head", "0.0.0.0", "8265"), mlflow}

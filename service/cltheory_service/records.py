@@ -143,6 +143,7 @@ class Trial(PlannedTrial):
     state: TrialState
     attempt: int
     evictions: int
+    failures: int
     run_generation: int
     checkpoints: list[Checkpoint]
     step: int
@@ -182,6 +183,7 @@ class PlannedAnalysis(Record):
 class Analysis(PlannedAnalysis):
     round: int
     state: AnalysisState
+    failures: int
     error: str | None
 
 

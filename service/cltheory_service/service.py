@@ -9,8 +9,8 @@ from cltheory_core.charts import Chart
 from cltheory_service.claims.base import Claim
 from cltheory_service.claims.query import verdicts
 from cltheory_service.claims.schemas import Verdict
-from cltheory_service.cluster.resources import Cluster
-from cltheory_service.errors import Conflict
+from cltheory_service.cluster.resources import Cluster, Node
+from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.records import LOCAL_USER, Analysis, Plan, Point, Progress, Sweep, Trial
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.select import Outcome, Selection, select
@@ -23,6 +23,7 @@ from cltheory_service.spec.document import read_document
 from cltheory_service.spec.expansion import Cell
 from cltheory_service.spec.extension import additions, extended
 from cltheory_service.spec.model import AnalysisRequest, parse
+from cltheory_service.spec.packing import check_memory
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.reanalysis import plan_analyses
 from cltheory_service.spec.wandb import without_ignored
@@ -66,6 +67,10 @@ class SweepService:
 
     def trials(self, sweep: Sweep, *, after: int, limit: int) -> list[Trial]:
         return trials.of_sweep(self.db, sweep.id, after=after, limit=limit)
+
+    def count_trials(self, sweep_ids: Sequence[str]) -> int:
+        """Of these sweeps, or with none of all."""
+        return trials.count(self.db, sweep_ids)
 
     def points(self, trial: Trial) -> list[Point]:
         return trials.points(self.db, trial.id)
@@ -149,8 +154,12 @@ class SweepService:
         stored = trials.of_sweep(self.db, sweep_id)
         if not (finished := [trial for trial in stored if trial.state == "finished"]):
             raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
+        nodes: list[Node] = []
+        with contextlib.suppress(Unavailable):  # The request may wait for Ray.
+            nodes = self.cluster.nodes()
+        fits = functools.partial(check_memory, pack=sweep.resources, nodes=nodes)
         with self.state.datasets.held():
-            if planned := plan_analyses(request, finished, self.state.datasets):
+            if planned := plan_analyses(request, finished, self.state.datasets, fits):
                 analyses.request(self.db, sweep, planned)
 
     def pause(self, sweep_id: str) -> None:
@@ -176,6 +185,7 @@ class SweepService:
         control.remove(self.db, sweep_id)
         self._tidy(sweep_id)
         self.state.datasets.tidy()
+        self.db.shrink()
 
     def _tidy(self, sweep_id: str) -> None:
         """The change is made whatever becomes of this. The mirror repeats it for a deletion."""

@@ -69,6 +69,11 @@ class Settings(BaseSettings):
     """A shared folder or an S3 bucket, in place of the home's folder."""
     mlflow_url: WebAddress | None = None
     """An MLflow server, in place of the embedded one."""
+    mlflow_socket: Absolute | None = None
+    """Or one that listens only on this Unix socket. It is then served as the embedded one is."""
+    mlflow_bind: str = "127.0.0.1"
+    mlflow_port: int | None = Field(None, ge=0, le=65535)
+    """Where either is served. By default the port is 5000, or else a free one."""
     mlflow_public_url: WebAddress | None = None
     """As users' browsers reach it."""
     ray_address: str | None = None

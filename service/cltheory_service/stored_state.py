@@ -17,6 +17,7 @@ from cltheory_service.runtime.home import Home, database_of, upgrade
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
+from cltheory_service.store import sweeps
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
 from cltheory_service.store.tokens import Tokens
@@ -72,6 +73,8 @@ def open_state(settings: Settings) -> Iterator[StoredState]:
         lock.hold()
         recall_plugins(home.root)
         storage = upgrade(db, settings)
+        sweeps.purge(db)
+        db.shrink(at_start=True)
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
         datasets.recover()
         with contextlib.closing(Registrations(datasets)) as registrations:

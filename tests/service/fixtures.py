@@ -7,6 +7,9 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
 
+from cltheory_api import access
+from cltheory_api.access import Reach
+from cltheory_api.accounts import is_own
 from cltheory_api.app import create_app
 from cltheory_api.server import serving
 from cltheory_service.runtime.processes import ports
@@ -67,8 +70,11 @@ def service(home, backend, monkeypatch):
 
 
 @pytest.fixture
-def api(service):
-    with TestClient(create_app(service), "http://127.0.0.1") as client:
+def api(service, monkeypatch):
+    monkeypatch.setattr(
+        access, "is_own", lambda client, _: client[0] == "testclient" or is_own(client, _)
+    )
+    with TestClient(create_app(service, Reach()), "http://127.0.0.1") as client:
         yield client
 
 
@@ -90,7 +96,10 @@ def series(api):
 @pytest.fixture
 def url(service):
     """The API on a real loopback port."""
-    with ports.listen(0) as listener, serving(service, listener) as address:
+    with (
+        ports.listen(0) as listener,
+        serving(create_app(service, Reach()), listener, Reach()) as address,
+    ):
         yield address
 
 

@@ -66,7 +66,10 @@ def test_a_storage_without_the_databases_files_is_refused_until_they_are_copied(
 
 def test_a_cluster_needs_shared_storage(service):
     settings = Settings(ray_address="127.0.0.1:1")
-    with pytest.raises(Conflict, match="CLTHEORY_STORAGE"), running_stack(service.state, settings):
+    with (
+        pytest.raises(Conflict, match="CLTHEORY_STORAGE"),
+        running_stack(service.state, settings, None),
+    ):
         pass
 
 

@@ -11,11 +11,30 @@ from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
 CLTHEORY = str(Path(sys.executable).with_name("cltheory"))
 PACED = Path(__file__).with_name("paced")
 """With this on PYTHONPATH, the objective `paced` takes 0.4 s a step, and hardly any CPU."""
 ENDLESS = {"objective": "paced", "steps": 10_000, "log_points": 10_000}
+
+
+needs_another_account = pytest.mark.skipif(
+    os.geteuid() != 0, reason="only root can be somebody else"
+)
+
+
+def as_nobody(*command):
+    """What it prints when another account of this machine runs it."""
+    another = {
+        "user": 65534,
+        "group": 65534,
+        "extra_groups": [],
+        "cwd": "/",
+        "env": {"PATH": os.defpath},
+    }
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **another)
+    return done.stdout + done.stderr
 
 
 def eventually(condition, seconds=240, pause=0.2):
@@ -31,7 +50,7 @@ class Service:
     """Needs `urls` by name, the `headers` for the API, and `ray_token`."""
 
     def request(self, method, path, at="API", **options):
-        options.setdefault("headers", self.headers if at == "API" else {})
+        options.setdefault("headers", {} if at == "Ray" else self.headers)
         # All is plain HTTP, and loading the certificates would cost more than each request.
         options |= {"timeout": 240, "trust_env": False, "verify": False}
         return httpx.request(method, self.urls[at] + path, **options).raise_for_status()
@@ -88,13 +107,14 @@ class Service:
         return self.request("GET", path, "MLflow").text
 
     def assert_mlflow_agrees(self, sweep, **unlogged):
-        """One run for each trial, with its status, parameters, values, curve and artefacts.
+        """One run for each trial that began, with its status, parameters, values and artefacts.
 
         `unlogged` are parameters that did not exist when its runs were made.
         """
         self.settled(sweep)
         statuses = {"finished": "FINISHED", "cancelled": "KILLED", "stopped": "KILLED"}
         runs, trials = {run["info"]["run_id"]: run for run in self.runs(sweep)}, self.trials(sweep)
+        trials = [trial for trial in trials if trial["started_at"] or trial["mlflow_run_id"]]
         assert sorted(runs) == sorted(trial["mlflow_run_id"] for trial in trials)
         for trial in trials:
             run_id, url = trial["mlflow_run_id"], f"/v1/trials/{trial['id']}"

@@ -1,12 +1,16 @@
 """A real sweep's pages and report, in a real browser."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 
+import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from cltheory_service.mirror.worker import OFFLINE_MLFLOW
 from tests.doubles import spec
 from tests.stack.service import CLTHEORY, Command
 
@@ -61,6 +65,35 @@ def assert_is_the_whole_report(page):
         assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 400
 
 
+MLFLOW_CLIENT = """
+import sys, mlflow
+(run, *_) = mlflow.search_runs([sys.argv[1]], "status = 'FINISHED'", output_format="list")
+print(mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/trial.json").keys())
+"""
+
+
+def assert_mlflow_admits_the_token_and_the_sign_in_alone(page, served, sweep, token):
+    """In a browser of its own, since MLflow's pages and a refusal both write to the console."""
+    link, api = served.get(f"/v1/sweeps/{sweep}")["links"]["mlflow"], served.urls["API"]
+    client = [sys.executable, "-c", MLFLOW_CLIENT, re.search(r"experiments/(\d+)", link)[1]]
+    env = os.environ | OFFLINE_MLFLOW | {"MLFLOW_TRACKING_URI": served.urls["MLflow"]}
+    subprocess.run(client, env=env | {"MLFLOW_TRACKING_TOKEN": token}, check=True)
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        served.request("GET", "/version", "MLflow", headers={})
+    tab = page.context.browser.new_context(storage_state=page.context.storage_state()).new_page()
+    tab.set_default_timeout(PATIENCE_MS)
+    tab.goto(link)
+    expect(tab.get_by_role("link", name="seed=0").first).to_be_visible()
+    for address in (f"{api}/sweeps/{sweep}", api):
+        tab.goto(address)
+    tab.get_by_role("button", name="Sign out").click()
+    expect(tab.get_by_label("API token")).to_be_visible()
+    tab.go_back()
+    expect(tab.get_by_label("API token")).to_be_visible()
+    assert page.request.get(f"{served.urls['MLflow']}/version").status == 401  # The cookie's copy.
+    tab.close()
+
+
 def test_a_sweep_is_watched_live_and_its_saved_report_opens_with_no_service(page, home, tmp_path):
     grid = {"d": [4, 8, 16], "N": [8, 16], "temperature": [0.5, 1e-45], "steps": 20}
     make = [CLTHEORY, "token", "create", "ada"]
@@ -87,6 +120,7 @@ def test_a_sweep_is_watched_live_and_its_saved_report_opens_with_no_service(page
         )
         assert NAME not in served.report_in_mlflow(sweep)
         assert "Thin shell" in served.report_in_mlflow(sweep)
+        assert_mlflow_admits_the_token_and_the_sign_in_alone(page, served, sweep, token)
         knowing = [p.pid for p in served.processes() if token in p.environ().values()]
         assert knowing == [served.process.pid]
     assert not any(token.encode() in f.read_bytes() for f in home.rglob("*") if f.is_file())

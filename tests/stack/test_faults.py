@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import socket
 import subprocess
 from pathlib import Path
 
@@ -144,8 +143,20 @@ def pause_and_tear_a_checkpoint(served, sweep):
     served.post(sweep, "resume")
 
 
-def test_a_sweep_outlives_its_workers_its_driver_a_stale_driver_and_a_torn_checkpoint(served):
+def freeze_the_workers(served, sweep):
+    for worker in served.workers(sweep):
+        worker.suspend()
+    eventually(lambda: "a worker hung" in str(served.get(f"/v1/sweeps/{sweep}")["warnings"]))
+
+
+def kill_ray(served, _):
+    (raylet,) = (process for process in served.processes() if process.name() == "raylet")
+    raylet.kill()
+
+
+def test_a_sweep_outlives_faults_of_its_workers_its_driver_ray_and_a_checkpoint(served):
     faults = kill_the_workers, kill_the_driver, leave_a_stale_driver_alive
+    faults += freeze_the_workers, kill_ray
     sweep = underway(served, slots=2)
     for restarts, fault in enumerate([*faults, pause_and_tear_a_checkpoint], start=1):
         fault(served, sweep)
@@ -159,11 +170,16 @@ def mlflow_down(served):
     tether, server = served.running("mlflow", "server")[:2]
     server.kill()
     eventually(lambda: tether not in served.processes())
-    with socket.socket() as squatter:  # While this holds its port, MLflow cannot come back.
-        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        squatter.bind(("127.0.0.1", httpx.URL(served.urls["MLflow"]).port))
-        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+    (successor, *_) = eventually(lambda: served.running("mlflow", "server"))
+    successor.suspend()  # Long before it can answer.
+    held = [successor, *successor.children(recursive=True)]
+    for process in held:
+        process.suspend()
+    try:
         yield
+    finally:
+        for process in held:
+            process.resume()
 
 
 def test_mlflow_down_for_a_whole_sweep(served):

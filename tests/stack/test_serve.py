@@ -16,7 +16,14 @@ from cltheory_service.mirror.worker import connect
 from cltheory_service.store import outbox, sweeps
 from tests.doubles import spec, submit, work_off
 from tests.plugins import EXAMPLE
-from tests.stack.service import ENDLESS, PACED, Command, eventually
+from tests.stack.service import (
+    ENDLESS,
+    PACED,
+    Command,
+    as_nobody,
+    eventually,
+    needs_another_account,
+)
 
 pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("stack")]
 
@@ -68,8 +75,35 @@ def test_the_stack_is_ready_on_loopback_only_and_ray_asks_for_its_token(served):
         for p in served.processes()
         if p.cmdline()[2:] == ["cltheory_service.cluster.embedded_head"]
     )
-    for private in (served.home / "ray-token", Path(head.cwd())):
+    for private in (served.home, served.home / "ray-token", Path(head.cwd())):
         assert private.stat().st_mode & 0o077 == 0
+
+
+@needs_another_account
+def test_another_account_finds_no_way_to_the_api_or_to_mlflow(served):
+    for place, path in (("API", "/v1/sweeps"), ("MLflow", "/"), ("MLflow", "/version")):
+        served.request("GET", path, place)
+        assert "only the account that started" in as_nobody("curl", "-s", served.urls[place] + path)
+    server = served.running("uvicorn", "--uds")[-1]
+    assert server.net_connections("inet") == []
+    socket = server.cmdline()[server.cmdline().index("--uds") + 1]
+    assert "Permission denied" in as_nobody("ls", socket)
+
+
+def test_a_deleted_sweeps_weights_leave_mlflow_and_the_disk(served):
+    def weights():
+        return len([*served.home.rglob("weights.safetensors")])
+
+    before, sweep = weights(), served.submit(spec({"d": 3}, seeds=1, **BARE))
+    served.assert_mlflow_agrees(sweep)
+    path = (
+        f"/get-artifact?run_id={served.trials(sweep)[0]['mlflow_run_id']}&path=weights.safetensors"
+    )
+    assert weights() == before + 2
+    served.request("DELETE", f"/v1/sweeps/{sweep}")
+    eventually(lambda: weights() == before)
+    with pytest.raises(httpx.HTTPStatusError):
+        served.request("GET", path, "MLflow")
 
 
 def test_a_sweep_gives_the_cores_numbers_in_sql_and_in_mlflow(served):
@@ -190,6 +224,8 @@ def test_a_small_sweep_gets_a_slot_from_5000_trials_whose_packs_never_end(served
     eventually(lambda: any("resumed_from" in trial["provenance"] for trial in first_two()))
     assert sorted(trial["attempt"] for trial in first_two()) == [1, 2]
     served.post(large, "cancel")
+    served.settled(large)
+    assert len(served.runs(large)) == 2
     served.request("DELETE", f"/v1/sweeps/{large}")
     query = {"experiment_name": f"sweep ({large})"}
     eventually(
@@ -232,6 +268,20 @@ def test_a_run_deleted_in_mlflow_does_not_block_the_mirror(served):
     served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json={"run_id": run_id})
     cancel(served, sweep)
     assert served.settled(sweep)["state"] == "cancelled"
+
+
+def test_weights_that_an_earlier_version_left_in_mlflows_bin_are_removed(served, service):
+    service = dataclasses.replace(service, tracking_url=served.urls["MLflow"])
+    sweep, runs = work_off(service, submit(service, spec(seeds=1, analysers=[]))), connect(service)
+    experiment, (delivery,) = runs.experiment(sweep), outbox.due(service.db, after=0, limit=9)
+    runs.send(sweeps.get(service.db, sweep.id), delivery)
+    chosen = {"experiment_id": experiment}
+    served.request("POST", "/api/2.0/mlflow/experiments/delete", "MLflow", json=chosen)
+    for is_kept in (True, False):
+        runs.empty_the_bin()
+        assert any((served.home / "mlflow/artifacts" / experiment).rglob("*.json")) == is_kept
+        if is_kept:
+            service.delete(sweep.id)
 
 
 def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, service):

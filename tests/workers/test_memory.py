@@ -1,11 +1,14 @@
+import json
+
 import pytest
 import torch
 
-from cltheory_core import configure
+from cltheory_core import InvalidInput, configure
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster.resources import Node
 from cltheory_service.store import trials
 from cltheory_workers.memory import free_bytes, members_that_fit
+from cltheory_workers.memory_limits import room_within_limits
 from tests.doubles import TINY, plan, spec, submit, work_off
 
 GIB = 1 << 30
@@ -55,3 +58,42 @@ def test_seeds_that_are_judged_together_stay_together(service, monkeypatch):
     halving = {"metric": {"name": "train.loss"}, "early_terminate": {"min_iter": 1}}
     sweep = work_off(service, submit(service, spec(seeds=2, analysers=[], **halving)))
     assert [len(t.provenance["pack"]) for t in trials.of_sweep(service.db, sweep.id)] == [2, 2]
+
+
+def test_an_analysers_memory_counts_in_the_plan_and_in_a_later_request(service):
+    service.cluster.machines = nodes = [Node(cpu=1, gpu=0, memory=16 * GIB)]
+    analysers = [{"spectrum": {"samples": 1 << 22}}]
+    assert 20e9 < plan(spec({"d": 256}, analysers=analysers)).pack_bytes < 40e9
+    refusal = "analysers.spectrum: the largest trial needs roughly"
+    with pytest.raises(InvalidInput, match=refusal):
+        plan(spec({"d": 256}, analysers=analysers), nodes)
+    sweep = work_off(service, submit(service, spec({"d": 256}, seeds=1, analysers=[])))
+    with pytest.raises(InvalidInput, match=refusal):
+        service.analyse(sweep.id, json.dumps({"analysers": analysers}).encode())
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit", "usage", "unlimited"),
+    [
+        ("0::/job/step", "", "memory.max", "anon", "max"),
+        ("4:memory:/job/step", "memory", "memory.limit_in_bytes", "total_rss", str(1 << 62)),
+    ],
+)
+def test_the_tightest_limit_of_a_container_counts(line, folder, limit, usage, unlimited, tmp_path):
+    def write(path, text):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    assert room_within_limits(tmp_path) is None
+    write(tmp_path / "proc/self/cgroup", f"1:cpu:/\n{line}\n")
+    job = tmp_path / "sys/fs/cgroup" / folder / "job"
+    write(job / "step" / limit, unlimited)
+    assert room_within_limits(tmp_path) is None
+    write(job / limit, "5000\n")
+    write(job / "memory.stat", f"file 3000\n{usage} 1000\n")
+    assert room_within_limits(tmp_path) == 4000
+
+
+def test_a_worker_keeps_within_its_containers_limit(monkeypatch):
+    monkeypatch.setattr("cltheory_workers.memory.room_within_limits", lambda: 4000)
+    assert free_bytes(torch.device("cpu"), 1) == 4000

@@ -3,14 +3,17 @@
 import ctypes
 import math
 import platform
+from collections.abc import Sequence
 
 import psutil
 import torch
 
+from cltheory_core.analysers.base import Analyser, analysis_bytes
 from cltheory_core.config import TrialConfig
 from cltheory_core.training.footprint import footprint
+from cltheory_workers.memory_limits import room_within_limits
 
-_USABLE = 0.8  # The estimate is rough, and analysers need room too.
+_USABLE = 0.8  # The estimate is rough.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -25,14 +28,21 @@ def keep_freed_memory() -> None:
 def free_bytes(device: torch.device, gpu_share: float) -> int:
     """Ray's fractions limit nothing, so a pack keeps to its share of a card by itself."""
     if device.type != "cuda":
-        return int(psutil.virtual_memory().available)
+        available, room = int(psutil.virtual_memory().available), room_within_limits()
+        return available if room is None else min(available, room)
     free, total = torch.cuda.mem_get_info(device)
     return min(free, int(total * gpu_share))
 
 
-def members_that_fit(config: TrialConfig, free: int) -> int:
+def members_that_fit(config: TrialConfig, free: int, analysers: Sequence[Analyser] = ()) -> int:
     """At least one: whether that fits is found out by trying."""
     data = config.dataset.info
     held = 0 if data.streamed else (data.train_size or 0) + (data.held_out_size or 0)
     resident = 4 * math.prod(data.shape) * held
-    return max(1, int((_USABLE * free - resident) / footprint(config).bytes))
+    return max(
+        1,
+        int(
+            (_USABLE * free - resident - analysis_bytes(analysers, config))
+            / footprint(config).bytes
+        ),
+    )

@@ -54,6 +54,7 @@ class TrialJob(BaseModel):
     """Oldest first."""
     configuration: str = ""
     evictions: int = 0
+    failures: int = 0
 
 
 class PackJob(BaseModel):

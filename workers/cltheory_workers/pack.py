@@ -54,11 +54,12 @@ def _train(
     A pack under early termination stays whole, because its seeds are judged together.
     """
     configs = [_configure(trial, job) for trial in job.trials]
-    fitting = members_that_fit(configs[0], free_bytes(device, job.gpu_share))
+    analysers = _analysers(job)
+    fitting = members_that_fit(configs[0], free_bytes(device, job.gpu_share), analysers)
     kept = len(configs) if job.rungs else fitting
     surplus = alike(job.trials[kept:], state="queued", surplus=True)
     job = job.model_copy(update={"trials": job.trials[:kept]})
-    for report in PackRun(job, configs[:kept], _analysers(job), device, gpu_ids).run(winding_up):
+    for report in PackRun(job, configs[:kept], analysers, device, gpu_ids).run(winding_up):
         yield PackReport(updates=report.updates + surplus)
         surplus = []
 

@@ -133,6 +133,8 @@ def _conclude(state: StoredState, sweep_id: str, page: bytes, *, full: bool) -> 
     say(counts([*by_state.items(), ("reused", report.progress.reused)]))
     for fault in report.faults[:5]:
         say(f"  {len(fault.trials)} {fault.state}: {fault.summary}", style="red")
+    if report.limitation:
+        say(f"warning: {report.limitation}", style="yellow")
     print_collapses(report.collapses)
     if full:
         _print_tables(report)

@@ -14,6 +14,7 @@ from cltheory_api.routes.inputs import (
     selection,
 )
 from cltheory_api.routes.media import AnswerFormat, shown
+from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import Page, page_of
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal
@@ -26,7 +27,7 @@ from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.relation import relation
 from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
 
-router = APIRouter(tags=["answers"])
+router = APIRouter(tags=["answers"], dependencies=[ANSWER])
 
 Title = Annotated[str | None, Query(max_length=200, description="Of the figure.")]
 _SCALING = selection(

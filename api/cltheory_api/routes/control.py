@@ -7,12 +7,13 @@ from fastapi import APIRouter, Depends, Request
 
 from cltheory_api.routes.inputs import Document, TheCaller, TheService, document_body, only
 from cltheory_api.routes.trials import get_trial
+from cltheory_api.routes.turns import CHANGE
 from cltheory_api.routes.views import show_plan, show_sweep
 from cltheory_api.schemas import PlanOut, SweepOut, TrialDetail
 from cltheory_service.ownership import check_may_change
 
 logger = logging.getLogger(__name__)
-router = APIRouter(tags=["control"])
+router = APIRouter(tags=["control"], dependencies=[CHANGE])
 
 
 def _own(service: TheService, caller: TheCaller, request: Request, sweep_id: str) -> str:

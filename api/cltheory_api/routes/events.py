@@ -2,14 +2,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterable
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from cltheory_api.routes.inputs import TheCaller, TheService, only
+from cltheory_api.routes.inputs import TheService, only
 from cltheory_api.routes.views import show_status
 from cltheory_service.errors import NotFound
-from cltheory_service.records import Caller, Token
 
 router = APIRouter(tags=["sweeps"])
 
@@ -21,17 +20,13 @@ def _check(service: TheService, sweep_id: str) -> None:
     service.sweep(sweep_id)
 
 
-def _is_revoked(service: TheService, caller: Caller) -> bool:
-    return isinstance(caller, Token) and caller not in service.state.tokens.listed()
-
-
 @router.get(
     "/sweeps/{sweep_id}/events",
     response_class=EventSourceResponse,
     dependencies=[*only(), Depends(_check)],
 )
 async def get_events(
-    service: TheService, caller: TheCaller, sweep_id: str
+    service: TheService, request: Request, sweep_id: str
 ) -> AsyncIterable[ServerSentEvent]:
     """A `progress` event now and at each change, and a last one named `end`.
 
@@ -39,7 +34,7 @@ async def get_events(
     """
     last = None
     with contextlib.suppress(NotFound):  # It was cancelled and deleted between two looks.
-        while not await run_in_threadpool(_is_revoked, service, caller):
+        while await run_in_threadpool(request.state.admitted):
             status = await run_in_threadpool(show_status, service, sweep_id)
             if status != last:
                 yield ServerSentEvent(event="end" if status.ended_at else "progress", data=status)

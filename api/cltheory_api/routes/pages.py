@@ -7,6 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from cltheory_api.routes.inputs import Cursor, TheCaller, TheService
 from cltheory_api.routes.media import shown
+from cltheory_api.routes.turns import ANSWER
 from cltheory_service.errors import NotFound
 from cltheory_service.records import LOCAL
 from cltheory_service.reports import html
@@ -25,7 +26,7 @@ def get_sweeps_page(service: TheService, caller: TheCaller, cursor: Cursor = Non
     return html.sweeps_page(service, found[:_PER_PAGE], here=here, older=older, user=user)
 
 
-@router.get("/sweeps/{sweep_id}")
+@router.get("/sweeps/{sweep_id}", dependencies=[ANSWER])
 def get_report_page(service: TheService, sweep_id: str) -> Response:
     try:
         return HTMLResponse(html.report_page(service, sweep_id))
@@ -38,7 +39,7 @@ def get_progress(service: TheService, sweep_id: str) -> str:
     return html.progress_fragment(service, sweep_id)
 
 
-@router.get("/sweeps/{sweep_id}/figures/{revision}/{key}.{format}")
+@router.get("/sweeps/{sweep_id}/figures/{revision}/{key}.{format}", dependencies=[ANSWER])
 def get_picture(
     service: TheService, sweep_id: str, revision: int, key: str, format: Literal["png", "svg"]
 ) -> Response:

@@ -5,10 +5,11 @@ from fastapi import APIRouter, Depends, Response
 
 from cltheory_api.routes.inputs import Cursor, Limit, TheService, selection
 from cltheory_api.routes.media import download
+from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import Page, page
 from cltheory_service.results.select import Outcome, Selection
 
-router = APIRouter(tags=["results"])
+router = APIRouter(tags=["results"], dependencies=[ANSWER])
 
 
 @router.get("/results", response_model=Page[dict[str, Any]])

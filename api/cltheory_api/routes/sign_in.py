@@ -7,11 +7,20 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from cltheory_api.access import cookie_name
-from cltheory_api.routes.inputs import TheService, limited_body
+from cltheory_api.access import cookie_name, passes
+from cltheory_api.routes.inputs import limited_body
 from cltheory_service.reports.html import sign_in_page
+from cltheory_service.runtime.home import Tokens
 
 router = APIRouter(include_in_schema=False)
+
+
+def _tokens(request: Request) -> Tokens:
+    tokens: Tokens = request.app.state.tokens
+    return tokens
+
+
+_Tokens = Annotated[Tokens, Depends(_tokens)]
 
 
 async def _form(request: Request) -> dict[str, str]:
@@ -26,11 +35,11 @@ def get_form() -> Response:
 
 @router.post("/sign-in")
 def sign_in(
-    service: TheService, request: Request, form: Annotated[dict[str, str], Depends(_form)]
+    tokens: _Tokens, request: Request, form: Annotated[dict[str, str], Depends(_form)]
 ) -> Response:
     wanted = form.get("next", "")
     destination = wanted if re.match(r"/\w", wanted) else "/"  # Never another site.
-    if (reading_pass := service.state.tokens.reading_pass(form.get("token", "").strip())) is None:
+    if (reading_pass := tokens.sign_in(form.get("token", "").strip())) is None:
         refusal = "That token is unknown, or has been revoked."
         return HTMLResponse(sign_in_page(destination, refusal), 401, {"WWW-Authenticate": "Bearer"})
     response = RedirectResponse(destination, 303)
@@ -38,7 +47,7 @@ def sign_in(
     response.set_cookie(
         cookie_name(request),
         reading_pass,
-        service.state.tokens.PASS_SECONDS,
+        tokens.PASS_SECONDS,
         secure=secure,
         httponly=True,
     )
@@ -46,7 +55,8 @@ def sign_in(
 
 
 @router.post("/sign-out")
-def sign_out(request: Request) -> Response:
-    response = RedirectResponse("/", 303)
+def sign_out(tokens: _Tokens, request: Request) -> Response:
+    tokens.sign_out(passes(request))
+    response = RedirectResponse("/", 303, {"Clear-Site-Data": '"cache"'})
     response.delete_cookie(cookie_name(request))
     return response

@@ -13,6 +13,7 @@ from cltheory_api.routes.inputs import (
     only,
 )
 from cltheory_api.routes.media import download
+from cltheory_api.routes.turns import ANSWER, CHANGE
 from cltheory_api.routes.views import show_plan, show_sweep
 from cltheory_api.schemas import Page, PlanOut, SweepOut, page
 from cltheory_service.reports.html import report_file
@@ -27,7 +28,7 @@ _EXAMPLE = {"name": "first", "parameters": {"temperature": 0.5, "d": [8, 16, 32]
     "/sweeps",
     status_code=201,
     response_model=None,
-    dependencies=only("dry_run"),
+    dependencies=[*only("dry_run"), CHANGE],
     responses={
         201: {"model": SweepOut},
         200: {"model": PlanOut, "description": "A dry run's plan"},
@@ -69,7 +70,7 @@ def get_sweep(service: TheService, request: Request, sweep_id: str) -> SweepOut:
     return show_sweep(service, request, sweep_id)
 
 
-@router.get("/sweeps/{sweep_id}/report", response_class=Response, dependencies=only())
+@router.get("/sweeps/{sweep_id}/report", response_class=Response, dependencies=[*only(), ANSWER])
 def get_report(service: TheService, sweep_id: str) -> Response:
     """The sweep's report, as one self-contained HTML file."""
     return download([report_file(service, sweep_id)], sweep_id, "html")

@@ -42,9 +42,6 @@ class AttachedRay(Periodic):
         self._join()
         self.start()
 
-    def check(self) -> None:
-        """Losing a cluster that is not ours is only an outage."""
-
     def tick(self) -> None:
         if self._node and self._inspector:
             if self._is_joined():

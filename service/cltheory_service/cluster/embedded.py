@@ -1,8 +1,11 @@
 """A one-node Ray cluster with its dashboard, on loopback."""
 
+import contextlib
 import json
 import logging
 import platform
+import shutil
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,7 +21,9 @@ from cltheory_service.runtime.processes.environment import (
     quiet_ray_environment,
     s3_credentials,
 )
+from cltheory_service.runtime.processes.ports import listen
 from cltheory_service.settings import Settings
+from cltheory_workers.memory_limits import room_within_limits
 from cltheory_workers.node import CACHE
 from cltheory_workers.storage import open_storage
 
@@ -33,6 +38,7 @@ class EmbeddedRay:
     def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
         self._home, self._scratch, self._settings = home, scratch, settings
         self._token = ensure_secret(home.ray_token)
+        self.cluster, self._drivers = _Dashboard(self._token), weakref.WeakSet[Child]()
         self._start()
 
     def _start(self) -> None:
@@ -46,7 +52,13 @@ class EmbeddedRay:
         }
         if settings.storage and not open_storage(settings.storage).folder:
             self._environment |= s3_credentials()
-        resources = {"num_cpus": settings.cpus, "num_gpus": settings.gpus}
+        self._ready = False
+        resources = {
+            "num_cpus": settings.cpus,
+            "num_gpus": settings.gpus,
+            "_memory": room_within_limits(),
+        }
+        resources["dashboard_port"] = self._former_port()
         (scratch / "resources.json").write_text(json.dumps(resources))
         self._process = Child(
             "cltheory_service.cluster.embedded_head",
@@ -56,37 +68,61 @@ class EmbeddedRay:
             owns_cwd=True,
         )
 
+    def _former_port(self) -> int | None:
+        """Links lead there. None if this is the first start, or if the port has been taken."""
+        with contextlib.suppress(OSError):
+            if port := httpx.URL(self.url).port:
+                listen(port).close()
+                return port
+        return None
+
+    @property
+    def url(self) -> str:
+        return self.cluster.url
+
     def wait(self) -> None:
         """Ray gives its node a fixed 30 s to start, which a busy machine can miss."""
         for _ in range(_MORE_TRIES):
             try:
                 return self._wait()
             except Unavailable as error:
-                self.stop()
-                if self._scratch.exists():  # Ray could not even clear up after itself.
-                    raise
-                logger.warning("Ray is starting again", extra={"error": error})
-            self._scratch.mkdir(0o700)
-            self._start()
+                self._start_again(str(error))
         return self._wait()
+
+    def revive(self) -> None:
+        """If it has died, start it again. Raises `Unavailable` if that fails."""
+        if not (self._ready and self._process.alive):
+            self._start_again(self._process.last_words())
+            self._wait()
+
+    def _start_again(self, cause: str) -> None:
+        logger.warning("Ray is starting again", extra={"error": cause})
+        self._ready = False
+        for driver in [*self._drivers]:  # They would wait a minute for the old Ray.
+            driver.ask_to_stop()
+        self.stop()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        try:
+            self._scratch.mkdir(0o700)
+        except OSError as error:
+            raise Unavailable(f"Ray cannot start again ({error}). {cause}") from error
+        self._start()
 
     def _wait(self) -> None:
         announcement = self._scratch / "addresses.json"
         wait_until(announcement.exists, self._process, "Ray")
         addresses = json.loads(announcement.read_text())
         self._address: str = addresses["cluster"]
-        self.url: str = addresses["dashboard"]
-        self.cluster = _Dashboard(self.url, self._token)
+        self.cluster.url = addresses["dashboard"]
         wait_until(self._answers, self._process, "Ray's dashboard")
-
-    def check(self) -> None:
-        if not (process := self._process).alive:
-            raise Unavailable(f"Ray has stopped. {process.log} ends:\n{process.last_words()}")
+        self._ready = True
 
     def launch(self, *arguments: str, env: Mapping[str, str], log: Path) -> Child:
-        self.check()
+        if not (self._ready and self._process.alive):
+            raise Unavailable("Ray has stopped, and is starting again")
         env = {**self._environment, "RAY_ADDRESS": self._address, **env}
-        return Child(*arguments, env=env, cwd=self._scratch, log=log)
+        self._drivers.add(driver := Child(*arguments, env=env, cwd=self._scratch, log=log))
+        return driver
 
     def stop(self) -> None:
         self._process.stop()
@@ -101,17 +137,17 @@ class EmbeddedRay:
 class _Dashboard(Cluster):
     """The cluster, seen through its state API, so that the service need not join it."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, token: str) -> None:
         headers = {"Authorization": f"Bearer {token}"}
         # One client, because making one loads the certificates, which costs more than a request.
-        self._url, self._client = url, httpx.Client(headers=headers, timeout=20, trust_env=False)
+        self.url, self._client = "", httpx.Client(headers=headers, timeout=20, trust_env=False)
 
     def listed(self) -> list[Node]:
         try:
-            response = self._client.get(f"{self._url}/api/v0/nodes")
+            response = self._client.get(f"{self.url}/api/v0/nodes")
             found = response.raise_for_status().json()["data"]["result"]["result"]
         except httpx.HTTPError as error:
-            raise Unavailable(f"Ray does not answer at {self._url} ({error})") from error
+            raise Unavailable(f"Ray does not answer at {self.url} ({error})") from error
         return [
             Node.from_ray(
                 node["node_id"], platform.node(), node["node_ip"], node["resources_total"]

@@ -15,6 +15,7 @@ from cltheory_service.runtime.processes.environment import (
 )
 from cltheory_service.runtime.processes.ports import is_loopback
 from cltheory_service.settings import Address, Settings
+from cltheory_workers.memory_limits import room_within_limits
 
 NO_TRIALS = {"num-cpus": 0, "num-gpus": 0}
 _OPTIONS = {
@@ -49,7 +50,12 @@ class RayNode:
             write_secret(file := scratch / "token", token)
             self.environment.pop("RAY_AUTH_TOKEN", None)
             self.environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(file)}
-        place = {"node-ip-address": self.ip, "temp-dir": self.temp_dir, "block": True}
+        place: dict[str, object] = {
+            "node-ip-address": self.ip,
+            "temp-dir": self.temp_dir,
+            "block": True,
+        }
+        place["memory"] = room_within_limits()
         flags = [
             f"--{name}" if value is True else f"--{name}={value}"
             for name, value in {**_OPTIONS, **place, **options}.items()

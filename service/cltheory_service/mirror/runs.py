@@ -14,7 +14,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from cltheory_service.records import Sweep, Trial
 from cltheory_service.reports.html import REPORT_NAME
 from cltheory_service.results.labels import sweep_title, trial_name
-from cltheory_service.store import outbox
+from cltheory_service.store import outbox, sweeps
 from cltheory_service.store.database import Database
 from cltheory_service.store.outbox import Deletion, Delivery, Receipt
 from cltheory_service.store.tables import now
@@ -45,13 +45,15 @@ class Runs:
 
     def strangers(self) -> list[str]:
         """The sweeps whose stored experiment is gone, or is on this server somebody else's."""
-        expected, found, page = outbox.experiments(self._db), dict[str, Experiment](), None
-        while expected:
-            listed = self._client.search_experiments(ViewType.ALL, page_token=page)
-            found |= {experiment.experiment_id: experiment for experiment in listed}
-            if not (page := listed.token):
-                break
+        if not (expected := outbox.experiments(self._db)):
+            return []
+        found = {one.experiment_id: one for one in self._experiments(ViewType.ALL)}
         return [sweep for sweep, stored in expected.items() if not _is_of(found.get(stored), sweep)]
+
+    def _experiments(self, view: int) -> Iterator[Experiment]:
+        yield from (listed := self._client.search_experiments(view))
+        while listed.token:
+            yield from (listed := self._client.search_experiments(view, page_token=listed.token))
 
     def experiment(self, sweep: Sweep) -> str:
         """The sweep's experiment, created if need be."""
@@ -73,11 +75,11 @@ class Runs:
         return experiment_id
 
     def send(self, sweep: Sweep, delivery: Delivery) -> Receipt:
-        """Bring the trial's run up to date. A queued trial has no run."""
+        """Bring the trial's run up to date. A trial that has never begun has none."""
         trial, run_id, created = delivery.trial, delivery.trial.mlflow_run_id, None
         try:
             run_id = run_id or self._find(sweep, trial)
-            if run_id is None and trial.state != "queued":
+            if run_id is None and trial.state != "queued" and trial.started_at:
                 created = self._create(sweep, trial)
                 run_id = created.run_id
             if run_id is not None:
@@ -100,16 +102,32 @@ class Runs:
             self._client.set_experiment_tag(experiment_id, _DESCRIPTION, text)
 
     def delete(self, deletion: Deletion) -> None:
-        """As MLflow's own button does: it stays in MLflow's bin until `mlflow gc`."""
+        """Its artefacts go for good. The rest stays in MLflow's bin until `mlflow gc`."""
         found = self._client.get_experiment_by_name(sweep_title(deletion.name, deletion.sweep_id))
         if found is None and deletion.mlflow_experiment_id:  # Somebody has renamed it.
             with contextlib.suppress(RestException):
                 found = self._client.get_experiment(deletion.mlflow_experiment_id)
-        if found and _is_of(found, deletion.sweep_id) and found.lifecycle_stage == "active":
+        if not (found and _is_of(found, deletion.sweep_id)):
+            return
+        self._remove_artifacts(found)
+        if found.lifecycle_stage == "active":
             for status in ("RUNNING", "SCHEDULED"):
                 for run in self._client.search_runs([found.experiment_id], f"status = '{status}'"):
                     self._client.set_terminated(run.info.run_id, "KILLED")
             self._client.delete_experiment(found.experiment_id)
+
+    def empty_the_bin(self) -> None:
+        """Remove the artefacts that earlier versions left there, of sweeps that are deleted."""
+        for experiment in self._experiments(ViewType.DELETED_ONLY):
+            sweep_id = experiment.tags.get("cltheory.sweep_id")
+            if sweep_id and not sweeps.exists(self._db, sweep_id):
+                self._remove_artifacts(experiment)
+
+    def _remove_artifacts(self, experiment: Experiment) -> None:
+        """Those of all its runs lie in one folder."""
+        repository = get_artifact_repository(experiment.artifact_location, tracking_uri=self._url)
+        for folder in repository.list_artifacts():
+            repository.delete_artifacts(folder.path)
 
     def _find(self, sweep: Sweep, trial: Trial) -> str | None:
         """`create_run` is not idempotent, so a run that may exist is looked for by its tags."""

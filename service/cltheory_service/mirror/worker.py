@@ -34,12 +34,14 @@ _CLIENT_SETTINGS = {
 }
 _BATCH, _AT_ONCE, _SECONDS_OF_TRUST = 32, 3, 60
 _LIVE_UPDATES_A_SECOND, _MOST_PATIENCE = 2, 30.0
-_SECONDS_FOR_UNSTARTED, _SECONDS_AT_STOP = 2.0, 10.0
+_SECONDS_AT_STOP = 10.0
 
 
 class Mirror(Periodic):
-    def __init__(self, service: SweepService) -> None:
+    def __init__(self, service: SweepService, *, sole: bool = False) -> None:
+        """`sole` says that no other service uses this MLflow."""
         super().__init__("the MLflow mirror", seconds=0.5)
+        self._has_old_deletions = sole
         self._service, self._db = service, service.db
         self._deadline, self._trusted_until = math.inf, -math.inf
 
@@ -55,17 +57,16 @@ class Mirror(Periodic):
         self._trusted_until = until
 
     def _carry(self) -> None:
-        """Trials that ran come first, so a large cancelled sweep cannot freeze the live curves."""
+        if self._has_old_deletions:
+            self._runs.empty_the_bin()
+            self._has_old_deletions = False
         for deletion in outbox.deletions_due(self._db):
             tidy(self._db, self._service.state.storage, deletion.sweep_id)
             self._runs.delete(deletion)
             outbox.deletion_delivered(self._db, deletion)
         for sweep in sweeps.open_sweeps(self._db):
             self._runs.experiment(sweep)
-        try:
-            self._deliver(started=True, seconds=math.inf)
-        finally:
-            self._deliver(started=False, seconds=_SECONDS_FOR_UNSTARTED)
+        self._deliver()
 
     def stop(self) -> None:
         """Deliver what fits into a few seconds. The rest waits for the next start."""
@@ -75,23 +76,21 @@ class Mirror(Periodic):
             while outbox.backlog(self._db) and time.monotonic() < self._deadline and self.attempt():
                 pass
 
-    def _deliver(self, *, started: bool, seconds: float) -> None:
+    def _deliver(self) -> None:
         """One pass. A trial that cannot be mirrored holds up no other."""
-        until, after, refusals = time.monotonic() + seconds, 0, list[Exception]()
-        due = functools.partial(outbox.due, self._db, limit=_BATCH, started=started)
-        send = functools.partial(self._send, until=until)
-        while time.monotonic() < min(until, self._deadline) and (
-            batch := due(after=after, patience=self._patience())
+        after, refusals = 0, list[Exception]()
+        while time.monotonic() < self._deadline and (
+            batch := outbox.due(self._db, after=after, limit=_BATCH, patience=self._patience())
         ):
             with ThreadPoolExecutor(_AT_ONCE) as pool:
-                refusals += filter(None, pool.map(send, batch))
+                refusals += filter(None, pool.map(self._send, batch))
             after = batch[-1].trial.number
         if refusals:
             raise refusals[-1]
 
-    def _send(self, delivery: Delivery, until: float) -> Exception | None:
+    def _send(self, delivery: Delivery) -> Exception | None:
         """Gives the error if MLflow refuses this one trial, and raises if the fault is wider."""
-        if time.monotonic() > min(until, self._deadline):
+        if time.monotonic() > self._deadline:
             return None
         try:
             receipt = self._runs.send(sweeps.get(self._db, delivery.trial.sweep_id), delivery)

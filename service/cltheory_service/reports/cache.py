@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -20,20 +21,28 @@ class Reports:
     def __init__(self, db: Database, storage: Storage) -> None:
         self._db, self._storage = db, storage
         self._recent: LRUCache[tuple[str, int], Report] = LRUCache(8)
-        self._building = threading.Lock()
+        self._lock, self._building = (
+            threading.Lock(),
+            WeakValueDictionary[str, threading.Semaphore](),
+        )
 
     def of(self, sweep_id: str, revision: int | None = None) -> Report:
         """The report as the sweep now stands, or at this revision. Raises `NotFound`."""
         from cltheory_service.reports.content import Report  # Imports matplotlib, which is slow.
 
-        with self._building:
+        with self._lock:
+            building = self._building.setdefault(sweep_id, threading.Semaphore())
+        with building:
             progress = progress_of(self._db, sweep_id)
             sweep = progress.sweep
             key = sweep_id, progress.revision if revision is None else revision
-            report = self._recent.get(key)
+            with self._lock:
+                report = self._recent.get(key)
             if key[1] != progress.revision:
                 if report is None:
                     raise NotFound("the sweep has moved on from that report; load its page again")
             elif report is None or not report.describes(sweep, progress):
-                report = self._recent[key] = Report(self._db, self._storage, sweep, progress)
+                report = Report(self._db, self._storage, sweep, progress)
+                with self._lock:
+                    self._recent[key] = report
             return report

@@ -1,5 +1,6 @@
 """All that a sweep's report says, worked out from SQL at one revision."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,11 +27,11 @@ from cltheory_service.scaling.collapse import collapses
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.schemas import Ranking, Scaling, Series
 from cltheory_service.scaling.summary import summarise
-from cltheory_service.store import analyses
+from cltheory_service.store import analyses, trials
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage
 
-_MOST_LISTED = 40
+_MOST_LISTED, MOST_TRIALS = 40, 10_000
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,25 @@ def _ranking(sweep: Sweep, outcomes: Sequence[Outcome]) -> tuple[Ranking | None,
         return None, error.problems[0].cause if "goal" in aim or not is_grid else None
 
 
+def _bounded(db: Database, sweep: Sweep) -> tuple[Selection, str | None]:
+    """The trials that a report reads, and what that leaves out. It drops only whole seeds."""
+    sizes = trials.count_by_seed(db, sweep.id)
+    totals = list(itertools.accumulate(sizes.values()))
+    if (kept := sum(total <= MOST_TRIALS for total in totals)) == len(sizes):
+        return Selection([sweep.id]), None
+    covered = f"the first {kept:,} of the {len(sizes):,} seeds" if kept else "none of them"
+    limitation = (
+        f"A report reads at most {MOST_TRIALS:,} trials, and this sweep has {totals[-1]:,}, so it "
+        f"covers {covered}. The commands scaling, claims, best and results cover them all."
+    )
+    return Selection([sweep.id], last_seed=[-1, *sizes][kept]), limitation
+
+
 class Report:
     def __init__(self, db: Database, storage: Storage, sweep: Sweep, progress: Progress) -> None:
         self.sweep, self.progress = sweep, progress
-        outcomes = list(select(db, Selection(sweeps=[sweep.id])))
+        selection, self.limitation = _bounded(db, sweep)
+        outcomes = list(select(db, selection))
         self.trials = [outcome.trial for outcome in outcomes]
         configurations = [*{repr(t.parameters): t.parameters for t in self.trials}.values()]
         self.swept = swept_in(outcomes)
@@ -159,6 +175,7 @@ class Report:
         errors += [
             ("analysis failed", analysis.error, by_id[analysis.trial_id])
             for analysis in analyses.failed(db, self.sweep)
+            if analysis.trial_id in by_id
         ]
         faults: dict[tuple[str, str], Fault] = {}
         for state, error, trial in errors:

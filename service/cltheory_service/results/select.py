@@ -35,6 +35,8 @@ class Selection:
     """None for each trial's last step."""
     layer: Layer | None = None
     """None for both, where `norm_cv` is at its own and `norm_cv:features` at the other."""
+    last_seed: int | None = None
+    """Trials of later seeds are not even read."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
     for sweep_id in selection.sweeps:
         sweep_of(sweep_id)
     shares = {name for name, (metric, _) in all_metrics().items() if metric.is_share}
-    stored = trials.with_measurements(db, selection.sweeps, step=selection.step, after=after)
+    stored = trials.with_measurements(
+        db, selection.sweeps, step=selection.step, after=after, last_seed=selection.last_seed
+    )
     for trial, measurements in stored:
         if not passes(trial, selection.filters):
             continue

@@ -1,6 +1,8 @@
 """The folder that holds the service's state. Nothing in it names its place, so it can move."""
 
 import contextlib
+import errno
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,9 +34,14 @@ class Home:
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """Create the folder if need be, and keep any second service out of it."""
+        """Create the folder if need be, and keep other accounts and any second service out."""
         lock = filelock.FileLock(self.root / "lock", blocking=False)
         try:
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            if (mode := self.root.stat().st_mode) & 0o077:
+                if mode & stat.S_ISVTX:  # Such as /tmp, which others need.
+                    raise PermissionError(errno.EPERM, "it is everybody's folder")
+                self.root.chmod(0o700)
             made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports
             for folder in made:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -47,7 +54,7 @@ class Home:
         except OSError as error:
             raise Unavailable(
                 f"cannot keep state in {self.root} ({error.strerror}); "
-                "set CLTHEORY_HOME to a folder that you can write to"
+                "set CLTHEORY_HOME to a folder of your own, which you can write to"
             ) from error
         try:
             yield

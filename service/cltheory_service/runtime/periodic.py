@@ -3,6 +3,7 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from cltheory_service.errors import ServiceError
 from cltheory_workers.storage import StorageError
@@ -58,3 +59,14 @@ class Periodic(ABC):
         while not self._stopping.wait(pause):
             longer = min(2 * max(pause, self._seconds), _LONGEST_PAUSE)
             pause = self._seconds if self.attempt() else longer
+
+
+class Keeper(Periodic):
+    """Starts a server again whenever it has died."""
+
+    def __init__(self, server: str, revive: Callable[[], None]) -> None:
+        super().__init__(f"restarting {server}", seconds=2)
+        self._revive = revive
+
+    def tick(self) -> None:
+        self._revive()

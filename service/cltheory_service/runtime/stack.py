@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,8 +13,8 @@ from cltheory_service.cluster.embedded import EmbeddedRay
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.mirror.reports import ReportMirror
 from cltheory_service.mirror.worker import Mirror
-from cltheory_service.runtime.mlflow_server import EmbeddedMlflow, MlflowKeeper
-from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.runtime.mlflow_server import EmbeddedMlflow
+from cltheory_service.runtime.periodic import Keeper
 from cltheory_service.runtime.processes.environment import bypass_proxies, scratch_folder
 from cltheory_service.scheduling.fair_share import FairShare
 from cltheory_service.scheduling.planner import Planner
@@ -27,44 +28,50 @@ from cltheory_service.stored_state import StoredState
 class Stack:
     service: SweepService
     mirror: Mirror
-    ray: EmbeddedRay | AttachedRay
 
     def check(self) -> None:
-        """Raises if the embedded Ray has died, or another service has taken the database.
+        """Raises if another service has taken the database.
 
         All else is an outage, which the service waits out.
         """
-        self.ray.check()
         with contextlib.suppress(Unavailable):
             self.service.state.lock.hold()
 
 
 @contextlib.contextmanager
-def running_stack(state: StoredState, settings: Settings) -> Iterator[Stack]:
-    """Ray, MLflow, the scheduler and the mirrors. Unfinished sweeps go on."""
+def running_stack(
+    state: StoredState, settings: Settings, present: Callable[[Path], AbstractContextManager[str]]
+) -> Iterator[Stack]:
+    """Ray, MLflow, the scheduler and the mirrors. Unfinished sweeps go on.
+
+    `present` gives a URL to an MLflow that listens on a Unix socket.
+    """
     if settings.ray_address and not settings.storage:
         raise Conflict(
             "the nodes of a Ray cluster need storage that they share with the service; "
             "set CLTHEORY_STORAGE to a shared folder, or to s3://BUCKET/PREFIX"
         )
-    bypass_proxies(urlsplit(settings.mlflow_url or "").hostname)
     with contextlib.ExitStack() as cleanup:
-        scratch = Path(cleanup.enter_context(scratch_folder()))
-        keepers: list[Periodic] = []
-        mlflow = None
-        if not settings.mlflow_url:
-            mlflow = EmbeddedMlflow(state.home, scratch)
+        keepers: list[Keeper] = []
+        mlflow, socket = None, settings.mlflow_socket
+        if not (settings.mlflow_url or socket):
+            mlflow = EmbeddedMlflow(state.home, Path(cleanup.enter_context(scratch_folder())))
             cleanup.callback(mlflow.stop)
-            keepers.append(MlflowKeeper(mlflow))
+            keepers.append(Keeper("MLflow", mlflow.revive))
+            socket = mlflow.socket
+        tracking = cleanup.enter_context(present(socket)) if socket else str(settings.mlflow_url)
+        bypass_proxies(urlsplit(tracking).hostname)
+        scratch = Path(cleanup.enter_context(scratch_folder()))
         ray = (AttachedRay if settings.ray_address else EmbeddedRay)(state.home, scratch, settings)
         cleanup.callback(ray.stop)
         ray.wait()
+        if isinstance(ray, EmbeddedRay):
+            keepers.append(Keeper("Ray", ray.revive))
         if mlflow:
             mlflow.wait()
-        tracking = mlflow.url if mlflow else str(settings.mlflow_url)
         pages = settings.ray_public_url or ray.url, settings.mlflow_public_url or tracking
         service = SweepService(state, ray.cluster, *pages, tracking_url=tracking)
-        mirror = Mirror(service)
+        mirror = Mirror(service, sole=socket is not None)
         for task in (
             *keepers,
             ReportMirror(service),
@@ -75,4 +82,4 @@ def running_stack(state: StoredState, settings: Settings) -> Iterator[Stack]:
         ):
             task.start()
             cleanup.callback(task.stop)
-        yield Stack(service, mirror, ray)
+        yield Stack(service, mirror)

@@ -3,8 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
+from cltheory_core.configuration.analysers import suited
 from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster.resources import Node, Resources, slots
@@ -74,12 +77,28 @@ def choose_resources(request: ResourceRequest, nodes: Sequence[Node]) -> Resourc
     return Resources(cpu=request.cpu, gpu=gpu)
 
 
-def check_memory(needed: int, pack: Resources, nodes: Sequence[Node]) -> None:
-    """`needed` is the largest trial's, in bytes."""
+class Need(NamedTuple):
+    bytes: int
+    field: str
+    """What takes most of them."""
+
+
+def need_of(analysers: Sequence[Analyser], config: TrialConfig, members: int = 1) -> Need:
+    """The memory of a pack of so many such trials. With none, that of analysing stored weights."""
+    training = members * footprint(config).bytes
+    peaks = ((a.peak_bytes(config), f"analysers.{a.name}") for a in suited([*analysers], config))
+    peak, field = max(peaks, default=(0, ""))
+    return Need(training + peak, field if peak > training else "parameters")
+
+
+def check_memory(need: Need, pack: Resources, nodes: Sequence[Node]) -> None:
+    """`need` is the largest trial's."""
     most = max((node.memory for node in nodes if slots([node], pack)), default=math.inf)
-    if needed > (most := max(most, _LARGEST_CARD) if pack.gpu else most):
+    if need.bytes > (most := max(most, _LARGEST_CARD) if pack.gpu else most):
         cause = (
-            f"the largest trial needs roughly {needed / (1 << 30):,.1f} GiB of memory, "
+            f"the largest trial needs roughly {need.bytes / (1 << 30):,.1f} GiB of memory, "
             f"and no node has more than {most / (1 << 30):,.1f}"
         )
-        raise refusal("parameters", cause, "lower N, d, or the size of the encoder or data")
+        own = need.field == "parameters"
+        fix = "lower N, d, or the size of the encoder or data" if own else "lower its samples, or d"
+        raise refusal(need.field, cause, fix)

@@ -28,7 +28,7 @@ from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import Cell, configuration_of, expand
 from cltheory_service.spec.metric import check_aim, rungs
 from cltheory_service.spec.model import Spec, parse
-from cltheory_service.spec.packing import check_memory, choose_resources, pack
+from cltheory_service.spec.packing import check_memory, choose_resources, need_of, pack
 from cltheory_service.spec.wandb import translate, unheeded, without_ignored
 
 _MUCH_MEMORY = 8 << 30
@@ -59,6 +59,7 @@ class CheckedSpec:
         for package in packages | {a.provider for a in self._analysers if a.provider}:
             package.check_unchanged()
         self._most_bytes = max(footprint(config).bytes for config in examples)
+        self._need = max(need_of(self._analysers, config) for config in examples)
         self._warnings = warnings = unheeded(document) + expansion.warnings
         warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
         warnings += warnings_of_second_data(self._analysers, examples[0])
@@ -72,9 +73,9 @@ class CheckedSpec:
         longest = max(config.training.steps for config in examples)
         if late := sorted({s for a in self._analysers for s in a.steps if s > longest}):
             warnings.append(f"no trial is analysed at step {late[0]}: none trains so long")
-        if self._most_bytes > _MUCH_MEMORY:
+        if self._need.bytes > _MUCH_MEMORY:
             warnings.append(
-                f"the largest trial needs roughly {self._most_bytes >> 30:,} GiB of memory"
+                f"the largest trial needs roughly {self._need.bytes >> 30:,} GiB of memory"
             )
         if len(spec.seeds) == 1:
             warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
@@ -97,7 +98,7 @@ class CheckedSpec:
         spec, cells = self.spec, self._cells(stored, chosen)
         resources = resources or choose_resources(spec.resources, nodes)
         if not chosen:
-            check_memory(self._most_bytes, resources, nodes)
+            check_memory(self._need, resources, nodes)
         packed = functools.partial(
             pack,
             resources=resources,
@@ -115,10 +116,12 @@ class CheckedSpec:
             first = len(numbers)
             for number, members in enumerate(packed([configs[i] for i in kind]), first):
                 numbers |= {kind[member]: number for member in members}
-                needed = len(members) * footprint(configs[kind[members[0]]]).bytes
+                needed = need_of(self._analysers, configs[kind[members[0]]], len(members)).bytes
                 pack_bytes = max(pack_bytes, 0 if copied else needed)
         if unproposed := max(0, len(self._expansion.cells) - len(cells)):
-            pack_bytes = max(pack_bytes, len(spec.seeds) * self._most_bytes)
+            pack_bytes = max(
+                pack_bytes, (len(spec.seeds) - 1) * self._most_bytes + self._need.bytes
+            )
         values = distinct_values(config.parameters for config in self._expansion.examples)
         # What follows from other parameters would fill trials' names with hashes.
         derived = {name for config in self._expansion.examples for name in config.filled_in}

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser, deciding
@@ -22,12 +22,16 @@ from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import Conflict
 from cltheory_service.records import PlannedAnalysis, Trial
 from cltheory_service.spec.model import AnalysisRequest
+from cltheory_service.spec.packing import Need, need_of
 
 _PER_PACK = 8
 
 
 def plan_analyses(
-    request: AnalysisRequest, finished: Sequence[Trial], datasets: Datasets
+    request: AnalysisRequest,
+    finished: Sequence[Trial],
+    datasets: Datasets,
+    check_fits: Callable[[Need], None],
 ) -> list[PlannedAnalysis]:
     """Raises `InvalidInput`, or `Conflict` if it would change values and may not replace them."""
     for analyser in analysers_named(request.analysers or {}):
@@ -49,6 +53,7 @@ def plan_analyses(
         unsuited.append({a.name: (a, config) for a in wanted if a.lacks(config)})
         todo, replaced = _missing(trial, suited(wanted, config), request.replace)
         if todo:
+            check_fits(need_of([a for a in wanted if a.name in todo], config, members=0))
             alike = packs.setdefault(json.dumps([trial.pack, todo]), [])
             alike.append(index)
             first = alike[(len(alike) - 1) // _PER_PACK * _PER_PACK]

@@ -1,18 +1,18 @@
 """What users do to a sweep that exists."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, func, select
 
 from cltheory_service.errors import Conflict
-from cltheory_service.records import Plan, Sweep
+from cltheory_service.records import OPEN, Plan, Sweep
 from cltheory_service.store.database import Database
-from cltheory_service.store.sweeps import add_trials, row_of
+from cltheory_service.store.sweeps import add_trials, purge, row_of, unused_pack
 from cltheory_service.store.tables import (
+    HIDDEN,
     AnalysisRow,
-    ArtifactRow,
     DeletionRow,
-    MeasurementRow,
     TrialRow,
 )
 from cltheory_service.store.transitions import (
@@ -28,12 +28,28 @@ from cltheory_service.store.transitions import (
 
 
 def cancel(db: Database, sweep_id: str) -> None:
-    """Cancel the work that has not ended. A sweep that has ended stays as it is."""
-    with changing(db, sweep_id) as (session, sweep):
-        unfinished = cut_short(session, open_trials(sweep_id), "cancelled")
-        sweep.cancelled |= unfinished or sweep.unproposed > 0
-        sweep.unproposed = 0
-        change_analyses(session, open_analyses(sweep_id), state="cancelled")
+    """Cancel the work that has not ended. A sweep that has ended stays as it is.
+
+    A large one is paused until its last batch is cancelled.
+    """
+    for batch, last in db.batches(_numbers(db, open_trials(sweep_id))):
+        with changing(db, sweep_id) as (session, sweep):
+            which = open_trials(sweep_id) if last else _among(batch) & TrialRow.state.in_(OPEN)
+            sweep.cancelled |= cut_short(session, which, "cancelled") or sweep.unproposed > 0
+            sweep.unproposed = 0
+            if last:
+                change_analyses(session, open_analyses(sweep_id), state="cancelled")
+            elif sweep.ended_at is None:
+                sweep.state, sweep.slots, sweep.waiting = "paused", 0, None
+
+
+def _numbers(db: Database, which: ColumnElement[bool]) -> Sequence[int]:
+    with db.read() as session:
+        return sorted(session.scalars(select(TrialRow.number).where(which)))
+
+
+def _among(numbers: Sequence[int]) -> ColumnElement[bool]:
+    return TrialRow.number.in_(numbers)
 
 
 def cancel_trial(db: Database, sweep_id: str, trial_id: str) -> None:
@@ -62,19 +78,27 @@ def resume(db: Database, sweep_id: str) -> None:
 
 def retry(db: Database, sweep_id: str) -> None:
     """Queue the failed trials, from their checkpoints, and the latest round's failed analyses."""
-    with changing(db, sweep_id) as (session, sweep):
-        requeue(session, (TrialRow.sweep_id == sweep_id) & (TrialRow.state == "failed"), failures=0)
-        latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
-        failed = latest & (AnalysisRow.state == "failed")
-        change_analyses(session, failed, state="queued", error=None, failures=0)
+    failed = TrialRow.state == "failed"
+    for batch, _ in db.batches(_numbers(db, (TrialRow.sweep_id == sweep_id) & failed)):
+        with changing(db, sweep_id) as (session, sweep):
+            requeue(session, _among(batch) & failed, failures=0)
+            latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
+            which = latest & (AnalysisRow.state == "failed")
+            change_analyses(session, which, state="queued", error=None, failures=0)
 
 
 def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | None = None) -> bool:
-    """Add the trials of an extension, or of a search's choice. False if the search has moved on."""
+    """Add the trials of an extension, or of a search's choice. False if the search has moved on.
+
+    An extension's go in batches. If that is cut short, sending it again adds the rest.
+    """
+    batches = iter([(plan.trials, True)]) if extension is None else db.batches(plan.trials)
     with changing(db, sweep.id) as (session, row):
         if row.unproposed != sweep.unproposed:
             return False
-        add_trials(session, sweep.id, plan.trials)
+        count = select(func.count()).where(TrialRow.sweep_id == sweep.id)
+        before, pack = session.execute(count).scalar_one(), unused_pack(session, sweep.id)
+        add_trials(session, sweep.id, batch := next(batches)[0], before, pack)
         row.unproposed = plan.unproposed
         if extension is not None:
             row.extensions = [*row.extensions, extension]
@@ -83,7 +107,14 @@ def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | Non
         if more := [name for name in plan.varying if name not in row.varying]:
             row.varying = [*row.varying, *more]  # The names of its runs say what varies.
             change_trials(session, shown_in_mlflow(sweep.id))
-        return True
+    before += len(batch)
+    for batch, _ in batches:
+        with changing(db, sweep.id) as (session, _row):
+            # A driver may have split a pack meanwhile, and taken the next number for it.
+            pack = unused_pack(session, sweep.id) - min(trial.pack for trial in batch)
+            add_trials(session, sweep.id, batch, before, pack)
+        before += len(batch)
+    return True
 
 
 def end_search(db: Database, sweep_id: str, warning: str) -> None:
@@ -98,12 +129,9 @@ def remove(db: Database, sweep_id: str) -> None:
         sweep = row_of(session, sweep_id, lock=True)
         if sweep.ended_at is None:
             raise Conflict(f"{sweep_id} is {sweep.state}; cancel it before deleting it")
-        theirs = select(TrialRow.id).where(TrialRow.sweep_id == sweep_id)
-        for table in (MeasurementRow, ArtifactRow, AnalysisRow):
-            session.connection().execute(delete(table).where(table.trial_id.in_(theirs)))
-        session.connection().execute(delete(TrialRow).where(TrialRow.sweep_id == sweep_id))
         experiment = sweep.mlflow_experiment_id
         session.add(
             DeletionRow(sweep_id=sweep_id, name=sweep.name, mlflow_experiment_id=experiment)
         )
-        session.delete(sweep)
+        sweep.state, sweep.idempotency_key, sweep.report_due = HIDDEN, None, False
+    purge(db, sweep_id)

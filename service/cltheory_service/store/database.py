@@ -1,7 +1,9 @@
 """Connections, transactions and migrations."""
 
 import contextlib
-from collections.abc import Iterator
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,16 +20,21 @@ from cltheory_workers.storage import Storage
 
 _SCRIPTS = Path(__file__).with_name("migrations")
 _SQLITE_NO_ROOM, _POSTGRESQL_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"), "53100"
+_SQLITE_BUSY = ("SQLITE_BUSY", "SQLITE_LOCKED")
+_ROWS_PER_BATCH, _LONGEST_POLL = 250, 0.1
 RecordT = TypeVar("RecordT", bound=Record)
 ValueT = TypeVar("ValueT")
 
 
 class Database:
-    """Its transactions raise `Unavailable` while a server is out of reach."""
+    """Its transactions raise `Unavailable` while a server is out of reach.
 
-    def __init__(self, url: str) -> None:
+    So they do on SQLite, after waiting `patience` seconds for another writer.
+    """
+
+    def __init__(self, url: str, patience: float = 15) -> None:
         self.url, place = url, make_url(url)
-        self.engine, self._writer = engines(place)
+        self.engine, self._writer = engines(place, patience)
         self.is_server = self.engine.dialect.name == "postgresql"
         host = place.host or place.query.get("host") or "this machine"
         self.name = f"{place.database} on {host}" if self.is_server else str(place.database)
@@ -51,6 +58,29 @@ class Database:
             if exclusive and self.is_server:
                 session.execute(select(func.pg_advisory_xact_lock(WRITERS_LOCK)))
             yield session
+
+    def batches(self, items: Sequence[ValueT]) -> Iterator[tuple[Sequence[ValueT], bool]]:
+        """For a large change, a transaction's worth at a time, and whether that is the last.
+
+        SQLite's writers poll for its one lock, so it is left free for half of the time.
+        """
+        for start in range(0, len(items) or 1, _ROWS_PER_BATCH):
+            began, last = time.monotonic(), start + _ROWS_PER_BATCH >= len(items)
+            yield items[start : start + _ROWS_PER_BATCH], last
+            if not (last or self.is_server):
+                time.sleep(min(time.monotonic() - began, _LONGEST_POLL))
+
+    def shrink(self, *, at_start: bool = False) -> None:
+        """Give free space back, as far as SQLite can now. PostgreSQL reuses its own."""
+        if self.is_server:
+            return
+        with (
+            contextlib.suppress(sqlite3.Error),
+            contextlib.closing(sqlite3.connect(self.name, timeout=0.2, isolation_level=None)) as db,
+        ):
+            if at_start and db.execute("PRAGMA auto_vacuum").fetchone() == (0,):
+                db.executescript("PRAGMA auto_vacuum = FULL; VACUUM")  # It lasts.
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def records(self, kind: type[RecordT], query: Executable) -> list[RecordT]:
         """Each row that a query selects, as a record."""
@@ -76,6 +106,8 @@ class Database:
         except DatabaseError as error:
             if getattr(error.orig, "sqlite_errorname", None) in _SQLITE_NO_ROOM:
                 raise DiskFull(f"nothing was changed: {disk.FULL}") from error
+            if str(getattr(error.orig, "sqlite_errorname", "")).startswith(_SQLITE_BUSY):
+                raise Unavailable("the database is too busy; try again") from error
             if getattr(error.orig, "sqlstate", None) == _POSTGRESQL_NO_ROOM:
                 raise DiskFull("nothing was changed: the database's disk is full") from error
             lost = isinstance(error, OperationalError) or error.connection_invalidated

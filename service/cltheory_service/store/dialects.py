@@ -27,10 +27,13 @@ _SESSION = {
 }
 
 
-def engines(url: URL) -> tuple[Engine, Engine]:
-    """On one pool: an engine whose transactions see one moment, and an engine for writing."""
+def engines(url: URL, patience: float) -> tuple[Engine, Engine]:
+    """On one pool: an engine whose transactions see one moment, and an engine for writing.
+
+    On SQLite, a writer waits `patience` seconds for its turn.
+    """
     if url.get_backend_name() == "sqlite":
-        engine = create_engine(url, max_overflow=-1)
+        engine = create_engine(url, max_overflow=-1, connect_args={"timeout": patience})
         event.listen(engine, "connect", _configure_sqlite)
         event.listen(engine, "begin", _begin_sqlite)
         return engine, engine.execution_options(writes=True)
@@ -54,7 +57,7 @@ def _configure_postgresql(connection: Any, _: Any) -> None:
 
 def _configure_sqlite(connection: Any, _: Any) -> None:
     connection.isolation_level = None  # Or the driver would begin transactions late, by itself.
-    for pragma in ("busy_timeout = 60000", "journal_mode = WAL", "foreign_keys = ON"):
+    for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

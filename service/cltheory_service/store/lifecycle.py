@@ -84,6 +84,11 @@ def stop_early(db: Database, lease: Lease, configuration: str, reason: str) -> N
         )
 
 
+def warn(db: Database, lease: Lease, warning: str) -> None:
+    with changing(db, lease) as (_, sweep):
+        sweep.warnings = [*dict.fromkeys([*sweep.warnings, warning])]
+
+
 def fail_remaining(db: Database, sweep_id: str, error: str) -> None:
     with changing(db, sweep_id) as (session, _):
         change_trials(session, open_trials(sweep_id), state="failed", error=error, ended_at=now())

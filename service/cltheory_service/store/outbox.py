@@ -40,15 +40,9 @@ class Deletion(Record):
     mlflow_experiment_id: str | None
 
 
-def due(
-    db: Database, *, after: int, limit: int, started: bool = True, patience: float = 0
-) -> list[Delivery]:
-    """Among the trials that have started, or among those that have not.
-
-    A running trial is left out until its news is `patience` seconds old.
-    """
-    kind = TrialRow.started_at.is_not(None) if started else TrialRow.started_at.is_(None)
-    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after, kind)
+def due(db: Database, *, after: int, limit: int, patience: float = 0) -> list[Delivery]:
+    """A running trial is left out until its news is `patience` seconds old."""
+    query = select(TrialRow).where(TrialRow.mirror_due, TrialRow.number > after)
     if patience:
         recent = TrialRow.due_since > now() - timedelta(seconds=patience)
         query = query.where((TrialRow.state != "running") | recent.is_not(True))
@@ -116,9 +110,10 @@ def start_over(db: Database, sweep_id: str) -> None:
 
 
 def reports_due(db: Database) -> list[tuple[Sweep, str | None]]:
-    """The ended sweeps whose trials are all mirrored, each with the run of its first trial."""
+    """The ended sweeps whose trials are all mirrored, each with its first run."""
     theirs = TrialRow.sweep_id == SweepRow.id
-    first_run = select(TrialRow.mlflow_run_id).where(theirs).order_by(TrialRow.number).limit(1)
+    runs = select(TrialRow.mlflow_run_id).where(theirs, TrialRow.mlflow_run_id.is_not(None))
+    first_run = runs.order_by(TrialRow.number).limit(1)
     query = select(SweepRow, first_run.scalar_subquery()).where(
         SweepRow.report_due, ~exists().where(theirs, TrialRow.mirror_due)
     )

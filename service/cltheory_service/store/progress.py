@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, case, func, select
 
 from cltheory_service.records import OPEN, AnalysisState, Progress, Sweep, TrialState
 from cltheory_service.store.database import Database
-from cltheory_service.store.sweeps import row_of
+from cltheory_service.store.sweeps import HIDDEN_SWEEPS, row_of
 from cltheory_service.store.tables import AnalysisRow, SweepRow, TrialRow
 
 
@@ -60,8 +60,12 @@ def census(db: Database) -> tuple[dict[str, int], dict[str, int]]:
     """All sweeps by state, and all trials."""
     with db.read() as session:
         sweeps, trials = (
-            dict(session.execute(select(state, func.count()).group_by(state)).all())
-            for state in (SweepRow.state, TrialRow.state)
+            dict(
+                session.execute(
+                    select(state, func.count()).where(whose.not_in(HIDDEN_SWEEPS)).group_by(state)
+                ).all()
+            )
+            for state, whose in ((SweepRow.state, SweepRow.id), (TrialRow.state, TrialRow.sweep_id))
         )
         return sweeps, trials
 

@@ -82,9 +82,10 @@ def stop_at_target(session: Session, sweep: SweepRow, configurations: Collection
 
 
 def stop(session: Session, which: ColumnElement[bool], reason: str) -> None:
-    for row in session.execute(select(TrialRow.id, TrialRow.notes).where(which)).all():
-        notes = [*row.notes, Note(text=reason).model_dump()]
-        cut_short(session, TrialRow.id == row.id, "stopped", notes=notes)
+    note, begun = Note(text=reason).model_dump(), TrialRow.started_at.is_not(None)
+    cut_short(session, which & ~begun, "stopped", notes=[note])
+    for row in session.execute(select(TrialRow.id, TrialRow.notes).where(which, begun)).all():
+        cut_short(session, TrialRow.id == row.id, "stopped", notes=[*row.notes, note])
 
 
 def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict[str, Score]:

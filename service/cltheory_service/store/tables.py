@@ -20,6 +20,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+HIDDEN = "hidden"
+"""The state of a sweep that is being stored or deleted, a batch at a time. Nobody sees it."""
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -238,6 +241,18 @@ class TokenRow(Table):
     sha256: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
     revoked_at: Mapped[datetime | None]
+
+
+class PassRow(Table):
+    """A browser's sign-in."""
+
+    __tablename__ = "passes"
+
+    token: Mapped[int] = mapped_column(
+        BigInteger().with_variant(Integer, "sqlite"), ForeignKey("tokens.number")
+    )
+    sha256: Mapped[str] = mapped_column(unique=True)
+    expires_at: Mapped[datetime]
 
 
 class DeletionRow(Table):

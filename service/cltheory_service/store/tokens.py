@@ -1,19 +1,18 @@
 """API tokens. Only their hashes are stored: each is 256 random bits, so needs no salt."""
 
 import hashlib
-import hmac
 import re
 import secrets
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from cltheory_core.problems import refusal
 from cltheory_service.errors import Conflict, NotFound
 from cltheory_service.records import LOCAL_USER, Token
 from cltheory_service.store.database import Database
-from cltheory_service.store.tables import TokenRow, now
+from cltheory_service.store.tables import PassRow, TokenRow, now
 
 _LIVE = select(TokenRow).where(TokenRow.revoked_at.is_(None))
 
@@ -62,23 +61,25 @@ class Tokens:
         row = self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
         return Token.model_validate(row) if row else None
 
-    def reading_pass(self, secret: str) -> str | None:
-        """For a browser's cookie, which other ports of the host see too. It reveals no token."""
-        row = self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
-        return _signed(row, int(time.time()) + self.PASS_SECONDS) if row else None
-
-    def pass_holder(self, shown: str) -> Token | None:
-        parts = re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}", shown)
-        if parts is None or int(parts[2]) < time.time():
+    def sign_in(self, secret: str) -> str | None:
+        """A pass for a browser's cookie, which other ports of the host see too. It is no token."""
+        if (token := self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))) is None:
             return None
-        row = self._db.scalar(_LIVE.where(TokenRow.number == int(parts[1])))
-        genuine = row and hmac.compare_digest(shown, _signed(row, int(parts[2])))
-        return Token.model_validate(row) if genuine else None
+        shown, until = secrets.token_urlsafe(32), now() + timedelta(seconds=self.PASS_SECONDS)
+        with self._db.write() as session:
+            session.execute(delete(PassRow).where(PassRow.expires_at < now()))
+            session.add(PassRow(token=token.number, sha256=_digest(shown), expires_at=until))
+        return shown
 
+    def signed_in(self, passes: Sequence[str]) -> Token | None:
+        """The token behind the latest of these passes that is valid."""
+        valid = PassRow.sha256.in_(map(_digest, passes)) & (PassRow.expires_at > now())
+        row = self._db.scalar(_LIVE.join(PassRow).where(valid).order_by(PassRow.number.desc()))
+        return Token.model_validate(row) if row else None
 
-def _signed(row: TokenRow, expiry: int) -> str:
-    text = f"{row.number}.{expiry}"
-    return f"{text}.{hmac.new(row.sha256.encode(), text.encode(), 'sha256').hexdigest()}"
+    def sign_out(self, passes: Sequence[str]) -> None:
+        if self.signed_in(passes):  # A stranger must not be able to make it write.
+            self._db.execute(delete(PassRow).where(PassRow.sha256.in_(map(_digest, passes))))
 
 
 def _digest(secret: str) -> str:

@@ -24,6 +24,7 @@ from cltheory_workers.messages import Artifact
 
 RETRIES = 2
 """How often work is tried again after failing, without getting any further."""
+_BEGUN = TrialRow.started_at.is_not(None) | TrialRow.mlflow_run_id.is_not(None)
 
 
 @contextlib.contextmanager
@@ -47,11 +48,12 @@ def changing(db: Database, sweep: str | Lease) -> Iterator[tuple[Session, SweepR
 
 
 def change_trials(session: Session, which: ColumnElement[bool], **changes: Any) -> bool:
-    """Change these trials, and tell the mirror. False if there are none."""
+    """Change these trials, and tell the mirror of any that have begun. False if none match."""
+    due = "started_at" in changes or _BEGUN
     since = case(
         (TrialRow.mirror_due, TrialRow.due_since), else_=literal(now(), TrialRow.due_since.type)
     )
-    changes |= {"revision": TrialRow.revision + 1, "mirror_due": True, "due_since": since}
+    changes |= {"revision": TrialRow.revision + 1, "mirror_due": due, "due_since": since}
     return session.connection().execute(update(TrialRow).where(which).values(changes)).rowcount > 0
 
 
@@ -112,8 +114,7 @@ def open_trials(sweep_id: str) -> ColumnElement[bool]:
 
 def shown_in_mlflow(sweep_id: str) -> ColumnElement[bool]:
     """The trials that have a run, or should have one."""
-    shown = TrialRow.mlflow_run_id.is_not(None) | (TrialRow.state != "queued")
-    return (TrialRow.sweep_id == sweep_id) & shown
+    return (TrialRow.sweep_id == sweep_id) & _BEGUN
 
 
 def open_analyses(sweep_id: str) -> ColumnElement[bool]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import HeldOut, Measurement
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Point, Trial
 from cltheory_service.store.database import Database
+from cltheory_service.store.sweeps import HIDDEN_SWEEPS
 from cltheory_service.store.tables import ArtifactRow, MeasurementRow, TrialRow
 from cltheory_workers.messages import Artifact
 
@@ -29,7 +30,12 @@ def of_sweep(
 
 
 def with_measurements(
-    db: Database, sweep_ids: Sequence[str], *, step: int | None, after: int = 0
+    db: Database,
+    sweep_ids: Sequence[str],
+    *,
+    step: int | None,
+    after: int = 0,
+    last_seed: int | None = None,
 ) -> Iterator[tuple[Trial, list[Measurement]]]:
     """The trials of these sweeps (or of all), with their measurements at step 0 and at `step`.
 
@@ -40,7 +46,7 @@ def with_measurements(
     query = select(m.trial_id, m.metric, m.step, m.layer, m.value, m.held_out).order_by(m.number)
     while True:
         with db.read() as session:
-            batch = _batch(session, sweep_ids, after, _BATCH)
+            batch = _batch(session, sweep_ids, after, _BATCH, last_seed)
             found: dict[str, list[Measurement]] = {trial.id: [] for trial in batch}
             last = {t.id: t.parameters["steps"] if step is None else step for t in batch}
             wanted = m.trial_id.in_(found) & m.step.in_({0, *last.values()})
@@ -56,12 +62,32 @@ def with_measurements(
 
 
 def _batch(
-    session: Session, sweep_ids: Sequence[str], after: int, limit: int | None
+    session: Session,
+    sweep_ids: Sequence[str],
+    after: int,
+    limit: int | None,
+    last_seed: int | None = None,
 ) -> list[Trial]:
     query = select(TrialRow).where(TrialRow.number > after).order_by(TrialRow.number).limit(limit)
-    if sweep_ids:
-        query = query.where(TrialRow.sweep_id.in_(sweep_ids))
-    return [Trial.model_validate(row) for row in session.scalars(query)]
+    if last_seed is not None:
+        query = query.where(TrialRow.seed <= last_seed)
+    return [Trial.model_validate(row) for row in session.scalars(query.where(_of(sweep_ids)))]
+
+
+def _of(sweep_ids: Sequence[str]) -> ColumnElement[bool]:
+    whose = TrialRow.sweep_id
+    return whose.in_(sweep_ids) if sweep_ids else whose.not_in(HIDDEN_SWEEPS)
+
+
+def count(db: Database, sweep_ids: Sequence[str]) -> int:
+    return db.scalar(select(func.count()).where(_of(sweep_ids))) or 0
+
+
+def count_by_seed(db: Database, sweep_id: str) -> dict[int, int]:
+    """In the order of the seeds."""
+    query = select(TrialRow.seed, func.count()).where(_of([sweep_id])).group_by(TrialRow.seed)
+    with db.read() as session:
+        return dict(session.execute(query.order_by(TrialRow.seed)).all())
 
 
 def points_of(

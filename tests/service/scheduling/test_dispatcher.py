@@ -3,6 +3,8 @@
 import pytest
 
 from cltheory_service.scheduling.driver.dispatcher import (
+    SECONDS_BUSY,
+    SECONDS_IDLE,
     SECONDS_OF_GRACE,
     SECONDS_TO_MAKE_WAY,
     Dispatcher,
@@ -17,7 +19,7 @@ LONG = {"steps": 40, "log_points": 8}
 
 class Worker:
     def __init__(self, dispatcher, key):
-        self.asked = self.killed = False
+        self.asked, self.killed, self.cpu_seconds = False, False, 0
         self._dispatcher, self._key, self.job = dispatcher, key, dispatcher.hand_out(key)
         if self.job:
             dispatcher.started(key, self)
@@ -25,6 +27,9 @@ class Worker:
 
     def wind_up(self):
         self.asked = True
+
+    def pulse(self):
+        return self.cpu_seconds
 
     def kill(self):
         self.killed = True
@@ -273,3 +278,49 @@ def test_a_worker_that_loses_the_storage_is_ended_and_that_is_no_failure(service
     assert curves(service, work_off(service, sweep)) == curves(
         service, work_off(service, submit(service, document))
     )
+
+
+def stay_silent(dispatcher, worker, clock, seconds, *, computing=False):
+    """Whether it is killed meanwhile."""
+    for _ in range(30):
+        clock.now += seconds / 30
+        worker.cpu_seconds += computing
+        dispatcher.review()
+    return worker.killed
+
+
+def test_a_hung_worker_is_killed_and_its_pack_goes_on_from_its_checkpoint(service, drive, clock):
+    document = spec(LONG, seeds=1, reuse=False)
+    dispatcher = drive(sweep := submit(service, document))
+    (worker := Worker(dispatcher, "first")).report(4)
+    assert not stay_silent(dispatcher, worker, clock, 0.9 * SECONDS_IDLE)
+    assert stay_silent(dispatcher, worker, clock, 0.5 * SECONDS_IDLE)
+    assert "a worker hung" in service.sweep(sweep.id).warnings[-1]
+    dispatcher.died("first", "killed")
+    again = Worker(dispatcher, "second")
+    assert again.job.trials[0].checkpoints[-1].step > 0
+    again.report()
+    assert curves(service, sweep) == curves(service, work_off(service, submit(service, document)))
+
+
+def test_a_slow_step_is_no_hang_and_an_endless_one_is(service, drive, clock):
+    dispatcher = drive(submit(service, spec(LONG, seeds=1)))
+    worker = Worker(dispatcher, "any")
+    assert not stay_silent(dispatcher, worker, clock, 9 * SECONDS_BUSY, computing=True)
+    worker.report(3)
+    assert not stay_silent(dispatcher, worker, clock, 9 * SECONDS_BUSY)  # It has taken so long.
+    dispatcher = drive(submit(service, spec(LONG, seeds=1)))
+    (worker := Worker(dispatcher, "any")).report(3)
+    assert not stay_silent(dispatcher, worker, clock, 0.9 * SECONDS_BUSY, computing=True)
+    assert stay_silent(dispatcher, worker, clock, 0.2 * SECONDS_BUSY, computing=True)
+
+
+def test_a_pack_that_always_hangs_gets_more_time_and_then_fails(service, drive, clock):
+    dispatcher = drive(sweep := submit(service, spec(LONG, seeds=1)))
+    for allowed in (SECONDS_IDLE, 4 * SECONDS_IDLE, 16 * SECONDS_IDLE):
+        worker = Worker(dispatcher, "any")
+        assert not stay_silent(dispatcher, worker, clock, 0.9 * allowed)
+        assert stay_silent(dispatcher, worker, clock, 0.5 * allowed)
+        dispatcher.died("any", "killed")
+    (trial,) = trials.of_sweep(service.db, sweep.id)
+    assert (trial.state, trial.error.startswith("the worker hung")) == ("failed", True)

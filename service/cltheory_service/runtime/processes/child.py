@@ -1,13 +1,10 @@
 """Starting a tethered Python module, waiting for it to come up, and stopping it."""
 
-import contextlib
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-
-import psutil
 
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.processes import tether
@@ -45,16 +42,6 @@ class Child:
         """Whether it has ended in error, without being asked to stop."""
         asked = self._process.stdin is None or self._process.stdin.closed
         return bool(self._process.poll()) and not asked
-
-    def listens_on(self, port: int) -> bool:
-        """Whether the port is ours: an answer on it could come from anybody's server."""
-        with contextlib.suppress(psutil.Error):
-            return any(
-                connection.status == psutil.CONN_LISTEN and connection.laddr.port == port
-                for process in psutil.Process(self._process.pid).children(recursive=True)
-                for connection in process.net_connections("tcp")
-            )
-        return False
 
     def ask_to_stop(self) -> None:
         if self._process.stdin is not None:

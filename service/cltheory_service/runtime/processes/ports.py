@@ -20,11 +20,6 @@ def listen_preferring(port: int, host: str = LOOPBACK) -> socket.socket:
         return listen(0, host)
 
 
-def port_of(listener: socket.socket) -> int:
-    port: int = listener.getsockname()[1]
-    return port
-
-
 def is_loopback(host: str) -> bool:
     """Any name but localhost may resolve to anything, so counts as outside."""
     try:

@@ -32,7 +32,9 @@ def main(sweep_id: str, epoch: int) -> None:
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))
     lease = Lease(sweep_id=sweep_id, epoch=epoch)
-    dispatcher = Dispatcher(Database(url), lease, storage, Settings().checkpoint_seconds)
+    dispatcher = Dispatcher(
+        Database(url, patience=120), lease, storage, Settings().checkpoint_seconds
+    )
     fit(dispatcher, join_ray(sweep_title(dispatcher.sweep.name, sweep_id)))
 
 

@@ -23,11 +23,23 @@ The time doubles with each such kill in a row, so that even a very slow step get
 """
 SECONDS_OF_GRACE = 30
 """Beyond its time limit, for a worker to notice that by itself."""
-_SECONDS_BETWEEN_REVIEWS = 0.25
+SECONDS_IDLE, SECONDS_BUSY = 60, 3600
+"""A silent worker has hung once it has used no CPU for the first, or has spun for the second.
+
+Both grow with the longest silence that has ended in a report, and with each failure in a row.
+"""
+_SECONDS_BETWEEN_REVIEWS, _SECONDS_BETWEEN_PULSES = 0.25, 5
+_HUNG = (
+    "a worker hung and was killed; its trials went back to their checkpoints, and the service's "
+    "log names them"
+)
 
 
 class Worker(Protocol):
     def wind_up(self) -> None: ...
+
+    def pulse(self) -> object:
+        """It changes for as long as the worker computes."""
 
     def kill(self) -> None: ...
 
@@ -39,6 +51,29 @@ class _Flight:
     heard_at: float = 0
     asked_at: float | None = None
     killed: bool = False
+    reports: int = 0
+    longest_silence: float = 0
+    pulse: object = None
+    felt_at: float = 0
+    stirred_at: float = 0
+
+    def hear(self, now: float) -> None:
+        self.longest_silence = max(self.longest_silence, now - self.heard_at)
+        self.heard_at, self.reports = now, self.reports + 1
+
+    def has_hung(self, worker: Worker, now: float) -> bool:
+        if now < max(self.heard_at, self.felt_at) + _SECONDS_BETWEEN_PULSES:
+            return False
+        if (pulse := worker.pulse()) != self.pulse or self.felt_at < self.heard_at:
+            self.pulse, self.stirred_at = pulse, now
+        self.felt_at, longest = now, self.longest_silence
+        lenience = 4 ** max(trial.failures for trial in self.job.trials)
+        if now - max(self.stirred_at, self.heard_at) > lenience * max(SECONDS_IDLE, 5 * longest):
+            return True
+        # Until it has taken steps, nothing says how long one takes.
+        return self.reports > 2 and now - self.heard_at > lenience * max(
+            SECONDS_BUSY, 100 * longest
+        )
 
 
 class Dispatcher:
@@ -90,7 +125,7 @@ class Dispatcher:
     def heard(self, key: str, report: PackReport) -> bool:
         """Whether the pack goes on."""
         flight = self._flights[key]
-        flight.heard_at = self._clock()
+        flight.hear(self._clock())
         if report.storage_fault:
             self._evict(flight, report.storage_fault)
             return True  # Until Tune notices that its worker is dead.
@@ -149,6 +184,10 @@ class Dispatcher:
             jobs.record(self._db, self._lease, job, alike(job.trials, state="failed", error=error))
         elif not job.round and flight.asked_at is not None and now > flight.asked_at + patience:
             jobs.record(self._db, self._lease, job, alike(job.trials, state="queued"))
+        elif flight.has_hung(worker, now):
+            error = f"the worker hung: it sent no report for {silence:,.0f} s"
+            jobs.record(self._db, self._lease, job, alike(job.trials, state="failed", error=error))
+            lifecycle.warn(self._db, self._lease, _HUNG)
         elif silence < SECONDS_TO_MAKE_WAY or jobs.is_wanted(self._db, job):
             return
         flight.killed = True

@@ -19,7 +19,11 @@ def next_job(
 ) -> PackJob | None:
     """The first queued pack that is not among those taken. Analyses are quick, so come first."""
     if asked := analyses.next_pack(db, sweep.id, [job.number for job in taken if job.round]):
-        as_asked = {"pack": asked[0].pack, "analysers": asked[0].analysers}
+        as_asked = {
+            "pack": asked[0].pack,
+            "analysers": asked[0].analysers,
+            "failures": asked[0].failures,
+        }
         members = [trials.get(db, one.trial_id).model_copy(update=as_asked) for one in asked]
         job = pack_job(sweep, members, storage).model_copy(update={"round": asked[0].round})
         for trial in job.trials:

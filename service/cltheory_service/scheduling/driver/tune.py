@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import ray
 from ray import tune
+from ray.experimental import internal_kv
 from ray.tune import Callback
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
@@ -16,7 +17,7 @@ from cltheory_service.cluster.node_list import Census
 from cltheory_service.runtime.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
 from cltheory_service.scheduling.driver.dispatcher import Dispatcher
 from cltheory_workers.messages import PackReport
-from cltheory_workers.trainable import PackTrainable
+from cltheory_workers.trainable import PackTrainable, pulse_key
 
 
 def fit(dispatcher: Dispatcher, census: Census | None) -> None:
@@ -111,6 +112,9 @@ class _Actor:
 
     def wind_up(self) -> None:
         self._handle.wind_up.remote()
+
+    def pulse(self) -> object:
+        return internal_kv._internal_kv_get(pulse_key(self._handle._actor_id.hex()))
 
     def kill(self) -> None:
         ray.kill(self._handle)

@@ -1,5 +1,6 @@
 """Each version of a user's data set has a row, with what earlier releases misread in it.
 
+Browsers' sign-ins have rows too, and trials that never began no longer wait for a run in MLflow.
 The rules are those of their time, and must not follow the code.
 """
 
@@ -33,14 +34,33 @@ class _Faults(NamedTuple):
 
 
 def upgrade() -> None:
+    number = sa.BigInteger().with_variant(sa.Integer, "sqlite")
     op.create_table(
         "contents",
-        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), nullable=False),
+        sa.Column("number", number, nullable=False),
         sa.Column("data_hash", sa.Text, nullable=False),
         sa.Column("warnings", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("number", name="pk_contents"),
         sa.UniqueConstraint("data_hash", name="uq_contents_data_hash"),
     )
+    op.create_table(
+        "passes",
+        sa.Column("number", number, nullable=False),
+        sa.Column("token", number, nullable=False),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_passes"),
+        sa.ForeignKeyConstraint(["token"], ["tokens.number"], name="fk_passes_token"),
+        sa.UniqueConstraint("sha256", name="uq_passes_sha256"),
+    )
+    op.execute(
+        "UPDATE trials SET mirror_due = false "
+        "WHERE mirror_due AND started_at IS NULL AND mlflow_run_id IS NULL"
+    )
+    _record_contents()
+
+
+def _record_contents() -> None:
     store, known = Store(), dict[str, _Faults]()
 
     def faults(digest: str, name: str, classes: list[str] | None = None) -> _Faults:

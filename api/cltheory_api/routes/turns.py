@@ -1,0 +1,64 @@
+"""Heavy requests take turns. They wait without a thread, so light ones always find one."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Hashable
+from typing import Annotated
+from weakref import WeakValueDictionary
+
+from fastapi import Depends, Request
+
+from cltheory_api.routes.inputs import TheCaller, TheService
+from cltheory_service.errors import Unavailable
+
+_MOST_TRIALS_OF_A_SMALL_ANSWER = 3000
+
+
+class _Lane:
+    """So many at once, and so many of one kind. Kinds therefore alternate."""
+
+    def __init__(self, in_all: int, of_a_kind: int) -> None:
+        self._all, self._of_a_kind = asyncio.Semaphore(in_all), of_a_kind
+        self._kinds = WeakValueDictionary[Hashable, asyncio.Semaphore]()
+
+    @contextlib.asynccontextmanager
+    async def turn(self, kind: Hashable) -> AsyncIterator[None]:
+        async with self._kinds.setdefault(kind, asyncio.Semaphore(self._of_a_kind)), self._all:
+            yield
+
+
+class Turns:
+    """Together they take at most 20 of the server's 40 threads."""
+
+    def __init__(self) -> None:
+        self.small, self.large, self.changes = _Lane(8, 3), _Lane(2, 1), _Lane(10, 4)
+
+
+def _subject(request: Request) -> tuple[str, ...]:
+    own = request.path_params.get("sweep_id")
+    return (own,) if own else tuple(request.query_params.getlist("sweep"))
+
+
+def _is_large(service: TheService, request: Request) -> bool:
+    return service.count_trials(_subject(request)) > _MOST_TRIALS_OF_A_SMALL_ANSWER
+
+
+async def _answer(
+    request: Request, is_large: Annotated[bool, Depends(_is_large)]
+) -> AsyncIterator[None]:
+    turns: Turns = request.app.state.turns
+    async with (turns.large if is_large else turns.small).turn(_subject(request)):
+        if await request.is_disconnected():
+            raise Unavailable("the request was given up while it waited for its turn")
+        yield
+
+
+async def _change(request: Request, caller: TheCaller) -> AsyncIterator[None]:
+    async with request.app.state.turns.changes.turn(_subject(request) or caller.user):
+        yield
+
+
+ANSWER = Depends(_answer, scope="function")
+"""For a route that reads all trials of the sweeps that it names, or without any, of all sweeps."""
+CHANGE = Depends(_change, scope="function")
+"""For a route that may plan or write very many trials."""
