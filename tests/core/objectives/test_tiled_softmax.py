@@ -58,7 +58,8 @@ def test_a_pack_trains_in_tiles_as_it_does_without(objective, monkeypatch):
     whole = train(configs, analysers={})
     monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 130)
     for tiled, expected in zip(train(configs, analysers={}), whole, strict=True):
-        assert tiled.metrics == pytest.approx(expected.metrics, rel=1e-4)
+        # A spread of losses has their rounding error, which is of the loss's size and not its own.
+        assert tiled.metrics == pytest.approx(expected.metrics, rel=1e-4, abs=1e-5)
 
 
 class Largest(TorchDispatchMode):
