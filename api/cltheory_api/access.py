@@ -38,7 +38,8 @@ class Gate:
     """Sets `request.state.caller`, and `request.state.admitted`, which asks again.
 
     A local service that has never had a token admits its own account, and any other asks for a
-    token. A cookie stands for one in the `cookie_methods`. `own_secret` is the service's own token.
+    token. A cookie stands for one in the `cookie_methods`.
+    `own_authorization` is the header with which the service itself calls.
     """
 
     def __init__(
@@ -47,10 +48,10 @@ class Gate:
         tokens: Tokens,
         reach: Reach,
         cookie_methods: Collection[str] = ("GET", "HEAD"),
-        own_secret: str | None = None,
+        own_authorization: str | None = None,
     ) -> None:
         self._app, self._tokens, self._reach = app, tokens, reach
-        self._cookie_methods, self._own_secret = cookie_methods, own_secret
+        self._cookie_methods, self._own_authorization = cookie_methods, own_authorization
         self._proxied = {host.lower() for host in reach.hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -101,19 +102,20 @@ class Gate:
         return respond(403, f"the {name} header {fix}")
 
     def _identify(self, request: Request) -> Caller | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if self._own_secret and hmac.compare_digest(secret.encode(), self._own_secret.encode()):
+        header, own = request.headers.get("Authorization", ""), self._own_authorization
+        if own and hmac.compare_digest(header.encode(), own.encode()):
             return LOCAL
         if not self._asks_for_tokens():
             client, server = request.scope["client"], request.scope["server"]
             return LOCAL if client and is_own(client, server) else None
+        scheme, _, secret = header.partition(" ")
         if scheme.lower() == "bearer":
             return self._tokens.holder(secret.strip())
-        return (
-            self._tokens.signed_in(passes(request))
-            if request.method in self._cookie_methods
-            else None
-        )
+        # A browser sends the cookie from the pages of the host's other ports too.
+        origin, host = request.headers.get("Origin"), request.headers.get("Host")
+        own_page = origin is None or _same_site(_address(origin), _address(f"//{host}"))
+        may_use_cookie = own_page and request.method in self._cookie_methods
+        return self._tokens.signed_in(passes(request)) if may_use_cookie else None
 
 
 def _address(url: str) -> tuple[str, int | None]:

@@ -16,9 +16,7 @@ from cltheory_core.data.splitting import Array as Array
 from cltheory_core.problems import some
 
 NAMES: tuple[str, ...] = ("x_train", "x_test", "y_train", "y_test")
-_ROUNDING, _RESIDUE = 5e-7, 1e-13
-"""A smaller sd is rounding error. The first is a share of the feature's mean, at about four steps
-of float32. The second is a share of the median feature's sd, as float64 leaves it of an exact 0."""
+_ROUNDING, _ROUNDING_OF_FLOAT64 = 1e-6, 1e-13
 
 
 class ClassSizes(NamedTuple):
@@ -107,7 +105,11 @@ class Arrays:
         variance = sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(columns)
         scale = 255 if columns.dtype == np.uint8 else 1
         sd = np.sqrt(variance)
-        sd[sd <= np.maximum(_ROUNDING * np.abs(mean), _RESIDUE * np.median(sd))] = 0
+        # What rounding leaves of an exact 0 has both signs, as a quantity in tiny units seldom has.
+        residue = min(1, sd.max()) * np.where(
+            np.abs(mean) < sd / 2, _ROUNDING, _ROUNDING_OF_FLOAT64
+        )
+        sd[sd <= np.maximum(_ROUNDING * np.abs(mean), residue)] = 0
         return mean / scale, sd / scale
 
     @functools.cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,10 +33,14 @@ class Opened:
     fetch: Callable[[Sequence[str], bool], list[Array]]
     """With True they are labels, which may have gaps. Raises `InvalidInput`."""
     keys: list[Key]
+    texts: Mapping[str, Callable[[], list[str]]]
+    """Every column, or array of one value a row, as text."""
     notes: list[str]
     is_table: bool = False
     categorical: Collection[str] = ()
     matrices: Collection[str] = ()
+    unreadable: Collection[str] = ()
+    dropped: Collection[str] = ()
 
 
 def open_files(paths: Mapping[str, Path], options: ReadingOptions) -> dict[str, Opened]:
@@ -85,7 +90,13 @@ def _with_own_columns(
 
 
 def _table(path: Path, sheet: Sheet, options: ReadingOptions) -> Opened:
-    from cltheory_core.data.readers.table.cleaning import clean, index_columns, row_names
+    from cltheory_core.data.readers.table.cleaning import (
+        as_text,
+        clean,
+        index_columns,
+        is_plain,
+        row_names,
+    )
 
     def fetch(names: Sequence[str], are_labels: bool) -> list[Array]:
         wanted = {*names}
@@ -97,6 +108,9 @@ def _table(path: Path, sheet: Sheet, options: ReadingOptions) -> Opened:
         with _named_in_refusals(path):
             columns = clean(sheet, options.model_copy(update=only)).columns
         return [columns[name] for name in names]
+
+    def text(name: str) -> list[str]:
+        return list(as_text(sheet.columns[name]).to_pylist())
 
     dropped = {sheet.find("drop", name) for name in options.drop}
     categorical = {sheet.find("categorical", name) for name in options.categorical}
@@ -112,7 +126,9 @@ def _table(path: Path, sheet: Sheet, options: ReadingOptions) -> Opened:
         index = list(dict.fromkeys([*index, *(key.name for key in unique)]))
     names = [name for name in sheet.columns if name not in dropped and name not in index]
     notes = [*sheet.notes, *(f"The column {name} only names the rows." for name in index)]
-    return Opened(path, names, fetch, keys, notes, True, categorical)
+    plain = (name for name, cells in sheet.columns.items() if is_plain(cells))
+    texts = {name: functools.partial(text, name) for name in plain}
+    return Opened(path, names, fetch, keys, texts, notes, True, categorical, dropped=dropped)
 
 
 def _arrays(path: Path, kind: str) -> Opened:
@@ -124,26 +140,25 @@ def _arrays(path: Path, kind: str) -> Opened:
 
     found = _safetensors(path) if kind == "safetensors" else read_arrays(path)
     arrays = {name: one for name, one in found.items() if not isinstance(one, InvalidInput)}
+    matrices = [name for name, one in arrays.items() if one.ndim > 1 and one.size > len(one)]
+    columns = {n: one.ravel() for n, one in arrays.items() if one.ndim and n not in matrices}
     keys = [
         Key(path.name, name, values)
-        for name, one in arrays.items()
-        if one.ndim == 1
+        for name, one in columns.items()
+        if len(arrays) > 1
         and (one.dtype.kind in "US" or (one.dtype.kind in "iu" and INDEX_NAME.fullmatch(name)))
-        and 2 * len({*(values := [*map(_text, one.tolist())])}) > len(one)
-        and any(
-            other.ndim > 0 and len(other) == len(one)
-            for other in arrays.values()
-            if other is not one
-        )
+        and 2 * len({*(values := _texts(one))}) > len(one)
+        and any(other.shape[:1] == one.shape for n, other in arrays.items() if n != name)
     ]
     names = [name for name in found if name not in {key.name for key in keys}]
     notes = [f"The array {key.name} only names the rows." for key in keys]
-    matrices = [name for name, one in arrays.items() if one.ndim > 1]
-    return Opened(path, names, fetch, keys, notes, matrices=matrices)
+    texts = {name: functools.partial(_texts, one) for name, one in columns.items()}
+    unread = found.keys() - arrays.keys()
+    return Opened(path, names, fetch, keys, texts, notes, matrices=matrices, unreadable=unread)
 
 
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def _texts(column: Array) -> list[str]:
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in column.tolist()]
 
 
 def _safetensors(path: Path) -> Found:

@@ -11,7 +11,7 @@ import torch
 from cltheory_core.analysers.subject import LEAST_SAMPLES
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.readers.conversion import squeezed
-from cltheory_core.data.readers.labels import NO_MARK, Labels, as_classes, as_column, as_targets
+from cltheory_core.data.readers.labels import Labels, as_classes, as_column, as_targets
 from cltheory_core.data.splitting import Division, divide, sample_identities
 from cltheory_core.problems import refusal
 
@@ -112,19 +112,20 @@ def _labels(
         fix = f"give {count:,} values, or set header=true if the first is a column's name"
         raise refusal("labels", f"has shape {y.shape}", fix)
     y = as_column("labels", y, count)
-    if y.dtype == object:
-        text = any(isinstance(one, str) for one in y)
-        gap = "" if text else np.nan
-        listed = [gap if one is None or one != one else one for one in y]
-        y = np.array(listed) if all(isinstance(one, str) == text for one in listed) else y
+    if y.dtype == object or np.ma.is_masked(values):
+        import pandas as pd  # Slow to import.
+
+        gaps = pd.isna(y) | np.ma.getmaskarray(values).ravel() if np.ma.isMA(values) else pd.isna(y)
+        kinds = {isinstance(one, str) for one in y[~gaps].tolist()}
+        y = np.where(gaps, "" if True in kinds else np.nan, y.astype(object))
+        y = np.array(y.tolist()) if len(kinds) < 2 else y
     if y.dtype == object:
         raise refusal("labels", "mixes text and numbers", "write them all alike")
     fractions = y.dtype.kind == "f" and (y[np.isfinite(y)] % 1).any()
     if task == "regression" or (task is None and fractions):
         return as_targets("labels", y, mark)
-    if task and mark is None and y.dtype.kind == "U" and (np.char.lower(y) == "na").any():
-        mark = NO_MARK
-    labels = as_classes("labels", y, mark, np.arange(count) >= (train_rows or count))
+    held_out = np.arange(count) >= (train_rows or count)
+    labels = as_classes("labels", y, mark, held_out, confirmed=task is not None)
     if task is None:
         _check_class_names(labels.class_names, count)
     return labels

@@ -32,14 +32,23 @@ class Key(NamedTuple):
         return all(value == str(row) for row, value in enumerate(self.values, start))
 
 
+def _by_value(key: Key) -> Key:
+    """007 and 7 are one number."""
+    return key._replace(values=[v.lstrip("0") or "0" for v in key.values]) if key.is_number else key
+
+
+def is_named(column: str) -> bool:
+    return not _NO_NAME.fullmatch(column)
+
+
 def paired_rows(
     role: str, ours: Iterable[Key], theirs: Sequence[Key]
 ) -> tuple[list[int], Key] | None:
     """For each of our rows its partner, and the key that tells. None pairs them by their place."""
     joins, doubts = list[tuple[list[int], Key]](), list[InvalidInput]()
-    for own, other in itertools.product(ours, theirs):
+    for own, other in itertools.product(map(_by_value, ours), map(_by_value, theirs)):
         numbers = own.is_number and other.is_number
-        alike = own.name.casefold() == other.name.casefold() and not _NO_NAME.fullmatch(own.name)
+        alike = own.name.casefold() == other.name.casefold() and is_named(own.name)
         counting = own.only_counts and other.only_counts
         excused = own.dropped or other.dropped
         rows = {value: row for row, value in enumerate(other.values)}
@@ -48,7 +57,8 @@ def paired_rows(
         if counting and (excused or not alike or own.values == other.values):
             continue
         if own.values == other.values:
-            joins.append((list(range(len(own.values))), other))
+            if 2 * len(rows) > len(other.values):
+                joins.append((list(range(len(own.values))), other))
         elif numbers and not alike:
             if not (lost or excused):
                 cause = f"{own} and {other} have the same numbers in another order"

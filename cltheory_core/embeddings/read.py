@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,10 @@ import numpy as np
 
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.readers.array_names import usual_roles
-from cltheory_core.data.readers.labels import NO_MARK
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.embeddings.files import Opened, open_files
 from cltheory_core.embeddings.given import Given, Task, checked
-from cltheory_core.embeddings.pairing import paired_rows
+from cltheory_core.embeddings.pairing import Key, is_named, paired_rows
 from cltheory_core.problems import InvalidInput, refusal, some, suggest
 
 _USUAL_ARRAYS = {
@@ -166,24 +166,27 @@ def read(
     z = main.take("embeddings", name) if main and not main.is_table else None
     for role, value in others.items():
         if file := files.get(role):
-            found[role] = _paired(role, file, main, notes)
+            found[role] = file.take_any(role, None)
         elif main and (value is None or isinstance(value, str)):
             with _unless(unasked and role == "labels", notes):
                 found[role] = main.take(role, value)
         elif isinstance(value, str):
             raise refusal(role, f"{value!r} names no file", "give a file or an array")
         else:
+            _check_indexes(role, value, source)
             found[role] = value
     if main and z is None:
         z = main.take_any("embeddings", name)
+    for role in (role for role in others if role in files):
+        found[role] = _paired(role, found[role], files[role], main, notes)
     if main and "views" in files:
         _check_columns(files["views"], main)
     given = checked(z if main else source, found["views"], main.train_rows if main else None)
     labels, mark = found.get("labels"), options.unlabelled
     if task is None and any(file.has_categorical_labels for file in files.values()):
-        task, mark = "classification", mark or NO_MARK
+        task = "classification"
         if labels is not None and labels.dtype.kind == "f":
-            labels = np.where(np.isnan(labels), "", labels.astype(str))
+            labels = np.array(["" if np.isnan(one) else f"{one:.17g}" for one in labels.ravel()])
     with _unless(unasked, notes):
         given = given.with_labels(labels, task, mark)
     return given, [*(main.notes + main.unread() if main else ()), *notes, *given.notes]
@@ -205,11 +208,69 @@ def _is_file(value: Any) -> bool:
     return isinstance(value, PathLike) or (isinstance(value, str) and Path(value).is_file())
 
 
-def _paired(role: str, file: File, main: File | None, notes: list[str]) -> Array:
+def _check_indexes(role: str, values: Any, source: Any) -> None:
+    """Of two of pandas' objects. Either may have been numbered anew, so only the user can tell."""
+    if hasattr(values, "iloc") and hasattr(source, "iloc"):
+        ours, theirs = source.index.tolist(), values.index.tolist()
+        if ours != theirs and {*ours} <= {*theirs}:
+            fix = f"give {role}.loc[embeddings.index], or to pair them by place, {role}.to_numpy()"
+            raise refusal(role, "has the embeddings' index in another order", fix)
+
+
+def _shared_key(one: File, other: File) -> list[Key]:
+    """For each, the columns that both have and that neither gives to a role, as one key."""
+    spare = [
+        {
+            name.casefold(): name
+            for name in file.opened.texts.keys() - {*itertools.chain(*file.taken.values())}
+            if is_named(name)
+        }
+        for file in (one, other)
+    ]
+    columns: list[list[Key]] = []
+    for shared in sorted(spare[0].keys() & spare[1].keys()):
+        pair = [
+            Key(
+                file.name,
+                own[shared],
+                file.opened.texts[own[shared]](),
+                own[shared] in file.opened.dropped,
+            )
+            for file, own in zip((one, other), spare, strict=True)
+        ]
+        fractions = any(re.fullmatch(r"-?\d*\.\d+(e.*)?", value) for value in pair[0].values)
+        if not (
+            fractions
+            or all(key.only_counts for key in pair)
+            or {*pair[0].values}.isdisjoint(pair[1].values)
+        ):
+            columns.append(pair)
+    return [
+        Key(
+            keys[0].file,
+            " and ".join(key.name for key in keys),
+            [*map(" ".join, zip(*(key.values for key in keys), strict=False))],
+        )
+        for keys in zip(*columns, strict=True)
+    ]
+
+
+def _join(role: str, main: File, file: File, count: int) -> tuple[list[int], Key] | None:
+    shared = _shared_key(main, file)
+    keys = [key for key in (*file.opened.keys, *shared[1:]) if len(key.values) == count]
+    ours = [*main.opened.keys, *shared[:1]]
+    if (join := paired_rows(role, ours, keys)) is None and main.opened.unreadable:
+        for key in (key for key in keys if not (key.dropped or key.only_counts)):
+            cause = f"{key} names its rows, and {some([*main.opened.unreadable])} cannot be read"
+            fix = f"save that as strings, or set drop={key.name} if the rows are in one order"
+            raise refusal(role, cause, fix)
+    return join
+
+
+def _paired(role: str, values: Array, file: File, main: File | None, notes: list[str]) -> Array:
     """What the file has for this role, in the order of the embeddings."""
-    values, how = file.take_any(role, None), "row by row"
-    keys = [key for key in file.opened.keys if len(key.values) == len(np.atleast_1d(values))]
-    if main and (join := paired_rows(role, main.opened.keys, keys)):
+    how = "row by row"
+    if main and (join := _join(role, main, file, len(np.atleast_1d(values)))):
         rows, key = join
         spare = len(values) - len({*rows})
         how = f"paired by {key.name}" + f", and {spare:,} of its rows have no embedding" * bool(

@@ -19,6 +19,8 @@ AnalysisState: TypeAlias = Literal["queued", "running", "finished", "failed", "c
 RegistrationState: TypeAlias = Literal["listing", "measuring", "decoding", "registered", "failed"]
 OPEN = ("queued", "running")
 """The states, of a sweep or a trial, in which there is work to hand out or to wait for."""
+LARGE = 3000
+"""More trials than this take long enough to read that others must not wait for it."""
 LOCAL_USER = "local"
 """Whoever uses a service that asks for no token."""
 ItemT = TypeVar("ItemT")
@@ -178,6 +180,8 @@ class PlannedAnalysis(Record):
     pack: int
     analysers: dict[str, dict[str, Any]]
     replaced_metrics: list[str]
+    cautions: list[str] = []
+    """Those that its trial gains."""
 
 
 class Analysis(PlannedAnalysis):
@@ -244,6 +248,12 @@ class Progress(Record):
     @property
     def total(self) -> int:
         return sum(self.counts.values())
+
+    def may_stand_for(self, sweep: Sweep) -> bool:
+        """Whether it is worth showing a little late: the sweep is large, and is where it stood."""
+        moving = {"slots", "waiting", "mlflow_experiment_id"}
+        same = self.sweep.model_dump(exclude=moving) == sweep.model_dump(exclude=moving)
+        return same and self.total > LARGE
 
     @property
     def left(self) -> int:

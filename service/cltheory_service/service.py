@@ -60,7 +60,11 @@ class SweepService:
         return sweeps.open_sweeps(self.db)
 
     def progress(self, sweep_id: str) -> Progress:
-        return progress_of(self.db, sweep_id)
+        """That of a large sweep may be a second old."""
+        work = functools.partial(progress_of, self.db, sweep_id)
+        return self.state.progress.get(
+            sweep_id, work, lambda old: old.may_stand_for(self.sweep(sweep_id))
+        )
 
     def trial(self, trial_id: str) -> Trial:
         return trials.get(self.db, trial_id)

@@ -11,9 +11,11 @@ from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.datasets.folders import Registrations
 from cltheory_service.datasets.uploads import Datasets
 from cltheory_service.errors import DiskFull
+from cltheory_service.records import Progress
 from cltheory_service.reports.cache import Reports
 from cltheory_service.runtime import disk
 from cltheory_service.runtime.home import Home, database_of, upgrade
+from cltheory_service.runtime.sharing import Shared
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
@@ -33,6 +35,7 @@ class StoredState:
     datasets: Datasets
     registrations: Registrations
     reports: Reports
+    progress: Shared[Progress] = field(default_factory=Shared)
     growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     """By sweep. Held while working out what to add to it."""
 

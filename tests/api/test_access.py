@@ -187,3 +187,10 @@ def test_a_home_is_private_even_if_it_was_not_and_a_public_folder_is_no_home(tmp
         open_state(Settings(home=tmp_path / "public")),
     ):
         pass
+
+
+def test_another_ports_page_cannot_use_the_cookie(service, secrets):
+    client = TestClient(create_app(service, Reach(hosts=["lab.example"])), "http://lab.example")
+    client.post("/sign-in", data={"token": secrets["ada"]})
+    origins = "http://lab.example", "http://lab.example:8888"
+    assert [client.get("/", headers={"Origin": o}).status_code for o in origins] == [200, 401]

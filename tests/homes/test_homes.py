@@ -14,7 +14,16 @@ from cltheory_service.store import database, trials
 from tests.doubles import work_off
 from tests.stack.service import Command, eventually
 
-FORMATS = {"0.1.0": 1, "0.2.0": 2, "0.3.0": 3, "0.5.0": 4, "0.8.0": 4, "0.9.0": 5, "0.10.0": 6}
+FORMATS = {
+    "0.1.0": 1,
+    "0.2.0": 2,
+    "0.3.0": 3,
+    "0.5.0": 4,
+    "0.8.0": 4,
+    "0.9.0": 5,
+    "0.10.0": 6,
+    "0.11.0": 7,
+}
 *_, NEWEST = FORMATS
 
 

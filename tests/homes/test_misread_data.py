@@ -42,6 +42,9 @@ def test_new_trials_on_them_say_so_too(api, service, named, notes):
         sweep = submit(service, service.sweep(named(name)).spec | {"seeds": [5]})
         assert WARNINGS[name] in sweep.warnings[0]
         assert WARNINGS[name] in notes(work_off(service, sweep).id)
+    later = {"analysers": [{"linear_probe": {"dataset": "repeated"}}]}
+    api.post(f"/v1/sweeps/{named('sound')}/analyse", json=later).raise_for_status()
+    assert WARNINGS["repeated"] in notes(named("sound"))
     extended = api.post(f"/v1/sweeps/{named('replaced')}/extend", json={"seeds": 2}).json()
     assert WARNINGS["replaced"] in extended["warnings"][0]
 

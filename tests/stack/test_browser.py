@@ -80,6 +80,10 @@ def assert_mlflow_admits_the_token_and_the_sign_in_alone(page, served, sweep, to
     subprocess.run(client, env=env | {"MLFLOW_TRACKING_TOKEN": token}, check=True)
     with pytest.raises(httpx.HTTPStatusError, match="401"):
         served.request("GET", "/version", "MLflow", headers={})
+    elsewhere = {"name": "home", "artifact_location": str(served.home)}
+    with pytest.raises(httpx.HTTPStatusError, match="403"):
+        served.request("POST", "/ajax-api/2.0/mlflow/experiments/create", "MLflow", json=elsewhere)
+    served.request("POST", "/api/2.0/mlflow/experiments/create", "MLflow", json={"name": "mine"})
     tab = page.context.browser.new_context(storage_state=page.context.storage_state()).new_page()
     tab.set_default_timeout(PATIENCE_MS)
     tab.goto(link)

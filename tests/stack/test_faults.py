@@ -149,9 +149,10 @@ def freeze_the_workers(served, sweep):
     eventually(lambda: "a worker hung" in str(served.get(f"/v1/sweeps/{sweep}")["warnings"]))
 
 
-def kill_ray(served, _):
-    (raylet,) = (process for process in served.processes() if process.name() == "raylet")
-    raylet.kill()
+def kill_ray(served, sweep):
+    """Its node, which is the workers' parent."""
+    served.workers(sweep)[0].parent().kill()
+    eventually(lambda: "Ray is starting again" in (served.home / "logs/service.log").read_text())
 
 
 def test_a_sweep_outlives_faults_of_its_workers_its_driver_ray_and_a_checkpoint(served):

@@ -111,14 +111,11 @@ def test_a_port_that_was_asked_for_and_is_taken_is_an_error(home):
     assert serve.output.startswith(f"error: cannot listen on port {port}")
 
 
-def test_a_run_outlives_a_ray_that_fails_to_start_and_names_one_that_dies_later(home, saved):
-    with Command(home, "run", saved(spec({"steps": 2_000_000}))) as run:
+def test_a_run_outlives_a_ray_that_fails_to_start(home, saved):
+    with Command(home, "run", saved(spec(seeds=1, analysers=[]))) as run:
         (first,) = eventually(lambda: run.running("cltheory_service.cluster.embedded_head")[1:2])
         first.kill()
-        (raylet,) = (p for p in run.connect().processes() if p.name() == "raylet")
-        raylet.kill()
-        assert (run.process.wait(300), run.processes()) == (1, [])
-    assert "error: Ray " in run.output
+        assert (run.process.wait(300), run.processes()) == (0, [])
     assert "Ray is starting again" in (home / "logs/service.log").read_text()
 
 

@@ -92,7 +92,7 @@ def test_another_account_finds_no_way_to_the_api_or_to_mlflow(served):
 
 def test_a_deleted_sweeps_weights_leave_mlflow_and_the_disk(served):
     def weights():
-        return len([*served.home.rglob("weights.safetensors")])
+        return sum("weights.safetensors" in files for _, _, files in os.walk(served.home))
 
     before, sweep = weights(), served.submit(spec({"d": 3}, seeds=1, **BARE))
     served.assert_mlflow_agrees(sweep)

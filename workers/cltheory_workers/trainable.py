@@ -1,40 +1,12 @@
 """The pack as Ray Tune sees it."""
 
-import contextlib
-import functools
-import threading
-import time
 from typing import Any
 
 import ray
 from ray import tune
-from ray.experimental import internal_kv
 
 from cltheory_workers.messages import PackJob, PackReport
 from cltheory_workers.startup import prepare_worker
-
-_SECONDS_BETWEEN_PULSES = 3
-
-
-def pulse_key(actor_id: str) -> str:
-    """Under this, Ray keeps the CPU time of the worker's training thread."""
-    return f"cltheory/pulse/{actor_id}"
-
-
-@functools.cache
-def _start_pulse() -> None:
-    """An actor takes no call during a step, so a thread tells whether that is still at work."""
-
-    def beat() -> None:
-        while True:
-            with contextlib.suppress(ray.exceptions.RayError):
-                internal_kv._internal_kv_put(key, str(time.clock_gettime_ns(clock)))
-            time.sleep(_SECONDS_BETWEEN_PULSES)
-
-    key = pulse_key(str(ray.get_runtime_context().get_actor_id()))
-    of_thread = getattr(time, "pthread_getcpuclockid", lambda _: time.CLOCK_PROCESS_CPUTIME_ID)
-    clock = of_thread(threading.get_ident())
-    threading.Thread(target=beat, name="pulse", daemon=True).start()
 
 
 class _OnNodes(tune.PlacementGroupFactory):
@@ -62,7 +34,6 @@ class PackTrainable(tune.Trainable):
         return _OnNodes(config["cpu"], config["gpu"], config["nodes"])
 
     def setup(self, config: dict[str, Any]) -> None:
-        _start_pulse()
         prepare_worker()
         from cltheory_workers.pack import run_pack  # Imports torch, which the driver never needs.
 

@@ -69,7 +69,9 @@ def upload_assigned(state: StoredState, assignment: str) -> None:
     if path.is_dir():
         state.datasets.check_name(name, LOCAL)
         with FileProgress() as bar:
-            upload, _ = state.datasets.store(name, load_folder(path, options, bar.show))
+            upload, _ = state.datasets.store(
+                name, load_folder(path, options, bar.show), LOCAL, options
+            )
     else:
         upload, _ = state.datasets.add(name, path, options=options)
     print_dataset(DatasetOut.model_validate(upload))

@@ -48,8 +48,9 @@ def running(
         state.tokens.create("admin", "admin", admin=True, keep=keep)
         say(f"The first token, an admin's, is in {file}")
     proxies = settings.allowed_hosts.replace(",", " ").split()
-    if (proxies or not ports.is_loopback(host)) and not state.tokens.any_in_use():
-        where = "behind a proxy" if proxies else f"on {host}"
+    outside = [one for one in (host, settings.mlflow_bind) if not ports.is_loopback(one)]
+    if (proxies or outside) and not state.tokens.any_in_use():
+        where = "behind a proxy" if proxies else f"on {outside[0]}"
         raise Conflict(
             f"will not listen {where} without a token, since anybody could then use the service; "
             "make one with `cltheory token create NAME --admin`"

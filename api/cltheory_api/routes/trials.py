@@ -7,6 +7,7 @@ from starlette.background import BackgroundTask
 
 from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheService, only
 from cltheory_api.routes.media import shown
+from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Layer, split_layer
@@ -17,7 +18,7 @@ from cltheory_service.results.labels import trial_name
 router = APIRouter(tags=["trials"])
 
 
-@router.get("/sweeps/{sweep_id}/trials", dependencies=only("limit", "cursor"))
+@router.get("/sweeps/{sweep_id}/trials", dependencies=[*only("limit", "cursor"), ANSWER])
 def list_trials(
     service: TheService, sweep_id: str, limit: Limit = 1000, cursor: Cursor = None
 ) -> Page[TrialOut]:
@@ -74,7 +75,9 @@ def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
 
 
 @router.get(
-    "/trials/{trial_id}/figures", response_class=Response, dependencies=only("format", "step")
+    "/trials/{trial_id}/figures",
+    response_class=Response,
+    dependencies=[*only("format", "step"), ANSWER],
 )
 def get_figures(
     service: TheService, trial_id: str, format: Literal["png", "svg"] = "png", step: Step = None

@@ -10,8 +10,10 @@ from fastapi import Depends, Request
 
 from cltheory_api.routes.inputs import TheCaller, TheService
 from cltheory_service.errors import Unavailable
+from cltheory_service.records import LARGE
 
-_MOST_TRIALS_OF_A_SMALL_ANSWER = 3000
+_OF_REPORTS = ("get_report", "get_report_page", "get_picture", "list_trials", "get_figures")
+"""The routes that read a bounded number of trials, and so must not wait for those that read all."""
 
 
 class _Lane:
@@ -28,26 +30,30 @@ class _Lane:
 
 
 class Turns:
-    """Together they take at most 20 of the server's 40 threads."""
+    """Together they take at most 22 of the server's 40 threads."""
 
     def __init__(self) -> None:
-        self.small, self.large, self.changes = _Lane(8, 3), _Lane(2, 1), _Lane(10, 4)
+        self.small, self.changes = _Lane(8, 3), _Lane(10, 4)
+        self.large_queries, self.large_reports = _Lane(2, 1), _Lane(2, 1)
 
 
 def _subject(request: Request) -> tuple[str, ...]:
-    own = request.path_params.get("sweep_id")
+    given = request.path_params
+    own = given.get("sweep_id") or given.get("trial_id", "").partition("-")[0]
     return (own,) if own else tuple(request.query_params.getlist("sweep"))
 
 
 def _is_large(service: TheService, request: Request) -> bool:
-    return service.count_trials(_subject(request)) > _MOST_TRIALS_OF_A_SMALL_ANSWER
+    return service.count_trials(_subject(request)) > LARGE
 
 
 async def _answer(
     request: Request, is_large: Annotated[bool, Depends(_is_large)]
 ) -> AsyncIterator[None]:
     turns: Turns = request.app.state.turns
-    async with (turns.large if is_large else turns.small).turn(_subject(request)):
+    is_query = request.scope["route"].name not in _OF_REPORTS
+    large = turns.large_queries if is_query else turns.large_reports
+    async with (large if is_large else turns.small).turn(_subject(request)):
         if await request.is_disconnected():
             raise Unavailable("the request was given up while it waited for its turn")
         yield

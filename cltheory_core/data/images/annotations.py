@@ -8,14 +8,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from cltheory_core.data.readers.options import NO_OPTIONS
+from cltheory_core.data.readers.options import NO_OPTIONS, ReadingOptions
 from cltheory_core.data.readers.table.delimited import read_sheet
 from cltheory_core.data.readers.table.sheet import Sheet
-from cltheory_core.problems import InvalidInput, refusal
+from cltheory_core.problems import InvalidInput, refusal, some
 
 _TABLE = re.compile(r"\.(csv|tsv|txt)$", re.IGNORECASE)
 _GUESSES = re.compile(r"submission|predict", re.IGNORECASE)
 _EXTENSION = re.compile(r"\.[a-z]{3,4}$", re.IGNORECASE)
+_WHOLE = re.compile(r"^(-?\d+)\.0$")  # As pandas writes a column with gaps.
 _MOST_TABLES, _MOST_BYTES = 20, 1 << 28
 _SPLITS = ("train", "val", "test")
 
@@ -42,13 +43,17 @@ class Annotations:
         for path, sheet in self._sheets.items():
             # Both splits may have a 1.png, so a table that is named for a split lists only that.
             own = _splits_in(path)
-            listed = _listed(sheet, [file for file in self._images if own <= _splits_in(file)])
+            scope = [file for file in self._images if own <= _splits_in(file)] if own else []
+            listed = _listed(sheet, scope or self._images)
             if not (rows := {row: file for row, file in listed.items() if file in files}):
                 continue
             if (column := _classes_column(sheet, target, known, rows)) is None:
                 self.unused.append(path)
                 continue
-            self.used[path], cells = column, sheet.columns[column].to_pylist()
+            self.used[path], cells = (
+                column,
+                [_WHOLE.sub(r"\1", c) for c in sheet.columns[column].to_pylist()],
+            )
             for row, file in rows.items():
                 label = cells[row].split()[0] if _first_word(cells[row], known) else cells[row]
                 if found.setdefault(file, label) != label:
@@ -56,12 +61,23 @@ class Annotations:
                     raise refusal(file, cause, "give each image one class, or remove the table")
         return found
 
+    def notes(self) -> Iterator[str]:
+        for path, column in self.used.items():
+            others = [name for name in self._sheets[path].columns if name != column]
+            yield f"Classes are from {path}, in {column}. Its other columns: {some(others, 10)}."
+
     @functools.cached_property
     def _sheets(self) -> dict[str, Sheet]:
         sheets = {}
         for path in self._paths:
             with contextlib.suppress(InvalidInput, UnicodeError):  # A README, say.
-                sheets[path] = read_sheet(self._content(path), _MOST_BYTES, NO_OPTIONS)
+                sheets[path] = sheet = read_sheet(
+                    content := self._content(path), _MOST_BYTES, NO_OPTIONS
+                )
+                if len(sheet.columns) == 1:
+                    sheets[path] = read_sheet(
+                        content, _MOST_BYTES, ReadingOptions(delimiter="space")
+                    )
         return sheets
 
 
@@ -94,6 +110,11 @@ def _classes_column(
 ) -> str | None:
     if named := sheet.lookup(target) if target else sheet.usual_target():
         return named if named in sheet.columns else None
+    if [*sheet.columns] == ["column 1", "column 2"] and not (
+        known or target
+    ):  # A list, as Caffe's.
+        labels = sheet.columns["column 2"].to_pylist()
+        return "column 2" if all(label.isdecimal() for label in labels) else None
     fitting = [
         name
         for name, cells in sheet.columns.items()

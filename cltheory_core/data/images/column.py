@@ -7,8 +7,8 @@ from cltheory_core.data.images.in_memory import decode_all
 from cltheory_core.data.readers.labels import Labels
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.cleaning import clean
-from cltheory_core.data.readers.table.features import labels_of
-from cltheory_core.data.readers.table.sheet import Sheet
+from cltheory_core.data.readers.table.features import labels_of, split_of
+from cltheory_core.data.readers.table.sheet import Sheet, holds_text
 from cltheory_core.problems import refusal, some
 
 
@@ -31,10 +31,18 @@ def read_column(sheet: Sheet, name: str, max_bytes: int | None, options: Reading
         return file
 
     what = "a table of images"
-    options.allow_only(what, "target", "task", "unlabelled", "drop", "categorical", "image_size")
+    options.allow_only(
+        what, "target", "task", "unlabelled", "drop", "categorical", "image_size", "held_out"
+    )
     declared = [*sheet.class_names] if len(sheet.class_names) == 1 else [None]
     target = options.target or sheet.usual_target() or declared[0]
     target = target and sheet.find("target", target)
+    dropped = {sheet.find("drop", column) for column in options.drop}
+    target = None if target in dropped and not options.target else target
+    texts = {
+        n: c for n, c in sheet.columns.items() if holds_text(c) and n not in {target, *dropped}
+    }
+    split = split_of({n: c.to_numpy(zero_copy_only=False) for n, c in texts.items()}, options)
     labels = Labels(None, [], ["It is unlabelled. To predict a column, set target=NAME."])
     if target:
         others = tuple(column for column in sheet.columns if column != target)
@@ -45,9 +53,9 @@ def read_column(sheet: Sheet, name: str, max_bytes: int | None, options: Reading
     rows = {f"{name}, {sheet.place(row)}": row for row in range(len(sheet.columns[name]))}
     x, notes = decode_all([*rows], content, options.image_size, max_bytes)
     notes = [f"The images are the column {name}.", *labels.notes, *notes]
-    if unread := [column for column in sheet.columns if column not in (name, target)]:
+    if unread := [column for column in sheet.columns if column not in (name, target, split.column)]:
         notes.append(f"Columns that were not read: {some(unread, 20)}.")
-    return Arrays.split(x, labels.y).described(notes, labels.class_names)
+    return split.of(x, labels.y).described(notes, labels.class_names)
 
 
 def _is_file(kind: DataType) -> bool:

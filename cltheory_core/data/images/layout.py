@@ -10,7 +10,7 @@ import numpy as np
 
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.images.annotations import Annotations
-from cltheory_core.data.readers.labels import UNLABELLED, numbered
+from cltheory_core.data.readers.labels import NO_MARK, UNLABELLED, numbered
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import refusal, some
 
@@ -24,16 +24,10 @@ _LIKE_TRAIN, _LIKE_HELD_OUT = (
     for words in (_TRAIN, (*_HELD_OUT, "eval", "dev"))
 )
 _MOST_SPLITS = 4
-_UNLABELLED = re.compile(rf"_?({'|'.join(UNLABELLED)})([\W_]?(images|imgs|data|set))?", re.I)
-_NO_CLASS = (
-    *_HELD_OUT,
-    "images",
-    "imgs",
-    "masks",
-    "labels",
-    "annotations",
-    "thumbnails",
-    "unsorted",
+_NO_CLASS = re.compile(
+    rf"({'|'.join(_HELD_OUT)}|eval)[\W_]?(\d+|images|imgs|set|data)?"
+    "|images|imgs|masks|labels|annotations|thumbnails|unsorted",
+    re.IGNORECASE,
 )
 
 _Tree: TypeAlias = dict[str, str]
@@ -63,21 +57,23 @@ def arrange(
     tables, notes = Annotations(others, tree, content), list[str]()
     tree, spare = _without_unlabelled(tree, options.unlabelled)
     train, beside = _splits(_unwrapped(tree), options.held_out)
+    train, more = _without_unlabelled(train, options.unlabelled)
     classes = _classes(train, tables, options)
     test = _held_out(beside, classes, tables, options, notes)
     if nested := [name for name, members in classes.items() if len(_unwrapped(members)) > 1]:
         notes.append(f"The folders within a class were taken as one, in {some(nested)}.")
     named = {file: name for name, members in classes.items() for file in members}
-    named |= dict.fromkeys(spare, "") | test
+    named |= dict.fromkeys(spare + more, "") | test
     held_out = np.arange(len(named)) >= len(named) - len(test)
     places = {name: place for place, name in enumerate(dict.fromkeys([*classes, *named.values()]))}
-    mark = None if spare and options.unlabelled not in places else options.unlabelled
     own = np.array([places[name] for name in named.values()])
-    labels, names, said = numbered("the classes", own, [*places], mark, held_out)
+    labels, names, said = numbered(
+        "the classes", own, [*places], options.unlabelled, held_out, confirmed=bool(options.task)
+    )
     if options.target and not tables.used:
         cause = f"no table in it names the images, and has a column {options.target!r}"
         raise refusal("target", cause, "remove it, if the folders are the classes")
-    notes += [f"Classes are from {path}, in {column}." for path, column in tables.used.items()]
+    notes += tables.notes()
     if labels is not None:
         notes += said
     elif options.task:
@@ -126,7 +122,9 @@ def _unwrapped(tree: _Tree) -> dict[str, _Tree]:
 def _without_unlabelled(tree: _Tree, mark: str | None) -> tuple[_Tree, list[str]]:
     """And the files of any outermost folder that is named as having no class."""
     folders = _unwrapped(tree)
-    marked = [n for n in folders if (_UNLABELLED.fullmatch(n) if mark is None else n == mark)]
+    marked = [
+        n for n in folders if (UNLABELLED.fullmatch(n) if mark is None else n == mark != NO_MARK)
+    ]
     if len(marked) == len(folders):
         return tree, []
     spare = dict.fromkeys(file for name in marked for file in folders[name])
@@ -171,6 +169,7 @@ def _classes(tree: _Tree, tables: Annotations, options: ReadingOptions) -> dict[
             raise refusal(next(iter(folders[""])), "lies beside the classes' folders", fix)
         if not options.task:
             _check_are_classes(folders)
+            _check_no_table_differs(folders, tables)
     names = sorted(folders)
     if all(re.fullmatch(r"-?\d{0,18}", name) and name != "-" for name in names):
         names.sort(key=lambda name: int(name or 0))
@@ -181,9 +180,21 @@ def _check_are_classes(folders: dict[str, _Tree]) -> None:
     if sign := _sign_of_splits(folders):
         fix = "if they are splits, call them train and test; if classes, set task=classification"
         raise refusal("file", f"the folders {some([*folders])} {sign}", fix)
-    for name in (name for name in folders if name.lower() in _NO_CLASS):
+    for name in (name for name in folders if _NO_CLASS.fullmatch(name)):
         fix = "remove it, or move the classes into train/; if it is one, set task=classification"
         raise refusal("file", f"the folder {name} may be no class", fix)
+
+
+def _check_no_table_differs(folders: dict[str, _Tree], tables: Annotations) -> None:
+    """Folders may be only the parts of a download."""
+    within = {file: name for name, members in folders.items() for file in members}
+    pairs = {(within[file], label) for file, label in tables.classes_of(within, None).items()}
+    for path, column in tables.used.items():
+        if len(pairs) > len({folder for folder, _ in pairs}):
+            cause = f"{path} gives the images other classes than their folders do"
+            fix = f"set target={column} for the table's, or task=classification for the folders'"
+            raise refusal("file", cause, fix)
+    tables.used.clear()
 
 
 def _sign_of_splits(folders: dict[str, _Tree]) -> str | None:

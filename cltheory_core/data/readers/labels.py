@@ -1,6 +1,7 @@
 """From labels as users have them, to classes from 0 or to numbers to predict."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,10 +13,14 @@ from cltheory_core.problems import refusal, some
 
 UNKNOWN = ["na", "n/a", "nan", "null", "<na>", "#n/a", "?"]
 """In lower case, what stands for a value that is missing."""
-UNLABELLED = ["unlabeled", "unlabelled", "unsup", "unannotated", "no_label", "no label", "nolabel"]
+UNLABELLED = re.compile(
+    r"(.*[\W_])?(unlabell?ed|unsup(ervised)?|unannotated|no.?labels?)([\W_\d].*|images|data)?", re.I
+)
 NEGATIVE_MARKS = ("-1", "-100", "-999")
 """scikit-learn's, PyTorch's, and the statisticians'."""
 NO_MARK = "none"
+_CLASS_OR_MARK = ("na", "none", "unknown", "missing", "-")
+_HIGH_MARKS, _MOST_BEFORE_A_HIGH_MARK = (99, 255, 999, 9999, 65535), 90
 
 
 class Labels(NamedTuple):
@@ -26,32 +31,56 @@ class Labels(NamedTuple):
 
 def as_column(field: str, y: Array, count: int) -> Array:
     """One value for each sample. One-hot rows give the place of their 1."""
-    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+    if (
+        y.ndim == 2
+        and y.shape[1] > 1
+        and y.dtype.kind in "buif"
+        and np.isin(y, (0, 1)).all()
+        and (y.sum(axis=1) == 1).all()
+    ):
         y = y.argmax(axis=1)
+    if y.dtype.kind not in "buifUSO":
+        raise refusal(field, f"holds {y.dtype} values", "use numbers or strings")
     if y.shape not in ((count,), (count, 1)):
         fix = f"give one value for each of the {count:,} samples"
         raise refusal(field, f"has shape {y.shape}", fix)
     return y.reshape(count)
 
 
-def as_classes(field: str, y: Array, mark: str | None, held_out: Array | None = None) -> Labels:
+def as_classes(
+    field: str, y: Array, mark: str | None, held_out: Array, *, confirmed: bool = False
+) -> Labels:
     """Renumbered from 0 in sorted order. NaN is no label."""
     known = ~np.isnan(y) if y.dtype.kind == "f" else np.ones(len(y), bool)
     values, own = np.unique(_plain(field, y[known]), return_inverse=True)
     (places := np.full(len(y), len(values)))[known] = own
-    return numbered(field, places, [*map(str, values), ""], mark, held_out)
+    names = [*map(str, values), *[""] * (not known.all())]
+    return numbered(field, places, names, mark, held_out, confirmed=confirmed)
 
 
 def numbered(
-    field: str, places: Array, names: Sequence[str], mark: str | None, held_out: Array | None = None
+    field: str,
+    places: Array,
+    names: Sequence[str],
+    mark: str | None,
+    held_out: Array | None = None,
+    *,
+    confirmed: bool = False,
 ) -> Labels:
     """From each sample's place among the `names`. Fewer than two classes are no labels.
 
-    `mark` is the user's word on what stands for no label, besides an empty name. `held_out` marks
-    the samples that the user holds out.
+    An empty name is no label, and `mark` is the user's word on what else is none. `held_out` marks
+    the samples that the user holds out. If `confirmed`, a word that may be a class is one.
     """
-    scored = [] if held_out is None else [names[place] for place in np.unique(places[held_out])]
-    marks = _marks(field, [name for name in names if name.strip()], mark, scored)
+    written = [name for name in names if name.strip()]
+    if mark is None:
+        scored = [] if held_out is None else [names[place] for place in np.unique(places[held_out])]
+        marks = _marks(field, written, scored, confirmed)
+    else:
+        marks = [name for name in written if mark != NO_MARK and name.lower() == mark.lower()]
+        if not marks and mark != NO_MARK and len(written) == len(names):  # Or a gap replaced it.
+            fix = f"use one of {some(names, 10)}, or {NO_MARK}"
+            raise refusal("unlabelled", f"no sample has the label {mark!r}", fix)
     is_class = np.array([bool(name.strip()) and name not in marks for name in names])
     classes = list(itertools.compress(names, is_class))
     notes = [f"In {field}, {name!r} marks a sample without a label." for name in marks]
@@ -61,26 +90,24 @@ def numbered(
     return Labels(np.where(is_class, is_class.cumsum() - 1, NO_LABEL)[places], classes, notes)
 
 
-def _marks(field: str, names: Sequence[str], mark: str | None, scored: Sequence[str]) -> list[str]:
+def _marks(field: str, names: Sequence[str], scored: Sequence[str], confirmed: bool) -> list[str]:
     """The labels that are no classes. `scored` are those of the user's own held-out samples."""
-    if mark not in (None, NO_MARK, *names):
-        fix = f"use one of {some(names, 10)}, or {NO_MARK}"
-        raise refusal("unlabelled", f"no sample has the label {mark!r}", fix)
-    if mark is not None:
-        return [mark] if mark in names else []
-    marks = [name for name in names if name.lower() in (*UNKNOWN, *UNLABELLED)]
+    marks = [n for n in names if n.lower() in UNKNOWN[1:] or UNLABELLED.fullmatch(n)]
+    doubtful = [] if confirmed else [name for name in names if name.lower() in _CLASS_OR_MARK]
     others = {*names} - {*marks}
-    negative = [name for name in others if name.startswith("-")]
-    # Regions and sentiments have such classes.
-    doubtful = [name for name in marks if name.lower() == "na"]
-    if len(negative) == 1 and negative[0] in NEGATIVE_MARKS:
-        if others <= {"-1", "0", "1"} and (not scored or "-1" in scored):
-            doubtful += negative * (others != {"-1", "1"})
-        else:
+    if len(negative := [name for name in others if re.fullmatch(r"-\d+", name)]) == 1:
+        signs = others <= {"-1", "0", "1"} and (not scored or "-1" in scored)
+        if negative[0] in NEGATIVE_MARKS and not signs:
             marks += negative
-    if doubtful:
-        cause = f"holds {doubtful[0]!r}, which may be a class, or mark samples that lack one"
-        fix = f"set unlabelled={doubtful[0]} for a mark, or unlabelled={NO_MARK} for a class"
+        elif others != {negative[0], negative[0][1:]}:
+            doubtful += negative
+    if 2 < len(others) < _MOST_BEFORE_A_HIGH_MARK and all(name.isdecimal() for name in others):
+        *_, before, last = sorted(map(int, others))
+        doubtful += [str(last)] * (last in _HIGH_MARKS and before <= len(others))
+    for name in doubtful:
+        cause = f"holds {name!r}, which may be a class, or mark samples that lack one"
+        written = name.capitalize() if name == NO_MARK else name
+        fix = f"set unlabelled={written} for a mark, or unlabelled={NO_MARK} for a class"
         raise refusal(field, cause, fix)
     return marks
 

@@ -12,13 +12,15 @@ import numpy as np
 from cltheory_core.data.arrays import NAMES, Array, Arrays
 from cltheory_core.data.readers.array_names import usual_roles
 from cltheory_core.data.readers.conversion import as_samples
-from cltheory_core.data.readers.labels import Labels, as_classes, as_column, as_targets
+from cltheory_core.data.readers.labels import UNLABELLED, Labels, as_classes, as_column, as_targets
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
+from cltheory_core.data.splitting import NO_LABEL
 from cltheory_core.problems import InvalidInput, check_size, refusal, some, suggest, unreadable
 
 NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
+_SPARE = "x_unlabelled"
 
 Found = dict[str, Array | InvalidInput]
 """A file's arrays. One that cannot be read is its refusal, which matters only if it is wanted."""
@@ -42,7 +44,7 @@ def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
     raw = {role: readable(found[name]) for role, name in names.items()}
     splits = [split for split in ("train", "test") if f"x_{split}" in raw]
     parts = [as_samples(names[f"x_{s}"], raw[f"x_{s}"], options.image_shape) for s in splits]
-    _check_alike(names, parts[0], parts[-1])
+    _check_alike(names["x_train"], names.get("x_test", ""), parts[0], parts[-1])
     x = np.concatenate(parts) if parts[1:] else parts[0]
     held_out = np.arange(len(x)) >= len(parts[0])
     labels = Labels(None, [], [])
@@ -58,9 +60,17 @@ def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
         labels = as_targets(field, y, mark) if regression else as_classes(field, y, mark, held_out)
     elif options.task or options.unlabelled:
         raise refusal("y_train", "is missing, so there is nothing to predict", "add it")
+    y_all = labels.y
+    if spare := names.get(_SPARE):
+        more = as_samples(spare, raw[_SPARE], options.image_shape)
+        _check_alike(names["x_train"], spare, parts[0], more)
+        if y_all is not None and y_all.dtype.kind == "f":
+            raise refusal(spare, "has no numbers to predict", f"set drop={spare}")
+        x, held_out = np.concatenate([x, more]), np.pad(held_out, (0, len(more)))
+        y_all = None if y_all is None else np.pad(y_all, (0, len(more)), constant_values=NO_LABEL)
     del raw, parts
     found.clear()  # The split makes a copy.
-    return Arrays.split(x, labels.y, held_out).described(notes + labels.notes, labels.class_names)
+    return Arrays.split(x, y_all, held_out).described(notes + labels.notes, labels.class_names)
 
 
 def readable(array: Array | InvalidInput) -> Array:
@@ -133,6 +143,15 @@ def _roles(found: Found, options: ReadingOptions) -> tuple[dict[str, str], list[
             cause = f"is missing (the file holds {some([*left], 10) or 'no arrays'})"
             raise refusal("x_train", cause, fix)
         del unread[names.setdefault("x_train", matrices[0])]
+    if (
+        len(
+            spare := [
+                n for n, a in unread.items() if UNLABELLED.fullmatch(n) and readable(a).ndim > 1
+            ]
+        )
+        == 1
+    ):
+        del unread[names.setdefault(_SPARE, spare[0])]
     for name, array in unread.items():
         _check_is_spare(name, readable(array), readable(found[names["x_train"]]), names)
     if "y_test" in names and not {"y_train", "x_test"} <= names.keys():
@@ -163,10 +182,10 @@ def _check_is_spare(name: str, array: Array, x: Array, names: Mapping[str, str])
         raise refusal(name, "would not be read", f"set {role}={name} if it is that, or drop={name}")
 
 
-def _check_alike(names: Mapping[str, str], train: Array, test: Array) -> None:
+def _check_alike(first: str, second: str, train: Array, test: Array) -> None:
     if train.shape[1:] != test.shape[1:]:
         cause = f"has samples of shape {test.shape[1:]}, and training's are {train.shape[1:]}"
-        raise refusal(names["x_test"], cause, "give both splits the same layout")
+        raise refusal(second, cause, "give both splits the same layout")
     if train.dtype != test.dtype:
-        cause = f"and {names['x_train']} differ in pixel range"
-        raise refusal(names["x_test"], cause, "scale both splits alike")
+        cause = f"and {first} differ in pixel range"
+        raise refusal(second, cause, "scale both splits alike")

@@ -90,8 +90,8 @@ class EmbeddedRay:
         return self._wait()
 
     def revive(self) -> None:
-        """If it has died, start it again. Raises `Unavailable` if that fails."""
-        if not (self._ready and self._process.alive):
+        """If it or its dashboard has died, start it again. Raises `Unavailable` if that fails."""
+        if self.cluster.is_gone or not (self._ready and self._process.alive):
             self._start_again(self._process.last_words())
             self._wait()
 
@@ -139,6 +139,7 @@ class _Dashboard(Cluster):
 
     def __init__(self, token: str) -> None:
         headers = {"Authorization": f"Bearer {token}"}
+        self.is_gone = False
         # One client, because making one loads the certificates, which costs more than a request.
         self.url, self._client = "", httpx.Client(headers=headers, timeout=20, trust_env=False)
 
@@ -146,7 +147,9 @@ class _Dashboard(Cluster):
         try:
             response = self._client.get(f"{self.url}/api/v0/nodes")
             found = response.raise_for_status().json()["data"]["result"]["result"]
+            self.is_gone = False
         except httpx.HTTPError as error:
+            self.is_gone = isinstance(error, httpx.ConnectError)  # One that is slow is not.
             raise Unavailable(f"Ray does not answer at {self.url} ({error})") from error
         return [
             Node.from_ray(

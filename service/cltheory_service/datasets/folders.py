@@ -79,7 +79,7 @@ class Registrations:
             folder = load_folder(Path(job.news.path), options, job.progress)
             with self._lock:
                 if not job.abandoned.is_set():
-                    upload, _ = self._datasets.store(job.news.name, folder, caller)
+                    upload, _ = self._datasets.store(job.news.name, folder, caller, options)
                     job.tell(state="registered", dataset=upload)
         except _Abandoned:
             pass

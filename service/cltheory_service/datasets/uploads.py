@@ -89,9 +89,15 @@ class Datasets:
     ) -> tuple[Upload, bool]:
         """Read and check a file, and `store` it."""
         self.check_name(name, caller)
-        return self.store(name, load_file(file, options, self.max_bytes), caller)
+        return self.store(name, load_file(file, options, self.max_bytes), caller, options)
 
-    def store(self, name: str, content: Content, caller: Caller = LOCAL) -> tuple[Upload, bool]:
+    def store(
+        self,
+        name: str,
+        content: Content,
+        caller: Caller = LOCAL,
+        options: ReadingOptions = NO_OPTIONS,
+    ) -> tuple[Upload, bool]:
         """Point a name at this content, and say whether the name is new.
 
         Sweeps that were submitted before keep the content that the name had then.
@@ -102,9 +108,10 @@ class Datasets:
         upload = Upload.model_validate(vars(content.info) | known | found | said)
         with self.held():
             self.tidy()
-            uploads.add_content(self._db, upload.data_hash)
+            confirmed = options.unlabelled is not None
+            warnings = uploads.add_content(self._db, upload.data_hash, confirmed=confirmed)
             save_upload(self._storage, content)
-            return upload, uploads.put(self._db, upload)
+            return upload.model_copy(update={"warnings": warnings}), uploads.put(self._db, upload)
 
     def listed(self) -> list[Upload]:
         return list(uploads.by_name(self._db).values())

@@ -29,6 +29,7 @@ _STATUS = {
     "cancelled": "KILLED",
 }
 _MAX_TAG_LENGTH, _REMEMBERED = 5000, 32
+_SERVED = "mlflow-artifacts:/"
 _DESCRIPTION, _LINK = "mlflow.note.content", "[The sweep's report]"
 
 
@@ -124,10 +125,10 @@ class Runs:
                 self._remove_artifacts(experiment)
 
     def _remove_artifacts(self, experiment: Experiment) -> None:
-        """Those of all its runs lie in one folder."""
-        repository = get_artifact_repository(experiment.artifact_location, tracking_uri=self._url)
-        for folder in repository.list_artifacts():
-            repository.delete_artifacts(folder.path)
+        """Only if the server keeps them in its usual folder. Any other may hold anything."""
+        if experiment.artifact_location == f"{_SERVED}{experiment.experiment_id}":
+            served = get_artifact_repository(_SERVED, tracking_uri=self._url)
+            served.delete_artifacts(experiment.experiment_id)
 
     def _find(self, sweep: Sweep, trial: Trial) -> str | None:
         """`create_run` is not idempotent, so a run that may exist is looked for by its tags."""

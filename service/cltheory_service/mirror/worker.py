@@ -61,6 +61,7 @@ class Mirror(Periodic):
             self._runs.empty_the_bin()
             self._has_old_deletions = False
         for deletion in outbox.deletions_due(self._db):
+            sweeps.purge(self._db, deletion.sweep_id)
             tidy(self._db, self._service.state.storage, deletion.sweep_id)
             self._runs.delete(deletion)
             outbox.deletion_delivered(self._db, deletion)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser, deciding
-from cltheory_core.analysers.second_dataset import with_uploads
+from cltheory_core.analysers.second_dataset import warnings_of_second_data, with_uploads
 from cltheory_core.configuration.analysers import (
     analysers_named,
     check_suitability,
@@ -53,13 +53,18 @@ def plan_analyses(
         unsuited.append({a.name: (a, config) for a in wanted if a.lacks(config)})
         todo, replaced = _missing(trial, suited(wanted, config), request.replace)
         if todo:
-            check_fits(need_of([a for a in wanted if a.name in todo], config, members=0))
+            running = [analyser for analyser in wanted if analyser.name in todo]
+            check_fits(need_of(running, config, members=0))
             alike = packs.setdefault(json.dumps([trial.pack, todo]), [])
             alike.append(index)
             first = alike[(len(alike) - 1) // _PER_PACK * _PER_PACK]
             planned.append(
                 PlannedAnalysis(
-                    trial_id=trial.id, pack=first, analysers=todo, replaced_metrics=replaced
+                    trial_id=trial.id,
+                    pack=first,
+                    analysers=todo,
+                    replaced_metrics=replaced,
+                    cautions=warnings_of_second_data(running, config),
                 )
             )
     for name, (analyser, config) in unsuited[0].items():

@@ -32,7 +32,12 @@ def request(db: Database, sweep: Sweep, planned: Sequence[PlannedAnalysis]) -> N
             raise Conflict(f"another request to change {sweep.id} came first; send this one again")
         row.round += 1
         shared = {"sweep_id": sweep.id, "round": row.round}
-        session.execute(insert(AnalysisRow), [one.model_dump() | shared for one in planned])
+        session.execute(
+            insert(AnalysisRow), [one.model_dump(exclude={"cautions"}) | shared for one in planned]
+        )
+        for one in (one for one in planned if one.cautions):
+            trial = session.scalars(select(TrialRow).filter_by(id=one.trial_id)).one()
+            trial.cautions = [*dict.fromkeys(trial.cautions + one.cautions)]
 
 
 def next_pack(db: Database, sweep_id: str, taken: Collection[int]) -> list[Analysis]:

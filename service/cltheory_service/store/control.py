@@ -1,18 +1,21 @@
 """What users do to a sweep that exists."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
 
-from cltheory_service.errors import Conflict
-from cltheory_service.records import OPEN, Plan, Sweep
+from cltheory_service.errors import Conflict, DiskFull, Unavailable
+from cltheory_service.records import OPEN, Plan, Sweep, grouped
 from cltheory_service.store.database import Database
 from cltheory_service.store.sweeps import add_trials, purge, row_of, unused_pack
 from cltheory_service.store.tables import (
     HIDDEN,
     AnalysisRow,
     DeletionRow,
+    SweepRow,
     TrialRow,
 )
 from cltheory_service.store.transitions import (
@@ -20,6 +23,7 @@ from cltheory_service.store.transitions import (
     change_trials,
     changing,
     cut_short,
+    numbers_of,
     open_analyses,
     open_trials,
     requeue,
@@ -32,7 +36,7 @@ def cancel(db: Database, sweep_id: str) -> None:
 
     A large one is paused until its last batch is cancelled.
     """
-    for batch, last in db.batches(_numbers(db, open_trials(sweep_id))):
+    for batch, last in db.batches(numbers_of(db, open_trials(sweep_id))):
         with changing(db, sweep_id) as (session, sweep):
             which = open_trials(sweep_id) if last else _among(batch) & TrialRow.state.in_(OPEN)
             sweep.cancelled |= cut_short(session, which, "cancelled") or sweep.unproposed > 0
@@ -41,11 +45,6 @@ def cancel(db: Database, sweep_id: str) -> None:
                 change_analyses(session, open_analyses(sweep_id), state="cancelled")
             elif sweep.ended_at is None:
                 sweep.state, sweep.slots, sweep.waiting = "paused", 0, None
-
-
-def _numbers(db: Database, which: ColumnElement[bool]) -> Sequence[int]:
-    with db.read() as session:
-        return sorted(session.scalars(select(TrialRow.number).where(which)))
 
 
 def _among(numbers: Sequence[int]) -> ColumnElement[bool]:
@@ -79,7 +78,7 @@ def resume(db: Database, sweep_id: str) -> None:
 def retry(db: Database, sweep_id: str) -> None:
     """Queue the failed trials, from their checkpoints, and the latest round's failed analyses."""
     failed = TrialRow.state == "failed"
-    for batch, _ in db.batches(_numbers(db, (TrialRow.sweep_id == sweep_id) & failed)):
+    for batch, _ in db.batches(numbers_of(db, (TrialRow.sweep_id == sweep_id) & failed)):
         with changing(db, sweep_id) as (session, sweep):
             requeue(session, _among(batch) & failed, failures=0)
             latest = (AnalysisRow.sweep_id == sweep_id) & (AnalysisRow.round == sweep.round)
@@ -90,30 +89,46 @@ def retry(db: Database, sweep_id: str) -> None:
 def grow(db: Database, sweep: Sweep, plan: Plan, extension: dict[str, Any] | None = None) -> bool:
     """Add the trials of an extension, or of a search's choice. False if the search has moved on.
 
-    An extension's go in batches. If that is cut short, sending it again adds the rest.
+    They go in batches of whole packs. If that is cut short, sending it again adds the rest.
     """
-    batches = iter([(plan.trials, True)]) if extension is None else db.batches(plan.trials)
-    with changing(db, sweep.id) as (session, row):
-        if row.unproposed != sweep.unproposed:
-            return False
-        count = select(func.count()).where(TrialRow.sweep_id == sweep.id)
-        before, pack = session.execute(count).scalar_one(), unused_pack(session, sweep.id)
-        add_trials(session, sweep.id, batch := next(batches)[0], before, pack)
-        row.unproposed = plan.unproposed
-        if extension is not None:
-            row.extensions = [*row.extensions, extension]
-            row.definition, row.policy = plan.definition, plan.policy.model_dump()
-            row.warnings = plan.warnings + ([row.search_ended] if row.search_ended else [])
-        if more := [name for name in plan.varying if name not in row.varying]:
-            row.varying = [*row.varying, *more]  # The names of its runs say what varies.
-            change_trials(session, shown_in_mlflow(sweep.id))
-    before += len(batch)
-    for batch, _ in batches:
-        with changing(db, sweep.id) as (session, _row):
-            # A driver may have split a pack meanwhile, and taken the next number for it.
-            pack = unused_pack(session, sweep.id) - min(trial.pack for trial in batch)
-            add_trials(session, sweep.id, batch, before, pack)
-        before += len(batch)
+    packs = [*grouped(range(len(plan.trials)), lambda place: plan.trials[place].pack).values()]
+    rows_each = max(map(len, packs), default=1)
+    batches = [(packs, True)] if extension is None else db.batches(packs, rows_each)
+    added = 0
+    for some_packs, _ in batches:
+        batch = [plan.trials[place] for place in sorted(itertools.chain(*some_packs))]
+        try:
+            with changing(db, sweep.id) as (session, row):
+                if not (added or _redefine(session, row, sweep, plan, extension)):
+                    return False
+                count = select(func.count()).where(TrialRow.sweep_id == sweep.id)
+                # A driver may have split a pack meanwhile, and taken the next number for it.
+                pack = unused_pack(session, sweep.id) - min((t.pack for t in batch), default=0)
+                add_trials(session, sweep.id, batch, session.execute(count).scalar_one(), pack)
+        except (Unavailable, DiskFull) as error:
+            if not added:
+                raise
+            cause = str(error).removeprefix("nothing was changed: ")
+            raise type(error)(
+                f"only {added:,} trials were added, so send it again: {cause}"
+            ) from error
+        added += len(batch)
+    return True
+
+
+def _redefine(
+    session: Session, row: SweepRow, read: Sweep, plan: Plan, extension: dict[str, Any] | None
+) -> bool:
+    if row.unproposed != read.unproposed:
+        return False
+    row.unproposed = plan.unproposed
+    if extension is not None:
+        row.extensions = [*row.extensions, extension]
+        row.definition, row.policy = plan.definition, plan.policy.model_dump()
+        row.warnings = plan.warnings + ([row.search_ended] if row.search_ended else [])
+    if more := [name for name in plan.varying if name not in row.varying]:
+        row.varying = [*row.varying, *more]  # The names of its runs say what varies.
+        change_trials(session, shown_in_mlflow(row.id))
     return True
 
 

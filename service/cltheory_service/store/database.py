@@ -59,14 +59,17 @@ class Database:
                 session.execute(select(func.pg_advisory_xact_lock(WRITERS_LOCK)))
             yield session
 
-    def batches(self, items: Sequence[ValueT]) -> Iterator[tuple[Sequence[ValueT], bool]]:
+    def batches(
+        self, items: Sequence[ValueT], rows_each: int = 1
+    ) -> Iterator[tuple[Sequence[ValueT], bool]]:
         """For a large change, a transaction's worth at a time, and whether that is the last.
 
         SQLite's writers poll for its one lock, so it is left free for half of the time.
         """
-        for start in range(0, len(items) or 1, _ROWS_PER_BATCH):
-            began, last = time.monotonic(), start + _ROWS_PER_BATCH >= len(items)
-            yield items[start : start + _ROWS_PER_BATCH], last
+        size = max(1, _ROWS_PER_BATCH // rows_each)
+        for start in range(0, len(items) or 1, size):
+            began, last = time.monotonic(), start + size >= len(items)
+            yield items[start : start + size], last
             if not (last or self.is_server):
                 time.sleep(min(time.monotonic() - began, _LONGEST_POLL))
 

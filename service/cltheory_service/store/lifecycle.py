@@ -18,6 +18,7 @@ from cltheory_service.store.transitions import (
     change_analyses,
     change_trials,
     changing,
+    numbers_of,
     open_analyses,
     open_trials,
     requeue,
@@ -90,9 +91,11 @@ def warn(db: Database, lease: Lease, warning: str) -> None:
 
 
 def fail_remaining(db: Database, sweep_id: str, error: str) -> None:
-    with changing(db, sweep_id) as (session, _):
-        change_trials(session, open_trials(sweep_id), state="failed", error=error, ended_at=now())
-        change_analyses(session, open_analyses(sweep_id), state="failed", error=error)
+    for batch, _ in db.batches(numbers_of(db, open_trials(sweep_id))):
+        with changing(db, sweep_id) as (session, _sweep):
+            which = TrialRow.number.in_(batch) & TrialRow.state.in_(OPEN)
+            change_trials(session, which, state="failed", error=error, ended_at=now())
+            change_analyses(session, open_analyses(sweep_id), state="failed", error=error)
 
 
 def _still_open(session: Session, words: Sequence[_Word]) -> list[tuple[TrialRow, _Word]]:

@@ -108,6 +108,12 @@ def add_results(
     session.add_all(ArtifactRow(trial_id=trial_id, **a.model_dump()) for a in artifacts)
 
 
+def numbers_of(db: Database, which: ColumnElement[bool]) -> list[int]:
+    """Of these trials, to change them in batches."""
+    with db.read() as session:
+        return sorted(session.scalars(select(TrialRow.number).where(which)))
+
+
 def open_trials(sweep_id: str) -> ColumnElement[bool]:
     return (TrialRow.sweep_id == sweep_id) & TrialRow.state.in_(OPEN)
 

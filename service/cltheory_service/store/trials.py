@@ -17,7 +17,7 @@ _BATCH = 500
 
 
 def get(db: Database, trial_id: str) -> Trial:
-    if found := db.records(Trial, select(TrialRow).where(TrialRow.id == trial_id)):
+    if found := db.records(Trial, select(TrialRow).where(TrialRow.id == trial_id, _of(()))):
         return found[0]
     raise NotFound(f"there is no trial {trial_id!r}; GET /v1/sweeps/ID/trials lists them")
 

@@ -11,11 +11,16 @@ from cltheory_service.store.database import Database
 from cltheory_service.store.tables import AnalysisRow, ContentRow, SweepRow, TrialRow, UploadRow
 
 
-def add_content(db: Database, data_hash: str) -> None:
-    """Before its file is written, so that a crash leaves no file that SQL does not know."""
+def add_content(db: Database, data_hash: str, *, confirmed: bool) -> list[str]:
+    """Before its file is written, so that a crash leaves no file that SQL does not know.
+
+    Gives its warnings. One that is known keeps them, unless the user has `confirmed` its classes.
+    """
     with db.write(exclusive=True) as session:
-        session.execute(delete(ContentRow).filter_by(data_hash=data_hash))
-        session.add(ContentRow(data_hash=data_hash, warnings=[]))
+        row = session.scalar(select(ContentRow).filter_by(data_hash=data_hash))
+        session.add(row := row or ContentRow(data_hash=data_hash, warnings=[]))
+        row.warnings = [] if confirmed else row.warnings
+        return row.warnings
 
 
 def put(db: Database, upload: Upload) -> bool:

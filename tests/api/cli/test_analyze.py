@@ -154,6 +154,10 @@ FILES, ORDER = np.array([f"{n}.jpg" for n in range(200)]), RANDOM.permutation(20
         ({"scan": FILES, "id": np.arange(200)}, {"picture": FILES}, {}),
         ({"id": np.arange(200)}, {"ID": np.arange(200)}, {}),
         ({"patient": 7 * ORDER}, {"patient": 7 * ORDER}, {"drop": "patient"}),
+        ({"subject": np.arange(200)}, {"subject": np.arange(200)}, {"drop": "subject"}),
+        ({"id": ORDER + 10**10}, {"id": [f"00{n + 10**10}" for n in ORDER]}, {}),
+        ({"id": ORDER + 10**18}, {"id": ORDER + 10**18}, {}),
+        (*[{"scan": ORDER // 10, "slice": ORDER % 10}] * 2, {"drop": ["scan", "slice"]}),
     ],
 )
 def test_rows_with_keys_are_paired_by_them(ours, theirs, table):
@@ -162,6 +166,19 @@ def test_rows_with_keys_are_paired_by_them(ours, theirs, table):
     pd.DataFrame({"label": Y} | theirs).iloc[ORDER].reset_index(drop=True).to_csv("y.csv")
     found = analyze("z.parquet", views="views.csv", labels="y.csv", table=table, analysers=QUICK)
     assert found.metrics == analyze(Z, views=VIEWS, labels=Y, analysers=QUICK).metrics
+
+
+def test_a_column_that_both_files_have_pairs_them_and_an_index_in_another_order_is_refused():
+    frame(Z, "e").assign(node=7 * ORDER).to_csv("z.csv", index=False)
+    np.savez("z.npz", z=Z, node=7 * ORDER[:, None])
+    (labels := pd.DataFrame({"node": 7 * ORDER, "label": Y}).iloc[ORDER]).to_csv(
+        "y.csv", index=False
+    )
+    for file, name in (("z.csv", "e*"), ("z.npz", None)):
+        found = analyze(file, embeddings=name, labels="y.csv", analysers=QUICK)
+        assert found.metrics == analyze(Z, labels=Y, analysers=QUICK).metrics
+    with pytest.raises(InvalidInput, match=r"labels\.loc"):
+        analyze(frame(Z, "e"), labels=labels.label)
 
 
 def test_an_arrays_keys_pair_it_with_a_longer_table():

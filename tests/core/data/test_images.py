@@ -114,6 +114,7 @@ def test_mixed_sizes_are_cut_to_their_centres_and_never_squeezed():
 LITTER = dict.fromkeys(
     ["__MACOSX/a/._0.png", ".DS_Store", "a/._1.png", "a/Thumbs.db", "a.txt"], "x"
 )
+LISTED = "id,label\n" + "".join(f"{x}{n}.png,{'ab'[n % 2]}\n" for x in ("", "x") for n in range(5))
 LAYOUTS = {
     "flat": (filled("", each=10), (), 2),
     "one folder": (filled("photos/", each=10), (), 2),
@@ -134,6 +135,22 @@ LAYOUTS = {
         5,
     ),
     "stl-10": (filled("train/a/", "train/b/", "test/a/", "unlabeled_images/"), ("a", "b"), 5),
+    "named at length": (
+        filled("train/a/", "train/b/", "train/unlabeled_pool/", "val/a/"),
+        ("a", "b"),
+        5,
+    ),
+    "labelled and not": (filled("labeled/a/", "labeled/b/", "train_unlabeled/"), ("a", "b"), 2),
+    "a table beside": (
+        filled("images/") | filled("images/x") | {"train.csv": LISTED},
+        ("a", "b"),
+        2,
+    ),
+    "a list beside": (
+        filled("", "x") | {"l.txt": LISTED[9:].replace(",a", " 0").replace(",b", " 1")},
+        ("0", "1"),
+        2,
+    ),
     "one class and unlabelled": (filled("a/", "unlabelled/"), (), 2),
 }
 
@@ -225,6 +242,8 @@ REFUSED = {
     "x.png: lies beside the classes' folders": TWO | {"x.png": encoded()},
     "test/B/0.png: is in no folder of a training": filled("train/a/", "train/b/", "test/B/"),
     "the folder test may be no class": filled("a/", "b/", "test/"),
+    "the folder val2017 may be no class": filled("a/", "b/", "val2017/"),
+    "set target=label for the table's": filled("part1/", "part2/x") | {"meta.csv": LISTED},
     "the folder images may be no class": filled("images/", "masks/"),
     "since 9 samples repeat others": filled("a/", "b/", content=encoded()),
     "held_out=test": filled("train/", "test/", "val/"),

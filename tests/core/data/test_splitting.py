@@ -115,16 +115,23 @@ def test_probes_read_only_labelled_rows_and_a_loss_that_needs_labels_is_refused(
             trained(data, **parameters)
 
 
-@pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0], ["none", "unknown"]], ids=str)
+@pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0], [0, 255], [3, 50, 99]], ids=str)
 def test_labels_that_only_resemble_a_mark_are_classes(labels, npz):
     data = load_dataset(npz(x=X, y=np.resize(labels, 600)))
     assert (data.class_names, data.info.unlabelled) == (tuple(map(str, labels)), 0)
 
 
-@pytest.mark.parametrize("labels", [[-1, 0, 1], ["NA", "EU", "SA"]], ids=str)
+@pytest.mark.parametrize(
+    "labels",
+    [[-1, 0, 1], [-99, 0, 1], [255, 0, 1], ["NA", "EU", "SA"], ["unknown", "a", "b"]],
+    ids=str,
+)
 def test_a_label_that_may_be_either_is_refused_until_an_option_says_which(labels, npz, table):
     y = np.array(labels)[Y]
-    for path, options in ((npz(x=X, y=y), {}), (table(X, y), {"target": "label"})):
+    for path, options in (
+        (npz(x=X, y=y), {}),
+        (table(X, y), {"target": "label", "task": "classification"}),
+    ):
         with pytest.raises(InvalidInput, match=f"unlabelled={labels[0]} .* unlabelled=none"):
             load_dataset(path, **options)
         assert load_dataset(path, unlabelled="none", **options).info.classes == 3
@@ -164,7 +171,7 @@ def test_one_held_out_sample_of_a_rare_class_counts_as_an_error(npz):
     assert any("1 of the 100 held-out samples" in note for note in result.notes)
 
 
-@pytest.mark.parametrize(("level", "error"), [(1, 1e-7), (-3e4, 2e-3), (0, 1e-16)])
+@pytest.mark.parametrize(("level", "error"), [(1, 1e-7), (-3e4, 2e-3), (0, 1e-16), (-2e-8, 4e-8)])
 def test_standardising_makes_no_signal_of_rounding(level, error, npz):
     def norm_cv(column):
         x = np.column_stack([X, column])
@@ -177,5 +184,36 @@ def test_standardising_makes_no_signal_of_rounding(level, error, npz):
 
 
 def test_a_feature_in_small_units_or_on_a_large_offset_is_kept(npz):
-    x = np.column_stack([X, 1e-10 * X[:, 0], 2000 + X[:, 1] / 100])
+    x = np.column_stack([X, 1e-10 * X[:, 0] ** 2, 2000 + X[:, 1] / 100])
     assert load_dataset(npz(x=x)).moments[1].min() > 0
+
+
+@pytest.mark.parametrize(("mark", "classes"), [("-1", "abc"), ("unknown", "012")])
+def test_the_advice_on_a_mark_among_labels_of_another_kind_works(mark, classes, table):
+    path = table(X, np.where(np.arange(600) < 500, np.array([*classes])[Y], mark))
+    with pytest.raises(InvalidInput, match=f"set unlabelled={mark} for a mark"):
+        load_dataset(path, target="label")
+    data = load_dataset(path, target="label", unlabelled=mark)
+    assert (data.class_names, data.info.unlabelled) == (tuple(classes), 100)
+
+
+def test_pandas_gaps_and_masked_values_are_no_labels():
+    for labels in (pd.Series(WORDS, dtype="string").where(FEW), np.ma.array(Y * FEW, mask=~FEW)):
+        found = analyze(X, labels=labels, analysers=PROBES)
+        assert (found.classes, found.metrics["knn_accuracy"]) == (3, 1)
+
+
+def test_an_array_of_unlabelled_samples_trains(npz):
+    info = load_dataset(npz(x_train=X[FEW], y_train=Y[FEW], x_unlabeled=X[~FEW])).info
+    assert (info.train_size, info.unlabelled, info.held_out_size) == (540, 300, 60)
+
+
+def test_a_tables_own_split_is_kept_and_its_ids_hide_no_repeats(tmp_path):
+    splits = np.repeat(["train", "val", "test"], [400, 100, 100])
+    frame = pd.DataFrame(X[np.arange(600) % 550]).add_prefix("e").assign(fold=splits)
+    frame.assign(patient_id=np.arange(600) * 7 % 601).to_csv(
+        path := tmp_path / "a.csv", index=False
+    )
+    data = load_dataset(path)
+    np.testing.assert_equal((data.x_train, data.x_test), (X[50:400], X[np.arange(500, 600) % 550]))
+    np.testing.assert_equal(load_dataset(path, held_out="val").x_test, X[400:500])

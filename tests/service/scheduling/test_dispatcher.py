@@ -19,7 +19,7 @@ LONG = {"steps": 40, "log_points": 8}
 
 class Worker:
     def __init__(self, dispatcher, key):
-        self.asked, self.killed, self.cpu_seconds = False, False, 0
+        self.asked = self.killed = self.computing = False
         self._dispatcher, self._key, self.job = dispatcher, key, dispatcher.hand_out(key)
         if self.job:
             dispatcher.started(key, self)
@@ -28,8 +28,8 @@ class Worker:
     def wind_up(self):
         self.asked = True
 
-    def pulse(self):
-        return self.cpu_seconds
+    def is_idle(self):
+        return not self.computing
 
     def kill(self):
         self.killed = True
@@ -284,7 +284,7 @@ def stay_silent(dispatcher, worker, clock, seconds, *, computing=False):
     """Whether it is killed meanwhile."""
     for _ in range(30):
         clock.now += seconds / 30
-        worker.cpu_seconds += computing
+        worker.computing = computing
         dispatcher.review()
     return worker.killed
 
@@ -317,7 +317,7 @@ def test_a_slow_step_is_no_hang_and_an_endless_one_is(service, drive, clock):
 
 def test_a_pack_that_always_hangs_gets_more_time_and_then_fails(service, drive, clock):
     dispatcher = drive(sweep := submit(service, spec(LONG, seeds=1)))
-    for allowed in (SECONDS_IDLE, 4 * SECONDS_IDLE, 16 * SECONDS_IDLE):
+    for allowed in (5 * SECONDS_IDLE, 20 * SECONDS_IDLE, 80 * SECONDS_IDLE):
         worker = Worker(dispatcher, "any")
         assert not stay_silent(dispatcher, worker, clock, 0.9 * allowed)
         assert stay_silent(dispatcher, worker, clock, 0.5 * allowed)

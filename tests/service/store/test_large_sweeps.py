@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -26,8 +27,8 @@ def between_batches(service, monkeypatch):
     """Batches of 7 rows. What is put into this list is called in each gap between two."""
     calls, batches = [], service.db.batches
 
-    def watched(items):
-        for batch, last in batches(items):
+    def watched(*given):
+        for batch, last in batches(*given):
             yield batch, last
             for call in () if last else calls:
                 call()
@@ -109,6 +110,8 @@ def test_a_kill_during_a_submission_leaves_nothing_after_the_next_start(home, re
 def test_an_extension_in_batches_adds_each_trial_once(api, service, rows):
     sweep = submit(service, LARGE | {"seeds": 1})
     api.post(f"/v1/sweeps/{sweep.id}/extend", json={"seeds": 15}).raise_for_status()
+    packs = Counter(trial.pack for trial in service.trials(sweep, after=0, limit=99))
+    assert sorted(packs.values()) == [1, 1, 14, 14]
     work_off(service, sweep)
     found = sorted((row["d"], row["seed"], row["state"]) for row in rows())
     assert found == [(d, seed, "finished") for d in (4, 8) for seed in range(15)]
@@ -188,3 +191,18 @@ def test_sixty_requests_for_a_stalled_report_hold_up_no_other_sweep(url, service
         assert not any(page.done() for page in pages)
         release.set()
         assert ({page.result() for page in pages}, len(waiting)) == ({200}, 1)
+
+
+def test_those_who_watch_a_large_sweep_share_its_progress_and_its_report(service, monkeypatch):
+    def both():
+        return service.progress(sweep.id), service.state.reports.of(sweep.id)
+
+    monkeypatch.setattr("cltheory_service.records.LARGE", 20)
+    monkeypatch.setattr("cltheory_service.runtime.sharing._LIFETIMES", 1e9)
+    sweep = submit(service, LARGE)
+    first = both()
+    service.cancel(sweep.id, f"{sweep.id}-0")
+    assert both() == first
+    service.cancel(sweep.id)
+    progress, report = both()
+    assert progress.counts["cancelled"] == report.progress.counts["cancelled"] == 30

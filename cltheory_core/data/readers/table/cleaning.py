@@ -1,5 +1,6 @@
 """From cells to columns of numbers and of text, with nothing missing."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Collection
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.readers.labels import UNLABELLED
+from cltheory_core.data.readers.labels import NO_MARK, UNLABELLED
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.numerals import MISSING, is_number, matching, to_numbers
 from cltheory_core.data.readers.table.sheet import USUAL_TARGETS, Sheet, holds_text
@@ -25,10 +26,9 @@ _STATISTIC = re.compile(
 _MOST_SUMMARY_ROWS = 12
 _TRUTH = pa.array(["false", "true"], pa.large_string())
 _ABSENT = pa.array(MISSING, pa.large_string())
-_NO_LABEL = pa.array([*MISSING, *UNLABELLED], pa.large_string())
 INDEX_NAME = re.compile(
-    r"(row|sample|file|image|img)?[ _]?(ids?|idx|index|indices)|row|#|n[or]\.?|unnamed: \d+"
-    r"|(file|image|img)[ _]?(name|path)s?",
+    r".*[ _.]ids?|(row|sample|file|image|img)?[ _]?(ids?|idx|index|indices)|row|#|n[or]\.?"
+    r"|unnamed: \d+|(file|image|img)[ _]?(name|path)s?",
     re.I,
 )
 
@@ -60,8 +60,8 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
         raise refusal("file", "has no columns left", "drop fewer")
     gaps = np.zeros(0, bool)
     if target:
-        sheet, gaps = _without_gaps(sheet, target, target in categorical)
-    found = {name: _typed(sheet, name, name in categorical) for name in names}
+        sheet, gaps = _without_gaps(sheet, target, target in categorical, options.unlabelled)
+    found = {name: _typed(sheet, name, name in categorical, name == target) for name in names}
     numerals = [name for name, column in found.items() if column is None]
     typed = {name: column for name, column in found.items() if column is not None}
     typed |= to_numbers(sheet, numerals, options.decimal)
@@ -77,14 +77,21 @@ def clean(sheet: Sheet, options: ReadingOptions) -> Table:
     return Table(columns, target, categorical, sheet.notes + notes)
 
 
-def _without_gaps(sheet: Sheet, name: str, categorical: bool) -> tuple[Sheet, Array]:
+def _without_gaps(
+    sheet: Sheet, name: str, categorical: bool, mark: str | None
+) -> tuple[Sheet, Array]:
     """The sheet with another row's value in each of this column's gaps, and those gaps."""
     cells = sheet.columns[name]
     if holds_text(cells):
-        absent = pc.is_in(lower := pc.utf8_lower(cells), _NO_LABEL)
+        lower, given = (
+            pc.utf8_lower(cells),
+            ["", *([] if mark in (None, NO_MARK) else [str(mark).lower()])],
+        )
+        marks = [*MISSING, *given, *filter(UNLABELLED.fullmatch, lower.unique().to_pylist())]
+        absent = pc.is_in(lower, pa.array(marks, lower.type))
         rest = lower.filter(pc.invert(absent))
         is_words = categorical or not (matching(rest).all() or set(rest.unique()) == set(_TRUTH))
-        absent = pc.equal(cells, "") if is_words else absent
+        absent = pc.is_in(lower, pa.array(given, lower.type)) if is_words else absent
     else:
         absent = pc.is_null(cells, nan_is_null=True)
     if (gaps := absent.to_numpy(zero_copy_only=False)).all():
@@ -105,7 +112,7 @@ def _refuse_summary_row(sheet: Sheet) -> None:
                 break
 
 
-def _typed(sheet: Sheet, name: str, categorical: bool) -> Array | None:
+def _typed(sheet: Sheet, name: str, categorical: bool, is_target: bool) -> Array | None:
     """None for numbers that are still text, whose decimal mark may depend on other columns."""
     cells, column = sheet.columns[name], None
     if cells.type == pa.float64():
@@ -123,7 +130,10 @@ def _typed(sheet: Sheet, name: str, categorical: bool) -> Array | None:
             few = 2 * numbers.sum() < len(numbers)
             row, among = (numbers.argmax(), "text") if few else (numbers.argmin(), "numbers")
             fix = f"correct or remove that row, or set drop={name} or categorical={name}"
-            if numbers[1:].all():
+            if is_target:
+                mark = cells[int(row)].as_py()
+                fix = f"set unlabelled={mark} for a mark, or categorical={name} for a class"
+            elif numbers[1:].all():
                 fix = "remove that row if it gives units, or else correct it"
             raise sheet.refuse(name, int(row), f", among {among}", fix)
         truth = pc.index_in(lower, _TRUTH)
@@ -165,14 +175,21 @@ def row_names(sheet: Sheet, aside: Collection[str]) -> dict[str, list[str]]:
     """
     found = {}
     for name, cells in sheet.columns.items():
-        if len(sheet.columns) == 1 or name.lower() in USUAL_TARGETS or not _is_plain(cells):
+        if len(sheet.columns) == 1 or name.lower() in USUAL_TARGETS or not is_plain(cells):
             continue
         if name in aside or (holds_text(cells) and not is_number(cells[0].as_py())):
-            text = cells.cast(pa.large_string()).fill_null("")
+            text = as_text(cells)
             fits = _are_keys(text.unique()) if name in aside else not matching(text).any()
             if fits and 2 * len(text.unique()) > len(text):
                 found[name] = text.to_pylist()
     return found
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Whole numbers are written out in full."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells = cells if holds_text(cells) else cells.cast(pa.int64())
+    return cells.cast(pa.large_string()).fill_null("")
 
 
 def _check_names_rows(name: str, cells: pa.Array) -> None:
@@ -198,7 +215,7 @@ def _candidates(sheet: Sheet, wanted: bool | None) -> Collection[str]:
 
 
 def _counts_rows(cells: pa.Array) -> bool:
-    if not _is_plain(cells) or len(cells) < 4:
+    if not is_plain(cells) or len(cells) < 4:
         return False
     counts = (pa.array(np.arange(len(cells)) + base).cast(cells.type) for base in (0, 1))
     return any(cells.equals(count) for count in counts)
@@ -206,10 +223,10 @@ def _counts_rows(cells: pa.Array) -> bool:
 
 def _are_keys(cells: pa.Array) -> bool:
     """All different, and no fractions."""
-    if not _is_plain(cells) or len(cells.unique()) < len(cells):
+    if not is_plain(cells) or len(cells.unique()) < len(cells):
         return False
-    return not matching(cells.cast(pa.large_string()), r"^-?[0-9]*[.,][0-9]*[1-9]0*$").any()
+    return not matching(as_text(cells), r"^-?[0-9]*[.,][0-9]*[1-9]0*$").any()
 
 
-def _is_plain(cells: pa.Array) -> bool:
+def is_plain(cells: pa.Array) -> bool:
     return holds_text(cells) or cells.type == pa.float64()

@@ -3,12 +3,16 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cltheory_core.data.arrays import Array, Arrays
+from cltheory_core.data.readers.array_names import held_out_rows
 from cltheory_core.data.readers.conversion import as_samples
-from cltheory_core.data.readers.labels import NEGATIVE_MARKS, NO_MARK, Labels, as_targets, numbered
+from cltheory_core.data.readers.labels import NEGATIVE_MARKS, Labels, as_targets, numbered
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.cleaning import Table, clean
 from cltheory_core.data.readers.table.sheet import Sheet
@@ -30,8 +34,12 @@ def to_arrays(sheet: Sheet, options: ReadingOptions, max_bytes: int | None) -> A
         raise refusal("image_size", "does not apply to a table without images", fix)
     table = clean(sheet, options)
     notes, features = list(table.notes), {}
+    split = split_of(
+        {n: c for n, c in table.columns.items() if n not in {table.target, *table.categorical}},
+        options,
+    )
     for name, column in table.columns.items():
-        if name != table.target:
+        if name not in (table.target, split.column):
             as_is = column.dtype != object and name not in table.categorical
             features[name] = (column, []) if as_is else _categories(table, name, _MOST_CATEGORIES)
     if not features:
@@ -58,7 +66,34 @@ def to_arrays(sheet: Sheet, options: ReadingOptions, max_bytes: int | None) -> A
         x = as_samples("file", x, options.image_shape)
     labels = labels_of(sheet, table, options)
     notes += [f"The inputs are {some(list(features), 12)}.", *labels.notes]
-    return Arrays.split(x, labels.y).described(notes, labels.class_names)
+    return split.of(x, labels.y).described(notes, labels.class_names)
+
+
+class Split(NamedTuple):
+    """The split that a table's own column gives, if it has one."""
+
+    column: str | None = None
+    used: Array | slice = slice(None)
+    held_out: Array | None = None
+    notes: tuple[str, ...] = ()
+
+    def of(self, x: Array, y: Array | None) -> Arrays:
+        arrays = Arrays.split(x[self.used], None if y is None else y[self.used], self.held_out)
+        return replace(arrays, notes=(*self.notes, *arrays.notes))
+
+
+def split_of(columns: Mapping[str, Array], options: ReadingOptions) -> Split:
+    found = {n: rows for n, c in columns.items() if (rows := held_out_rows(c, options.held_out))}
+    if len(found) > 1:
+        raise refusal("file", f"the columns {some([*found])} each give a split", "drop all but one")
+    for name, (used, held_out, chosen) in found.items():
+        rest = f" The {(~used).sum():,} rows of the third split were left out." * (not used.all())
+        return Split(
+            name, used, held_out[used], (f"The rows whose {name} is {chosen} are held out.{rest}",)
+        )
+    if options.held_out:
+        raise refusal("held_out", "no column names each row's split", "remove it")
+    return Split()
 
 
 def labels_of(sheet: Sheet, table: Table, options: ReadingOptions) -> Labels:
@@ -82,17 +117,17 @@ def labels_of(sheet: Sheet, table: Table, options: ReadingOptions) -> Labels:
             as_targets(name, column, mark).y, [], [f"The target {name} is a number.{other}"]
         )
     places, kinds = _categories(table, name, len(column))
-    if name in table.categorical:
-        mark = mark or NO_MARK
-    elif declared and "-1" in kinds:
-        mark = mark or "-1"
-    y, classes, notes = numbered(name, places, kinds, mark)
+    if declared:
+        words = {"-1": ""} | {str(number): word for number, word in enumerate(declared)}
+        kinds = [words.get(kind, kind) for kind in kinds]
+    y, classes, notes = numbered(
+        name, places, kinds, mark, confirmed=bool(declared) or name in table.categorical
+    )
     if y is None:
         return Labels(None, [], notes)
     other = "" if told or column.dtype == object else " For a number, set task=regression."
     notes = [f"The target {name} has {len(classes):,} classes.{other}", *notes]
-    words = {str(number): word for number, word in enumerate(declared)}
-    return Labels(y, [words.get(kind, kind) for kind in classes], notes)
+    return Labels(y, classes, notes)
 
 
 def _task(name: str, column: Array) -> str:

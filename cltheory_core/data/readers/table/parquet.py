@@ -72,7 +72,7 @@ def _is_number(kind: pa.DataType) -> bool:
 def _flat(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.Array]]:
     """A column of vectors becomes one for each coordinate. Other types stay, to be dropped."""
     kind = column.type.value_type if types.is_dictionary(column.type) else column.type
-    if _is_text(kind):
+    if _is_text(kind) or (types.is_integer(kind) and _is_beyond_floats(column.cast(kind))):
         text = column.cast(pa.large_string()).combine_chunks()
         yield name, tidied(text.fill_null(""))
     elif _is_number(kind):
@@ -82,6 +82,11 @@ def _flat(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.Array]]:
         yield from ((f"{name}[{at}]", pa.array(values[:, at])) for at in range(size))
     else:
         yield name, column
+
+
+def _is_beyond_floats(column: pa.ChunkedArray) -> bool:
+    """As text, such ids stay apart."""
+    return any(abs(end or 0) >= 1 << 53 for end in pc.min_max(column).as_py().values())
 
 
 def _vector_size(column: pa.ChunkedArray) -> int | None:

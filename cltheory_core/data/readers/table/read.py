@@ -22,6 +22,7 @@ _OF_ANY_TABLE = (
     "decimal",
     "unlabelled",
     "image_shape",
+    "held_out",
 )
 
 

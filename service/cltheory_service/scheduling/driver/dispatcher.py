@@ -24,11 +24,11 @@ The time doubles with each such kill in a row, so that even a very slow step get
 SECONDS_OF_GRACE = 30
 """Beyond its time limit, for a worker to notice that by itself."""
 SECONDS_IDLE, SECONDS_BUSY = 60, 3600
-"""A silent worker has hung once it has used no CPU for the first, or has spun for the second.
+"""A silent worker has hung once it has been idle for the first, or has spun for the second.
 
 Both grow with the longest silence that has ended in a report, and with each failure in a row.
 """
-_SECONDS_BETWEEN_REVIEWS, _SECONDS_BETWEEN_PULSES = 0.25, 5
+_SECONDS_BETWEEN_REVIEWS, _SECONDS_UNWATCHED = 0.25, 20
 _HUNG = (
     "a worker hung and was killed; its trials went back to their checkpoints, and the service's "
     "log names them"
@@ -38,8 +38,8 @@ _HUNG = (
 class Worker(Protocol):
     def wind_up(self) -> None: ...
 
-    def pulse(self) -> object:
-        """It changes for as long as the worker computes."""
+    def is_idle(self) -> bool | None:
+        """Whether it has been so for the last few seconds. None until that is known."""
 
     def kill(self) -> None: ...
 
@@ -53,8 +53,6 @@ class _Flight:
     killed: bool = False
     reports: int = 0
     longest_silence: float = 0
-    pulse: object = None
-    felt_at: float = 0
     stirred_at: float = 0
 
     def hear(self, now: float) -> None:
@@ -62,18 +60,16 @@ class _Flight:
         self.heard_at, self.reports = now, self.reports + 1
 
     def has_hung(self, worker: Worker, now: float) -> bool:
-        if now < max(self.heard_at, self.felt_at) + _SECONDS_BETWEEN_PULSES:
+        if (silence := now - self.heard_at) < _SECONDS_UNWATCHED:
             return False
-        if (pulse := worker.pulse()) != self.pulse or self.felt_at < self.heard_at:
-            self.pulse, self.stirred_at = pulse, now
-        self.felt_at, longest = now, self.longest_silence
+        if (idle := worker.is_idle()) is False:
+            self.stirred_at = now
+        # At first it may wait for another's download, and nothing says how long a step takes.
+        most_idle = max(SECONDS_IDLE * (1 if self.reports else 5), 5 * self.longest_silence)
+        most_busy = max(SECONDS_BUSY * (1 if self.reports > 2 else 24), 100 * self.longest_silence)
         lenience = 4 ** max(trial.failures for trial in self.job.trials)
-        if now - max(self.stirred_at, self.heard_at) > lenience * max(SECONDS_IDLE, 5 * longest):
-            return True
-        # Until it has taken steps, nothing says how long one takes.
-        return self.reports > 2 and now - self.heard_at > lenience * max(
-            SECONDS_BUSY, 100 * longest
-        )
+        idled = min(silence, now - self.stirred_at) if idle else 0
+        return bool(idled > lenience * most_idle or silence > lenience * most_busy)
 
 
 class Dispatcher:

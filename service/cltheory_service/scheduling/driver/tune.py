@@ -7,17 +7,20 @@ from typing import Any, ClassVar
 
 import ray
 from ray import tune
-from ray.experimental import internal_kv
 from ray.tune import Callback
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cltheory_service.cluster.node_list import Census
 from cltheory_service.runtime.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
 from cltheory_service.scheduling.driver.dispatcher import Dispatcher
+from cltheory_workers import idleness
 from cltheory_workers.messages import PackReport
-from cltheory_workers.trainable import PackTrainable, pulse_key
+from cltheory_workers.trainable import PackTrainable
+
+_WATCH: Any = ray.remote(num_cpus=0, max_retries=0)(idleness.is_idle)
 
 
 def fit(dispatcher: Dispatcher, census: Census | None) -> None:
@@ -109,12 +112,23 @@ class Workers(Callback, Dispatched):
 class _Actor:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
+        self._watch: Any = None
 
     def wind_up(self) -> None:
         self._handle.wind_up.remote()
 
-    def pulse(self) -> object:
-        return internal_kv._internal_kv_get(pulse_key(self._handle._actor_id.hex()))
+    def is_idle(self) -> bool | None:
+        if self._watch is None:
+            actor = ray._private.state.actors(self._handle._actor_id.hex())
+            beside = NodeAffinitySchedulingStrategy(actor["Address"]["NodeID"], soft=False)
+            self._watch = _WATCH.options(scheduling_strategy=beside).remote(actor["Pid"])
+        if not ray.wait([self._watch], timeout=0)[0]:
+            return None
+        watch, self._watch = self._watch, None
+        try:
+            return bool(ray.get(watch))
+        except ray.exceptions.RayError:
+            return False
 
     def kill(self) -> None:
         ray.kill(self._handle)

@@ -95,6 +95,17 @@ def test_an_option_names_any_array_and_the_notes_name_those_that_are_not_read(np
         load_dataset(path, **names | {"y_test": "e"})
 
 
+def test_a_named_array_gets_its_own_partner_or_none(npz, images):
+    other = {"x_val": images["x_test"][::-1], "y_val": images["y_test"][::-1]}
+    path = npz(**images, **other, coarse=images["y_train"] // 2, far=images["x_test"])
+    for named in ({"x_test": "x_val"}, {"y_test": "y_val"}):
+        found = load_dataset(path, **named)
+        np.testing.assert_equal((found.x_test, found.y_test), tuple(other.values()))
+    for named in ({"y_train": "coarse"}, {"x_test": "far"}):
+        with pytest.raises(InvalidInput, match="y_test: is missing"):
+            load_dataset(path, **named)
+
+
 def test_the_advice_on_a_test_split_without_labels_works(npz, images):
     del images["y_test"]
     with pytest.raises(InvalidInput, match="set drop=x_test"):

@@ -19,7 +19,10 @@ from cltheory_service.store.migrations.rows import Store
 revision = "0007"
 down_revision = "0006"
 
-_NO_LABEL = re.compile(r"-1|-100|-999|\?|nan|null|n/a|unsup|_?unlabell?ed.*", re.IGNORECASE)
+_NO_LABEL = re.compile(
+    r"\s*|-\d+|\?|nan|null|#?n/a|<na>|(.*[\W_])?(unlabell?ed|unsup|unannotated|no.?label).*",
+    re.IGNORECASE,
+)
 _AGAIN = "upload it again, and submit a new sweep"
 _ROUNDING_NOTE = {
     "kind": "doubtful",
@@ -141,7 +144,9 @@ def _examine(store: Store, digest: str, name: str, classes: list[str]) -> _Fault
                 "training lacks, so no accuracy on it tells how good the features are"
             )
     marks = [one for one in classes if _NO_LABEL.fullmatch(one)]
-    if marks and len(classes) > 2 and sum(one.startswith("-") for one in classes) < 2:
+    if len(classes) == 2 or sum(one.startswith("-") for one in classes) > 1:  # Signs, or a scale.
+        marks = [one for one in marks if not one.startswith("-")]
+    if marks:
         warnings.append(
             f"the data set {name} has a class {marks[0]!r}; if that marks samples without a label, "
             f"its accuracies are wrong, so {_AGAIN}"
@@ -158,4 +163,5 @@ def _has_rounding(x: Any) -> bool:
     mean = columns.mean(axis=0, dtype=np.float64)
     blocks = np.array_split(columns, 1 + columns.size // (1 << 22))
     sd = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(columns))
-    return bool(((sd > 0) & (sd <= np.maximum(5e-7 * np.abs(mean), 1e-13 * np.median(sd)))).any())
+    residue = min(1, sd.max()) * np.where(np.abs(mean) < sd / 2, 1e-6, 1e-13)
+    return bool(((sd > 0) & (sd <= np.maximum(1e-6 * np.abs(mean), residue))).any())
