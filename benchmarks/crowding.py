@@ -61,6 +61,8 @@ def beside_the_largest_sweep() -> Iterator[Finding]:
                 large = service.submit(LARGE)
             with timed(f"viewed {VIEWERS} times at once"):
                 list(pool.map(get, itertools.repeat(f"/sweeps/{large}", VIEWERS)))
+            with timed("its progress polled 400 times"):
+                list(pool.map(get, itertools.repeat(f"/sweeps/{large}/progress", 400)))
             with timed("cancelled"):
                 service.post(large, "cancel")
             with timed("deleted"):

@@ -43,23 +43,36 @@ def group(
     """
     analysers = analysers_behind(metrics)
     loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
+    places: dict[str, tuple[frozenset[str], str, str]] = {}
     for outcome in outcomes:
-        ties, rule = _ties(outcome, by, ignored)
-        free = {*by, *ignored, *ties, *_converted(outcome, by, ties)}
-        loose[ties, rule, key(settings(outcome, analysers), free)].append(outcome)
+        if (kind := _kind(outcome)) not in places:
+            ties, rule = _ties(outcome, by, ignored)
+            free = {*by, *ignored, *ties, *_converted(outcome, by, ties)}
+            places[kind] = ties, rule, key(settings(outcome, analysers), free)
+        loose[places[kind]].append(outcome)
     groups = []
     for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
+        keys: dict[str, str] = {}
         for outcome in members:
-            free = {*by, *ignored, *tied, *_converted(outcome, by, tied)}
-            strict[key(settings(outcome, analysers), free)].append(outcome)
+            if (kind := _kind(outcome)) not in keys:
+                free = {*by, *ignored, *tied, *_converted(outcome, by, tied)}
+                keys[kind] = key(settings(outcome, analysers), free)
+            strict[keys[kind]].append(outcome)
         for series in strict.values():
             twins = _converted(series[0], by, tied)
             varying = [name for name in twins if name not in tied and varies(name, series)]
             fixed = _without(settings(series[0], analysers), {*by, *ignored, *tied, *varying})
             groups.append(Group(fixed, (*tied, *varying), series))
     return groups
+
+
+def _kind(outcome: Outcome) -> str:
+    """Equal for a configuration's seeds, whose series is then worked out once."""
+    trial = outcome.trial
+    own = trial.parameters, trial.analysers, trial.data_hash, trial.numerics_version
+    return repr((outcome.sweep.id, outcome.context, *own))
 
 
 def analysers_behind(metrics: Iterable[str]) -> list[str | None]:
