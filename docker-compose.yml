@@ -80,6 +80,7 @@ services:
       MLFLOW_DISABLE_TELEMETRY: "true"
       MLFLOW_MODEL_CATALOG_URI: ""
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
+      MLFLOW_ENABLE_AI_GATEWAY: "false"
     networks: [data]
     volumes:
       - mlflow:/data/mlflow

@@ -81,7 +81,7 @@ class Gate:
             return None
         if self._asks_for_tokens():
             return _ask_for_token(request)
-        fix = "to let others in, that account runs `cltheory token create NAME`"
+        fix = "to share it, that account makes a token for each user: see `cltheory token --help`"
         detail = f"only the account that started this service may use it; {fix}"
         return respond(401, detail, headers={"WWW-Authenticate": "Bearer"})
 

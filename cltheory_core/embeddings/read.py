@@ -277,6 +277,8 @@ def _paired(role: str, values: Array, file: File, main: File | None, notes: list
             spare
         )
         values = values[rows]
+    elif any(not (key.dropped or key.only_counts) for key in file.opened.keys):
+        how += ": check their order, since the embeddings have no such names to pair them by"
     notes.append(f"The {role} are from {file.name}, {how}.")
     notes += [f"{file.name}: {note}" for note in file.notes] + file.unread()
     return values

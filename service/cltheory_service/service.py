@@ -188,6 +188,7 @@ class SweepService:
         """Its rows and its files go now, and its MLflow experiment when the mirror gets to it."""
         control.remove(self.db, sweep_id)
         self._tidy(sweep_id)
+        self.state.home.driver_log(sweep_id).unlink(missing_ok=True)
         self.state.datasets.tidy()
         self.db.shrink()
 

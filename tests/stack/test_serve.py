@@ -90,6 +90,13 @@ def test_another_account_finds_no_way_to_the_api_or_to_mlflow(served):
     assert "Permission denied" in as_nobody("ls", socket)
 
 
+def test_mlflows_assistant_which_runs_commands_answers_nobody(served):
+    with pytest.raises(httpx.HTTPStatusError, match="403"):
+        served.request(
+            "POST", "/ajax-api/3.0/mlflow/assistant/message", "MLflow", json={"message": ""}
+        )
+
+
 def test_a_deleted_sweeps_weights_leave_mlflow_and_the_disk(served):
     def weights():
         return sum("weights.safetensors" in files for _, _, files in os.walk(served.home))

@@ -32,6 +32,9 @@ class Home:
         self.ray_token = root / "ray-token"
         self.database_url = str(URL.create("sqlite", database=str(root / "cltheory.db")))
 
+    def driver_log(self, sweep_id: str) -> Path:
+        return self.logs / f"driver-{sweep_id}.log"
+
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """Create the folder if need be, and keep other accounts and any second service out."""

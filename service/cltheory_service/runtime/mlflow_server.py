@@ -47,7 +47,7 @@ class EmbeddedMlflow:
             f"--uvicorn-opts=--no-access-log --uds {shlex.quote(str(self.socket))}",
             env=private_environment(self._scratch)
             | OFFLINE_MLFLOW
-            | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"},
             cwd=self._home.mlflow,
             log=self._home.logs / "mlflow.log",
         )

@@ -117,5 +117,5 @@ def launch_driver(state: StoredState, settings: Settings, ray: DriverHost, lease
         "cltheory_service.scheduling.driver",
         *(lease.sweep_id, str(lease.epoch)),
         env=env,
-        log=state.home.logs / f"driver-{lease.sweep_id}.log",
+        log=state.home.driver_log(lease.sweep_id),
     )

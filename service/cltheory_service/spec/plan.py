@@ -7,6 +7,7 @@ from typing import Any
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.analysers.second_dataset import warnings_of_second_data, with_uploads
+from cltheory_core.analysers.subject import LEAST_SAMPLES
 from cltheory_core.config import NUMERICS_VERSION, TrialConfig
 from cltheory_core.configuration.analysers import (
     analysers_named,
@@ -69,6 +70,10 @@ class CheckedSpec:
             if name in datasets and name in parts(Dataset)
         ]
         warnings += check_suitability(self._analysers, examples, named=spec.analysers is not None)
+        sizes = (config.dataset.info.held_out_size or LEAST_SAMPLES for config in examples)
+        if self._analysers and (least := min(sizes)) < LEAST_SAMPLES:
+            needed = f"and they need {LEAST_SAMPLES}"
+            warnings.append(f"analysers: none runs on data with {least} held-out samples, {needed}")
         warnings += check_aim(spec, self._analysers, examples)
         longest = max(config.training.steps for config in examples)
         if late := sorted({s for a in self._analysers for s in a.steps if s > longest}):

@@ -61,7 +61,7 @@ def translate(document: Any) -> Any:
         return document
     if name := _seed_parameter(document):
         if "seeds" in document:
-            raise refusal(f"parameters.{name}", "sets `seeds` again", "give one of the two")
+            raise refusal(f"parameters.{name}", "sets `seeds` again", "give only this or `seeds`")
         parameters = dict(document["parameters"])
         is_grid = _field("method", document.get("method", "grid")) == "grid"
         seeds = _seeds(name, parameters.pop(name), most=MAX_TRIALS + 1 if is_grid else _DRAWN_SEEDS)

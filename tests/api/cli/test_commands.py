@@ -87,6 +87,7 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
     command(f"cancel {sweep}")
     command(f"delete {sweep}", status=1, input="n\n")
     assert command(f"delete {sweep} -y --json") == {"deleted": sweep}
+    assert command("delete-dataset tints -y --json") == {"deleted": "tints"}
     names = {"sweep_id": sweep, "trial_id": trial}
     for route, methods in api.get("/openapi.json").json()["paths"].items():
         path = route.format(**names, name="tints" if "datasets" in route else "trial.json")

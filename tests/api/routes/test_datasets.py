@@ -178,6 +178,12 @@ def test_a_later_registration_takes_the_place_of_one_under_way(url, folder, monk
         assert (later.shape, client.datasets()) == ([3, 4, 4], [later])
 
 
+def test_a_sweep_on_too_few_held_out_samples_says_that_nothing_will_be_analysed(api):
+    api.put("/v1/datasets/tints?target=y", content=TABLE)
+    warnings = api.post("/v1/sweeps?dry_run=true", json=SPEC).json()["warnings"]
+    assert re.search(r"none runs on data with \d held-out samples, and they need 32", str(warnings))
+
+
 def stored_versions(service):
     return {name.partition(".")[0] for name in service.state.storage.names("datasets")}
 

@@ -47,7 +47,7 @@ def test_an_idempotency_key_gives_one_sweep_and_only_for_one_spec(api):
         (spec({"augmentation_strength": 1.5}), "parameters.augmentation_strength", "equal to 1"),
         (spec({"d": []}), "parameters.d", "at least one value"),
         (spec({"d": {"mn": 1}}), "parameters.d", "min and max"),
-        (spec({"seed": [1, 2]}), "parameters.seed", "`seeds`"),
+        (spec({"seed": [1, 2]}, seeds=2), "parameters.seed", "`seeds`"),
         (spec({"encoder": "cnn"}), "parameters.encoder", "data set of images"),
         (spec({"encoder": "lineal"}), "parameters.encoder", "did you mean linear?"),
         (spec({"augmentation": "crop+flip"}), "parameters.augmentation", "gaussian_channel"),

@@ -93,9 +93,9 @@ def test_collapsed_features_score_as_the_commonest_class_does(constant):
     assert found["linear_accuracy"] == found["null_linear_accuracy"] == 0.75
 
 
-def test_a_class_that_training_lacks_counts_as_wrong():
-    y = np.append(np.arange(99) % 3, np.arange(200) % 2 * 2)
-    assert probe(np.eye(3)[y], y, held_out=99).values["linear_accuracy"] == pytest.approx(2 / 3)
+def test_a_rare_class_that_training_lacks_counts_as_wrong():
+    y = np.append([1] * 3, np.arange(297) % 2 * 2)
+    assert probe(np.eye(3)[y], y, held_out=100).values["linear_accuracy"] == pytest.approx(0.97)
 
 
 def test_a_fit_that_has_not_converged_is_withheld(monkeypatch):

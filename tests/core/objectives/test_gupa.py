@@ -177,7 +177,7 @@ def test_pca_whitening_gives_the_top_components_equal_variances():
 
 
 def test_data_that_does_not_vary_ends_the_trial_with_the_cause():
-    data = {"flat": Arrays.split(np.ones((200, 3), "float32"))}
+    data = {"flat": Arrays(*np.ones((2, 160, 3), "float32"))}
     config = configure({"dataset": "flat", "encoder": "pca_whitening", "d": 2}, datasets=data)
     (result,) = train([config], analysers={})
     assert "no feature varies" in result.error

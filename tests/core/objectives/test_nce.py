@@ -115,7 +115,7 @@ def test_a_neural_energy_on_a_two_dimensional_mixture_integrates_to_one():
     ],
 )
 def test_what_would_mislead_gets_a_caution(parameters, words):
-    (caution,) = cautions(nce(parameters, own=table(np.ones((100, 2)))))
+    (caution,) = cautions(nce(parameters, own=table(np.arange(200.0).reshape(100, 2))))
     assert words in caution
     assert cautions(nce({})) == []
 

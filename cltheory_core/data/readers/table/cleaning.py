@@ -156,6 +156,8 @@ def _checked(sheet: Sheet, name: str, column: Array) -> Array:
 def _missing(sheet: Sheet, name: str, rows: Array) -> Exception:
     cause = f", and so lacks a value ({rows.sum():,} of {len(rows):,} rows do)"
     fix = f"fill in or remove those rows, or set drop={name}"
+    if name.lower() in USUAL_TARGETS:
+        fix = f"if it holds the classes, set target={name}; else {fix}"
     return sheet.refuse(name, int(rows.argmax()), cause, fix)
 
 

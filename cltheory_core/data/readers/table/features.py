@@ -15,7 +15,7 @@ from cltheory_core.data.readers.conversion import as_samples
 from cltheory_core.data.readers.labels import NEGATIVE_MARKS, Labels, as_targets, numbered
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.cleaning import Table, clean
-from cltheory_core.data.readers.table.sheet import Sheet
+from cltheory_core.data.readers.table.sheet import USUAL_TARGETS, Sheet
 from cltheory_core.problems import check_size, refusal, some
 
 _MOST_CATEGORIES, _MOST_DOUBTFUL_CLASSES = 100, 20
@@ -101,7 +101,12 @@ def labels_of(sheet: Sheet, table: Table, options: ReadingOptions) -> Labels:
     if (name := table.target) is None:
         for option in (option for option in ("task", "unlabelled") if getattr(options, option)):
             raise refusal(option, "needs a target", "name the column to predict, as in target=NAME")
-        return Labels(None, [], ["It is unlabelled. To predict a column, set target=NAME."])
+        note = "It is unlabelled. To predict a column, set target=NAME."
+        for column in (column for column in table.columns if column.lower() in USUAL_TARGETS):
+            note = (
+                f"It is unlabelled, and {column} is an input. To predict it, set target={column}."
+            )
+        return Labels(None, [], [note])
     column, declared = table.columns[name], sheet.class_names.get(name, [])
     gaps = column == "" if column.dtype == object else np.isnan(column)
     told = task or ("classification" if name in table.categorical or declared or mark else None)
