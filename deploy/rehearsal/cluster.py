@@ -42,13 +42,18 @@ class Cluster(Service):
         return found
 
     def busy(self, sweep, hosts):
-        """Waits until `saved` has so many hosts. A slow machine may need more trials for that."""
+        """Waits until `saved` has shown so many hosts. A slow machine may need more trials.
+
+        Workers that save at the same pace may never be beyond a checkpoint at the same moment.
+        """
+        found = {}
 
         def ready():
             counts = self.get(f"/v1/sweeps/{sweep}")["trials"]
             if counts["queued"] + counts["running"] < hosts:
                 self.post(sweep, "extend", parameters={"d": [next(_spare_dimensions)]})
-            return len(found := self.saved(sweep)) >= hosts and found
+            found.update(self.saved(sweep))
+            return len(found) >= hosts and found
 
         return self.until(ready)
 
