@@ -177,7 +177,7 @@ def test_a_connection_is_its_accounts_until_it_is_closed(family, platform, monke
 
 def test_a_home_is_private_even_if_it_was_not_and_a_public_folder_is_no_home(tmp_path):
     for name, mode in (("old", 0o755), ("public", 0o1777)):
-        (tmp_path / name).mkdir()
+        (tmp_path / name / "earlier").mkdir(parents=True)
         (tmp_path / name).chmod(mode)
     for home in (tmp_path / "old", tmp_path / "new"):
         with open_state(Settings(home=home)):

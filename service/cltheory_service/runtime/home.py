@@ -42,7 +42,7 @@ class Home:
         try:
             self.root.mkdir(0o700, parents=True, exist_ok=True)
             if (mode := self.root.stat().st_mode) & 0o077:
-                if mode & stat.S_ISVTX:  # Such as /tmp, which others need.
+                if mode & stat.S_ISVTX and any(self.root.iterdir()):  # /tmp, and not a new tmpfs.
                     raise PermissionError(errno.EPERM, "it is everybody's folder")
                 self.root.chmod(0o700)
             made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports

@@ -102,10 +102,8 @@ def labels_of(sheet: Sheet, table: Table, options: ReadingOptions) -> Labels:
         for option in (option for option in ("task", "unlabelled") if getattr(options, option)):
             raise refusal(option, "needs a target", "name the column to predict, as in target=NAME")
         note = "It is unlabelled. To predict a column, set target=NAME."
-        for column in (column for column in table.columns if column.lower() in USUAL_TARGETS):
-            note = (
-                f"It is unlabelled, and {column} is an input. To predict it, set target={column}."
-            )
+        for usual in (one for one in table.columns if one.lower() in USUAL_TARGETS):
+            note = f"It is unlabelled, and {usual} is an input. To predict it, set target={usual}."
         return Labels(None, [], [note])
     column, declared = table.columns[name], sheet.class_names.get(name, [])
     gaps = column == "" if column.dtype == object else np.isnan(column)
