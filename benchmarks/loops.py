@@ -10,10 +10,9 @@ from torch.nn.functional import cross_entropy, normalize
 
 from cltheory_core.config import TrialConfig
 from cltheory_core.objectives.base import LOSS
-from cltheory_core.precision import sound_convolutions
+from cltheory_core.precision import arithmetic, sound_convolutions
 from cltheory_core.training.feed import Feed
 from cltheory_core.training.learners import build_learner
-from cltheory_core.training.member import float32_convolutions
 from cltheory_core.training.trainer import PackTrainer, logged_steps
 
 TEMPERATURE = 0.5
@@ -28,9 +27,11 @@ class Stretch(NamedTuple):
     loss: float
 
 
-def trainer_loop(configs: Sequence[TrialConfig], device: torch.device) -> Iterator[Stretch]:
+def trainer_loop(
+    configs: Sequence[TrialConfig], device: torch.device, *, capture: bool = True
+) -> Iterator[Stretch]:
     """One pack, from each logged point to the next. The loss is its first member's."""
-    trainer, training = PackTrainer(configs, [], device), configs[0].training
+    trainer, training = PackTrainer(configs, [], device, capture=capture), configs[0].training
     work = trainer.run()
     for stop in logged_steps(training.steps, training.log_points):
         list(trainer.watch())  # The test of convergence is no part of a step's cost.
@@ -49,13 +50,17 @@ def bare_loop(config: TrialConfig, device: torch.device, steps: int) -> Iterator
     source, training = config.dataset.open(device), config.training
     feed, start = Feed([config], source), build_learner(config, source.moments).network
     network = nn.Sequential(start.standardise, start.backbone, start.projector)
+    if device.type == "cuda" and training.precision != "float32":
+        network.to(memory_format=torch.channels_last)
     optimiser = torch.optim.Adam(network.parameters(), training.learning_rate, fused=True)
     partners, mixed = torch.arange(training.N, device=device), training.precision == "bfloat16"
     autocast = torch.autocast(device.type, torch.bfloat16, enabled=mixed)
     while True:
-        batches = [feed.next()[0].views.flatten(0, 1) for _ in range(steps)]
+        batches = [feed.next().row(0).views.flatten(0, 1) for _ in range(steps)]
         began, losses = _clock(device), []
-        with float32_convolutions():  # On a GPU, the same arithmetic as the trainer's.
+        with arithmetic(training.precision):
+            if training.precision != "float32":  # At its quickest, whether or not it repeats.
+                torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
             for views in batches:
                 with autocast, sound_convolutions(device.type):
                     z = network(views)

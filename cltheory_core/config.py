@@ -58,7 +58,7 @@ class TrialConfig:
     @property
     def pack_key(self) -> str:
         """Equal for trials that can train as one batched program."""
-        varying = {"augmentation_strength"} | {
+        varying = {"augmentation_strength", "learning_rate", "weight_decay"} | {
             canonical_name("objective", self.objective.name, option)
             for option in self.objective.varies_in_pack
         }
@@ -110,6 +110,15 @@ class TrialConfig:
 
     def packable(self, device_type: str) -> bool:
         return all(part.packable(device_type) for part in self._parts())
+
+    @property
+    def capturable(self) -> bool:
+        return all(part.capturable() for part in self._parts())
+
+    @property
+    def place_in_pack(self) -> tuple[float, float]:
+        """Sorted by this, a pack's members share the most calls to the optimiser."""
+        return self.training.learning_rate, self.training.weight_decay
 
     def _parts(self) -> Iterator[Part]:
         yield from (self.objective, self.encoder, self.dataset, *self.augmentations)

@@ -78,6 +78,11 @@ class Part(Options):
         """Whether trials that use this part should train together under vmap."""
         return True
 
+    def capturable(self) -> bool:
+        """Whether a step that uses this part may be replayed as a CUDA graph. It must then wait for
+        no result from the device, and read no Python state that changes."""
+        return self.provider is None
+
     def pinned(self) -> Self:
         """With whatever it takes from outside named by its content. Raises `InvalidInput`."""
         return self

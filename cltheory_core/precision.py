@@ -1,4 +1,4 @@
-"""Mixed precision. It reaches a network's layers in a training step, and nothing else."""
+"""Reduced precision. It reaches a network's layers in a training step, and nothing else."""
 
 from __future__ import annotations
 
@@ -30,6 +30,23 @@ _step: ContextVar[tuple[Precision, bool]] = ContextVar("step", default=("float32
 
 
 @contextmanager
+def arithmetic(precision: Precision = "float32") -> Iterator[None]:
+    """Within this, a card rounds float32 to TF32 only if `precision` says so.
+
+    cuDNN would otherwise do that unasked, and choose algorithms that vary from run to run.
+    """
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    before = matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark
+    matmul.fp32_precision = cudnn.conv.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        matmul.fp32_precision, cudnn.conv.fp32_precision = before[:2]
+        cudnn.deterministic, cudnn.benchmark = before[2:]
+
+
+@contextmanager
 def training_in(precision: Precision, *, packed: bool) -> Iterator[None]:
     """Within this, `run_layers` works at that precision. `packed`: under vmap."""
     token = _step.set((precision, packed))
@@ -42,8 +59,9 @@ def training_in(precision: Precision, *, packed: bool) -> Iterator[None]:
 def run_layers(layers: nn.Module, x: Tensor) -> Tensor:
     """`layers(x)`, in the dtype of x whatever precision it was worked out at."""
     precision, packed = _step.get()
-    if precision == "float32":
-        plain: Tensor = layers(x)
+    if precision != "bfloat16":
+        with arithmetic(precision) if precision == "tf32" else nullcontext():
+            plain: Tensor = layers(x)
         return plain
     # No cache: a copy that outlived an update would go on training the old weights.
     autocast = torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False)
@@ -54,6 +72,13 @@ def run_layers(layers: nn.Module, x: Tensor) -> Tensor:
     ):
         output: Tensor = layers(x)
     return output.to(x.dtype)
+
+
+def channels_last(layers: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """A forward pre-hook that lays images out as tensor cores read them. vmap cannot do that."""
+    (x,), (precision, packed) = inputs, _step.get()
+    pays = x.is_cuda and precision != "float32" and not packed
+    return x.contiguous(memory_format=torch.channels_last) if pays else x
 
 
 def sound_convolutions(device_type: str) -> AbstractContextManager[object]:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from cltheory_core.part import Options
 
-Precision: TypeAlias = Literal["float32", "bfloat16"]
+Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
 MOST_STEPS = 1_000_000_000
 LENGTHS = ("epochs", "samples")
 """What a spec may give in place of `steps`."""
@@ -73,7 +73,8 @@ class Training(Options):
     """Number of evenly spaced points on each training curve."""
     precision: Precision = "float32"
     """Of the network's matrix products and convolutions in training. With `bfloat16` they run under
-    autocast, while the weights, the loss, the optimiser and every analyser stay float32."""
+    autocast. With `tf32` a GPU rounds their operands to 10 bits of mantissa, and a CPU does not.
+    The weights, the loss, the optimiser and every analyser stay float32."""
 
     def fingerprinted(self) -> dict[str, Any]:
         """Only what decides the weights. `steps` holds what another length came to."""

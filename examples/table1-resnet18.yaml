@@ -15,6 +15,7 @@ parameters:
   d: 256
   N: 128
   epochs: 100
+  precision: bfloat16
   learning_rate: 1e-3
   augmentation: crop+flip+colour_jitter+grey
   augmentation_strength: 1

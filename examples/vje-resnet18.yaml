@@ -12,6 +12,7 @@ parameters:
   d: 512
   N: 256
   epochs: 200
+  precision: bfloat16
   optimiser: sgd
   nesterov: true
   learning_rate: 0.05

@@ -1,5 +1,6 @@
 """`python -m benchmarks.gpu.measure NAME DEVICE` prints one section of the report."""
 
+import functools
 import itertools
 import os
 import platform
@@ -10,11 +11,11 @@ from typing import Any
 import torch
 
 from benchmarks.images import cifar_like
-from benchmarks.loops import IMAGES, RESNET, bare_loop, trainer_loop
+from benchmarks.loops import IMAGES, RESNET, Stretch, bare_loop, trainer_loop
 from cltheory_core import configure
 from cltheory_core.config import TrialConfig
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "tf32", "bfloat16")
 
 
 def machine(device: torch.device) -> Iterator[str]:
@@ -33,13 +34,15 @@ def machine(device: torch.device) -> Iterator[str]:
 
 
 def vectors(device: torch.device) -> Iterator[str]:
-    steps = 100 if device.type == "cuda" else 10
-    return _packing({"dataset": "gaussian", "N": 256}, ["linear", "mlp"], steps, device)
+    size, steps = (64, 100) if device.type == "cuda" else (4, 5)
+    trials = {e: {"dataset": "gaussian", "N": 256, "encoder": e} for e in ("linear", "mlp")}
+    return _packing(trials, size, steps, device)
 
 
 def images(device: torch.device) -> Iterator[str]:
-    n, steps = (256, 25) if device.type == "cuda" else (8, 2)
-    return _packing(IMAGES | {"N": n}, ["cnn"], steps, device)
+    n, size, steps = (256, 16, 25) if device.type == "cuda" else (8, 4, 1)
+    trials = {f"cnn, {p}": IMAGES | {"N": n, "encoder": "cnn", "precision": p} for p in PRECISIONS}
+    return _packing(trials, size, steps, device)
 
 
 def resnet(device: torch.device) -> Iterator[str]:
@@ -50,7 +53,7 @@ def resnet(device: torch.device) -> Iterator[str]:
     yield "|---" * 6 + "|"
     for precision in PRECISIONS:
         (config,) = _configs(trial | {"precision": precision}, 1, steps)
-        _, ours = trainer_loop([config], device)
+        ours = _timed([config], device)
         _, bare = itertools.islice(bare_loop(config, device, steps), 2)
         times = " | ".join(f"{1000 * one.seconds / steps:.1f}" for one in (ours, bare))
         speed = bare.seconds / ours.seconds
@@ -58,25 +61,37 @@ def resnet(device: torch.device) -> Iterator[str]:
 
 
 def _packing(
-    trial: dict[str, Any], encoders: list[str], steps: int, device: torch.device
+    trials: dict[str, dict[str, Any]], size: int, steps: int, device: torch.device
 ) -> Iterator[str]:
-    """Each member has its own seed, so the pack shares no draws: the least that packing gains."""
-    size = 16 if device.type == "cuda" else 3
-    yield f"N = {trial['N']}. Steps timed: {steps}.\n"
-    yield f"| encoder | precision | trial-steps a second, alone | in a pack of {size} | gain |"
-    yield "|---" * 5 + "|"
-    for encoder, precision in itertools.product(encoders, PRECISIONS):
-        configs = _configs(trial | {"encoder": encoder, "precision": precision}, size, steps)
-        (_, lone), (_, pack) = (trainer_loop(some, device) for some in (configs[:1], configs))
-        alone, packed = steps / lone.seconds, size * steps / pack.seconds
-        yield f"| {encoder} | {precision} | {alone:,.0f} | {packed:,.0f} | {packed / alone:.1f}x |"
+    """A grid shares the draws of its few seeds. Where each member has its own, none is shared."""
+    yield f"Trial-steps a second, in packs of {size}. Steps timed: {steps}.\n"
+    yield "| trial | alone, eager | alone | a grid, packed | gain | all seeds, packed | gain |"
+    yield "|---" * 7 + "|"
+    for name, trial in trials.items():
+        seeds = _configs(trial, size, steps)
+        points = itertools.product((0.1, 0.2, 0.5, 1), (0.2, 0.4, 0.6, 0.8))
+        cells = [trial | {"temperature": t, "augmentation_strength": s} for t, s in points]
+        grid = [c for cell in cells[: size // 4] for c in _configs(cell, 4, steps)]
+        eager = steps / _timed(seeds[:1], device, capture=False).seconds
+        alone, *packed = (
+            len(p) * steps / _timed(p, device).seconds for p in (seeds[:1], grid, seeds)
+        )
+        gains = " | ".join(f"{rate:,.0f} | {rate / alone:.1f}x" for rate in packed)
+        yield f"| {name} | {eager:,.0f} | {alone:,.0f} | {gains} |"
+
+
+def _timed(configs: list[TrialConfig], device: torch.device, *, capture: bool = True) -> Stretch:
+    """The second of four stretches. The first warms up, and the third captures a graph anew."""
+    _, timed = itertools.islice(trainer_loop(configs, device, capture=capture), 2)
+    return timed
 
 
 def _configs(trial: dict[str, Any], seeds: int, steps: int) -> list[TrialConfig]:
-    """They take `steps` steps to warm up, and as many again to be timed."""
-    trial, data = trial | {"steps": 2 * steps, "log_points": 2}, {"images": cifar_like()}
+    trial, data = trial | {"steps": 4 * steps, "log_points": 4}, {"images": _images()}
     return [configure(trial, seed=seed, datasets=data) for seed in range(seeds)]
 
+
+_images = functools.cache(cifar_like)
 
 if __name__ == "__main__":
     section = {one.__name__: one for one in (machine, vectors, images, resnet)}[sys.argv[1]]

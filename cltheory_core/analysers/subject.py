@@ -21,6 +21,7 @@ from cltheory_core.data.synthetic.base import SyntheticDataset
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import Layer
 from cltheory_core.objectives.base import Learner
+from cltheory_core.passes import per_pass
 from cltheory_core.streams import Purpose, stream
 
 Inputs: TypeAlias = Literal["augmented", "clean"]
@@ -309,7 +310,7 @@ class TrialSubject(Subject):
         half = info.held_out_size and info.held_out_size // 2
         if split in ("validation", "test") and half is not None and half < LEAST_SAMPLES:
             raise Unmeasurable(f"half of the held-out split is only {half} samples")
-        size = max(16, _VALUES_PER_CHUNK // math.prod(info.shape))
+        size = max(16, per_pass(_VALUES_PER_CHUNK, self.device) // math.prod(info.shape))
         blocks = None
         if self.left_out is not None:
             blocks = self._source.blocks(split, count, generator.clone_state())

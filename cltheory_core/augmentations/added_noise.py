@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.base import Augmentation, Strength, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 from cltheory_core.streams import normal
@@ -20,5 +20,5 @@ class AddedNoise(Augmentation):
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return normal(generator, *shape)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        return x.add(draws, alpha=strength * self.sd)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        return x + draws * per_row(strength * self.sd, x)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,6 +11,10 @@ from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source
 from cltheory_core.part import Kind, Part
 from cltheory_core.problems import Problem
 from cltheory_core.streams import uniform
+
+Strength: TypeAlias = float | Tensor
+"""A plug-in always gets a float. A built-in part may get a whole pack's rows at once, and then a
+float64 strength for each row."""
 
 
 class Augmentation(Part, ABC):
@@ -28,8 +32,8 @@ class Augmentation(Part, ABC):
         """The random numbers for a batch of this shape, one row for each sample."""
 
     @abstractmethod
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        """Views of `x`. Tends to the identity as the strength tends to 0."""
+    def apply(self, x: Tensor, draws: Tensor, strength: Any, moments: Moments) -> Tensor:
+        """Views of `x` at a `Strength`. Tends to the identity as that tends to 0."""
 
     def needs(self, data: DataInfo) -> str | None:
         """The kind of data that this needs, if `data` is not of that kind."""
@@ -44,7 +48,7 @@ class Augmentation(Part, ABC):
         return self
 
     def views_of(
-        self, samples: Samples, draws: Tensor, strength: float, moments: Moments
+        self, samples: Samples, draws: Tensor, strength: Strength, moments: Moments
     ) -> Tensor:
         """`apply`, for one that also reads the labels."""
         return self.apply(samples.x, draws, strength, moments)
@@ -74,18 +78,18 @@ class Pipeline:
         self.stages = [stage.bound_to(source) for stage in stages]
         self._moments = source.moments
 
-    def draw(self, x: Tensor, generator: torch.Generator) -> list[Tensor]:
-        return [stage.draw(x.shape, generator) for stage in self.stages]
+    def draw(self, shape: torch.Size, generator: torch.Generator) -> list[Tensor]:
+        return [stage.draw(shape, generator) for stage in self.stages]
 
-    def apply(self, samples: Samples, draws: Sequence[Tensor], strength: float) -> Tensor:
+    def apply(self, samples: Samples, draws: Sequence[Tensor], strength: Strength) -> Tensor:
         x, y = samples
-        if strength > 0:
+        if isinstance(strength, Tensor) or strength > 0:
             for stage, drawn in zip(self.stages, draws, strict=True):
                 x = stage.views_of(Samples(x, y), drawn, strength, self._moments)
         return x
 
     def view(self, samples: Samples, strength: float, generator: torch.Generator) -> Tensor:
-        return self.apply(samples, self.draw(samples.x, generator), strength)
+        return self.apply(samples, self.draw(samples.x.shape, generator), strength)
 
 
 def to_augment(samples: Samples, anchor: str) -> Samples:
@@ -99,6 +103,18 @@ def to_augment(samples: Samples, anchor: str) -> Samples:
 def as_pairs(x: Tensor, views: Tensor) -> Tensor:
     """(2, n, ...), from n samples and the views of what `to_augment` gave."""
     return torch.stack([x, views]) if len(views) == len(x) else views.unflatten(0, (2, -1))
+
+
+def per_row(value: Strength, like: Tensor) -> Strength:
+    """Ready to broadcast over the rows of `like`, and rounded as a float would be."""
+    if isinstance(value, Tensor):
+        return value.to(like.dtype).view(-1, *[1] * (like.ndim - 1))
+    return value
+
+
+def chosen(draws: Tensor, probability: Strength) -> Tensor:
+    """Which of these uniform draws fall below their row's probability."""
+    return draws < per_row(probability, draws)
 
 
 def per_image(values: Tensor) -> Tensor:

@@ -3,7 +3,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, chosen, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -27,11 +27,11 @@ class Blur(ImageAugmentation):
     window: float = Field(0.1, gt=0, le=1)
     """The kernel's width as a share of the image's side. It is made odd, and at least 3 pixels."""
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         sigma = _LEAST_SIGMA + (self.max_sigma - _LEAST_SIGMA) * draws[:, 1]
         side = min(x.shape[-2:])
         blurred = gaussian_blur(x, sigma, min(max(1, int(self.window * side) // 2), side - 1))
-        return torch.where(per_image(draws[:, 0] < strength * self.probability), blurred, x)
+        return torch.where(per_image(chosen(draws[:, 0], strength * self.probability)), blurred, x)
 
 
 def gaussian_blur(x: Tensor, sigma: Tensor, radius: int) -> Tensor:

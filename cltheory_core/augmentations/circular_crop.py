@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -17,10 +17,10 @@ class CircularCrop(ImageAugmentation):
     name = "circular_crop"
     uniforms = (2,)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         for axis, drawn in zip((2, 3), draws.unbind(1), strict=True):
             side = x.shape[axis]
-            shifts = (strength * side * (drawn - 0.5)).round().long()
+            shifts = (per_row(strength * side, drawn) * (drawn - 0.5)).round().long()
             sources = (torch.arange(side, device=x.device) + shifts[:, None]) % side
             x = x.gather(axis, sources[:, None].unsqueeze(5 - axis).expand_as(x))
         return x

@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, per_image, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.data.greyscale import luma
 from cltheory_core.part import register
@@ -30,8 +30,9 @@ class ColourJitter(ImageAugmentation):
     hue: float = Field(0.2, ge=0, le=0.5)
     """At strength 1, the hue turns by up to this share of the colour circle, either way."""
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        amounts = strength * (2 * draws[:, 1:] - 1) * (draws[:, :1] < self.probability)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        changed = draws[:, :1] < self.probability
+        amounts = per_row(strength, draws) * (2 * draws[:, 1:] - 1) * changed
         brightness, contrast, saturation, hue = map(per_image, amounts.unbind(1))
         x = (x * (1 + self.brightness * brightness)).clamp_(0, 1)
         average = luma(x).mean(dim=(2, 3), keepdim=True)

@@ -9,7 +9,7 @@ import torch
 from pydantic import PrivateAttr
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.base import Augmentation, Strength, chosen
 from cltheory_core.data.base import DataInfo, Moments, Samples, Source
 from cltheory_core.encoders.base import Standardise
 from cltheory_core.streams import uniform
@@ -46,17 +46,17 @@ class FiniteContext(Augmentation):
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return uniform(generator, shape[0], 2)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         return self.views_of(Samples(x), draws, strength, moments)
 
     def views_of(
-        self, samples: Samples, draws: Tensor, strength: float, moments: Moments
+        self, samples: Samples, draws: Tensor, strength: Strength, moments: Moments
     ) -> Tensor:
         x, tiles = samples.x, self.tiles(samples)
         quantiles = draws[:, 1:].double().split([len(tile.x) for tile in tiles])
-        chosen = torch.cat([*map(self._choose, tiles, quantiles)])[:, 0]
-        moves = (draws[:, 0] < strength).view(-1, *[1] * (x.ndim - 1))
-        return torch.where(moves, self._points.x[chosen], x)
+        points = torch.cat([*map(self._choose, tiles, quantiles)])[:, 0]
+        moves = chosen(draws[:, 0], strength).view(-1, *[1] * (x.ndim - 1))
+        return torch.where(moves, self._points.x[points], x)
 
     def tiles(self, samples: Samples) -> list[Samples]:
         """So few at a time that their transitions fit into memory."""

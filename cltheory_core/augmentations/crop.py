@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from cltheory_core.augmentations.base import ImageAugmentation
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -24,10 +24,10 @@ class Crop(ImageAugmentation):
     min_area: float = Field(0.08, gt=0, le=1)
     """Least share of the image that a box covers at strength 1."""
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         for_area, for_aspect, for_left, for_top = draws.unbind(1)
-        area = 1 - strength * (1 - self.min_area) * for_area
-        widest = (-area.log()).clamp(max=strength * math.log(4 / 3))
+        area = 1 - per_row(strength * (1 - self.min_area), for_area) * for_area
+        widest = (-area.log()).clamp(max=per_row(strength * math.log(4 / 3), area))
         aspect = torch.exp(widest * (2 * for_aspect - 1))
         width, height = (area * aspect).sqrt(), (area / aspect).sqrt()
         return resized_crop(x, for_left * (1 - width), for_top * (1 - height), width, height)

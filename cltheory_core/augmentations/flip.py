@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, chosen, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -12,5 +12,5 @@ class Flip(ImageAugmentation):
 
     name = "flip"
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        return torch.where(per_image(draws < strength / 2), x.flip(-1), x)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        return torch.where(per_image(chosen(draws, strength / 2)), x.flip(-1), x)

@@ -1,4 +1,3 @@
-import math
 import re
 from typing import Any, Self
 
@@ -6,7 +5,7 @@ import torch
 from pydantic import PrivateAttr, field_validator
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.base import Augmentation, Strength, per_row
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Source
 from cltheory_core.part import register
 from cltheory_core.problems import Problem
@@ -74,11 +73,11 @@ class GaussianChannel(Augmentation):
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return normal(generator, *shape)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         if self.scales == _UNIFORM:
-            kept = torch.lerp(moments.mean, x, math.sqrt(1 - strength))
-            return kept.addcmul_(draws, moments.sd, value=math.sqrt(strength))
-        strengths = strength * self._scales
+            kept = torch.lerp(moments.mean, x, per_row((1 - strength) ** 0.5, x))
+            return kept.addcmul_(draws * per_row(strength**0.5, x), moments.sd)
+        strengths = per_row(strength, x) * self._scales
         kept = torch.lerp(moments.mean, x, (1 - strengths).sqrt())
         return kept.addcmul_(draws, moments.sd * strengths.sqrt())
 

@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, chosen, per_image
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.data.greyscale import luma
 from cltheory_core.part import register
@@ -20,5 +20,5 @@ class Grey(ImageAugmentation):
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image and data.shape[0] == 3 else "colour images"
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        return torch.where(per_image(draws < strength * self.probability), luma(x), x)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        return torch.where(per_image(chosen(draws, strength * self.probability)), luma(x), x)

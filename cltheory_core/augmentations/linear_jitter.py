@@ -1,7 +1,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, per_image, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -21,6 +21,7 @@ class LinearJitter(ImageAugmentation):
     offset: float = Field(0.4, ge=0, le=10)
     """At strength 1, the offset is uniform within this of 0. White is 1 and black is 0."""
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        for_gain, for_offset = map(per_image, (strength * (2 * draws - 1)).T.contiguous())
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        amounts = per_row(strength, draws) * (2 * draws - 1)
+        for_gain, for_offset = map(per_image, amounts.T.contiguous())
         return x + self.gain * for_gain * (x - moments.mean) + self.offset * for_offset

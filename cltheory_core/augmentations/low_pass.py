@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 from cltheory_core.theory.gupa import radial_frequencies
@@ -21,16 +21,16 @@ class LowPass(ImageAugmentation):
     is_random = False
 
     @abstractmethod
-    def gains(self, frequencies: Tensor, strength: float) -> Tensor:
+    def gains(self, frequencies: Tensor, strength: Strength) -> Tensor:
         """Of the amplitude, at these |k| in cycles per pixel."""
 
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return torch.empty(shape[0], 0, device=generator.device)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         height, width = x.shape[-2:]
         frequencies = radial_frequencies(height, width, x.device)[:, : width // 2 + 1]
-        kept = torch.fft.rfft2(x) * self.gains(frequencies, strength)
+        kept = torch.fft.rfft2(x) * self.gains(frequencies, per_row(strength, x))
         blurred: Tensor = torch.fft.irfft2(kept, (height, width))
         return blurred
 
@@ -47,7 +47,7 @@ class IdealBlur(LowPass):
     cutoff: float = Field(0.25, ge=0, le=0.7)
     """At strength 1, in cycles per pixel. It falls linearly from 0.707, the highest there is."""
 
-    def gains(self, frequencies: Tensor, strength: float) -> Tensor:
+    def gains(self, frequencies: Tensor, strength: Strength) -> Tensor:
         return frequencies <= _HIGHEST + strength * (self.cutoff - _HIGHEST) + _ROUNDING
 
 
@@ -64,5 +64,5 @@ class GaussianBlur(LowPass):
     sigma: float = Field(1.0, ge=0, le=1000)
     """In pixels, at strength 1. It is in proportion to the strength."""
 
-    def gains(self, frequencies: Tensor, strength: float) -> Tensor:
+    def gains(self, frequencies: Tensor, strength: Strength) -> Tensor:
         return torch.exp(-2 * (math.pi * strength * self.sigma * frequencies).square())

@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.base import Augmentation, Strength, chosen
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 from cltheory_core.streams import uniform
@@ -24,5 +24,5 @@ class Masking(Augmentation):
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return uniform(generator, *(shape if len(shape) < 4 else (shape[0], 1, *shape[2:])))
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        return torch.where(draws < strength * self.probability, moments.mean, x)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        return torch.where(chosen(draws, strength * self.probability), moments.mean, x)

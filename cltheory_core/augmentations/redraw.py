@@ -1,9 +1,7 @@
-import math
-
 import torch
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.base import Augmentation, Strength, per_row
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.part import register
 from cltheory_core.streams import normal
@@ -25,11 +23,11 @@ class Redraw(Augmentation):
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return normal(generator, shape[0], shape[1] + 1)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         if moments.components is None:
             raise ValueError("redraw needs a mixture")
         centres, sd, _ = moments.components
         posterior = ((x @ centres.T - centres.square().sum(dim=1) / 2) / sd**2).softmax(dim=1)
         chosen = (posterior.cumsum(dim=1)[:, :-1] < torch.special.ndtr(draws[:, :1])).sum(dim=1)
-        kept = torch.lerp(centres[chosen], x, math.sqrt(1 - strength))
-        return kept.addcmul_(draws[:, 1:], sd, value=math.sqrt(strength))
+        kept = torch.lerp(centres[chosen], x, per_row((1 - strength) ** 0.5, x))
+        return kept.addcmul_(draws[:, 1:] * per_row(strength**0.5, x), sd)

@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation, per_image
+from cltheory_core.augmentations.base import ImageAugmentation, Strength, chosen, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -18,6 +18,6 @@ class Solarise(ImageAugmentation):
     threshold: float = Field(0.5, ge=0, le=1)
     """A value x from this up becomes 1 - x."""
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        chosen = per_image(draws < strength * self.probability)
-        return torch.where(chosen & (x >= self.threshold), 1 - x, x)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        solarised = per_image(chosen(draws, strength * self.probability))
+        return torch.where(solarised & (x >= self.threshold), 1 - x, x)

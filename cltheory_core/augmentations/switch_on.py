@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.augmentations.base import Augmentation, Strength, chosen
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.part import register
 from cltheory_core.streams import uniform
@@ -19,5 +19,5 @@ class SwitchOn(Augmentation):
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return uniform(generator, *shape)
 
-    def apply(self, x: Tensor, draws: Tensor, strength: float, moments: Moments) -> Tensor:
-        return x.masked_fill(draws < strength, 1)
+    def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
+        return x.masked_fill(chosen(draws, strength), 1)

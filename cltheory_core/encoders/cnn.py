@@ -6,6 +6,7 @@ from torch import nn
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.part import register
+from cltheory_core.precision import channels_last
 
 
 @register
@@ -27,6 +28,7 @@ class Cnn(Encoder):
             backbone.append(nn.Conv2d(inputs, outputs, 3, stride=2, padding=1, bias=False))
             backbone.append(nn.BatchNorm2d(outputs)).append(nn.ReLU())
         backbone.append(nn.AdaptiveAvgPool2d(1)).append(nn.Flatten())
+        backbone.register_forward_pre_hook(channels_last)
         projector = nn.Sequential(nn.Linear(features, hidden), nn.ReLU(), nn.Linear(hidden, d))
         return Network(backbone, projector)
 

@@ -77,6 +77,9 @@ class Pretrained(Encoder):
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image and data.shape[0] in (1, 3) else "grey or colour images"
 
+    def capturable(self) -> bool:
+        return False  # Other people's models may do anything in a forward pass.
+
     def packable(self, device_type: str) -> bool:
         return False  # Each member would hold a copy of the backbone, and gain nothing by it.
 

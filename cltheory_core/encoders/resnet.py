@@ -8,6 +8,7 @@ from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.encoders.projector import batch_norm_mlp
 from cltheory_core.part import register
+from cltheory_core.precision import channels_last
 
 _LARGEST_SMALL_IMAGE = 64
 _PROJECTOR_WIDTH = 2048
@@ -32,6 +33,7 @@ class ResNet(Encoder):
         nn.init.kaiming_normal_(backbone.conv1.weight, mode="fan_out", nonlinearity="relu")
         if small:
             backbone.maxpool = nn.Identity()
+        backbone.register_forward_pre_hook(channels_last)
         return Network(backbone, batch_norm_mlp(features, _PROJECTOR_WIDTH, d))
 
     def widest_embedding(self, shape: tuple[int, ...]) -> int:

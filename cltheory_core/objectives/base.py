@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -35,6 +35,11 @@ class Batch(NamedTuple):
     def to(self, device: torch.device) -> Batch:
         labels, noise = (None if t is None else t.to(device) for t in (self.labels, self.noise))
         return Batch(self.views.to(device), labels, noise)
+
+    def row(self, member: int) -> Batch:
+        """One member's, of a pack's stacked batches."""
+        labels, noise = (None if t is None else t[member] for t in (self.labels, self.noise))
+        return Batch(self.views[member], labels, noise)
 
 
 class BatchRecipe(NamedTuple):
@@ -76,6 +81,10 @@ class Learner(nn.Module, ABC):
         """z of both views, from one pass: (2, N, d)."""
         z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (len(batch.views), -1))
         return z
+
+    def phase(self) -> Hashable:
+        """Whatever Python state `forward` reads. A CUDA graph is captured anew when it changes."""
+        return None
 
     def after_step(self) -> None:
         """Called after each update, outside vmap and autograd. Change tensors in place."""

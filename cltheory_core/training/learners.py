@@ -64,6 +64,10 @@ class Stack:
         """One member's part of a tensor that has a parameter's shape."""
         return stacked if len(self._learners) == 1 else stacked[member]
 
+    def split(self, stacked: Tensor, sizes: list[int]) -> Sequence[Tensor]:
+        """Such a tensor's parts for runs of so many members."""
+        return [stacked] if len(sizes) == 1 else stacked.split_with_sizes(sizes)
+
     def is_matrix(self, name: str) -> bool:
         """Whether this parameter is a layer's weights, and no bias or normalisation's scale."""
         return self.row(self.parameters[name], 0).ndim > 1
@@ -72,11 +76,11 @@ class Stack:
         """The inverse of `row`."""
         return rows[0].clone() if len(self._learners) == 1 else torch.stack(list(rows))
 
-    def __call__(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
-        """Each curve's value for every member, given every member's batch."""
+    def __call__(self, batches: Batch) -> dict[str, Tensor]:
+        """Each curve's value for every member, given their stacked batches."""
         first = self._learners[0]
         if len(self._learners) == 1:
-            return {name: value[None] for name, value in first(batches[0]).items()}
+            return {name: value[None] for name, value in first(batches.row(0)).items()}
 
         def member(state: dict[str, Tensor], *inputs: Any) -> dict[str, Tensor]:
             curves: dict[str, Tensor] = functional_call(first, state, (Batch(*inputs),))
@@ -84,11 +88,10 @@ class Stack:
 
         if not self._batched:
             each = [
-                member({name: rows[row] for name, rows in self._state.items()}, *batch)
-                for row, batch in enumerate(batches)
+                member({name: rows[row] for name, rows in self._state.items()}, *batches.row(row))
+                for row in range(len(self))
             ]
             return {name: torch.stack([curves[name] for curves in each]) for name in each[0]}
-        fields = [None if f[0] is None else torch.stack(f) for f in zip(*batches, strict=True)]
-        in_dims = (0, *(None if field is None else 0 for field in fields))
-        packed: dict[str, Tensor] = vmap(member, in_dims)(self._state, *fields)
+        in_dims = (0, *(None if field is None else 0 for field in batches))
+        packed: dict[str, Tensor] = vmap(member, in_dims)(self._state, *batches)
         return packed

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,6 +16,7 @@ from cltheory_core.data.base import Source
 from cltheory_core.metrics import Measurement
 from cltheory_core.notes import Note
 from cltheory_core.objectives.base import Learner
+from cltheory_core.precision import arithmetic
 from cltheory_core.theory.pair_moments import NoVariance
 from cltheory_core.training.calibration import calibrate
 from cltheory_core.training.learners import build_learner
@@ -50,7 +50,7 @@ class Member:
         if not analysers and step < self.config.training.steps:
             return
         try:
-            with torch.no_grad(), float32_convolutions():
+            with torch.no_grad(), arithmetic():
                 calibrate(network, self.config, source)
                 subject = TrialSubject(
                     self.config, network.eval(), source, "held_out", self.learner, self.jackknife
@@ -92,8 +92,3 @@ def analyse_stored(
     member.step = config.training.steps
     member.finish(analysers, source)
     return member
-
-
-def float32_convolutions() -> AbstractContextManager[None]:
-    """cuDNN would otherwise round to TF32, and choose algorithms that vary from run to run."""
-    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

@@ -65,16 +65,14 @@ def train(
     `datasets` holds any that an analyser names as its `outliers`.
     """
     device = torch.device(device)
+    chosen = [_analysers_for(config, analysers, datasets or {}) for config in configs]
     packs: dict[object, list[int]] = defaultdict(list)
-    for index, config in enumerate(configs):
-        packs[config.pack_key if config.packable(device.type) else index].append(index)
-    plans = [
-        (pack, _analysers_for(configs[pack[0]], analysers, datasets or {}))
-        for pack in packs.values()
-    ]
+    for index, config in sorted(enumerate(configs), key=lambda pair: pair[1].place_in_pack):
+        key = config.pack_key, *(analyser.name for analyser in chosen[index])
+        packs[key if config.packable(device.type) else index].append(index)
     results: dict[int, TrialResult] = {}
-    for pack, chosen in plans:
-        trainer = PackTrainer([configs[index] for index in pack], chosen, device)
+    for pack in packs.values():
+        trainer = PackTrainer([configs[index] for index in pack], chosen[pack[0]], device)
         for _ in trainer.run():
             pass
         results.update(zip(pack, map(_result, trainer.members), strict=True))

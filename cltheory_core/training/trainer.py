@@ -11,13 +11,14 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
-from cltheory_core.objectives.base import LOSS, Batch
-from cltheory_core.precision import training_in
+from cltheory_core.objectives.base import LOSS
+from cltheory_core.precision import arithmetic, training_in
 from cltheory_core.training.convergence import batch_count, convergence, watched_steps
-from cltheory_core.training.feed import Feed
+from cltheory_core.training.feed import Drawn, Feed
 from cltheory_core.training.learners import Stack, build_learner
-from cltheory_core.training.member import Member, float32_convolutions
+from cltheory_core.training.member import Member
 from cltheory_core.training.optimiser import Optimiser
+from cltheory_core.training.replay import Replay
 from cltheory_core.training.snapshot import History, Snapshot
 
 _SECONDS_BETWEEN_YIELDS = 1
@@ -38,9 +39,14 @@ class PackTrainer:
         device: torch.device,
         *,
         jackknife: bool = False,
+        capture: bool = True,
     ) -> None:
+        """Without `capture`, a card runs each step eagerly, and gives the same numbers."""
         if len({config.pack_key for config in configs}) != 1:
-            raise ValueError("a pack's trials may differ only in seed, temperature and strength")
+            raise ValueError(
+                "a pack's trials may differ only in seed, temperature, strength, learning rate "
+                "and weight decay"
+            )
         self._training, self._analysers = configs[0].training, analysers
         self._source = configs[0].dataset.open(device)
         self.members = [
@@ -51,7 +57,9 @@ class PackTrainer:
         batched = all(part.packable(device.type) for part in foreign)
         self._stack = Stack([member.learner for member in self.members], batched=batched)
         self._feed = Feed(configs, self._source)
-        self._optimiser = Optimiser(self._stack, self._training)
+        self._optimiser = Optimiser(self._stack, [c.training for c in configs], device)
+        captured = capture and device.type == "cuda" and configs[0].capturable
+        self._replay = Replay[Drawn | None](device) if captured else None
         self._device, self.step = device, 0
         self._totals: dict[str, Tensor] = {}
         """Each curve's sum by member, over the steps since the last logged one."""
@@ -70,12 +78,11 @@ class PackTrainer:
                 yield from self._analyse()
             if not self._running():
                 return
-            with float32_convolutions():
-                self._update()
+            self._update()
             if (since := logged_before.get(self.step)) is not None:
                 means = {name: t / (self.step - since) for name, t in self._totals.items()}
                 self._record(means, since, self.step)
-                self._totals = {}
+                torch._foreach_zero_([*self._totals.values()])
             yield
 
     def snapshot(self, row: int) -> Snapshot:
@@ -134,6 +141,7 @@ class PackTrainer:
         for member in self._running():
             if member.analysed_at == self.step:
                 continue
+            self._make_room()
             if self.step == self._training.steps:
                 member.finish(self._analysers, self._source)
             else:
@@ -142,24 +150,45 @@ class PackTrainer:
 
     def _update(self) -> None:
         """One step. Nothing here waits for the device."""
-        with training_in(self._training.precision, packed=len(self.members) > 1):
-            curves = self._stack(self._feed.next())
-        self._optimiser.update(curves[LOSS.name].sum(), self.step)
-        with torch.no_grad():
+        self._optimiser.schedule(self.step)
+        with arithmetic():
+            drawn = self._feed.draw()
+        if self._replay:
+            self._replay(self._learn, drawn, self.members[0].learner.phase())
+        else:
+            self._learn(drawn)
+        with torch.no_grad(), arithmetic():
             for member in self.members:
-                member.learner.progress = self.step / self._training.steps
+                # Past Module.__setattr__, which for a large pack takes as long as a captured step.
+                vars(member.learner)["progress"] = self.step / self._training.steps
                 member.learner.after_step()
-            self._totals = {n: self._totals.get(n, 0) + v.double() for n, v in curves.items()}
         self.step += 1
+
+    def _learn(self, drawn: Drawn | None) -> None:
+        """All of a step that a CUDA graph can hold."""
+        precision = self._training.precision
+        with arithmetic(), training_in(precision, packed=len(self.members) > 1):
+            curves = self._stack(self._feed.batch(drawn))
+        with arithmetic(precision):
+            self._optimiser.update(curves[LOSS.name].sum())
+        for name, values in curves.items():
+            total = self._totals.pop(name, None)  # So that they stay in the curves' order.
+            total = torch.zeros_like(values, dtype=torch.double) if total is None else total
+            self._totals[name] = total.add_(values.detach())
+
+    def _make_room(self) -> None:
+        if self._replay:
+            self._replay.release()
 
     def watch(self) -> Iterator[None]:
         """The loss on the fixed batches, if due. At the last step it tells who has converged."""
         due = self._training.steps and self.step in watched_steps(self._training)
         if not due or self.step in self._fixed_losses or not self._running():
             return
+        self._make_room()
         feed, losses, rested = self._feed.aside(), [], time.monotonic()
         for _ in range(batch_count(self._training)):
-            losses.append(self._loss_of(feed.next()))
+            losses.append(self._loss_of(feed))
             if time.monotonic() > rested + _SECONDS_BETWEEN_YIELDS:
                 yield
                 rested = time.monotonic()
@@ -173,13 +202,13 @@ class PackTrainer:
                     Measurement(n, self.step, "embedding", v) for n, v in found.items()
                 ]
 
-    def _loss_of(self, batches: Sequence[Batch]) -> Tensor:
-        """It leaves no trace. Gradients stay on, because a plug-in's loss may take some."""
+    def _loss_of(self, feed: Feed) -> Tensor:
+        """Of its next batch, leaving no trace. Gradients stay on: a plug-in may take some."""
         learners = (member.learner for member in self.members)
         buffers = [(one, name, b.clone()) for one in learners for name, b in one.named_buffers()]
         precision = training_in(self._training.precision, packed=len(self.members) > 1)
-        with torch.random.fork_rng(devices=[]), float32_convolutions(), precision:
-            loss = self._stack(batches)[LOSS.name].detach()
+        with torch.random.fork_rng(devices=[]), arithmetic(), precision:
+            loss = self._stack(feed.next())[LOSS.name].detach()
         for learner, name, before in buffers:
             learner.get_buffer(name).detach().copy_(before)
         return loss

@@ -104,7 +104,7 @@ class _NoHostOperations(TorchDispatchMode):
             raise DeviceError(f"{op} takes a CPU tensor")
         if kwargs.get("device", META) != META:
             raise DeviceError(f"{op} gives a CPU tensor")
-        if op.overloadpacket is torch.ops.aten._fused_sgd_:  # Meta has no such kernel.
+        if op.overloadpacket.__name__.startswith("_fused_"):  # Meta lacks these optimisers.
             return None
         result = op(*args, **kwargs)
         if any(x.is_cpu for x in tensors_in(result)):

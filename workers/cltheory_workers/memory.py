@@ -1,7 +1,6 @@
 """A worker's memory: how many of a pack's trials fit into it, and keeping it between steps."""
 
 import ctypes
-import math
 import platform
 from collections.abc import Sequence
 
@@ -10,7 +9,7 @@ import torch
 
 from cltheory_core.analysers.base import Analyser, analysis_bytes
 from cltheory_core.config import TrialConfig
-from cltheory_core.training.footprint import footprint
+from cltheory_core.training.footprint import footprint, resident_bytes
 from cltheory_workers.memory_limits import room_within_limits
 
 _USABLE = 0.8  # The estimate is rough.
@@ -36,13 +35,5 @@ def free_bytes(device: torch.device, gpu_share: float) -> int:
 
 def members_that_fit(config: TrialConfig, free: int, analysers: Sequence[Analyser] = ()) -> int:
     """At least one: whether that fits is found out by trying."""
-    data = config.dataset.info
-    held = 0 if data.streamed else (data.train_size or 0) + (data.held_out_size or 0)
-    resident = 4 * math.prod(data.shape) * held
-    return max(
-        1,
-        int(
-            (_USABLE * free - resident - analysis_bytes(analysers, config))
-            / footprint(config).bytes
-        ),
-    )
+    room = _USABLE * free - resident_bytes(config) - analysis_bytes(analysers, config)
+    return max(1, int(room / footprint(config).bytes))

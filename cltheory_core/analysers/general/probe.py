@@ -11,6 +11,7 @@ from cltheory_core.analysers.subject import Inputs, Subject, check_classes
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import ZERO_TO_ONE, Metric
 from cltheory_core.part import register
+from cltheory_core.passes import per_pass
 
 _SIMILARITIES_PER_TILE = 1 << 22
 
@@ -20,8 +21,8 @@ def knn_predict(
 ) -> Tensor:
     """Each query's class by a vote of its k nearest references, weighted exp(cos / temperature)."""
     references, classes = normalize(references, dim=-1), int(labels.max()) + 1
-    predictions = []
-    for tile in normalize(queries, dim=-1).split(1 + _SIMILARITIES_PER_TILE // len(references)):
+    predictions, similarities = [], per_pass(_SIMILARITIES_PER_TILE, queries.device)
+    for tile in normalize(queries, dim=-1).split(1 + similarities // len(references)):
         cosines, nearest = (tile @ references.T).topk(min(k, len(references)), dim=1)
         weights = (cosines / temperature).softmax(dim=1)
         votes = weights.new_zeros(len(tile), classes).scatter_add_(1, labels[nearest], weights)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cltheory_core.passes import per_pass
+
 TOO_FEW_NEIGHBOURS = (
     "at this temperature a few nearest neighbours decide the population loss, so it cannot be "
     "estimated from this many samples; raise the analyser's `samples`"
@@ -63,7 +65,8 @@ def _anchors(
     pool = (size - 1) // group * group
     count = min(size, max(_LEAST_ANCHORS, _LOGITS_IN_ALL // size) // blocks)
     for start in range(0, blocks * size, size):
-        for rows in torch.arange(count, device=u.device).split(max(64, _LOGITS_PER_TILE // size)):
+        tile = max(64, per_pass(_LOGITS_PER_TILE, u.device) // size)
+        for rows in torch.arange(count, device=u.device).split(tile):
             # In bits, because exp2 takes half the time of exp.
             logits = (u[start + rows] / (temperature * _BIT)) @ v[start : start + size].T
             positive = _BIT * logits.gather(1, rows[:, None])[:, 0].double()

@@ -19,6 +19,7 @@ from cltheory_core.metrics import FROM_ZERO, Law, Metric
 from cltheory_core.notes import withheld
 from cltheory_core.objectives.infonce import InfoNce, infonce
 from cltheory_core.part import register
+from cltheory_core.passes import per_pass
 from cltheory_core.streams import permutation, stream
 
 MIN_BATCHES = 4
@@ -56,7 +57,7 @@ def loss_sd(
     variances = []
     for _ in range(min(math.ceil(batches / disjoint), _MAX_SHUFFLES)):
         rows = permutation(generator, len(u))[: disjoint * n].view(disjoint, n)
-        tiles = rows.split(max(1, _LOGITS_PER_TILE // n**2))
+        tiles = rows.split(max(1, per_pass(_LOGITS_PER_TILE, u.device) // n**2))
         losses = torch.cat([infonce(u[tile], v[tile], temperature) for tile in tiles])
         variances.append(losses.double().var())
     return float(torch.stack(variances).mean().sqrt())

@@ -24,6 +24,7 @@ from cltheory_core.analysers.layers._shared import (
 from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.data.splitting import fixed_order
 from cltheory_core.notes import Note
+from cltheory_core.passes import per_pass
 from cltheory_core.theory.layers import eigenpairs
 
 Matrix: TypeAlias = Literal["h", "g", "z"]
@@ -72,7 +73,8 @@ class _Sums:
         }
 
     def add_input(self, x: Tensor) -> None:
-        for some in x.split(max(1, _VALUES_PER_PASS // x[0].numel())) if x.ndim > 1 else [x]:
+        values = per_pass(_VALUES_PER_PASS, x.device)
+        for some in x.split(max(1, values // x[0].numel())) if x.ndim > 1 else [x]:
             h = input_rows(self._layer, some)
             self.rows += len(h)
             self._add("h", "in", h[:, self._kept["in"]])

@@ -20,7 +20,7 @@ from cltheory_core.data.sources import FiniteSource, Pool, as_float, as_moments
 from cltheory_core.data.splitting import NO_LABEL, identities_of
 from cltheory_core.data.unseen_classes import Withholding
 
-_BATCHES_AHEAD = 2
+_BATCHES_AHEAD, _DECODERS_FOR_A_CARD = 2, 8
 
 
 class FolderSource(FiniteSource):
@@ -59,7 +59,7 @@ class FolderSource(FiniteSource):
         moments = folder.moments(rule.kept if rule else None)
         self.moments = as_moments(moments, images=True).to(device)
         # Pillow and hashlib release the GIL. The threads end when this source is collected.
-        self._threads = ThreadPoolExecutor(max(2, torch.get_num_threads()), "images")
+        self._threads = ThreadPoolExecutor(_decoders(device), "images")
 
     def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
         files = self._files[pool][rows.cpu().numpy()]
@@ -72,13 +72,20 @@ class FolderSource(FiniteSource):
             while ahead:
                 ahead.extend(itertools.islice(started, 1))
                 some, images = ahead.popleft()
-                x = torch.from_numpy(np.stack([image.result() for image in images]))
-                y = torch.from_numpy(self._labels[some]).to(self._device) if labelled else None
-                yield Samples(as_float(x.to(self._device).movedim(-1, 1).contiguous()), y)
+                x = self._on_device(np.stack([image.result() for image in images]))
+                y = self._on_device(self._labels[some]) if labelled else None
+                yield Samples(as_float(x.movedim(-1, 1).contiguous()), y)
         finally:
             for _, images in ahead:
                 for image in images:
                     image.cancel()
+
+    def _on_device(self, array: Array) -> Tensor:
+        """From pinned memory, the copy does not wait for the card to finish its last step."""
+        host = torch.from_numpy(array)
+        if self._device.type != "cuda":
+            return host.to(self._device)
+        return host.pin_memory().to(self._device, non_blocking=True)
 
     def _read(self, file: int) -> Array:
         path = self._root / os.fsdecode(self._names[file])
@@ -90,3 +97,9 @@ class FolderSource(FiniteSource):
         if hashlib.sha256(content).digest() != self._folder.checksums[file].tobytes():
             raise OSError(f"{path} has changed since the folder was registered; {fix}")
         return decode(str(path), content, self._frame)
+
+
+def _decoders(device: torch.device) -> int:
+    """A card outruns the one core that its pack reserves, and leaves the machine's others idle."""
+    spare = min(os.cpu_count() or 1, _DECODERS_FOR_A_CARD) if device.type == "cuda" else 0
+    return max(2, torch.get_num_threads(), spare)

@@ -72,6 +72,9 @@ class RacingLearner(NceLearner):
         # They get their gradients, and the curve stays the network's own.
         return curves | {LOSS.name: own + (theirs - theirs.detach()).sum()}
 
+    def phase(self) -> bool:
+        return self.progress < _RACE
+
     def freeze_rivals(self) -> None:
         self.matrices.requires_grad_(False)
         self.offsets.requires_grad_(False)

@@ -1,7 +1,6 @@
 """A validated spec, expanded into the trials and packs that would run."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,7 +28,8 @@ from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import Cell, configuration_of, expand
 from cltheory_service.spec.metric import check_aim, rungs
 from cltheory_service.spec.model import Spec, parse
-from cltheory_service.spec.packing import check_memory, choose_resources, need_of, pack
+from cltheory_service.spec.packing import check_memory, need_of, pack
+from cltheory_service.spec.placement import Workload, choose_resources
 from cltheory_service.spec.wandb import translate, unheeded, without_ignored
 
 _MUCH_MEMORY = 8 << 30
@@ -101,17 +101,21 @@ class CheckedSpec:
         Raises `InvalidInput` if no node has the resources.
         """
         spec, cells = self.spec, self._cells(stored, chosen)
-        resources = resources or choose_resources(spec.resources, nodes)
+        resources = resources or choose_resources(spec.resources, nodes, self.workload())
         if not chosen:
             check_memory(self._need, resources, nodes)
-        packed = functools.partial(
-            pack,
-            resources=resources,
-            slots=max(1, slots(nodes, resources)),
-            by_configuration=spec.method == "bayes" or spec.early_terminate is not None,
-        )
         configs, trials = self._new_trials(cells, stored)
-        order = [index for members in packed(configs) for index in members]
+
+        def packed(some: Sequence[int]) -> list[list[int]]:
+            return pack(
+                [configs[i] for i in some],
+                [trials[i].analysers for i in some],
+                resources,
+                max(1, slots(nodes, resources)),
+                by_configuration=spec.method == "bayes" or spec.early_terminate is not None,
+            )
+
+        order = [index for members in packed(range(len(configs))) for index in members]
         configs, trials = [configs[i] for i in order], [trials[i] for i in order]
         device = "cuda" if resources.gpu else "cpu"
         sources = originals(trials, device) if originals and spec.reuse else [None] * len(trials)
@@ -119,7 +123,7 @@ class CheckedSpec:
         for copied in (False, True):  # A copy gets a pack too, in case it has to train after all.
             kind = [i for i, source in enumerate(sources) if bool(source) == copied]
             first = len(numbers)
-            for number, members in enumerate(packed([configs[i] for i in kind]), first):
+            for number, members in enumerate(packed(kind), first):
                 numbers |= {kind[member]: number for member in members}
                 needed = need_of(self._analysers, configs[kind[members[0]]], len(members)).bytes
                 pack_bytes = max(pack_bytes, 0 if copied else needed)
@@ -146,6 +150,10 @@ class CheckedSpec:
             ],
             pack_bytes=pack_bytes,
         )
+
+    def workload(self) -> Workload:
+        configs = [cell.config for cell in self._expansion.cells]
+        return Workload.of(configs, len(self.spec.seeds), self._need.bytes)
 
     def _cells(self, stored: Sequence[PlannedTrial], chosen: Sequence[Cell]) -> list[Cell]:
         if self.spec.method != "bayes":

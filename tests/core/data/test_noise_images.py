@@ -167,7 +167,7 @@ def test_frequencies_that_a_blur_removes_from_both_views_are_no_features():
 
 def test_a_clean_anchor_is_the_sample_itself():
     clean, plain = (
-        Feed([config], config.dataset.open(CPU)).next()[0].views
+        Feed([config], config.dataset.open(CPU)).next().row(0).views
         for config in (configure({"anchor": "clean"}), configure({"augmentation_strength": 0}))
     )
     assert torch.equal(clean[0], plain[0])

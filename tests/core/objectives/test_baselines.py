@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 def first_step(parameters):
     config = configure(SMALL | parameters)
     learner = PackTrainer([config], [], CPU).members[0].learner
-    return learner, Feed([config], config.dataset.open(CPU)).next()[0]
+    return learner, Feed([config], config.dataset.open(CPU)).next().row(0)
 
 
 def assert_same_loss_and_gradient(learner, batch, expected):

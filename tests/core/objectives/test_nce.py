@@ -266,7 +266,7 @@ def test_noise_that_misses_the_support_is_warned_of_and_measured():
 def test_the_batch_and_its_noise_are_the_same_at_every_step_and_for_any_pack():
     configs = [nce({"d": 2, "N": 50, "nce.noise_ratio": 2.5}, seed) for seed in (0, 1)]
     feed = Feed(configs, configs[0].dataset.open(CPU))
-    (first, other), (later, _) = feed.next(), feed.next()
+    (first, other), later = map(feed.next().row, (0, 1)), feed.next().row(0)
     assert first.noise.shape == (175, 3)
     assert torch.equal(first.noise, later.noise)
     assert torch.equal(other.noise, fixed_batch(configs[1]).noise)

@@ -81,7 +81,7 @@ def test_beta_is_one_over_d_unless_given_and_zero_leaves_infonce():
 def test_the_supervised_loss_is_the_cross_entropy_of_both_views():
     config = configure(SMALL | {"objective": "supervised"})
     source = config.dataset.open(torch.device("cpu"))
-    learner, (batch,) = build_learner(config, source.moments), Feed([config], source).next()
+    learner, batch = build_learner(config, source.moments), Feed([config], source).next().row(0)
     each = [
         cross_entropy(learner.classifier(learner.network(x)), batch.labels) for x in batch.views
     ]

@@ -112,7 +112,7 @@ def test_views_stop_attracting_at_the_threshold(nu, d):
 def first_step(parameters):
     config = configure(SMALL | parameters)
     learner = PackTrainer([config], [], CPU).members[0].learner
-    return learner, Feed([config], config.dataset.open(CPU)).next()[0]
+    return learner, Feed([config], config.dataset.open(CPU)).next().row(0)
 
 
 @pytest.mark.parametrize("centre", [False, True])

@@ -10,10 +10,9 @@ from cltheory_core import configure, train
 from cltheory_core.configuration.analysers import default_analysers, suited
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.solved import SOLVERS
-from cltheory_core.precision import sound_convolutions
+from cltheory_core.precision import arithmetic, sound_convolutions
 from cltheory_core.registry import parts
 from cltheory_core.training.feed import Feed
-from cltheory_core.training.member import float32_convolutions
 from cltheory_core.training.trainer import PackTrainer
 from tests.core.devices import DEVICES, pack, sizes
 
@@ -63,9 +62,9 @@ def test_training_matches_a_plain_autocast_loop(encoder, size, device):
     network = copy.deepcopy(member.learner.network)
     optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
     feed, expected = Feed([member.config], member.config.dataset.open(torch.device(device))), []
-    with float32_convolutions():
+    with arithmetic():
         for _ in range(4):
-            x = network.standardise(feed.next()[0].views.flatten(0, 1))
+            x = network.standardise(feed.next().row(0).views.flatten(0, 1))
             with torch.autocast(device, torch.bfloat16), sound_convolutions(device):
                 z = network.projector(network.backbone(x))
             u, v = normalize(z.float(), dim=-1).chunk(2)

@@ -12,7 +12,7 @@ from cltheory_core import InvalidInput, configure, train
 from cltheory_core.configuration.warnings import cautions
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.training.feed import Feed
-from cltheory_core.training.optimiser import learning_rate_at
+from cltheory_core.training.optimiser import share_of_peak
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_core.training.weights import load_network, weights_file
 from cltheory_core.training_options import Training
@@ -67,7 +67,7 @@ def test_each_member_of_a_pack_moves_as_in_a_plain_loop_with_torchs_schedulers(n
     feed = Feed(configs[1:], configs[1].dataset.open(CPU))
     for _ in range(10):
         optimiser.zero_grad()
-        learner(feed.next()[0])["train.loss"].backward()
+        learner(feed.next().row(0))["train.loss"].backward()
         optimiser.step()
         schedule.step()
     list(trainer.run())
@@ -84,8 +84,8 @@ def test_a_diverged_member_leaves_the_others_untouched(name):
 
 
 def test_a_warm_up_may_take_every_step():
-    training = Training(steps=4, warmup=1, schedule="cosine", learning_rate=1)
-    assert [learning_rate_at(step, training) for step in range(4)] == [0.25, 0.5, 0.75, 1]
+    training = Training(steps=4, warmup=1, schedule="cosine")
+    assert [share_of_peak(step, training) for step in range(4)] == [0.25, 0.5, 0.75, 1]
 
 
 def test_epochs_are_steps_and_train_alike():

@@ -1,5 +1,7 @@
 """A training step stays on its device, and never makes the host wait for it."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -7,9 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from cltheory_core.objectives import tiled_softmax
 from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
 from cltheory_core.parameter_names import PART_PARAMETERS
+from cltheory_core.precision import arithmetic
 from cltheory_core.registry import parts
 from cltheory_core.streams import normal
-from cltheory_core.training.member import float32_convolutions
 from cltheory_core.training.trainer import PackTrainer
 from tests.core.devices import PARTS, TRIALS, label, pack, sizes
 from tests.core.meta_device import META, DeviceError, host_forbidden, meta_as_accelerator
@@ -65,8 +67,8 @@ def test_no_optimiser_or_schedule_touches_the_host(optimiser, size):
 def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, device, monkeypatch):
     if tiled:
         monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
-    trainer = PackTrainer(pack(parameters, size), [], torch.device(device))
-    with float32_convolutions():
+    trainer = PackTrainer(pack(parameters, size), [], torch.device(device), capture=False)
+    with arithmetic():
         trainer._update()  # CUDA's libraries start on first use.
         torch.cuda.set_sync_debug_mode("error")
         try:
@@ -75,6 +77,40 @@ def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, device, monkey
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert all(trainer._sound())
+
+
+SCHEDULED = {"weight_decay": 0.01, "warmup": 0.3, "schedule": "cosine", "projector": "mlp"}
+RECIPES = [
+    *(SCHEDULED | {"optimiser": name} for name in ("adam", "adamw", "sgd", "lars")),
+    *({"dataset": "photos", "encoder": e, "precision": "tf32"} for e in ("cnn", "mlp")),
+]
+
+
+@pytest.mark.parametrize("device", ["cuda"])
+@pytest.mark.parametrize(
+    ("parameters", "tiled", "size"),
+    [*CASES, *(pytest.param(r, False, n, id=f"{label(r)}-{n}") for r in RECIPES for n in (1, 3))],
+)
+def test_a_replayed_graph_gives_exactly_the_eager_numbers(
+    parameters, tiled, size, device, monkeypatch
+):
+    if tiled:
+        monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+    configs = [
+        replace(c, training=c.training.model_copy(update={"learning_rate": 1e-3 * (1 + row)}))
+        for row, c in enumerate(pack(parameters | {"steps": 14, "log_points": 3}, size))
+    ]
+    eager, captured = (PackTrainer(configs, [], torch.device(device), capture=c) for c in (0, 1))
+    for trainer in (eager, captured):
+        list(trainer.run())
+    assert (len(replays) >= 8) == configs[0].capturable
+    for one, other in zip(eager.members, captured.members, strict=True):
+        assert (other.state, other.measurements) == ("finished", one.measurements)
+        torch.testing.assert_close(
+            other.learner.state_dict(), one.learner.state_dict(), rtol=0, atol=0
+        )
 
 
 def test_the_cases_cover_the_registry():

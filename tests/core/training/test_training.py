@@ -54,6 +54,22 @@ def test_a_packed_trial_matches_the_same_trial_alone_at_every_step(parameters, d
         )
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("optimiser", ["adam", "adamw", "sgd", "lars"])
+def test_members_of_one_pack_keep_their_own_learning_rate_and_weight_decay(optimiser, device):
+    recipe = SMALL | {"optimiser": optimiser, "mlp.width": 16, "warmup": 0.3, "schedule": "cosine"}
+    settings = [(0.03, 0), (0.03, 0), (0.03, 0.5), (0.01, 0.1), (0.03, 0)]
+    configs = [
+        configure(recipe | {"learning_rate": rate, "weight_decay": decay}, seed=row % 2)
+        for row, (rate, decay) in enumerate(settings)
+    ]
+    for config, packed in zip(configs, run(configs, {}, device), strict=True):
+        (alone,) = run([config], {}, device)
+        torch.testing.assert_close(
+            packed.learner.state_dict(), alone.learner.state_dict(), rtol=1e-4, atol=1e-5
+        )
+
+
 def test_the_trainer_matches_a_plain_pytorch_loop():
     config = configure(SMALL | {"temperature": 0.3, "learning_rate": 0.01, "log_points": 4})
     trainer = PackTrainer([config], [], torch.device("cpu"))
@@ -61,7 +77,7 @@ def test_the_trainer_matches_a_plain_pytorch_loop():
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
     feed, losses = Feed([config], config.dataset.open(torch.device("cpu"))), []
     for _ in range(12):
-        first, second = map(network, feed.next()[0].views)
+        first, second = map(network, feed.next().row(0).views)
         logits = cosine_similarity(first[:, None], second[None], dim=-1) / 0.3
         loss = cross_entropy(logits, torch.arange(16))
         optimiser.zero_grad()
@@ -224,7 +240,7 @@ def test_a_returned_network_takes_raw_inputs_in_any_units(npz):
 
 def test_trials_of_different_shapes_cannot_share_a_pack():
     with pytest.raises(ValueError, match="may differ only"):
-        run([configure(SMALL), configure(SMALL | {"learning_rate": 0.1})])
+        run([configure(SMALL), configure(SMALL | {"d": 5})])
 
 
 def test_curves_are_evenly_spaced_and_end_at_the_last_step():

@@ -168,9 +168,21 @@ def test_packs_hold_each_trial_once_share_a_shape_and_fill_the_slots(temperature
     ids=["small", "much memory", "long", "cnn on a CPU", "cnn on a GPU"],
 )
 def test_packs_split_where_packing_would_cost(parameters, gpus, packs):
-    planned = plan({"parameters": parameters, "seeds": 4}, [Node(cpu=1, gpu=gpus)])
+    document = {"parameters": parameters, "seeds": 4, "resources": {"gpu": gpus}}
+    planned = plan(document, [Node(cpu=1, gpu=gpus)])
     assert len({trial.pack for trial in planned.trials}) == packs
-    assert planned.resources.gpu == gpus
+
+
+def test_learning_rates_and_weight_decays_share_a_pack_in_order():
+    parameters = {
+        "learning_rate": [0.1, 0.001, 0.01],
+        "weight_decay": [0.1, 0],
+        "encoder": "linear",
+    }
+    trials = plan({"parameters": parameters, "seeds": 2}, [Node(cpu=1, gpu=0)]).trials
+    assert {trial.pack for trial in trials} == {0}
+    settings = [(t.parameters["learning_rate"], t.parameters["weight_decay"]) for t in trials]
+    assert (len(settings), settings) == (12, sorted(settings))
 
 
 def test_slots_count_whole_packs_on_each_node_and_each_gpu():
