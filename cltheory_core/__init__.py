@@ -4,6 +4,8 @@ They load on first use, so that a process which needs only the core's records ne
 """
 
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 _MODULES = {
@@ -69,6 +71,22 @@ if TYPE_CHECKING:
     from cltheory_core.training.weights import load_network as load_network
 else:
     __all__ = sorted(_MODULES)
+
+
+def _use_prebuilt_kernels() -> None:
+    """On a card, torch compiles some kernels at their first use, and needs a C compiler for that.
+
+    One is the outer-product `bmm` in a pack's backward pass. torch reads the variable only as it is
+    imported, so a torch that came first is told directly. A user who sets it to 0 keeps them.
+    """
+    if os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1") == "1" and (
+        overrides := sys.modules.get("torch.backends.python_native")
+    ):
+        for language in overrides.available_dsls:
+            getattr(overrides, language).disable()
+
+
+_use_prebuilt_kernels()
 
 
 def __getattr__(name: str) -> Any:

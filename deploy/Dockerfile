@@ -21,7 +21,8 @@ RUN apt-get update \
 RUN useradd --uid 10001 --user-group --create-home cltheory \
  && install -d -o cltheory -g cltheory /data /data/home /data/cache /data/folders /data/storage /data/mlflow /data/socket /secrets/api /secrets/mlflow /secrets/ray
 COPY --from=build /opt/cltheory /opt/cltheory
-ENV PATH=/opt/cltheory/bin:$PATH HOME=/home/cltheory CLTHEORY_HOME=/data/home XDG_CACHE_HOME=/data/cache PYTHONUNBUFFERED=1
+# The image has no C compiler, so torch must keep to its prebuilt kernels.
+ENV PATH=/opt/cltheory/bin:$PATH HOME=/home/cltheory CLTHEORY_HOME=/data/home XDG_CACHE_HOME=/data/cache PYTHONUNBUFFERED=1 TORCH_DISABLE_NATIVE_JIT=1
 USER 10001:10001
 WORKDIR /data
 CMD ["cltheory", "--help"]
