@@ -110,3 +110,5 @@ class PackReport(BaseModel):
     updates: list[TrialUpdate]
     storage_fault: str | None = None
     """Why the worker cannot use the storage. That is no fault of the trials."""
+    ruined: bool = False
+    """The worker has met a fatal CUDA error, so its process must not get another pack."""

@@ -15,8 +15,9 @@ from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.configuration.resolve import configure
 from cltheory_core.data.user import Content, content_name
 from cltheory_core.training.member import analyse_stored
+from cltheory_workers.faults import fatal_cuda_error, is_out_of_memory
 from cltheory_workers.memory import free_bytes, members_that_fit
-from cltheory_workers.messages import PackJob, PackReport, TrialJob, TrialUpdate, alike
+from cltheory_workers.messages import PackJob, PackReport, TrialJob, alike
 from cltheory_workers.node import cache_folder, local_storage, storage_fault
 from cltheory_workers.pack_run import PackRun
 from cltheory_workers.provenance import note_unused_gpu, provenance
@@ -31,6 +32,9 @@ def run_pack(
 
     Once `winding_up` is true, the unfinished trials are saved and given back.
     """
+    if fatal := fatal_cuda_error():  # From a kernel that was still running as the last pack ended.
+        yield PackReport(updates=alike(job.trials, state="queued", error=fatal), ruined=True)
+        return
     try:
         device = _prepare_device(job.threads, gpu_ids)
         if job.round:
@@ -41,9 +45,12 @@ def run_pack(
     except Exception as error:
         # The store ignores this for trials that it already knows to have ended.
         fault = storage_fault(job.storage)
-        failures = [] if fault else _failures(job, job.trials, error)
+        report = _failed(job, job.trials, error)
+        if report.ruined:  # Told at once, because freeing the pack's memory may abort the process.
+            yield report
+            return
     # Out here, the traceback no longer holds the pack's memory.
-    yield PackReport(updates=failures, storage_fault=fault)
+    yield PackReport(updates=[], storage_fault=fault) if fault else report
 
 
 def _train(
@@ -67,13 +74,13 @@ def _train(
 def _analyse(
     job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
 ) -> Iterator[PackReport]:
-    """A report for each trial. One whose weights are lost or damaged fails alone."""
+    """A report for each trial. One that fails does so alone, even if it ruins the worker."""
     analysers, source = _analysers(job), None
     for index, trial in enumerate(job.trials):
         if winding_up():
             yield PackReport(updates=alike(job.trials[index:], state="queued"))
             return
-        began = time.monotonic()
+        began, rest = time.monotonic(), job.trials[index + 1 :]
         try:
             config = _configure(trial, job)
             source = source or config.dataset.open(device)
@@ -84,8 +91,12 @@ def _analyse(
         except Exception as error:
             if storage_fault(job.storage):
                 raise
-            updates = _failures(job, [trial], error)
-        yield PackReport(updates=updates + alike(job.trials[index + 1 :], state="running"))
+            report = _failed(job, [trial], error)
+            if report.ruined:
+                yield PackReport(updates=report.updates + alike(rest, state="queued"), ruined=True)
+                return
+            updates = report.updates
+        yield PackReport(updates=updates + alike(rest, state="running"))
 
 
 def _weights(trial: TrialJob, job: PackJob) -> dict[str, torch.Tensor]:
@@ -95,14 +106,18 @@ def _weights(trial: TrialJob, job: PackJob) -> dict[str, torch.Tensor]:
     return safetensors.torch.load(content)
 
 
-def _failures(job: PackJob, trials: Sequence[TrialJob], error: Exception) -> list[TrialUpdate]:
+def _failed(job: PackJob, trials: Sequence[TrialJob], error: Exception) -> PackReport:
     trace = "".join(traceback.format_exception(error))
-    # On a CPU, torch says so in a plain RuntimeError.
-    exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        words in str(error) for words in ("can't allocate memory", "bad_alloc")
-    )
+    # Kernels run behind the host, so a later call raises, and may even blame the memory.
+    if fatal := fatal_cuda_error():
+        trace += (
+            f"{fatal}. This is fatal, so the worker was replaced. The traceback may show a later "
+            "call than the faulty one; CUDA_LAUNCH_BLOCKING=1 on the worker makes it exact.\n"
+        )
     portable = trace.replace(job.storage, "storage")  # The home may move.
-    return alike(trials, state="failed", error=portable, out_of_memory=exhausted)
+    exhausted = is_out_of_memory(error) and not fatal
+    news = alike(trials, state="failed", error=portable, out_of_memory=exhausted)
+    return PackReport(updates=news, ruined=bool(fatal))
 
 
 def _prepare_device(threads: int, gpu_ids: Sequence[str]) -> torch.device:

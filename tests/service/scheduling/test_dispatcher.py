@@ -1,6 +1,7 @@
 """A driver's decisions, with real training and SQL, and with this file in the place of Tune."""
 
 import pytest
+import torch
 
 from cltheory_service.scheduling.driver.dispatcher import (
     SECONDS_BUSY,
@@ -9,8 +10,9 @@ from cltheory_service.scheduling.driver.dispatcher import (
     SECONDS_TO_MAKE_WAY,
     Dispatcher,
 )
-from cltheory_service.store import control, grants, lifecycle, trials
+from cltheory_service.store import analyses, control, grants, lifecycle, trials
 from cltheory_service.store.grants import Grant
+from cltheory_workers.messages import PackReport
 from cltheory_workers.pack import run_pack
 from tests.doubles import Clock, next_job, spec, submit, work_off
 
@@ -182,6 +184,85 @@ def test_a_pack_out_of_memory_is_halved_until_it_fits_or_is_one_trial(service, d
     sweep = submit(service, spec(seeds=10))
     sizes = to_the_end(drive(sweep))
     assert (sizes[:3], sizes.count(1), set(states(service, sweep))) == ([5, 3, 2], 30, {"failed"})
+
+
+def raising(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("error", "halved"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"), True),
+        (torch.AcceleratorError("CUDA error: out of memory"), True),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`"), True),
+        (RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"), True),
+        (RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"), True),
+        (RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR"), False),
+    ],
+    ids=str,
+)
+def test_each_library_has_its_own_words_for_out_of_memory(
+    service, drive, monkeypatch, error, halved
+):
+    monkeypatch.setattr("cltheory_workers.pack_run.PackTrainer", raising(error))
+    (worker := Worker(drive(sweep := submit(service, spec(seeds=4)), 1), "a")).report()
+    assert len(next_job(service, sweep).trials) == len(worker.job.trials) // (1 + halved)
+    assert not worker.killed
+
+
+@pytest.fixture
+def ruin(monkeypatch):
+    """It leaves this process as a fatal CUDA error does, and raises an error that misleads."""
+
+    def ruin(*_, **__):
+        fatal = torch.AcceleratorError("CUDA error: device-side assert triggered\nSearch for it.")
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+        monkeypatch.setattr(torch.cuda, "synchronize", raising(fatal))
+        raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`")
+
+    return ruin
+
+
+def test_a_fatal_cuda_error_fails_the_pack_with_its_cause_and_ends_the_worker(
+    service, drive, monkeypatch, ruin
+):
+    monkeypatch.setattr("cltheory_workers.pack_run.PackTrainer", ruin)
+    service.cluster.machines[0].cpu = 1
+    dispatcher, sizes = drive(sweep := submit(service, spec(seeds=2))), []
+    while (worker := Worker(dispatcher, "a")).job:
+        sizes.append(len(worker.job.trials))
+        assert (worker.report(1), worker.killed) == (True, True)
+        # Tune may get one more report first. It keeps the worker of a pack that is told to stop.
+        assert dispatcher.heard("a", PackReport(updates=[]))
+        dispatcher.died("a", "killed")
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    assert (sizes, states(service, sweep)) == ([2, 2, 1, 1], ["failed"] * 2)
+    error = trials.get(service.db, f"{sweep.id}-0").error
+    assert "CUBLAS_STATUS_ALLOC_FAILED" in error
+    assert "device-side assert triggered. This is fatal" in error
+
+
+def test_a_worker_that_was_ruined_unnoticed_gives_its_next_pack_back(service, drive, ruin):
+    sweep = submit(service, spec(seeds=1))
+    with pytest.raises(RuntimeError):
+        ruin()
+    (worker := Worker(drive(sweep), "a")).report(1)
+    trial = trials.get(service.db, f"{sweep.id}-0")
+    assert (worker.killed, trial.state, trial.failures) == (True, "queued", 0)
+
+
+def test_an_analysis_that_ruins_its_worker_fails_alone(service, drive, monkeypatch, ruin):
+    sweep = work_off(service, submit(service, spec(seeds=4, analysers=[])))
+    service.analyse(sweep.id, b"analysers: [alignment]")
+    monkeypatch.setattr("cltheory_workers.pack.analyse_stored", ruin)
+    (worker := Worker(drive(sweep), "a")).report(1)
+    first, *rest = (analyses.of_trial(service.db, trial.id)[-1] for trial in worker.job.trials)
+    assert (worker.killed, first.state, first.failures) == (True, "queued", 1)
+    assert {(other.state, other.failures) for other in rest} == {("queued", 0)}
 
 
 def test_a_pack_stops_once_all_its_trials_are_cancelled(service, drive):

@@ -122,9 +122,10 @@ class Dispatcher:
         """Whether the pack goes on."""
         flight = self._flights[key]
         flight.hear(self._clock())
-        if report.storage_fault:
-            self._evict(flight, report.storage_fault)
-            return True  # Until Tune notices that its worker is dead.
+        if not flight.killed and (report.storage_fault or report.ruined):
+            self._evict(flight, report)
+        if flight.killed:
+            return True  # Until Tune sees its worker die: it would reuse that of a stopped pack.
         job, steps = flight.job, {news.step for news in report.updates}
         halving = None if job.round or steps.isdisjoint(job.rungs) else self._halving
         if halving:
@@ -162,9 +163,11 @@ class Dispatcher:
             if flight.worker and not flight.killed:
                 self._enforce(flight, flight.worker, now)
 
-    def _evict(self, flight: _Flight, reason: str) -> None:
+    def _evict(self, flight: _Flight, report: PackReport) -> None:
         """Its worker goes too, or Tune would hand it the next pack."""
-        news = alike(flight.job.trials, state="queued", error=reason)
+        news = report.updates
+        if report.storage_fault:
+            news = alike(flight.job.trials, state="queued", error=report.storage_fault)
         jobs.record(self._db, self._lease, flight.job, news)
         flight.killed = True
         if flight.worker:
