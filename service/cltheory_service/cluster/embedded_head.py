@@ -10,7 +10,7 @@ from ray.job_config import JobConfig
 
 from cltheory_service.runtime.processes.ports import LOOPBACK
 
-_OBJECT_STORE_BYTES = 256 << 20  # Only small messages pass through it.
+OBJECT_STORE_BYTES = 256 << 20  # Only small messages pass through it.
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
         address="local",
         include_dashboard=True,
         dashboard_host=LOOPBACK,
-        object_store_memory=_OBJECT_STORE_BYTES,
+        object_store_memory=OBJECT_STORE_BYTES,
         log_to_driver=False,
         job_config=JobConfig(metadata={"job_name": "cltheory (holds the cluster)"}),
         _node_ip_address=LOOPBACK,

@@ -29,6 +29,7 @@ class Home:
         self.plots = root / "plots"
         self.reports = root / "reports"
         self.service_log = self.logs / "service.log"
+        self.lock = root / "lock"
         self.ray_token = root / "ray-token"
         self.database_url = str(URL.create("sqlite", database=str(root / "cltheory.db")))
 
@@ -38,17 +39,32 @@ class Home:
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """Create the folder if need be, and keep other accounts and any second service out."""
-        lock = filelock.FileLock(self.root / "lock", blocking=False)
-        try:
+        lock = filelock.FileLock(self.lock, blocking=False)
+        with self.explaining():
             self.root.mkdir(0o700, parents=True, exist_ok=True)
-            if (mode := self.root.stat().st_mode) & 0o077:
-                if mode & stat.S_ISVTX and any(self.root.iterdir()):  # /tmp, and not a new tmpfs.
-                    raise PermissionError(errno.EPERM, "it is everybody's folder")
+            self.check_not_shared()
+            if self.root.stat().st_mode & 0o077:
                 self.root.chmod(0o700)
             made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports
             for folder in made:
                 folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_not_shared(self) -> None:
+        """Raises `PermissionError` for a folder such as /tmp, though not for a new tmpfs."""
+        mode = self.root.stat().st_mode
+        if mode & 0o077 and mode & stat.S_ISVTX and any(self.root.iterdir()):
+            raise PermissionError(errno.EPERM, "it is everybody's folder")
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns a failure to use the folder into one that a user can act on."""
+        try:
+            yield
         except filelock.Timeout:
             raise Conflict(
                 f"another cltheory is using the database in {self.root}; send your sweep to its "
@@ -59,10 +75,6 @@ class Home:
                 f"cannot keep state in {self.root} ({error.strerror}); "
                 "set CLTHEORY_HOME to a folder of your own, which you can write to"
             ) from error
-        try:
-            yield
-        finally:
-            lock.release()
 
 
 def database_of(settings: Settings) -> Database:
@@ -87,7 +99,7 @@ def upgrade(db: Database, settings: Settings) -> Storage:
     return storage
 
 
-def _adopt(storage: Storage, db: Database) -> None:
+def check_belongs(storage: Storage, db: Database) -> None:
     """One that lacks the database's files is the wrong place, unless an admin has marked it."""
     if not storage.folder:
         storage.ping()
@@ -96,6 +108,10 @@ def _adopt(storage: Storage, db: Database) -> None:
             f"{storage.uri} has none of the files that the database refers to; mount it, or copy "
             f"the old storage to it. To go on without them, put an empty file named {MARK} there"
         )
+
+
+def _adopt(storage: Storage, db: Database) -> None:
+    check_belongs(storage, db)
     storage.mark()
     if not disk.is_full(storage.folder):  # Reading needs no room.
         storage.check()

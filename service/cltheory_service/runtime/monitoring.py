@@ -20,25 +20,25 @@ from cltheory_service.store.progress import census
 
 def check_dependencies(service: SweepService) -> dict[str, str]:
     """`ok`, or what went wrong, for `disk`, `sql`, `storage`, `ray` and `mlflow`."""
-
-    def mlflow() -> None:
-        """MLflow's own /health stays green without its database, and for a Host that it refuses."""
-        user, token = (os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("USERNAME", "TOKEN"))
-        httpx.get(
-            f"{service.tracking_url}/api/2.0/mlflow/experiments/search?max_results=1",
-            auth=(user, os.environ.get("MLFLOW_TRACKING_PASSWORD", "")) if user else None,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            verify=_trusted(),
-            trust_env=False,
-        ).raise_for_status()
-
     return {
         "disk": _outcome(service.state.check_room),
         "sql": _outcome(lambda: outbox.backlog(service.db)),
         "storage": _outcome(service.state.storage.ping),
         "ray": _outcome(service.cluster.nodes),
-        "mlflow": _outcome(mlflow),
+        "mlflow": _outcome(lambda: ask_mlflow(service.tracking_url)),
     }
+
+
+def ask_mlflow(url: str) -> None:
+    """MLflow's own /health stays green without its database, and for a Host that it refuses."""
+    user, token = (os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("USERNAME", "TOKEN"))
+    httpx.get(
+        f"{url}/api/2.0/mlflow/experiments/search?max_results=1",
+        auth=(user, os.environ.get("MLFLOW_TRACKING_PASSWORD", "")) if user else None,
+        headers={"Authorization": f"Bearer {token}"} if token else {},
+        verify=_trusted(),
+        trust_env=False,
+    ).raise_for_status()
 
 
 @functools.cache

@@ -38,6 +38,14 @@ class Stack:
             self.service.state.lock.hold()
 
 
+def check_storage_is_shared(settings: Settings) -> None:
+    if settings.ray_address and not settings.storage:
+        raise Conflict(
+            "the nodes of a Ray cluster need storage that they share with the service; "
+            "set CLTHEORY_STORAGE to a shared folder, or to s3://BUCKET/PREFIX"
+        )
+
+
 @contextlib.contextmanager
 def running_stack(
     state: StoredState, settings: Settings, present: Callable[[Path], AbstractContextManager[str]]
@@ -46,11 +54,7 @@ def running_stack(
 
     `present` gives a URL to an MLflow that listens on a Unix socket.
     """
-    if settings.ray_address and not settings.storage:
-        raise Conflict(
-            "the nodes of a Ray cluster need storage that they share with the service; "
-            "set CLTHEORY_STORAGE to a shared folder, or to s3://BUCKET/PREFIX"
-        )
+    check_storage_is_shared(settings)
     with contextlib.ExitStack() as cleanup:
         keepers: list[Keeper] = []
         mlflow, socket = None, settings.mlflow_socket

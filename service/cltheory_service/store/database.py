@@ -121,11 +121,23 @@ class Database:
 
     def is_current(self) -> bool:
         """Whether it has just the schema of this version."""
-        from alembic import migration, script
+        from alembic import script
+
+        return self.revisions() == (script.ScriptDirectory(_SCRIPTS).get_current_head(),)
+
+    def check_not_newer(self) -> None:
+        """Raises `Unavailable` for a schema that `migrate` would refuse."""
+        from alembic import script
+
+        with self._opening():
+            script.ScriptDirectory(_SCRIPTS).get_revisions(self.revisions())
+
+    def revisions(self) -> tuple[str, ...]:
+        """Of its schema. An empty database has none."""
+        from alembic import migration
 
         with self._opening(), self.read() as session:
-            found = migration.MigrationContext.configure(session.connection()).get_current_heads()
-        return found == (script.ScriptDirectory(_SCRIPTS).get_current_head(),)
+            return migration.MigrationContext.configure(session.connection()).get_current_heads()
 
     def refers_to_files(self) -> bool:
         """Whether it has an artefact or an upload, under any version's schema."""
@@ -135,28 +147,29 @@ class Database:
 
     def migrate(self, storage: Storage) -> None:
         """Create the schema, or bring it up to date. Old records may need the stored files."""
-        from alembic import command, config, util  # Slow to import, and drivers never migrate.
+        from alembic import command, config  # Slow to import, and drivers never migrate.
 
         alembic = config.Config(attributes={"storage": storage})
         alembic.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
-        try:
-            with self._opening(), self.write(exclusive=True) as session:
-                if self.is_server:  # A migration may pause to fetch a large file.
-                    session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-                alembic.attributes["connection"] = session.connection()
-                command.upgrade(alembic, "head")
-        except util.CommandError as error:
-            raise Unavailable(
-                f"the database {self.name} was written by a newer cltheory, or by another program "
-                f"({error}); upgrade cltheory, or give it a database of its own"
-            ) from error
+        with self._opening(), self.write(exclusive=True) as session:
+            if self.is_server:  # A migration may pause to fetch a large file.
+                session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            alembic.attributes["connection"] = session.connection()
+            command.upgrade(alembic, "head")
 
     def close(self) -> None:
         self.engine.dispose()
 
     @contextlib.contextmanager
     def _opening(self) -> Iterator[None]:
+        from alembic import util
+
         try:
             yield
+        except util.CommandError as error:
+            raise Unavailable(
+                f"the database {self.name} was written by a newer cltheory, or by another program "
+                f"({error}); upgrade cltheory, or give it a database of its own"
+            ) from error
         except DatabaseError as error:
             raise Unavailable(f"cannot open the database {self.name} ({error.orig})") from error
