@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from cltheory_service.store import lifecycle, sweeps
 from cltheory_workers.messages import TrialUpdate
 from cltheory_workers.pack import run_pack
 
+FAKE_CARDS = Path(__file__).parent / "workers/fake_cards"
 TINY = {"encoder": "linear", "dataset.dim": 32, "d": 4, "N": 8, "steps": 4}
 QUICK = [{name: {"samples": 512}} for name in ("gaussianity", "alignment", "finite_batch")]
 

@@ -17,13 +17,22 @@ from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
 from cltheory_service.stored_state import open_state
 from cltheory_workers.node import CACHE
-from tests.doubles import FixedCluster, spec, submit, work_off
+from tests.doubles import FAKE_CARDS, FixedCluster, spec, submit, work_off
 from tests.servers import S3, PostgreSQL
 
 
 @pytest.fixture
 def home(tmp_path):
     return tmp_path / "a home? 100%"
+
+
+@pytest.fixture
+def fake_cards(monkeypatch):
+    """Gives this machine a driver, and the cards that it is called with."""
+    monkeypatch.setattr("cltheory_workers.cards._NVIDIA_DRIVER", FAKE_CARDS)
+    monkeypatch.setenv("PYTHONPATH", str(FAKE_CARDS), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return lambda cards: monkeypatch.setenv("FAKE_CARDS", cards)
 
 
 def pytest_generate_tests(metafunc):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import psutil
 import pytest
 
 from cltheory_core import configure, train
-from tests.doubles import TINY, spec
+from tests.doubles import FAKE_CARDS, TINY, spec
 from tests.stack.service import ENDLESS, PACED, Command, eventually
 
 pytestmark = [pytest.mark.stack, pytest.mark.slow]
@@ -23,7 +24,10 @@ DRIVER = "cltheory_service.scheduling.driver"
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Command(tmp_path_factory.mktemp("faults") / "home", "serve", **OFTEN) as command:
+    """Its one card is too old for torch."""
+    path = os.pathsep.join(map(str, [PACED, PACED.with_name("ruinous"), FAKE_CARDS]))
+    env = OFTEN | {"PYTHONPATH": path, "FAKE_CARDS": "old", "CLTHEORY_GPUS": "1"}
+    with Command(tmp_path_factory.mktemp("faults") / "home", "serve", **env) as command:
         yield command.connect()
 
 
@@ -246,6 +250,21 @@ def test_a_pack_that_runs_out_of_memory_is_split(served):
     assert [r["train.loss"] for r in rows] == pytest.approx(
         [m["train.loss"] for m in expected], rel=1e-4
     )
+
+
+def test_a_card_that_torch_has_no_kernels_for_is_left_out_with_the_reason(served):
+    assert [node["gpu"] for node in served.get("/v1/nodes")["items"]] == [0]
+    for told in (served.output, (served.home / "logs/service.log").read_text()):
+        assert "the card is sm_70; install a build of torch" in told
+
+
+def test_a_worker_with_a_fatal_cuda_error_gets_no_other_pack(served, tmp_path):
+    (fuse := tmp_path / "fuse").touch()
+    ruinous = {"objective": "ruinous", "ruinous.fuse": str(fuse), "d": [2, 4]}
+    sweep = served.submit(spec(ruinous, seeds=1, analysers=[]))
+    assert served.settled(sweep)["trials"]["finished"] == 2
+    assert [trial["attempt"] for trial in served.trials(sweep)] == [2, 1]
+    assert "was encountered. This is fatal" in (served.home / "logs/service.log").read_text()
 
 
 def test_a_trial_past_its_time_limit_fails_alone_and_can_be_retried_with_more(served):

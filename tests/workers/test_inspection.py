@@ -1,7 +1,6 @@
 from importlib.metadata import version
 
 import pytest
-import torch
 
 from cltheory_core import NUMERICS_VERSION
 from cltheory_workers.inspection import inspect_node
@@ -43,13 +42,16 @@ def test_a_node_may_mount_the_storage_elsewhere_but_not_another(shared, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("gpus", "driver", "refused"), [(1, ".", True), (0, ".", False), (1, "no", False)]
+    ("cards", "words"), [("driverless", "cannot use the GPUs"), ("sound,old", "card is sm_70")]
 )
-def test_a_node_is_refused_if_it_offers_real_gpus_that_torch_cannot_use(
-    shared, monkeypatch, gpus, driver, refused
+def test_a_node_is_refused_if_it_offers_a_gpu_that_torch_cannot_use(
+    shared, fake_cards, cards, words
 ):
-    monkeypatch.setattr("cltheory_workers.inspection._NVIDIA_DRIVER", shared.path(driver))
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    refusal = inspect_node(*SAME[:2], gpus, shared.uri, "probes/question")
-    assert ("cannot use its GPUs" in str(refusal)) == refused
+    fake_cards(cards)
+    assert words in inspect_node(*SAME[:2], 2, shared.uri, "probes/question")
+    assert inspect_node(*SAME[:2], 0, shared.uri, "probes/question") is None
+
+
+def test_rays_fake_gpus_are_not_checked(shared, monkeypatch):
+    monkeypatch.setattr("cltheory_workers.cards._NVIDIA_DRIVER", shared.path("absent"))
+    assert inspect_node(*SAME[:2], 1, shared.uri, "probes/question") is None

@@ -8,9 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cltheory_workers import node
+from cltheory_workers.cards import check_cards
 from cltheory_workers.storage import StorageError
-
-_NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 def inspect_node(numerics: int, release: str, gpus: float, storage: str, probe: str) -> str | None:
@@ -45,16 +44,7 @@ def _code_fault(numerics: int, release: str) -> str | None:
 
 
 def _gpu_fault(gpus: float) -> str | None:
-    """Its GPU trials would run on its CPUs. Ray's fake GPUs, which have no driver, may do that."""
-    import torch
-
-    visible = gpus and _NVIDIA_DRIVER.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
-    if visible and not torch.cuda.is_available():
-        return (
-            f"torch {torch.__version__} cannot use its GPUs; install an NVIDIA driver for CUDA "
-            f"{torch.version.cuda}, or set CLTHEORY_GPUS=0 on it"
-        )
-    return None
+    return next(iter(check_cards(int(gpus)).faults), None)
 
 
 def _storage_fault(uri: str, probe: str) -> str | None:

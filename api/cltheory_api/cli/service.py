@@ -1,11 +1,11 @@
 """Bringing up the whole service, for `serve` and for `run`."""
 
 import contextlib
-import errno
 import functools
 import gc
+import logging
+import os
 import shlex
-import socket
 import sys
 import time
 from collections.abc import Iterator
@@ -13,18 +13,20 @@ from pathlib import Path
 
 from cltheory_api.access import Reach
 from cltheory_api.app import create_app
+from cltheory_api.cli.listening import api_endpoint, check_exposure, mlflow_endpoint, proxies_of
 from cltheory_api.cli.output import say
 from cltheory_api.mlflow_front import presenting
 from cltheory_api.server import serving
-from cltheory_service.errors import Conflict
 from cltheory_service.runtime.logs import log_to
 from cltheory_service.runtime.processes import ports
 from cltheory_service.runtime.processes.environment import write_secret
 from cltheory_service.runtime.stack import Stack, running_stack
 from cltheory_service.settings import Settings, read_settings
 from cltheory_service.stored_state import StoredState, open_state
+from cltheory_workers.cards import VISIBLE, check_cards
 
-USUAL_PORT, _USUAL_MLFLOW_PORT = 8000, 5000
+logger = logging.getLogger(__name__)
+
 _SECONDS_A_THREAD_KEEPS_PYTHON = 0.0005
 """A light request needs the interpreter a hundred times, and waits so long for a heavy one."""
 
@@ -47,29 +49,22 @@ def running(
         keep = functools.partial(write_secret, file)
         state.tokens.create("admin", "admin", admin=True, keep=keep)
         say(f"The first token, an admin's, is in {file}")
-    proxies = settings.allowed_hosts.replace(",", " ").split()
-    outside = [one for one in (host, settings.mlflow_bind) if not ports.is_loopback(one)]
-    if (proxies or outside) and not state.tokens.any_in_use():
-        where = "behind a proxy" if proxies else f"on {outside[0]}"
-        raise Conflict(
-            f"will not listen {where} without a token, since anybody could then use the service; "
-            "make one with `cltheory token create NAME --admin`"
-        )
+    check_exposure(settings, host, has_token=state.tokens.any_in_use())
     log_to(state.home.service_log)
+    settings, proxies = keep_to_usable_cards(settings), proxies_of(settings)
     reach = Reach(not ports.is_loopback(host), proxies)
 
     @contextlib.contextmanager
     def present(mlflow: Path) -> Iterator[str]:
-        bind, names = settings.mlflow_bind, ("CLTHEORY_MLFLOW_BIND", "CLTHEORY_MLFLOW_PORT")
-        its_reach = Reach(reach.exposed or not ports.is_loopback(bind), proxies)
+        its_reach = Reach(reach.exposed or not ports.is_loopback(settings.mlflow_bind), proxies)
         with (
-            _listen(bind, settings.mlflow_port, _USUAL_MLFLOW_PORT, names) as listener,
+            mlflow_endpoint(settings).listen() as listener,
             presenting(state.tokens, its_reach, listener, mlflow) as url,
         ):
             yield url
 
     sys.setswitchinterval(_SECONDS_A_THREAD_KEEPS_PYTHON)
-    with _listen(host, port, USUAL_PORT, ("--host", "--port")) as listener:
+    with api_endpoint(host, port).listen() as listener:
         say(_whereabouts(state, settings))
         with (
             running_stack(state, settings, present) as stack,
@@ -84,21 +79,22 @@ def running(
             yield stack
 
 
+def keep_to_usable_cards(settings: Settings) -> Settings:
+    """Hides from the embedded Ray each card on which every trial would fail, and says why."""
+    if settings.ray_address or not (cards := check_cards(settings.gpus)).faults:
+        return settings
+    usable = ",".join(card.id for card in cards.usable)
+    for fault in cards.faults:
+        logger.warning("a GPU is left out", extra={"error": fault})
+        say(f"warning: {fault}", style="yellow")
+    say(f"Of the GPUs, trials will use only {usable}." if usable else "Trials will use the CPUs.")
+    os.environ[VISIBLE] = usable
+    return settings.model_copy(update={"gpus": len(cards.usable)})
+
+
 def _whereabouts(state: StoredState, settings: Settings) -> str:
     ray = f"Joining Ray at {settings.ray_address}" if settings.ray_address else "Starting Ray"
     other = settings.mlflow_socket or settings.mlflow_url
     mlflow = f"using MLflow at {other}" if other else "starting MLflow"
     kept = ", ".join(filter(None, [str(state.home.root), state.database_server, settings.storage]))
     return f"{ray} and {mlflow}. State is kept in {kept}"
-
-
-def _listen(host: str, port: int | None, usual: int, options: tuple[str, str]) -> socket.socket:
-    """`options` are those that set the host and the port."""
-    try:
-        return ports.listen_preferring(usual, host) if port is None else ports.listen(port, host)
-    except OSError as error:
-        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-            fix = f"give {options[0]} an address of this machine, or 0.0.0.0 for all of them"
-            raise Conflict(f"cannot listen on {host} ({error.strerror}); {fix}") from None
-        fix = f"choose another, or leave {options[1]} out to get a free one"
-        raise Conflict(f"cannot listen on port {port} ({error.strerror}); {fix}") from None
