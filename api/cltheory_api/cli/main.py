@@ -15,9 +15,16 @@ from cltheory_api.cli import (
     token_commands,
 )
 from cltheory_api.cli.exits import guarded
+from cltheory_api.cli.options import AsJson
 from cltheory_core.problems import InvalidInput, Problem
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Port = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, help="The API's port. Left out: 8000, or else a free one."),
+]
+Host = Annotated[str, typer.Option(help="The API's address. Beyond loopback it needs a token.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,8 +44,8 @@ def main(
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
     `run`, `serve`, `token` and `node` keep their state under CLTHEORY_HOME (by default
-    ~/.cltheory). `example` and `analyze` need no service. The other commands talk to the service at
-    CLTHEORY_URL (by default http://127.0.0.1:8000).
+    ~/.cltheory). `doctor`, `example` and `analyze` need no service. The other commands talk to the
+    service at CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 
 
@@ -65,20 +72,22 @@ def run(
 
 
 @app.command()
-def serve(
-    port: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, help="The API's port. Left out: 8000, or else a free one."),
-    ] = None,
-    host: Annotated[
-        str, typer.Option(help="The API's address. Beyond loopback it needs a token.")
-    ] = "127.0.0.1",
-) -> None:
+def serve(port: Port = None, host: Host = "127.0.0.1") -> None:
     """Start the API, with Ray and MLflow unless settings name others, and keep up until Ctrl-C."""
     with guarded(interruption_is_success=True):
         from cltheory_api.cli.service import serve_for_ever
 
         serve_for_ever(port, host)
+
+
+@app.command()
+def doctor(port: Port = None, host: Host = "127.0.0.1", as_json: AsJson = False) -> None:
+    """Check that `serve` would work here, and say how to mend what fails. It changes nothing."""
+    with guarded(interruption_is_success=False):
+        from cltheory_api.cli.doctor import diagnose
+
+        healthy = diagnose(port, host, as_json=as_json)
+    raise typer.Exit(0 if healthy else 1)
 
 
 app.add_typer(examples.app)

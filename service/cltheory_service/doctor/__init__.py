@@ -1,0 +1,1 @@
+"""The checks of `cltheory doctor`. None of them leaves anything changed."""

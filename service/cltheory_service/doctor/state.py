@@ -1,0 +1,114 @@
+"""Whether a service could keep its state where the settings say. Nothing is created or upgraded."""
+
+import contextlib
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from cltheory_service.doctor.findings import Caution, gibibytes
+from cltheory_service.errors import DiskFull, Unavailable
+from cltheory_service.runtime import disk
+from cltheory_service.runtime.home import Home, check_belongs, database_of
+from cltheory_service.settings import Settings
+from cltheory_service.store.database import Database
+from cltheory_service.store.service_lock import ServiceLock
+from cltheory_service.store.tokens import Tokens
+from cltheory_workers.storage import StorageError, open_storage
+
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse.sshfs")
+
+
+def is_in_use(settings: Settings) -> bool:
+    """Whether a service is running on the home."""
+    try:
+        with Home(settings.home).lock.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def check_home(settings: Settings, *, in_use: bool) -> str:
+    home = Home(settings.home)
+    with home.explaining():
+        nearest = next(folder for folder in (home.root, *home.root.parents) if folder.exists())
+        if nearest == home.root:
+            home.check_not_shared()
+        room = _room_in(nearest)
+    kind = _file_system(nearest)
+    if kind.startswith(_NETWORK_FILE_SYSTEMS) and not settings.database_url:
+        raise Caution(
+            f"{home.root} is on a network file system ({kind}), where SQLite is not safe; "
+            "set CLTHEORY_HOME to a folder on a local disk"
+        )
+    if in_use:
+        return f"a service is running on {home.root}, with {room}"
+    return f"{home.root} {'is writable' if nearest == home.root else 'will be made'}, with {room}"
+
+
+def check_database(settings: Settings, *, in_use: bool) -> str:
+    with _existing_database(settings) as db:
+        if db is None:
+            return "SQLite, which will be made in the home"
+        if not in_use:
+            with contextlib.closing(ServiceLock(db)) as lock:
+                lock.hold()
+        db.check_not_newer()
+        if db.is_current():
+            return f"{db.name} has this version's schema"
+        return f"{db.name} will get this version's schema at the next start"
+
+
+def check_storage(settings: Settings) -> str:
+    if not settings.storage:
+        return "in the home"
+    storage = open_storage(settings.storage)
+    if storage.folder and not storage.folder.is_dir():
+        raise StorageError(f"there is no folder {storage.folder}; make it, or mount it")
+    # A database that is out of order has a finding of its own.
+    with contextlib.suppress(Unavailable), _existing_database(settings) as db:
+        if db:
+            check_belongs(storage, db)
+    if not storage.folder:
+        storage.check()
+        return f"{storage.uri} is writable"
+    try:  # Its own check needs the mark, which only a service may leave.
+        return f"{storage.uri} is writable, with {_room_in(storage.folder)}"
+    except OSError as error:
+        fix = "give this account the right to, or set CLTHEORY_STORAGE to another folder"
+        raise StorageError(f"cannot write to {storage.uri} ({error.strerror}); {fix}") from error
+
+
+def has_token(settings: Settings) -> bool:
+    """Whether a service would have one once it has started. True if that cannot be read."""
+    with contextlib.suppress(Unavailable), _existing_database(settings) as db:
+        if db is None or not db.revisions():
+            return bool(settings.first_token_file)
+        if db.is_current():
+            tokens = Tokens(db)
+            return tokens.any_in_use() or bool(settings.first_token_file and not tokens.ever_made())
+    return True
+
+
+@contextlib.contextmanager
+def _existing_database(settings: Settings) -> Iterator[Database | None]:
+    """None where opening it would create it."""
+    with contextlib.closing(database_of(settings)) as db:
+        yield db if db.is_server or os.path.isfile(db.name) else None  # noqa: PTH113  Never raises.
+
+
+def _room_in(folder: Path) -> str:
+    """Raises `OSError` unless a file can be made there."""
+    if disk.is_full(folder):
+        raise DiskFull(f"{folder}: {disk.FULL}")
+    tempfile.TemporaryFile(dir=folder).close()
+    return f"{gibibytes(disk.free_bytes(folder))} free"
+
+
+def _file_system(folder: Path) -> str:
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    return next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "")
