@@ -49,7 +49,7 @@ def _findings(port: int | None, host: str) -> Iterator[Finding]:
 
     def check_access() -> str:
         exposed = listening.check_exposure(settings, host, has_token=state.has_token(settings))
-        return "beyond this machine, with a token" if exposed else "from this machine only"
+        return "other machines need a token" if exposed else "from this machine only"
 
     yield from machine.examine_cards(settings, in_use=in_use)
     yield examine("memory", lambda: machine.check_memory(settings, in_use=in_use))

@@ -54,6 +54,12 @@ def check_database(settings: Settings, *, in_use: bool) -> str:
     with _existing_database(settings) as db:
         if db is None:
             return "SQLite, which will be made in the home"
+        try:
+            db.revisions()
+        except Unavailable as error:
+            on_server = "start PostgreSQL, or correct CLTHEORY_DATABASE_URL"
+            in_home = "restore it from a backup, or set CLTHEORY_HOME to another folder"
+            raise Unavailable(f"{error}; {on_server if db.is_server else in_home}") from error
         if not in_use:
             with contextlib.closing(ServiceLock(db)) as lock:
                 lock.hold()
@@ -79,7 +85,7 @@ def check_storage(settings: Settings) -> str:
     try:  # Its own check needs the mark, which only a service may leave.
         return f"{storage.uri} is writable, with {_room_in(storage.folder)}"
     except OSError as error:
-        fix = "give this account the right to, or set CLTHEORY_STORAGE to another folder"
+        fix = "make it writable for this account, or set CLTHEORY_STORAGE to another folder"
         raise StorageError(f"cannot write to {storage.uri} ({error.strerror}); {fix}") from error
 
 
