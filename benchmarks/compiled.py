@@ -23,13 +23,27 @@ CASES = {
 """Each one's trial, the size of its pack, and the steps that are timed."""
 
 
+class _Constant:
+    def __init__(self, precision: str, size: int) -> None:
+        self._value = precision, size > 1
+
+    def get(self) -> tuple[str, bool]:
+        return self._value
+
+    def set(self, _: object) -> None: ...
+
+    reset = set
+
+
 def compare(name: str, device: torch.device) -> str:
     trial, size, steps = CASES[name]
     trial, data = trial | {"steps": 4 * steps, "log_points": 4}, {"images": cifar_like()}
     configs = [configure(trial, seed=seed, datasets=data) for seed in range(size)]
     _, plain = itertools.islice(trainer_loop(configs, device), 2)
     with (
-        mock.patch.object(Stack, "__call__", torch.compile(Stack.__call__)),
+        mock.patch.object(Stack, "__call__", torch.compile(Stack.__call__, fullgraph=True)),
+        # The compiler cannot read a context variable.
+        mock.patch("cltheory_core.precision._step", _Constant(configs[0].training.precision, size)),
         mock.patch("cltheory_core.training.trainer.watched_steps", return_value=()),
     ):
         first, compiled = itertools.islice(trainer_loop(configs, device), 2)

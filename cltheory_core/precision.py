@@ -36,14 +36,25 @@ def arithmetic(precision: Precision = "float32") -> Iterator[None]:
     cuDNN would otherwise do that unasked, and choose algorithms that vary from run to run.
     """
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    before = matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark
-    matmul.fp32_precision = cudnn.conv.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+    # torch has two sets of switches. The older set both, but cannot be read once the two differ.
+    newer: list[Any] = [matmul, *(getattr(cudnn, kind) for kind in ("conv", "rnn"))]
+    before, choice = [one.fp32_precision for one in newer], (cudnn.deterministic, cudnn.benchmark)
+    matmul.allow_tf32 = cudnn.allow_tf32 = precision == "tf32"
+    for one in newer:
+        one.fp32_precision = "tf32" if precision == "tf32" else "ieee"
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
         yield
     finally:
-        matmul.fp32_precision, cudnn.conv.fp32_precision = before[:2]
-        cudnn.deterministic, cudnn.benchmark = before[2:]
+        matmul.allow_tf32, cudnn.allow_tf32 = (value == "tf32" for value in before[:2])
+        for one, value in zip(newer, before, strict=True):
+            one.fp32_precision = value
+        cudnn.deterministic, cudnn.benchmark = choice
+
+
+def tensor_cores(precision: Precision) -> AbstractContextManager[None]:
+    """Within `arithmetic()`, switches TF32 on if that is the precision."""
+    return arithmetic(precision) if precision == "tf32" else nullcontext()
 
 
 @contextmanager
@@ -60,7 +71,7 @@ def run_layers(layers: nn.Module, x: Tensor) -> Tensor:
     """`layers(x)`, in the dtype of x whatever precision it was worked out at."""
     precision, packed = _step.get()
     if precision != "bfloat16":
-        with arithmetic(precision) if precision == "tf32" else nullcontext():
+        with tensor_cores(precision):
             plain: Tensor = layers(x)
         return plain
     # No cache: a copy that outlived an update would go on training the old weights.

@@ -44,8 +44,8 @@ def stages(device: str) -> list[Stage]:
     processes = min(os.cpu_count() or 1, 12 if device == "cuda" else 2)
     plan = [
         Stage("Machine", 45, measure("machine")),
-        Stage("The core's tests", 240, shards(CORE_TESTS, processes), summary),
-        Stage("The workers' tests", 30, shards(CARD_TESTS, 1), summary),
+        Stage("The core's tests", 210, shards(CORE_TESTS, processes), summary),
+        Stage("The workers' tests", 60, shards(CARD_TESTS, 1), summary),
         Stage("Packing on vectors", 45, measure("vectors")),
         Stage("Packing on images", 50, measure("images")),
         Stage("ResNet-18 beside a bare loop", 60, measure("resnet")),

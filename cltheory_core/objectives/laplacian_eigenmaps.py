@@ -49,6 +49,9 @@ class LaplacianEigenmaps(Siamese):
     """Weight of |Cov z - I|^2 / d. The main term sees only the span of z, and this picks a white
     basis of it."""
 
+    def capturable(self) -> bool:
+        return False  # A large solve goes to MAGMA, which waits for the card.
+
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return RedundancyLearner(network, eigenmap_terms, self.whiteness)
 

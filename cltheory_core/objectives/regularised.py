@@ -133,6 +133,11 @@ class Regularised(InfoNce):
     """The estimate of H(z). `logdet` sees only the covariance, and needs N > d. `knn` is
     Kozachenko and Leonenko's, from nearest neighbours, which is biased unless N dwarfs 2^d."""
 
+    def capturable(self) -> bool:
+        return (
+            self.entropy != "logdet"
+        )  # A large pack's LU goes to MAGMA, which waits for the card.
+
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _RegularisedLearner(network, self, d)
 

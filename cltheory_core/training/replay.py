@@ -45,7 +45,8 @@ class Replay(Generic[Inputs]):
                 return
             # Its own inputs, because it overwrites them and these may be views of the data.
             own, graph = tree_map_only(Tensor, Tensor.clone, inputs), torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
+            capture = torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local")
+            with torch.cuda.stream(usual), capture:  # A failed capture would leave its own stream.
                 step(own)
             graph.replay()
         self._graph, self._inputs = graph, [t for t in tree_leaves(own) if t is not None]

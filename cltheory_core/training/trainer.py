@@ -12,7 +12,7 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
 from cltheory_core.objectives.base import LOSS
-from cltheory_core.precision import arithmetic, training_in
+from cltheory_core.precision import arithmetic, tensor_cores, training_in
 from cltheory_core.training.convergence import batch_count, convergence, watched_steps
 from cltheory_core.training.feed import Drawn, Feed
 from cltheory_core.training.learners import Stack, build_learner
@@ -68,6 +68,12 @@ class PackTrainer:
 
     def run(self) -> Iterator[None]:
         """Does the work. It yields after each step and each analysis, and can be saved at any."""
+        try:
+            yield from self._run()
+        finally:
+            self._make_room()
+
+    def _run(self) -> Iterator[None]:
         last = self._training.steps
         logged = [0, *logged_steps(last, self._training.log_points)]
         logged_before = {stop: start for start, stop in itertools.pairwise(logged)}
@@ -78,7 +84,8 @@ class PackTrainer:
                 yield from self._analyse()
             if not self._running():
                 return
-            self._update()
+            with arithmetic():
+                self._update()
             if (since := logged_before.get(self.step)) is not None:
                 means = {name: t / (self.step - since) for name, t in self._totals.items()}
                 self._record(means, since, self.step)
@@ -124,6 +131,7 @@ class PackTrainer:
         self._totals = {
             name: torch.stack([s.tensors["totals"][name] for s in snapshots]).to(self._device)
             for name in first["totals"]
+            if all(name in s.tensors["totals"] for s in snapshots)  # Zeros may be left out.
         }
         saved = [snapshot.tensors.get("fixed_losses", {}) for snapshot in snapshots]
         self._fixed_losses = {
@@ -151,13 +159,12 @@ class PackTrainer:
     def _update(self) -> None:
         """One step. Nothing here waits for the device."""
         self._optimiser.schedule(self.step)
-        with arithmetic():
-            drawn = self._feed.draw()
+        drawn = self._feed.draw()
         if self._replay:
             self._replay(self._learn, drawn, self.members[0].learner.phase())
         else:
             self._learn(drawn)
-        with torch.no_grad(), arithmetic():
+        with torch.no_grad():
             for member in self.members:
                 # Past Module.__setattr__, which for a large pack takes as long as a captured step.
                 vars(member.learner)["progress"] = self.step / self._training.steps
@@ -167,14 +174,13 @@ class PackTrainer:
     def _learn(self, drawn: Drawn | None) -> None:
         """All of a step that a CUDA graph can hold."""
         precision = self._training.precision
-        with arithmetic(), training_in(precision, packed=len(self.members) > 1):
+        with training_in(precision, packed=len(self.members) > 1):
             curves = self._stack(self._feed.batch(drawn))
-        with arithmetic(precision):
+        with tensor_cores(precision):
             self._optimiser.update(curves[LOSS.name].sum())
-        for name, values in curves.items():
-            total = self._totals.pop(name, None)  # So that they stay in the curves' order.
-            total = torch.zeros_like(values, dtype=torch.double) if total is None else total
-            self._totals[name] = total.add_(values.detach())
+        for name in curves.keys() - self._totals.keys():
+            self._totals[name] = torch.zeros_like(curves[name], dtype=torch.double)
+        self._totals = {n: self._totals[n].add_(values.detach()) for n, values in curves.items()}
 
     def _make_room(self) -> None:
         if self._replay:

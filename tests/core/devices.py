@@ -45,7 +45,7 @@ def pack(parameters, size):
     views = configure(small, datasets=UPLOADS).objective.batch_recipe().views
     return [
         configure(
-            small | {"augmentation_strength": views * (0.3 + row / 10)},
+            small | {"augmentation_strength": views * (0.3 + row % 7 / 10)},
             seed=row // 2 if views else row,
             datasets=UPLOADS,
         )

@@ -97,6 +97,9 @@ class Icon(Directional):
         }
         return {option for option, has_effect in used.items() if not has_effect}
 
+    def capturable(self) -> bool:
+        return self.sides[1] != "orthonormal"  # A large solve goes to MAGMA, which waits.
+
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         divergence = Divergence(*self.sides, self.debias, self._bandwidth, self.joint)
         return IconLearner(network, d, data.classes or 0, divergence, self.temperature)

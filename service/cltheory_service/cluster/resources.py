@@ -20,6 +20,10 @@ class Resources(BaseModel):
     cpu: float
     gpu: float
 
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
 
 NodeState: TypeAlias = Literal["checking", "ready", "refused"]
 

@@ -55,7 +55,7 @@ def _by_memory(config: TrialConfig, resources: Resources) -> int:
 
 
 def _by_time(config: TrialConfig, resources: Resources) -> int:
-    if not config.packable("cuda" if resources.gpu else "cpu"):
+    if not config.packable(resources.device):
         return 1
     return int((resources.gpu * _GPU_FLOPS or resources.cpu * _CPU_FLOPS) / footprint(config).flops)
 

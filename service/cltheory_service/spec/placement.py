@@ -1,6 +1,7 @@
 """Whether a sweep trains on CPUs or on GPUs, and how many of its packs share a card."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple, Self
 
 from cltheory_core.config import TrialConfig
@@ -12,7 +13,8 @@ from cltheory_service.spec.model import ResourceRequest
 _SHARES = (1, 0.5, 0.25, 0.125)
 _SMALL_CARD, _CONTEXT_BYTES = 16 << 30, 1 << 30  # Ray does not know a GPU's memory.
 # These rates are rough. They need only tell a sweep that keeps a card busy from one that cannot.
-_CORE_FLOPS, _CARD_FLOPS = 5e10, 1e13
+_CORE_FLOPS, _CARD_FLOPS, _TENSOR_CORE_FLOPS = 5e10, 1e13, 1e14
+_LEAST_SECONDS_ON_A_CARD = 2e-4  # Of one step of a pack, however small.
 _SECONDS_A_TRIAL, _SECONDS_A_STEP, _SECONDS_TO_START_CUDA = 0.3, 5e-5, 3
 _ANALYSED_SAMPLES = 10_000  # Analysing a trial takes about the arithmetic of training on so many.
 
@@ -26,39 +28,55 @@ class Workload(NamedTuple):
     flops: float
     bytes: int
     """Of its largest trial, with its data."""
+    steps: float = 0
+    """Of a trial, on average."""
+    card_flops: float = _CARD_FLOPS
 
     @classmethod
     def of(cls, configs: Sequence[TrialConfig], seeds: int, largest: int) -> Self:
-        host = flops = 0.0
-        for config in configs:
-            steps, n = config.training.steps, config.training.N
-            host += _SECONDS_A_TRIAL + steps * _SECONDS_A_STEP
-            flops += footprint(config).flops / max(1, steps) * (steps + _ANALYSED_SAMPLES / n)
-        data = max(map(resident_bytes, configs), default=0)
-        return cls(len(configs) * seeds, seeds * host, seeds * flops, largest + data)
+        steps = fmean(config.training.steps for config in configs)
+        flops = sum(
+            footprint(c).flops / max(1, t.steps) * (t.steps + _ANALYSED_SAMPLES / t.N)
+            for c, t in ((config, config.training) for config in configs)
+        )
+        trials, data = len(configs) * seeds, max(map(resident_bytes, configs))
+        host = trials * (_SECONDS_A_TRIAL + steps * _SECONDS_A_STEP)
+        plain = any(config.training.precision == "float32" for config in configs)
+        rate = _CARD_FLOPS if plain else _TENSOR_CORE_FLOPS
+        return cls(trials, host, seeds * flops, largest + data, steps, rate)
 
     def seconds(self, pack: Resources, nodes: Sequence[Node]) -> float:
         """Packs on one card take turns, so sharing it speeds up only their work on the host."""
-        at_once = max(1, min(self.trials, slots(nodes, pack)))
         if not pack.gpu:
+            fitting = sum(min(slots([node], pack), node.memory / self.bytes) for node in nodes)
+            at_once = max(1e-3, min(self.trials, fitting))
             return (self.host_seconds + self.flops / (pack.cpu * _CORE_FLOPS)) / at_once
-        cards = max(1, min(self.trials, slots(nodes, Resources(cpu=pack.cpu, gpu=1))))
-        on_cards = self.flops / _CARD_FLOPS / cards
-        return _SECONDS_TO_START_CUDA + max(self.host_seconds / at_once, on_cards)
+        packs = min(self.trials, slots(nodes, pack))
+        cards = min(self.trials, slots(nodes, Resources(cpu=pack.cpu, gpu=1)))
+        on_cards = self.flops / self.card_flops + packs * self.steps * _LEAST_SECONDS_ON_A_CARD
+        return _SECONDS_TO_START_CUDA + max(self.host_seconds / packs, on_cards / cards)
 
 
-def choose_resources(request: ResourceRequest, nodes: Sequence[Node], work: Workload) -> Resources:
+def choose_resources(
+    request: ResourceRequest,
+    nodes: Sequence[Node],
+    work: Workload,
+    to_train: Callable[[str], float] = lambda device: 1,
+) -> Resources:
     """Unless the request says, whatever should end soonest. The CPUs are always a candidate, so a
-    further GPU never makes the plan slower. Raises `InvalidInput` if no node can meet the request.
+    further GPU never makes the plan slower.
+
+    `to_train` gives the share of the trials that cannot be reused on a type of device. Raises
+    `InvalidInput` if no node can meet the request.
     """
     most_gpus = max((node.gpu for node in nodes if node.cpu >= request.cpu), default=0)
     _check(request, nodes, most_gpus)
     if request.gpu is not None or most_gpus < 1:
         return Resources(cpu=request.cpu, gpu=request.gpu or 0)
     least = min(1, (2 * work.bytes + _CONTEXT_BYTES) / _SMALL_CARD)
-    shares = [0, *(share for share in _SHARES if share >= least)]
-    candidates = [Resources(cpu=request.cpu, gpu=share) for share in shares]
-    return min(candidates, key=lambda pack: work.seconds(pack, nodes))
+    candidates = [Resources(cpu=request.cpu, gpu=s) for s in (0, *_SHARES) if not 0 < s < least]
+    left = {device: to_train(device) for device in ("cpu", "cuda")}
+    return min(candidates, key=lambda pack: left[pack.device] * work.seconds(pack, nodes))
 
 
 def _check(request: ResourceRequest, nodes: Sequence[Node], most_gpus: float) -> None:

@@ -101,10 +101,19 @@ class CheckedSpec:
         Raises `InvalidInput` if no node has the resources.
         """
         spec, cells = self.spec, self._cells(stored, chosen)
-        resources = resources or choose_resources(spec.resources, nodes, self.workload())
+        configs, trials = self._new_trials(cells, stored)
+
+        def reusable(device: str) -> Sequence[str | None]:
+            return originals(trials, device) if originals and spec.reuse else [None] * len(trials)
+
+        resources = resources or choose_resources(
+            spec.resources,
+            nodes,
+            self._workload(),
+            lambda device: reusable(device).count(None) / len(trials),
+        )
         if not chosen:
             check_memory(self._need, resources, nodes)
-        configs, trials = self._new_trials(cells, stored)
 
         def packed(some: Sequence[int]) -> list[list[int]]:
             return pack(
@@ -117,8 +126,7 @@ class CheckedSpec:
 
         order = [index for members in packed(range(len(configs))) for index in members]
         configs, trials = [configs[i] for i in order], [trials[i] for i in order]
-        device = "cuda" if resources.gpu else "cpu"
-        sources = originals(trials, device) if originals and spec.reuse else [None] * len(trials)
+        sources = reusable(resources.device)
         numbers, pack_bytes = dict[int, int](), 0
         for copied in (False, True):  # A copy gets a pack too, in case it has to train after all.
             kind = [i for i, source in enumerate(sources) if bool(source) == copied]
@@ -151,7 +159,7 @@ class CheckedSpec:
             pack_bytes=pack_bytes,
         )
 
-    def workload(self) -> Workload:
+    def _workload(self) -> Workload:
         configs = [cell.config for cell in self._expansion.cells]
         return Workload.of(configs, len(self.spec.seeds), self._need.bytes)
 

@@ -142,6 +142,23 @@ def test_calibration_analysers_and_the_returned_network_never_see_bfloat16(size,
     assert operations.dtypes() == {torch.float32, torch.float64}
 
 
+@pytest.mark.parametrize("precision", ["float32", "tf32"])
+def test_tf32_follows_the_trial_and_not_the_callers_switches(precision, device):
+    matmul, cudnn, seen = torch.backends.cuda.matmul, torch.backends.cudnn, set()
+    trainer = trainer_of({"encoder": "mlp", "precision": precision}, 1, device)
+
+    def look(*_):
+        if trainer.step < 4:
+            seen.update([matmul.allow_tf32, cudnn.allow_tf32, cudnn.rnn.fp32_precision == "tf32"])
+
+    trainer.members[0].learner.network.backbone.register_forward_hook(look)
+    callers = precision == "float32"
+    with arithmetic("tf32" if callers else "float32"):
+        list(trainer.run())
+        assert matmul.allow_tf32 == cudnn.allow_tf32 == callers
+    assert seen == {precision == "tf32"}
+
+
 def test_precisions_share_a_control_but_neither_a_pack_nor_a_fingerprint(device):
     low, full = (pack(BF16 | {"precision": p}, 1)[0] for p in ("bfloat16", "float32"))
     assert low.pack_key != full.pack_key

@@ -84,12 +84,22 @@ RECIPES = [
     *(SCHEDULED | {"optimiser": name} for name in ("adam", "adamw", "sgd", "lars")),
     *({"dataset": "photos", "encoder": e, "precision": "tf32"} for e in ("cnn", "mlp")),
 ]
+# CUDA's libraries choose other routines for large batches.
+LARGE = [
+    pytest.param(trial | {"d": 32}, False, 20, id=f"{label(trial)}-large")
+    for trial in TRIALS
+    if trial.get("objective", "icon") not in ("icon", "nce") and len(trial) == 2
+]
 
 
 @pytest.mark.parametrize("device", ["cuda"])
 @pytest.mark.parametrize(
     ("parameters", "tiled", "size"),
-    [*CASES, *(pytest.param(r, False, n, id=f"{label(r)}-{n}") for r in RECIPES for n in (1, 3))],
+    [
+        *CASES,
+        *(pytest.param(r, False, n, id=f"{label(r)}-{n}") for r in RECIPES for n in (1, 3)),
+        *LARGE,
+    ],
 )
 def test_a_replayed_graph_gives_exactly_the_eager_numbers(
     parameters, tiled, size, device, monkeypatch

@@ -21,7 +21,7 @@ def test_a_card_takes_no_slots_from_the_quickstart():
     [
         ({"dataset": "digits", "encoder": "resnet18", "steps": 5000}, 1),
         ({"dataset": "digits", "encoder": "resnet50", "steps": 0}, 1),
-        ({"steps": 20_000, "d": [8, 16, 32, 64], "N": 256}, 0.5),
+        ({"steps": 400, "d": [*range(8, 28)], "N": 256}, 0.125),
         ({"steps": 20, "encoder": "linear"}, 0),
     ],
     ids=["large", "large and only analysed", "middling", "tiny"],
@@ -50,3 +50,18 @@ def test_a_further_gpu_never_lowers_the_planned_throughput():
         clusters = [[Node(cpu=cores, gpu=cards), Node(cpu=8, gpu=0)] for cards in range(5)]
         planned = [work.seconds(choose_resources(ResourceRequest(), c, work), c) for c in clusters]
         assert planned == sorted(planned, reverse=True)
+
+
+def test_large_trials_go_to_the_card_where_the_cores_lack_the_memory_for_them():
+    trial = {"dataset": "digits", "encoder": "resnet18", "N": 1024}
+    many_cores = Node(cpu=256, gpu=1, memory=32 << 30)
+    assert plan({"parameters": trial, "seeds": 240}, [many_cores]).resources.gpu == 1
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_a_sweep_stays_where_most_of_its_trials_can_be_reused(device):
+    work, wanted = Workload(trials=16, host_seconds=16, flops=2e12, bytes=1 << 20), device[:4]
+    chosen = choose_resources(
+        ResourceRequest(), ONE_CARD, work, lambda d: 0.1 if d == wanted else 1
+    )
+    assert chosen.device == wanted
