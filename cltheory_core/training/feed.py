@@ -111,7 +111,8 @@ class Feed:
     def _views(self, drawn: Drawn) -> Tensor:
         """(blocks, 2, N, ...)"""
         x, labels, *draws = map(self._seed_to_block, (drawn.x, drawn.labels, *drawn.augmentations))
-        originals, y = (t if t is None else torch.cat([t] * self._copies, 1) for t in (x, labels))
+        originals = torch.cat([x] * self._copies, dim=1)
+        y = None if labels is None else torch.cat([labels] * self._copies, dim=1)
         if any(stage.provider for stage in self._pipeline.stages):  # It may mix a batch's rows.
             views = torch.stack(
                 [

@@ -59,4 +59,4 @@ class Replay(Generic[Inputs]):
 @functools.cache
 def _side_stream(card: int) -> torch.cuda.Stream:
     """The default stream cannot be captured. cuBLAS keeps a workspace for each that it sees."""
-    return torch.cuda.Stream(card)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(card)
