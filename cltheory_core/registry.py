@@ -109,7 +109,7 @@ def _load() -> None:
     global _stage
     if _stage == "after":
         return
-    _import_builtin_parts()
+    import_builtin_parts()
     from cltheory_core.plugins.loading import discover  # Imports torch.
 
     with _discovery:
@@ -123,7 +123,7 @@ def _load() -> None:
 
 
 @functools.cache
-def _import_builtin_parts() -> None:
+def import_builtin_parts() -> None:
     for name in _PACKAGES.split():
         import_parts(f"cltheory_core.{name}")
 

@@ -133,7 +133,9 @@ class SweepService:
     ) -> Sweep:
         self.state.check_room()
         with self.state.datasets.held():
-            return sweeps.create(self.db, self.plan(spec), idempotency_key, owner)
+            sweep = sweeps.create(self.db, self.plan(spec), idempotency_key, owner)
+        self.state.work_added.set()
+        return sweep
 
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""

@@ -56,6 +56,8 @@ class Settings(BaseSettings):
     """Limit on an uploaded data set, as sent, unpacked and decoded."""
     max_active_sweeps: int = Field(8, ge=1)
     """How many may have slots at once. Each needs a driver process."""
+    keep_warm: bool = True
+    """Whether drivers and workers are forked from idle processes that have done their imports."""
     checkpoint_seconds: float = Field(5, gt=0)
     """Between a pack's checkpoints, or more if saving them would take over 2% of the time."""
     allowed_hosts: str = ""

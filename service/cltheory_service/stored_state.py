@@ -38,6 +38,9 @@ class StoredState:
     progress: Shared[Progress] = field(default_factory=Shared)
     growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     """By sweep. Held while working out what to add to it."""
+    work_added: threading.Event = field(default_factory=threading.Event)
+    slots_changed: threading.Event = field(default_factory=threading.Event)
+    """These two wake the task that acts next. It would find the same in SQL a little later."""
 
     @property
     def tokens(self) -> Tokens:

@@ -4,7 +4,10 @@ import contextlib
 import functools
 import gc
 import importlib
+import os
 from collections.abc import Iterator
+
+_NEEDED_BY_A_PACK = ("cltheory_workers.trainable", "cltheory_workers.pack")
 
 
 @contextlib.contextmanager
@@ -16,6 +19,23 @@ def lasting_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def preload_worker() -> None:
+    """The imports that a fork server does for all its workers. It asks nothing of a GPU.
+
+    Plug-ins are left to each worker, since importing one may start threads or open a device.
+    """
+    threads = os.environ.get("OMP_NUM_THREADS")
+    os.environ["OMP_NUM_THREADS"] = threads or "1"  # Or NumPy would take every core.
+    with lasting_objects():
+        from cltheory_core.registry import import_builtin_parts
+
+        import_builtin_parts()
+        for module in _NEEDED_BY_A_PACK:
+            importlib.import_module(module)
+    if not threads:  # Ray sets it for each worker, unless the user has.
+        del os.environ["OMP_NUM_THREADS"]
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from pathlib import Path
 from cltheory_core.config import NUMERICS_VERSION
 from cltheory_service.cluster.node_list import Census
 from cltheory_service.cluster.ray_node import NO_TRIALS, RayNode, check_reachable, ray_token
+from cltheory_service.cluster.warmth import forked, warm_environment
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.periodic import Periodic
@@ -56,7 +57,7 @@ class AttachedRay(Periodic):
             self.cluster.listed()
             if not (self._node and self._is_joined()):
                 raise Unavailable(f"the service has lost Ray at {self._head}, and joins it again")
-            driver = self._start(self._node, arguments, env, log)
+            driver = self._start(self._node, forked(self._node.folder, *arguments), env, log)
             self._drivers = [*(other for other in self._drivers if other.alive), driver]
             return driver
 
@@ -71,9 +72,8 @@ class AttachedRay(Periodic):
     def _join(self) -> None:
         check_reachable(self._head)
         options, logs = {"address": self._head, **NO_TRIALS}, self._home.logs
-        self._node = node = RayNode(
-            self._head, ray_token(self._settings), options, logs / "ray.log"
-        )
+        token, warm = ray_token(self._settings), warm_environment(self._settings, "drivers")
+        self._node = node = RayNode(self._head, token, options, logs / "ray.log", warm)
         node.wait(lambda: self.stopping)
         self._inspector = inspector = self._start(
             node,

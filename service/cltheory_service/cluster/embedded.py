@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 
 from cltheory_service.cluster.resources import Cluster, Node
+from cltheory_service.cluster.warmth import forked, warm_environment
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.child import Child, wait_until
@@ -45,6 +46,7 @@ class EmbeddedRay:
         home, scratch, settings = self._home, self._scratch, self._settings
         self._environment = quiet_ray_environment(scratch) | {
             **RAY_ON_A_BUSY_MACHINE,
+            **warm_environment(settings, "drivers", "workers"),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray to loopback.
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN_PATH": str(home.ray_token),
@@ -121,7 +123,8 @@ class EmbeddedRay:
         if not (self._ready and self._process.alive):
             raise Unavailable("Ray has stopped, and is starting again")
         env = {**self._environment, "RAY_ADDRESS": self._address, **env}
-        self._drivers.add(driver := Child(*arguments, env=env, cwd=self._scratch, log=log))
+        command = forked(self._scratch, *arguments)
+        self._drivers.add(driver := Child(*command, env=env, cwd=self._scratch, log=log))
         return driver
 
     def stop(self) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import ray
 from ray.job_config import JobConfig
 
+from cltheory_service.cluster.warmth import keep_warm
 from cltheory_service.runtime.processes.ports import LOOPBACK
 
 OBJECT_STORE_BYTES = 256 << 20  # Only small messages pass through it.
@@ -17,6 +18,7 @@ def main() -> None:
     if os.environ.get("RAY_USAGE_STATS_ENABLED") != "0":
         raise SystemExit("use `cltheory serve`: with its defaults, Ray calls outside addresses")
     scratch = Path.cwd()
+    keep_warm()
     # Unlike `ray start`, this finds a free port for everything, the dashboard included.
     context = ray.init(
         address="local",

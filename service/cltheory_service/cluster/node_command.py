@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from cltheory_service.cluster.ray_node import NO_TRIALS, RayNode, check_reachable, ray_token
+from cltheory_service.cluster.warmth import warm_environment
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.environment import ensure_secret, s3_credentials
@@ -40,7 +41,7 @@ def keep_worker(settings: Settings, head: Address, say: Say) -> NoReturn:
     verdict = _own(home.logs, "verdict")
     options = {"address": head, "num-cpus": settings.cpus, "num-gpus": settings.gpus}
     env = s3_credentials() | {variables.CACHE: str(home.cache), variables.VERDICT: str(verdict)}
-    env |= {variables.STORAGE: settings.storage or ""}
+    env |= {variables.STORAGE: settings.storage or ""} | warm_environment(settings, "workers")
     tries = 1
     while True:
         verdict.unlink(missing_ok=True)

@@ -41,7 +41,7 @@ class RayNode:
     ) -> None:
         self._head, self.ip = head, _address_towards(head)
         self._scratch = scratch_folder()
-        scratch = Path(self._scratch.name)
+        self.folder = scratch = Path(self._scratch.name)
         self.temp_dir = scratch / "r"  # Ray lets everybody write there. Its parent stays private.
         theirs = starting_with("RAY_")  # Such as the cluster's TLS.
         theirs.pop("RAY_ADDRESS", None)
@@ -64,7 +64,7 @@ class RayNode:
         if log.exists():
             log.replace(log.with_suffix(".previous.log"))
         self.process = Child(
-            *("ray.scripts.scripts", "start", *flags),
+            *("cltheory_service.cluster.ray_start", "start", *flags),
             env={**self.environment, **(env or {})},
             cwd=scratch,
             log=log,

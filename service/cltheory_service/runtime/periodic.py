@@ -14,8 +14,9 @@ _LONGEST_PAUSE = 15.0
 
 
 class Periodic(ABC):
-    def __init__(self, name: str, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, name: str, seconds: float, bell: threading.Event | None = None) -> None:
+        """Setting `bell` cuts the pause between two rounds short."""
+        self._seconds, self.bell = seconds, bell or threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._loop, name=name, daemon=True)
         self.last_error: str | None = None
@@ -33,6 +34,7 @@ class Periodic(ABC):
 
     def stop(self) -> None:
         self._stopping.set()
+        self.bell.set()
         if self._thread.is_alive():
             self._thread.join()
 
@@ -56,9 +58,11 @@ class Periodic(ABC):
 
     def _loop(self) -> None:
         pause = 0.0
-        while not self._stopping.wait(pause):
+        while not self.stopping:
             longer = min(2 * max(pause, self._seconds), _LONGEST_PAUSE)
             pause = self._seconds if self.attempt() else longer
+            self.bell.wait(pause)
+            self.bell.clear()
 
 
 class Keeper(Periodic):

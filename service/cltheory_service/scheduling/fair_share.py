@@ -28,7 +28,7 @@ class FairShare(Periodic):
     def __init__(
         self, service: SweepService, most_active: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        super().__init__("fair sharing", seconds=0.5)
+        super().__init__("fair sharing", seconds=0.5, bell=service.state.work_added)
         self._service, self._db, self._most_active = service, service.db, most_active
         self._clock, self._turns = clock, Turns(clock())
         self._nodes: list[Node] = []
@@ -47,6 +47,7 @@ class FairShare(Periodic):
             s.id: wanted[s.id] for s in waiting if wanted[s.id] != Grant(s.slots, s.waiting)
         }:
             grants.give(self._db, changes)
+            self._service.state.slots_changed.set()
 
     def _obstacle(self) -> str | None:
         """Ray or the storage being slow to answer is no reason to stop what is running."""

@@ -30,7 +30,7 @@ class Supervisor(Periodic):
     """Two `Tuner.fit` calls in one process corrupt each other, so each sweep has its own."""
 
     def __init__(self, state: StoredState, launch: Callable[[Lease], Child]) -> None:
-        super().__init__("the supervisor", seconds=0.25)
+        super().__init__("the supervisor", seconds=0.25, bell=state.slots_changed)
         self._state, self._db, self._launch = state, state.db, launch
         self._drivers: dict[str, Child] = {}
         self._needed_at: dict[str, float] = {}

@@ -6,28 +6,19 @@ from pathlib import Path
 
 from cltheory_service.runtime.logs import log_to
 from cltheory_service.runtime.processes.watchdog import SECONDS_UNTIL_HUNG, expect_again_within
-from cltheory_workers.startup import lasting_objects
-
-_TUNE_SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
-    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Recovery is from SQL, never from Tune's snapshot.
-    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The searcher sets the real limit.
-}
+from cltheory_service.scheduling.driver.startup import prepare_driver
 
 
 def main(sweep_id: str, epoch: int) -> None:
     expect_again_within(SECONDS_UNTIL_HUNG)
-    os.environ.update(_TUNE_SETTINGS)
-    # Tune would spend most of a second importing it, only to see that our callback is not its own.
-    sys.modules["mlflow"] = None  # type: ignore[assignment]
-    with lasting_objects():
-        from cltheory_service.cluster.node_list import join_ray
-        from cltheory_service.records import Lease
-        from cltheory_service.results.labels import sweep_title
-        from cltheory_service.scheduling.driver.dispatcher import Dispatcher
-        from cltheory_service.scheduling.driver.tune import fit
-        from cltheory_service.settings import Settings
-        from cltheory_service.store.database import Database
+    prepare_driver()
+    from cltheory_service.cluster.node_list import join_ray
+    from cltheory_service.records import Lease
+    from cltheory_service.results.labels import sweep_title
+    from cltheory_service.scheduling.driver.dispatcher import Dispatcher
+    from cltheory_service.scheduling.driver.tune import fit
+    from cltheory_service.settings import Settings
+    from cltheory_service.store.database import Database
 
     url, storage = os.environ["CLTHEORY_DRIVER_DATABASE"], os.environ["CLTHEORY_DRIVER_STORAGE"]
     log_to(Path(os.environ["CLTHEORY_DRIVER_LOG"]))

@@ -1,0 +1,25 @@
+"""What a driver does before it knows its sweep, and so may do once for all in a fork server."""
+
+import functools
+import importlib
+import os
+import sys
+
+from cltheory_workers.startup import lasting_objects
+
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Recovery is from SQL, never from Tune's snapshot.
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The searcher sets the real limit.
+}
+_MODULES = ("cltheory_service.scheduling.driver.tune", "cltheory_service.settings")
+
+
+@functools.cache
+def prepare_driver() -> None:
+    os.environ.update(_TUNE_SETTINGS)
+    # Tune would spend most of a second importing it, only to see that our callback is not its own.
+    sys.modules["mlflow"] = None  # type: ignore[assignment]
+    with lasting_objects():
+        for module in _MODULES:
+            importlib.import_module(module)
