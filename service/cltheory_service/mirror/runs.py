@@ -2,8 +2,10 @@
 
 import contextlib
 import threading
+import uuid
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 
 from cachetools import FIFOCache
 from mlflow import MlflowClient
@@ -11,6 +13,8 @@ from mlflow.entities import Experiment, Metric, Param, RunInfo, RunTag, ViewType
 from mlflow.exceptions import RestException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from cltheory_service.mirror import whole_runs
+from cltheory_service.mirror.whole_runs import SERVED, WholeRun
 from cltheory_service.records import Sweep, Trial
 from cltheory_service.reports.html import REPORT_NAME
 from cltheory_service.results.labels import sweep_title, trial_name
@@ -29,13 +33,13 @@ _STATUS = {
     "cancelled": "KILLED",
 }
 _MAX_TAG_LENGTH, _REMEMBERED = 5000, 32
-_SERVED = "mlflow-artifacts:/"
 _DESCRIPTION, _LINK = "mlflow.note.content", "[The sweep's report]"
 
 
 class Runs:
-    def __init__(self, db: Database, storage: Storage, url: str) -> None:
-        self._db, self._storage = db, storage
+    def __init__(self, db: Database, storage: Storage, url: str, folder: Path | None) -> None:
+        """`folder` has the database and the artefacts of that server, if it is the embedded one."""
+        self._db, self._storage, self._folder = db, storage, folder
         self._client, self._url = MlflowClient(tracking_uri=url, registry_uri=url), url
         self._begun: FIFOCache[str, set[str]] = FIFOCache(_REMEMBERED)
         """For the latest experiments that this object made, the trials that may have a run."""
@@ -81,6 +85,10 @@ class Runs:
         try:
             run_id = run_id or self._find(sweep, trial)
             if run_id is None and trial.state != "queued" and trial.started_at:
+                # First, as the answer may be lost.
+                self._begun.get(self.experiment(sweep), set()).add(trial.id)
+                if written := self._write_whole(sweep, delivery):
+                    return Receipt(written)
                 created = self._create(sweep, trial)
                 run_id = created.run_id
             if run_id is not None:
@@ -126,8 +134,8 @@ class Runs:
 
     def _remove_artifacts(self, experiment: Experiment) -> None:
         """Only if the server keeps them in its usual folder. Any other may hold anything."""
-        if experiment.artifact_location == f"{_SERVED}{experiment.experiment_id}":
-            served = get_artifact_repository(_SERVED, tracking_uri=self._url)
+        if experiment.artifact_location == f"{SERVED}{experiment.experiment_id}":
+            served = get_artifact_repository(SERVED, tracking_uri=self._url)
             served.delete_artifacts(experiment.experiment_id)
 
     def _find(self, sweep: Sweep, trial: Trial) -> str | None:
@@ -144,15 +152,33 @@ class Runs:
                 self._client.delete_run(run.info.run_id)
         return current
 
+    def _write_whole(self, sweep: Sweep, delivery: Delivery) -> str | None:
+        """The id of the new run, if the trial has ended and can do without the server."""
+        trial, experiment_id = delivery.trial, self.experiment(sweep)
+        if not (self._folder and trial.state in _STATUS):
+            return None
+        # A write that is repeated has the same id, and so leaves no second copy of the artefacts.
+        key = f"{experiment_id}/{trial.id}/{trial.run_generation}"
+        run = WholeRun(
+            id=uuid.uuid5(uuid.NAMESPACE_URL, key).hex,
+            experiment_id=experiment_id,
+            name=trial_name(trial.parameters, trial.seed, sweep.varying),
+            status=_STATUS[trial.state],
+            start_time=_milliseconds(trial.started_at),
+            end_time=_milliseconds(trial.ended_at),
+            tags=_first_tags(trial),
+            parameters={one.key: one.value for one in _parameters(trial)},
+            metrics=list(_metrics(delivery)),
+            artifacts=delivery.artifacts,
+        )
+        return run.id if whole_runs.write(run, self._folder, self._storage) else None
+
     def _create(self, sweep: Sweep, trial: Trial) -> RunInfo:
-        experiment_id = self.experiment(sweep)
-        self._begun.get(experiment_id, set()).add(trial.id)  # First, as the answer may be lost.
-        marks = {"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.run_generation)}
         return self._client.create_run(
-            experiment_id,
+            self.experiment(sweep),
             start_time=_milliseconds(trial.started_at or trial.ended_at),
             run_name=trial_name(trial.parameters, trial.seed, sweep.varying),
-            tags=marks | {tag.key: tag.value for tag in _tags(trial)},
+            tags=_first_tags(trial),
         ).info
 
     def _update(
@@ -212,6 +238,11 @@ def _metrics(delivery: Delivery) -> Iterator[Metric]:
 def _parameters(trial: Trial) -> list[Param]:
     values = trial.parameters | {"seed": trial.seed} | trial.analyser_options
     return [Param(name, str(value)) for name, value in values.items()]
+
+
+def _first_tags(trial: Trial) -> dict[str, str]:
+    marks = {"cltheory.trial_id": trial.id, "cltheory.attempt": str(trial.run_generation)}
+    return marks | {tag.key: tag.value for tag in _tags(trial)}
 
 
 def _tags(trial: Trial) -> list[RunTag]:

@@ -9,6 +9,7 @@ import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cltheory_service.errors import NotFound, Unavailable
@@ -38,10 +39,10 @@ _SECONDS_AT_STOP = 10.0
 
 
 class Mirror(Periodic):
-    def __init__(self, service: SweepService, *, sole: bool = False) -> None:
-        """`sole` says that no other service uses this MLflow."""
+    def __init__(self, service: SweepService, *, sole: bool = False, folder: Path | None = None) -> None:
+        """`sole` says that no other service uses this MLflow. The embedded one has a `folder`."""
         super().__init__("the MLflow mirror", seconds=0.5)
-        self._has_old_deletions = sole
+        self._has_old_deletions, self._folder = sole, folder
         self._service, self._db = service, service.db
         self._deadline, self._trusted_until = math.inf, -math.inf
 
@@ -113,11 +114,11 @@ class Mirror(Periodic):
 
     @functools.cached_property
     def _runs(self) -> Runs:
-        return connect(self._service)
+        return connect(self._service, self._folder)
 
 
-def connect(service: SweepService) -> Runs:
+def connect(service: SweepService, folder: Path | None = None) -> Runs:
     os.environ.update(OFFLINE_MLFLOW | _CLIENT_SETTINGS)
     from cltheory_service.mirror.runs import Runs  # MLflow reads some settings on import.
 
-    return Runs(service.db, service.state.storage, service.tracking_url)
+    return Runs(service.db, service.state.storage, service.tracking_url, folder)
