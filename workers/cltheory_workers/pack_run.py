@@ -1,6 +1,5 @@
 """Training a pack: when it reports, when it saves checkpoints, and when it gives up its slot."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -41,7 +40,8 @@ class PackRun:
 
     def run(self, winding_up: Callable[[], bool]) -> Iterator[PackReport]:
         """Raises `TimeoutError` once a trial has passed its time limit."""
-        job, next_report = self._job, -math.inf
+        job, next_report = self._job, time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        first_step = self._trainer.step + 1
         next_checkpoint = time.monotonic() + job.checkpoint_seconds
         for _ in self._trainer.run():
             now = time.monotonic()
@@ -52,7 +52,7 @@ class PackRun:
                 step, limit = self._trainer.step, job.time_limit
                 raise TimeoutError(f"the time limit of {limit:g} s was passed at step {step}")
             saving = now >= next_checkpoint
-            if saving or now >= next_report or self._trainer.step in job.rungs:
+            if saving or now >= next_report or self._trainer.step in (first_step, *job.rungs):
                 report = self._report(save=saving)
                 if saving:
                     affordable = (time.monotonic() - now) / _MOST_SPENT_ON_CHECKPOINTS
