@@ -7,7 +7,12 @@ import importlib
 import os
 from collections.abc import Iterator
 
-_NEEDED_BY_A_PACK = ("cltheory_workers.trainable", "cltheory_workers.pack")
+_NEEDED_BY_A_PACK = (
+    "cltheory_workers.trainable",
+    "cltheory_workers.pack",
+    "cltheory_core.plugins.loading",
+    "torch.fx.experimental.symbolic_shapes",  # The meta device imports it, and with it SymPy.
+)
 
 
 @contextlib.contextmanager
