@@ -31,7 +31,7 @@ def against_a_bare_loop() -> Iterator[Finding]:
     (ours, our_loss), (theirs, their_loss) = _served(data), _bare(data)
     steps = (POINTS - 1) * STEPS_A_POINT
     figures = f"{steps / ours:.4g} against {steps / theirs:.4g}, on {DEVICE.type}"
-    yield at_least("ResNet-18, N = 256: steps a second", theirs / ours, 0.95, figures)
+    yield at_least("ResNet-18, N = 256: steps a second", theirs / ours, 0.97, figures)
     yield Finding("its last loss", f"{our_loss:.4f} against the bare loop's {their_loss:.4f}")
 
 

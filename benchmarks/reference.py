@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
+from sqlalchemy import exists, select
 
 from benchmarks.usage import Usage
-from tests.stack.service import Command
+from cltheory_service.runtime.home import Home
+from cltheory_service.store.database import Database
+from cltheory_service.store.tables import TrialRow
+from tests.stack.service import Command, eventually
 
 GRID = {
     "objective": "infonce",
@@ -26,6 +30,8 @@ GRID = {
     "steps": 500,
     "log_points": 20,
 }
+LEARNING_RATES = {"temperature": 0.5, "learning_rate": [3e-4, 1e-3, 3e-3, 1e-2]}
+"""The changes that put four learning rates in place of the four temperatures."""
 SEEDS, CPUS = 2, 2
 SECONDS_TO_SETTLE = 10
 """Between starting Ray and MLflow and starting the clock, for us and for the peer."""
@@ -71,11 +77,11 @@ def client_of(service: Command) -> httpx.Client:
     return httpx.Client(base_url=url, timeout=600, trust_env=False, event_hooks=hooks)
 
 
-def timed(service: Command, seeds: int = SEEDS) -> Timed:
+def timed(service: Command, seeds: int = SEEDS, **changes: Any) -> Timed:
     """From the POST until SQL and MLflow have the last trial, with its artefacts."""
     with client_of(service) as client, Usage(service.process.pid) as usage:
         began = time.perf_counter()
-        sweep = client.post("/v1/sweeps", json=spec(seeds)).json()
+        sweep = client.post("/v1/sweeps", json=spec(seeds, **changes)).json()
         while not _is_mirrored(client, sweep):
             time.sleep(1 if sweep["mlflow_pending"] > 40 else 0.1)  # Asking costs CPU too.
             sweep = client.get(f"/v1/sweeps/{sweep['id']}").json()
@@ -92,6 +98,23 @@ def timed(service: Command, seeds: int = SEEDS) -> Timed:
         cpu_seconds,
         usage.peak_bytes,
     )
+
+
+def seconds_to_first_step(service: Command) -> float:
+    """From the POST of the grid until SQL says that a trial has taken a step. It is cancelled."""
+    with (
+        client_of(service) as client,
+        contextlib.closing(Database(Home(service.home).database_url)) as db,
+    ):
+        db.scalar(select(1))
+        began = time.perf_counter()
+        sweep = client.post("/v1/sweeps", json=spec()).json()["id"]
+        stepped = select(exists().where(TrialRow.sweep_id == sweep, TrialRow.step > 0))
+        eventually(lambda: db.scalar(stepped), pause=0.025)
+        seconds = time.perf_counter() - began
+    service.post(sweep, "cancel")
+    service.settled(sweep)
+    return seconds
 
 
 def _is_mirrored(client: httpx.Client, sweep: dict[str, Any]) -> bool:

@@ -7,7 +7,29 @@ from typing import Self
 
 import psutil
 
+from cltheory_service.runtime.processes import fork_server
+
 _ROLES = {"scheduling.driver": "driver", "ray::": "workers", "mlflow": "MLflow"}
+
+
+def fork_servers_bytes(pid: int) -> int:
+    """What the service would free without them: the pages that no other process has."""
+    servers = filter(_is_fork_server, psutil.Process(pid).children(recursive=True))
+    return sum(server.memory_full_info().uss for server in servers)
+
+
+def _is_fork_server(process: psutil.Process) -> bool:
+    """A fork has its server's command."""
+    with contextlib.suppress(psutil.Error):
+        command, parent = process.cmdline(), process.parent()
+        return fork_server.__name__ in command and bool(parent and parent.cmdline() != command)
+    return False
+
+
+def _role(process: psutil.Process, command: str) -> str:
+    if fork_server.__name__ in command and _is_fork_server(process):
+        return "fork servers"
+    return next((role for word, role in _ROLES.items() if word in command), "Ray")
 
 
 class Usage:
@@ -48,8 +70,7 @@ class Usage:
         for process in (self._root, *self._root.children(recursive=True)):
             with contextlib.suppress(psutil.Error), process.oneshot():
                 if command := " ".join(process.cmdline()):
-                    role = next((r for word, r in _ROLES.items() if word in command), "Ray")
-                    role = "service" if process == self._root else role
+                    role = "service" if process == self._root else _role(process, command)
                     self._seen[process.pid] = role, sum(process.cpu_times()[:2])
                     resident[role] += process.memory_info().rss
         self.peak_bytes |= resident

@@ -94,7 +94,9 @@ def _rows(run: WholeRun) -> dict[str, list[tuple[object, ...]]]:
     return {
         "runs": [(run.id, run.name, *origin, run.status, *times, "", "active", *place, None)],
         "tags": [(*tag, run.id) for tag in {**run.tags, "mlflow.runName": run.name}.items()],
-        "params": [(k, value[:MAX_PARAM_VAL_LENGTH], run.id) for k, value in run.parameters.items()],
+        "params": [
+            (k, value[:MAX_PARAM_VAL_LENGTH], run.id) for k, value in run.parameters.items()
+        ],
         "metrics": [(key, value, time, run.id, step, False) for step, time, value, key in points],
         "latest_metrics": [(key, *point, False, run.id) for key, point in latest.items()],
     }

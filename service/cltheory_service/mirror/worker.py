@@ -39,7 +39,9 @@ _SECONDS_AT_STOP = 10.0
 
 
 class Mirror(Periodic):
-    def __init__(self, service: SweepService, *, sole: bool = False, folder: Path | None = None) -> None:
+    def __init__(
+        self, service: SweepService, *, sole: bool = False, folder: Path | None = None
+    ) -> None:
         """`sole` says that no other service uses this MLflow. The embedded one has a `folder`."""
         super().__init__("the MLflow mirror", seconds=0.5)
         self._has_old_deletions, self._folder = sole, folder

@@ -75,7 +75,9 @@ def running_stack(
             mlflow.wait()
         pages = settings.ray_public_url or ray.url, settings.mlflow_public_url or tracking
         service = SweepService(state, ray.cluster, *pages, tracking_url=tracking)
-        mirror = Mirror(service, sole=socket is not None, folder=state.home.mlflow if mlflow else None)
+        mirror = Mirror(
+            service, sole=socket is not None, folder=state.home.mlflow if mlflow else None
+        )
         for task in (
             *keepers,
             ReportMirror(service),
