@@ -154,8 +154,8 @@ def freeze_the_workers(served, sweep):
 
 
 def kill_ray(served, sweep):
-    """Its node, which is the workers' parent."""
-    served.workers(sweep)[0].parent().kill()
+    (node,) = (process for process in served.processes() if process.name() == "raylet")
+    node.kill()
     eventually(lambda: "Ray is starting again" in (served.home / "logs/service.log").read_text())
 
 

@@ -1,10 +1,13 @@
 """Sweeps over HTTP, through real Ray and real MLflow. The one GPU is Ray's fake."""
 
+import contextlib
 import dataclasses
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import httpx
@@ -12,7 +15,9 @@ import psutil
 import pytest
 
 from cltheory_core import configure, train
+from cltheory_service.mirror import whole_runs
 from cltheory_service.mirror.worker import connect
+from cltheory_service.runtime.processes import fork_server
 from cltheory_service.store import outbox, sweeps
 from tests.doubles import spec, submit, work_off
 from tests.plugins import EXAMPLE
@@ -195,6 +200,26 @@ def test_packs_share_a_gpu_by_their_fraction(served, fraction, at_once):
     eventually(lambda: not served.actors(sweep))
 
 
+def test_drivers_and_workers_are_forks_and_outlive_their_servers(served):
+    def servers():
+        (_, head) = served.running("cltheory_service.cluster.embedded_head")
+        return {one for one in served.running(fork_server.__name__) if one.parent() == head}
+
+    sweep = served.submit(spec(served.held(), seeds=1, **BARE))
+    eventually(lambda: served.training(sweep))
+    (worker,), first = served.workers(sweep), servers()
+    assert (worker.parent() in first, [len(one.children()) > 0 for one in first]) == (
+        True,
+        [True, True],
+    )
+    for server in first:
+        server.kill()
+    eventually(lambda: len(servers() - first) == 2)
+    served.release()
+    served.settled(sweep)
+    assert [(t["state"], t["attempt"]) for t in served.trials(sweep)] == [("finished", 1)]
+
+
 def test_curves_move_in_mlflow_until_a_cancel_ends_the_runs_and_frees_the_workers(served):
     sweep = served.submit(spec(ENDLESS, **ON_CPU))
     run_id = eventually(lambda: served.trials(sweep)[0]["mlflow_run_id"])
@@ -291,13 +316,53 @@ def test_weights_that_an_earlier_version_left_in_mlflows_bin_are_removed(served,
             service.delete(sweep.id)
 
 
-def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, service):
-    """Neither in the process that made the experiment, nor in one that is started later."""
+def a_finished_trial(served, service):
+    """A service on the MLflow of `served`, with its sweep and the one delivery that is due."""
     service = dataclasses.replace(service, tracking_url=served.urls["MLflow"])
-    sweep, runs = work_off(service, submit(service, spec(seeds=1, analysers=[]))), connect(service)
-    experiment, (delivery,) = runs.experiment(sweep), outbox.due(service.db, after=0, limit=9)
-    stored = sweeps.get(service.db, sweep.id)
-    receipts = {sender.send(stored, delivery) for sender in (runs, runs, connect(service))}
+    analysers = [{"alignment": {"samples": 256}}]
+    sweep = work_off(service, submit(service, spec(seeds=1, analysers=analysers)))
+    return service, sweep, outbox.due(service.db, after=0, limit=9)[0]
+
+
+def all_that_mlflow_keeps(folder, run_id):
+    """The rows of every table that name the run, and its files, with its id taken out."""
+    with contextlib.closing(sqlite3.connect(folder / "mlflow.db")) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        rows = [repr((t, row)) for (t,) in tables for row in db.execute(f"SELECT * FROM {t}")]
+    files = [file for file in folder.glob(f"artifacts/*/{run_id}/**/*") if file.is_file()]
+    rows += [repr((file, file.read_bytes())) for file in files]
+    return sorted(row.replace(run_id, "ID") for row in rows if run_id in row)
+
+
+def test_a_run_that_is_written_whole_is_just_what_the_server_would_store(served, service):
+    (service, sweep, delivery), folder = a_finished_trial(served, service), served.home / "mlflow"
+    direct, by_server, kept = connect(service, folder), connect(service), []
+    for sender in (direct, by_server, direct):
+        run_id = sender.send(sweep, delivery).run_id
+        kept.append((run_id, all_that_mlflow_keeps(folder, run_id)))
+        served.request("POST", "/api/2.0/mlflow/runs/delete", "MLflow", json={"run_id": run_id})
+    ids, rows = zip(*kept, strict=True)
+    # The server's ids are random. It also makes the third, because the first lies in the bin.
+    assert [uuid.UUID(run_id).version for run_id in ids] == [5, 4, 4]
+    assert rows[0] == rows[1] == rows[2]
+    assert all(word in str(rows[0]) for word in ("latest_metrics", "control.", "weights."))
+
+
+def test_the_server_writes_the_runs_if_its_tables_have_changed(served, service, monkeypatch):
+    monkeypatch.setitem(whole_runs._COLUMNS, "tags", "key value")
+    service, sweep, delivery = a_finished_trial(served, service)
+    run_id = connect(service, served.home / "mlflow").send(sweep, delivery).run_id
+    assert uuid.UUID(run_id).version == 4
+    assert served.mlflow("runs/get", run_id=run_id)["run"]["info"]["status"] == "FINISHED"
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_delivery_whose_receipt_was_lost_makes_no_second_run(served, service, whole):
+    """Neither in the process that made the experiment, nor in one that is started later."""
+    service, sweep, delivery = a_finished_trial(served, service)
+    runs, later = (connect(service, served.home / "mlflow" if whole else None) for _ in range(2))
+    experiment, stored = runs.experiment(sweep), sweeps.get(service.db, sweep.id)
+    receipts = {sender.send(stored, delivery) for sender in (runs, runs, later)}
     query = {"experiment_ids": [experiment], "run_view_type": "ALL"}
     found = served.request("POST", "/api/2.0/mlflow/runs/search", "MLflow", json=query).json()
     assert [run["info"]["run_id"] for run in found["runs"]] == [one.run_id for one in receipts]

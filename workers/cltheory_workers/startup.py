@@ -7,12 +7,18 @@ import importlib
 import os
 from collections.abc import Iterator
 
+FOR_THE_META_DEVICE = "torch.fx.experimental.symbolic_shapes"
+"""Sizing a pack imports this module, and with it SymPy, which takes most of a second."""
 _NEEDED_BY_A_PACK = (
     "cltheory_workers.trainable",
     "cltheory_workers.pack",
     "cltheory_core.plugins.loading",
-    "torch.fx.experimental.symbolic_shapes",  # The meta device imports it, and with it SymPy.
+    FOR_THE_META_DEVICE,
 )
+_LOADED_LATE_BY_RAY = """
+    pydantic.v1.fields starlette.datastructures pyarrow.json ray._private.arrow_serialization
+    ray.dag ray._private.node
+"""
 
 
 @contextlib.contextmanager
@@ -24,6 +30,13 @@ def lasting_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def preload_ray() -> None:
+    """What each of Ray's processes imports, if it is installed, once it has connected."""
+    for module in _LOADED_LATE_BY_RAY.split():
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
 
 
 def preload_worker() -> None:
@@ -39,6 +52,7 @@ def preload_worker() -> None:
         import_builtin_parts()
         for module in _NEEDED_BY_A_PACK:
             importlib.import_module(module)
+        preload_ray()
     if not threads:  # Ray sets it for each worker, unless the user has.
         del os.environ["OMP_NUM_THREADS"]
 

@@ -31,6 +31,13 @@ from cltheory_workers.storage import open_storage
 logger = logging.getLogger(__name__)
 
 _MORE_TRIES = 2
+_LESS_POLLING = {
+    "METRICS_RECORD_INTERVAL_S": "300",  # Of the dashboard's own use of memory, for Prometheus.
+    "EVENT_AGENT_REPORT_INTERVAL_SECONDS": "2",
+    "SCAN_EVENT_DIR_INTERVAL_SECONDS": "10",
+    "RAY_DASHBOARD_AGENT_POLL_INTERVAL_S": "3",
+}
+"""Ray's dashboard shares its cores with the trials here."""
 
 
 class EmbeddedRay:
@@ -46,6 +53,7 @@ class EmbeddedRay:
         home, scratch, settings = self._home, self._scratch, self._settings
         self._environment = quiet_ray_environment(scratch) | {
             **RAY_ON_A_BUSY_MACHINE,
+            **_LESS_POLLING,
             **warm_environment(settings, "drivers", "workers"),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray to loopback.
             "RAY_AUTH_MODE": "token",

@@ -4,6 +4,7 @@ They are children of the process that holds the node, so they have its variables
 """
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -59,5 +60,5 @@ def _socket(scratch: Path, role: str) -> Path:
 def _keep_serving(role: str) -> None:
     """One that is killed starts again. After one that fails, each start shows the error itself."""
     command = [sys.executable, "-m", _SERVER, str(_socket(Path.cwd(), role)), _PRELOADS[role]]
-    while subprocess.call(command) == -9:
+    while subprocess.call(command) == -signal.SIGKILL:
         pass

@@ -30,6 +30,9 @@ class ReportMirror(Periodic):
         self._service, self._deadline = service, math.inf
         self._failures = Counter[tuple[str, object]]()
 
+    def news(self) -> object:
+        return self._service.db.version()
+
     def tick(self) -> None:
         for sweep, run_id in outbox.reports_due(self._service.db):
             if time.monotonic() > self._deadline or (run_id and not self._send(sweep, run_id)):

@@ -47,6 +47,10 @@ class Mirror(Periodic):
         self._has_old_deletions, self._folder = sole, folder
         self._service, self._db = service, service.db
         self._deadline, self._trusted_until = math.inf, -math.inf
+        self._is_holding_back = False
+
+    def news(self) -> object:
+        return None if self._is_holding_back else self._db.version()
 
     def tick(self) -> None:
         """After a start, a failure or a quiet minute, MLflow may be another server."""
@@ -112,6 +116,7 @@ class Mirror(Periodic):
         A trial in a large pack often ends within it, and then costs MLflow a single delivery.
         """
         running = 0 if self.stopping else outbox.backlog(self._db, running=True)
+        self._is_holding_back = running > 0
         return min(running / _LIVE_UPDATES_A_SECOND, _MOST_PATIENCE)
 
     @functools.cached_property

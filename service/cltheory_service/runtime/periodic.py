@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -10,7 +11,7 @@ from cltheory_workers.storage import StorageError
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_PAUSE = 15.0
+_LONGEST_PAUSE, _LONGEST_QUIET = 15.0, 3.0
 
 
 class Periodic(ABC):
@@ -24,6 +25,14 @@ class Periodic(ABC):
     @abstractmethod
     def tick(self) -> None:
         """One round. If it raises, the next comes after a pause that grows."""
+
+    def news(self) -> object:
+        """Something cheap to read that changes with all that a round acts on, apart from the time.
+
+        While it stays the same, rounds are a few seconds apart. They would take a core from
+        training, whose other threads then wait. With None, no round is left out.
+        """
+        return None
 
     @property
     def stopping(self) -> bool:
@@ -57,10 +66,13 @@ class Periodic(ABC):
         return True
 
     def _loop(self) -> None:
-        pause = 0.0
+        pause, known, quiet_until = 0.0, None, 0.0
         while not self.stopping:
-            longer = min(2 * max(pause, self._seconds), _LONGEST_PAUSE)
-            pause = self._seconds if self.attempt() else longer
+            news = self.news()
+            if news is None or news != known or self.last_error or time.monotonic() > quiet_until:
+                known, quiet_until = news, time.monotonic() + _LONGEST_QUIET
+                longer = min(2 * max(pause, self._seconds), _LONGEST_PAUSE)
+                pause = self._seconds if self.attempt() else longer
             self.bell.wait(pause)
             self.bell.clear()
 

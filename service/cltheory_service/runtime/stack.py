@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from cltheory_service.scheduling.supervisor import Supervisor, launch_driver
 from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
 from cltheory_service.stored_state import StoredState
+from cltheory_workers.startup import FOR_THE_META_DEVICE
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ def running_stack(
         scratch = Path(cleanup.enter_context(scratch_folder()))
         ray = (AttachedRay if settings.ray_address else EmbeddedRay)(state.home, scratch, settings)
         cleanup.callback(ray.stop)
+        importlib.import_module(FOR_THE_META_DEVICE)  # Meanwhile, and not in the first POST.
         ray.wait()
         if isinstance(ray, EmbeddedRay):
             keepers.append(Keeper("Ray", ray.revive))

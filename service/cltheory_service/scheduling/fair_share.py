@@ -34,6 +34,9 @@ class FairShare(Periodic):
         self._nodes: list[Node] = []
         self._counted, self._faults_in_a_row = -math.inf, 0
 
+    def news(self) -> object:
+        return self._db.version()
+
     def tick(self) -> None:
         waiting = sweeps.open_sweeps(self._db)
         working = [s.id for s in waiting if s.slots and grants.is_working(self._db, s.id)]

@@ -23,6 +23,9 @@ class Planner(Periodic):
         self._service, self._db = service, service.db
         self._resting_until: dict[str, float] = {}
 
+    def news(self) -> object:
+        return self._db.version()
+
     def tick(self) -> None:
         """A sweep whose work fails rests for a while, and holds up no other."""
         for sweep in sweeps.open_sweeps(self._db):

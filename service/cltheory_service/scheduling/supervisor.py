@@ -37,6 +37,11 @@ class Supervisor(Periodic):
         self._crashes = Counter[tuple[str, int, float]]()
         self._recovered = False
 
+    def news(self) -> object:
+        return (
+            self._db.version() if all(driver.alive for driver in self._drivers.values()) else None
+        )
+
     def tick(self) -> None:
         try:
             self._supervise()

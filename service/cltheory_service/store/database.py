@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,6 +40,8 @@ class Database:
         host = place.host or place.query.get("host") or "this machine"
         self.name = f"{place.database} on {host}" if self.is_server else str(place.database)
         """Fit to show, which the URL is not."""
+        self._watcher: sqlite3.Connection | None = None
+        self._watching = threading.Lock()
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Session]:
@@ -84,6 +87,15 @@ class Database:
             if at_start and db.execute("PRAGMA auto_vacuum").fetchone() == (0,):
                 db.executescript("PRAGMA auto_vacuum = FULL; VACUUM")  # It lasts.
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def version(self) -> int | None:
+        """A number that changes with each commit of any process. Only SQLite has one."""
+        if self.is_server:
+            return None
+        with self._watching, contextlib.suppress(sqlite3.Error):
+            self._watcher = self._watcher or sqlite3.connect(self.name, 0, check_same_thread=False)
+            return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+        return None
 
     def records(self, kind: type[RecordT], query: Executable) -> list[RecordT]:
         """Each row that a query selects, as a record."""
@@ -159,6 +171,10 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+        with self._watching:
+            if self._watcher:
+                self._watcher.close()
+            self._watcher = None
 
     @contextlib.contextmanager
     def _opening(self) -> Iterator[None]:

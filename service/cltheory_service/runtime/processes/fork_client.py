@@ -13,6 +13,8 @@ import socket
 import sys
 from typing import NoReturn
 
+_SECONDS_OF_PATIENCE = 30  # Ray gives a worker 60 to start.
+
 
 def run(address: str, arguments: list[str]) -> NoReturn:
     """If no server answers there, Python starts in the usual way."""
@@ -20,6 +22,7 @@ def run(address: str, arguments: list[str]) -> NoReturn:
     request = {"arguments": arguments, "env": dict(os.environ), "cwd": os.getcwd()}  # noqa: PTH109
     try:
         server = socket.socket(socket.AF_UNIX)
+        server.settimeout(_SECONDS_OF_PATIENCE)
         server.connect(address)
         socket.send_fds(server, [b"."], [1, 2, lifeline])
         server.sendall(json.dumps(request).encode() + b"\n")
@@ -27,6 +30,7 @@ def run(address: str, arguments: list[str]) -> NoReturn:
         fork = int(answers.readline())
     except (OSError, ValueError):
         os.execv(sys.executable, [sys.executable, *arguments])
+    server.settimeout(None)
     signal.signal(signal.SIGTERM, lambda number, _: os.kill(fork, number))
     _pass_on_oom_score(fork)
     sys.exit(int(answers.readline() or 1))

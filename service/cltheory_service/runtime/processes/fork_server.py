@@ -7,6 +7,7 @@ function must leave no thread running and no device open, since a fork inherits 
 import atexit
 import contextlib
 import fcntl
+import importlib
 import json
 import os
 import pkgutil
@@ -65,11 +66,14 @@ def _become(client: socket.socket) -> NoReturn:
     try:
         os.setpgid(0, 0)  # Ray kills a worker's whole group.
         _, (output, errors, lifeline), *_ = socket.recv_fds(client, 1, _DESCRIPTORS)
-        os.dup2(output, 1), os.dup2(errors, 2), os.close(output), os.close(errors)
+        for given, own in ((output, 1), (errors, 2)):
+            os.dup2(given, own)
+            os.close(given)
         _die_with(lifeline)
         request = json.loads(client.makefile("rb").readline())
         os.chdir(request["cwd"])
         os.environ.update(request["env"])
+        importlib.invalidate_caches()
         client.sendall(b"%d\n" % os.getpid())
         status = _run(request["arguments"])
         client.sendall(b"%d\n" % status)

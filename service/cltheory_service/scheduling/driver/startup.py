@@ -5,14 +5,18 @@ import importlib
 import os
 import sys
 
-from cltheory_workers.startup import lasting_objects
+from cltheory_workers.startup import lasting_objects, preload_ray
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Recovery is from SQL, never from Tune's snapshot.
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The searcher sets the real limit.
 }
-_MODULES = ("cltheory_service.scheduling.driver.tune", "cltheory_service.settings")
+_MODULES = (
+    "cltheory_service.scheduling.driver.tune",
+    "cltheory_service.settings",
+    "sqlalchemy.dialects.sqlite",
+)
 
 
 @functools.cache
@@ -23,3 +27,5 @@ def prepare_driver() -> None:
     with lasting_objects():
         for module in _MODULES:
             importlib.import_module(module)
+        importlib.import_module("sqlalchemy.orm").configure_mappers()
+        preload_ray()

@@ -20,6 +20,7 @@ from cltheory_workers import idleness
 from cltheory_workers.messages import PackReport
 from cltheory_workers.trainable import PackTrainable
 
+_SECONDS_OF_WAITING = 0.5
 _WATCH: Any = ray.remote(num_cpus=0, max_retries=0)(idleness.is_idle)
 
 
@@ -83,7 +84,9 @@ class Reports(FIFOScheduler, Dispatched):
         self.dispatcher.review()
         self._withdraw_misplaced(tune_controller._tune_controller)
         waiting = super().choose_trial_to_run(tune_controller)
-        if waiting is None and self.dispatcher.is_full:
+        settled = waiting is None and self.dispatcher.is_full
+        _wait_longer(tune_controller._tune_controller._actor_manager, settled)
+        if settled:
             # Tune keeps an idle actor for reuse, in a slot that now belongs to another sweep.
             # It has no public way to let go of it.
             tune_controller._tune_controller._cleanup_cached_actors(force_all=True)
@@ -97,6 +100,12 @@ class Reports(FIFOScheduler, Dispatched):
             if trial.status == TuneTrial.PENDING and trial.config["nodes"] != nodes:
                 controller.stop_trial(trial)
                 self.dispatcher.withdraw(trial.trial_id)
+
+
+def _wait_longer(actors: Any, settled: bool) -> None:
+    """Tune goes round ten times a second with no news, which takes a core from training."""
+    seconds = _SECONDS_OF_WAITING if settled else None
+    actors.next = lambda timeout: type(actors).next(actors, seconds or timeout)
 
 
 class Workers(Callback, Dispatched):
