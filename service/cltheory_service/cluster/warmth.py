@@ -43,7 +43,7 @@ def keep_warm() -> None:
     """Call it in the node's scratch folder, before the node starts."""
     roles = os.environ.get(_ROLES, "").split()
     for role in roles:
-        threading.Thread(target=_keep_serving, args=(role,), daemon=True).start()
+        threading.Thread(target=_keep_serving, args=(role, {**os.environ}), daemon=True).start()
     if "workers" in roles:
         from ray._private import ray_constants, workers
 
@@ -57,8 +57,8 @@ def _socket(scratch: Path, role: str) -> Path:
     return scratch / f"{role}.socket"
 
 
-def _keep_serving(role: str) -> None:
+def _keep_serving(role: str, env: dict[str, str]) -> None:
     """One that is killed starts again. After one that fails, each start shows the error itself."""
     command = [sys.executable, "-m", _SERVER, str(_socket(Path.cwd(), role)), _PRELOADS[role]]
-    while subprocess.call(command) == -signal.SIGKILL:
+    while subprocess.call(command, env=env) == -signal.SIGKILL:
         pass
