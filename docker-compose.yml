@@ -117,6 +117,7 @@ services:
       <<: *s3
       CLTHEORY_RAY_TOKEN_FILE: /secrets/ray/token
       CLTHEORY_CPUS: ${CLTHEORY_WORKER_CPUS:-2}
+      CLTHEORY_KEEP_WARM: ${CLTHEORY_KEEP_WARM:-}
     deploy:
       replicas: ${CLTHEORY_WORKERS:-2}
     shm_size: 2g
@@ -151,6 +152,7 @@ services:
       CLTHEORY_ALLOWED_HOSTS: ${CLTHEORY_HOST:-}
       CLTHEORY_MAX_UPLOAD_BYTES: ${CLTHEORY_MAX_UPLOAD_BYTES:-}
       CLTHEORY_MAX_ACTIVE_SWEEPS: ${CLTHEORY_MAX_ACTIVE_SWEEPS:-}
+      CLTHEORY_KEEP_WARM: ${CLTHEORY_KEEP_WARM:-}
       CLTHEORY_CHECKPOINT_SECONDS: ${CLTHEORY_CHECKPOINT_SECONDS:-}
       # A proxy's X-Forwarded-Proto makes the links https. Nothing else depends on such headers.
       FORWARDED_ALLOW_IPS: "*"

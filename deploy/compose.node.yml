@@ -12,6 +12,7 @@ services:
     environment:
       CLTHEORY_RAY_TOKEN: ${CLTHEORY_RAY_TOKEN:?set it to the content of /secrets/ray/token on the head}
       CLTHEORY_CPUS: ${CLTHEORY_WORKER_CPUS:-}
+      CLTHEORY_KEEP_WARM: ${CLTHEORY_KEEP_WARM:-}
       AWS_ACCESS_KEY_ID: ${CLTHEORY_S3_ACCESS_KEY_ID:-}
       AWS_SECRET_ACCESS_KEY: ${CLTHEORY_S3_SECRET_ACCESS_KEY:-}
     network_mode: host
