@@ -11,6 +11,8 @@ _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # SQL has the results.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Recovery is from SQL, never from Tune's snapshot.
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The searcher sets the real limit.
+    # Or Tune would itself restart a pack whose node was stopped, without telling the dispatcher.
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",
 }
 _MODULES = (
     "cltheory_service.scheduling.driver.tune",
