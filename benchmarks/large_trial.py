@@ -24,7 +24,8 @@ ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if ON_GPU else "cpu")
 POINTS, STEPS_A_POINT = 7, 50 if ON_GPU else 1
 """The first point warms up, and is not timed."""
-TRIAL = RESNET | {"steps": 1000 * STEPS_A_POINT, "log_points": 1000}
+TRIAL = RESNET | {"steps": 16 * STEPS_A_POINT, "log_points": 16}
+"""Its test of convergence, half-way, comes after the timed steps."""
 
 
 def against_a_bare_loop() -> Iterator[Finding]:

@@ -28,7 +28,7 @@ class Stretch(NamedTuple):
 
 
 def trainer_loop(
-    configs: Sequence[TrialConfig], device: torch.device, *, capture: bool = True
+    configs: Sequence[TrialConfig], device: torch.device, *, capture: bool = False
 ) -> Iterator[Stretch]:
     """One pack, from each logged point to the next. The loss is its first member's."""
     trainer, training = PackTrainer(configs, [], device, capture=capture), configs[0].training

@@ -47,17 +47,18 @@ def images(device: torch.device) -> Iterator[str]:
 
 def resnet(device: torch.device) -> Iterator[str]:
     small = {"N": 4, "resnet18.stem": "standard"}
-    trial, steps = (RESNET, 25) if device.type == "cuda" else (RESNET | small, 1)
+    trial, steps = (RESNET, 20) if device.type == "cuda" else (RESNET | small, 1)
     yield f"N = {trial['N']}. Steps timed: {steps}. The trainer's time includes augmentation.\n"
-    yield "| precision | ms a step | the bare loop's | speed | loss | the bare loop's |"
-    yield "|---" * 6 + "|"
+    yield "| precision | graph | ms a step | the bare loop's | speed | loss | the bare loop's |"
+    yield "|---" * 7 + "|"
     for precision in PRECISIONS:
         (config,) = _configs(trial | {"precision": precision}, 1, steps)
-        ours = _timed([config], device)
         _, bare = itertools.islice(bare_loop(config, device, steps), 2)
-        times = " | ".join(f"{1000 * one.seconds / steps:.1f}" for one in (ours, bare))
-        speed = bare.seconds / ours.seconds
-        yield f"| {precision} | {times} | {speed:.2f}x | {ours.loss:.4f} | {bare.loss:.4f} |"
+        for capture in _captures(device):
+            ours = _timed([config], device, capture=capture)
+            times = " | ".join(f"{1000 * one.seconds / steps:.1f}" for one in (ours, bare))
+            figures = f"{bare.seconds / ours.seconds:.2f}x | {ours.loss:.4f} | {bare.loss:.4f}"
+            yield f"| {precision} | {capture} | {times} | {figures} |"
 
 
 def _packing(
@@ -65,22 +66,26 @@ def _packing(
 ) -> Iterator[str]:
     """A grid shares the draws of its few seeds. Where each member has its own, none is shared."""
     yield f"Trial-steps a second, in packs of {size}. Steps timed: {steps}.\n"
-    yield "| trial | alone, eager | alone | a grid, packed | gain | all seeds, packed | gain |"
+    yield "| trial | graph | alone | a grid, packed | gain | all seeds, packed | gain |"
     yield "|---" * 7 + "|"
-    for name, trial in trials.items():
+    for (name, trial), capture in itertools.product(trials.items(), _captures(device)):
         seeds = _configs(trial, size, steps)
         points = itertools.product((0.1, 0.2, 0.5, 1), (0.2, 0.4, 0.6, 0.8))
         cells = [trial | {"temperature": t, "augmentation_strength": s} for t, s in points]
         grid = [c for cell in cells[: size // 4] for c in _configs(cell, 4, steps)]
-        eager = steps / _timed(seeds[:1], device, capture=False).seconds
         alone, *packed = (
-            len(p) * steps / _timed(p, device).seconds for p in (seeds[:1], grid, seeds)
+            len(pack) * steps / _timed(pack, device, capture=capture).seconds
+            for pack in (seeds[:1], grid, seeds)
         )
         gains = " | ".join(f"{rate:,.0f} | {rate / alone:.1f}x" for rate in packed)
-        yield f"| {name} | {eager:,.0f} | {alone:,.0f} | {gains} |"
+        yield f"| {name} | {capture} | {alone:,.0f} | {gains} |"
 
 
-def _timed(configs: list[TrialConfig], device: torch.device, *, capture: bool = True) -> Stretch:
+def _captures(device: torch.device) -> list[bool]:
+    return [False, True] if device.type == "cuda" else [False]
+
+
+def _timed(configs: list[TrialConfig], device: torch.device, *, capture: bool) -> Stretch:
     """The second of four stretches. The first warms up, and the third captures a graph anew."""
     _, timed = itertools.islice(trainer_loop(configs, device, capture=capture), 2)
     return timed

@@ -58,11 +58,13 @@ def train(
     analysers: Mapping[str, Mapping[str, Any]] | None = None,
     device: str | torch.device = "cpu",
     datasets: UserData | None = None,
+    capture: bool = False,
 ) -> list[TrialResult]:
     """Train and analyse these trials, packing those that can train together.
 
     `analysers` maps names to options. Left out, each trial gets those that suit it.
     `datasets` holds any that an analyser names as its `outliers`.
+    With `capture`, a card replays each step as a CUDA graph. See docs/gpus.md before you use it.
     """
     device = torch.device(device)
     chosen = [_analysers_for(config, analysers, datasets or {}) for config in configs]
@@ -72,7 +74,8 @@ def train(
         packs[key if config.packable(device.type) else index].append(index)
     results: dict[int, TrialResult] = {}
     for pack in packs.values():
-        trainer = PackTrainer([configs[index] for index in pack], chosen[pack[0]], device)
+        members = [configs[index] for index in pack]
+        trainer = PackTrainer(members, chosen[pack[0]], device, capture=capture)
         for _ in trainer.run():
             pass
         results.update(zip(pack, map(_result, trainer.members), strict=True))

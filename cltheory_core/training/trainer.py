@@ -39,9 +39,9 @@ class PackTrainer:
         device: torch.device,
         *,
         jackknife: bool = False,
-        capture: bool = True,
+        capture: bool = False,
     ) -> None:
-        """Without `capture`, a card runs each step eagerly, and gives the same numbers."""
+        """With `capture`, a card replays each step as a CUDA graph, if the parts allow that."""
         if len({config.pack_key for config in configs}) != 1:
             raise ValueError(
                 "a pack's trials may differ only in seed, temperature, strength, learning rate "

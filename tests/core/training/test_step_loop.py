@@ -67,7 +67,7 @@ def test_no_optimiser_or_schedule_touches_the_host(optimiser, size):
 def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, device, monkeypatch):
     if tiled:
         monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
-    trainer = PackTrainer(pack(parameters, size), [], torch.device(device), capture=False)
+    trainer = PackTrainer(pack(parameters, size), [], torch.device(device))
     with arithmetic():
         trainer._update()  # CUDA's libraries start on first use.
         torch.cuda.set_sync_debug_mode("error")
