@@ -9,8 +9,7 @@ import numpy as np
 from scipy import special
 
 from benchmarks.findings import Finding
-from cltheory_core.data.base import BLOCKS
-from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, HeldOut, Metric
+from cltheory_core.metrics import BLOCKS, FROM_ZERO, ZERO_TO_ONE, HeldOut, Metric
 from cltheory_service.results.noisy import Measured
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.prediction import predict

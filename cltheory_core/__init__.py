@@ -29,6 +29,7 @@ _MODULES = {
     "DataInfo": "data.base",
     "Encoder": "encoders.base",
     "Findings": "analysers.base",
+    "Law": "metrics",
     "Learner": "objectives.base",
     "Metric": "metrics",
     "Moments": "data.base",
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from cltheory_core.embeddings.answers import EmbeddingAnalysis as EmbeddingAnalysis
     from cltheory_core.encoders.base import Encoder as Encoder
     from cltheory_core.encoders.base import Network as Network
+    from cltheory_core.metrics import Law as Law
     from cltheory_core.metrics import Metric as Metric
     from cltheory_core.objectives.base import Batch as Batch
     from cltheory_core.objectives.base import Learner as Learner

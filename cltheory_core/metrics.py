@@ -19,6 +19,8 @@ TASK = ("dataset", "augmentation")
 COLLAPSED = "collapsed"
 """The metric that flags a collapse, which reports and scaling answers point out."""
 CONVERGED = "train.converged"
+BLOCKS = 10
+"""Stored held-out data is cut into this many, to measure the noise that comes from its size."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def spellings(kind: str, part: str, option: str) -> list[str]:
 
 def referents(name: str, parameters: Mapping[str, object]) -> list[str]:
     """The keys of a trial's canonical `parameters` that `name` refers to, however it is spelled."""
-    if (name := ALIASES.get(name, name)) in parameters:
+    if name in parameters or (name := ALIASES.get(name, name)) in parameters:
         return [name]
     owner, _, option = name.rpartition(".")
     candidates = [

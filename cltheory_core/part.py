@@ -1,7 +1,7 @@
 """What every part is: typed options under a name. This imports no other part."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -63,6 +63,8 @@ class Part(Options):
     """The options that `pinned` works out from the others."""
     of_contextures: ClassVar[bool] = False
     """Whether using it shows that a trial is about the theory of contextures."""
+    claims: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """A plug-in's hypotheses about the trials that use this part, written as a spec's are."""
 
     @classmethod
     def meaning(cls) -> str:

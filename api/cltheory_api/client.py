@@ -17,10 +17,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from urllib.parse import quote
 
 from cltheory_api.connection import ApiError, Connection
+from cltheory_api.queries import Places, Ranges, written_axes, written_places, written_ranges
 from cltheory_api.schemas import (
     DatasetOut,
     MeasurementOut,
     NodeOut,
+    Page,
     PlanOut,
     Readiness,
     RegistrationOut,
@@ -33,7 +35,8 @@ from cltheory_core.metrics import Goal, Layer
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.catalog.schemas import Catalog
 from cltheory_service.claims.schemas import Verdict
-from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
+from cltheory_service.records import Settling
+from cltheory_service.scaling.schemas import Comparison, Ranking, Relation, Scaling
 from cltheory_workers.messages import WEIGHTS
 
 if TYPE_CHECKING:
@@ -45,10 +48,10 @@ File: TypeAlias = str | os.PathLike[str]
 Spec: TypeAlias = Mapping[str, Any] | File | bytes
 SweepRef: TypeAlias = SweepOut | str
 Sweeps: TypeAlias = SweepRef | Sequence[SweepRef] | None
-Ends: TypeAlias = tuple[float | None, float | None]
 TrialRef: TypeAlias = TrialOut | str
 
 _SECONDS_BETWEEN_POLLS, _SECONDS_OF_SILENCE = 1.0, 60.0
+_FOR_PAPERS = ("pdf", "tex", "csv")
 
 
 class Client:
@@ -155,6 +158,22 @@ class Client:
         path, body = _route("sweeps", sweep, "extend"), _request_body(extension)
         return self._service.ask(PlanOut, "POST", path, {"dry_run": True}, content=body)
 
+    def settle(
+        self,
+        sweep: SweepRef,
+        budget_seconds: float,
+        claim: str | Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+    ) -> Settling:
+        """Run what would decide its open verdicts, or only those of `claim`. Then `wait`.
+
+        The budget is for the added trials' seconds, summed. A dry run gives the first round.
+        """
+        claims = [claim] if isinstance(claim, str) else [*claim]
+        body = {"budget_seconds": budget_seconds, "claims": claims, "dry_run": dry_run}
+        return self._service.ask(Settling, "POST", _route("sweeps", sweep, "settle"), json=body)
+
     def delete(self, sweep: SweepRef) -> None:
         """An ended sweep, with its results, its artefacts and its MLflow experiment."""
         self._service.send("DELETE", _route("sweeps", sweep))
@@ -240,8 +259,8 @@ class Client:
         by: str | Sequence[str],
         sweep: Sweeps = None,
         *,
-        range: Mapping[str, Ends] | Ends | list[str] | str | None = None,
-        predict: Iterable[Mapping[str, float] | float | str] | float | str | None = None,
+        range: Ranges = None,
+        predict: Places = None,
         floor: bool = False,
         best_over: str | None = None,
         best_by: str | None = None,
@@ -251,23 +270,18 @@ class Client:
         title: str | None = None,
         **filters: Any,
     ) -> Scaling:
-        """How the metric scales. `plot` also saves the figure, as .png or .svg.
+        """How a metric, or an expression such as `1 - knn_accuracy`, scales.
 
+        `plot` also saves the figure as .png, .svg or .pdf, or its numbers as .tex or .csv.
         `range` is as in `{"d": (16, None)}`; `predict` as in `[256]` or `[{"d": 256, "N": 64}]`.
         """
-        if isinstance(range, tuple):
-            range = {"": range}
-        if isinstance(range, Mapping):
-            range = [f"{axis}:{low or ''}..{high or ''}" for axis, (low, high) in range.items()]
-        several = isinstance(predict, Iterable) and not isinstance(predict, str | Mapping)
-        places: Any = predict if several else [predict]
         query = _selection_query(
             sweep,
             filters,
             metric=metric,
-            by=by if isinstance(by, str) else ",".join(by),
-            range=range or None,
-            predict=[_written_place(place) for place in places if place is not None] or None,
+            by=written_axes(by),
+            range=written_ranges(range) or None,
+            predict=written_places(predict) or None,
             floor=floor,
             best_over=best_over,
             best_by=best_by,
@@ -275,8 +289,44 @@ class Client:
         )
         if plot is not None:
             look = {"view": "heatmap" if heatmap else "lines", "title": title}
-            self._draw("/v1/scaling", query | look, plot)
+            self._draw("/v1/scaling", query | look, plot, *_FOR_PAPERS)
         return self._service.ask(Scaling, "GET", "/v1/scaling", query)
+
+    def compare(
+        self,
+        metric: str,
+        between: str,
+        baseline: Any,
+        by: str = "N",
+        sweep: Sweeps = None,
+        *,
+        range: Ranges = None,
+        best_over: str | None = None,
+        best_by: str | None = None,
+        goal: Goal | None = None,
+        plot: File | None = None,
+        title: str | None = None,
+        **filters: Any,
+    ) -> Comparison:
+        """Each value of the parameter `between` against `baseline`, paired by seed, along `by`.
+
+        `between="sweep"` compares sweeps. The other options are those of `scaling`.
+        """
+        query = _selection_query(
+            sweep,
+            filters,
+            metric=metric,
+            between=between,
+            baseline=_id(baseline) if isinstance(baseline, SweepOut) else baseline,
+            by=by,
+            range=written_ranges(range) or None,
+            best_over=best_over,
+            best_by=best_by,
+            goal=goal,
+        )
+        if plot is not None:
+            self._draw("/v1/compare", query | {"title": title}, plot, *_FOR_PAPERS)
+        return self._service.ask(Comparison, "GET", "/v1/compare", query)
 
     def relation(
         self,
@@ -308,6 +358,16 @@ class Client:
         query = {**(tolerances or {}), "claim": claim or None}
         found = self._service.items(_route("sweeps", sweep, "claims"), query)
         return [Verdict.model_validate(item) for item in found]
+
+    def judge(self, sweep: SweepRef, claims: Sequence[Mapping[str, Any]] | Spec) -> list[Verdict]:
+        """Verdicts on claims that are written as in a spec, and marked as stated after the data.
+
+        Give their list, or a mapping or file that has it under `claims`.
+        """
+        listed = isinstance(claims, Sequence) and not isinstance(claims, str | bytes)
+        document: Any = {"claims": claims} if listed else claims
+        path, body = _route("sweeps", sweep, "claims"), _request_body(document)
+        return self._service.ask(Page[Verdict], "POST", path, content=body).items
 
     def best(
         self,
@@ -380,8 +440,8 @@ class Client:
     def _change(self, sweep: SweepRef, action: str, body: bytes | None = None) -> SweepOut:
         return self._service.ask(SweepOut, "POST", _route("sweeps", sweep, action), content=body)
 
-    def _draw(self, path: str, query: Mapping[str, Any], file: File) -> Path:
-        chosen = {**query, "format": _format_of(file, "png", "svg")}
+    def _draw(self, path: str, query: Mapping[str, Any], file: File, *formats: str) -> Path:
+        chosen = {**query, "format": _format_of(file, "png", "svg", *formats)}
         return _save(file, self._service.send("GET", path, chosen).content)
 
 
@@ -402,11 +462,6 @@ def _selection_query(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) 
         raise InvalidInput(Problem(clash[0], "is no filter", "remove it"))
     sweeps = [sweep] if isinstance(sweep, str | SweepOut) else sweep
     return {**filters, **options, "sweep": None if sweeps is None else [*map(_id, sweeps)]}
-
-
-def _written_place(place: Any) -> str:
-    named = isinstance(place, Mapping)
-    return ",".join(f"{axis}:{value}" for axis, value in place.items()) if named else str(place)
 
 
 def _request_body(spec: Spec) -> bytes:

@@ -11,6 +11,7 @@ from cltheory_service.records import (
     LOCAL_USER,
     AnalysisState,
     RegistrationState,
+    Settling,
     SweepState,
     TrialState,
     Withdrawn,
@@ -107,6 +108,8 @@ class SweepOut(SweepStatus):
     spec: dict[str, Any]
     """As it was sent."""
     extensions: list[dict[str, Any]] = []
+    settlement: Settling | None = None
+    """What `settle` has done to it."""
     created_at: datetime
 
 

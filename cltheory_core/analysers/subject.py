@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import BLOCKS, Dataset, Samples, Source, Split
+from cltheory_core.data.base import Dataset, Samples, Source, Split
 from cltheory_core.data.synthetic.base import SyntheticDataset
 from cltheory_core.encoders.base import Network
-from cltheory_core.metrics import Layer
+from cltheory_core.metrics import BLOCKS, Layer
 from cltheory_core.objectives.base import Learner
 from cltheory_core.passes import per_pass
 from cltheory_core.streams import Purpose, stream

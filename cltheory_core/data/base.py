@@ -26,8 +26,6 @@ Split: TypeAlias = Literal[
 """Of stored data, `validation` and `test` are the two fixed halves of `held_out`. `unseen` is the
 held-out samples of the classes that the trial withholds, and has two such halves. `labelled` is the
 part of `train` that has labels. If that is not all of it, `train` comes without any."""
-BLOCKS = 10
-"""Stored held-out data is cut into this many, to measure the noise that comes from its size."""
 
 
 @dataclass(frozen=True)

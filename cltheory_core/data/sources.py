@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from cltheory_core.data.arrays import Array, Arrays
-from cltheory_core.data.base import BLOCKS, Moments, Samples, Source, Split
+from cltheory_core.data.base import Moments, Samples, Source, Split
 from cltheory_core.data.splitting import NO_LABEL, fixed_order
 from cltheory_core.data.unseen_classes import Withholding
+from cltheory_core.metrics import BLOCKS
 from cltheory_core.streams import permutation
 
 Pool: TypeAlias = Literal["train", "labelled", "held_out", "unseen"]

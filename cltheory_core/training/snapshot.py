@@ -25,6 +25,8 @@ class History(BaseModel):
     measurements: list[Measurement]
     notes: list[Note]
     charts: dict[str, list[Chart]]
+    finished: bool = False
+    """If so, it is for a longer trial to go on from."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
-from cltheory_core.objectives.base import LOSS
+from cltheory_core.objectives.base import LOSS, Learner
 from cltheory_core.precision import arithmetic, tensor_cores, training_in
 from cltheory_core.training.convergence import batch_count, convergence, watched_steps
 from cltheory_core.training.feed import Drawn, Feed
@@ -20,6 +20,7 @@ from cltheory_core.training.member import Member
 from cltheory_core.training.optimiser import Optimiser
 from cltheory_core.training.replay import Replay
 from cltheory_core.training.snapshot import History, Snapshot
+from cltheory_core.training_options import Training
 
 _SECONDS_BETWEEN_YIELDS = 1
 
@@ -27,6 +28,17 @@ _SECONDS_BETWEEN_YIELDS = 1
 def logged_steps(steps: int, points: int) -> list[int]:
     """Up to `points` evenly spaced steps, ending with the last."""
     return sorted({-(-steps * point // points) for point in range(1, points + 1)})
+
+
+def is_continuation(shorter: Training, longer: Training) -> bool:
+    """Whether a trial that differs only in length passes through the other's last state, and can
+    work out its own curves up to there from the other's."""
+    early = {s for s in logged_steps(longer.steps, longer.log_points) if s <= shorter.steps}
+    return (
+        (longer.schedule, longer.warmup) == (shorter.schedule, shorter.warmup) == ("constant", 0)
+        and 0 < shorter.steps <= watched_steps(longer)[1]
+        and early <= {*logged_steps(shorter.steps, shorter.log_points)}
+    )
 
 
 class PackTrainer:
@@ -65,6 +77,15 @@ class PackTrainer:
         """Each curve's sum by member, over the steps since the last logged one."""
         self._fixed_losses: dict[int, Tensor] = {}
         """At each watched step so far, the loss by member and by fixed batch."""
+        self._shorter: Sequence[Snapshot] = ()
+        """The last states of shorter trials, to skip to once the controls are measured."""
+
+    @property
+    def extendable(self) -> bool:
+        """Whether nothing that it does depends on its length, so that a longer trial can go on."""
+        steady = (self._training.schedule, self._training.warmup) == ("constant", 0)
+        hooked = type(self.members[0].learner).after_step is not Learner.after_step
+        return steady and not hooked and not any(analyser.steps for analyser in self._analysers)
 
     def run(self) -> Iterator[None]:
         """Does the work. It yields after each step and each analysis, and can be saved at any."""
@@ -84,16 +105,17 @@ class PackTrainer:
                 yield from self._analyse()
             if not self._running():
                 return
+            if self._shorter:
+                self._skip_ahead(logged)
+                continue
             with arithmetic():
                 self._update()
             if (since := logged_before.get(self.step)) is not None:
-                means = {name: t / (self.step - since) for name, t in self._totals.items()}
-                self._record(means, since, self.step)
-                torch._foreach_zero_([*self._totals.values()])
+                self._log(since, self.step)
             yield
 
     def snapshot(self, row: int) -> Snapshot:
-        """Of a running member. It shares memory with the trainer, so save it before going on."""
+        """It shares memory with the trainer, so save it before going on."""
         member = self.members[row]
         history = History(
             step=self.step,
@@ -103,6 +125,7 @@ class PackTrainer:
             measurements=member.measurements,
             notes=member.notes,
             charts=member.charts,
+            finished=member.state == "finished",
         )
         tensors = {
             "learner": member.learner.state_dict(),
@@ -117,17 +140,14 @@ class PackTrainer:
         step, first = snapshots[0].history.step, snapshots[0].tensors
         if {(s.history.step, s.history.device) for s in snapshots} != {(step, self._device.type)}:
             raise ValueError("a pack resumes from one step, on the type of device that it left")
-        positions = {}
-        for member, snapshot in zip(self.members, snapshots, strict=True):
-            history = snapshot.history
-            member.learner.load_state_dict(snapshot.tensors["learner"])
-            member.learner.progress = max(step - 1, 0) / max(self._training.steps, 1)
+        if snapshots[0].history.finished:
+            self._shorter = snapshots
+            return
+        self._load(snapshots)
+        for member, history in zip(self.members, (s.history for s in snapshots), strict=True):
             member.step, member.analysed_at = history.logged_at, history.analysed_at
             member.measurements, member.notes = [*history.measurements], [*history.notes]
             member.charts.update(history.charts)
-            positions[member.config.seed] = snapshot.tensors["feed"]
-        self.step = step
-        self._feed.seek(step, positions)
         self._totals = {
             name: torch.stack([s.tensors["totals"][name] for s in snapshots]).to(self._device)
             for name in first["totals"]
@@ -139,7 +159,37 @@ class PackTrainer:
             for step in saved[0]
             if all(step in one for one in saved)
         }
+
+    def _load(self, snapshots: Sequence[Snapshot]) -> None:
+        """All that decides the next update."""
+        self.step, positions = snapshots[0].history.step, {}
+        for member, snapshot in zip(self.members, snapshots, strict=True):
+            member.learner.load_state_dict(snapshot.tensors["learner"])
+            member.learner.progress = max(self.step - 1, 0) / max(self._training.steps, 1)
+            positions[member.config.seed] = snapshot.tensors["feed"]
+        self._feed.seek(self.step, positions)
         self._optimiser.restore([snapshot.tensors for snapshot in snapshots])
+
+    def _skip_ahead(self, logged: Sequence[int]) -> None:
+        """To the shorter trials' last step. Their curves' points are merged into this one's."""
+        snapshots, self._shorter = self._shorter, ()
+        self._load(snapshots)
+        tables = [{(m.metric, m.step): m.value for m in s.history.measurements} for s in snapshots]
+        names = [name for name, _ in tables[0] if name in snapshots[0].tensors["totals"]]
+        self._totals = {
+            name: torch.zeros(len(tables), dtype=torch.double).to(self._device) for name in names
+        }
+        theirs = [0, *(step for name, step in tables[0] if name == LOSS.name)]
+        for start, stop in itertools.pairwise(theirs):
+            for name, total in self._totals.items():
+                means = torch.tensor([table[name, stop] for table in tables], dtype=torch.double)
+                total.add_(means.to(self._device), alpha=stop - start)
+            if stop in logged:
+                self._log(logged[logged.index(stop) - 1], stop)
+
+    def _log(self, start: int, stop: int) -> None:
+        self._record({n: total / (stop - start) for n, total in self._totals.items()}, start, stop)
+        torch._foreach_zero_([*self._totals.values()])
 
     def _running(self) -> list[Member]:
         return [member for member in self.members if member.state == "running"]

@@ -75,6 +75,8 @@ class Policy(Record):
     priority: int = 0
     time_limit: float | None = None
     metric: str | None = None
+    reads: list[str] = []
+    """The stored metrics in `metric`, if that is an expression."""
     goal: Goal = "minimize"
     target: float | None = None
     eta: float | None = None
@@ -109,6 +111,42 @@ class PlannedTrial(Record):
     """The steps at which early termination judges it."""
     reused_from: str | None
     """The finished trial that it copies, in place of training."""
+    checkpoints: list[Checkpoint] = []
+    """Where it goes on from. A finished trial may keep its last state, for a longer one."""
+
+
+class SettleStep(Record):
+    """Some trials that `settle` adds."""
+
+    round: int
+    action: str
+    decides: list[str]
+    """The claims and slopes that it is for."""
+    trials: int
+    seconds: float
+    """Their estimated cost, summed over them."""
+
+
+class Settling(Record):
+    """What `settle` has done to a sweep, or in a dry run what it would do first."""
+
+    state: Literal["running", "settled", "over_budget", "stuck", "cancelled"] = "running"
+    """`stuck` if something is open that no further trial would decide."""
+    budget_seconds: float = 0
+    spent_seconds: float = 0
+    steps: list[SettleStep] = []
+    open: list[str] = []
+    """What it has left open, each with the reason."""
+
+
+class Settlement(Settling):
+    claims: list[str] = []
+    first_trial: int | None = None
+    """The place in the sweep of the first trial that it added."""
+    looks: dict[str, int] = {}
+    """By configuration, how often its verdicts have been looked at. It outlasts a new budget."""
+    retrained: list[str] = []
+    """The configurations that have been trained for longer, or with another schedule."""
 
 
 class Plan(Record):
@@ -123,6 +161,7 @@ class Plan(Record):
     trials: list[PlannedTrial]
     pack_bytes: int
     """The memory that the largest pack needs, roughly."""
+    settlement: Settlement | None = None
 
     def parameter_values(self) -> dict[str, list[Any]]:
         return distinct_values(trial.parameters for trial in self.trials)
@@ -147,7 +186,8 @@ class Trial(PlannedTrial):
     evictions: int
     failures: int
     run_generation: int
-    checkpoints: list[Checkpoint]
+    steps: int
+    """Its length, at which its results stand. It is 1 for a row of an imported table."""
     step: int
     seconds: float
     error: str | None
@@ -217,6 +257,16 @@ class Sweep(Record):
     ended_at: datetime | None
     mlflow_experiment_id: str | None
     round: int
+    settlement: Settlement | None = None
+
+    @property
+    def is_settling(self) -> bool:
+        return self.settlement is not None and self.settlement.state == "running"
+
+    @property
+    def imported(self) -> bool:
+        """Whether its trials are the rows of somebody's table, and not cltheory's own."""
+        return "columns" in self.definition
 
     @property
     def notes(self) -> str:

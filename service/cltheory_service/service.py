@@ -1,28 +1,48 @@
 """All that a front end may ask or do. It never touches the store itself."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cltheory_core.charts import Chart
-from cltheory_service.claims.base import Claim
-from cltheory_service.claims.query import verdicts
+from cltheory_core.problems import refusal
+from cltheory_service.claims.hypotheses import REQUEST, stated_claims
+from cltheory_service.claims.query import claims_of, verdicts
 from cltheory_service.claims.schemas import Verdict
 from cltheory_service.cluster.resources import Cluster, Node
 from cltheory_service.errors import Conflict, Unavailable
-from cltheory_service.records import LOCAL_USER, Analysis, Plan, Point, Progress, Sweep, Trial
+from cltheory_service.records import (
+    LOCAL_USER,
+    Analysis,
+    Plan,
+    PlannedTrial,
+    Point,
+    Progress,
+    Settlement,
+    Settling,
+    Sweep,
+    Trial,
+)
 from cltheory_service.results.charts import stored_charts
-from cltheory_service.results.select import Outcome, Selection, select
-from cltheory_service.scaling.query import ask
-from cltheory_service.scaling.question import Question
-from cltheory_service.scaling.schemas import Scaling
+from cltheory_service.results.filters import check_filters, passes
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import Quantity
+from cltheory_service.results.select import Selection, select, vocabulary
+from cltheory_service.results.vocabulary import Vocabulary
+from cltheory_service.scaling.comparison import compare
+from cltheory_service.scaling.pairing import Contrast
+from cltheory_service.scaling.query import scaling
+from cltheory_service.scaling.question import EXCESS_LOSS, Question
+from cltheory_service.scaling.schemas import Comparison, Scaling
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.scheduling.reuse import find_originals
+from cltheory_service.settling.rounds import check_can_settle, next_round
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.expansion import Cell
 from cltheory_service.spec.extension import additions, extended
-from cltheory_service.spec.model import AnalysisRequest, parse
+from cltheory_service.spec.model import AnalysisRequest, Hypotheses, SettleRequest, Spec, parse
 from cltheory_service.spec.packing import check_memory
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.spec.reanalysis import plan_analyses
@@ -33,6 +53,8 @@ from cltheory_service.store.progress import progress_of
 from cltheory_service.stored_state import StoredState
 from cltheory_workers.messages import Artifact
 from cltheory_workers.storage import StorageError
+
+_LASTING = {"looks", "retrained"}
 
 
 @dataclass(frozen=True)
@@ -92,10 +114,72 @@ class SweepService:
         return select(self.db, selection, after=after)
 
     def scaling(self, selection: Selection, question: Question) -> Scaling:
-        return ask(self.db, selection, question)
+        if question.best and selection.step == 0:
+            raise refusal("step", "0 is before any choice matters", "read each `control`")
+        outcomes, late = self._with_references(selection, question.metric)
+        return scaling(outcomes, question, late)
 
-    def verdicts(self, sweep_id: str, claims: Sequence[Claim]) -> list[Verdict]:
-        return verdicts(self.db, list(self.results(Selection([sweep_id]))), claims)
+    def compare(self, selection: Selection, contrast: Contrast) -> Comparison:
+        outcomes, late = self._with_references(selection, contrast.question.metric)
+        return compare(outcomes, contrast, late)
+
+    def _with_references(
+        self, selection: Selection, metric: Quantity
+    ) -> tuple[list[Outcome], Callable[[Outcome], bool]]:
+        """A filter on N must not hide the trials that an excess loss is measured from."""
+        filters = dict(selection.filters)
+        late = {"N": filters.pop("N")} if EXCESS_LOSS in metric.metrics and "N" in filters else {}
+        check_filters(late, ())
+        outcomes = list(self.results(dataclasses.replace(selection, filters=filters)))
+        return outcomes, lambda outcome: passes(outcome.trial, late)
+
+    def vocabulary(self, sweep_ids: Sequence[str]) -> Vocabulary:
+        """What a question about these sweeps, or about all, may name."""
+        return vocabulary(self.db, sweep_ids)
+
+    def verdicts(
+        self, sweep_id: str, names: Sequence[str] = (), tolerances: Mapping[str, str] | None = None
+    ) -> list[Verdict]:
+        """On these claims, or on all that its spec, its plug-ins and cltheory state."""
+        sweep, outcomes = self.sweep(sweep_id), list(self.results(Selection([sweep_id])))
+        return verdicts(self.db, sweep, outcomes, claims_of(sweep, outcomes, names, tolerances))
+
+    def judge(self, sweep_id: str, content: bytes) -> list[Verdict]:
+        """On the claims in this document, which are stated after the data. Nothing is stored."""
+        stated = parse(Hypotheses, read_document(content)).claims
+        claims = stated_claims(stated, REQUEST, self.vocabulary([sweep_id]))
+        sweep, outcomes = self.sweep(sweep_id), list(self.results(Selection([sweep_id])))
+        found = verdicts(self.db, sweep, outcomes, claims)
+        for index, claim in enumerate(claims):
+            if all(verdict.id != claim.name for verdict in found):
+                fix = "check its metric, `by`, `where` and `baseline` against the results"
+                raise refusal(f"claims[{index}]", "is about no trial of this sweep", fix)
+        return found
+
+    def settle(self, sweep_id: str, request: SettleRequest) -> Settling:
+        """Start running what would decide its open verdicts. A dry run gives the first round."""
+        with self.state.growing[sweep_id], self.state.datasets.held():
+            sweep = self.sweep(sweep_id)
+            if sweep.imported:
+                raise Conflict(f"{sweep_id} is an imported table, whose runs cannot be trained")
+            check_can_settle(parse(Spec, sweep.definition))
+            claims_of(sweep, list(self.results(Selection([sweep_id]))), request.claims)
+            earlier = sweep.settlement or Settlement()
+            kept = dict(earlier) if sweep.is_settling else earlier.model_dump(include=_LASTING)
+            settlement = Settlement(**kept | request.model_dump(exclude={"dry_run"}))
+            if request.dry_run:
+                if self.progress(sweep_id).left:
+                    raise Conflict(f"{sweep_id} has trials yet to end; a plan needs their results")
+                return self.next_round(sweep.model_copy(update={"settlement": settlement}))[0]
+            self.state.check_room()
+            if not control.settle(self.db, sweep, settlement):
+                raise Conflict(f"{sweep_id} changed meanwhile; send this request again")
+        return settlement
+
+    def next_round(self, sweep: Sweep) -> tuple[Settlement, list[PlannedTrial]]:
+        """One look at a sweep that is being settled. Nothing is stored."""
+        datasets = self.state.datasets.as_used_by(trials.of_sweep(self.db, sweep.id))
+        return next_round(self.db, sweep, datasets, self.cluster.nodes())
 
     def mlflow_lag(self) -> float:
         return outbox.lag(self.db)
@@ -129,11 +213,19 @@ class SweepService:
         return self.start(content, idempotency_key, owner)
 
     def start(
-        self, spec: bytes | CheckedSpec, idempotency_key: str | None = None, owner: str = LOCAL_USER
+        self,
+        spec: bytes | CheckedSpec,
+        idempotency_key: str | None = None,
+        owner: str = LOCAL_USER,
+        *,
+        budget: float | None = None,
     ) -> Sweep:
+        """With a `budget` of seconds, it is settled once its own trials have ended."""
         self.state.check_room()
+        settlement = Settlement(budget_seconds=budget) if budget else None
         with self.state.datasets.held():
-            sweep = sweeps.create(self.db, self.plan(spec), idempotency_key, owner)
+            plan = self.plan(spec).model_copy(update={"settlement": settlement})
+            sweep = sweeps.create(self.db, plan, idempotency_key, owner)
         self.state.work_added.set()
         return sweep
 

@@ -10,6 +10,7 @@ from cltheory_core.training.trainer import PackTrainer
 from cltheory_workers.messages import Checkpoint, PackJob, Stretch, TrialJob
 from cltheory_workers.node import local_storage
 from cltheory_workers.storage import checkpoint_folder
+from cltheory_workers.storage.base import artifact_key
 
 
 class Checkpoints:
@@ -21,8 +22,9 @@ class Checkpoints:
         self.origins = self._resume(device_type)
         """By trial, the checkpoint from which it goes on."""
         self._latest = dict(self.origins)
+        reached = max((origin.step for origin in self.origins.values()), default=0)
         for trial, member in zip(job.trials, trainer.members, strict=True):
-            if trial.checkpoints and trial.checkpoints[-1].step != trainer.step:
+            if trial.checkpoints and trial.checkpoints[-1].step != reached:
                 text = (
                     f"went back to step {trainer.step}: its pack's checkpoint at step "
                     f"{trial.checkpoints[-1].step} was damaged, or from another type of device"
@@ -30,20 +32,29 @@ class Checkpoints:
                 member.notes.append(Note(text=text))
 
     def save(self, row: int, seconds: float) -> Checkpoint:
-        trial, step = self._job.trials[row], self._trainer.step
+        trial = self._job.trials[row]
         folder = checkpoint_folder(self._job.sweep_id, trial.id)
         self._prune(trial, folder)
         key = f"{folder}/{trial.attempt}-{next(self._serials)}.safetensors"
+        self._latest[trial.id] = self._write(key, row, seconds)
+        return self._latest[trial.id]
+
+    def keep(self, row: int) -> Checkpoint:
+        """A finished trial's last state, which lasts as long as its artefacts."""
+        trial = self._job.trials[row]
+        return self._write(artifact_key(trial.id, trial.attempt, "state.safetensors"), row, 0)
+
+    def _write(self, key: str, row: int, seconds: float) -> Checkpoint:
+        trial, step = self._job.trials[row], self._trainer.step
         here = Stretch(step=step, host=platform.node(), pack=[t.id for t in self._job.trials])
         earlier = self.origins[trial.id].stretches if self.origins else []
-        self._latest[trial.id] = Checkpoint(
+        return Checkpoint(
             key=key,
             sha256=self._storage.save(key, self._trainer.snapshot(row).to_bytes()),
             step=step,
             seconds=seconds,
             stretches=[*earlier, here],
         )
-        return self._latest[trial.id]
 
     def _resume(self, device_type: str) -> dict[str, Checkpoint]:
         trials = self._job.trials

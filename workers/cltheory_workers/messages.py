@@ -74,6 +74,8 @@ class PackJob(BaseModel):
     """0 trains. Each later request to analyse the sweep is a round of its own."""
     rungs: list[int] = []
     """Steps at which to report at once, because the pack may be stopped there."""
+    keep_state: bool = False
+    """Whether a finished trial keeps all that a longer one needs to go on from it."""
     time_limit: float | None = None
     checkpoint_seconds: float = 5
 

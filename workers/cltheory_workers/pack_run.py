@@ -78,5 +78,7 @@ class PackRun:
                 news = reporter.update(self._trainer.step, self._seconds_before[row] + share)
                 if save and news.state == "running":
                     news.checkpoint = self._checkpoints.save(row, news.seconds)
+                elif self._job.keep_state and news.state == "finished" and self._trainer.extendable:
+                    news.checkpoint = self._checkpoints.keep(row)
                 updates.append(news)
         return PackReport(updates=updates)

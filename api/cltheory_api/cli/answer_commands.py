@@ -22,7 +22,7 @@ from cltheory_core.problems import InvalidInput, Problem, suggest
 
 app = typer.Typer()
 
-Metric = Annotated[str, typer.Option("--metric", "-m", help="As in the catalog.")]
+Metric = Annotated[str, typer.Option("--metric", "-m", help="As in the catalog, or an expression.")]
 SweepIds = Annotated[
     list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Left out: all sweeps.")
 ]
@@ -31,10 +31,14 @@ Where = Annotated[
     typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
 ]
 Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
+PaperPlot = Annotated[
+    Path | None, typer.Option(help="Save it too, as .png, .svg, .pdf, a .tex table or .csv.")
+]
 Title = Annotated[str | None, typer.Option(help="The figure's title.")]
 
 _OWN_FLAGS = {"sweep", "metric", "by", "against", "within", "range", "predict", "floor", "goal"}
 _OWN_FLAGS |= {"best_over", "best_by", "plot", "heatmap", "title", "file", "self"}
+_OWN_FLAGS |= {"between", "baseline"}
 
 
 @app.command()
@@ -44,6 +48,9 @@ def claims(
     tolerance: Annotated[
         list[str] | None, typer.Option(metavar="CLAIM.OPTION=VALUE", help="May be repeated.")
     ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="Judge the `claims` of this file, in place of the sweep's.")
+    ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every series and check.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -52,7 +59,11 @@ def claims(
         limits = {
             name: values[-1] for name, values in assignments("--tolerance", tolerance).items()
         }
-        found = client.claims(sweep, claim, tolerances=limits)
+        if file and (claim or limits):
+            raise InvalidInput(Problem("--file", "has its own claims", "leave the other flags out"))
+        found = (
+            client.judge(sweep, file) if file else client.claims(sweep, claim, tolerances=limits)
+        )
         emit(found, as_json, tables.print_checks if full else tables.print_verdicts)
 
 
@@ -69,7 +80,7 @@ def scaling(
     best_over: Annotated[str | None, typer.Option(help="A parameter to choose per cell.")] = None,
     best_by: Annotated[str | None, typer.Option(help="The metric to choose it by.")] = None,
     goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
-    plot: Plot = None,
+    plot: PaperPlot = None,
     heatmap: Annotated[bool, typer.Option("--heatmap", help="Draw two axes as a map.")] = False,
     title: Title = None,
     as_json: AsJson = False,
@@ -94,6 +105,38 @@ def scaling(
             **_filters(where, step),
         )
         emit(answer, as_json, tables.print_scaling)
+
+
+@app.command()
+def compare(
+    metric: Metric,
+    between: Annotated[str, typer.Option(help="A parameter, such as objective, or `sweep`.")],
+    baseline: Annotated[str, typer.Option(help="The value that the others are held against.")],
+    by: Annotated[str, typer.Option(help="One numeric parameter.")] = "N",
+    sweeps: SweepIds = None,
+    where: Where = None,
+    step: Step = None,
+    range: Annotated[list[str] | None, typer.Option(help="To fit over, as in 16..128.")] = None,
+    best_over: Annotated[str | None, typer.Option(help="A parameter to choose per cell.")] = None,
+    best_by: Annotated[str | None, typer.Option(help="The metric to choose it by.")] = None,
+    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
+    plot: PaperPlot = None,
+    title: Title = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether one method beats another, and how the gap moves along an axis."""
+    with service() as client:
+        answer = client.compare(
+            *(metric, between, baseline, by, sweeps or None),
+            range=range,
+            best_over=best_over,
+            best_by=best_by,
+            goal=goal,
+            plot=plot,
+            title=title,
+            **_filters(where, step),
+        )
+        emit(answer, as_json, tables.print_comparison)
 
 
 @app.command()

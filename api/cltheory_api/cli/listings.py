@@ -68,6 +68,7 @@ def print_sweep(sweep: SweepOut) -> None:
             "time left": f"about {duration(sweep.seconds_left)}" if sweep.seconds_left else "",
             "trials": counts(sweep.trials),
             "analyses": counts(sweep.analyses),
+            "settling": sweep.settlement.state.replace("_", " ") if sweep.settlement else "",
             "report": sweep.links.report,
             "MLflow": sweep.links.mlflow,
             "Ray": sweep.links.ray,

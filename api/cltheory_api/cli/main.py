@@ -15,11 +15,12 @@ from cltheory_api.cli import (
     token_commands,
 )
 from cltheory_api.cli.exits import guarded
-from cltheory_api.cli.options import AsJson
+from cltheory_api.cli.options import AsJson, budget_option
 from cltheory_core.problems import InvalidInput, Problem
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_USUAL_BUDGET = 600
 Port = Annotated[
     int | None,
     typer.Option(min=0, max=65535, help="The API's port. Left out: 8000, or else a free one."),
@@ -59,6 +60,10 @@ def run(
     full: Annotated[
         bool, typer.Option("--full", help="Print every table and verdict too.")
     ] = False,
+    settle: Annotated[
+        bool, typer.Option("--settle", help="Then run what would decide its open verdicts.")
+    ] = False,
+    budget: Annotated[float | None, budget_option("For --settle. Left out: 10m.")] = None,
 ) -> None:
     """Start Ray and MLflow, run one sweep, print its answer, and stop."""
     with guarded(interruption_is_success=False):
@@ -67,7 +72,9 @@ def run(
             raise InvalidInput(Problem(str(spec), "does not exist", fix))
         from cltheory_api.cli.run import run_sweep
 
-        succeeded = run_sweep(spec, dataset or [], full=full)
+        succeeded = run_sweep(
+            spec, dataset or [], full=full, budget=budget or (_USUAL_BUDGET if settle else None)
+        )
     raise typer.Exit(0 if succeeded else 1)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -42,6 +43,18 @@ def assignments(flag: str, written: Sequence[str] | None) -> dict[str, list[str]
             raise InvalidInput(Problem(flag, f"{text!r} is not allowed", "write it as NAME=VALUE"))
         found[name].append(value)
     return found
+
+
+def seconds(text: str) -> float:
+    """Of a length of time such as 90, 90s, 10m or 1.5h."""
+    found = re.fullmatch(r"(\d+\.?\d*) *(s?|m|min|h|d)", text.strip().lower())
+    if not (found and float(found[1])):
+        raise typer.BadParameter(f"{text!r} is no length of time; write it as 90s, 10m or 2h")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+
+
+def budget_option(meaning: str) -> Any:
+    return typer.Option(parser=seconds, metavar="TIME", help=meaning)
 
 
 def typed(text: str) -> Any:

@@ -15,7 +15,13 @@ from cltheory_api.cli.listings import counts, print_dataset
 from cltheory_api.cli.options import assignments
 from cltheory_api.cli.output import console, say
 from cltheory_api.cli.service import running
-from cltheory_api.cli.tables import print_collapses, print_ranking, print_summary, print_verdicts
+from cltheory_api.cli.tables import (
+    print_collapses,
+    print_ranking,
+    print_settling,
+    print_summary,
+    print_verdicts,
+)
 from cltheory_api.progress import FileProgress, SweepProgress
 from cltheory_api.routes.views import show_status
 from cltheory_api.schemas import DatasetOut
@@ -29,22 +35,30 @@ from cltheory_service.reports.content import Report
 from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.stack import Stack
 from cltheory_service.settings import read_settings
+from cltheory_service.settling.rounds import check_can_settle
 from cltheory_service.stored_state import StoredState, open_state
 
 _MIRROR_PATIENCE_SECONDS = 30
 
 
-def run_sweep(spec: Path, datasets: Sequence[str], *, full: bool = False) -> bool:
-    """True unless a trial or an analysis failed, or the sweep was cancelled."""
+def run_sweep(
+    spec: Path, datasets: Sequence[str], *, full: bool = False, budget: float | None = None
+) -> bool:
+    """True unless a trial or an analysis failed, or the sweep was cancelled.
+
+    With a `budget` of seconds, the sweep is settled too.
+    """
     settings = read_settings()
     with open_state(settings) as state:
         for assignment in datasets:
             upload_assigned(state, assignment)
         state.check_room()
         checked = state.check(spec.read_bytes())
+        if budget:
+            check_can_settle(checked.spec)
         with running(state, settings) as stack:
             _wait_for_nodes(stack)
-            sweep = stack.service.start(checked)
+            sweep = stack.service.start(checked, budget=budget)
             try:
                 _follow(stack, sweep)
             except KeyboardInterrupt:
@@ -138,6 +152,8 @@ def _conclude(state: StoredState, sweep_id: str, page: bytes, *, full: bool) -> 
     if report.limitation:
         say(f"warning: {report.limitation}", style="yellow")
     print_collapses(report.collapses)
+    if report.sweep.settlement:
+        print_settling(report.sweep.settlement)
     if full:
         _print_tables(report)
     if report.ranking and (full or report.is_search):

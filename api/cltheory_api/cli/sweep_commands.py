@@ -1,12 +1,13 @@
 """Commands that start, follow and change a service's sweeps."""
 
+import functools
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from cltheory_api.cli import listings
+from cltheory_api.cli import listings, tables
 from cltheory_api.cli.examples import example_hint
 from cltheory_api.cli.options import (
     AnalyserOptions,
@@ -14,6 +15,7 @@ from cltheory_api.cli.options import (
     SweepId,
     analyser_choices,
     assignments,
+    budget_option,
     service,
     typed,
 )
@@ -173,6 +175,29 @@ def extend(
             emit(client.plan_extension(sweep, file or flags), as_json, listings.print_plan)
         else:
             _follow(client, client.extend(sweep, file or flags), wait, as_json)
+
+
+@app.command()
+def settle(
+    sweep: SweepId,
+    budget: Annotated[float, budget_option("For the added trials together, as in 90s, 10m or 2h.")],
+    claim: Annotated[list[str] | None, typer.Option(help="Only this one. May be repeated.")] = None,
+    wait: Annotated[bool, typer.Option(help="Follow it until it ends.")] = True,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run what would decide a sweep's open verdicts: more seeds, more steps, or a larger d or N."""
+    with service() as client:
+        settling = client.settle(sweep, budget, claim or (), dry_run=dry_run)
+        if not dry_run:
+            print(f"Settling {sweep}. `cltheory cancel {sweep}` stops that.", file=sys.stderr)
+            if not wait:
+                emit(settling, as_json, lambda _: None)
+                return
+            settling = client.wait(sweep).settlement or settling
+        emit(settling, as_json, functools.partial(tables.print_settling, dry_run=dry_run))
+        if not (dry_run or as_json):
+            tables.print_verdicts([v for v in client.claims(sweep, claim) if v.checks])
 
 
 @app.command()

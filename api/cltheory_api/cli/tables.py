@@ -6,21 +6,40 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 
 from cltheory_api.cli.output import print_table, say
+from cltheory_core.problems import some
 from cltheory_service.claims.overview import overview
 from cltheory_service.claims.schemas import Finding, Verdict
+from cltheory_service.records import Settling
 from cltheory_service.results.labels import Gathered, describe, gather, named, shared
 from cltheory_service.scaling.collapse import FIGURES, Collapse
 from cltheory_service.scaling.rows import (
     EXPONENT_HEADERS,
+    comparison_sentences,
+    comparison_table,
     exponent_rows,
+    optimum_sentences,
+    optimum_table,
     place_name,
     ranking_table,
     value_spans,
     with_interval,
 )
-from cltheory_service.scaling.schemas import Ranking, Relation, Scaling, ScalingPoint, Series
+from cltheory_service.scaling.schemas import (
+    Comparison,
+    Ranking,
+    Relation,
+    Scaling,
+    ScalingPoint,
+    Series,
+)
 
 _MAX_SERIES = 12
+_ENDINGS = {
+    "settled": "All is settled.",
+    "over_budget": "The rest would take more than is left of the budget.",
+    "stuck": "No further trial would decide the rest.",
+    "cancelled": "It was cancelled.",
+}
 _COLOURS: dict[Finding, str] = {
     "supported": "green",
     "holds_without_training": "blue",
@@ -69,6 +88,7 @@ def print_scaling(answer: Scaling) -> None:
         headers = [*rows[0]] if rows else answer.by
         print_table(headers, ([*row.values()] for row in rows), f"{answer.metric} {label}")
         _print_fits(series)
+        _print_optimum(series)
         _print_notes(series.notes, series.collapse)
     if best := answer.best_over:
         say(f"\nEach {best.parameter} was chosen to {best.goal} {best.criterion}.")
@@ -105,6 +125,41 @@ def _print_fits(series: Series) -> None:
         theory = "" if p.theory is None else f", theory {p.theory:.4g}"
         if p.mean is not None:
             say(f"predicted at {place_name(p.at)}: {with_interval(p.mean, p.ci)}{theory}")
+
+
+def _print_optimum(series: Series) -> None:
+    if law := series.optimum:
+        say()
+        print_table(*optimum_table(law))
+        for sentence in optimum_sentences(law):
+            say(sentence)
+        _print_notes(law.notes)
+
+
+def print_comparison(answer: Comparison) -> None:
+    for label, series in named(answer.series, answer.swept):
+        print_table(*comparison_table(answer, series), f"{answer.metric} {label}")
+        for sentence in comparison_sentences(answer, series):
+            say(sentence)
+        _print_notes(series.notes, series.own.collapse or series.baseline.collapse)
+    if best := answer.best_over:
+        say(f"\nEach {best.parameter} was chosen to {best.goal} {best.criterion}.")
+    _print_notes(answer.notes)
+
+
+def print_settling(settling: Settling, *, dry_run: bool = False) -> None:
+    rows = [
+        (step.round, step.action, step.trials, f"{step.seconds:,.0f}", some(step.decides, 3))
+        for step in settling.steps
+    ]
+    print_table(("round", "action", "trials", "estimated s", "for"), rows, "Settling")
+    for reason in settling.open:
+        say(f"open: {reason}")
+    if dry_run and settling.state == "running":
+        say("Nothing has run. Later rounds depend on the results of this one.")
+    elif settling.state != "running":
+        spent = f"{settling.spent_seconds:,.0f} of {settling.budget_seconds:,.0f} s"
+        say(f"{_ENDINGS[settling.state]} It spent {spent}.")
 
 
 def print_relation(answer: Relation) -> None:
@@ -165,6 +220,8 @@ def print_verdicts(verdicts: Sequence[Verdict]) -> None:
         counts = (Text(of.format(f, n), _COLOURS[f]) for f, n in arm.counts.items())
         rows.append((arm.claim, arm.name, Text(", ").join(counts)))
     print_table(("claim", "series", "verdict"), rows, "Verdicts")
+    if late := [*dict.fromkeys(verdict.id for verdict in verdicts if verdict.post_hoc)]:
+        say(f"note: stated after the data, so confirm on other seeds: {', '.join(late)}")
 
 
 def print_checks(verdicts: Sequence[Verdict]) -> None:
@@ -189,7 +246,7 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
                     *(c.quantity, describe(c.at, c.at), c.value, c.expected),
                     with_interval(c.deviation, c.ci, "+z.3g"),
                     *(
-                        f"{'+' if c.one_sided else '+-'}{c.tolerance:.3g}",
+                        c.allowed,
                         c.untrained,
                         c.status + ("" if c.decisive else " (not counted)"),
                     ),

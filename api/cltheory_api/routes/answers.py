@@ -6,30 +6,36 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from cltheory_api.routes.inputs import (
     Cursor,
+    Document,
     Limit,
     OptionalLimit,
     TheService,
     check_query,
+    document_body,
     only,
     selection,
 )
-from cltheory_api.routes.media import AnswerFormat, shown
+from cltheory_api.routes.media import AnswerFormat, PaperFormat, shown
 from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import Page, page_of
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.claims.query import claims_named
 from cltheory_service.claims.schemas import Verdict
 from cltheory_service.results.select import Selection
+from cltheory_service.scaling.comparison import read_contrast
 from cltheory_service.scaling.question import read_question
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.relation import relation
-from cltheory_service.scaling.schemas import Ranking, Relation, Scaling
+from cltheory_service.scaling.schemas import Comparison, Ranking, Relation, Scaling
 
 router = APIRouter(tags=["answers"], dependencies=[ANSWER])
 
 Title = Annotated[str | None, Query(max_length=200, description="Of the figure.")]
+Asked = Annotated[str, Query(description="A metric, or an expression such as `1 - knn_accuracy`.")]
+_COMPARISON = selection(
+    *("metric", "between", "baseline", "by", "best_over", "best_by", "goal", "title"),
+    repeatable=("range",),
+)
 _SCALING = selection(
     *("metric", "by", "floor", "best_over", "best_by", "goal", "view", "title"),
     repeatable=("range", "predict"),
@@ -40,7 +46,7 @@ _SCALING = selection(
 def get_scaling(
     service: TheService,
     chosen: Annotated[Selection, Depends(_SCALING)],
-    metric: str,
+    metric: Asked,
     by: Annotated[str, Query(description="Numeric parameters, as in `d`, `N` or `d,N`.")],
     range: Annotated[list[str] | None, Query(description="To fit over, as in `d:16..128`.")] = None,
     predict: Annotated[list[str] | None, Query(description="As in `d:256,N:1024`.")] = None,
@@ -48,7 +54,7 @@ def get_scaling(
     best_over: Annotated[str | None, Query(description="A parameter to choose per cell.")] = None,
     best_by: Annotated[str | None, Query(description="The metric to choose it by.")] = None,
     goal: Goal | None = None,
-    format: AnswerFormat = "json",
+    format: PaperFormat = "json",
     view: Literal["lines", "heatmap"] = "lines",
     title: Title = None,
 ) -> Scaling | Response:
@@ -62,17 +68,50 @@ def get_scaling(
         best_over=best_over,
         best_by=best_by,
         goal=goal,
+        names=service.vocabulary(chosen.sweeps),
     )
     if view == "heatmap" and len(question.by) != 2:
         raise InvalidInput(Problem("view", "a heat map needs two axes", "ask by=d,N"))
     answer = service.scaling(chosen, question)
     if format == "json":
         return answer
-    from cltheory_service.figures import heatmap, scaling
+    from cltheory_service.figures.files import render
 
-    if view == "heatmap":
-        return shown(heatmap.draw(answer, format, title), format)
-    return shown(scaling.draw(answer, format, title), format)
+    return shown(render(answer, format, title, heatmap=view == "heatmap"), format)
+
+
+@router.get("/compare", response_model=Comparison)
+def get_comparison(
+    service: TheService,
+    chosen: Annotated[Selection, Depends(_COMPARISON)],
+    metric: Asked,
+    between: Annotated[str, Query(description="A parameter, or `sweep`.")],
+    baseline: Annotated[
+        str, Query(description="The value of it that the others are held against.")
+    ],
+    by: Annotated[str, Query(description="One numeric parameter.")] = "N",
+    range: Annotated[list[str] | None, Query(description="To fit over, as in `16..128`.")] = None,
+    best_over: Annotated[str | None, Query(description="A parameter to choose per cell.")] = None,
+    best_by: Annotated[str | None, Query(description="The metric to choose it by.")] = None,
+    goal: Goal | None = None,
+    format: PaperFormat = "json",
+    title: Title = None,
+) -> Comparison | Response:
+    """Differences from a baseline, in values and exponents. Any parameter filters."""
+    contrast = read_contrast(
+        *(metric, between, baseline, by),
+        ranges=range or (),
+        best_over=best_over,
+        best_by=best_by,
+        goal=goal,
+        names=service.vocabulary(chosen.sweeps),
+    )
+    answer = service.compare(chosen, contrast)
+    if format == "json":
+        return answer
+    from cltheory_service.figures.files import render
+
+    return shown(render(answer, format, title), format)
 
 
 @router.get("/relation", response_model=Relation)
@@ -88,8 +127,8 @@ def get_relation(
     title: Title = None,
 ) -> Relation | Response:
     """One metric against another, across configurations. Any parameter filters."""
-    metric_named(against, "against")
-    answer = relation(list(service.results(chosen)), metric, against, within or ())
+    names = service.vocabulary(chosen.sweeps)
+    answer = relation(list(service.results(chosen)), metric, against, within or (), names)
     if format == "json":
         return answer
     from cltheory_service.figures.relation import draw
@@ -114,8 +153,19 @@ def get_claims(
         raise InvalidInput(
             Problem(strays[0], "unknown", suggest(strays[0], ["claim", "CLAIM.option"]))
         )
-    claims = claims_named(claim or (), options)
-    return page_of(service.verdicts(sweep_id, claims), limit, cursor)
+    return page_of(service.verdicts(sweep_id, claim or (), options), limit, cursor)
+
+
+@router.post(
+    "/sweeps/{sweep_id}/claims",
+    dependencies=only(),
+    openapi_extra=document_body(
+        {"claims": [{"name": "falls", "metric": "norm_cv", "by": "d", "exponent": {"at_most": 0}}]}
+    ),
+)
+def judge_claims(service: TheService, sweep_id: str, body: Document) -> Page[Verdict]:
+    """Verdicts on the `claims` in the body, marked as stated after the data. Nothing is stored."""
+    return page_of(service.judge(sweep_id, body), None, None)
 
 
 @router.get("/sweeps/{sweep_id}/best", dependencies=only("metric", "goal", "limit"))

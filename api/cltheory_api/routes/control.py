@@ -11,6 +11,9 @@ from cltheory_api.routes.turns import CHANGE
 from cltheory_api.routes.views import show_plan, show_sweep
 from cltheory_api.schemas import PlanOut, SweepOut, TrialDetail
 from cltheory_service.ownership import check_may_change
+from cltheory_service.records import Settling
+from cltheory_service.spec.document import read_document
+from cltheory_service.spec.model import SettleRequest, parse
 
 logger = logging.getLogger(__name__)
 router = APIRouter(tags=["control"], dependencies=[CHANGE])
@@ -81,6 +84,23 @@ def extend_sweep(
     """
     plan = service.extend(sweep, body, dry_run=dry_run)
     return show_plan(plan) if dry_run else show_sweep(service, request, sweep)
+
+
+@router.post(
+    "/sweeps/{sweep_id}/settle",
+    dependencies=only("budget_seconds", "dry_run"),
+    openapi_extra=document_body({"budget_seconds": 600, "dry_run": True}, required=False),
+)
+def settle_sweep(
+    service: TheService, request: Request, sweep: OwnSweep, body: Document
+) -> Settling:
+    """Run what would decide its open verdicts and bending slopes, within `budget_seconds`.
+
+    The sweep is open until that ends. With `dry_run` it gives the first round, and its cost.
+    Both may be in the query in place of the body.
+    """
+    document = read_document(body) if body.strip() else {}
+    return service.settle(sweep, parse(SettleRequest, document | dict(request.query_params)))
 
 
 @router.post(

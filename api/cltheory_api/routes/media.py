@@ -7,11 +7,15 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 AnswerFormat: TypeAlias = Literal["json", "png", "svg"]
+PaperFormat: TypeAlias = Literal["json", "png", "svg", "pdf", "tex", "csv"]
 
 _MEDIA = {
     "csv": "text/csv",
     "html": "text/html",
     "parquet": "application/vnd.apache.parquet",
+    "pdf": "application/pdf",
+    "tex": "application/x-tex",
+    "zip": "application/zip",
     "png": "image/png",
     "svg": "image/svg+xml",
 }

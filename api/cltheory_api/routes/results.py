@@ -7,7 +7,8 @@ from cltheory_api.routes.inputs import Cursor, Limit, TheService, selection
 from cltheory_api.routes.media import download
 from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import Page, page
-from cltheory_service.results.select import Outcome, Selection
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.select import Selection
 
 router = APIRouter(tags=["results"], dependencies=[ANSWER])
 

@@ -16,8 +16,9 @@ from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.registry import built_in_part, import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.claims.optimum import short_of_optimum
-from cltheory_service.records import Trial
-from cltheory_service.results.select import Outcome
+from cltheory_service.records import Trial, grouped
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.scaling.sample import TrialsByCell
 
 Tolerance = Annotated[float, Field(ge=1e-9)]
@@ -66,6 +67,15 @@ class Claim(Part, ABC):
     """Other metrics that it may use. Trials that measure them differently are not pooled."""
     analyser: ClassVar[str | None] = None
     """If given, only trials that have this analyser get a verdict."""
+    built_in: ClassVar[bool] = True
+    """A built-in claim is about what training does, so needs an untrained control to hold."""
+
+    def series(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
+        """Each that gets a verdict, after the stored name of its axis."""
+        for axis, some in grouped(self.among(outcomes), self.axis_of).items():
+            ignored = {name for outcome in some for name in self.along_with(outcome)}
+            for one in group(some, [axis], [*self.metrics, *self.also_reads], ignored):
+                yield axis, one
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """Those of a sweep's trials that get a verdict."""

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
-from cltheory_core.configuration.analysers import metric_named
-from cltheory_service.results.select import Outcome
+from cltheory_service.claims.advice import Advice
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import quantity
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.seeds import Cells, Uncertain
 
-_DOUBLINGS = 5
+_DOUBLINGS, _ROUNDING = 5, 1e-9
 
 
 class Reading(NamedTuple):
@@ -30,7 +31,7 @@ Read: TypeAlias = Callable[[Outcome, bool], Reading | None]
 
 @dataclass(frozen=True)
 class Check:
-    """It holds if the deviation is within the tolerance: either way, or only upwards."""
+    """It holds if the deviation is within the tolerance: either way, or only one way."""
 
     quantity: str
     expected: float
@@ -47,10 +48,17 @@ class Check:
     """False for one that is only reported beside the rest."""
     of_a_mean: bool = False
     """Whether theory speaks of an expectation over seeds, which no one seed need follow."""
+    at_least: bool = False
+    """For a one-sided one: whether a shortfall counts as a miss, in place of an excess."""
+
+    def excess(self, deviation: float) -> float:
+        """In tolerances, and negative on the allowed side of a one-sided check."""
+        signed = -deviation if self.at_least else deviation
+        return (signed if self.one_sided else abs(signed)) / max(self.tolerance, _ROUNDING)
 
     def miss(self, deviation: float) -> float:
         """In tolerances: at most 1 holds."""
-        return (max(deviation, 0) if self.one_sided else abs(deviation)) / self.tolerance
+        return max(self.excess(deviation), 0)
 
     def misses(self, tail: float) -> tuple[float, float]:
         """The least and the greatest miss in the deviation's interval."""
@@ -61,7 +69,7 @@ class Check:
 
 
 def level_check(
-    quantity: str,
+    name: str,
     cell: Sequence[Outcome],
     read: Read,
     tolerance: float,
@@ -80,7 +88,7 @@ def level_check(
     if trained.keys() <= before.keys():
         control = Reading(*map(fmean, zip(*(before[seed] for seed in trained), strict=True)))
     return Check(
-        quantity=quantity,
+        quantity=name,
         expected=fmean(reading.expected for reading in trained.values()),
         deviation=estimate.mean_of([reading.deviation for reading in trained.values()]),
         control=control,
@@ -141,8 +149,10 @@ def exponent_check(
 ) -> Check:
     """Of the exponent that `/scaling` gives for the same cells. Raises `NoFit`."""
 
+    definition = quantity(metric).definition
+
     def fitted(cells: Cells) -> Uncertain:
-        return PowerLaw([axis], cells, metric_named(metric)[0]).exponent(axis)
+        return PowerLaw([axis], cells, definition).exponent(axis)
 
     def slope(cells: Cells, seed: int) -> float:
         own = {at: {seed: cell[seed]} for at, cell in cells.items() if seed in cell}
@@ -168,10 +178,11 @@ def exponent_check(
 
 def unsettled(check: Check, metric: str, axis: str, cells: Cells) -> str | None:
     """Why an exponent's miss cannot refute an asymptotic rate: the slopes may yet bend to it."""
-    law, miss = PowerLaw([axis], cells, metric_named(metric)[0]), check.deviation.value
+    law, miss = PowerLaw([axis], cells, quantity(metric).definition), check.deviation.value
     ends = (bend := law.bend(axis)) and bend.interval()
     if ends:
         least, most = sorted(-math.copysign(1, miss) * end for end in ends)
         if _DOUBLINGS * most < abs(miss) and (least <= 0 or law.trend(axis) == "settled"):
             return None
-    return f"The rate is asymptotic, and these slopes may yet bend to it: run larger {axis}."
+    words = f"The rate is asymptotic, and these slopes may yet bend to it: run larger {axis}."
+    return Advice(words, larger=axis)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from cltheory_core.encoders.solved import SolvedEncoder
 from cltheory_core.registry import built_in_part
 from cltheory_core.training.convergence import BATCH_SD
-from cltheory_service.results.select import Outcome
+from cltheory_service.claims.advice import Advice
+from cltheory_service.results.outcome import Outcome
 
 _FULL_BATCH = 1e-5  # A batch_sd under this is rounding.
 _ABOUT = "The claim is about the optimum, and"
@@ -13,6 +14,8 @@ _ABOUT = "The claim is about the optimum, and"
 
 def unconverged(outcomes: Sequence[Outcome]) -> str | None:
     """None if there is evidence that more training would change none of them."""
+    if any(outcome.sweep.imported for outcome in outcomes):
+        return f"{_ABOUT} a table does not show convergence."
     trained = [outcome for outcome in outcomes if not _is_solved(outcome)]
     if any(not outcome.trial.parameters["steps"] for outcome in trained):
         return f"{_ABOUT} these encoders are untrained: give them steps, and no solved head."
@@ -20,7 +23,8 @@ def unconverged(outcomes: Sequence[Outcome]) -> str | None:
         return f"{_ABOUT} convergence was not measured: submit the spec again with `reuse: false`."
     if late := sum(not outcome.converged for outcome in trained):
         share = f"{late} of {len(trained)} trials are not seen to converge"
-        return f"{_ABOUT} {share}: train ten times as long, with `schedule: cosine`."
+        words = f"{_ABOUT} {share}: train ten times as long, with `schedule: cosine`."
+        return Advice(words, longer=True)
     return None
 
 
@@ -32,7 +36,8 @@ def short_of_optimum(outcomes: Sequence[Outcome]) -> str | None:
         return f"{_ABOUT} some networks are stuck in a collapse: lower the learning rate."
     steady = (o for o in outcomes if o.trial.parameters["schedule"] == "constant")
     if any(outcome.values.get(BATCH_SD.name, 0) > _FULL_BATCH for outcome in steady):
-        return f"{_ABOUT} a constant learning rate stays short of it: set `schedule: cosine`."
+        words = f"{_ABOUT} a constant learning rate stays short of it: set `schedule: cosine`."
+        return Advice(words, anneal=True)
     return None
 
 

@@ -3,52 +3,89 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.registry import chosen_parts
+from cltheory_service.claims.advice import remedy_in
 from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check
-from cltheory_service.claims.judgement import judge, result
+from cltheory_service.claims.hypotheses import (
+    REQUEST,
+    SPEC,
+    part_names,
+    plugged_in_claims,
+    stated_claims,
+)
+from cltheory_service.claims.judgement import judge, result, tail_at
 from cltheory_service.claims.schemas import Finding, Verdict
-from cltheory_service.records import grouped
-from cltheory_service.results.select import Outcome, swept_in
-from cltheory_service.scaling.grouping import Group, group
+from cltheory_service.records import Settlement, Sweep
+from cltheory_service.results.outcome import Outcome, swept_in
+from cltheory_service.results.quantity import quantity
+from cltheory_service.scaling.grouping import Group
 from cltheory_service.scaling.sample import Sample
+from cltheory_service.spec.model import Hypothesis, parse
 from cltheory_service.store import trials
 from cltheory_service.store.database import Database
 
 
-def claims_named(
-    names: Sequence[str] = (), tolerances: Mapping[str, str] | None = None
+class Judged(NamedTuple):
+    verdict: Verdict
+    axis: str
+    """As the trials store it."""
+    deciding: Sequence[Outcome]
+    """The trials that its decisive checks read."""
+
+
+def claims_of(
+    sweep: Sweep,
+    outcomes: Sequence[Outcome],
+    names: Sequence[str] = (),
+    tolerances: Mapping[str, str] | None = None,
 ) -> list[Claim]:
-    """These claims, or all, with tolerances named as `CLAIM.option`. Raises `InvalidInput`."""
-    known = registered_claims()
+    """These claims or all: its spec's, its plug-ins' and ours. Raises `InvalidInput`.
+
+    Tolerances are named as `CLAIM.option`.
+    """
+    written = [parse(Hypothesis, one) for one in sweep.definition.get("claims", ())]
+    kinds = {o.trial.configuration: o.trial for o in outcomes}.values()
+    used = {name for trial in kinds for name in (*part_names(trial.parameters), *trial.analysers)}
+    stated = [*stated_claims(written), *plugged_in_claims(used)]
+    known: dict[str, type[Claim]] = {}
+    ours = [] if sweep.imported else [*registered_claims().values()]
+    for claim in [*(type(one) for one in stated), *ours]:
+        known.setdefault(claim.name, claim)
     choices: dict[str, dict[str, str]] = {name: {} for name in names or known}
-    for written, value in (tolerances or {}).items():
-        name, _, option = written.partition(".")
+    for given, value in (tolerances or {}).items():
+        name, _, option = given.partition(".")
         choices.setdefault(name, {})[option] = value
     return chosen_parts(known, choices, place="")
 
 
-def verdicts(db: Database, outcomes: Sequence[Outcome], claims: Sequence[Claim]) -> list[Verdict]:
+def verdicts(
+    db: Database, sweep: Sweep, outcomes: Sequence[Outcome], claims: Sequence[Claim]
+) -> list[Verdict]:
+    return [one.verdict for one in judged(db, sweep, outcomes, claims)]
+
+
+def judged(
+    db: Database, sweep: Sweep, outcomes: Sequence[Outcome], claims: Sequence[Claim]
+) -> Iterator[Judged]:
     swept = swept_in(outcomes)
-    return [
-        _verdict(db, claim, *one, outcomes).model_copy(update={"swept": swept})
-        for claim in claims
-        for one in _series(claim, outcomes)
-    ]
-
-
-def _series(claim: Claim, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
-    for axis, some in grouped(claim.among(outcomes), claim.axis_of).items():
-        ignored = {name for outcome in some for name in claim.along_with(outcome)}
-        for one in group(some, [axis], [*claim.metrics, *claim.also_reads], ignored):
-            yield axis, one
+    for claim in claims:
+        for axis, one in claim.series(outcomes):
+            found = _verdict(db, claim, axis, one, outcomes, sweep.settlement or Settlement())
+            found.verdict.swept = swept
+            yield found
 
 
 def _verdict(
-    db: Database, claim: Claim, axis: str, one: Group, sweep: Sequence[Outcome]
-) -> Verdict:
+    db: Database,
+    claim: Claim,
+    axis: str,
+    one: Group,
+    sweep: Sequence[Outcome],
+    settlement: Settlement,
+) -> Judged:
     obstacles = [claim.obstacle(outcome) for outcome in one.outcomes]
     covered = [o for o, obstacle in zip(one.outcomes, obstacles, strict=True) if obstacle is None]
     reasons = list(dict.fromkeys(filter(None, obstacles)))
@@ -62,6 +99,8 @@ def _verdict(
     found = claim.checks(evidence) if sample.counted else ()
     checks = [_excused(check, claim, evidence, axis) for check in found]
     decisive = [check for check in checks if check.decisive]
+    looks = max(settlement.looks.get(outcome.trial.configuration, 0) for outcome in one.outcomes)
+    deciding = {o.trial.id: o for check in decisive for o in _read_by(check, claim, evidence, axis)}
     finding: Finding
     if not covered:
         finding, reason = "not_applicable", f"{reasons.pop(0)}."
@@ -69,27 +108,47 @@ def _verdict(
         finding, reason = "inconclusive", f"{sample.waiting} of its trials have yet to end."
     else:
         gap = _gap(claim, axis, sample) or next(iter(evidence.gaps), None)
-        finding, reason = judge(decisive, gap and f"{gap}.")
+        finding, reason = judge(decisive, gap and f"{gap}.", looks, needs_control=claim.built_in)
         if finding == "contradicted":
             reason = f"{reason} {claim.if_contradicted}".strip()
-    return Verdict(
+    remedy, notes = remedy_in(reason), [f"left out: {reason}" for reason in reasons]
+    retrained = all(o.trial.configuration in settlement.retrained for o in deciding.values())
+    if remedy and (remedy.longer or remedy.anneal) and retrained:
+        remedy, reason = None, f"{reason} `settle` has trained them again, as another series."
+    # A copy's results were there to be seen when the spec was written.
+    copied = claim.source == SPEC and any(outcome.trial.reused_from for outcome in covered)
+    if post_hoc := claim.source == REQUEST or copied:
+        notes.append("the claim was stated after its data existed, so confirm it on other seeds")
+    if looks:
+        level = f"{1 - 2 * tail_at(looks):.2%}"
+        notes.append(f"`settle` has added trials, so the verdict uses {level} intervals")
+    verdict = Verdict(
         id=claim.name,
         statement=claim.meaning(),
         source=claim.source,
         by=axis,
         fixed=one.fixed,
         verdict=finding,
-        reason=reason,
+        reason=str(reason),
         tolerances=claim.model_dump(),
-        checks=[result(check, len(decisive)) for check in checks],
+        checks=[result(check, len(decisive), looks) for check in checks],
         excluded=sample.excluded,
-        notes=[*(f"left out: {r}" for r in reasons), *evidence.notes, *sample.caveats(one.moving)],
+        notes=[*notes, *evidence.notes, *sample.caveats(one.moving)],
         collapse=sample.collapse,
+        remedy=remedy,
+        post_hoc=post_hoc,
+        looks=looks,
     )
+    return Judged(verdict, axis, [*deciding.values()])
+
+
+def _read_by(check: Check, claim: Claim, evidence: Evidence, axis: str) -> Sequence[Outcome]:
+    place = check.at.get(axis, check.at.get(claim.axis))
+    return evidence.outcomes if place is None else evidence.cells.get((place,), evidence.outcomes)
 
 
 def _excused(check: Check, claim: Claim, evidence: Evidence, axis: str) -> Check:
-    cell = evidence.cells[(check.at[axis],)] if axis in check.at else evidence.outcomes
+    cell = _read_by(check, claim, evidence, axis)
     return dataclasses.replace(check, unless=check.unless or claim.excuse(cell, evidence))
 
 
@@ -97,7 +156,9 @@ def _gap(claim: Claim, axis: str, sample: Sample) -> str | None:
     """Values go missing where networks do badly, so the rest cannot speak for them."""
     for outcome in (o for o in sample.distinct if o.trial.state == "finished"):
         for metric in (name for name in claim.metrics if name not in outcome.values):
-            _, analyser = metric_named(metric)
+            if (asked := quantity(metric)).expression or outcome.sweep.imported:
+                return f"{metric} is missing or undefined for {outcome.trial.id}"
+            analyser = asked.measurers[0]
             if analyser is None:
                 return f"{outcome.trial.id} did not record {metric}: run the sweep again"
             notes = (note for note in outcome.trial.notes if note.kind == "withheld")

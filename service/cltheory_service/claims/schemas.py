@@ -26,6 +26,8 @@ class CheckResult(Answer):
     tolerance: float
     one_sided: bool
     """Whether any deviation below 0 is allowed too."""
+    at_least: bool = False
+    """Whether a one-sided check allows any deviation above 0, in place of any below."""
     control: float | None
     control_deviation: float | None
     """From the control's own expected value, which may differ from `expected`, as a bound does."""
@@ -35,6 +37,16 @@ class CheckResult(Answer):
     """False for one that is only reported, and has no part in the verdict."""
 
     @property
+    def allowed(self) -> str:
+        """The deviations that hold, for a table."""
+        signs = ("-" if self.at_least else "+") if self.one_sided else "+-"
+        return (
+            f"{signs}{self.tolerance:.3g}"
+            if self.tolerance
+            else "0 or " + ("more" if self.at_least else "less")
+        )
+
+    @property
     def untrained(self) -> str:
         """The control's value for a table, with its own expected value where that differs."""
         if self.control is None or self.control_deviation is None:
@@ -42,6 +54,19 @@ class CheckResult(Answer):
         own = self.control - self.control_deviation
         differs = abs(own - self.expected) > self.tolerance / 10
         return f"{self.control:z.3g}" + (f" (expected {own:z.3g})" if differs else "")
+
+
+class Remedy(Answer):
+    """What to run to decide an open verdict. It has one of these."""
+
+    seeds: int | None = None
+    """About how many in all."""
+    longer: bool = False
+    """Train for longer."""
+    anneal: bool = False
+    """Train with a cosine schedule."""
+    larger: str | None = None
+    """Run a larger value of this parameter."""
 
 
 class Verdict(Answer):
@@ -64,3 +89,9 @@ class Verdict(Answer):
     """The one of its notes that names the trials that collapsed."""
     swept: list[str] = Field(default_factory=list)
     """The parameters that the spec sweeps."""
+    remedy: Remedy | None = None
+    """If it is inconclusive, and more trials could decide it."""
+    post_hoc: bool = False
+    """Whether the claim was stated after its data existed."""
+    looks: int = 0
+    """How often `settle` has added to its evidence. Each time makes the test stricter."""

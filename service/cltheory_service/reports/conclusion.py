@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.records import grouped
 from cltheory_service.results.labels import describe, gather, named
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.fit import OF_SIZE
 from cltheory_service.scaling.rows import value_spans, with_interval
 from cltheory_service.scaling.schemas import Exponent, Ranking, Scaling, Series, Trend

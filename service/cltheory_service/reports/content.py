@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import split_layer
 from cltheory_core.problems import InvalidInput
 from cltheory_service.claims.overview import set_aside
-from cltheory_service.claims.query import claims_named, verdicts
+from cltheory_service.claims.query import claims_of, verdicts
 from cltheory_service.records import Progress, Sweep, Trial, distinct_values
 from cltheory_service.reports import pictures
 from cltheory_service.reports.conclusion import conclusion
@@ -22,7 +21,9 @@ from cltheory_service.results.labels import (
     shared,
     trial_name,
 )
-from cltheory_service.results.select import Outcome, Selection, select, swept_in
+from cltheory_service.results.outcome import Outcome, swept_in
+from cltheory_service.results.quantity import quantity
+from cltheory_service.results.select import Selection, select
 from cltheory_service.scaling.collapse import collapses
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.schemas import Ranking, Scaling, Series
@@ -65,15 +66,18 @@ class Fault:
 
 
 def _meaning(metric: str) -> str:
+    if (asked := quantity(metric)).expression:
+        return asked.definition.meaning
     place = "training split" if metric.endswith(":train") else split_layer(metric)[1]
-    return (f"On the {place}: " if place else "") + metric_named(metric)[0].meaning
+    return (f"On the {place}: " if place else "") + asked.definition.meaning
 
 
 def _ranking(sweep: Sweep, outcomes: Sequence[Outcome]) -> tuple[Ranking | None, str | None]:
     """Or why there is none. A grid may name a metric that has no goal, only to ask about it."""
     if not (aim := sweep.definition.get("metric")):
         return None, None
-    metric, analyser = metric_named(aim["name"])
+    asked = quantity(aim["name"])
+    metric, analyser = asked.definition, any(asked.measurers)
     is_grid = sweep.definition.get("method", "grid") == "grid"
     if is_grid and analyser and not (metric.goal or "goal" in aim):
         return None, None
@@ -110,12 +114,12 @@ class Report:
         self.ranking, self.why_no_ranking = _ranking(sweep, outcomes)
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
-        judged = [] if self.is_search else verdicts(db, outcomes, claims_named())
+        judged = [] if self.is_search else verdicts(db, sweep, outcomes, claims_of(sweep, outcomes))
         self.verdicts, self.inapplicable = set_aside(judged)
         self.metrics = [
             MetricSection(
                 answer,
-                _meaning(answer.metric),
+                "" if sweep.imported else _meaning(answer.metric),
                 named(answer.series, self.swept)[:_MOST_LISTED],
                 [*pictures.scaling_pictures(answer)],
             )

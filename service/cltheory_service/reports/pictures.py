@@ -17,7 +17,7 @@ from cltheory_service.figures.canvas import Format
 from cltheory_service.records import Trial
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.labels import named, trial_name
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.store import trials

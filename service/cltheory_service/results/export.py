@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 _ROWS_AT_A_TIME, _CHUNK_BYTES = 2000, 1 << 16

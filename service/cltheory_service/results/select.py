@@ -3,11 +3,8 @@
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from cltheory_core.configuration.analysers import all_metrics
-from cltheory_core.data.stored import StoredDataset
-from cltheory_core.data.user import content_name
 from cltheory_core.metrics import (
     COLLAPSED,
     CONVERGED,
@@ -16,12 +13,11 @@ from cltheory_core.metrics import (
     split_layer,
     without_variant,
 )
-from cltheory_core.parameter_names import referents
-from cltheory_core.registry import parts
-from cltheory_service.records import Sweep, Trial
+from cltheory_service.records import Trial
 from cltheory_service.results.filters import Filters, check_filters, passes
-from cltheory_service.results.labels import swept_names
 from cltheory_service.results.noisy import Measured
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.store import sweeps, trials, uploads
 from cltheory_service.store.database import Database
 
@@ -39,71 +35,18 @@ class Selection:
     """Trials of later seeds are not even read."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    trial: Trial
-    sweep: Sweep
-    values: dict[str, float]
-    control: dict[str, float]
-    context: dict[str, Any] = field(default_factory=dict)
-    """What a value that was worked out from several trials also depends on."""
-    notes: tuple[str, ...] = ()
-    """What a reader should know of how it was chosen."""
-    layer: Layer | None = None
-    """The one that all its values are from, if one was selected."""
-    collapsed: bool = False
-    """Whether its embedding has collapsed at the selected step."""
-    converged: bool | None = None
-    """None where that was not measured, as for a trial that takes no steps."""
-    step: int | None = None
-    """The one that its values are from."""
-    ties: tuple[float, ...] = ()
-    """If it was chosen as the best of a parameter: the other values that may be as good."""
-
-    def measured(self, trained: bool) -> dict[str, float]:
-        """Its values after training, or its control's."""
-        return self.values if trained else self.control
-
-    @property
-    def on_stored_data(self) -> bool:
-        """Whether it trained on finitely many samples, and not on a law."""
-        name = self.trial.parameters["dataset"]
-        if self.trial.uses_upload:
-            return bool(content_name(self.trial.parameters) == name)
-        return name in parts(StoredDataset)
-
-    def as_row(self) -> dict[str, Any]:
-        trial = self.trial
-        # Each parameter under its canonical name, and also as its spec spelled it.
-        as_written = {
-            name: trial.parameters[meant[0]]
-            for name in self.sweep.spec["parameters"] | self.sweep.definition["parameters"]
-            if (meant := referents(name, trial.parameters))
-        }
-        return {
-            "trial_id": trial.id,
-            "sweep_id": trial.sweep_id,
-            "state": trial.state,
-            "seed": trial.seed,
-            **trial.parameters,
-            **as_written,
-            "samples_seen": trial.parameters["N"]
-            * (trial.step if self.step is None else min(self.step, trial.step)),
-            **{metric: float(value) for metric, value in self.values.items()},
-            **{f"control.{metric}": float(value) for metric, value in self.control.items()},
-            **trial.analyser_options,
-            "data_hash": trial.data_hash,
-            "numerics_version": trial.numerics_version,
-            "fingerprint": trial.fingerprint,
-            **({"reused_from": trial.reused_from} if trial.reused_from else {}),
-            "sweep_name": self.sweep.name,
-            **({"sweep_notes": self.sweep.notes} if self.sweep.notes else {}),
-        }
+def vocabulary(db: Database, sweep_ids: Sequence[str]) -> Vocabulary:
+    """Of these sweeps, or of all. Where only tables are asked, a name means just its column."""
+    chosen = [sweeps.get(db, one) for one in sweep_ids] if sweep_ids else sweeps.imported(db)
+    tables = [sweep for sweep in chosen if sweep.imported]
+    return Vocabulary.of(tables, registered=not sweep_ids or len(tables) < len(chosen))
 
 
 def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Outcome]:
     """In the order of submission. Only a finished trial has final values."""
-    check_filters(selection.filters, uploads.by_name(db))
+    if filters := selection.filters:
+        columns = vocabulary(db, selection.sweeps).parameter_columns
+        check_filters({n: filters[n] for n in filters if n not in columns}, uploads.by_name(db))
     sweep_of = functools.cache(functools.partial(sweeps.get, db))
     for sweep_id in selection.sweeps:
         sweep_of(sweep_id)
@@ -116,7 +59,7 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
             continue
         step = selection.step
         if step is None and trial.state == "finished":
-            step = trial.parameters["steps"]
+            step = trial.steps
         flags = (bool(m.value) for m in measurements if m.metric == CONVERGED)
         yield Outcome(
             trial,
@@ -124,7 +67,7 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
             values=_values(trial, measurements, step, selection.layer, shares),
             control=_values(trial, measurements, 0, selection.layer, shares),
             step=step,
-            converged=next(flags, False if 0 < (step or 0) < trial.parameters["steps"] else None),
+            converged=next(flags, False if 0 < (step or 0) < trial.steps else None),
             layer=selection.layer,
             collapsed=any(m.value for m in measurements if (m.metric, m.step) == (COLLAPSED, step)),
         )
@@ -147,9 +90,3 @@ def _values(
     if layer is None:
         return {m.metric: value(m) for m in found}
     return {split_layer(m.metric)[0]: value(m) for m in found if m.layer == layer}
-
-
-def swept_in(outcomes: Sequence[Outcome]) -> list[str]:
-    """The parameters that their specs sweep. Labels prefer these to what follows from them."""
-    kinds = {(o.sweep.id, *o.trial.parameters): o for o in outcomes}.values()
-    return sorted({n for o in kinds for n in swept_names(o.sweep.definition, o.trial.parameters)})

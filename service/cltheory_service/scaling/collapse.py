@@ -1,18 +1,13 @@
 """Which configurations have collapsed. Their other figures describe a degenerate embedding."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
 from cltheory_service.records import grouped
 from cltheory_service.results.labels import describe, distinguishing
-
-if TYPE_CHECKING:  # The commands print collapses, and must import neither SQL nor torch.
-    from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 FIGURES = ("embedding_spread", "effective_dimension", "rankme")
 _MOST_NAMED = 6

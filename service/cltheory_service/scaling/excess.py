@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from cltheory_core.training_options import LENGTHS
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample

@@ -36,7 +36,7 @@ class PowerLaw:
             raise NoFit(f"it needs {len(axes) + 1} points, and there are {len(cells)}")
         self._axes, self._places = axes, np.array(list(cells), dtype=float)
         self._design = np.column_stack([np.ones(len(cells)), np.log(self._places)])
-        _check_identifiable(axes, self._design)
+        check_identifiable(axes, self._design)
         self._jackknife = jackknife = Jackknife(cells.values())
         self._ceiling, self.notes = metric.range[1], [*jackknife.notes]
         if not one_sign(jackknife.means):
@@ -215,7 +215,7 @@ def local_slopes(axes: Sequence[str], cells: Cells, metric: Metric) -> Iterator[
                 )
 
 
-def _check_identifiable(axes: Sequence[str], design: Floats) -> None:
+def check_identifiable(axes: Sequence[str], design: Floats) -> None:
     for axis, column in zip(axes, design.T[1:], strict=True):
         if np.ptp(column) == 0:
             raise NoFit(f"{axis} has only one value")

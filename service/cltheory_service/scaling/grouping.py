@@ -1,4 +1,7 @@
-"""Sorting trials into series, so that nothing is pooled silently."""
+"""Sorting trials into series, so that nothing is pooled silently.
+
+The rows of an imported table have no parts, so the registry and torch are imported only for ours.
+"""
 
 import functools
 import json
@@ -7,13 +10,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_core.analysers.base import deciding
-from cltheory_core.configuration.analysers import measurers
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
-from cltheory_core.part import Part
-from cltheory_core.registry import built_in_part, parts
 from cltheory_core.training_options import LENGTHS
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import quantity
 from cltheory_service.spec.ties import links, moved_by
 
 
@@ -27,7 +27,7 @@ class Group:
     @property
     def moving(self) -> tuple[str, ...]:
         """`tied`, without the steps that a length in samples or epochs comes to."""
-        converted = any(self.outcomes[0].trial.parameters[name] for name in LENGTHS)
+        converted = any(self.outcomes[0].trial.parameters.get(name) for name in LENGTHS)
         return tuple(name for name in self.tied if name != "steps" or not converted)
 
 
@@ -77,12 +77,16 @@ def _kind(outcome: Outcome) -> str:
 
 def analysers_behind(metrics: Iterable[str]) -> list[str | None]:
     """None stands for the training curves."""
-    return list(dict.fromkeys(name for metric in metrics for name in measurers(metric)))
+    return list(dict.fromkeys(name for metric in metrics for name in quantity(metric).measurers))
 
 
 def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any]:
     """All that can change these analysers' values, but the seed."""
     trial = outcome.trial
+    if outcome.sweep.imported:
+        return dict(trial.parameters)
+    from cltheory_core.analysers.base import deciding
+
     found = _without(trial.parameters, _locators())
     if None not in analysers:
         del found["log_points"]  # It changes only the training curves.
@@ -97,6 +101,9 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
 
 @functools.cache
 def _locators() -> frozenset[str]:
+    from cltheory_core.part import Part
+    from cltheory_core.registry import parts
+
     registered: Mapping[str, type[Part]] = parts(Part)
     return frozenset(
         canonical_name(part.kind, name, option)
@@ -110,6 +117,10 @@ def _converted(outcome: Outcome, by: Sequence[str], tied: Collection[str]) -> li
 
     That is its length if that is not given in steps, and its dimension if it models a density.
     """
+    if outcome.sweep.imported:
+        return []
+    from cltheory_core.registry import built_in_part
+
     p, twins = outcome.trial.parameters, []
     for length in (name for name in LENGTHS if p[name] is not None):
         twins.append(length if "steps" in by else "steps")
@@ -137,13 +148,13 @@ def _ties(
         return {key for name in names for key in referents(name, parameters)}
 
     overrides = spec.get("overrides", [])
-    linked = [(meant(names), how) for names, how in links(spec)]
-    causes = [(names, names) for names, _ in linked]
+    linked = [(meant(moving), meant(moved), how) for moving, moved, how in links(spec)]
+    causes = [(moving, moved) for moving, moved, _ in linked]
     causes += [(meant(override["when"]), meant(override["set"])) for override in overrides]
     ties = frozenset(moved_by(by, causes) - {*by, *ignored, *PART_PARAMETERS})
     rule = [override for override in overrides if meant(override["set"]) & ties]
-    rule += [how for names, how in linked if names & ties]
-    free = ties.difference(*(names for names, _ in linked))
+    rule += [how for _, moved, how in linked if moved & ties]
+    free = ties.difference(*(moved for _, moved, _ in linked))
     rule += [{name: value} for name, value in spec["parameters"].items() if meant([name]) & free]
     return ties, json.dumps(rule, sort_keys=True)
 

@@ -3,28 +3,36 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from cltheory_core.configuration.analysers import all_metrics, metric_named
-from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
+from cltheory_core.metrics import Goal, on_layer, on_split, split_layer, without_variant
 from cltheory_core.parameter_names import ALIASES
 from cltheory_core.problems import InvalidInput, refusal, suggest
-from cltheory_service.results.filters import stored_parameter_types
-from cltheory_service.results.matching import numeric_names
-from cltheory_service.scaling.schemas import Choice, Interval
+from cltheory_service.results.quantity import Quantity, quantity
+from cltheory_service.results.vocabulary import Vocabulary
+from cltheory_service.scaling.schemas import Interval, ScalingPoint
 
 EXCESS_LOSS, POPULATION_LOSS = "excess_loss", "population_loss"
 _MAX_AXES, _LARGEST = 3, 1e30
 
 
+class Best(NamedTuple):
+    """A parameter to choose in each cell, and what to choose it by."""
+
+    parameter: str
+    criterion: Quantity
+    goal: Goal
+
+
 @dataclass(frozen=True)
 class Question:
-    metric: str
+    metric: Quantity
     by: Sequence[str]
     ranges: Mapping[str, Interval] = field(default_factory=dict)
     """Of the axes' values to fit over, ends included."""
     predictions: Sequence[tuple[float, ...]] = ()
     floor: bool = False
-    best: Choice | None = None
+    best: Best | None = None
 
     def fits(self, at: Sequence[float]) -> bool:
         """Whether the point at these values of the axes counts in a fit."""
@@ -42,10 +50,12 @@ def read_question(
     best_over: str | None = None,
     best_by: str | None = None,
     goal: Goal | None = None,
+    names: Vocabulary | None = None,
 ) -> Question:
     """From the options as a query writes them. Raises `InvalidInput`."""
-    metric_named(metric)
-    axes = [_numeric("by", axis.strip()) for axis in by.split(",")]
+    names = names or Vocabulary()
+    asked = quantity(metric, "metric", names)
+    axes = [read_axis(axis.strip(), "by", names) for axis in by.split(",")]
     if len(set(axes)) < len(axes) or len(axes) > _MAX_AXES:
         raise _refuse("by", by, f"name up to {_MAX_AXES} parameters once each, as in d, N or d,N")
     if floor and len(axes) > 1:
@@ -58,36 +68,37 @@ def read_question(
         raise refusal(idle, "does nothing alone", "give best_over too")
     if best_over in axes:
         raise refusal("best_over", "is also in `by`", "choose another parameter")
-    best = None if best_over is None else _choice(metric, best_over, best_by, goal)
-    return Question(metric, axes, limits, [_place(text, axes) for text in predictions], floor, best)
+    best = None if best_over is None else _choice(asked, best_over, best_by, goal, names)
+    return Question(asked, axes, limits, [_place(text, axes) for text in predictions], floor, best)
 
 
-def _numeric(option: str, name: str) -> str:
-    types = stored_parameter_types()
-    numeric = numeric_names(types)
-    if (name := ALIASES.get(name, name)) in numeric:
-        return name
-    if name in all_metrics():
-        fix = "to set one metric against another, ask /v1/relation"
-        raise refusal(option, f"{name} is a metric, not a parameter", fix)
-    if name in types:
-        raise refusal(option, f"{name} is not a number", "choose a numeric parameter")
-    raise refusal(option, f"{name!r} is unknown", suggest(name, numeric))
+def read_axis(name: str, option: str, names: Vocabulary) -> str:
+    if name in ScalingPoint.model_fields:
+        raise refusal(option, f"{name} is also a field of each point", "rename that column")
+    return names.parameter(name, option)
 
 
-def _choice(metric: str, parameter: str, best_by: str | None, goal: Goal | None) -> Choice:
+def _choice(
+    metric: Quantity, parameter: str, best_by: str | None, goal: Goal | None, names: Vocabulary
+) -> Best:
     """By the metric itself where one way is better, and else by the population loss."""
-    own, _ = metric_named(metric)
-    name = best_by or (metric if own.goal else POPULATION_LOSS)
-    criterion, _ = metric_named(name, "best_by")
-    if criterion.goal is None:
-        fix = suggest(name, [n for n, (one, _) in all_metrics().items() if one.goal])
-        raise refusal("best_by", f"{name} is not measured on validation data", fix)
-    return Choice(
-        parameter=_numeric("best_over", parameter),
-        criterion=on_split(on_layer(criterion.name, split_layer(name)[1]), "validation"),
-        goal=goal or criterion.goal,
-    )
+    parameter = read_axis(parameter, "best_over", names)
+    if not names.registered:  # A table says neither which way is better, nor what is validation.
+        criterion = quantity(best_by or metric, "best_by", names)
+    else:
+        usual = metric if metric.definition.goal else POPULATION_LOSS
+        criterion = quantity(best_by or usual, "best_by", names)
+        for name in (one for one in criterion.metrics if one.definition.goal is None):
+            fix = suggest(name, [n for n, one in names.metrics.items() if one.goal])
+            raise refusal("best_by", f"{name} is not measured on validation data", fix)
+        criterion = criterion.variant(_on_validation)
+    if not (goal := goal or criterion.definition.goal):
+        raise refusal("goal", f"{criterion} has none", "add minimize or maximize")
+    return Best(parameter, criterion, goal)
+
+
+def _on_validation(metric: str) -> str:
+    return on_split(on_layer(without_variant(metric), split_layer(metric)[1]), "validation")
 
 
 def _range(text: str, axes: Sequence[str]) -> tuple[str, Interval]:
@@ -114,7 +125,7 @@ def _place(text: str, axes: Sequence[str]) -> tuple[float, ...]:
 
 def _assignment(text: str, axes: Sequence[str]) -> tuple[str, str]:
     axis, _, value = text.replace("=", ":").rpartition(":")
-    axis = ALIASES.get(axis.strip(), axis.strip())
+    axis = axis.strip() if axis.strip() in axes else ALIASES.get(axis.strip(), axis.strip())
     return axis or (axes[0] if len(axes) == 1 else ""), value.strip()
 
 

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import refusal
 from cltheory_service.records import OPEN, Sweep, grouped
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import Quantity, quantity, worked_out
+from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.best import is_clearly_worse
 from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.grouping import key
@@ -30,15 +31,15 @@ def rank(
     if not (metric := metric or aim.get("name")):
         fix = "add it to the query, or give `cltheory best` -m METRIC"
         raise refusal("metric", "is missing, and the spec names none", fix)
-    definition, _ = metric_named(metric)
+    names = Vocabulary.of([sweep], registered=False) if sweep.imported else None
+    metric = quantity(metric, "metric", names)
+    definition = metric.definition
     usual = aim.get("goal", "minimize") if metric == aim.get("name") else definition.goal
     if not (goal := goal or usual):
         raise refusal("goal", f"{metric} has none", "add minimize or maximize")
     check_one_scale("metric", metric, sweep.varying, (o.trial.parameters for o in outcomes))
-    reported, held_out = None, on_layer(definition.name, split_layer(metric)[1])
-    if metric == on_split(held_out, "validation"):
-        test = on_split(held_out, "test")
-        reported = test if any(test in o.values for o in outcomes) else held_out
+    reported = _reported(metric, outcomes)
+    outcomes = worked_out(outcomes, filter(None, [metric, reported]))
     seeds = grouped(outcomes, lambda o: (key(o.trial.parameters), o.trial.numerics_version))
     whole, left_out = [], Counter[str]()
     for members in seeds.values():
@@ -75,6 +76,19 @@ def rank(
     )
 
 
+def _reported(metric: Quantity, outcomes: Sequence[Outcome]) -> Quantity | None:
+    """For a metric on validation data, the same on data that took no part in the choice."""
+    held_out = {one: on_layer(one.definition.name, split_layer(one)[1]) for one in metric.metrics}
+    if any(one != on_split(name, "validation") for one, name in held_out.items()):
+        return None
+
+    def apart(name: str) -> str:
+        test = on_split(held_out[Quantity(name)], "test")
+        return test if any(test in o.values for o in outcomes) else held_out[Quantity(name)]
+
+    return metric.variant(apart)
+
+
 def _why_not(state: str) -> str:
     """The seeds that remain would flatter a configuration, so it needs them all."""
     if state in OPEN:
@@ -82,13 +96,15 @@ def _why_not(state: str) -> str:
     return "a seed has no such value" if state == "finished" else f"a seed's state is {state}"
 
 
-def _ranked(members: Sequence[Outcome], sweep: Sweep, metric: str, reported: str | None) -> Ranked:
+def _ranked(
+    members: Sequence[Outcome], sweep: Sweep, metric: Quantity, reported: str | None
+) -> Ranked:
     values = [outcome.values[metric] for outcome in members]
     parameters, shown = members[0].trial.parameters, reported or metric
     return Ranked(
         config={name: parameters[name] for name in sweep.varying if name in parameters},
         mean=fmean(values),
-        ci=mean_interval(values, metric_named(metric)[0]),
+        ci=mean_interval(values, metric.definition),
         seeds=len(values),
         control=mean_of_all([outcome.control.get(shown) for outcome in members]),
         reported=mean_of_all([o.values.get(reported) for o in members]) if reported else None,

@@ -8,12 +8,12 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal, suggest
 from cltheory_service.records import grouped
-from cltheory_service.results.filters import stored_parameter_types
-from cltheory_service.results.select import Outcome, swept_in
+from cltheory_service.results.outcome import Outcome, swept_in
+from cltheory_service.results.quantity import quantity, worked_out
+from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import analysers_behind, key, settings
 from cltheory_service.scaling.query import measuring
@@ -32,17 +32,23 @@ _PERMUTATIONS = 9999
 
 
 def relation(
-    outcomes: Sequence[Outcome], metric: str, against: str, within: Sequence[str] = ()
+    outcomes: Sequence[Outcome],
+    metric: str,
+    against: str,
+    within: Sequence[str] = (),
+    names: Vocabulary | None = None,
 ) -> Relation:
     """A series for each data set, way of measuring, and value of the parameters in `within`."""
-    known = stored_parameter_types()
+    known = (names := names or Vocabulary()).parameters
     if unknown := [name for name in within if name not in known]:
         raise refusal("within", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
-    metrics = [against, metric]
+    metrics = [quantity(against, "against", names), quantity(metric, "metric", names)]
     analysers = analysers_behind(metrics)
     relevant, notes = measuring(outcomes, metrics)
     groups = defaultdict(list)
-    for outcome in with_excess_loss(relevant) if EXCESS_LOSS in metrics else relevant:
+    if any(EXCESS_LOSS in one.metrics for one in metrics):
+        relevant = [*with_excess_loss(relevant)]
+    for outcome in worked_out(relevant, metrics):
         parameters = outcome.trial.parameters
         held = {name for asked in within for name in referents(asked, parameters)}
         free = {name for name in parameters if name.partition(".")[0] != "dataset"} - held
@@ -98,8 +104,8 @@ def _point(
         config={name: parameters[name] for name in varying if name in parameters},
         x=fmean(x),
         y=fmean(y),
-        x_ci=mean_interval(x, metric_named(metrics[0])[0]),
-        y_ci=mean_interval(y, metric_named(metrics[1])[0]),
+        x_ci=mean_interval(x, quantity(metrics[0]).definition),
+        y_ci=mean_interval(y, quantity(metrics[1]).definition),
         control_x=control_x,
         control_y=control_y,
         seeds=len(cell),

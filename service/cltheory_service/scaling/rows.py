@@ -2,7 +2,15 @@
 
 from collections.abc import Mapping
 
-from cltheory_service.scaling.schemas import Interval, Ranking, Series, Trend
+from cltheory_service.scaling.schemas import (
+    Comparison,
+    ComparisonSeries,
+    Interval,
+    OptimumLaw,
+    Ranking,
+    Series,
+    Trend,
+)
 
 EXPONENT_HEADERS = ("by", "exponent [95%]", "last slope", "untrained", "theory", "r2")
 TRENDS: dict[Trend, str] = {
@@ -57,6 +65,64 @@ def exponent_rows(series: Series) -> list[tuple[str, ...]]:
             )
         )
     return rows
+
+
+def optimum_table(law: OptimumLaw) -> tuple[list[str], list[list[str]]]:
+    """Its headers and its rows."""
+    rows = [
+        [
+            *map(figure, point.at.values()),
+            with_interval(point.value, point.ci, ".3g") if point.value else "none",
+        ]
+        for point in law.points
+    ]
+    return [*law.points[0].at, f"best {law.parameter} [95%]"], rows
+
+
+def optimum_sentences(law: OptimumLaw) -> list[str]:
+    return [
+        f"The best {law.parameter} goes as {axis} to the power {with_interval(e.value, e.ci, '+z.3f')}."
+        for axis, e in law.exponents.items()
+    ]
+
+
+def comparison_table(
+    answer: Comparison, series: ComparisonSeries
+) -> tuple[list[str], list[list[str]]]:
+    """Its headers and its rows."""
+    sides = [
+        {p.at(answer.by): p.mean for p in side.points} for side in (series.own, series.baseline)
+    ]
+    rows = [
+        [
+            figure(place := point.at(answer.by)),
+            *(f"{side[place]:z.4g}" for side in sides),
+            with_interval(point.difference, point.ci, "+z.3g"),
+            str(point.seeds),
+            "" if point.control is None else f"{point.control:+z.3g}",
+        ]
+        for point in series.points
+    ]
+    names = [str(series.fixed[answer.between]), str(answer.baseline)]
+    return [answer.by, *names, "difference [95%]", "seeds", "untrained"], rows
+
+
+def comparison_sentences(answer: Comparison, series: ComparisonSeries) -> list[str]:
+    """What the differences come to."""
+    own, axis, found = series.fixed[answer.between], answer.by, []
+    if change := series.change:
+        first, *_, last = (point.at(axis) for point in series.points)
+        moved = with_interval(change.value, change.ci, "+z.3g")
+        found.append(f"From {axis} = {first:g} to {last:g} the difference changes by {moved}.")
+    if gap := series.exponent_difference:
+        words = with_interval(gap.value, gap.ci, "+z.3f")
+        found.append(f"The exponent with {own}, less that with {answer.baseline}, is {words}.")
+    for one in series.crossings:
+        way, place = "above" if one.rising else "below", with_interval(one.value, one.ci, ".3g")
+        found.append(f"With {own} it crosses to {way} {answer.baseline} at {axis} = {place}.")
+    if change and not series.crossings:
+        found.append("The curves are not seen to cross.")
+    return found
 
 
 def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:

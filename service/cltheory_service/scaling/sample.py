@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_service.records import OPEN, grouped
 from cltheory_service.results.noisy import noise_of_mean
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import quantity
 from cltheory_service.scaling.collapse import collapse_note
 from cltheory_service.scaling.seeds import UNKNOWN_NOISE, Cells
 
@@ -31,7 +31,7 @@ class Sample:
                 return outcome.trial.state
             return "counted" if all(name in outcome.values for name in metrics) else "unmeasured"
 
-        read = [metric_named(name)[0] for name in metrics]
+        read = [one.definition for name in metrics for one in quantity(name).metrics]
         names = {name for metric in read for name in (metric.name, metric.reference) if name}
 
         def faults(outcome: Outcome) -> list[str]:
@@ -63,7 +63,9 @@ class Sample:
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
         notes = [*filter(None, [self.collapse]), *self.faults, *notes]
-        if self.counted and not any(o.trial.parameters["steps"] for o in self.counted):
+        if self.counted and not any(
+            o.sweep.imported or o.trial.parameters["steps"] for o in self.counted
+        ):
             notes.append("its trials take no steps, so each control is the result itself")
         if late := sum(outcome.converged is False for outcome in self.counted):
             moving = "their loss never fell, or still moved in the second half of training"

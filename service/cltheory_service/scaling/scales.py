@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from cltheory_core.configuration.analysers import metric_named
-from cltheory_core.objectives.base import Objective
-from cltheory_core.parameter_names import canonical_name
+from cltheory_core.metrics import Metric
+from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.problems import refusal
-from cltheory_core.registry import parts
+from cltheory_service.results.quantity import quantity
 
 _HOW = {"best_over": "set best_by to"}
 
@@ -16,8 +15,7 @@ def check_one_scale(
     field: str, metric: str, varying: Collection[str], trials: Iterable[Mapping[str, Any]]
 ) -> None:
     """Raises `InvalidInput` if any of the varying parameters sets the metric's scale."""
-    kinds = {(p["objective"], *p): p for p in trials}.values()
-    setting = {name for parameters in kinds for name in setting_the_scale(metric, parameters)}
+    setting = scale_setters(metric, trials)
     if clashing := " and ".join(name for name in varying if name in setting):
         cause = f"{metric} is on different scales across {clashing}, so cannot compare its values"
         raise refusal(
@@ -25,8 +23,22 @@ def check_one_scale(
         )
 
 
+def scale_setters(metric: str, trials: Iterable[Mapping[str, Any]]) -> set[str]:
+    kinds = {(p.get("objective"), *p): p for p in trials}.values()
+    return {name for parameters in kinds for name in setting_the_scale(metric, parameters)}
+
+
 def setting_the_scale(name: str, parameters: Mapping[str, Any]) -> set[str]:
-    metric, _ = metric_named(name)
+    """Nothing is known of an imported trial, which has no parts."""
+    if not {*PART_PARAMETERS} <= parameters.keys():
+        return set()
+    return {n for one in quantity(name).metrics for n in _setting(one.definition, parameters)}
+
+
+def _setting(metric: Metric, parameters: Mapping[str, Any]) -> set[str]:
+    from cltheory_core.objectives.base import Objective
+    from cltheory_core.registry import parts
+
     setting = {*metric.scale_set_by}
     for kind in setting & {"dataset", "augmentation"}:
         owners = (kind, *parameters[kind].split("+"))

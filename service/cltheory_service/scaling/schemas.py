@@ -97,7 +97,7 @@ class ScalingPoint(Answer):
     """The other values of `best_over` that are not clearly worse than the one chosen."""
 
     def at(self, axis: str) -> float:
-        return float(getattr(self, axis))
+        return float((self.model_extra or {})[axis])
 
 
 class Theory(Answer):
@@ -111,6 +111,26 @@ class Theory(Answer):
         return self.exponents_on_grid.get(axis, self.exponents.get(axis))
 
 
+class OptimumPoint(Answer):
+    at: dict[str, float]
+    value: float | None = None
+    ci: Interval | None = None
+    """95%. It covers noise, and the error of interpolating between the values that were tried."""
+    withheld: str | None = None
+    """Why `value` and `ci` are null, if they are."""
+
+
+class OptimumLaw(Answer):
+    """The best value of a parameter = prefactor x the product of each axis to its exponent."""
+
+    parameter: str
+    points: list[OptimumPoint] = []
+    exponents: dict[str, Estimate] = {}
+    """Empty if too few optima were found."""
+    prefactor: float | None = None
+    notes: list[str] = []
+
+
 class Series(Answer):
     """Trials that agree in everything but the seed and the axes asked for."""
 
@@ -121,6 +141,8 @@ class Series(Answer):
     """The same fit before training. Null also where the controls differ in sign."""
     floor_fit: FloorFit | None = None
     """Only if asked for."""
+    optimum: OptimumLaw | None = None
+    """Only with `best_over`."""
     local_slopes: list[LocalSlope] = []
     predictions: list[Prediction] = []
     held_fixed: Literal["steps", "samples", "neither"] | None = None
@@ -148,6 +170,61 @@ class Scaling(Answer):
     by: list[str]
     best_over: Choice | None = None
     series: list[Series]
+    notes: list[str]
+    swept: list[str] = []
+    """The parameters that the specs sweep."""
+
+
+class ComparisonPoint(Answer):
+    """One value of the axis, which it also holds."""
+
+    model_config = ConfigDict(extra="allow")
+
+    difference: float
+    """The series' mean less the baseline's."""
+    ci: Interval | None
+    """95%, paired by seed and by held-out sample."""
+    seeds: int
+    """Of the side that has fewer."""
+    control: float | None
+    """The same difference before training."""
+
+    def at(self, axis: str) -> float:
+        return float((self.model_extra or {})[axis])
+
+
+class Crossing(Estimate):
+    """A value of the axis at which the difference changes sign, beyond noise."""
+
+    rising: bool
+    """Whether the series passes from below the baseline to above it."""
+
+
+class ComparisonSeries(Answer):
+    """One series against its baseline."""
+
+    fixed: dict[str, Any]
+    """Its own settings, with its value of `between`."""
+    differs: dict[str, tuple[Any, Any]]
+    """Whatever else differs: its own value, and then the baseline's. Null where one has none."""
+    points: list[ComparisonPoint]
+    exponent_difference: Estimate | None
+    """Its exponent less the baseline's, over the points that both have."""
+    change: Estimate | None
+    """The difference at the last point less that at the first."""
+    crossings: list[Crossing]
+    own: Series
+    baseline: Series
+    notes: list[str]
+
+
+class Comparison(Answer):
+    metric: str
+    between: str
+    baseline: Any
+    by: str
+    best_over: Choice | None = None
+    series: list[ComparisonSeries]
     notes: list[str]
     swept: list[str] = []
     """The parameters that the specs sweep."""

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from cltheory_core.data.base import BLOCKS
-from cltheory_core.metrics import Metric
+from cltheory_core.metrics import ANY_NUMBER, BLOCKS, Metric
 from cltheory_service.results.noisy import Noisy, noise_of_mean
 from cltheory_service.scaling.schemas import Estimate, Interval
 
@@ -82,18 +81,52 @@ class Share(Uncertain):
         return low, float(stats.beta.isf(tail, ones + 1, zeros)) if zeros else 1.0
 
 
+@dataclass(frozen=True)
+class MetricMean(Uncertain):
+    """A metric's mean over seeds, less `origin`. Its interval stays within the metric's range."""
+
+    span: Interval = ANY_NUMBER
+    samples: int | None = None
+    """How many it is a share of, if it is one."""
+    all_or_none: bool = False
+    """Whether each seed is at one end of the range."""
+    origin: float = 0
+
+    @classmethod
+    def of(cls, values: Sequence[float], metric: Metric, origin: float = 0) -> Self:
+        mean, first = Uncertain.mean_of(values), values[0]
+        return cls(
+            **vars(replace(mean, value=mean.value - origin)),
+            span=metric.range,
+            samples=first.samples if isinstance(first, Noisy) else None,
+            all_or_none=metric.is_pass_rate and {*values} <= {*metric.range},
+            origin=origin,
+        )
+
+    def interval(self, tail: float = 0.025) -> Interval | None:
+        ends = self._of_the_mean(self.value + self.origin, tail)
+        return ends and (ends[0] - self.origin, ends[1] - self.origin)
+
+    def _of_the_mean(self, mean: float, tail: float) -> Interval | None:
+        lowest, highest = self.span
+        # A share may be in other units, as `100 * knn_accuracy` is.
+        zero, unit = (lowest, highest - lowest) if highest - lowest < math.inf else (0, 1)
+        ends = Uncertain(mean, self.error, self.seeds, self.shared).interval(tail)
+        share = min(max((mean - zero) / unit, 0), 1)
+        if self.all_or_none:
+            ends = Share(round(share, 12), None, self.seeds).interval(tail)
+        elif ends and self.samples:
+            ends = _wilson(share, (ends[1] - mean) / unit, self.samples)
+        elif ends and lowest <= mean <= highest:  # An estimate can stray where the truth cannot.
+            return max(ends[0], lowest), min(ends[1], highest)
+        else:
+            return ends
+        return zero + unit * ends[0], zero + unit * ends[1]
+
+
 def mean_interval(values: Sequence[float], metric: Metric) -> Interval | None:
     """95%, for the mean over seeds, and within the metric's range."""
-    if metric.is_pass_rate and {*values} <= {0, 1}:
-        return Share.mean_of(values).interval()
-    mean, (lowest, highest) = Uncertain.mean_of(values), metric.range
-    if (ends := mean.interval()) is None:
-        return None
-    if isinstance(values[0], Noisy) and values[0].samples:
-        return _wilson(mean.value, ends[1] - mean.value, values[0].samples)
-    if not lowest <= mean.value <= highest:  # An estimate can stray where the truth cannot.
-        return ends
-    return max(ends[0], lowest), min(ends[1], highest)
+    return MetricMean.of(values, metric).interval()
 
 
 def _wilson(share: float, half: float, samples: int) -> Interval:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Literal
 
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Law, Layer, Metric, on_layer, split_layer
 from cltheory_service.records import grouped
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.scaling.excess import bound_shape
 from cltheory_service.scaling.fit import NoFit, fit_power_law, local_slopes
 from cltheory_service.scaling.floor import FloorLaw
 from cltheory_service.scaling.grouping import Group
+from cltheory_service.scaling.optimum import optimum_law
 from cltheory_service.scaling.prediction import predict
 from cltheory_service.scaling.question import EXCESS_LOSS, Question
 from cltheory_service.scaling.rows import place_name
@@ -37,8 +38,9 @@ HELD_FIXED = {
 def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
     """`keys` gives the stored name of each parameter that the question names."""
     metric, by = question.metric, question.by
-    law = law_of(metric, one.outcomes[0].layer)
-    exact, (definition, _) = _exact(metric, law), metric_named(metric)
+    imported = one.outcomes[0].sweep.imported
+    law = None if imported else law_of(metric, one.outcomes[0].layer)
+    exact, definition = _exact(metric, law), metric.definition
     sample = Sample(one.outcomes, [metric])
     cells = sample.cells([keys[axis] for axis in by])
     fitted = {at: cell for at, cell in cells.items() if question.fits(at)}
@@ -59,12 +61,15 @@ def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
         control_fit=_control_fit(by, fitted, metric, definition),
         local_slopes=_local_slopes(by, cells, metric, law, exact),
         theory=law and _theory(law, by, one.moving, exact and by_seed(fitted, exact), definition),
-        held_fixed=held_fixed(cells, by.index("N")) if "N" in by else None,
+        held_fixed=held_fixed(cells, by.index("N")) if "N" in by and not imported else None,
         excluded=sample.excluded,
         notes=notes,
         why_no_fit=None if fit else notes[0],
         collapse=sample.collapse,
     )
+    if question.best and any(cell[0].profile for cell in cells.values()):
+        profiles = {at: cell[0].profile for at, cell in cells.items()}
+        answer.optimum = optimum_law(question, profiles)
     _extend(answer, question, values, law, definition)
     answer.notes += [HELD_FIXED[answer.held_fixed]] if answer.held_fixed else []
     answer.notes = [*dict.fromkeys([*answer.notes, *sample.caveats(one.moving)])]
@@ -133,13 +138,13 @@ def _control_fit(
 def _local_slopes(
     by: Sequence[str],
     cells: TrialsByCell,
-    metric: str,
+    metric: Quantity,
     law: Law | None,
     exact: Callable[[Outcome], float | None] | None,
 ) -> list[LocalSlope]:
     def slopes(value: Callable[[Outcome], float | None]) -> dict[str, LocalSlope]:
         positive = {at: cell for at, cell in cells.items() if min(at) > 0}
-        found = local_slopes(by, by_seed(positive, value) or {}, metric_named(metric)[0])
+        found = local_slopes(by, by_seed(positive, value) or {}, metric.definition)
         return {repr((slope.axis, slope.between, slope.at)): slope for slope in found}
 
     measured, expected = slopes(lambda o: o.values[metric]), slopes(exact) if exact else {}
@@ -203,7 +208,7 @@ def law_of(metric: str, selected: Layer | None = None) -> Law | None:
     The features' width is not d. So away from its own layer a law has no curve in d and no
     exponents, and keeps only the null or bound that was measured beside the value.
     """
-    (name, named), (definition, _) = split_layer(metric), metric_named(metric)
+    (name, named), definition = split_layer(metric), quantity(metric).definition
     law, layer = definition.law, named or selected or definition.layer
     if law is None or name != definition.name:
         return None

@@ -6,29 +6,49 @@ from typing import Any
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import Metric, shown_variants
 from cltheory_core.objectives.base import LOSS
+from cltheory_core.parameter_names import ALIASES
 from cltheory_service.records import Sweep
 from cltheory_service.results.matching import is_number
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import quantity
+from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.question import Question
 from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.ties import linked_to
 
+_MOST_COLUMNS = 8
+
 
 def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
+    return [scaling(outcomes, question) for question in headlines(sweep, outcomes)]
+
+
+def headlines(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Question]:
     """The spec's own metric and each headline one that was measured, by the axes that vary."""
+    if sweep.imported:
+        return _of_a_table(sweep)
     measured = {name for outcome in outcomes for name in outcome.values}
     chosen = [sweep.spec["metric"]["name"]] if sweep.spec.get("metric") else []
     asked = [*(parse(Spec, sweep.definition).analysers or ())]
-    headlines = [one for one in all_metrics().values() if one[0].headline]
-    for metric, _ in sorted(headlines, key=lambda one: _place(one[0], one[1], asked)):
+    shown = [one for one in all_metrics().values() if one[0].headline]
+    for metric, _ in sorted(shown, key=lambda one: _place(one[0], one[1], asked)):
         chosen += shown_variants(metric.name)
-    names = [name for name in dict.fromkeys(chosen) if name in measured] or [LOSS.name]
+    names = [one for one in map(quantity, dict.fromkeys(chosen)) if {*one.metrics} <= measured]
     by = [axis for axis in ("d", "N") if axis in sweep.varying] or _other_axis(sweep, outcomes)
     if "N" in linked_to(sweep.definition, "d"):
         by = by[:1]  # Together they are one axis.
-    return [scaling(outcomes, Question(name, by)) for name in names]
+    return [Question(name, by) for name in names or [quantity(LOSS.name)]]
+
+
+def _of_a_table(sweep: Sweep) -> list[Question]:
+    """Its first columns of results, by d and N, or else by the first number that varies."""
+    columns, names = sweep.definition["columns"], Vocabulary.of([sweep], registered=False)
+    axes = [name for name in columns["numbers"] if name in sweep.varying]
+    by = [axis for axis in axes if ALIASES.get(axis, axis) in ("d", "N")] or axes[:1]
+    metrics = columns["metrics"][:_MOST_COLUMNS] if by else ()
+    return [Question(quantity(metric, names=names), by) for metric in metrics]
 
 
 def _other_axis(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[str]:

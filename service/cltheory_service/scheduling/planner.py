@@ -1,4 +1,4 @@
-"""The part of a sweep's work that needs no slot: making copies, and a search's next choices."""
+"""The part of a sweep's work that needs no slot: copies, a search's choices, and settling."""
 
 import logging
 import time
@@ -11,6 +11,7 @@ from cltheory_service.scheduling import bayes, reuse
 from cltheory_service.service import SweepService
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import control, copies, scores, sweeps, trials
+from cltheory_service.store.progress import progress_of
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +47,24 @@ class Planner(Periodic):
         due = copies.due(self._db, sweep.id, _COPIES_AT_A_TIME)
         for trial in due:
             reuse.copy(self._db, storage, trial)
+        if sweep.is_settling and not progress_of(self._db, sweep.id).left:
+            return self._settle(sweep.id)
         if not sweep.unproposed:
             return bool(due)
         with self._service.state.growing[sweep.id], self._service.state.datasets.held():
             return self._propose(sweeps.get(self._db, sweep.id)) or bool(due)
+
+    def _settle(self, sweep_id: str) -> bool:
+        with self._service.state.growing[sweep_id], self._service.state.datasets.held():
+            sweep = sweeps.get(self._db, sweep_id)
+            if not (sweep.settlement and sweep.is_settling):
+                return False
+            try:
+                settlement, added = self._service.next_round(sweep)
+            except (InvalidInput, NotFound) as error:
+                news = {"state": "stuck", "open": [str(error)]}
+                settlement, added = sweep.settlement.model_copy(update=news), []
+            return control.settle(self._db, sweep, settlement, added)
 
     def _propose(self, sweep: Sweep) -> bool:
         stored = trials.of_sweep(self._db, sweep.id)

@@ -34,7 +34,10 @@ class Cells:
 
     def at(self, point: Point) -> TrialConfig | None:
         """At seed 0. None if it is excluded."""
-        values = self.space.values_at(point)
+        return self.of(self.space.values_at(point))
+
+    def of(self, values: dict[str, Any]) -> TrialConfig | None:
+        """The same, for values that need not be among the spec's."""
         places = {name: f"parameters.{name}" for name in values}
         known = dict(values)
         try:
@@ -135,17 +138,21 @@ def _check_names(spec: Spec, datasets: UserData) -> None:
 
 
 def _follow(name: str, tie: Tie, parameters: Mapping[str, Any], tied: set[str]) -> float:
-    if len(sources := referents(tie.source, parameters)) != 1:
-        cause = f"follows {tie.source}, which not every trial has"
+    value = tie.of({one: _source(name, one, parameters, tied) for one in tie.sources})
+    return int(value) if value.is_integer() else value
+
+
+def _source(name: str, followed: str, parameters: Mapping[str, Any], tied: set[str]) -> float:
+    if len(sources := referents(followed, parameters)) != 1:
+        cause = f"follows {followed}, which not every trial has"
         raise refusal(name, cause, "follow another parameter, or split the sweep")
     if sources[0] in tied:
-        cause = f"follows {tie.source}, which is a formula too, or set by one"
+        cause = f"follows {followed}, which is a formula too, or set by one"
         raise refusal(name, cause, "follow one that has values")
     if not isinstance(source := parameters[sources[0]], int | float):
-        cause = f"follows {tie.source}, which is {source or 'not set'} in some trial"
+        cause = f"follows {followed}, which is {source or 'not set'} in some trial"
         raise refusal(name, cause, "follow one that is always a finite number")
-    value = tie.of(source)
-    return int(value) if value.is_integer() else value
+    return source
 
 
 def _without_rivals(

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import on_split
 from cltheory_core.problems import refusal
 from cltheory_core.training.trainer import logged_steps
 from cltheory_service.records import distinct_values
+from cltheory_service.results.outcome import CONTROL
+from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.scaling.scales import check_one_scale
-from cltheory_service.spec.model import Aim, EarlyTermination, Spec
+from cltheory_service.spec.model import EarlyTermination, Spec
 
 
 def check_aim(
@@ -25,26 +26,28 @@ def check_aim(
             fix = "add one, as in metric: {name: uniformity_gap, goal: minimize}"
             raise refusal("metric", f"is missing, and {users[0]} needs it", fix)
         return []
-    metric, owner = metric_named(aim.name, "metric.name")
-    analyser = next((a for a in analysers if a.name == owner), None)
-    if owner and (analyser is None or all(analyser.lacks(config) for config in configs)):
-        fix = f"run the {owner} analyser on data that suits it, or choose another metric"
-        raise refusal("metric.name", f"no trial measures {aim.name}", fix)
+    asked = quantity(aim.name, "metric.name")
+    metric, measuring = asked.definition, analysers_of(asked, "metric.name", analysers, configs)
+    analyser = next(filter(None, measuring), None)
     warnings = []
     if metric.goal and metric.goal != aim.goal:
         warnings.append(f"metric.goal: is {aim.goal}, though one would usually {metric.goal} it")
     if not users and aim.target is None:
         return warnings
-    _check_optimisable(aim, analyser, configs)
+    if asked.expression and any(name.startswith(CONTROL) for name in asked.expression.names):
+        raise refusal("metric.name", f"{aim.name} cannot be optimised", "leave the control out")
+    for one, its in zip(asked.metrics, measuring, strict=True):
+        _check_optimisable(one, its, configs)
     if spec.early_terminate and not any(rungs(spec, analysers, config) for config in configs):
-        fix = "lower min_iter, or " + ("add analyse_at" if owner else "raise log_points")
+        fix = "lower min_iter, or " + ("add analyse_at" if analyser else "raise log_points")
         cause = f"no rung comes before the last logged value of {aim.name}"
         raise refusal("early_terminate", cause, fix)
     validated = analyser and analyser.validation and all(map(analyser.has_validation_data, configs))
-    if users and metric.goal and validated and aim.name == metric.name:
+    if users and metric.goal and validated and ":" not in aim.name:
+        validation = asked.variant(lambda name: on_split(name, "validation"))
         warnings.append(
             f"metric.name: choosing by {aim.name} flatters the winner's value of it; "
-            f"choose by {on_split(aim.name, 'validation')}, and report {aim.name}"
+            f"choose by {validation}, and report {aim.name}"
         )
     values = distinct_values(config.parameters for config in configs)
     varying = [name for name in values if values[name][1:]]
@@ -52,17 +55,37 @@ def check_aim(
     return warnings
 
 
+def analysers_of(
+    asked: Quantity, field: str, analysers: Sequence[Analyser], configs: Sequence[TrialConfig]
+) -> list[Analyser | None]:
+    """For each metric that it reads. Raises `InvalidInput` if no trial would measure one."""
+    found = []
+    for metric in asked.metrics:
+        owner = metric.measurers[0]
+        found.append(analyser := next((a for a in analysers if a.name == owner), None))
+        if owner and (analyser is None or all(analyser.lacks(config) for config in configs)):
+            fix = f"run the {owner} analyser on data that suits it, or choose another metric"
+            raise refusal(field, f"no trial measures {metric}", fix)
+    return found
+
+
 def rungs(spec: Spec, analysers: Sequence[Analyser], config: TrialConfig) -> list[int]:
     """The steps at which ASHA judges this trial. At its last there is nothing left to save."""
     if spec.early_terminate is None or spec.metric is None:
         return []
-    training, owner = config.training, metric_named(spec.metric.name)[1]
-    logged = logged_steps(training.steps, training.log_points)
-    if owner:
-        logged = sorted({s for a in analysers if a.name == owner for s in a.steps if s})
-    logged = [step for step in logged if step < training.steps]
+    training = config.training
+    curve = {*logged_steps(training.steps, training.log_points)}
+    measured = (
+        {s for a in analysers if a.name == owner for s in a.steps if s} if owner else curve
+        for owner in _owners(spec.metric.name)
+    )
+    logged = sorted(step for step in set.intersection(*measured) if step < training.steps)
     iterations = itertools.takewhile(lambda i: i <= len(logged), _bands(spec.early_terminate))
     return sorted({logged[iteration - 1] for iteration in iterations})
+
+
+def _owners(metric: str) -> list[str | None]:
+    return [one.measurers[0] for one in quantity(metric).metrics]
 
 
 def _bands(rule: EarlyTermination) -> Iterator[int]:
@@ -72,13 +95,14 @@ def _bands(rule: EarlyTermination) -> Iterator[int]:
     return (int((rule.min_iter or 1) * rule.eta**k) for k in itertools.count())
 
 
-def _check_optimisable(aim: Aim, analyser: Analyser | None, configs: Sequence[TrialConfig]) -> None:
+def _check_optimisable(
+    name: Quantity, analyser: Analyser | None, configs: Sequence[TrialConfig]
+) -> None:
     """A search on a value that never comes would run to its end, and have chosen nothing."""
-    metric, _ = metric_named(aim.name)
-    variant = aim.name.partition(":")[2]
+    metric, variant = name.definition, name.partition(":")[2]
     if analyser is None:
         curves = {curve.name for config in configs for curve in config.objective.curves}
-        fix = None if aim.name in curves else "choose a curve that its objective logs"
+        fix = None if name in curves else "choose a curve that its objective logs"
     elif metric.name == EXCESS_LOSS:
         fix = "choose population_loss, from which queries work it out"
     elif variant == "validation" and not (metric.goal and analyser.validation):
@@ -90,4 +114,4 @@ def _check_optimisable(aim: Aim, analyser: Analyser | None, configs: Sequence[Tr
     else:
         fix = None
     if fix:
-        raise refusal("metric.name", f"{aim.name} cannot be optimised", fix)
+        raise refusal("metric.name", f"{name} cannot be optimised", fix)

@@ -22,7 +22,7 @@ from cltheory_core.part import Options
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
 from cltheory_service.spec.ties import groups
 
-MAX_TRIALS = 100_000
+MAX_TRIALS, MOST_CLAIMS = 100_000, 100
 _SEED = TypeAdapter[int](Annotated[int, Field(ge=0, lt=1 << 31)])
 
 
@@ -77,6 +77,7 @@ def _analysers(written: Any) -> dict[str, Any]:
 _Entry = str | dict[str, dict[str, Any] | None]
 _Names = Annotated[list[str], Field(min_length=2)]
 
+Limit = Annotated[float | str | None, Field(union_mode="left_to_right")]
 Values = Annotated[list[Any], BeforeValidator(_axis, json_schema_input_type=Any)]
 Condition = Annotated[dict[str, Values], Field(min_length=1)]
 Seeds = Annotated[list[int], BeforeValidator(_seeds, json_schema_input_type=int | list[int])]
@@ -152,6 +153,57 @@ class EarlyTermination(Options):
         return self
 
 
+class Bound(Options):
+    """Give one of at_most, at_least and near. A value's bound may be an expression."""
+
+    at_most: Limit = None
+    at_least: Limit = None
+    near: Limit = None
+    within: float | None = Field(None, gt=0)
+    """How far from `near` it may lie."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = [end for end in (self.at_most, self.at_least, self.near) if end is not None]
+        if len(given) != 1 or (self.near is None) != (self.within is None):
+            raise ValueError("give at_most, or at_least, or near and within")
+        return self
+
+
+class Hypothesis(Options):
+    """Give one of value, exponent and difference."""
+
+    name: str = Field(pattern=r"^[A-Za-z][\w-]{0,59}$")
+    metric: str
+    """A metric or an expression."""
+    by: str = "N"
+    """The axis along which its series run."""
+    where: Condition | None = None
+    """Only these trials."""
+    value: Bound | None = None
+    """On the mean at each point."""
+    exponent: Bound | None = None
+    """On the exponent in `by`."""
+    difference: Bound | None = None
+    """On each other value of `between` less the baseline, at each point."""
+    between: str | None = None
+    baseline: Any = None
+    about_optimum: bool = False
+    """Whether only networks that have converged can contradict it."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(bound is not None for bound in (self.value, self.exponent, self.difference)) != 1:
+            raise ValueError("give one of value, exponent and difference")
+        if {self.between is None, self.baseline is None} != {self.difference is None}:
+            raise ValueError("give between and baseline with a difference, and only then")
+        return self
+
+
+class Hypotheses(Options):
+    claims: list[Hypothesis] = Field(min_length=1, max_length=MOST_CLAIMS)
+
+
 class Spec(Options):
     name: str = Field("sweep", min_length=1, max_length=120, coerce_numbers_to_str=True)
     notes: str | None = Field(
@@ -174,6 +226,8 @@ class Spec(Options):
     """Left out: all that suit each trial."""
     analyse_at: list[Step] = Field([], max_length=1000)
     """Steps at which the analysers also run."""
+    claims: list[Hypothesis] = Field([], max_length=MOST_CLAIMS)
+    """Your own hypotheses, which get verdicts as the built-in claims do."""
     resources: ResourceRequest = ResourceRequest()
     """For each pack."""
     metric: Aim | None = None
@@ -210,6 +264,14 @@ class Extension(Options):
     time_limit: float | None = None
 
 
+class SettleRequest(Options):
+    budget_seconds: float = Field(gt=0, le=1e9)
+    """For the trials that it adds, summed over them."""
+    claims: list[str] = Field([], max_length=MOST_CLAIMS)
+    """Only these claims, and no slopes. Left out: all."""
+    dry_run: bool = False
+
+
 class AnalysisRequest(Options):
     analysers: Analysers | None = None
     replace: bool = False
@@ -237,8 +299,8 @@ def _problem(model: type[Options], error: ErrorDetails, place: str) -> Problem:
 
 
 def _model_at(root: type[Options], path: Sequence[int | str]) -> type[Options]:
-    if not path:
-        return root
-    annotation: Any = root.model_fields[str(path[0])].annotation
-    model: type[Options] = (get_args(annotation) or [annotation])[0]
+    model = root
+    for name in (step for step in path if isinstance(step, str)):
+        annotation: Any = model.model_fields[name].annotation
+        model = (get_args(annotation) or [annotation])[0]
     return model

@@ -12,21 +12,23 @@ from cltheory_core.configuration.analysers import (
     analysers_named,
     check_suitability,
     default_choices,
-    metric_named,
     suited,
 )
 from cltheory_core.configuration.resolve import UserData
 from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.base import Dataset
 from cltheory_core.parameter_names import referents
+from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
 from cltheory_core.training.footprint import footprint
+from cltheory_service.claims.hypotheses import part_names, plugged_in_claims, stated_claims
 from cltheory_service.cluster.resources import Node, Resources, slots
 from cltheory_service.records import Draw, Plan, PlannedTrial, Policy, distinct_values
-from cltheory_service.results.matching import is_number
+from cltheory_service.results.matching import is_number, matches
+from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import Cell, configuration_of, expand
-from cltheory_service.spec.metric import check_aim, rungs
+from cltheory_service.spec.metric import analysers_of, check_aim, rungs
 from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.packing import check_memory, need_of, pack
 from cltheory_service.spec.placement import Workload, choose_resources
@@ -48,17 +50,19 @@ class CheckedSpec:
         self.spec = spec = parse(Spec, self._definition)
         # Expanding a large grid takes seconds, so what needs no cell is checked first.
         with_uploads(analysers_named(spec.analysers or {}), datasets)
-        if spec.metric:
-            metric_named(spec.metric.name, "metric.name")
+        asked = _asked(spec)
         self.cells = Cells(spec, datasets)
         self._expansion = expansion = expand(spec, self.cells)
         examples = expansion.examples
         self._analysers = with_uploads(
-            _choose_analysers(spec, self.cells.space.swept, examples), datasets
+            _choose_analysers(spec, asked, self.cells.space.swept, examples), datasets
         )
         packages = {package for config in examples for package in config.packages}
         for package in packages | {a.provider for a in self._analysers if a.provider}:
             package.check_unchanged()
+        used = {name for config in examples for name in part_names(config.parameters)}
+        plugged_in_claims(used | {analyser.name for analyser in self._analysers})
+        _check_each_claim_has_trials(spec, examples)
         self._most_bytes = max(footprint(config).bytes for config in examples)
         self._need = max(need_of(self._analysers, config) for config in examples)
         self._warnings = warnings = unheeded(document) + expansion.warnings
@@ -74,6 +78,8 @@ class CheckedSpec:
         if self._analysers and (least := min(sizes)) < LEAST_SAMPLES:
             needed = f"and they need {LEAST_SAMPLES}"
             warnings.append(f"analysers: none runs on data with {least} held-out samples, {needed}")
+        for field, one in asked.items():
+            analysers_of(one, field, self._analysers, examples)
         warnings += check_aim(spec, self._analysers, examples)
         longest = max(config.training.steps for config in examples)
         if late := sorted({s for a in self._analysers for s in a.steps if s > longest}):
@@ -212,10 +218,12 @@ class CheckedSpec:
     def _policy(self) -> Policy:
         spec = self.spec
         aim = spec.metric.model_dump(include={"goal", "target"}) if spec.metric else {}
+        metric = quantity(spec.metric.name) if spec.metric else None
         return Policy(
             priority=spec.priority,
             time_limit=spec.time_limit,
-            metric=spec.metric.name if spec.metric else None,
+            metric=metric,
+            reads=[*metric.metrics] if metric and metric.expression else [],
             eta=spec.early_terminate.eta if spec.early_terminate else None,
             concurrency=spec.concurrency,
             seeds=len(spec.seeds),
@@ -223,8 +231,32 @@ class CheckedSpec:
         )
 
 
+def _asked(spec: Spec) -> dict[str, Quantity]:
+    """What the spec asks about, by its place there."""
+    found = {"metric.name": quantity(spec.metric.name, "metric.name")} if spec.metric else {}
+    for index, claim in enumerate(stated_claims(spec.claims)):
+        found[f"claims[{index}]"] = claim.reads
+    return found
+
+
+def _check_each_claim_has_trials(spec: Spec, configs: Sequence[TrialConfig]) -> None:
+    """A claim that would get no verdict is refused before the trials are paid for."""
+    settings = [config.parameters for config in configs] if spec.claims else []
+    for index, claim in enumerate(spec.claims):
+        rules = (claim.where or {}).items()
+        own = [p for p in settings if referents(claim.by, p) and all(matches(p, *r) for r in rules)]
+        if not own:
+            raise refusal(f"claims[{index}]", "is about no trial", "check its `by` and `where`")
+        sides = {matches(p, claim.between, [claim.baseline]) for p in own} if claim.between else ()
+        if len(sides) == 1:
+            cause = (
+                f"{'every' if True in sides else 'no'} trial has {claim.between} {claim.baseline}"
+            )
+            raise refusal(f"claims[{index}].baseline", cause, "sweep it and another value")
+
+
 def _choose_analysers(
-    spec: Spec, swept: Sequence[str], configs: Sequence[TrialConfig]
+    spec: Spec, asked: Mapping[str, Quantity], swept: Sequence[str], configs: Sequence[TrialConfig]
 ) -> list[Analyser]:
     """A sweep over a number other than d and N may be asked for its best, so gets validation."""
     tuned = {
@@ -234,12 +266,13 @@ def _choose_analysers(
         for key in referents(name, parameters)
         if is_number(parameters[key])
     }
-    wanted = spec.metric is not None and spec.metric.name.endswith(":validation")
+    read = [metric for one in asked.values() for metric in one.metrics]
+    wanted = any(metric.endswith(":validation") for metric in read)
     shared = {"steps": spec.analyse_at, "validation": wanted or bool(tuned - {"d", "N"})}
     if (choices := spec.analysers) is None:
         choices = default_choices(configs)
-        if spec.metric and (owner := metric_named(spec.metric.name)[1]):
-            known: Mapping[str, type[Analyser]] = parts(Analyser)
-            choices |= {owner: {}} if owner in known and not known[owner].provider else {}
+        known: Mapping[str, type[Analyser]] = parts(Analyser)
+        owners = filter(None, (metric.measurers[0] for metric in read))
+        choices |= {name: {} for name in owners if name in known and not known[name].provider}
     chosen = analysers_named({name: shared | options for name, options in choices.items()})
     return [analyser.as_installed() for analyser in chosen]

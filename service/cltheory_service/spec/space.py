@@ -107,9 +107,9 @@ class Space:
             yield from ({**base, axis.key: at} for at in (*ends, *range(len(axis.values))))
 
     def _checked(self, name: str, tie: Tie) -> Tie:
-        if tie.source not in (numeric := self._numeric):
-            cause = f"is no number, and {tie.source} is no numeric parameter for it to follow"
-            raise refusal(f"parameters.{name}", cause, suggest(tie.source, numeric))
+        for source in (source for source in tie.sources if source not in self._numeric):
+            cause = f"is no number, and {source} is no numeric parameter for it to follow"
+            raise refusal(f"parameters.{name}", cause, suggest(source, self._numeric))
         return tie
 
     def _axis(self, name: str, written: Any) -> Axis:

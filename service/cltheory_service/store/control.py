@@ -7,8 +7,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
+from cltheory_core.training_options import LENGTHS
 from cltheory_service.errors import Conflict, DiskFull, Unavailable
-from cltheory_service.records import OPEN, Plan, Sweep, grouped
+from cltheory_service.records import OPEN, Plan, PlannedTrial, Settlement, Sweep, grouped
 from cltheory_service.store.database import Database
 from cltheory_service.store.sweeps import add_trials, purge, row_of, unused_pack
 from cltheory_service.store.tables import (
@@ -41,6 +42,8 @@ def cancel(db: Database, sweep_id: str) -> None:
             which = open_trials(sweep_id) if last else _among(batch) & TrialRow.state.in_(OPEN)
             sweep.cancelled |= cut_short(session, which, "cancelled") or sweep.unproposed > 0
             sweep.unproposed = 0
+            if sweep.settlement and sweep.settlement["state"] == "running":
+                sweep.settlement = sweep.settlement | {"state": "cancelled"}
             if last:
                 change_analyses(session, open_analyses(sweep_id), state="cancelled")
             elif sweep.ended_at is None:
@@ -126,9 +129,33 @@ def _redefine(
         row.extensions = [*row.extensions, extension]
         row.definition, row.policy = plan.definition, plan.policy.model_dump()
         row.warnings = plan.warnings + ([row.search_ended] if row.search_ended else [])
-    if more := [name for name in plan.varying if name not in row.varying]:
+    _vary(session, row, plan.varying)
+    return True
+
+
+def _vary(session: Session, row: SweepRow, names: Sequence[str]) -> None:
+    if more := [name for name in names if name not in row.varying]:
         row.varying = [*row.varying, *more]  # The names of its runs say what varies.
         change_trials(session, shown_in_mlflow(row.id))
+
+
+def settle(
+    db: Database, read: Sweep, settlement: Settlement, trials: Sequence[PlannedTrial] = ()
+) -> bool:
+    """Store where its settling stands, with the trials that it adds. False if that has changed."""
+    with changing(db, read.id) as (session, row):
+        if Sweep.model_validate(row).settlement != read.settlement:
+            return False
+        row.settlement = settlement.model_dump()
+        count = session.execute(
+            select(func.count()).where(TrialRow.sweep_id == row.id)
+        ).scalar_one()
+        add_trials(session, row.id, trials, count, unused_pack(session, row.id))
+        first = session.scalars(
+            select(TrialRow.parameters).filter_by(sweep_id=row.id).limit(1)
+        ).one()
+        names = {n for trial in trials for n in first if trial.parameters.get(n) != first[n]}
+        _vary(session, row, sorted(names & {"d", "N", "schedule", "steps", *LENGTHS}))
     return True
 
 

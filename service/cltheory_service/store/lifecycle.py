@@ -119,7 +119,8 @@ def _advance(session: Session, row: TrialRow, news: TrialUpdate) -> None:
         session.connection().execute(update(TrialRow).where(which).values(changes))
         return
     if news.state not in OPEN:
-        changes |= {"state": news.state, "error": news.error, "ended_at": now(), "checkpoints": []}
+        changes |= {"state": news.state, "error": news.error, "ended_at": now()}
+        changes["checkpoints"] = [saved.model_dump()] if saved else []
     fresh, parted_at = (news.measurements, None) if row.attempt == 1 else _reconcile(session, news)
     if parted_at is not None:  # Its old checkpoints from there on belong to the old values.
         kept = changes.get("checkpoints", row.checkpoints)

@@ -1,7 +1,8 @@
 """A configuration's mean over seeds of its sweep's metric, and stopping trials because of it."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -10,7 +11,9 @@ from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.notes import Note
+from cltheory_core.parameter_names import referents
 from cltheory_service.records import OPEN, Policy, Sweep, grouped
+from cltheory_service.results.expression import parse_expression
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow
 from cltheory_service.store.transitions import cut_short, open_trials
@@ -36,16 +39,13 @@ def at_rungs(
     db: Database, sweep: Sweep, configurations: Collection[str] | None = None
 ) -> dict[str, list[float]]:
     """For each configuration, or for all, its mean at each rung that all its seeds have reached."""
-    t, m = TrialRow, MeasurementRow
+    t = TrialRow
     which = t.sweep_id == sweep.id
     if configurations is not None:
         which &= t.configuration.in_(configurations)
-    points = select(m.trial_id, m.step, m.value).join(t).where(m.metric == sweep.policy.metric)
     seeds = defaultdict(list)
     with db.read() as session:
-        values = {
-            (trial, step): value for trial, step, value in session.execute(points.where(which))
-        }
+        values = _values(session, sweep.policy, which)
         for row in session.execute(select(t.id, t.configuration, t.rungs).where(which)):
             seeds[row.configuration].append([values.get((row.id, step)) for step in row.rungs])
     found: dict[str, list[float]] = {configuration: [] for configuration in seeds}
@@ -89,18 +89,43 @@ def stop(session: Session, which: ColumnElement[bool], reason: str) -> None:
 
 
 def _final(session: Session, policy: Policy, which: ColumnElement[bool]) -> dict[str, Score]:
-    t, m, a = TrialRow, MeasurementRow, AnalysisRow
-    last = (m.trial_id == t.id) & (m.step == t.steps) & (m.metric == policy.metric)
+    t, a = TrialRow, AnalysisRow
+    values = _values(session, policy, which & (MeasurementRow.step == t.steps))
     analysing = exists().where(a.trial_id == t.id, a.state.in_(OPEN)).label("analysing")
-    query = select(t.configuration, t.state, m.value, analysing).outerjoin(m, last).where(which)
+    query = select(t.id, t.steps, t.configuration, t.state, analysing).where(which)
     seeds = grouped(session.execute(query.order_by(t.seed)), lambda row: row.configuration)
-    return {configuration: _score(rows) for configuration, rows in seeds.items()}
+    return {configuration: _score(rows, values) for configuration, rows in seeds.items()}
 
 
-def _score(seeds: list[Any]) -> Score:
-    values = [row.value if row.state == "finished" else None for row in seeds]
+def _values(
+    session: Session, policy: Policy, which: ColumnElement[bool]
+) -> dict[tuple[str, int], float]:
+    """The sweep's metric, by trial and step."""
+    t, m = TrialRow, MeasurementRow
+    wanted = m.metric.in_(policy.reads or [policy.metric])
+    rows = session.execute(
+        select(m.trial_id, m.step, m.metric, m.value).join(t).where(wanted, which)
+    )
+    if not (policy.reads and policy.metric):
+        return {(row.trial_id, row.step): row.value for row in rows}
+    expression, found = parse_expression(policy.metric, "metric.name"), {}
+    points = grouped(rows, lambda row: (row.trial_id, row.step))
+    each = select(t.id, t.parameters).join(m).where(m.metric == policy.reads[0], which)
+    parameters = {row.id: row.parameters for row in session.execute(each)}
+    for (trial, step), some in points.items():
+        own = parameters.get(trial, {})
+        known = {name: own[key] for name in expression.names for key in referents(name, own)}
+        known |= {row.metric: row.value for row in some}
+        if {*expression.names} <= known.keys() and math.isfinite(value := expression(known)):
+            found[trial, step] = float(value)
+    return found
+
+
+def _score(seeds: list[Any], values: Mapping[tuple[str, int], float]) -> Score:
+    places = [(row.id, row.steps) for row in seeds if row.state == "finished"]
+    found = [values[place] for place in places if place in values]
     return Score(
-        mean=None if None in values else fmean(row.value for row in seeds),
+        mean=fmean(found) if len(found) == len(seeds) else None,
         settled=not any(row.state in OPEN or row.analysing for row in seeds),
         poor=any(row.state in ("diverged", "stopped") for row in seeds),
     )

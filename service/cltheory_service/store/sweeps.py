@@ -129,6 +129,11 @@ def newest_first(db: Database, *, before: int | None, limit: int) -> list[Sweep]
     return db.records(Sweep, query)
 
 
+def imported(db: Database) -> list[Sweep]:
+    is_table = SweepRow.definition["columns"].as_string().is_not(None)
+    return db.records(Sweep, select(SweepRow).where(_SEEN, is_table))
+
+
 def open_sweeps(db: Database, *, paused: bool = False) -> list[Sweep]:
     """Those with work left, oldest first."""
     states = (*OPEN, "paused") if paused else OPEN

@@ -103,6 +103,7 @@ class SweepRow(Table):
     """Rises with each new driver. Only the one that holds the current number may write."""
     slots: Mapped[int] = mapped_column(default=0, server_default="0")
     waiting: Mapped[str | None]
+    settlement: Mapped[dict[str, Any] | None]
 
 
 class TrialRow(Table):

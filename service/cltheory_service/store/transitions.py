@@ -39,7 +39,8 @@ def changing(db: Database, sweep: str | Lease) -> Iterator[tuple[Session, SweepR
             raise Superseded(f"another driver has taken over {row.id}")
         yield session, row
         work = (open_trials(row.id), open_analyses(row.id))
-        left = row.unproposed or any(session.scalar(select(exists().where(w))) for w in work)
+        planned = row.unproposed or (row.settlement or {}).get("state") == "running"
+        left = planned or any(session.scalar(select(exists().where(w))) for w in work)
         if left and row.ended_at is not None:
             row.state, row.ended_at, row.report_due = "queued", None, False
         elif not left and row.ended_at is None:

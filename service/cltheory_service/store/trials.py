@@ -48,7 +48,7 @@ def with_measurements(
         with db.read() as session:
             batch = _batch(session, sweep_ids, after, _BATCH, last_seed)
             found: dict[str, list[Measurement]] = {trial.id: [] for trial in batch}
-            last = {t.id: t.parameters["steps"] if step is None else step for t in batch}
+            last = {t.id: t.steps if step is None else step for t in batch}
             wanted = m.trial_id.in_(found) & m.step.in_({0, *last.values()})
             for row in session.execute(query.where(wanted)):
                 if row.step in (0, last[row.trial_id]):

@@ -10,7 +10,7 @@ from scipy import stats
 from cltheory_core import configure
 from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.configuration.analysers import analysers_named
-from cltheory_core.data.base import BLOCKS
+from cltheory_core.metrics import BLOCKS
 from cltheory_core.training.learners import build_learner
 from tests.doubles import submit, work_off
 

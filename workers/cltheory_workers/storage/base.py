@@ -57,7 +57,7 @@ class Storage(ABC):
         return hashlib.sha256(content).hexdigest()
 
     def save_artifact(self, trial_id: str, attempt: int, name: str, content: bytes) -> Artifact:
-        key = f"trials/{trial_id}/{attempt}/{name}"
+        key = artifact_key(trial_id, attempt, name)
         return Artifact(name=name, key=key, size=len(content), sha256=self.save(key, content))
 
     def read(self, key: str, sha256: str) -> bytes:
@@ -85,6 +85,10 @@ MARK = "cltheory-storage"
 """An empty file that tells the storage from a mount point whose disk is missing."""
 PROBES = "probes"
 """The folder of the passing files with which the storage is checked."""
+
+
+def artifact_key(trial_id: str, attempt: int, name: str) -> str:
+    return f"trials/{trial_id}/{attempt}/{name}"
 
 
 def checkpoint_folder(sweep_id: str, trial_id: str = "") -> str:

@@ -6,7 +6,7 @@ from pydantic import Field
 from cltheory_core.part import register
 from cltheory_service.claims.base import ContextureClaim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, level_check
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _ALREADY_WIDE = "Width has no return to diminish here: add a narrower encoder."
 

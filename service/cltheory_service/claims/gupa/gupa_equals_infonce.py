@@ -4,7 +4,7 @@ from statistics import fmean
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _GAUSSIAN_DATA = {"gaussian", "fractal_noise", "matched_noise"}
 _KEEPS_GAUSSIAN = {"gaussian_channel", "added_noise", "ideal_blur", "gaussian_blur"}

@@ -5,7 +5,7 @@ from cltheory_core.analysers.gupa.allocation import NONLINEAR
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, level_check, paired, shortfall
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _INFONCE, _GUPA = "euclidean_infonce", "gupa"
 _AS_GOOD = 0.02  # Of the gain in training.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, level_check, paired
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _REAL, _MATCHED, _WHITE = "real", "matched", "white"
 _METRIC = "knn_accuracy"

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, GupaClaim, Tolerance
 from cltheory_service.claims.checks import Check, level_check, shortfall
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 
 @register

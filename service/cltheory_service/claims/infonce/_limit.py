@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from cltheory_core.theory.infonce import linear_population_loss
+from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Evidence, InfoNceClaim
 from cltheory_service.claims.checks import Check
 from cltheory_service.records import grouped
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.question import POPULATION_LOSS
 from cltheory_service.scaling.scales import setting_the_scale
 from cltheory_service.scaling.seeds import Uncertain
@@ -18,7 +19,9 @@ from cltheory_service.scaling.seeds import Uncertain
 _LEAST_D, _LEAST_N = 16, 64
 _NO_FALL, _SLOW_FALL = 0.01, 0.05  # Of a miss, for each doubling of d.
 _CLEARLY_LOWER = 0.01  # In nats.
-_LARGER_D = "The claim is a limit in d, and a larger d may still meet it: run a larger d too."
+_LARGER_D = Advice(
+    "The claim is a limit in d, and a larger d may still meet it: run a larger d too.", larger="d"
+)
 
 
 class LimitClaim(InfoNceClaim):
@@ -90,7 +93,7 @@ def _beaten(cell: Sequence[Outcome], sweep: Sequence[Outcome]) -> str | None:
         known["a linear map"] = linear_population_loss(p["d"], p["temperature"], eta2)
     for rival in (rival for rival, loss in known.items() if loss < own):
         lower = f"These networks are short of the optimum, because {rival} has a lower loss"
-        return f"{lower}: train for longer, or widen the encoder."
+        return Advice(f"{lower}: train for longer, or widen the encoder.", longer=True)
     return None
 
 

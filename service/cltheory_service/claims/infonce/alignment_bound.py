@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _ONLY_A_LOWER_BOUND = (
     "An estimate of eta2 is too low if anything, so it cannot show the bound broken: "

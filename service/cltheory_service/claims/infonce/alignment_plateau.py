@@ -6,7 +6,7 @@ from cltheory_core.objectives.siamese import ALIGNMENT
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, Reading, against, level_check
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _STILL_MOVING = (
     "Alignment is still moving, which cannot refute a later plateau: train for more steps."

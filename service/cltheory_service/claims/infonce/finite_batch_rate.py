@@ -8,9 +8,10 @@ from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.objectives.infonce import InfoNce
 from cltheory_core.part import register
 from cltheory_core.registry import parts
+from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Evidence, InfoNceClaim, Tolerance
 from cltheory_service.claims.checks import Check, exponent_check, unsettled
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.excess import bound_shape, with_excess_loss
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.question import EXCESS_LOSS
@@ -20,7 +21,9 @@ from cltheory_service.scaling.series import HELD_FIXED, held_fixed
 
 _FIXED_ENCODER = ("loss_sd", "loss_bias")
 _RATE = -0.5
-_TOO_SMALL = "The rate is asymptotic, and these N may be too small to show it: run larger N."
+_TOO_SMALL = Advice(
+    "The rate is asymptotic, and these N may be too small to show it: run larger N.", larger="N"
+)
 
 
 @register

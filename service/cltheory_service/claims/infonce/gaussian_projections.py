@@ -4,7 +4,7 @@ from cltheory_core.part import register
 from cltheory_service.claims.base import Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.claims.infonce._limit import LimitClaim
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 
 @register

@@ -3,14 +3,17 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from cltheory_core.part import register
+from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, against, exponent_check, level_check
 from cltheory_service.claims.infonce._limit import LimitClaim
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.fit import NoFit
 from cltheory_service.scaling.sample import by_seed
 
-_NO_FALL = "The claim is a limit in d, and norm_cv is not seen to fall: run a larger d too."
+_NO_FALL = Advice(
+    "The claim is a limit in d, and norm_cv is not seen to fall: run a larger d too.", larger="d"
+)
 
 
 @register

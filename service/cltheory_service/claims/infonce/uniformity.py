@@ -7,7 +7,7 @@ from cltheory_core.theory.infonce import uniform_potential
 from cltheory_service.claims.base import Tolerance
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.claims.infonce._limit import LimitClaim
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 
 @register

@@ -9,7 +9,7 @@ from cltheory_core.configuration.objective_defaults import stored_objective
 from cltheory_core.objectives.icon.objective import Icon
 from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.claims.checks import Check, Reading, derived, level_check, shortfall
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 
 class ClassifierClaim(Claim):

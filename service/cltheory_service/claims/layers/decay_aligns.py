@@ -3,17 +3,21 @@ from collections.abc import Iterator, Sequence
 
 from cltheory_core.objectives.base import LOSS
 from cltheory_core.part import register
+from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Claim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, level_check
 from cltheory_service.claims.optimum import unconverged
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import varies
 
 _METRIC = "relation_excess"
 _STIFLED = "That much weight decay keeps the network from learning: leave it out."
-_TOO_SHORT = (
-    "The decay has had too little time to act: train until steps x learning_rate x weight_decay "
-    "is well over 1."
+_TOO_SHORT = Advice(
+    (
+        "The decay has had too little time to act: train until steps x learning_rate x "
+        "weight_decay is well over 1."
+    ),
+    longer=True,
 )
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pydantic import Field
 
 from cltheory_core.part import register
+from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Evidence, Tolerance
 from cltheory_service.claims.checks import Check, Reading, against, level_check
 from cltheory_service.claims.layers._base import ClassifierClaim
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _ERROR, _NC4 = "classifier_error:train", "nc4:train"
 _FALLING = ("nc1:train", "nc2_norms:train", "nc2_angles:train", "nc3:train")
@@ -18,7 +19,9 @@ _TOO_SHORT = (
     "Zero error was first seen in the last three quarters of training, which leaves collapse "
     "little time: train for longer, or analyse at earlier steps."
 )
-_STILL_FALLING = "It is still falling, so more training may meet the claim: train for longer."
+_STILL_FALLING = Advice(
+    "It is still falling, so more training may meet the claim: train for longer.", longer=True
+)
 _NO_DECAY = "The paper's networks have weight decay, and these have none: set weight_decay."
 
 

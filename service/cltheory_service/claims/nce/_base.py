@@ -7,7 +7,7 @@ from cltheory_core.analysers.nce.density import CONVERGED, TO_CONVERGE
 from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.claims.checks import Check, exponent_check
 from cltheory_service.claims.optimum import short_of_optimum
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import varies
 from cltheory_service.scaling.sample import by_seed
 

@@ -4,7 +4,7 @@ from cltheory_core.metrics import COLLAPSED
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance, VjeClaim
 from cltheory_service.claims.checks import Check, level_check, shortfall
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.seeds import Share, Uncertain
 
 _ACCURACY = "knn_accuracy"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance, VjeClaim
 from cltheory_service.claims.checks import Check, Reading, derived, level_check
-from cltheory_service.results.select import Outcome
+from cltheory_service.results.outcome import Outcome
 
 _HIDDEN = (
     "Views do not attract, but neither are they seen to repel: train for longer, or set "

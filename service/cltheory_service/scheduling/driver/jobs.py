@@ -90,5 +90,6 @@ def pack_job(sweep: Sweep, members: Sequence[Trial], storage: str) -> PackJob:
         threads=max(1, int(sweep.resources.cpu)),
         gpu_share=sweep.resources.gpu or 1,
         rungs=first.rungs,
+        keep_state=sweep.is_settling,
         time_limit=sweep.policy.time_limit,
     )
