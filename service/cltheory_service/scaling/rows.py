@@ -81,7 +81,8 @@ def optimum_table(law: OptimumLaw) -> tuple[list[str], list[list[str]]]:
 
 def optimum_sentences(law: OptimumLaw) -> list[str]:
     return [
-        f"The best {law.parameter} goes as {axis} to the power {with_interval(e.value, e.ci, '+z.3f')}."
+        f"The best {law.parameter} goes as {axis} to the power "
+        f"{with_interval(e.value, e.ci, '+z.3f')}."
         for axis, e in law.exponents.items()
     ]
 

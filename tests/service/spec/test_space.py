@@ -302,7 +302,7 @@ HALVE = {"early_terminate": {"min_iter": 1}}
 @pytest.mark.parametrize(
     ("parameters", "fields", "message"),
     [
-        ({"N": "__import__('os').getpid()"}, {}, "parameters.N: .*integer"),
+        ({"N": "__import__('os').getpid()"}, {}, "parameters.N: .*is no function"),
         ({"N": "4 * e"}, {}, "parameters.N: .*no numeric parameter"),
         ({"N": "2 * d", "d": "2 * N"}, {}, "is a formula too"),
         ({"mlp.width": "4 * d", "N": "encoder.width"}, {}, "is a formula too"),
