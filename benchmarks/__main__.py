@@ -13,6 +13,7 @@ from benchmarks import (
     large_store,
     large_trial,
     polling,
+    questions,
     throughput,
 )
 from cltheory_workers.memory import keep_freed_memory
@@ -26,6 +27,8 @@ BENCHMARKS = {
     "augmentation": augmentation.against_torchvision,
     "analysers": analysers.against_training,
     "coverage": coverage.of_intervals,
+    "questions": questions.coverage,
+    "looks": questions.wrong_verdicts,
     "sqlite": large_store.on_sqlite,
     "postgresql": large_store.on_postgresql,
 }

@@ -55,8 +55,7 @@ def submit(service, document):
 
 
 def next_job(service, sweep):
-    current = sweeps.get(service.db, sweep.id)
-    while Planner(service).serve(current):
+    while Planner(service).serve(current := sweeps.get(service.db, sweep.id)):
         pass
     return jobs.next_job(service.db, current, service.state.storage.uri)
 
@@ -78,7 +77,12 @@ def plant(service, document, measure, noise=0.0, converged=True):
     `p` holds its parameters and seed. Each value gets this much relative noise.
     `converged` is what its training is said to have done, or None if that was not measured.
     """
-    sweep, random = submit(service, document), np.random.default_rng(0)
+    return make_up(service, submit(service, document), measure, noise, converged)
+
+
+def make_up(service, sweep, measure, noise=0.0, converged=True):
+    """The same for the queued trials of a stored sweep. Each is said to take 0.25 s a step."""
+    random = np.random.default_rng(0)
     lease = lifecycle.take_over(service.db, sweep.id)
     while job := next_job(service, sweep):
         updates = []
@@ -99,7 +103,14 @@ def plant(service, document, measure, noise=0.0, converged=True):
                 points.append(Measurement(CONVERGED, last, "embedding", float(converged)))
             state = "diverged" if found[last] is None else "finished"
             updates.append(
-                TrialUpdate(id=trial.id, attempt=1, state=state, step=last, measurements=points)
+                TrialUpdate(
+                    id=trial.id,
+                    attempt=1,
+                    state=state,
+                    step=last,
+                    seconds=last / 4,
+                    measurements=points,
+                )
             )
         jobs.record(service.db, lease, job, updates)
     return sweep.id

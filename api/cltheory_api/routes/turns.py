@@ -54,7 +54,8 @@ async def _answer(
     is_query = request.scope["route"].name not in _OF_REPORTS
     large = turns.large_queries if is_query else turns.large_reports
     async with (large if is_large else turns.small).turn(_subject(request)):
-        if await request.is_disconnected():
+        # Asking would swallow a body that has yet to be read.
+        if request.method == "GET" and await request.is_disconnected():
             raise Unavailable("the request was given up while it waited for its turn")
         yield
 

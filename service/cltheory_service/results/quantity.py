@@ -145,7 +145,7 @@ def _definition(text: str, expression: Expression, metrics: Mapping[str, Metric]
     if expression.names[1:]:
         return own
     sizes = np.geomspace(1e-6, 1e6, 97)
-    x = np.unique(np.clip([*-sizes, *np.linspace(-1, 1, 21), *sizes], *first.range))
+    x = np.unique(np.clip([*-sizes, *np.linspace(-1, 1, 21), *sizes], *first.range).round(9))
     defined = np.isfinite(y := expression({name: x}))
     slopes = np.diff(y[defined]) / np.diff(x[defined])
     goal: Goal | None = None

@@ -109,9 +109,8 @@ def _series(pair: Pair, contrast: Contrast) -> ComparisonSeries:
         gaps = np.hstack([np.eye(len(shared)), -np.eye(len(shared))])
         answer.change = jackknife.uncertain(jackknife.rows @ (gaps[-1] - gaps[0])).estimate()
         answer.crossings = [*_crossings(np.array(shared, dtype=float)[:, 0], jackknife, gaps)]
-    for whose, one in ((f"{pair.own.value}: ", own), (f"{pair.baseline.value}: ", baseline)):
-        both = {*own.notes} & {*baseline.notes}
-        answer.notes += [note if note in both else whose + note for note in one.notes]
+    both = {*own.notes} & {*baseline.notes}
+    answer.notes += own.notes + [f"in the baseline, {n}" for n in baseline.notes if n not in both]
     answer.notes = [*dict.fromkeys(answer.notes)]
     return answer
 

@@ -53,7 +53,7 @@ def series(one: Group, question: Question, keys: Mapping[str, str]) -> Series:
     if fit and any(p.in_fit and p.ci and p.ci[0] <= 0 <= p.ci[1] for p in points):
         notes.append("some means cannot be told from zero, so their logarithms are unreliable")
     if any(min(at) <= 0 for at in cells):
-        notes.append("a point at 0 has no logarithm, and is left out of the fit")
+        notes.append("a point at or below 0 has no logarithm, and is left out of the fit")
     answer = Series(
         fixed=one.fixed,
         points=points,
