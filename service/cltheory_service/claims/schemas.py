@@ -95,3 +95,17 @@ class Verdict(Answer):
     """Whether the claim was stated after its data existed."""
     looks: int = 0
     """How often `settle` has added to its evidence. Each time makes the test stricter."""
+
+    def _repr_html_(self) -> str:
+        from cltheory_service.tables.notebook import verdict_html
+
+        return verdict_html(self)
+
+
+class Verdicts(list[Verdict]):
+    """A list that a notebook shows as one table."""
+
+    def _repr_html_(self) -> str:
+        from cltheory_service.tables.notebook import verdicts_html
+
+        return verdicts_html(self)

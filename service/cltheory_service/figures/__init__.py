@@ -1,1 +1,1 @@
-"""Answers as PNG and SVG. Importing any module here imports matplotlib, which is slow."""
+"""Answers as PNG, SVG and PDF. Every module here but `files` imports matplotlib, which is slow."""

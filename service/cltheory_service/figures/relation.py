@@ -16,10 +16,12 @@ _CONTROL: Style = {"marker": "x", "markersize": 5, "linestyle": "none", "color":
 _MOST_NAMED = 10
 
 
-def draw(answer: Relation, file_format: Format, title: str | None = None) -> bytes:
+def draw(
+    answer: Relation, file_format: Format, title: str | None = None, *, small_print: bool = True
+) -> bytes:
     shown = [(name, one) for name, one in named(answer.series, answer.swept) if one.points]
     panels = [functools.partial(_panel, answer, series, name) for name, series in shown]
-    notes = canvas.footnotes(answer, shown[: canvas.MAX_PANELS])
+    notes = canvas.footnotes(answer, shown[: canvas.MAX_PANELS]) if small_print else []
     key = {"trained, 95% intervals": _TRAINED, "untrained control": _CONTROL}
     return canvas.render(panels, file_format, key=key, title=title, notes=notes, columns=2)
 

@@ -8,9 +8,11 @@ from cltheory_service.scaling.schemas import (
     Interval,
     OptimumLaw,
     Ranking,
+    RelationSeries,
     Series,
     Trend,
 )
+from cltheory_service.scaling.wording import AS_TYPED, Wording
 
 EXPONENT_HEADERS = ("by", "exponent [95%]", "last slope", "untrained", "theory", "r2")
 TRENDS: dict[Trend, str] = {
@@ -45,7 +47,7 @@ def place_name(at: Mapping[str, float]) -> str:
     return " ".join(f"{axis}={value:g}" for axis, value in at.items())
 
 
-def exponent_rows(series: Series) -> list[tuple[str, ...]]:
+def exponent_rows(series: Series, words: Wording = AS_TYPED) -> list[tuple[str, ...]]:
     """For each axis, the cells under `EXPONENT_HEADERS`."""
     if series.fit is None:
         return []
@@ -57,7 +59,7 @@ def exponent_rows(series: Series) -> list[tuple[str, ...]]:
         last = f"{exponent.last_slope.value:+z.2f}, " if exponent.last_slope else ""
         rows.append(
             (
-                "{} {:g} to {:g}".format(axis, *exponent.range),
+                "{} {:g} to {:g}".format(words.name(axis), *exponent.range),
                 with_interval(exponent.value, exponent.ci, "+z.3f"),
                 last + TRENDS[exponent.trend],
                 *others,
@@ -67,7 +69,7 @@ def exponent_rows(series: Series) -> list[tuple[str, ...]]:
     return rows
 
 
-def optimum_table(law: OptimumLaw) -> tuple[list[str], list[list[str]]]:
+def optimum_table(law: OptimumLaw, words: Wording = AS_TYPED) -> tuple[list[str], list[list[str]]]:
     """Its headers and its rows."""
     rows = [
         [
@@ -76,54 +78,68 @@ def optimum_table(law: OptimumLaw) -> tuple[list[str], list[list[str]]]:
         ]
         for point in law.points
     ]
-    return [*law.points[0].at, f"best {law.parameter} [95%]"], rows
+    return [*map(words.name, law.points[0].at), f"best {words.name(law.parameter)} [95%]"], rows
 
 
-def optimum_sentences(law: OptimumLaw) -> list[str]:
+def optimum_sentences(law: OptimumLaw, words: Wording = AS_TYPED) -> list[str]:
     return [
-        f"The best {law.parameter} goes as {axis} to the power "
+        f"The best {words.name(law.parameter)} goes as {words.name(axis)} to the power "
         f"{with_interval(e.value, e.ci, '+z.3f')}."
         for axis, e in law.exponents.items()
     ]
 
 
 def comparison_table(
-    answer: Comparison, series: ComparisonSeries
+    answer: Comparison, series: ComparisonSeries, words: Wording = AS_TYPED, form: str = ""
 ) -> tuple[list[str], list[list[str]]]:
-    """Its headers and its rows."""
+    """Its headers and its rows. `form` is one format for all its means and differences."""
+    plain, signed = form or "z.4g", "+" + (form or "z.3g")
     sides = [
         {p.at(answer.by): p.mean for p in side.points} for side in (series.own, series.baseline)
     ]
     rows = [
         [
             figure(place := point.at(answer.by)),
-            *(f"{side[place]:z.4g}" for side in sides),
-            with_interval(point.difference, point.ci, "+z.3g"),
+            *(format(side[place], plain) for side in sides),
+            with_interval(point.difference, point.ci, signed),
             str(point.seeds),
-            "" if point.control is None else f"{point.control:+z.3g}",
+            "" if point.control is None else format(point.control, signed),
         ]
         for point in series.points
     ]
-    names = [str(series.fixed[answer.between]), str(answer.baseline)]
-    return [answer.by, *names, "difference [95%]", "seeds", "untrained"], rows
+    names = map(words.value, (series.fixed[answer.between], answer.baseline))
+    return [words.name(answer.by), *names, "difference [95%]", "seeds", "untrained"], rows
 
 
-def comparison_sentences(answer: Comparison, series: ComparisonSeries) -> list[str]:
+def comparison_sentences(
+    answer: Comparison, series: ComparisonSeries, words: Wording = AS_TYPED
+) -> list[str]:
     """What the differences come to."""
-    own, axis, found = series.fixed[answer.between], answer.by, []
+    own, baseline = map(words.value, (series.fixed[answer.between], answer.baseline))
+    axis, found = words.name(answer.by), []
     if change := series.change:
-        first, *_, last = (point.at(axis) for point in series.points)
+        first, *_, last = (point.at(answer.by) for point in series.points)
         moved = with_interval(change.value, change.ci, "+z.3g")
         found.append(f"From {axis} = {first:g} to {last:g} the difference changes by {moved}.")
     if gap := series.exponent_difference:
-        words = with_interval(gap.value, gap.ci, "+z.3f")
-        found.append(f"The exponent with {own}, less that with {answer.baseline}, is {words}.")
+        size = with_interval(gap.value, gap.ci, "+z.3f")
+        found.append(f"The exponent with {own}, less that with {baseline}, is {size}.")
     for one in series.crossings:
         way, place = "above" if one.rising else "below", with_interval(one.value, one.ci, ".3g")
-        found.append(f"With {own} it crosses to {way} {answer.baseline} at {axis} = {place}.")
+        found.append(f"With {own} it crosses to {way} {baseline} at {axis} = {place}.")
     if change and not series.crossings:
         found.append("The curves are not seen to cross.")
     return found
+
+
+def correlation_sentences(series: RelationSeries) -> list[str]:
+    both = {"Trained": series.correlation, "Untrained": series.control_correlation}
+    return [
+        f"{name}: Pearson {with_interval(c.pearson.value, c.pearson.ci, '+z.2f')}, "
+        f"Spearman {c.spearman:+z.2f} (p = {c.p_value:.2g})."
+        for name, c in both.items()
+        if c
+    ]
 
 
 def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:

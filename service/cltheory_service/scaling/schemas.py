@@ -1,5 +1,9 @@
 """The answers to scaling queries. These shapes are public: add to them, and never change them."""
 
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
@@ -156,6 +160,16 @@ class Series(Answer):
     why_no_fit: str | None = None
     """The one of its notes that says why it has no fit."""
 
+    def fitted(self, at: Mapping[str, float]) -> float | None:
+        """The curve that figures draw, with the floor if one was fitted. It is no prediction."""
+        if floor := self.floor_fit:
+            (x,) = at.values()
+            return floor.floor.value + floor.prefactor.value * math.pow(x, floor.exponent.value)
+        if self.fit is None:
+            return None
+        powers = (math.pow(at[axis], e.value) for axis, e in self.fit.exponents.items())
+        return self.fit.prefactor * math.prod(powers)
+
 
 class Choice(Answer):
     """How each cell's value of a parameter was chosen."""
@@ -173,6 +187,28 @@ class Scaling(Answer):
     notes: list[str]
     swept: list[str] = []
     """The parameters that the specs sweep."""
+
+    def save(
+        self,
+        file: str | os.PathLike[str],
+        title: str | None = None,
+        *,
+        names: Mapping[str, str] | None = None,
+        heatmap: bool = False,
+    ) -> Path:
+        """Write its figure (.pdf, .png, .svg), its tables (.tex) or the plotted numbers (.csv).
+
+        `names` gives your own words for metrics, axes and values, as in `{"err": "test error"}`.
+        `heatmap` draws two axes as a map. Raises `InvalidInput`.
+        """
+        from cltheory_service.figures.files import save
+
+        return save(self, file, title, heatmap=heatmap, names=names)
+
+    def _repr_html_(self) -> str:
+        from cltheory_service.tables.notebook import answer_html
+
+        return answer_html(self)
 
 
 class ComparisonPoint(Answer):
@@ -229,6 +265,23 @@ class Comparison(Answer):
     swept: list[str] = []
     """The parameters that the specs sweep."""
 
+    def save(
+        self,
+        file: str | os.PathLike[str],
+        title: str | None = None,
+        *,
+        names: Mapping[str, str] | None = None,
+    ) -> Path:
+        """As `Scaling.save`."""
+        from cltheory_service.figures.files import save
+
+        return save(self, file, title, names=names)
+
+    def _repr_html_(self) -> str:
+        from cltheory_service.tables.notebook import answer_html
+
+        return answer_html(self)
+
 
 class RelationPoint(Answer):
     """One configuration's means over seeds: x of `against`, and y of `metric`."""
@@ -274,6 +327,11 @@ class Relation(Answer):
     swept: list[str] = []
     """The parameters that the specs sweep."""
 
+    def _repr_html_(self) -> str:
+        from cltheory_service.tables.notebook import answer_html
+
+        return answer_html(self)
+
 
 class Ranked(Answer):
     config: dict[str, Any]
@@ -300,3 +358,8 @@ class Ranking(Answer):
     notes: list[str]
     collapse: str | None = None
     """The one of its notes that names the trials that collapsed."""
+
+    def _repr_html_(self) -> str:
+        from cltheory_service.tables.notebook import answer_html
+
+        return answer_html(self)

@@ -1,0 +1,1 @@
+"""Answers as tables: in LaTeX, in CSV and in a notebook."""

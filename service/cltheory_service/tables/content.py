@@ -1,0 +1,165 @@
+"""The tables that an answer comes to, as plain text. LaTeX and notebooks both show these."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from cltheory_service.claims.schemas import Verdict
+from cltheory_service.results.labels import describe
+from cltheory_service.scaling import rows
+from cltheory_service.scaling.rows import figure, with_interval
+from cltheory_service.scaling.schemas import (
+    Comparison,
+    Interval,
+    Ranking,
+    Relation,
+    Scaling,
+    Series,
+)
+from cltheory_service.scaling.wording import AS_TYPED, Wording
+
+Block: TypeAlias = tuple[str, Sequence[Sequence[str]]]
+"""A series' name and its rows."""
+
+
+@dataclass
+class Table:
+    """Blocks without rows and columns without cells are dropped."""
+
+    caption: str
+    headers: Sequence[str]
+    blocks: Sequence[Block]
+    findings: Sequence[str] = field(default_factory=list)
+    """Sentences on what its numbers come to."""
+
+    def __post_init__(self) -> None:
+        every = [row for _, block in self.blocks for row in block]
+        used = [i for i in range(len(self.headers)) if any(row[i] for row in every)]
+        self.headers = [self.headers[i] for i in used]
+        self.blocks = [(n, [[row[i] for i in used] for row in b]) for n, b in self.blocks if b]
+
+
+def tables(answer: Scaling | Comparison | Relation | Ranking, words: Wording) -> list[Table]:
+    if isinstance(answer, Scaling):
+        found = [*_scaling(answer, words)]
+    elif isinstance(answer, Comparison):
+        found = [_comparison(answer, words)]
+    elif isinstance(answer, Relation):
+        found = [_relation(answer)]
+    else:
+        headers, ranked = rows.ranking_table(answer)
+        caption = f"The best configurations, to {answer.goal} {answer.metric}."
+        found = [Table(caption, headers, [("", ranked)])]
+    return [table for table in found if table.blocks]
+
+
+def _scaling(answer: Scaling, words: Wording) -> Iterator[Table]:
+    shown, metric = words.named(answer.series, answer.swept), words.name(answer.metric)
+    axes, best = [*map(words.name, answer.by)], answer.best_over
+    form = _form(point.ci for one in answer.series for point in one.points)
+    chosen = [f"best {words.name(best.parameter)}" if best else "", "ties with"]
+    headers = [*axes, *chosen, "mean [95%]", "seeds", "untrained", "theory", ""]
+    blocks = [(name, [*_point_rows(answer, one, form)]) for name, one in shown]
+    caption = f"Mean {metric} over seeds, by {' and '.join(axes)}, with 95% intervals."
+    yield Table(caption, headers, blocks)
+
+    exponents = [(name, rows.exponent_rows(one, words)) for name, one in shown]
+    headers = [*map(words.value, rows.EXPONENT_HEADERS)]
+    yield Table(f"The exponents of {metric}, fitted in logarithms.", headers, exponents)
+
+    floors: list[Block] = [
+        (name, [[with_interval(e.value, e.ci, "z.3g") for e in (f.floor, f.prefactor, f.exponent)]])
+        for name, one in shown
+        if (f := one.floor_fit)
+    ]
+    caption = f"The fit of {metric} as a floor plus a power of {axes[0]}, with 95% intervals."
+    yield Table(caption, ["floor", "prefactor", "exponent"], floors)
+
+    if laws := [(name, one.optimum) for name, one in shown if one.optimum]:
+        yield Table(
+            f"The best {words.name(laws[0][1].parameter)}, estimated between the values tried.",
+            rows.optimum_table(laws[0][1], words)[0],
+            [(name, rows.optimum_table(law, words)[1]) for name, law in laws],
+            _findings((name, rows.optimum_sentences(law, words)) for name, law in laws),
+        )
+
+
+def _point_rows(answer: Scaling, series: Series, form: str) -> Iterator[list[str]]:
+    def shown(value: float | None) -> str:
+        return "" if value is None else format(value, form)
+
+    for point in series.points:
+        best = answer.best_over and (point.model_extra or {}).get(answer.best_over.parameter)
+        yield [
+            *(figure(point.at(axis)) for axis in answer.by),
+            *(figure(best), ", ".join(map(figure, point.ties))),
+            *(with_interval(point.mean, point.ci, form), str(point.seeds)),
+            *(shown(point.control), shown(point.theory), "" if point.in_fit else "not fitted"),
+        ]
+    for p in series.predictions:
+        mean = "withheld" if p.mean is None else with_interval(p.mean, p.ci, form)
+        yield [*map(figure, p.at.values()), "", "", mean, "", "", shown(p.theory), "predicted"]
+
+
+def _comparison(answer: Comparison, words: Wording) -> Table:
+    shown = words.named(answer.series, answer.swept)
+    form = _form(point.ci for one in answer.series for point in one.points)
+    each = [(name, *rows.comparison_table(answer, one, words, form)) for name, one in shown]
+    columns = zip(*(headers for _, headers, _ in each), strict=True)
+    return Table(
+        f"Mean {words.name(answer.metric)} by {words.name(answer.by)}, against "
+        f"{words.value(answer.baseline)}. Differences are paired by seed, with 95% intervals.",
+        [column[0] if len({*column}) == 1 else "mean" for column in columns],
+        [(name, block) for name, _, block in each],
+        _findings((name, rows.comparison_sentences(answer, one, words)) for name, one in shown),
+    )
+
+
+def _relation(answer: Relation) -> Table:
+    shown = AS_TYPED.named(answer.series, answer.swept)
+    headers = ["configuration", f"{answer.against} [95%]", f"{answer.metric} [95%]", "seeds"]
+    blocks, findings = list[Block](), []
+    for name, one in shown:
+        cells = [
+            (describe(p.config, p.config), with_interval(p.x, p.x_ci), with_interval(p.y, p.y_ci))
+            for p in one.points
+        ]
+        blocks.append((name, [(*c, str(p.seeds)) for c, p in zip(cells, one.points, strict=True)]))
+        findings.append((name, rows.correlation_sentences(one)))
+    return Table(f"{answer.metric} against {answer.against}.", headers, blocks, _findings(findings))
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> Table:
+    swept = {name for verdict in verdicts for name in verdict.swept}
+    cells = [
+        (
+            *(one.id, name, one.verdict.replace("_", " "), one.reason),
+            "; ".join(["stated after the data"] * one.post_hoc + one.notes),
+        )
+        for name, one in AS_TYPED.named(verdicts, swept)
+    ]
+    return Table("", ("claim", "series", "verdict", "reason", "notes"), [("", cells)])
+
+
+def check_table(verdict: Verdict) -> Table:
+    cells = [
+        (
+            *(c.quantity, describe(c.at, c.at), figure(c.value), figure(c.expected)),
+            *(with_interval(c.deviation, c.ci, "+z.3g"), c.allowed, c.untrained),
+            c.status + ("" if c.decisive else " (not counted)"),
+        )
+        for c in verdict.checks
+    ]
+    headers = ("quantity", "at", "measured", "expected", "deviation [95%]", "allowed", "untrained")
+    return Table(verdict.statement, (*headers, "check"), [("", cells)])
+
+
+def _findings(named: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
+    return [f"{name}: " * bool(name) + " ".join(found) for name, found in named if found]
+
+
+def _form(intervals: Iterable[Interval | None]) -> str:
+    """One number of decimals for a column, which gives its narrowest interval two digits."""
+    width = min((ci[1] - ci[0] for ci in intervals if ci and ci[1] > ci[0]), default=0)
+    return f"z.{max(1 - math.floor(math.log10(width)), 0)}f" if 1e-5 < width < 1e5 else "z.4g"
