@@ -19,7 +19,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from cltheory_core.problems import shortened
 from cltheory_service.results.labels import printable
-from cltheory_service.scaling.schemas import Comparison, Interval, Scaling
+from cltheory_service.scaling.rows import with_interval
+from cltheory_service.scaling.schemas import Comparison, Estimate, Interval, Scaling
 from cltheory_service.scaling.wording import footnotes as footnotes
 
 Format: TypeAlias = Literal["png", "svg", "pdf"]
@@ -30,11 +31,13 @@ TRAINED, UNTRAINED, THEORY = "#1f5fa8", "#7d8590", "#c9303e"
 KEY: Style = {"fontsize": 7.5, "frameon": False, "handletextpad": 0.3, "borderpad": 0}
 SIDE_KEY: Style = KEY | {"loc": "upper left", "bbox_to_anchor": (0.98, 1), "handlelength": 1.4}
 MEASURED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
+UNFITTED: Style = MEASURED | {"markerfacecolor": "white", "zorder": 4}
 _MARKERS = "os^vPX*<>"
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#000000")
 LOOKS: list[Style] = [{"color": c, "marker": m} for c, m in zip(_COLOURS, "o^vPXs", strict=True)]
 """Okabe and Ito's colours for colour-blind readers, but for red, which is the theory's."""
 
+MINUS = "\N{MINUS SIGN}"
 MAX_PANELS = 32
 _COLUMN, _TEXT = 3.3, 6.8  # A paper's widths, in inches.
 _UNNAMED = ("_child", "_nolegend_")
@@ -103,7 +106,7 @@ def render(
             figure.text(0.5, 0.5, "No finished trial has anything to show", ha="center")
         elif key:
             handles = [Line2D([], [], label=n, **{"color": "0.25", **s}) for n, s in key.items()]
-            place: Style = {"loc": "outside lower center", "ncols": (3 - paper) * columns}
+            place: Style = {"loc": "outside lower center", "ncols": 3 * columns - paper}
             figure.legend(handles=handles, frameon=False, fontsize=8 - paper, **place)
         if lines:
             figure.suptitle(heading(*lines, width=int(11 * size[0]), most=400))
@@ -142,6 +145,10 @@ def upright(label: str) -> str:
     return heading(label, width=30, most=90)
 
 
+def slope(estimate: Estimate) -> str:
+    return with_interval(estimate.value, estimate.ci, "z.3f").replace("-", MINUS)
+
+
 def tidy(values: Mapping[str, float]) -> dict[str, float]:
     """For a label: whole numbers without their point, and others to six digits."""
     return {name: int(v) if v % 1 == 0 else float(f"{v:g}") for name, v in values.items()}
@@ -151,10 +158,10 @@ def estimates(
     axes: Axes, found: Sequence[tuple[float, float, Interval | None]], **style: Any
 ) -> None:
     """Marks with their intervals, each from its x, its y and the interval of its y."""
-    x, y = ([one[index] for one in found] for index in (0, 1))
-    axes.plot(np.array(x), np.array(y), **MEASURED | style)
+    x, y = np.array([one[:2] for one in found]).reshape(-1, 2).T
+    axes.plot(x, y, **MEASURED | style)
     if found:
-        errors = abs(np.sort([ci or (value, value) for _, value, ci in found]).T - np.array(y))
+        errors = abs(np.sort([ci or (value, value) for _, value, ci in found]).T - y)
         axes.errorbar(x, y, errors, fmt="none", capsize=2, linewidth=0.8, color=style["color"])
 
 
@@ -176,18 +183,21 @@ def frame(axes: Axes, places: Iterable[float], low: float, high: float, *, log: 
         low, high = axes.get_ylim()
         decades = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
         axes.yaxis.set_major_locator(MaxNLocator(5) if high < 6 * low else decades)
-        axes.yaxis.set_major_formatter(lambda value, _: _tick(value))
         axes.yaxis.set_minor_locator(NullLocator())
+    # The default puts a power of ten above the axis, where the key is.
+    zero = 0 if log else 1e-9 * (high - low)
+    axes.yaxis.set_major_formatter(lambda value, _: _tick(value if abs(value) > zero else 0))
 
 
 def _tick(value: float) -> str:
     digits, _, power = f"{value:g}".partition("e")
-    return (f"{digits}e{int(power)}" if power else digits).replace("-", "\N{MINUS SIGN}")
+    return (f"{digits}e{int(power)}" if power else digits).replace("-", MINUS)
 
 
 def top_key(axes: Axes, title: str = "") -> None:
     handles, labels = _labelled(axes)
-    labels = [heading(label, width=48) for label in labels]
+    inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+    labels = [heading(label, width=max(50, int(19 * inches))) for label in labels]
     place: Style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "alignment": "left"}
     style: Style = KEY | place | {"fontsize": 7, "handlelength": 1, "labelspacing": 0.3}
     axes.legend(handles, labels, title=heading(title) or None, **style).set_gid("top")

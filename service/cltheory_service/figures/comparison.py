@@ -11,12 +11,12 @@ from cltheory_service.figures import canvas, scaling
 from cltheory_service.figures.canvas import Format, Panel, Style
 from cltheory_service.records import grouped
 from cltheory_service.results.labels import distinguishing
-from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.schemas import Comparison, ComparisonSeries, Scaling
 from cltheory_service.scaling.wording import AS_TYPED, Wording
 
 _Named: TypeAlias = Sequence[tuple[str, ComparisonSeries]]
-_CROSSING: Style = {"marker": "|", "markersize": 9, "linewidth": 5, "alpha": 0.45}
+_BAR: Style = {"linewidth": 5, "alpha": 0.45, "solid_capstyle": "butt"}
+_CROSSING: Style = _BAR | {"marker": "|", "markersize": 9}
 _BASELINE, _LOOKS = canvas.LOOKS[-1], canvas.LOOKS[:-1]
 
 
@@ -56,7 +56,7 @@ def draw(
 def _means(
     answer: Comparison, whole: Scaling, words: Wording, heading: str, shown: _Named, axes: Axes
 ) -> None:
-    baseline = words.setting({answer.between: answer.baseline}, [answer.between])
+    baseline = words.baseline(answer)
     sides = [*((name, one.own) for name, one in shown), (baseline, shown[0][1].baseline)]
     scaling.overlay(whole, words, sides, axes, [*_LOOKS[: len(shown)], _BASELINE], heading)
 
@@ -69,16 +69,14 @@ def _differences(
         places, colour = [point.at(answer.by) for point in series.points], look["color"]
         found = [(point.at(answer.by), point.difference, point.ci) for point in series.points]
         if gap := series.exponent_difference:
-            name += f": slopes differ by {with_interval(gap.value, gap.ci, 'z.3f')}"
+            name += f": slopes differ by {canvas.slope(gap)}"
         canvas.estimates(axes, found, **look, label=name)
         axes.plot(places, [point.difference for point in series.points], color=colour, lw=0.5)
         controls = np.array([point.control for point in series.points], float)
         axes.plot(places, controls, color=colour, **scaling.CONTROL)
         for crossing in series.crossings:
             ends = crossing.ci or (crossing.value, crossing.value)
-            axes.plot(
-                ends, (0, 0), color=colour, solid_capstyle="butt", **_CROSSING | {"marker": ""}
-            )
+            axes.plot(ends, (0, 0), color=colour, **_BAR)
             axes.plot(crossing.value, 0, color=colour, marker="|", markersize=12)
             place: Style = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
             text = f"{float(f'{crossing.value:.3g}'):g}"
@@ -90,6 +88,6 @@ def _differences(
     canvas.frame(axes, ticks, min(values), max(values), log=False)
     axes.set(
         xlabel=canvas.heading(words.axis(answer.by, shown[0][1].fixed)),
-        ylabel=canvas.upright(f"difference from {words.value(answer.baseline)}"),
+        ylabel=canvas.upright(f"difference from {words.baseline(answer)}"),
     )
     canvas.top_key(axes, heading)

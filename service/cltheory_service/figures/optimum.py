@@ -8,15 +8,20 @@ from matplotlib.axes import Axes
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Style
 from cltheory_service.records import grouped
-from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.schemas import Series
 from cltheory_service.scaling.wording import Wording
 
-TRIED: Style = {"marker": "+", "markersize": 6, "linestyle": "none"}
+TRIED: Style = {
+    "marker": "*",
+    "markersize": 6,
+    "markeredgewidth": 0,
+    "alpha": 0.5,
+    "linestyle": "none",
+}
 
 
 def panel(words: Wording, name: str, series: Series, axis: str, axes: Axes) -> None:
-    """Where an optimum is withheld, only the best of the values that were tried is shown."""
+    """Stars are the best of the values tried, which are known even where an optimum is not."""
     law = series.optimum
     assert law is not None
     others = [other for other in law.points[0].at if other != axis]
@@ -29,6 +34,8 @@ def panel(words: Wording, name: str, series: Series, axis: str, axes: Axes) -> N
         axes.plot([p.at[axis] for p, _ in own], np.array(tried, float), color=colour, **TRIED)
         found = [(p.at[axis], p.value, p.ci) for p, _ in own if p.value is not None]
         canvas.estimates(axes, found, **look, label=words.setting(canvas.tidy(held), others))
+        unfitted = [(p.at[axis], p.value, None) for p, cell in own if p.value and not cell.in_fit]
+        canvas.estimates(axes, unfitted, **canvas.UNFITTED | look)
         reach = [p.at[axis] for p, cell in own if p.value is not None and cell.in_fit]
         if law.prefactor is not None and reach:
             x = np.geomspace(min(reach), max(reach), 40)
@@ -36,9 +43,7 @@ def panel(words: Wording, name: str, series: Series, axis: str, axes: Axes) -> N
             y = law.prefactor * level * x ** law.exponents[axis].value
             axes.plot(x, y, color=colour, linewidth=1.2)
     exponent = law.exponents.get(axis)
-    caption = (
-        f"slope {with_interval(exponent.value, exponent.ci, 'z.3f')}" if exponent else "no fit"
-    )
+    caption = f"slope {canvas.slope(exponent)}" if exponent else "no fit"
     axes.set(
         xlabel=canvas.heading(words.axis(axis, series.fixed)),
         ylabel=canvas.upright(f"best {words.name(law.parameter)}"),

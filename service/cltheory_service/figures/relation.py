@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
 from cltheory_service.records import grouped
-from cltheory_service.results.labels import describe, distinguishing, named
+from cltheory_service.results.labels import describe, distinguishing, named, printable
 from cltheory_service.scaling.schemas import Relation, RelationSeries
 
 _TRAINED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
@@ -37,7 +37,7 @@ def _panel(answer: Relation, series: RelationSeries, name: str, axes: Axes) -> N
         across = np.abs([np.subtract(p.x_ci or (p.x, p.x), p.x) for p in points]).T
         up = np.abs([np.subtract(p.y_ci or (p.y, p.y), p.y) for p in points]).T
         axes.errorbar(x, y, up, across, fmt="none", linewidth=0.7, color=colour, alpha=0.6)
-        axes.plot(x, y, label=kind, color=colour, **_TRAINED)
+        axes.plot(x, y, label=printable(kind), color=colour, **_TRAINED)
     for point in series.points:
         if point.control_x is not None and point.control_y is not None:
             axes.plot(point.control_x, point.control_y, **_CONTROL)
@@ -47,6 +47,7 @@ def _panel(answer: Relation, series: RelationSeries, name: str, axes: Axes) -> N
     axes.autoscale_view()
     found = series.correlation
     caption = f"Spearman {found.spearman:z.2f}, p = {found.p_value:.2g}" if found else ""
-    axes.set(xlabel=answer.against, ylabel=answer.metric, title=canvas.heading(name, caption))
+    title = canvas.heading(printable(name), caption)
+    axes.set(xlabel=printable(answer.against), ylabel=printable(answer.metric), title=title)
     if 1 < len(kinds) <= _MOST_NAMED:
         axes.legend(**canvas.SIDE_KEY)

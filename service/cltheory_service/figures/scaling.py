@@ -1,7 +1,7 @@
 """A scaling answer as log-log panels, which all have the same axes and sign."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from cltheory_service.figures import canvas, optimum
 from cltheory_service.figures.canvas import Format, Panel, Style
 from cltheory_service.records import grouped
-from cltheory_service.scaling.rows import TRENDS, with_interval
+from cltheory_service.scaling.rows import TRENDS
 from cltheory_service.scaling.schemas import Estimate, Prediction, Scaling, ScalingPoint, Series
 from cltheory_service.scaling.wording import AS_TYPED, Wording
 
-_UNFITTED: Style = canvas.MEASURED | {"markerfacecolor": "white", "zorder": 4}
-_PREDICTED: Style = _UNFITTED | {"marker": "D"}
+_PREDICTED: Style = canvas.UNFITTED | {"marker": "D"}
 _FIT: Style = {"linewidth": 1.2}
 CONTROL: Style = {"marker": "x", "markersize": 5, "linestyle": ":", "linewidth": 0.8}
 _THEORY: Style = {"color": canvas.THEORY, "linestyle": "--", "linewidth": 1.2, "zorder": 5}
@@ -47,7 +46,8 @@ def panels(
         return [functools.partial(overlay, answer, words, shown)]
     found: list[Panel] = []
     for name, series in shown:
-        kinds = [functools.partial(_panel, answer), *([optimum.panel] if series.optimum else [])]
+        kinds: list[Callable[..., None]] = [functools.partial(_panel, answer)]
+        kinds += [optimum.panel] if series.optimum else []
         found += [functools.partial(k, words, name, series, a) for k in kinds for a in answer.by]
     return found
 
@@ -57,7 +57,7 @@ def key(series: Sequence[Series], *, optima: bool = True) -> dict[str, Style]:
     controlled = any(point.control is not None for point in points)
     entries = [
         (f"{'trained' if controlled else 'estimate'}, 95% interval", canvas.MEASURED, True),
-        ("not fitted", _UNFITTED, not all(point.in_fit for point in points)),
+        ("not fitted", canvas.UNFITTED, not all(point.in_fit for point in points)),
         ("fit", _FIT, any(one.fit or one.floor_fit for one in series)),
         ("prediction", _PREDICTED, any(p.mean is not None for s in series for p in s.predictions)),
         ("untrained control", CONTROL, controlled),
@@ -83,7 +83,7 @@ def overlay(
     (axis,) = answer.by
     for (name, series), look in zip(shown, looks, strict=False):
         plot = _Plot(axes, answer, words, series, axis)
-        plot.draw([look] * len(plot.lines), f"{name}: {_caption(series, axis)}")
+        plot.draw([look] * len(plot.lines), f"{name}: {_caption(words, series, axis)}")
     plot.frame()
     canvas.top_key(axes, title)
 
@@ -94,7 +94,7 @@ def _panel(
     plot = _Plot(axes, answer, words, series, axis)
     plot.draw(canvas.ordered_looks(len(plot.lines)))
     plot.frame()
-    axes.set_title(canvas.heading(name, _caption(series, axis)))
+    axes.set_title(canvas.heading(name, _caption(words, series, axis)))
     if plot.others:
         canvas.side_key(axes)
     elif answer.best_over and not words.paper:
@@ -136,7 +136,7 @@ class _Plot:
         x = np.array([p.at(self.axis) for p in points])
         unfitted = [p for p in points if not p.in_fit]
         self.marks(x, points, look | {"label": label})
-        self.marks([p.at(self.axis) for p in unfitted], unfitted, _UNFITTED | look)
+        self.marks([p.at(self.axis) for p in unfitted], unfitted, canvas.UNFITTED | look)
         self._draw(x, [p.control for p in points], color=look["color"], **CONTROL)
         if any(point.theory is not None for point in points):
             marker = "_" if len(points) == 1 else ""
@@ -168,7 +168,7 @@ class _Plot:
         chosen = f", at the best {words.name(best.parameter)}" if best else ""
         metric = words.name(answer.metric)
         if self.sign < 0:
-            metric = "\N{MINUS SIGN}" + (metric if answer.metric.isidentifier() else f"({metric})")
+            metric = canvas.MINUS + (metric if answer.metric.isidentifier() else f"({metric})")
         label = canvas.heading(words.axis(self.axis, self.series.fixed) + chosen)
         axes.set(xlabel=label, ylabel=canvas.upright(metric))
         ticks = [p.at(self.axis) for p in points] + [p.at[self.axis] for p in predictions]
@@ -188,17 +188,17 @@ def _given(series: Series) -> list[Prediction]:
     return [prediction for prediction in series.predictions if prediction.mean is not None]
 
 
-def _caption(series: Series, axis: str) -> str:
-    def shown(estimate: Estimate) -> str:
-        return with_interval(estimate.value, estimate.ci, "z.3f")
-
+def _caption(words: Wording, series: Series, axis: str) -> str:
+    """A paper's figure leaves the last slope to its table, unless the curve still bends."""
     if floor := series.floor_fit:
-        return f"exponent {shown(floor.exponent)}, floor {floor.floor.value:.3g}"
+        return f"exponent {canvas.slope(floor.exponent)}, floor\xa0{floor.floor.value:.3g}"
     if series.fit is None:
         return "no fit"
-    caption = f"slope {shown(series.fit.exponents[axis])}"
+    caption = f"slope {canvas.slope(exponent := series.fit.exponents[axis])}"
     if series.theory and (expected := series.theory.expected(axis)) is not None:
-        caption += f", theory {expected:z.3f}"
-    if last := (exponent := series.fit.exponents[axis]).last_slope:
-        caption += f"; last {last.value:z.2f}, {TRENDS[exponent.trend]}"
+        caption += f", theory {canvas.slope(Estimate(value=expected, ci=None))}"
+    if words.paper:
+        return caption + f", {TRENDS['bending']}" * (exponent.trend == "bending")
+    if last := exponent.last_slope:
+        caption += f"; last {last.value:z.2f}, {TRENDS[exponent.trend]}".replace("-", canvas.MINUS)
     return caption

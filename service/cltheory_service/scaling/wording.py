@@ -29,12 +29,12 @@ _WORDS = {word.lower(): word for word in _CASED.split()} | {
 _PREFIXES = {"train.": "training_", "control.": "untrained_"}
 _AXES = {"N": "batch size N", "d": "embedding dimension d"}
 _NAME = re.compile(r"`[^`]+`|(?<![\w.])[^\W\d][\w.]*(?::[\w.]+)*")
-_MINUS = re.compile(r" - |(?<=\))-|(?<=^1)-(?=\S+$)")  # The hyphen in `top-1` is none.
+_MINUS = re.compile(r" - |(?<=\))-|(?<=\(1)-|(?<=^1)-(?=\S+$)")  # The hyphen in `top-1` is none.
 
 
 @dataclass(frozen=True)
 class Wording:
-    """For a paper, `1 - knn_accuracy` reads "1 - k-NN accuracy". Elsewhere it stays as typed."""
+    """For a paper, `knn_accuracy` reads "k-NN accuracy". Elsewhere a name stays as typed."""
 
     paper: bool = False
     names: Mapping[str, str] = field(default_factory=dict)
@@ -57,15 +57,18 @@ class Wording:
         return _AXES[name] if ours and name in _AXES else self.name(name)
 
     def setting(self, fixed: Mapping[str, Any], names: Collection[str]) -> str:
-        """Those of `names` that it has. In a paper, a word needs no parameter before it."""
+        """Those of `names` that it has. In a paper, a lone word or a part stands bare."""
         if not self.paper and not self.names:
             return printable(describe(fixed, names))
-        return ", ".join(
-            ("" if isinstance(fixed[name], str) else f"{self.name(name)} = ")
-            + self.value(fixed[name])
-            for name in names
-            if name in fixed
-        )
+        words = []
+        for name in (name for name in names if name in fixed):
+            value, alone = fixed[name], len(names) == 1 or name in PART_PARAMETERS
+            bare = alone and isinstance(value, str) and value != "none"
+            words.append(self.value(value) if bare else f"{self.name(name)} = {self.value(value)}")
+        return ", ".join(words)
+
+    def baseline(self, answer: Comparison) -> str:
+        return self.setting({answer.between: answer.baseline}, [answer.between])
 
     def named(self, series: Sequence[FixedT], swept: Collection[str]) -> list[tuple[str, FixedT]]:
         """Each series, after the words that tell it from the others."""

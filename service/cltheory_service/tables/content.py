@@ -1,7 +1,7 @@
 """The tables that an answer comes to, as plain text. LaTeX and notebooks both show these."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -30,8 +30,8 @@ class Table:
     caption: str
     headers: Sequence[str]
     blocks: Sequence[Block]
-    findings: Sequence[str] = field(default_factory=list)
-    """Sentences on what its numbers come to."""
+    findings: Mapping[str, str] = field(default_factory=dict)
+    """By a block's name, sentences on what its numbers come to."""
 
     def __post_init__(self) -> None:
         every = [row for _, block in self.blocks for row in block]
@@ -90,7 +90,7 @@ def _point_rows(answer: Scaling, series: Series, form: str) -> Iterator[list[str
         return "" if value is None else format(value, form)
 
     for point in series.points:
-        best = answer.best_over and (point.model_extra or {}).get(answer.best_over.parameter)
+        best = (point.model_extra or {}).get(answer.best_over.parameter if answer.best_over else "")
         yield [
             *(figure(point.at(axis)) for axis in answer.by),
             *(figure(best), ", ".join(map(figure, point.ties))),
@@ -109,7 +109,7 @@ def _comparison(answer: Comparison, words: Wording) -> Table:
     columns = zip(*(headers for _, headers, _ in each), strict=True)
     return Table(
         f"Mean {words.name(answer.metric)} by {words.name(answer.by)}, against "
-        f"{words.value(answer.baseline)}. Differences are paired by seed, with 95% intervals.",
+        f"{words.baseline(answer)}. Differences are paired by seed, with 95% intervals.",
         [column[0] if len({*column}) == 1 else "mean" for column in columns],
         [(name, block) for name, _, block in each],
         _findings((name, rows.comparison_sentences(answer, one, words)) for name, one in shown),
@@ -155,11 +155,11 @@ def check_table(verdict: Verdict) -> Table:
     return Table(verdict.statement, (*headers, "check"), [("", cells)])
 
 
-def _findings(named: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
-    return [f"{name}: " * bool(name) + " ".join(found) for name, found in named if found]
+def _findings(named: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]:
+    return {name: f"{name}: " * bool(name) + " ".join(found) for name, found in named if found}
 
 
 def _form(intervals: Iterable[Interval | None]) -> str:
     """One number of decimals for a column, which gives its narrowest interval two digits."""
-    width = min((ci[1] - ci[0] for ci in intervals if ci and ci[1] > ci[0]), default=0)
+    width = min((ci[1] - ci[0] if ci else 0 for ci in intervals), default=0)
     return f"z.{max(1 - math.floor(math.log10(width)), 0)}f" if 1e-5 < width < 1e5 else "z.4g"

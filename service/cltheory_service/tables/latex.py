@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from cltheory_core.problems import shortened
 from cltheory_service.tables.content import Table
 
-_COLUMN, _MOST_LINES, _MOST_NOTES, _LONGEST_NOTE, _MOST_FLOATS = 56, 36, 6, 400, 12
+_COLUMN, _MOST_LINES, _MOST_NOTES, _LONGEST_NOTE, _MOST_FLOATS = 60, 30, 6, 400, 12
 _SIGNS = {
-    **{sign: "\\" + sign for sign in "#$%&_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},  # After a row's end they would be its options.
+    **{sign: "\\" + sign for sign in "#%&_{}"},
     **{sign: f"${sign}$" for sign in "<>|"},
+    "$": r"$\$$",  # The one for text may come from a bitmap font.
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -62,18 +62,19 @@ def document(tables: Sequence[Table], notes: Sequence[str], title: str | None = 
 
 def _pages(table: Table) -> Iterator[tuple[list[str], Sequence[str]]]:
     """Lines of rows, and findings, few enough for a page: a float does not break."""
-    body: list[str] = []
+    body, findings = list[str](), list[str]()
     for name, rows in table.blocks:
         for start in range(0, len(rows), _MOST_LINES):
             part = rows[start : start + _MOST_LINES]
-            if body and len(body) + len(part) > _MOST_LINES:
-                yield body, ()
-                body = []
+            if body and len(body) + len(part) + len("".join(findings)) // _COLUMN > _MOST_LINES:
+                yield body, findings
+                body, findings = [], []
             body.append(r"\midrule")
             span = rf"\multicolumn{{{len(table.headers)}}}{{l}}"
-            body += [rf"{span}{{\emph{{{escaped(n)}}}}} \\" for n in textwrap.wrap(name, _COLUMN)]
+            body += [rf"{span}{{\emph{{{escaped(n)}}}}} \\" for n in textwrap.wrap(name, 50)]
             body += map(_row, part)
-    yield body, table.findings
+        findings += [table.findings[name]] if name in table.findings else []
+    yield body, findings
 
 
 def _float(table: Table, caption: str, body: Sequence[str], foot: Sequence[str]) -> list[str]:
@@ -99,7 +100,9 @@ def _float(table: Table, caption: str, body: Sequence[str], foot: Sequence[str])
 
 
 def _row(cells: Sequence[str]) -> str:
-    return " & ".join(map(_cell, cells)) + r" \\"
+    """A bracket or a star at its start would be an option of the line before."""
+    line = " & ".join(map(_cell, cells))
+    return "{}" * line.startswith(("[", "*")) + line + r" \\"
 
 
 def _cell(text: str) -> str:
@@ -123,7 +126,7 @@ def escaped(text: str) -> str:
 def _sign(sign: str) -> str:
     if sign in _SIGNS or " " <= sign <= "~":
         return _SIGNS.get(sign, sign)
-    letter, *marks = unicodedata.normalize("NFD", sign)
-    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get("".join(marks))):
+    letter = (parts := unicodedata.normalize("NFD", sign))[0]
+    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get(parts[1:])):
         return f"\\{accent}{{{letter}}}"
     return f"$<$U+{ord(sign):04X}$>$"

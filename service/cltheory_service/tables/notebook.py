@@ -59,7 +59,7 @@ def _table(table: Table) -> str:
     grid = (
         f"<table><thead>{_row('th', table.headers)}</thead><tbody>{''.join(lines)}</tbody></table>"
     )
-    findings = "".join(f"<p>{_text(finding)}</p>" for finding in table.findings)
+    findings = "".join(f"<p>{_text(finding)}</p>" for finding in table.findings.values())
     return f"<p>{_text(table.caption)}</p>{grid}{findings}"
 
 
