@@ -20,11 +20,11 @@ def root_interval(jackknife: Jackknife, at: Floats, plain: Floats, rich: Floats)
     """The places at which a rising curve cannot be told from 0, as in Fieller's method.
 
     `plain` and `rich` are two interpolations, as weights of the means. How far they differ shows
-    their error, so the interval covers both, and as much again beyond the richer.
+    their error, so the interval covers both, and twice as much beyond the richer.
     """
     if len(jackknife.rows) == 1:
         return None
-    curves = [jackknife.rows @ weights.T for weights in (plain, rich, 2 * rich - plain)]
+    curves = [jackknife.rows @ weights.T for weights in (plain, rich, 3 * rich - 2 * plain)]
     signs = np.array([[jackknife.uncertain(rows).sign() for rows in one.T] for one in curves])
     first = min(np.flatnonzero(signs.max(axis=0) >= 0).tolist(), default=len(at))
     last = max(np.flatnonzero(signs.min(axis=0) <= 0).tolist(), default=-1)

@@ -97,6 +97,8 @@ class Actions:
                     axis, f"{LARGER * largest:g} is excluded", "extend the sweep yourself"
                 )
             made.append(self._made(trial, self._config(config.parameters, trial.seed)))
+            for caution in (new for new in made[-1].trial.cautions if new not in trial.cautions):
+                raise refusal(f"{axis} = {LARGER * largest:g}", caution, "start another sweep")
         return Action(f"run {axis} = {LARGER * largest:g}", _by_fingerprint(iter(made)))
 
     def _config(self, parameters: Mapping[str, Any], seed: int) -> TrialConfig:

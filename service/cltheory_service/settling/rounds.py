@@ -59,8 +59,8 @@ def next_round(
         _find_action(question, maker, sweep, nodes)
     left, room = settlement.budget_seconds - spent, MAX_TRIALS - len(stored)
     # A slope can bend for ever, so it must not take what the verdicts will need.
-    chosen = _choose([q for q in questions if not q.is_slope], left, room)
-    chosen = chosen or _choose(questions, left, room)
+    verdicts = [question for question in questions if question.action and not question.is_slope]
+    chosen = _choose(verdicts or questions, left, room)
     looks, number = dict(settlement.looks), len({step.round for step in settlement.steps}) + 1
     added, steps, retrained = dict[str, Addition](), [*settlement.steps], [*settlement.retrained]
     for action, served in chosen:
@@ -93,7 +93,10 @@ def next_round(
 
 
 def _verdicts(db: Database, sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterator[_Open]:
-    """One whose trials have been trained again has handed its question on to their series."""
+    """One whose trials have been trained again has handed its question on to their series.
+
+    One without checks is about something that the sweep does not measure.
+    """
     settlement = sweep.settlement or Settlement()
     found = [*judged(db, sweep, outcomes, claims_of(sweep, outcomes, settlement.claims))]
     for claim in dict.fromkeys(one.verdict.id for one in found):
@@ -101,18 +104,22 @@ def _verdicts(db: Database, sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterat
         for name, one in zip(short_names([one.verdict.fixed for one in own]), own, strict=True):
             read, verdict = [outcome.trial for outcome in one.deciding], one.verdict
             handed_on = read and all(t.configuration in settlement.retrained for t in read)
-            if verdict.verdict == "inconclusive" and not handed_on:
+            if verdict.verdict == "inconclusive" and verdict.checks and not handed_on:
                 yield _Open(f"{claim} {name}".strip(), verdict.reason, verdict.remedy, read)
 
 
 def _slopes(sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterator[_Open]:
-    """Of the metric that its report leads with."""
+    """Of the metric that its report leads with, unless its spec asks only about its own claims."""
+    if sweep.definition.get("claims") and not sweep.definition.get("metric"):
+        return
+    retrained = {*(sweep.settlement or Settlement()).retrained}
     question = headlines(sweep, outcomes)[0]
     found, _ = groups(outcomes, question)
     for name, (one, keys) in zip(short_names([g.fixed for g, _ in found]), found, strict=True):
         fit = series(one, question, keys).fit
         read = [outcome.trial for outcome in Sample(one.outcomes, [question.metric]).counted]
-        for axis, exponent in fit.exponents.items() if fit else ():
+        handed_on = all(trial.configuration in retrained for trial in read)
+        for axis, exponent in fit.exponents.items() if fit and not handed_on else ():
             if exponent.trend == "bending":
                 remedy = Remedy(larger=axis) if axis in ("d", "N") else None
                 words = f"the slope of {question.metric} in {axis} {name}".strip()
