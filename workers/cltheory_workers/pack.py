@@ -26,11 +26,16 @@ from cltheory_workers.uploads import load_upload
 
 
 def run_pack(
-    job: PackJob, gpu_ids: Sequence[str] = (), winding_up: Callable[[], bool] = lambda: False
+    job: PackJob,
+    gpu_ids: Sequence[str] = (),
+    winding_up: Callable[[], bool] = lambda: False,
+    *,
+    strict: bool = False,
 ) -> Iterator[PackReport]:
     """Reports, about once a second, until no trial is running. An exception fails the trials.
 
-    Once `winding_up` is true, the unfinished trials are saved and given back.
+    Once `winding_up` is true, the unfinished trials are saved and given back. If `strict`, an
+    exception is raised instead, unless it is for want of memory or time.
     """
     if fatal := fatal_cuda_error():  # From a kernel that was still running as the last pack ended.
         yield PackReport(updates=alike(job.trials, state="queued", error=fatal), ruined=True)
@@ -38,11 +43,13 @@ def run_pack(
     try:
         device = _prepare_device(job.threads, gpu_ids)
         if job.round:
-            yield from _analyse(job, device, gpu_ids, winding_up)
+            yield from _analyse(job, device, gpu_ids, winding_up, strict)
         else:
             yield from _train(job, device, gpu_ids, winding_up)
         return
     except Exception as error:
+        if strict and not (is_out_of_memory(error) or isinstance(error, TimeoutError)):
+            raise
         # The store ignores this for trials that it already knows to have ended.
         fault = storage_fault(job.storage)
         report = _failed(job, job.trials, error)
@@ -72,7 +79,11 @@ def _train(
 
 
 def _analyse(
-    job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
+    job: PackJob,
+    device: torch.device,
+    gpu_ids: Sequence[str],
+    winding_up: Callable[[], bool],
+    strict: bool,
 ) -> Iterator[PackReport]:
     """A report for each trial. One that fails does so alone, even if it ruins the worker."""
     analysers, source = _analysers(job), None
@@ -89,7 +100,7 @@ def _analyse(
             reporter = Reporter(job, trial, member, provenance(config, job, device, gpu_ids))
             updates = [reporter.update(member.step, time.monotonic() - began)]
         except Exception as error:
-            if storage_fault(job.storage):
+            if strict or storage_fault(job.storage):
                 raise
             report = _failed(job, [trial], error)
             if report.ruined:
@@ -121,7 +132,8 @@ def _failed(job: PackJob, trials: Sequence[TrialJob], error: Exception) -> PackR
 
 
 def _prepare_device(threads: int, gpu_ids: Sequence[str]) -> torch.device:
-    torch.set_num_threads(threads)
+    if threads != torch.get_num_threads():  # Even the same number changes how MKL uses them.
+        torch.set_num_threads(threads)
     # A worker with no GPU assigned may still see them all, so Ray's word decides.
     if not (gpu_ids and torch.cuda.is_available()):
         return torch.device("cpu")
