@@ -1,10 +1,13 @@
 """Finding parts by name, built in or plugged in. Validation and the catalog come from here."""
 
+import contextlib
 import functools
 import importlib
 import pkgutil
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -27,13 +30,30 @@ _faults: list[Fault] = []
 _discovery = threading.RLock()
 _stage: Literal["before", "during", "after"] = "before"
 """Of the discovery of plug-ins."""
+_given = ContextVar[Mapping[str, type[Part]]]("given", default=MappingProxyType({}))
 
 
 def parts(base: type[PartT] | Any) -> Mapping[str, type[PartT]]:
     """The subclasses of `base` by name, those of plug-ins included."""
     _load()
-    known = sorted((_plugged_in | BUILT_IN).items())
+    known = sorted({**_plugged_in, **_given.get(), **BUILT_IN}.items())
     return {name: part for name, part in known if issubclass(part, base)}
+
+
+@contextlib.contextmanager
+def using(classes: Sequence[type]) -> Iterator[None]:
+    """Within this, these classes are parts too. Outside it, no name can lead to an outdated one.
+
+    Raises `InvalidInput` for a class that breaks a plug-in's rules.
+    """
+    _load()
+    from cltheory_core.plugins.given import admit_classes
+
+    token = _given.set({**_given.get(), **admit_classes(classes, _plugged_in | BUILT_IN)})
+    try:
+        yield
+    finally:
+        _given.reset(token)
 
 
 def built_in_part(kind: Kind, name: str, parameters: Mapping[str, Any]) -> Any:
@@ -60,7 +80,10 @@ def absent_plugin(field: str, name: str, package: object = None) -> Problem | No
         if fault.part == name:
             cause = f"{name} of {fault.package} cannot be used, because {fault.cause}"
             return Problem(field, cause, "correct or remove that plug-in, and restart")
-    if package and name not in _plugged_in:
+    if package and name not in _plugged_in and name not in _given.get():
+        if "==0+src." in str(package):
+            cause = f"{name} is a part of {package}, which was not given to this run"
+            return Problem(field, cause, "run the spec again, with that file or class as its parts")
         cause = f"{name} is a part of {package}, which is not installed on this machine"
         return Problem(field, cause, "install it on the service and on every node, and restart")
     return None

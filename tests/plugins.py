@@ -110,3 +110,29 @@ class Length(Analyser):
 PARTS = {"pull": "Pull", "squashed": "Squashed", "signs": "Signs", "mask": "Mask"}
 PARTS |= {"length": "Length"}
 USING_ALL = {"objective": "pull", "encoder": "squashed", "dataset": "signs", "augmentation": "mask"}
+
+CELL = f"""{_PREAMBLE}
+POWER = 2
+def slack(z):
+    return (z.norm(dim=-1) - 1).pow(POWER).mean()
+
+class Pulling(Learner):
+    def forward(self, batch):
+        z = self.embed(batch)
+        return {{"train.loss": (z[0] - z[1]).square().mean() + self.weight * slack(z)}}
+
+class MyLoss(Objective):
+    meaning_of_d, meaning_of_n = "the embedding's", "the batch's"
+    weight: float = 1
+    def build(self, network, d, data):
+        learner = Pulling(network)
+        learner.weight = self.weight
+        return learner
+"""
+
+
+def run_cell(source, names=None):
+    """As a notebook does, but with no source to be found afterwards. Gives the names."""
+    names = names or {"__name__": "__main__"}
+    exec(compile(source, "<cell>", "exec"), names)
+    return names

@@ -19,8 +19,9 @@ from cltheory_core.encoders.projector import feature_count, solver
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import PART_PARAMETERS, own_names, spellings
 from cltheory_core.part import Options, Part, PartT
+from cltheory_core.plugins.given import with_names
 from cltheory_core.problems import InvalidInput, Problem, refusal, rejected_value, suggest
-from cltheory_core.registry import absent_plugin, absent_plugins, parts
+from cltheory_core.registry import absent_plugin, absent_plugins, parts, using
 from cltheory_core.training.solving import solver_conflicts
 from cltheory_core.training_options import LENGTHS, MOST_STEPS, Training
 
@@ -33,8 +34,13 @@ def configure(
 ) -> TrialConfig:
     """Validate one trial's parameters, named as in a spec. `datasets` holds your data by name.
 
-    Raises `InvalidInput` for an unknown or unused parameter, a bad value, or parts that clash.
+    A part of your own may be given as its class. Raises `InvalidInput` for an unknown or unused
+    parameter, a bad value, or parts that clash.
     """
+    if any(isinstance(value, type) for value in parameters.values()):
+        named = with_names(parameters, classes := list[type]())
+        with using(classes):
+            return configure(named, seed=seed, datasets=datasets)
     datasets, parameters = datasets or {}, own_names(parameters.items())
     problems = absent_plugins(parameters) or unknown_parameters(parameters, datasets)
     if not problems:

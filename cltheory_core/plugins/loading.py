@@ -1,18 +1,21 @@
 """Loading the installed plug-ins. Whatever is wrong with one part sets only that part aside."""
 
+import contextlib
 import functools
 import inspect
 import logging
-from collections import defaultdict
+import re
 from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from pydantic import ConfigDict, Field, field_validator
 
 from cltheory_core.objectives.base import LOSS, Objective
 from cltheory_core.objectives.siamese import ALIGNMENT
 from cltheory_core.part import Part
+from cltheory_core.plugins.files import load_file, offered_files
 from cltheory_core.plugins.package import PACKAGE, Fault, Package
 from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, shared_metric
 from cltheory_core.problems import InvalidInput, Problem
@@ -22,26 +25,30 @@ GROUP = "cltheory.parts"
 logger = logging.getLogger(__name__)
 
 
+class _Offer(NamedTuple):
+    name: str
+    package: Package
+    place: str
+    load: Callable[[], tuple[type[Part], Package]]
+    """Gives the checked class, and its package with the hash of its source."""
+
+
 def discover(built_in: Mapping[str, type[Part]]) -> tuple[dict[str, type[Part]], list[Fault]]:
     """The sound parts by name, and what is wrong with the others.
 
     Of two plug-ins that clash, neither has the better right, so both are set aside.
     """
-    offers: dict[str, list[EntryPoint]] = defaultdict(list)
-    for entry in entry_points(group=GROUP):
-        offers[entry.name].append(entry)
-    found, faults = {}, []
-    for name, entries in sorted(offers.items()):
-        for entry in entries:
-            try:
-                check_name(name, built_in, [Package.of(e) for e in entries if e is not entry])
-                found[name] = _load(entry, built_in)
-            except Unfit as reason:
-                faults.append(Fault(name, Package.of(entry), str(reason)))
-            except (Exception, SystemExit) as error:
-                logger.exception("loading %s of %s failed", entry.value, Package.of(entry))
-                cause = f"loading {entry.value} raised {type(error).__name__}: {error}"
-                faults.append(Fault(name, Package.of(entry), cause))
+    found, faults = {}, list[Fault]()
+    offers = [_of_entry(entry) for entry in entry_points(group=GROUP)]
+    for file in offered_files():
+        with _set_aside(file.name, Package.unpackaged(file.name), str(file), faults):
+            offers += _of_file(file)
+    for offer in sorted(offers, key=lambda offer: offer.name):
+        with _set_aside(offer.name, offer.package, offer.place, faults):
+            rivals = [o.package for o in offers if o.name == offer.name and o is not offer]
+            check_name(offer.name, built_in, rivals)
+            written, package = offer.load()
+            found[offer.name] = admit(written, offer.name, package, built_in)
     for fault in list(_shared_metrics(found)):
         if found.pop(fault.part, None):
             faults.append(fault)
@@ -50,9 +57,47 @@ def discover(built_in: Mapping[str, type[Part]]) -> tuple[dict[str, type[Part]],
     return found, faults
 
 
-def _load(entry: EntryPoint, built_in: Mapping[str, type[Part]]) -> type[Part]:
-    written = check_class(entry.load())
-    part = adopt(written, entry.name, Package.of(entry).as_loaded(entry))
+def _of_entry(entry: EntryPoint) -> _Offer:
+    def load() -> tuple[type[Part], Package]:
+        return check_class(entry.load()), Package.of(entry).as_loaded(entry)
+
+    return _Offer(entry.name, Package.of(entry), entry.value, load)
+
+
+def _of_file(file: Path) -> list[_Offer]:
+    package, classes = load_file(file)
+    if not classes:
+        raise Unfit("it defines no objective, encoder, data set, augmentation or analyser")
+
+    def load(written: type[Part]) -> tuple[type[Part], Package]:
+        return check_class(written, documented=False), package
+
+    return [_Offer(name_of(c), package, c.__name__, functools.partial(load, c)) for c in classes]
+
+
+@contextlib.contextmanager
+def _set_aside(name: str, package: Package, place: str, faults: list[Fault]) -> Iterator[None]:
+    try:
+        yield
+    except Unfit as reason:
+        faults.append(Fault(name, package, str(reason)))
+    except (Exception, SystemExit) as error:
+        logger.exception("loading %s of %s failed", place, package)
+        cause = f"loading {place} raised {type(error).__name__}: {error}"
+        faults.append(Fault(name, package, cause))
+
+
+def name_of(written: type) -> str:
+    """Of a class that no entry point names: its own `name`, or else `my_loss` for `MyLoss`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", written.__name__)
+    return str(vars(written).get("name", words.lower()))
+
+
+def admit(
+    written: type[Part], name: str, package: Package, built_in: Mapping[str, type[Part]]
+) -> type[Part]:
+    """As the registry holds it. Raises `Unfit`."""
+    part = adopt(written, name, package)
     check_metrics(part, built_in.values())
     part()  # Its defaults must be allowed values.
     return part
@@ -74,6 +119,8 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
 
     def installed_here(asked: str) -> str:
         if not package.is_named_by(asked):
+            if package.version.startswith("0+src."):
+                raise ValueError(f"its code has changed from {asked} to {package}; run it again")
             raise ValueError(
                 f"this machine has {package}, and not {asked}; install the same version on the "
                 "service and on every node, and restart them"
@@ -95,9 +142,8 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
         "_installed_here": field_validator(PACKAGE)(installed_here),
     }
     if issubclass(written, Objective):
-        members["curves"] = tuple(
-            dict.fromkeys((LOSS, *written.curves, *[ALIGNMENT] * written.contrastive))
-        )
+        curves = (LOSS, *written.curves, *[ALIGNMENT] * written.contrastive)
+        members["curves"] = tuple(one for i, one in enumerate(curves) if one not in curves[:i])
         members["sets_loss_scale"] = written.sets_loss_scale or ("d", *written.model_fields)
     if written.packable is Part.packable:  # Code not written for vmap could mix a pack's members.
         members["packable"] = lambda self, device_type: False

@@ -19,7 +19,7 @@ sent to every worker, separates series and decides reuse, with no further word f
 
 @dataclass(frozen=True)
 class Package:
-    """An installed distribution."""
+    """An installed distribution, or a file or class that stands for one."""
 
     name: str
     version: str
@@ -34,8 +34,12 @@ class Package:
         assert entry.dist is not None
         return cls(entry.dist.name, entry.dist.version)
 
+    @classmethod
+    def unpackaged(cls, name: str, digest: str | None = None) -> Self:
+        """A lone file or class, which has no version but its hash."""
+        return cls(name, f"0+src.{digest}" if digest else "0")
+
     def as_loaded(self, entry: EntryPoint) -> Package:
-        """Code can change under one version, so the version gains the hash of its source."""
         assert entry.dist is not None
         installed = [file for file in entry.dist.files or () if file.suffix == ".py"]
         modules = {entry.module.partition(".")[0], *(Path(f.parts[0]).stem for f in installed)}
@@ -51,6 +55,10 @@ class Package:
             if spec
             for root in spec.submodule_search_locations or [str(spec.origin)]
         )
+        return self.with_source(roots)
+
+    def with_source(self, roots: tuple[Path, ...]) -> Package:
+        """Code can change under one version, so the version gains the hash of its source."""
         separator = "." if "+" in self.version else "+"
         return Package(self.name, f"{self.version}{separator}src.{_digest(roots)}", roots)
 
@@ -60,7 +68,7 @@ class Package:
 
     def check_unchanged(self) -> None:
         """Raises `InvalidInput` if the source on disk is no longer that which was loaded."""
-        if not self.version.endswith(_digest(self.roots)):
+        if self.roots and not self.version.endswith(_digest(self.roots)):
             cause = f"the source of {self} has changed since it was loaded"
             raise refusal("plug-in", cause, "restart the service and every node")
 

@@ -104,7 +104,7 @@ def _options(model: type[Options]) -> list[OptionEntry]:
             type=schema["type"],
             default=schema["default"],
             range=_range(schema),
-            meaning=" ".join(schema["description"].split()),
+            meaning=" ".join(schema.get("description", "").split()),
         )
         for name, schema in schemas.items()
     ]
