@@ -8,6 +8,7 @@ from cltheory_api.connection import ApiError
 from cltheory_api.frames import compare, fit
 from cltheory_api.schemas import SweepOut as Sweep
 from cltheory_api.schemas import TrialOut as Trial
+from cltheory_api.study import Study, run
 from cltheory_service.claims.schemas import Verdict
 from cltheory_service.scaling.schemas import Comparison, Relation, Scaling
 
@@ -17,9 +18,11 @@ __all__ = [
     "Comparison",
     "Relation",
     "Scaling",
+    "Study",
     "Sweep",
     "Trial",
     "Verdict",
     "compare",
     "fit",
+    "run",
 ]

@@ -30,7 +30,13 @@ class ApiError(Exception):
 
 
 class Connection:
-    def __init__(self, url: str | None, token: str | None, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str | None,
+        token: str | None,
+        timeout: float,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
         url = url or os.environ.get("CLTHEORY_URL") or DEFAULT_URL
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         token = (token or os.environ.get("CLTHEORY_TOKEN", "")).strip()
@@ -40,6 +46,7 @@ class Connection:
         try:
             self._http = httpx.Client(
                 base_url=self.url,
+                transport=transport,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
                 # Loading the trusted certificates is slow, so without TLS none is trusted.
                 verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,

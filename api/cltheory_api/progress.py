@@ -1,5 +1,9 @@
 """Progress bars, for a sweep and for the checking of a folder."""
 
+import html
+import sys
+from typing import Any
+
 from rich import progress as bars
 from rich.console import Console
 
@@ -21,18 +25,22 @@ def summary(status: SweepStatus) -> str:
 
 
 class SweepProgress(bars.Progress):
-    """A live bar on a terminal, and a line for each tenth in a log."""
+    """A live bar on a terminal and in Jupyter, and a line for each tenth in a log."""
 
     def __init__(self, console: Console | None = None, *, disable: bool = False) -> None:
+        console = console or Console(stderr=True)
+        # There, rich's own bar would need ipywidgets.
+        self._in_jupyter = console.is_jupyter and not disable
+        self._output: Any = None
         super().__init__(
             bars.BarColumn(),
             bars.TaskProgressColumn(),
             bars.TextColumn("{task.description}", markup=False),
             bars.TimeElapsedColumn(),
-            console=console or Console(stderr=True),
+            console=console,
             refresh_per_second=2,
             redirect_stdout=False,
-            disable=disable,
+            disable=disable or console.is_jupyter,
         )
         self._task = self.add_task("", total=1)
         self._tenths_logged = 0
@@ -40,10 +48,20 @@ class SweepProgress(bars.Progress):
     def show(self, status: SweepStatus) -> None:
         share, words = status.progress, summary(status)
         self.update(self._task, completed=share, description=words)
-        live = self.console.is_terminal or self.console.is_jupyter
-        if not (live or self.disable) and self._tenths_logged < (tenths := int(10 * share)) < 10:
+        if self._in_jupyter:
+            self._display(share, words)
+        logged = not (self.console.is_terminal or self.disable)
+        if logged and self._tenths_logged < (tenths := int(10 * share)) < 10:
             self._tenths_logged = tenths
             self.console.print(self.get_renderable())
+
+    def _display(self, share: float, words: str) -> None:
+        bar = f'<progress value="{share:.3f}"></progress> {html.escape(words)}'
+        shown = {"text/html": bar, "text/plain": words}
+        if self._output:
+            self._output.update(shown, raw=True)
+        else:
+            self._output = sys.modules["IPython.display"].display(shown, raw=True, display_id=True)
 
 
 class FileProgress(bars.Progress):

@@ -14,6 +14,7 @@ from cltheory_service.settings import Settings
 from cltheory_service.stored_state import open_state
 from cltheory_workers.storage import dataset_key
 from tests.doubles import spec
+from tests.plugins import CELL
 from tests.stack.service import Command, eventually
 
 pytestmark = [pytest.mark.stack, pytest.mark.slow]
@@ -95,6 +96,17 @@ def test_ctrl_c_cancels_the_sweep_and_leaves_no_process(home, saved, request):
     assert "Traceback" not in run.output
     stored = request.getfixturevalue("api").get(f"/v1/sweeps/{sweep}").json()
     assert (stored["state"], stored["mlflow_pending"]) == ("cancelled", 0)
+
+
+def test_a_files_parts_reach_the_workers_and_their_results_outlive_it(home, saved, request):
+    (file := home.with_name("my_loss.py")).write_text(f"{CELL}from lab_constants import POWER")
+    home.with_name("lab_constants.py").write_text("POWER = 4")
+    document = saved(spec({"objective": "my_loss"}, seeds=1, analysers=[]))
+    with Command(home, "run", document, "--parts", file) as run:
+        assert run.process.wait(300) == 0
+    file.unlink()
+    (row,) = request.getfixturevalue("rows")("my_loss.weight=1")
+    assert "my_loss.py==0+src." in json.dumps(row)
 
 
 def test_a_bad_spec_is_refused_before_anything_starts(home, saved):

@@ -57,6 +57,15 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=FILE", help="Upload your own data first. May be repeated."),
     ] = None,
+    parts: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="A Python file that defines parts of your own. May be repeated.",
+        ),
+    ] = None,
     full: Annotated[
         bool, typer.Option("--full", help="Print every table and verdict too.")
     ] = False,
@@ -72,9 +81,8 @@ def run(
             raise InvalidInput(Problem(str(spec), "does not exist", fix))
         from cltheory_api.cli.run import run_sweep
 
-        succeeded = run_sweep(
-            spec, dataset or [], full=full, budget=budget or (_USUAL_BUDGET if settle else None)
-        )
+        budget = budget or (_USUAL_BUDGET if settle else None)
+        succeeded = run_sweep(spec, dataset or [], parts or [], full=full, budget=budget)
     raise typer.Exit(0 if succeeded else 1)
 
 

@@ -27,14 +27,16 @@ from cltheory_api.routes.views import show_status
 from cltheory_api.schemas import DatasetOut
 from cltheory_core.data.readers.load import load_folder
 from cltheory_core.data.readers.options import ReadingOptions
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.plugins.files import offer_files
+from cltheory_core.problems import InvalidInput, Problem, refusal
+from cltheory_core.registry import plugin_faults
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LOCAL, Sweep
 from cltheory_service.reports.conclusion import cautions
 from cltheory_service.reports.content import Report
 from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.stack import Stack
-from cltheory_service.settings import read_settings
+from cltheory_service.settings import Settings, read_settings
 from cltheory_service.settling.rounds import check_can_settle
 from cltheory_service.stored_state import StoredState, open_state
 
@@ -42,13 +44,20 @@ _MIRROR_PATIENCE_SECONDS = 30
 
 
 def run_sweep(
-    spec: Path, datasets: Sequence[str], *, full: bool = False, budget: float | None = None
+    spec: Path,
+    datasets: Sequence[str],
+    parts: Sequence[Path] = (),
+    *,
+    full: bool = False,
+    budget: float | None = None,
 ) -> bool:
     """True unless a trial or an analysis failed, or the sweep was cancelled.
 
     With a `budget` of seconds, the sweep is settled too.
     """
     settings = read_settings()
+    if parts:
+        _load_parts(parts, settings)
     with open_state(settings) as state:
         for assignment in datasets:
             upload_assigned(state, assignment)
@@ -69,6 +78,23 @@ def run_sweep(
             page = report_file(stack.service, sweep.id)
             _wait_for_mirror(stack, sweep)
         return _conclude(state, sweep.id, page, full=full)
+
+
+def _load_parts(files: Sequence[Path], settings: Settings) -> None:
+    if settings.ray_address:
+        cause = f"the nodes of the cluster at {settings.ray_address} cannot be sent code"
+        fix = "install the parts on each as a plug-in, or unset CLTHEORY_RAY_ADDRESS"
+        raise refusal("--parts", cause, fix)
+    offer_files(files)
+    names = {file.resolve().name for file in files}
+    if problems := [
+        Problem(
+            "--parts", f"{f.part} cannot be used, because {f.cause}", f"correct {f.package.name}"
+        )
+        for f in plugin_faults()
+        if f.package.name in names
+    ]:
+        raise InvalidInput(*problems)
 
 
 def upload_assigned(state: StoredState, assignment: str) -> None:
