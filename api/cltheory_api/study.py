@@ -22,7 +22,7 @@ Answer = TypeVar("Answer")
 
 def run(
     spec: Spec,
-    parts: Sequence[type] = (),
+    parts: Sequence[type] | type = (),
     *,
     datasets: Mapping[str, Any] | None = None,
     home: File | None = None,
@@ -44,7 +44,7 @@ def run(
     from cltheory_api.local_service import local_service
     from cltheory_core.plugins.given import with_names
 
-    classes = [parts] if isinstance(parts, type) else [*parts]
+    classes: list[type] = [parts] if isinstance(parts, type) else [*parts]
     content = _request_body(with_names(spec, classes))
     local = local_service(Path(home).expanduser().resolve() if home else None)
     with local.using(classes):

@@ -10,9 +10,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from pydantic import ConfigDict, Field, field_validator
 
-from cltheory_core.objectives.base import LOSS, Objective
+from cltheory_core.objectives.base import LOSS, Learner, Objective
 from cltheory_core.objectives.siamese import ALIGNMENT
 from cltheory_core.part import Part
 from cltheory_core.plugins.files import load_file, offered_files
@@ -153,8 +154,34 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
             members[method] = property(_blamed(found.fget, package))
         elif inspect.isfunction(found):
             members[method] = _blamed(found, package)
+    if issubclass(written, Objective):
+        members["build"] = _with_checked_curves(members.get("build", written.build))
     part: type[Part] = type(written.__name__, (written,), members)
     return part
+
+
+def _with_checked_curves(build: Callable[..., Learner]) -> Callable[..., Learner]:
+    @functools.wraps(build)
+    def checked(*arguments: Any, **named: Any) -> Learner:
+        (learner := build(*arguments, **named)).register_forward_hook(_check_curves)
+        return learner
+
+    return checked
+
+
+def _check_curves(learner: torch.nn.Module, _: Any, curves: Any) -> None:
+    """Or the trainer would fail later, far from the cause."""
+    if not (isinstance(curves, Mapping) and LOSS.name in curves):
+        raise TypeError(f'{type(learner).__name__}.forward must return {{"{LOSS.name}": loss}}')
+    for name, value in curves.items():
+        if not isinstance(value, torch.Tensor) or value.ndim:
+            found = (
+                f"shape {tuple(value.shape)}" if isinstance(value, torch.Tensor) else "no tensor"
+            )
+            raise TypeError(
+                f"{type(learner).__name__}.forward gave {found} for {name}; "
+                "return a tensor with no dimensions, such as a mean"
+            )
 
 
 def _blamed(method: Callable[..., Any], package: Package) -> Callable[..., Any]:

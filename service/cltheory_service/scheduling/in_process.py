@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 import torch
+from threadpoolctl import threadpool_limits
 
 from cltheory_service.cluster.resources import Cluster, Node
 from cltheory_service.errors import Unavailable
@@ -49,6 +50,7 @@ def as_a_worker_has_torch() -> Iterator[None]:
 
 def work_off(service: SweepService, sweep_id: str) -> Iterator[None]:
     """Does all the sweep's work, and yields whenever there is news. A part's error is raised."""
+    torch.get_num_threads()  # A thread's first call sets its number, and would undo a limit.
     lease, planner = lifecycle.take_over(service.db, sweep_id), Planner(service)
     while True:
         yield
@@ -57,9 +59,10 @@ def work_off(service: SweepService, sweep_id: str) -> Iterator[None]:
             continue
         if not (job := jobs.next_job(service.db, sweep, service.state.storage.uri)):
             break
-        job.threads = torch.get_num_threads()
         cards = [torch.cuda.current_device()] if sweep.resources.gpu else []
-        with torch.random.fork_rng(devices=cards):
+        # Unlike torch.set_num_threads, this limit can be undone in full, and covers NumPy.
+        with threadpool_limits(job.threads), torch.random.fork_rng(devices=cards):
+            job.threads = torch.get_num_threads()
             yield from _run(service, sweep, lease, job, [*map(str, cards)])
     tidy(service.db, service.state.storage, sweep_id)
 

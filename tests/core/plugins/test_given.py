@@ -33,6 +33,15 @@ def test_a_class_has_its_own_name_but_not_that_of_its_base():
     assert names == ["mine", "two_view_nce"]
 
 
+@pytest.mark.parametrize(
+    ("given", "cause"), [("z.sum()", "must return"), ("{'train.loss': z}", r"shape \(2, 8, 4\)")]
+)
+def test_a_loss_in_the_wrong_form_is_named(given, cause):
+    source = f"{CELL}Pulling.forward = lambda self, batch: (lambda z: {given})(self.embed(batch))"
+    with pytest.raises(TypeError, match=f"Pulling.forward .*{cause}"):
+        train([configure({"objective": run_cell(source)["MyLoss"], **TINY})], analysers={})
+
+
 USES = {
     "constant": "K = $\ndef slack(z): return z * K",
     "comprehension": "K = $\ndef slack(z): return [z * K for _ in z]",
