@@ -3,10 +3,12 @@
 It follows every global, closure and default. An installed library counts by its name and version.
 """
 
+import copyreg
 import dis
 import functools
 import hashlib
 import importlib
+import pickle
 import secrets
 import site
 import sys
@@ -113,12 +115,18 @@ def _members(thing: Any) -> Iterator[Any]:
         yield from (str(thing.dtype), tuple(thing.shape), flat.numpy().tobytes())
     elif isinstance(thing, types.BuiltinFunctionType) and thing.__module__:
         yield from (_library(thing.__module__), thing.__qualname__)
-    elif type(thing).__module__ == "numpy" and callable(thing):
-        yield from (_library("numpy"), repr(thing))
-    elif isinstance(state := thing.__reduce_ex__(4), str):
+    elif isinstance(thing, types.GetSetDescriptorType):
+        yield from (thing.__objclass__, thing.__name__)
+    elif isinstance(state := _reduced(thing), str):
+        pickle.dumps(thing)  # It raises unless that name leads to this very object.
         yield from (type(thing), state, getattr(thing, "__wrapped__", None))
     else:  # As pickle would rebuild it.
         yield from (*state[:3], *(tuple(items or ()) for items in state[3:5]))
+
+
+def _reduced(thing: Any) -> Any:
+    reduce = copyreg.dispatch_table.get(type(thing))
+    return reduce(thing) if reduce else thing.__reduce_ex__(4)
 
 
 def _library(module: str) -> str:

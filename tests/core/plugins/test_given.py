@@ -53,6 +53,7 @@ USES = {
     "tensor": "K = torch.zeros(5000); K[2500] = $\ndef slack(z): return K",
     "array": "import numpy\nK = numpy.zeros(5000); K[2500] = $\nslack = lambda z: numpy.exp(K)",
     "array function": "from numpy import exp, mean\nslack = lambda z: mean(exp($))",
+    "frame": "import pandas\nK = pandas.DataFrame({'a': [$]})\nslack = lambda z: K",
     "nested": "K = {'a': [{$, 'b'}]}\ndef slack(z): return K",
     "recursive": "def slack(z): return slack(z) + $",
     "module": "slack = torch.nn.Softplus(beta=$)",
@@ -82,7 +83,14 @@ def test_a_module_of_the_users_own_is_hashed_too(use, monkeypatch):
     assert first == again != fingerprint(CELL + use)
 
 
-@pytest.mark.parametrize("use", ["slack = lambda z: globals()['K']", "slack = (k for k in [1])"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "slack = lambda z: globals()['K']",
+        "slack = (k for k in [1])",
+        "import numpy\nslack = numpy.frompyfunc(lambda z: z, 1, 1)",
+    ],
+)
 def test_a_class_that_cannot_be_hashed_is_never_taken_for_an_earlier_one(use):
     with pytest.warns(UserWarning, match="MyLoss is trained anew"):
         assert fingerprint(CELL + use) != fingerprint(CELL + use)
