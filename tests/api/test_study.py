@@ -84,6 +84,9 @@ def test_it_runs_in_an_event_loop_on_the_users_data_with_parts_of_every_kind(
     assert frame["mean_length"].notna().sum() == 3
     assert study.load_network(study.trials()[0])(torch.zeros(5, 192)).shape == (5, 4)
     assert "mean_length" in study.report(tmp_path / "report.html").read_text()
+    names["Network"] = None
+    with pytest.raises(cltheory.InvalidInput, match="its code has changed"):
+        study.load_network(study.trials()[0])
 
 
 @pytest.mark.parametrize("where", ["slack = lambda z: 1 / 0", "Pulling = lambda network: 1 / 0"])
