@@ -34,9 +34,9 @@ def demand(db: Database, sweep: Sweep) -> Demand:
         query = training.where(open_trials(sweep.id), t.reused_from.is_(None))
         packs, steps = session.execute(query).one()
         packs += session.execute(analysing).scalar_one()
-    # A search keeps a slot for the moment between one configuration and the next.
+    # A search keeps a slot for the moment between two configurations, and settling between rounds.
     searching = min(sweep.policy.concurrency, packs + min(1, sweep.unproposed))
-    return Demand(sweep, max(packs, searching), steps or 0)
+    return Demand(sweep, max(packs, searching, sweep.is_settling), steps or 0)
 
 
 def give(db: Database, grants: Mapping[str, Grant]) -> None:
