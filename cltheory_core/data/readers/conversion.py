@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cltheory_core.data.arrays import Array
+from cltheory_core.data.splitting import Array
 from cltheory_core.problems import refusal
 
 

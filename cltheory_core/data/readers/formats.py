@@ -7,12 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from cltheory_core.data.readers.npz import NPY_MAGIC
 from cltheory_core.data.readers.zips import ZIP_MAGIC
 from cltheory_core.problems import refusal, unreadable
 
 Format: TypeAlias = Literal["npz", "npy", "parquet", "csv", "zip"]
 
+NPY_MAGIC = b"\x93NUMPY"
 _KNOWN = "use an .npz, an .npy, a CSV or Parquet table, or a zip of images"
 _AS_CSV = "save the sheet as CSV"
 _AS_NPZ = "save its arrays with numpy.savez"

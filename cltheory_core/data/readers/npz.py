@@ -12,13 +12,13 @@ import numpy as np
 from cltheory_core.data.arrays import NAMES, Array, Arrays
 from cltheory_core.data.readers.array_names import usual_roles
 from cltheory_core.data.readers.conversion import as_samples
+from cltheory_core.data.readers.formats import NPY_MAGIC
 from cltheory_core.data.readers.labels import UNLABELLED, Labels, as_classes, as_column, as_targets
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
 from cltheory_core.data.splitting import NO_LABEL
 from cltheory_core.problems import InvalidInput, check_size, refusal, some, suggest, unreadable
 
-NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
 _SPARE = "x_unlabelled"
 

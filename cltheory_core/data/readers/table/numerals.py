@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cltheory_core.data.arrays import Array
 from cltheory_core.data.readers.labels import UNKNOWN
 from cltheory_core.data.readers.table.sheet import Sheet
+from cltheory_core.data.splitting import Array
 
 Mark: TypeAlias = Literal["point", "comma"]
 
