@@ -23,7 +23,7 @@ from benchmarks.reference import (
 )
 from benchmarks.usage import fork_servers_bytes
 from cltheory_service.cluster.embedded import EmbeddedRay
-from cltheory_service.mirror.worker import OFFLINE_MLFLOW
+from cltheory_service.mirror.offline import OFFLINE_MLFLOW
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.environment import scratch_folder
 from cltheory_service.settings import Settings

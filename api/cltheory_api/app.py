@@ -18,6 +18,7 @@ from cltheory_api.routes import (
     datasets,
     events,
     health,
+    imports,
     nodes,
     pages,
     results,
@@ -54,7 +55,8 @@ def bare_app() -> FastAPI:
         responses={"4XX": problem, "5XX": problem},
     )
     problems.install(app)
-    for module in (sweeps, control, events, trials, results, answers, datasets, catalog, nodes):
+    of_sweeps = (sweeps, control, events, trials, results, answers, imports)
+    for module in (*of_sweeps, datasets, catalog, nodes):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(_TOKEN)])
     for module in (health, pages, sign_in):
         app.include_router(module.router)

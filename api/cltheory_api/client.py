@@ -11,9 +11,10 @@ import os
 import shutil
 import tempfile
 import time
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 from urllib.parse import quote
 
 from cltheory_api.connection import ApiError, Connection
@@ -384,6 +385,46 @@ class Client:
     def report(self, sweep: SweepRef, file: File) -> Path:
         """Save the report, as one self-contained HTML file."""
         return _save(file, self._service.send("GET", _route("sweeps", sweep, "report")).content)
+
+    def bundle(self, sweep: SweepRef, file: File, *, weights: bool = False) -> Path:
+        """Save an ended sweep as one file, from which `import_file` gives the same answers."""
+        path = _route("sweeps", sweep, "bundle")
+        with self._service.stream("GET", path, {"weights": weights}) as response:
+            return _save(file, response.iter_bytes())
+
+    def import_file(self, file: File, **options: Any) -> SweepOut:
+        """A CSV or Parquet table with a row for each run, or a bundle, as a finished sweep.
+
+        Options are as in `name="old runs"`, `parameter=["method", "N"]`, `metric="error"`,
+        `seed="repeat"` or `ignore=["gpu"]`. The sweep's `warnings` say how a table was read.
+        """
+        path = Path(file).expanduser()
+        with path.open("rb") as content:
+            if not (options.get("name") or zipfile.is_zipfile(path)):
+                options["name"] = path.stem[:120]
+            return self._import(content, options)
+
+    def import_mlflow(self, experiment: str, tracking_uri: str, **options: Any) -> SweepOut:
+        """The finished runs of an experiment in your own MLflow, which this process reads.
+
+        `experiment` is a name or an id, and the options are those of `import_file`.
+        """
+        from cltheory_api.mlflow_runs import read_experiment  # MLflow is slow to import.
+
+        found = read_experiment(experiment, tracking_uri)
+        taken = [options.get(role) or () for role in ("parameter", "label", "ignore", "seed")]
+        taken = [name for names in taken for name in ([names] if isinstance(names, str) else names)]
+        options |= {
+            "name": options.get("name") or found.name[:120],
+            "notes": "\n".join(filter(None, [options.get("notes"), found.account])),
+            "metric": options.get("metric") or [n for n in found.metrics if n not in taken],
+        }
+        wanted = [options["metric"]] if isinstance(options["metric"], str) else options["metric"]
+        others = [name for name in found.metrics if name not in (*wanted, *taken)]
+        return self._import(found.frame.drop(columns=others).to_parquet(), options)
+
+    def _import(self, content: bytes | BinaryIO, options: Mapping[str, Any]) -> SweepOut:
+        return self._service.ask(SweepOut, "POST", "/v1/imports", options, content=content)
 
     def upload(self, name: str, file: File, **options: Any) -> DatasetOut:
         """An .npz, .npy, table or zip of images, which a spec can then use as `dataset: NAME`.

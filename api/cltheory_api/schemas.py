@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -110,6 +110,8 @@ class SweepOut(SweepStatus):
     extensions: list[dict[str, Any]] = []
     settlement: Settling | None = None
     """What `settle` has done to it."""
+    imported: Literal["table", "bundle"] | None = None
+    """What it was imported from, if it did not run here."""
     created_at: datetime
 
 

@@ -69,9 +69,27 @@ class Lease(Record):
     epoch: int
 
 
+class PartClaims(Record):
+    """The claims that a plug-in's part states, as a spec would write them."""
+
+    part: str
+    package: str
+    claims: list[dict[str, Any]]
+
+
+class Origin(Record):
+    """Where a sweep that did not run here comes from."""
+
+    kind: Literal["table", "bundle"]
+    claims: list[PartClaims] = []
+    """Those of the sender's plug-ins."""
+
+
 class Policy(Record):
     """What a spec says about scheduling."""
 
+    origin: Origin | None = None
+    """A sweep that has one is never scheduled."""
     priority: int = 0
     time_limit: float | None = None
     metric: str | None = None
@@ -262,6 +280,10 @@ class Sweep(Record):
     @property
     def is_settling(self) -> bool:
         return self.settlement is not None and self.settlement.state == "running"
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.policy.origin
 
     @property
     def imported(self) -> bool:

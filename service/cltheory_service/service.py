@@ -159,9 +159,7 @@ class SweepService:
     def settle(self, sweep_id: str, request: SettleRequest) -> Settling:
         """Start running what would decide its open verdicts. A dry run gives the first round."""
         with self.state.growing[sweep_id], self.state.datasets.held():
-            sweep = self.sweep(sweep_id)
-            if sweep.imported:
-                raise Conflict(f"{sweep_id} is an imported table, whose runs cannot be trained")
+            sweep = self._trained_here(sweep_id, "settled")
             check_can_settle(parse(Spec, sweep.definition))
             claims_of(sweep, list(self.results(Selection([sweep_id]))), request.claims)
             earlier = sweep.settlement or Settlement()
@@ -231,6 +229,7 @@ class SweepService:
 
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""
+        self._trained_here(sweep_id, "extended")
         document = read_document(content)
         with self.state.growing[sweep_id], self.state.datasets.held():
             sweep, stored = sweeps.get(self.db, sweep_id), trials.of_sweep(self.db, sweep_id)
@@ -245,7 +244,7 @@ class SweepService:
 
     def analyse(self, sweep_id: str, content: bytes) -> None:
         """Queue the analyses that this request asks for and the sweep's finished trials lack."""
-        sweep = sweeps.get(self.db, sweep_id)
+        sweep = self._trained_here(sweep_id, "analysed")
         request = parse(AnalysisRequest, read_document(content) if content.strip() else {})
         if sweep.ended_at is None:
             raise Conflict(f"{sweep_id} is {sweep.state}; wait until it ends, or cancel it")
@@ -267,7 +266,18 @@ class SweepService:
         control.resume(self.db, sweep_id)
 
     def retry(self, sweep_id: str) -> None:
+        self._trained_here(sweep_id, "retried")
         control.retry(self.db, sweep_id)
+
+    def _trained_here(self, sweep_id: str, action: str) -> Sweep:
+        if origin := (sweep := self.sweep(sweep_id)).origin:
+            fix = (
+                "add runs to the table and import it again" if sweep.imported else "submit its spec"
+            )
+            raise Conflict(
+                f"{sweep_id} was imported from a {origin.kind}, so it cannot be {action}; {fix}"
+            )
+        return sweep
 
     def cancel(self, sweep_id: str, trial_id: str | None = None) -> None:
         """The whole sweep, or one of its trials."""

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from cltheory_service.mirror.worker import OFFLINE_MLFLOW
+from cltheory_service.mirror.offline import OFFLINE_MLFLOW
 from tests.doubles import spec
 from tests.stack.service import CLTHEORY, Command
 

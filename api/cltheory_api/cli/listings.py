@@ -70,8 +70,9 @@ def print_sweep(sweep: SweepOut) -> None:
             "analyses": counts(sweep.analyses),
             "settling": sweep.settlement.state.replace("_", " ") if sweep.settlement else "",
             "report": sweep.links.report,
-            "MLflow": sweep.links.mlflow,
-            "Ray": sweep.links.ray,
+            "imported": f"from a {sweep.imported}" if sweep.imported else "",
+            "MLflow": "" if sweep.imported else sweep.links.mlflow,
+            "Ray": "" if sweep.imported else sweep.links.ray,
         },
         sweep.warnings,
     )
@@ -119,9 +120,8 @@ def print_rows(
     """What tells the trials apart, and the metrics to be shown. `known` names all metrics."""
 
     def is_setting(name: str) -> bool:
-        return (
-            name not in _BOOKKEEPING and without_variant(name.removeprefix("control.")) not in known
-        )
+        bare = name.removeprefix("control.")
+        return name not in _BOOKKEEPING and bare not in known and without_variant(bare) not in known
 
     names = distinguishing([{n: v for n, v in row.items() if is_setting(n)} for row in rows])
     wanted = [c for m in shown for c in ((m, f"control.{m}") if controls else (m,))]

@@ -5,12 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from cltheory_api.cli import listings
+from cltheory_api.cli import fit, import_commands, listings
 from cltheory_api.cli.options import AsJson, Step, SweepId, TrialId, output_option, saved, service
 from cltheory_api.cli.output import emit, say
 from cltheory_core.data.readers.options import ReadingOptions
 
 app = typer.Typer()
+app.add_typer(fit.app)
+app.add_typer(import_commands.app)
 
 
 @app.command()

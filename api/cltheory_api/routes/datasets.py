@@ -20,7 +20,7 @@ from cltheory_service.datasets.folders import check_admin
 
 router = APIRouter(tags=["datasets"])
 
-_BODY = {
+FILE_BODY = {
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
@@ -41,7 +41,10 @@ _CHECKED = [Depends(_check_options)]
 
 
 @router.put(
-    "/datasets/{name}", status_code=201, openapi_extra={"requestBody": _BODY}, dependencies=_CHECKED
+    "/datasets/{name}",
+    status_code=201,
+    openapi_extra={"requestBody": FILE_BODY},
+    dependencies=_CHECKED,
 )
 async def put_dataset(
     service: TheService,

@@ -9,7 +9,6 @@ from cltheory_api.routes.inputs import Cursor, Limit, OptionalLimit, Step, TheSe
 from cltheory_api.routes.media import shown
 from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
-from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.metrics import Layer, split_layer
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Sweep, Trial
@@ -49,11 +48,12 @@ def get_metrics(
     cursor: Cursor = None,
 ) -> Page[MeasurementOut]:
     """Its curves and analyses, in order of step. Step 0 is the untrained control."""
+    trial = service.trial(trial_id)
     if metric is not None:
-        metric_named(metric)
+        service.vocabulary([trial.sweep_id]).metric(metric, "metric")
     wanted = [
         point
-        for point in service.points(service.trial(trial_id))
+        for point in service.points(trial)
         if (metric is None or _is_named(point.metric, metric, layer))
         and step in (None, point.step)
         and layer in (None, point.layer)
@@ -86,12 +86,14 @@ def get_figures(
     from cltheory_service.figures.charts import draw  # matplotlib is slow to import.
 
     trial = service.trial(trial_id)
+    if service.sweep(trial.sweep_id).imported:
+        raise NotFound(f"{trial_id} is a row of an imported table, and so has no figures")
     step = trial.step if step is None else step
     charts = service.charts(trial)
     if step not in (steps := sorted({chart.step for chart in charts})):
         others = f"it has them at steps {steps}" if steps else "it gets them when its analysers end"
         raise NotFound(f"{trial_id} has no figures at step {step}; {others}")
-    return shown(draw(charts, step, format, alone=not trial.parameters["steps"]), format)
+    return shown(draw(charts, step, format, alone=not trial.steps), format)
 
 
 def _is_named(stored: str, asked: str, layer: Layer | None) -> bool:

@@ -46,6 +46,7 @@ def show_sweep(service: SweepService, request: Request, sweep_id: str) -> SweepO
         report=str(request.url_for("get_report_page", sweep_id=sweep.id)),
     )
     own = {"notes": sweep.notes, "priority": sweep.policy.priority, "links": links}
+    own["imported"] = sweep.origin and sweep.origin.kind
     return SweepOut.model_validate(dict(sweep) | dict(status) | own)
 
 

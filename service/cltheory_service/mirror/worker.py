@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cltheory_service.errors import NotFound, Unavailable
+from cltheory_service.mirror.offline import OFFLINE_MLFLOW
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.service import SweepService
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
     from cltheory_service.mirror.runs import Runs
 
 logger = logging.getLogger(__name__)
-
-OFFLINE_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-"""Without these, MLflow's client and server call outside addresses."""
 
 _CLIENT_SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # We retry, from SQL. Its own take four minutes.

@@ -128,7 +128,7 @@ class Report:
         self.lead = self.metrics[0].answer if self.metrics else None
         """The answer to the spec's first question."""
         self.conclusion = conclusion(outcomes, self.lead, self.ranking, self.verdicts)
-        arms = pictures.arms(outcomes, self.swept)
+        arms = [] if sweep.imported else pictures.arms(outcomes, self.swept)
         self.arms_left_out = max(0, len(arms) - MOST_ARMS)
         self.curves, self.analyses = list[Picture](), list[Picture]()
         for index, (name, members) in enumerate(pictures.spread(arms, MOST_ARMS)):

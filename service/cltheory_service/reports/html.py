@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from cltheory_service.records import Sweep
@@ -10,19 +10,27 @@ from cltheory_service.reports.rendering import embedded, render
 from cltheory_service.service import SweepService
 
 if TYPE_CHECKING:
+    from cltheory_service.reports.content import Report
     from cltheory_service.reports.pictures import Picture
 
 REPORT_NAME = "report.html"
 
 
-def report_file(service: SweepService, sweep_id: str) -> bytes:
+def report_file(service: SweepService, sweep_id: str, *, portable: bool = False) -> bytes:
     """One file, which loads nothing and runs no script."""
 
     def source(picture: Picture) -> str:
         return embedded(picture.draw("svg"))
 
     report = service.state.reports.of(sweep_id)
+    if portable:
+        return portable_report(report, source).encode()
     return render("report.html", service=service, report=report, live=False, source=source).encode()
+
+
+def portable_report(report: Report, source: Callable[[Picture], str]) -> str:
+    """For another home: without its owner, the service's addresses and the trials' errors."""
+    return render("report.html", service=None, report=report, live=False, source=source)
 
 
 def report_page(service: SweepService, sweep_id: str) -> str:

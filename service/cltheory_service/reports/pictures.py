@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -60,7 +61,12 @@ def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
             key, notes = scaling.key([one for _, one in row]), canvas.footnotes(answer, row)
             draw = functools.partial(canvas.render, panels, key=key, notes=notes, columns=3)
             caption = f"{answer.metric} by {' and '.join(answer.by)}"
-            yield Picture(f"scaling-{answer.metric}-{index}", caption, draw)
+            yield Picture(f"scaling-{_in_an_address(answer.metric)}-{index}", caption, draw)
+
+
+def _in_an_address(metric: str) -> str:
+    """An expression or a table's column may hold a slash, or any other character."""
+    return re.sub(r"[^\w.:]", lambda found: f"-{ord(found[0]):x}-", metric, flags=re.ASCII)
 
 
 def arms(outcomes: Sequence[Outcome], swept: Collection[str]) -> list[tuple[str, list[Trial]]]:

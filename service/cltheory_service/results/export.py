@@ -43,7 +43,7 @@ def table(outcomes: Iterable[Outcome], file_format: Literal["csv", "parquet"]) -
                 file.write(frame.to_csv(index=False, header=False).encode())
         else:
             _write_parquet(_frames(spool, dtypes, lambda value: value), dtypes, file)
-        return _chunks(file, cleanup.pop_all())
+        return chunks(file, cleanup.pop_all())
 
 
 def _spool(outcomes: Iterable[Outcome], spool: IO[str]) -> dict[str, str]:
@@ -105,7 +105,7 @@ def _write_parquet(
             writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
 
 
-def _chunks(file: IO[bytes], cleanup: contextlib.ExitStack) -> Iterator[bytes]:
+def chunks(file: IO[bytes], cleanup: contextlib.ExitStack) -> Iterator[bytes]:
     with cleanup:
         file.seek(0)
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")

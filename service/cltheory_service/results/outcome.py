@@ -11,6 +11,13 @@ from cltheory_service.results.labels import swept_names
 
 CONTROL = "control."
 """Before a metric's name, it names the untrained network's value."""
+IMPORT = "import"
+"""The setting that keeps an imported sweep's series apart from those of other sweeps."""
+OWN_COLUMNS = frozenset(
+    {"trial_id", "sweep_id", "state", "seed", "data_hash", "numerics_version", "fingerprint"}
+    | {"reused_from", "sweep_name", "sweep_notes", "sweep", IMPORT}
+)
+"""The names that rows and queries use themselves, which no parameter or metric may take."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Outcome:
     """If it was chosen as the best of a parameter: the other values that may be as good."""
     profile: Mapping[float, Mapping[int, float]] = field(default_factory=dict)
     """And for each value of that parameter, each seed's score. Lower is better."""
+    origin: Mapping[str, str] = field(default_factory=dict)
+    """`IMPORT` and its sweep's id, if that was imported and is read beside other sweeps."""
 
     def measured(self, trained: bool) -> dict[str, float]:
         """Its values after training, or its control's."""
@@ -57,7 +66,7 @@ class Outcome:
         # Each parameter under its canonical name, and also as its spec spelled it.
         as_written = {
             name: trial.parameters[meant[0]]
-            for name in self.sweep.spec["parameters"] | self.sweep.definition["parameters"]
+            for name in self.sweep.spec.get("parameters", {}) | self.sweep.definition["parameters"]
             if (meant := referents(name, trial.parameters))
         }
         own: dict[str, Any] = {}

@@ -41,6 +41,13 @@ class Table:
     numbers: Sequence[str]
     """The parameters that are numbers. `labels` are the others."""
     labels: Sequence[str]
+    ties: Sequence[tuple[str, str]] = ()
+    """Pairs of parameters that move together, and so make one series."""
+
+    @property
+    def cautions(self) -> list[str]:
+        """What it cannot show."""
+        return [_LACKS, *([] if any(run.control for run in self.runs) else [_NO_CONTROL])]
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -50,11 +57,12 @@ class Table:
         return {
             "columns": {kind: [*names] for kind, names in columns.items()},
             "parameters": {name: seen if seen[1:] else seen[0] for name, seen in values.items()},
+            "together": [[*pair] for pair in self.ties],
         }
 
     def trial_fields(self) -> Iterator[dict[str, Any]]:
-        """For each run. The same row in two imports has one fingerprint, and so counts once."""
-        cautions = [_LACKS, *([] if any(run.control for run in self.runs) else [_NO_CONTROL])]
+        """For each run."""
+        cautions = self.cautions
         table = _digest([vars(run) for run in self.runs])
         for run in self.runs:
             yield {
@@ -87,16 +95,23 @@ def numeric_columns(frame: pd.DataFrame) -> list[str]:
     return [str(name) for name, kind in frame.dtypes.items() if kind.kind in "iuf"]
 
 
-def read_table(
-    frame: pd.DataFrame, parameters: Sequence[str], metrics: Sequence[str], seed: str | None = None
-) -> Table:
-    """`seed` is by default the column of that name, if there is one. Raises `InvalidInput`."""
-    frame = frame.rename(columns=str)
+def check_frame(frame: pd.DataFrame) -> None:
     if not 0 < len(frame) <= MOST_ROWS:
         raise refusal("table", f"has {len(frame):,} rows", f"give from 1 to {MOST_ROWS:,}")
     if repeated := [*frame.columns[frame.columns.duplicated()]]:
         raise refusal("table", f"has two columns named {repeated[0]!r}", "rename one")
-    seed = seed or next((name for name in frame.columns if name.lower() == SEED), None)
+
+
+def seed_column(frame: pd.DataFrame, given: str | None) -> str | None:
+    return given or next((name for name in frame.columns if name.lower() == SEED), None)
+
+
+def read_table(
+    frame: pd.DataFrame, parameters: Sequence[str], metrics: Sequence[str], seed: str | None = None
+) -> Table:
+    """`seed` is by default the column of that name, if there is one. Raises `InvalidInput`."""
+    check_frame(frame := frame.rename(columns=str))
+    seed = seed_column(frame, seed)
     for name in (name for name in (*parameters, *metrics, seed) if name and name not in frame):
         raise refusal("table", f"has no column {name!r}", suggest(name, frame.columns))
     if seed in parameters:
@@ -148,7 +163,7 @@ def _check_distinct(
             n for n in rows[first] if len({repr(rows[i][n]) for i in (first, *others)}) > 1
         ]
         run, columns = runs[first], [name for name in differing if name not in metrics]
-        where = describe(run.parameters, run.parameters) + (
+        where = (describe(run.parameters, run.parameters) or "no parameters") + (
             f" and {seed}={rows[first][seed]}" if seed else ""
         )
         how = f"differ in {some(columns or differing, 10)}" if differing else "are copies"

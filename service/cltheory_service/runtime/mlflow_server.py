@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from cltheory_service.mirror.worker import OFFLINE_MLFLOW
+from cltheory_service.mirror.offline import OFFLINE_MLFLOW
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.child import Child, wait_until
 from cltheory_service.runtime.processes.environment import private_environment

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from cltheory_service.records import OPEN, Trial
 from cltheory_service.store import scores
 from cltheory_service.store.database import Database
+from cltheory_service.store.sweeps import HIDDEN_SWEEPS, IMPORTS
 from cltheory_service.store.tables import AnalysisRow, ArtifactRow, SweepRow, TrialRow, now
 from cltheory_service.store.transitions import add_results, change_trials, changing
 from cltheory_workers.messages import WEIGHTS, TrialUpdate
@@ -19,9 +20,13 @@ _UNMADE = (TrialRow.state == "queued") & TrialRow.reused_from.is_not(None)
 
 
 def originals(db: Database, fingerprints: Sequence[str]) -> dict[str, list[Trial]]:
-    """By fingerprint, the finished trials that have weights, newest first."""
+    """By fingerprint, the finished trials that have weights, newest first.
+
+    None is imported, since nothing proves that such a trial is what its fingerprint says.
+    """
     weights = exists().where(ArtifactRow.trial_id == TrialRow.id, ArtifactRow.name == WEIGHTS)
-    query = select(TrialRow).where(TrialRow.state == "finished", weights)
+    own = TrialRow.sweep_id.not_in(IMPORTS), TrialRow.sweep_id.not_in(HIDDEN_SWEEPS)
+    query = select(TrialRow).where(TrialRow.state == "finished", weights, *own)
     found = defaultdict(list)
     with db.read() as session:
         for start in range(0, len(fingerprints), _BATCH):

@@ -22,6 +22,13 @@ from cltheory_service.store.tables import (
 
 HIDDEN_SWEEPS = select(SweepRow.id).where(SweepRow.state == HIDDEN)
 _SEEN = SweepRow.state != HIDDEN
+IMPORT_KEY, TABLE_KEY = "\nimport ", "\nimport table "
+"""They start an imported sweep's idempotency key. No user's key starts with a line break."""
+IMPORTS = select(SweepRow.id).where(SweepRow.idempotency_key.startswith(IMPORT_KEY))
+
+
+def new_id() -> str:
+    return "s" + secrets.token_hex(5)  # The letter keeps a spreadsheet from reading a number.
 
 
 def create(
@@ -31,7 +38,7 @@ def create(
 
     It is hidden until its last batch is in, so it appears whole or not at all.
     """
-    sweep_id = "s" + secrets.token_hex(5)  # The letter keeps a spreadsheet from reading a number.
+    sweep_id = new_id()
     own, stored = plan.model_dump(exclude={"trials", "pack_bytes"}), 0
     try:
         for batch, last in db.batches(plan.trials):
@@ -130,7 +137,8 @@ def newest_first(db: Database, *, before: int | None, limit: int) -> list[Sweep]
 
 
 def imported(db: Database) -> list[Sweep]:
-    is_table = SweepRow.definition["columns"].as_string().is_not(None)
+    """Those whose trials are the rows of a table."""
+    is_table = SweepRow.idempotency_key.startswith(TABLE_KEY)
     return db.records(Sweep, select(SweepRow).where(_SEEN, is_table))
 
 

@@ -8,6 +8,7 @@ from cltheory_core.problems import some
 from cltheory_service.errors import Conflict
 from cltheory_service.records import Upload
 from cltheory_service.store.database import Database
+from cltheory_service.store.sweeps import IMPORTS
 from cltheory_service.store.tables import AnalysisRow, ContentRow, SweepRow, TrialRow, UploadRow
 
 
@@ -79,9 +80,12 @@ def forget(db: Database, data_hash: str) -> None:
 
 
 def _users(data_hash: str) -> list[Select[str]]:
-    """Of the sweeps that train on it, and of those with an analyser that names it as NAME@HASH."""
-    training = select(TrialRow.sweep_id).filter_by(data_hash=data_hash).distinct()
-    return [training] + [
-        select(t.sweep_id).where(cast(t.analysers, Text).contains(f"@{data_hash}")).distinct()
+    """Of the sweeps that train on it, and of those with an analyser that names it as NAME@HASH.
+
+    An imported sweep runs nothing, so it needs no data.
+    """
+    uses = [(TrialRow.sweep_id, TrialRow.data_hash == data_hash)] + [
+        (t.sweep_id, cast(t.analysers, Text).contains(f"@{data_hash}"))
         for t in (TrialRow, AnalysisRow)
     ]
+    return [select(whose).where(use, whose.not_in(IMPORTS)).distinct() for whose, use in uses]

@@ -63,6 +63,8 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         f"claims {sweep}": "thin_shell",
         f"claims {sweep} --full --claim uniformity": "uniformity_gap",
         f"report {sweep}": f"{sweep}.html",
+        f"bundle {sweep}": f"{sweep}.zip",
+        f"import {sweep}.zip": "from a bundle",
         f"analyse {sweep} gaussianity": "nothing to do",
         f"cancel {sweep}": "finished",
         f"cancel {trial}": "finished at step 4",
