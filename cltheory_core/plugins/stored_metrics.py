@@ -5,10 +5,18 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from cltheory_core.metrics import ANY_NUMBER, Goal, Layer, Metric, Range
+from cltheory_core.metrics import ANY_NUMBER, Goal, Law, Layer, Metric, Range
 from cltheory_core.part import Kind, Part
 from cltheory_core.plugins.rules import metrics_of
 from cltheory_core.registry import parts
+
+
+class _LawTrace(BaseModel, from_attributes=True, allow_inf_nan=False):
+    """Without `at_dimension`, which is code."""
+
+    statement: str
+    exponents: dict[str, float]
+    given_by: str | None
 
 
 class _MetricTrace(BaseModel, from_attributes=True, ser_json_inf_nan="strings"):
@@ -20,6 +28,11 @@ class _MetricTrace(BaseModel, from_attributes=True, ser_json_inf_nan="strings"):
     is_share: bool = False
     tends_to_zero: bool = False
     scale_set_by: tuple[str, ...] = ()
+    is_pass_rate: bool = False
+    law: _LawTrace | None = None
+
+    def metric(self, name: str) -> Metric:
+        return Metric(name, **dict(self) | {"law": self.law and Law(**dict(self.law))})
 
 
 class Trace(BaseModel):
@@ -62,7 +75,7 @@ def known_traces() -> Mapping[str, Trace]:
 def traced_metrics() -> dict[str, tuple[Metric, str | None]]:
     """By name, each with its analyser's name, or None for a training curve."""
     return {
-        name: (Metric(name, **dict(metric)), part if trace.kind == "analyser" else None)
+        name: (metric.metric(name), part if trace.kind == "analyser" else None)
         for part, trace in _known.items()
         for name, metric in trace.metrics.items()
     }

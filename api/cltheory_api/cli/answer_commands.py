@@ -36,6 +36,8 @@ PaperPlot = Annotated[
 ]
 Title = Annotated[str | None, typer.Option(help="The figure's title.")]
 
+_MOST_COLUMNS = 8
+"""Of imported tables' metrics, in a listing."""
 _OWN_FLAGS = {"sweep", "metric", "by", "against", "within", "range", "predict", "floor", "goal"}
 _OWN_FLAGS |= {"best_over", "best_by", "plot", "heatmap", "title", "file", "self"}
 _OWN_FLAGS |= {"between", "baseline"}
@@ -194,7 +196,9 @@ def results(
     with service() as client:
         rows = client.rows(sweeps or None, **_filters(where, step))
         entries = client.catalog().metrics
-        known = [entry.name for entry in entries]
+        listed = (client.sweep(one) for one in dict.fromkeys(row["sweep_id"] for row in rows))
+        theirs = [name for one in listed for name in one.spec.get("columns", {}).get("metrics", ())]
+        known = [*(entry.name for entry in entries), *theirs]
         columns = {name for row in rows for name in row}
         if rows and (lacking := [name for name in metric or () if name not in columns]):
             fix = (
@@ -207,9 +211,14 @@ def results(
             "train.loss",
             CONVERGED,
             *(entry.name for entry in entries if entry.headline),
+            *theirs[:_MOST_COLUMNS],
         ]
         emit(
-            rows, as_json, lambda _: listings.print_rows(rows, known, shown, controls=bool(metric))
+            rows,
+            as_json,
+            lambda _: listings.print_rows(
+                rows, known, [*dict.fromkeys(shown)], controls=bool(metric)
+            ),
         )
 
 

@@ -49,7 +49,10 @@ def claims_of(
     written = [parse(Hypothesis, one) for one in sweep.definition.get("claims", ())]
     kinds = {o.trial.configuration: o.trial for o in outcomes}.values()
     used = {name for trial in kinds for name in (*part_names(trial.parameters), *trial.analysers)}
-    stated = [*stated_claims(written), *plugged_in_claims(used)]
+    stated = [*stated_claims(written), *(() if sweep.origin else plugged_in_claims(used))]
+    for sent in sweep.origin.claims if sweep.origin else ():  # The plug-ins may be missing here.
+        theirs = [parse(Hypothesis, one) for one in sent.claims]
+        stated += stated_claims(theirs, f"the plug-in {sent.package}", part=sent.part)
     known: dict[str, type[Claim]] = {}
     ours = [] if sweep.imported else [*registered_claims().values()]
     for claim in [*(type(one) for one in stated), *ours]:

@@ -84,10 +84,10 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
     """All that can change these analysers' values, but the seed."""
     trial = outcome.trial
     if outcome.sweep.imported:
-        return dict(trial.parameters)
+        return {**trial.parameters, **outcome.origin}
     from cltheory_core.analysers.base import deciding
 
-    found = _without(trial.parameters, _locators())
+    found = {**_without(trial.parameters, _locators()), **outcome.origin}
     if None not in analysers:
         del found["log_points"]  # It changes only the training curves.
     for name in analysers:
