@@ -107,7 +107,7 @@ class BundledTrial(_Record):
     state: Literal["finished", "diverged", "stopped", "failed", "cancelled"]
     seed: Count
     parameters: dict[Name, Scalar] = Field(max_length=1000)
-    analysers: dict[Name, dict[Name, Scalar | list[Count]]]
+    analysers: dict[Name, dict[Name, Scalar | list[Scalar]]]
     fingerprint: Name
     configuration: Text
     numerics_version: Count

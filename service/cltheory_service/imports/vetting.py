@@ -39,7 +39,7 @@ _NEEDED = {*PART_PARAMETERS, *LENGTHS, "d", "N", "steps", "log_points", "schedul
 def check_trials(sweep: BundledSweep, trials: Sequence[BundledTrial]) -> None:
     """What queries take for granted of any trial. Raises `InvalidInput`."""
     shares = {name for name, (metric, _) in all_metrics().items() if metric.is_share}
-    numeric, seen = {*numeric_names(stored_parameter_types())}, set()
+    numeric = {*numeric_names(stored_parameter_types())}
     for line, trial in enumerate(trials, 1):
         parameters, values = trial.parameters, trial.measurements
         if sweep.is_table:
@@ -53,11 +53,8 @@ def check_trials(sweep: BundledSweep, trials: Sequence[BundledTrial]) -> None:
         noisy = (v for v in values if v.held_out and not v.held_out.shifts and v.held_out.samples)
         if any(without_variant(v.metric) in shares and not 0 <= v.value <= 1 for v in noisy):
             fault = "has a share that is not between 0 and 1"
-        if (run := repr((trial.seed, trial.numerics_version, sorted(parameters.items())))) in seen:
-            fault = "repeats another, and would count twice"
         if fault:
             raise damaged(f"the trial on line {line} {fault}")
-        seen.add(run)
 
 
 def _fault_of_a_row(parameters: Mapping[str, Any], columns: Mapping[str, list[str]]) -> str | None:

@@ -38,7 +38,7 @@ def table(outcomes: Iterable[Outcome], file_format: Literal["csv", "parquet"]) -
         dtypes = _spool(outcomes, spool)
         file = cleanup.enter_context(tempfile.TemporaryFile())
         if file_format == "csv":
-            file.write(pd.DataFrame(columns=[*dtypes]).to_csv(index=False).encode())
+            file.write(pd.DataFrame(columns=[*map(_as_text, dtypes)]).to_csv(index=False).encode())
             for frame in _frames(spool, dtypes, _as_text):
                 file.write(frame.to_csv(index=False, header=False).encode())
         else:

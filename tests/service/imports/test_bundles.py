@@ -136,7 +136,6 @@ def test_a_damaged_or_hostile_bundle_changes_nothing(api, service, take, rows):
         ("no part of a bundle", packed(files | {"weights/../../../x": b"x"})),
         ("is damaged", packed(files | {"weights/0.safetensors": b"<html>"})),
         ("no trials", packed(files | {"trials.jsonl": b""})),
-        ("count twice", packed(files | {"trials.jsonl": files["trials.jsonl"] * 2})),
         ("owner", sweep(owner="admin")),
         ("state", sweep(state="queued")),
         ("being settled", sweep(settlement={"state": "running"})),

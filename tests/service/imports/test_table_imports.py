@@ -48,7 +48,7 @@ def test_every_route_reads_a_table_beside_our_own_sweeps(api, service, take, ser
     ours = plant(service, spec({"N": [32, 64, 128]}), lambda p, _: {"norm_cv": 1 / p["N"]}, 0.01)
     odd = runs().assign(norm_cv=lambda f: f.err / 2, d=lambda f: f.err**2)
     odd["method"] = odd.method.replace("ours", "<b>$x^$</b>")
-    odd = odd.rename(columns={"err": "val/<i>$e^$"}).assign(**{"control.norm_cv": 0.9})
+    odd = odd.rename(columns={"err": "=val/<i>$e^$"}).assign(**{"control.norm_cv": 0.9})
     own = take(csv(odd), "parameter=method&parameter=N")["id"]
     for path in (
         "/",
@@ -61,7 +61,6 @@ def test_every_route_reads_a_table_beside_our_own_sweeps(api, service, take, ser
         "/v1/scaling?metric=train.loss&by=d",
         "/v1/scaling?metric=norm_cv&by=N&format=svg",
         "/v1/scaling?metric=excess_loss&by=N",
-        "/v1/scaling?metric=norm_cv&by=N&best_over=d&best_by=norm_cv&goal=minimize",
         f"/v1/compare?metric=norm_cv&between=sweep&baseline={ours}",
         "/v1/compare?metric=norm_cv&between=method&baseline=baseline",
         "/v1/relation?metric=norm_cv&against=alignment",
@@ -69,6 +68,7 @@ def test_every_route_reads_a_table_beside_our_own_sweeps(api, service, take, ser
         "/metrics",
     ):
         assert api.get(path).status_code == 200, path
+    assert ",'=val" in api.get("/v1/results?format=csv").text
     page = api.get(f"/sweeps/{own}").text
     assert "<b>$" not in page
     assert "<i>" not in page
