@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from cltheory_core.training_options import LENGTHS
+from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
@@ -19,7 +20,8 @@ def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> I
 
     One seed's trials share their initial weights and held-out samples, so most noise cancels.
     """
-    for one in group(outcomes, ["N", *free], [POPULATION_LOSS]):
+    sized = [o for o in outcomes if is_number(n := o.trial.parameters.get("N", 0)) and n > 0]
+    for one in group(sized, ["N", *free], [POPULATION_LOSS]):
         sample = Sample(one.outcomes, [POPULATION_LOSS])
         if not (cells := sample.cells(["N"])):
             continue

@@ -30,7 +30,7 @@ def scale_setters(metric: str, trials: Iterable[Mapping[str, Any]]) -> set[str]:
 
 def setting_the_scale(name: str, parameters: Mapping[str, Any]) -> set[str]:
     """Nothing is known of an imported trial, which has no parts."""
-    if not {*PART_PARAMETERS} <= parameters.keys():
+    if not all(isinstance(parameters.get(kind), str) for kind in PART_PARAMETERS):
         return set()
     return {n for one in quantity(name).metrics for n in _setting(one.definition, parameters)}
 
