@@ -23,7 +23,6 @@ Seed = Annotated[
 Delimiter = Annotated[str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space")]
 Decimal = Annotated[str | None, typer.Option(metavar="point|comma")]
 _Answer = TypeVar("_Answer", Scaling, Comparison)
-_FORMATS = ("png", "svg", "pdf", "tex", "csv")
 
 
 @app.command()
@@ -56,9 +55,6 @@ def fit(
             raise refusal("--between", "and --baseline need each other", "give both, or neither")
         if between and (predict or floor):
             raise refusal("--between", "takes neither --predict nor --floor", "remove them")
-        if plot and plot.suffix.lower()[1:] not in _FORMATS:
-            fix = f"end it in one of .{', .'.join(_FORMATS)}"
-            raise refusal(str(plot), "has no known format", fix)
         from cltheory_service.imports.sheets import read_results  # pandas is slow to import.
 
         results = read_results(file, delimiter, decimal)
@@ -77,9 +73,6 @@ def fit(
 def _finish(answer: _Answer, notes: list[str], plot: Path | None, title: str | None) -> _Answer:
     """Save its figure, and add what was decided in reading the file."""
     if plot:
-        from cltheory_service.figures.files import render  # matplotlib is slow to import.
-
-        file_format: Any = plot.suffix.lower()[1:]
-        plot.write_bytes(render(answer, file_format, title))
+        answer.save(plot, title)
     answer.notes += notes
     return answer

@@ -81,6 +81,16 @@ def test_every_route_reads_a_table_beside_our_own_sweeps(api, service, take, ser
         assert (refused.status_code, "imported from a table" in refused.text) == (409, True)
 
 
+def test_columns_that_are_named_as_ours_break_no_query(api, take):
+    frame = runs().rename(columns={"N": "batch_size", "err": "population_loss"})
+    take(csv(frame.assign(objective=1, encoder=2, dataset=3, augmentation=4)))
+    for query in (
+        "relation?metric=excess_loss&against=population_loss",
+        "compare?metric=population_loss&between=method&baseline=ours&by=batch_size",
+    ):
+        assert api.get(f"/v1/{query}").status_code == 200
+
+
 def test_tables_that_overlap_are_never_pooled(take, series):
     whole, part = take(TABLE)["id"], take(csv(runs().head(30)))["id"]
     found = series("metric=err&by=N&method=baseline")
