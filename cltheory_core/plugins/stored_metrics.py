@@ -32,7 +32,8 @@ class _MetricTrace(BaseModel, from_attributes=True, ser_json_inf_nan="strings"):
     law: _LawTrace | None = None
 
     def metric(self, name: str) -> Metric:
-        return Metric(name, **dict(self) | {"law": self.law and Law(**dict(self.law))})
+        fields: dict[str, Any] = {**dict(self), "law": self.law and Law(**dict(self.law))}
+        return Metric(name, **fields)
 
 
 class Trace(BaseModel):

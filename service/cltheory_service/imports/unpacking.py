@@ -92,7 +92,7 @@ def _read(archive: zipfile.ZipFile) -> Bundle:
         raise damaged("does not hold just the files that its manifest lists")
     for name, digest in manifest.files.items():
         with archive.open(name) as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[arg-type]
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[call-overload]
                 raise damaged(f"{name!r} has changed since the bundle was made")
     trials: list[BundledTrial] = []
     with archive.open(TRIALS) as lines:
