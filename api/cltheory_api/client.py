@@ -35,7 +35,7 @@ from cltheory_api.schemas import (
 from cltheory_core.metrics import Goal, Layer
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.catalog.schemas import Catalog
-from cltheory_service.claims.schemas import Verdict
+from cltheory_service.claims.schemas import Verdict, Verdicts
 from cltheory_service.records import Settling
 from cltheory_service.scaling.schemas import Comparison, Ranking, Relation, Scaling
 from cltheory_workers.messages import WEIGHTS
@@ -236,7 +236,10 @@ class Client:
         return self._draw(_route("trials", trial, "figures"), {"step": step}, file)
 
     def results(self, sweep: Sweeps = None, **filters: Any) -> pd.DataFrame:
-        """A row for each trial of these sweeps, or of all. `step` and `layer` choose the values."""
+        """A row for each trial of these sweeps, or of all. `step` and `layer` choose the values.
+
+        `metric` adds expressions as columns, as in `metric=["1 - knn_accuracy"]`.
+        """
         import pandas as pd  # Slow to import.
 
         query = _selection_query(sweep, filters, format="parquet")
@@ -358,7 +361,7 @@ class Client:
         """One for each claim and series. `tolerances` is as in `{"thin_shell.exponent": 0.2}`."""
         query = {**(tolerances or {}), "claim": claim or None}
         found = self._service.items(_route("sweeps", sweep, "claims"), query)
-        return [Verdict.model_validate(item) for item in found]
+        return Verdicts(map(Verdict.model_validate, found))
 
     def judge(self, sweep: SweepRef, claims: Sequence[Mapping[str, Any]] | Spec) -> list[Verdict]:
         """Verdicts on claims that are written as in a spec, and marked as stated after the data.
@@ -368,7 +371,7 @@ class Client:
         listed = isinstance(claims, Sequence) and not isinstance(claims, str | bytes)
         document: Any = {"claims": claims} if listed else claims
         path, body = _route("sweeps", sweep, "claims"), _request_body(document)
-        return self._service.ask(Page[Verdict], "POST", path, content=body).items
+        return Verdicts(self._service.ask(Page[Verdict], "POST", path, content=body).items)
 
     def best(
         self,

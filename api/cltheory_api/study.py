@@ -103,6 +103,9 @@ class Study:
     def report(self, file: File) -> Path:
         return self._ask(self._client.report, self.id, file)
 
+    def bundle(self, file: File, *, weights: bool = False) -> Path:
+        return self._ask(self._client.bundle, self.id, file, weights=weights)
+
     def trials(self) -> list[TrialOut]:
         return self._ask(self._client.trials, self.id)
 

@@ -45,6 +45,14 @@ def fill(served):
     served.settled(served.submit(spec(name="copied", seeds=1, analysers=["eta2"])))
     served.post(analysed, "extend", seeds=[9])
     served.settled(analysed)
+    claims = [
+        {"name": "low", "metric": "train.loss", "value": {"at_most": 0}, "about_optimum": True}
+    ]
+    unsettled = served.submit(spec({"log_points": 1}, name="settled", analysers=[], claims=claims))
+    served.post(unsettled, "settle", budget_seconds=2)
+    served.settled(unsettled)
+    table = "N,seed,err\n16,0,0.5\n16,1,0.52\n64,0,0.25\n64,1,0.27\n"
+    served.request("POST", "/v1/imports?name=table", content=table)
     search = {"method": "bayes", "metric": {"name": "train.loss"}, "run_cap": 9, "concurrency": 1}
     space = {"lr": {"min": 1e-4, "max": 0.1, "scale": "log"}, "steps": 3000, "log_points": 4}
     halving = {"early_terminate": {"min_iter": 1}, "analysers": [], "seeds": 1}

@@ -23,6 +23,7 @@ FORMATS = {
     "0.9.0": 5,
     "0.10.0": 6,
     "0.11.0": 7,
+    "0.12.0": 8,
 }
 *_, NEWEST = FORMATS
 
@@ -95,7 +96,8 @@ def built_in_trials(service):
     """Each with its configuration today. A plug-in's cannot be made without the plug-in."""
     datasets = service.state.datasets.for_specs()
     for sweep in service.sweeps(before=None, limit=99):
-        for trial in trials.of_sweep(service.db, sweep.id) if sweep.name != "plug-in" else ():
+        ours = sweep.name != "plug-in" and not sweep.imported
+        for trial in trials.of_sweep(service.db, sweep.id) if ours else ():
             yield trial, configure(trial.parameters, seed=trial.seed, datasets=datasets)
 
 
@@ -159,7 +161,8 @@ def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
         for sweep in served.connect().get("/v1/sweeps")["items"]:
             if sweep["state"] == "paused":
                 assert_the_search_goes_on(served, sweep["id"])
-            served.assert_mlflow_agrees(sweep["id"], **defaults)
+            if sweep["name"] != "table":  # An imported sweep is not copied to MLflow.
+                served.assert_mlflow_agrees(sweep["id"], **defaults)
         left = served.get(
             f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"
         )

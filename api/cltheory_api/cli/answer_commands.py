@@ -1,5 +1,6 @@
 """Commands that ask a service about results."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -194,7 +195,8 @@ def results(
 ) -> None:
     """Show a row for each trial. --json has every column."""
     with service() as client:
-        rows = client.rows(sweeps or None, **_filters(where, step))
+        expressions = [text.strip() for text in metric or () if re.search(r"[-+*/^(]", text)]
+        rows = client.rows(sweeps or None, metric=expressions or None, **_filters(where, step))
         entries = client.catalog().metrics
         listed = (client.sweep(one) for one in dict.fromkeys(row["sweep_id"] for row in rows))
         theirs = [name for one in listed for name in one.spec.get("columns", {}).get("metrics", ())]

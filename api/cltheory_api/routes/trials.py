@@ -1,4 +1,5 @@
 import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from fastapi import APIRouter, Response
@@ -11,8 +12,10 @@ from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.metrics import Layer, split_layer
 from cltheory_service.errors import NotFound
-from cltheory_service.records import Sweep, Trial
+from cltheory_service.records import Point, Sweep, Trial, grouped
 from cltheory_service.results.labels import trial_name
+from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import Quantity, quantity
 
 router = APIRouter(tags=["trials"])
 
@@ -49,12 +52,15 @@ def get_metrics(
 ) -> Page[MeasurementOut]:
     """Its curves and analyses, in order of step. Step 0 is the untrained control."""
     trial = service.trial(trial_id)
-    if metric is not None:
-        service.vocabulary([trial.sweep_id]).metric(metric, "metric")
+    names = service.vocabulary([trial.sweep_id])
+    asked = None if metric is None else quantity(metric, "metric", names)
+    points = service.points(trial)
+    if asked and asked.expression:
+        points = [*_curve(asked, trial, service.sweep(trial.sweep_id), points)]
     wanted = [
         point
-        for point in service.points(trial)
-        if (metric is None or _is_named(point.metric, metric, layer))
+        for point in points
+        if (not asked or _is_named(point.metric, asked, layer))
         and step in (None, point.step)
         and layer in (None, point.layer)
     ]
@@ -94,6 +100,16 @@ def get_figures(
         others = f"it has them at steps {steps}" if steps else "it gets them when its analysers end"
         raise NotFound(f"{trial_id} has no figures at step {step}; {others}")
     return shown(draw(charts, step, format, alone=not trial.steps), format)
+
+
+def _curve(asked: Quantity, trial: Trial, sweep: Sweep, points: Sequence[Point]) -> Iterator[Point]:
+    """An expression, at each step that has all its metrics."""
+    control = {point.metric: point.value for point in points if point.step == 0}
+    for _, some in sorted(grouped(points, lambda point: point.step).items()):
+        values = {point.metric: point.value for point in some}
+        if (value := asked.of(Outcome(trial, sweep, values, control))) is not None:
+            own = {"metric": str(asked), "layer": asked.definition.layer, "value": value}
+            yield some[0].model_copy(update=own)
 
 
 def _is_named(stored: str, asked: str, layer: Layer | None) -> bool:

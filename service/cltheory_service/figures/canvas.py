@@ -21,7 +21,7 @@ from cltheory_core.problems import shortened
 from cltheory_service.results.labels import printable
 from cltheory_service.scaling.rows import with_interval
 from cltheory_service.scaling.schemas import Comparison, Estimate, Interval, Scaling
-from cltheory_service.scaling.wording import footnotes as footnotes
+from cltheory_service.scaling.wording import footnotes
 
 Format: TypeAlias = Literal["png", "svg", "pdf"]
 Panel: TypeAlias = Callable[[Axes], None]

@@ -10,6 +10,7 @@ from cltheory_service.figures.canvas import Format, Style
 from cltheory_service.records import grouped
 from cltheory_service.results.labels import describe, distinguishing, named, printable
 from cltheory_service.scaling.schemas import Relation, RelationSeries
+from cltheory_service.scaling.wording import footnotes
 
 _TRAINED: Style = {"marker": "o", "markersize": 4, "linestyle": "none"}
 _CONTROL: Style = {"marker": "x", "markersize": 5, "linestyle": "none", "color": canvas.UNTRAINED}
@@ -21,7 +22,7 @@ def draw(
 ) -> bytes:
     shown = [(name, one) for name, one in named(answer.series, answer.swept) if one.points]
     panels = [functools.partial(_panel, answer, series, name) for name, series in shown]
-    notes = canvas.footnotes(answer, shown[: canvas.MAX_PANELS]) if small_print else []
+    notes = footnotes(answer, shown[: canvas.MAX_PANELS]) if small_print else []
     key = {"trained, 95% intervals": _TRAINED, "untrained control": _CONTROL}
     return canvas.render(panels, file_format, key=key, title=title, notes=notes, columns=2)
 

@@ -21,6 +21,7 @@ from cltheory_service.results.labels import named, trial_name
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.schemas import Scaling
+from cltheory_service.scaling.wording import footnotes
 from cltheory_service.store import trials
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage
@@ -58,7 +59,7 @@ def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
     shown = spread(shown, most_series(answer))
     for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
         if panels := [*scaling.panels(answer, row), *heatmap.panels(answer, row)]:
-            key, notes = scaling.key([one for _, one in row]), canvas.footnotes(answer, row)
+            key, notes = scaling.key([one for _, one in row]), footnotes(answer, row)
             draw = functools.partial(canvas.render, panels, key=key, notes=notes, columns=3)
             caption = f"{answer.metric} by {' and '.join(answer.by)}"
             yield Picture(f"scaling-{_in_an_address(answer.metric)}-{index}", caption, draw)

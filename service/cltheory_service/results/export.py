@@ -38,8 +38,8 @@ def table(outcomes: Iterable[Outcome], file_format: Literal["csv", "parquet"]) -
         dtypes = _spool(outcomes, spool)
         file = cleanup.enter_context(tempfile.TemporaryFile())
         if file_format == "csv":
-            file.write(pd.DataFrame(columns=[*map(_as_text, dtypes)]).to_csv(index=False).encode())
-            for frame in _frames(spool, dtypes, _as_text):
+            file.write(pd.DataFrame(columns=[*map(as_text, dtypes)]).to_csv(index=False).encode())
+            for frame in _frames(spool, dtypes, as_text):
                 file.write(frame.to_csv(index=False, header=False).encode())
         else:
             _write_parquet(_frames(spool, dtypes, lambda value: value), dtypes, file)
@@ -111,7 +111,7 @@ def chunks(file: IO[bytes], cleanup: contextlib.ExitStack) -> Iterator[bytes]:
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     """A spreadsheet runs what starts like a formula, unless an apostrophe comes first.
 
     One that is set to split at semicolons or tabs would start a cell after those too.

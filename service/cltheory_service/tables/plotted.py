@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from cltheory_service.results.export import _as_text
+from cltheory_service.results.export import as_text
 from cltheory_service.scaling.schemas import (
     Comparison,
     ComparisonSeries,
@@ -44,7 +44,7 @@ def spreadsheet(answer: Scaling | Comparison) -> str:
         numbers = [*map(n.at.get, axes), n.value, *(n.ci or (None, None)), n.seeds]
         rows.append([answer.metric, name, n.kind, *numbers, n.note])
     text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in rows)
+    csv.writer(text).writerows(map(as_text, row) for row in rows)
     return text.getvalue()
 
 

@@ -122,6 +122,16 @@ def test_every_query_takes_one(service, api, series):
     assert related["correlation"]["pearson"]["value"] == pytest.approx(1)
 
 
+def test_rows_and_curves_take_one(service, api, rows):
+    sweep = plant(service, spec(seeds=1), lambda p, step: {"norm_cv": 1 + step})
+    (row,) = rows("metric=N * norm_cv")
+    assert (row["N * norm_cv"], row["control.N * norm_cv"]) == (40, 8)
+    curve = api.get(f"/v1/trials/{sweep}-0/metrics?metric=norm_cv - control.norm_cv").json()
+    assert [(point["step"], point["value"]) for point in curve["items"]] == [
+        (s, s) for s in range(5)
+    ]
+
+
 def test_a_trial_at_which_it_is_undefined_is_left_out_and_counted(service, series):
     plant(service, spec(), lambda p, step: {"norm_cv": p["seed"]})
     (found,) = series("metric=log(norm_cv)&by=d")
