@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -115,9 +116,11 @@ def _vocabulary(frame: pd.DataFrame, parameters: Iterable[str | None]) -> Vocabu
 def _outcomes(
     frame: pd.DataFrame, question: Question, labels: Sequence[str], seed: str | None
 ) -> list[Outcome]:
-    from cltheory_service.results.table import read_table
+    from cltheory_service.results.table import read_table, unnamed_settings
 
     best = question.best
     parameters = dict.fromkeys([*question.by, *labels, *([best.parameter] if best else [])])
     metrics = dict.fromkeys([*question.metric.metrics, *(best.criterion.metrics if best else [])])
-    return read_table(frame, [*parameters], [*metrics], seed).outcomes()
+    outcomes = read_table(frame, [*parameters], [*metrics], seed).outcomes()
+    notes = (*unnamed_settings(frame, [*parameters], [*metrics, seed or ""]),)
+    return [dataclasses.replace(outcome, notes=notes) for outcome in outcomes]

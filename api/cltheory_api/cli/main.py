@@ -45,7 +45,7 @@ def main(
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
     `run`, `serve`, `token` and `node` keep their state under CLTHEORY_HOME (by default
-    ~/.cltheory). `doctor`, `example` and `analyze` need no service. The other commands talk to the
+    ~/.cltheory). `doctor`, `example`, `fit` and `analyze` need no service. The others talk to the
     service at CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 

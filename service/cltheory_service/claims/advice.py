@@ -16,3 +16,8 @@ class Advice(str):
 
 def remedy_in(words: str | None) -> Remedy | None:
     return words.remedy if isinstance(words, Advice) else None
+
+
+def reworded(advice: str, words: str) -> str:
+    """These words, with that advice's remedy if it has one."""
+    return Advice(words, **dict(advice.remedy)) if isinstance(advice, Advice) else words

@@ -6,15 +6,16 @@ from typing import Any, ClassVar
 
 from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.part import Part
-from cltheory_core.problems import InvalidInput, refusal
+from cltheory_core.problems import InvalidInput, refusal, some
 from cltheory_core.registry import parts
 from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check, Reading, exponent_check, level_check
+from cltheory_service.records import grouped
 from cltheory_service.results.matching import matches
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity, worked_out
 from cltheory_service.results.vocabulary import Vocabulary
-from cltheory_service.scaling.comparison import read_contrast, scale_clash
+from cltheory_service.scaling.comparison import cautions, read_contrast, scale_clash
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.grouping import Group
 from cltheory_service.scaling.pairing import Contrast, difference, pairs, seed_values
@@ -25,6 +26,7 @@ from cltheory_service.scaling.seeds import MetricMean
 from cltheory_service.spec.model import Bound, Hypothesis, parse
 
 SPEC, REQUEST = "the sweep's spec", "stated after the data"
+_OBSTACLE, _CONFOUNDS = "obstacle", "confounds"
 
 
 class Stated(Claim):
@@ -102,35 +104,54 @@ class _OnDifferences(Stated):
 
     def series(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
         among, between = self.among(outcomes), self.contrast.between
-        values = [outcome.trial.parameters for outcome in among]
-        if not any(matches(one, between, [self.contrast.baseline]) for one in values):
+        if not any(map(self._is_baseline, among)):
             return
+        paired = set[str]()
         for pair in pairs(among, self.contrast)[0]:
+            if pair.own.keys != pair.baseline.keys:  # The axis is another option on each side.
+                continue
             own, theirs = pair.own.group, pair.baseline.group
+            paired.update(outcome.trial.id for outcome in own.outcomes)
             others = {f"baseline.{n}": v for n, (_, v) in pair.differs.items() if v is not None}
-            clash = {_CLASH: scale_clash(pair, self.contrast)}
-            both = [dataclasses.replace(o, context=clash) for o in own.outcomes + theirs.outcomes]
+            facts = {
+                _OBSTACLE: scale_clash(pair, self.contrast),
+                _CONFOUNDS: [name for name, values in pair.differs.items() if None not in values],
+            }
+            notes = (*cautions(pair, self.contrast),)
+            both = [
+                dataclasses.replace(o, context=facts, notes=o.notes + notes)
+                for o in own.outcomes + theirs.outcomes
+            ]
             yield pair.own.keys[self.axis], Group(own.fixed | others, own.tied, both)
+        alone = {_OBSTACLE: f"no series with {between} {self.contrast.baseline} is like it"}
+        rest = [o for o in among if o.trial.id not in paired and not self._is_baseline(o)]
+        for axis, one in super().series(rest):
+            marked = [dataclasses.replace(outcome, context=alone) for outcome in one.outcomes]
+            yield axis, dataclasses.replace(one, outcomes=marked)
+
+    def _is_baseline(self, outcome: Outcome) -> bool:
+        return matches(outcome.trial.parameters, self.contrast.between, [self.contrast.baseline])
 
     def obstacle(self, outcome: Outcome) -> str | None:
-        return outcome.context.get(_CLASH)
+        return outcome.context.get(_OBSTACLE)
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        between, baseline, found = self.contrast.between, self.contrast.baseline, False
+        name, found = f"{self.asked} less that of {self.contrast.baseline}", False
+        if confounds := evidence.outcomes[0].context[_CONFOUNDS]:
+            name += f" (which also differs in {some(confounds)})"
         for (place,), cell in evidence.cells.items():
-            theirs = [o for o in cell if matches(o.trial.parameters, between, [baseline])]
-            ours = [o for o in cell if not matches(o.trial.parameters, between, [baseline])]
-            if ours and theirs:
-                sides, found = (seed_values(side, self.asked) for side in (ours, theirs)), True
-                gap = difference(next(sides), next(sides), self.asked.definition)
-                deviation = dataclasses.replace(gap, value=gap.value - float(self.limit))
-                name, at = f"{self.asked} less that of {baseline}", {self.axis: place}
-                yield self._bounded(Check(name, float(self.limit), deviation, None, {}, 0, at=at))
+            sides = grouped(cell, self._is_baseline)
+            if len(sides) < 2:
+                evidence.notes.append(
+                    f"only one side has {self.axis} = {place:g}, so it is left out"
+                )
+                continue
+            ours, theirs = (seed_values(sides[side], self.asked) for side in (False, True))
+            gap, limit = difference(ours, theirs, self.asked.definition), float(self.limit)
+            deviation, found = dataclasses.replace(gap, value=gap.value - limit), True
+            yield self._bounded(Check(name, limit, deviation, None, {}, 0, at={self.axis: place}))
         if not found:
             evidence.gaps.append(f"no value of {self.axis} has both sides")
-
-
-_CLASH = "clash"
 
 
 def stated_claims(

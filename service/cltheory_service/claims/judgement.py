@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cltheory_service.claims.advice import Advice, remedy_in
+from cltheory_service.claims.advice import Advice, reworded
 from cltheory_service.claims.checks import Check
 from cltheory_service.claims.schemas import CheckResult, Finding, Status
 from cltheory_service.results.labels import describe
@@ -39,10 +39,8 @@ def judge(
     if unsettled := [check for check in checks if status(check, len(checks), looks) != "holds"]:
         worst = _worst(failing or unsettled)
         advice = _advice(worst, len(checks), looks)
-        remedy = remedy_in(advice)
-        words = f"{_numbers(worst)}. {advice}"
-        return "inconclusive", Advice(words, **dict(remedy)) if remedy else words
-    return _against_control(checks, needs_control)
+        return "inconclusive", reworded(advice, f"{_numbers(worst)}. {advice}")
+    return _against_control(checks, needs_control, tail_at(looks))
 
 
 def status(check: Check, among: int, looks: int = 0) -> Status:
@@ -70,7 +68,7 @@ def result(check: Check, among: int, looks: int) -> CheckResult:
     )
 
 
-def _against_control(checks: Sequence[Check], needed: bool) -> tuple[Finding, str]:
+def _against_control(checks: Sequence[Check], needed: bool, tail: float) -> tuple[Finding, str]:
     """Training gets the credit only if the control misses, and each seed improves on its own."""
     holds = f"Every check holds. Closest to its limit: {_numbers(_worst(checks))}."
     controlled = [(c.miss(c.control.deviation), c, c.control) for c in checks if c.control]
@@ -94,7 +92,7 @@ def _against_control(checks: Sequence[Check], needed: bool) -> tuple[Finding, st
                 max(worst[seed][1], one.miss(before)),
             )
     gains = [before - after for after, before in worst.values()]
-    least_gain = (Uncertain.mean_of(gains).interval() or (0, 0))[0] if gains else 0
+    least_gain = (Uncertain.mean_of(gains).interval(tail) or (0, 0))[0] if gains else 0
     all_miss = all(before > 1 for _, before in worst.values())
     if not gains or min(gains) <= 0:
         return (

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cltheory_core.registry import chosen_parts
-from cltheory_service.claims.advice import remedy_in
+from cltheory_service.claims.advice import Advice, remedy_in, reworded
 from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check
 from cltheory_service.claims.hypotheses import (
@@ -34,6 +34,8 @@ class Judged(NamedTuple):
     """As the trials store it."""
     deciding: Sequence[Outcome]
     """The trials that its decisive checks read."""
+    handed_on: bool
+    """Whether `settle` has trained them again, so that another series has its question."""
 
 
 def claims_of(
@@ -111,12 +113,14 @@ def _verdict(
         finding, reason = "inconclusive", f"{sample.waiting} of its trials have yet to end."
     else:
         gap = _gap(claim, axis, sample) or next(iter(evidence.gaps), None)
-        finding, reason = judge(decisive, gap and f"{gap}.", looks, needs_control=claim.built_in)
+        finding, reason = judge(
+            decisive, gap and reworded(gap, f"{gap}."), looks, needs_control=claim.built_in
+        )
         if finding == "contradicted":
             reason = f"{reason} {claim.if_contradicted}".strip()
     remedy, notes = remedy_in(reason), [f"left out: {reason}" for reason in reasons]
     retrained = all(o.trial.configuration in settlement.retrained for o in deciding.values())
-    if remedy and (remedy.longer or remedy.anneal) and retrained:
+    if handed_on := bool(remedy and (remedy.longer or remedy.anneal) and retrained):
         remedy, reason = None, f"{reason} `settle` has trained them again, as another series."
     # A copy's results were there to be seen when the spec was written.
     copied = claim.source == SPEC and any(outcome.trial.reused_from for outcome in covered)
@@ -142,7 +146,7 @@ def _verdict(
         post_hoc=post_hoc,
         looks=looks,
     )
-    return Judged(verdict, axis, [*deciding.values()])
+    return Judged(verdict, axis, [*deciding.values()], handed_on)
 
 
 def _read_by(check: Check, claim: Claim, evidence: Evidence, axis: str) -> Sequence[Outcome]:
@@ -171,11 +175,12 @@ def _gap(claim: Claim, axis: str, sample: Sample) -> str | None:
                 f"{metric} was not measured: POST {{analysers: [{analyser}]}} to /analyse, "
                 f"or run `cltheory analyse SWEEP {analyser}`"
             )
-    counted = Counter(outcome.trial.parameters[axis] for outcome in sample.counted)
-    planned = Counter(outcome.trial.parameters[axis] for outcome in sample.distinct)
+    counted = Counter(outcome.trial.configuration for outcome in sample.counted)
+    planned = Counter(outcome.trial.configuration for outcome in sample.distinct)
     for trial in (o.trial for o in sample.distinct if o.trial.state != "finished"):
-        if 2 * counted[value := trial.parameters[axis]] <= planned[value]:
+        if 2 * counted[cell := trial.configuration] <= planned[cell]:
             fix = "with a lower learning rate" if trial.state == "diverged" else "again"
-            share = f"{counted[value]} of {planned[value]} trials finished"
-            return f"{share} at {axis} = {value} ({trial.state}): run it {fix}"
+            share = f"{counted[cell]} of {planned[cell]} trials finished"
+            words = f"{share} at {axis} = {trial.parameters[axis]} ({trial.state}): run it {fix}"
+            return Advice(words, seeds=planned[cell]) if trial.state == "cancelled" else words
     return None

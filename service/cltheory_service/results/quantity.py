@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -18,6 +17,7 @@ from cltheory_service.results.noisy import Noisy, combination
 from cltheory_service.results.outcome import CONTROL, Outcome
 from cltheory_service.results.vocabulary import Vocabulary
 
+_LARGEST = 1e100  # Its square, summed over seeds, is still finite.
 _STEP = 1e-6  # Of a value, for a derivative.
 
 
@@ -46,7 +46,7 @@ class Quantity(str):
             if len(found) != 1 or not is_number(found[0]):
                 return None
             inputs[name] = found[0]
-        if math.isnan(value := float(self.expression(inputs))):
+        if not abs(value := float(self.expression(inputs))) < _LARGEST:
             return None
         if not (noisy := {name: x for name, x in inputs.items() if isinstance(x, Noisy)}):
             return value

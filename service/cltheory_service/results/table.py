@@ -178,3 +178,25 @@ def _check_distinct(
 
 def _digest(document: Any) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def unnamed_settings(frame: pd.DataFrame, cell: Sequence[str], used: Sequence[str]) -> list[str]:
+    """Notes on the columns that a question leaves out, whose values repeat as a setting's do."""
+    frame, notes = frame.rename(columns=str), []
+    keys = frame[[*cell]].astype(str).agg(tuple, axis=1)
+    most = min(max(keys.nunique(), 2), len(frame) / 2)
+    for name in frame.columns.difference([*cell, *used]):
+        values = frame[name].astype(str)
+        if name.lower() == SEED or name.startswith(CONTROL) or not 1 < values.nunique() <= most:
+            continue
+        if values.groupby(keys).nunique().max() > 1:
+            notes.append(f"runs that are averaged differ in {name}; if it is a setting, name it")
+        elif moving := [one for one in cell if _moves_with(frame, values, one, cell)]:
+            notes.append(f"{name} also differs across {' and '.join(moving)}, and may be the cause")
+    return notes
+
+
+def _moves_with(frame: pd.DataFrame, values: pd.Series, name: str, cell: Sequence[str]) -> bool:
+    """Whether they change where only this one of the cell's columns does."""
+    others = [frame[other].astype(str) for other in cell if other != name]
+    return bool(values.groupby(others).nunique().max() > 1) if others else True

@@ -11,7 +11,7 @@ from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS, Best
 from cltheory_service.scaling.sample import Sample, by_seed
 from cltheory_service.scaling.scales import check_one_scale
-from cltheory_service.scaling.seeds import Uncertain
+from cltheory_service.scaling.seeds import Jackknife, Uncertain
 
 
 def keep_best(
@@ -31,14 +31,21 @@ def keep_best(
         notes = tuple(_notes(sample, parameter, best, choice))
         for outcome in one.outcomes:
             if outcome.trial.parameters[parameter] == best:
-                chosen = dataclasses.replace(outcome, notes=notes, ties=(*ties,), profile=profile)
+                chosen = dataclasses.replace(
+                    outcome, notes=outcome.notes + notes, ties=(*ties,), profile=profile
+                )
                 yield _apart_from_validation(chosen, metric)
 
 
 def is_clearly_worse(scores: Mapping[int, float], best: Mapping[int, float], goal: Goal) -> bool:
-    """By the interval of the difference, seed for seed."""
+    """By the interval of the difference: seed for seed, unless they share under two."""
     gaps = [scores[seed] - best[seed] for seed in scores.keys() & best.keys()]
-    return bool(gaps) and Uncertain.mean_of(gaps).sign() == (1 if goal == "minimize" else -1)
+    if gaps[1:]:
+        gap = Uncertain.mean_of(gaps)
+    else:
+        jackknife = Jackknife([scores, best])
+        gap = jackknife.uncertain(jackknife.rows[:, 0] - jackknife.rows[:, 1])
+    return gap.sign() == (1 if goal == "minimize" else -1)
 
 
 def on_the_same_samples(outcomes: Sequence[Outcome], metric: Quantity) -> Iterator[Outcome]:

@@ -98,7 +98,7 @@ def _series(pair: Pair, contrast: Contrast) -> ComparisonSeries:
         crossings=[],
         own=own,
         baseline=baseline,
-        notes=[*_cautions(pair, contrast), *notes],
+        notes=[*cautions(pair, contrast), *notes],
     )
     if len(shared) < len(cells[0].keys() | cells[1].keys()):
         answer.notes.append(f"values of {axis} that only one side has are left out")
@@ -123,7 +123,7 @@ def scale_clash(pair: Pair, contrast: Contrast) -> str | None:
     return f"{metric} is on different scales across {clashing}" if clashing else None
 
 
-def _cautions(pair: Pair, contrast: Contrast) -> Iterator[str]:
+def cautions(pair: Pair, contrast: Contrast) -> Iterator[str]:
     if clash := scale_clash(pair, contrast):
         yield f"{clash}, so its difference does not say which is better"
     if pair.differs:

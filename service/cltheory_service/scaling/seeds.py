@@ -9,6 +9,7 @@ import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -116,7 +117,7 @@ class MetricMean(Uncertain):
         if self.all_or_none:
             ends = Share(round(share, 12), None, self.seeds).interval(tail)
         elif ends and self.samples:
-            ends = _wilson(share, (ends[1] - mean) / unit, self.samples)
+            ends = _wilson(share, (ends[1] - mean) / unit, self.samples, tail)
         elif ends and lowest <= mean <= highest:  # An estimate can stray where the truth cannot.
             return max(ends[0], lowest), min(ends[1], highest)
         else:
@@ -129,9 +130,9 @@ def mean_interval(values: Sequence[float], metric: Metric) -> Interval | None:
     return MetricMean.of(values, metric).interval()
 
 
-def _wilson(share: float, half: float, samples: int) -> Interval:
+def _wilson(share: float, half: float, samples: int, tail: float) -> Interval:
     """For as many samples as give this half-width, but no more than there are."""
-    pull = 1.96**2 / samples
+    pull = round(NormalDist().inv_cdf(tail), 2) ** 2 / samples
     if spread := share * (1 - share):
         pull = max(pull, half**2 / spread)
     centre, reach = share + pull / 2, math.sqrt(pull * spread + pull**2 / 4)

@@ -4,7 +4,7 @@ import logging
 import time
 
 from cltheory_core.problems import InvalidInput
-from cltheory_service.errors import NotFound
+from cltheory_service.errors import NotFound, Unavailable
 from cltheory_service.records import Sweep
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.scheduling import bayes, reuse
@@ -61,8 +61,11 @@ class Planner(Periodic):
                 return False
             try:
                 settlement, added = self._service.next_round(sweep)
-            except (InvalidInput, NotFound) as error:
-                news = {"state": "stuck", "open": [str(error)]}
+            except Unavailable:
+                raise
+            except Exception as error:  # It would recur at each look, and keep the sweep open.
+                logger.exception("settling failed", extra={"sweep_id": sweep_id})
+                news = {"state": "stuck", "open": [f"settling failed: {error}"]}
                 settlement, added = sweep.settlement.model_copy(update=news), []
             return control.settle(self._db, sweep, settlement, added)
 

@@ -53,7 +53,8 @@ class Actions:
         self, spec: Spec, datasets: UserData, stored: Sequence[Trial], seconds: Mapping[str, float]
     ) -> None:
         self._spec, self._datasets, self._seconds = spec, datasets, seconds
-        self._cells, self._stored = Cells(spec, datasets), {trial.fingerprint for trial in stored}
+        self._cells = Cells(spec, datasets)
+        self._stored = {trial.fingerprint for trial in stored if trial.state != "cancelled"}
         self._seeds = [*dict.fromkeys([*spec.seeds, *(trial.seed for trial in stored)])]
 
     def for_remedy(self, remedy: Remedy, trials: Sequence[Trial]) -> Action:
@@ -64,11 +65,20 @@ class Actions:
             action = self._larger(remedy.larger, trials)
         else:
             change = _longer if remedy.longer else _annealed
+            self._check_free(("steps", *LENGTHS) if remedy.longer else ("schedule",), trials[0])
             words = f"train {LONGER} times as long" if remedy.longer else "use a cosine schedule"
             made = (self._made(t, self._config(change(t.parameters), t.seed)) for t in trials)
             action = Action(words, _by_fingerprint(made), 1, [t.configuration for t in trials])
         action.additions = {k: a for k, a in action.additions.items() if k not in self._stored}
         return action
+
+    def _check_free(self, names: Sequence[str], trial: Trial) -> None:
+        """A second value of a parameter that is tied to an axis would break up its series."""
+        spec = self._spec
+        tied = [*self._cells.space.ties, *(name for one in spec.overrides for name in one.set)]
+        for name in (*tied, *itertools.chain(*spec.together)):
+            if {*referents(name, trial.parameters)} & {*names}:
+                raise refusal(name, "is tied to other parameters", "change it in a new sweep")
 
     def _more_seeds(self, wanted: int, trials: Sequence[Trial]) -> Action:
         cells = grouped(trials, lambda trial: trial.configuration).values()
@@ -79,18 +89,16 @@ class Actions:
         return Action(f"run {len(seeds)} seeds", _by_fingerprint(made), looks)
 
     def _larger(self, axis: str, trials: Sequence[Trial]) -> Action:
-        """The spec's formulas, overrides and exclusions hold at the new value too."""
-        if (paired := {name for names in self._spec.together for name in names}) and any(
-            axis in referents(name, trials[0].parameters) for name in paired
-        ):
-            raise refusal(axis, "moves together with other parameters", "extend the sweep yourself")
+        """The spec's formulas and exclusions hold at the new value too."""
+        self._check_free([axis], trials[0])
+        conditions = (name for override in self._spec.overrides for name in override.when)
+        if any(axis in referents(name, trials[0].parameters) for name in conditions):
+            raise refusal(axis, "decides an override", "extend the sweep yourself")
         largest, made = max(trial.parameters[axis] for trial in trials), []
         for trial in (trial for trial in trials if trial.parameters[axis] == largest):
             ties = self._cells.space.ties
             tied = {key for name in ties for key in referents(name, trial.parameters)}
-            if axis in tied:
-                raise refusal(axis, "is a formula", "extend the parameter that it follows")
-            values = {name: value for name, value in trial.parameters.items() if name not in tied}
+            values = {n: v for n, v in _as_chosen(trial.parameters).items() if n not in tied}
             config = self._cells.of(values | {axis: LARGER * largest} | ties)
             if config is None:
                 raise refusal(
@@ -129,9 +137,15 @@ def _by_fingerprint(additions: Iterator[Addition]) -> dict[str, Addition]:
     return {addition.trial.fingerprint: addition for addition in additions}
 
 
+def _as_chosen(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the steps that a length in samples or epochs came to."""
+    converted = any(parameters[name] for name in LENGTHS)
+    return {name: value for name, value in parameters.items() if name != "steps" or not converted}
+
+
 def _longer(parameters: Mapping[str, Any]) -> dict[str, Any]:
     length = next((name for name in LENGTHS if parameters[name]), "steps")
-    return {**parameters, length: LONGER * parameters[length]}
+    return {**_as_chosen(parameters), length: LONGER * parameters[length]}
 
 
 def _annealed(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from cltheory_service.claims.query import claims_of, judged
 from cltheory_service.claims.schemas import Remedy
 from cltheory_service.cluster.resources import Node, slots
 from cltheory_service.errors import Conflict, NotFound
-from cltheory_service.records import PlannedTrial, Settlement, SettleStep, Sweep, Trial
+from cltheory_service.records import PlannedTrial, Settlement, SettleStep, Sweep, Trial, grouped
 from cltheory_service.results.labels import short_names
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.select import Selection, select
@@ -57,12 +57,21 @@ def next_round(
     maker = Actions(parse(Spec, sweep.definition), datasets, stored, _seconds(db, stored))
     for question in questions:
         _find_action(question, maker, sweep, nodes)
+    # Where the longer series is there already, the question passes to it at no cost.
+    passed = [
+        name for q in questions if q.action and not q.action.additions for name in q.action.retrains
+    ]
+    questions = [q for q in questions if not q.action or q.action.additions]
     left, room = settlement.budget_seconds - spent, MAX_TRIALS - len(stored)
     # A slope can bend for ever, so it must not take what the verdicts will need.
     verdicts = [question for question in questions if question.action and not question.is_slope]
     chosen = _choose(verdicts or questions, left, room)
     looks, number = dict(settlement.looks), len({step.round for step in settlement.steps}) + 1
-    added, steps, retrained = dict[str, Addition](), [*settlement.steps], [*settlement.retrained]
+    added, steps, retrained = (
+        dict[str, Addition](),
+        [*settlement.steps],
+        [*settlement.retrained, *passed],
+    )
     for action, served in chosen:
         fresh = [one for key, one in action.additions.items() if key not in added]
         added |= action.additions
@@ -95,16 +104,17 @@ def next_round(
 def _verdicts(db: Database, sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterator[_Open]:
     """One whose trials have been trained again has handed its question on to their series.
 
-    One without checks is about something that the sweep does not measure.
+    A built-in one without checks is about something that the sweep does not measure.
     """
     settlement = sweep.settlement or Settlement()
-    found = [*judged(db, sweep, outcomes, claims_of(sweep, outcomes, settlement.claims))]
-    for claim in dict.fromkeys(one.verdict.id for one in found):
-        own = [one for one in found if one.verdict.id == claim]
+    claims = claims_of(sweep, outcomes, settlement.claims)
+    asked = {claim.name for claim in claims if settlement.claims or not claim.built_in}
+    found = grouped(judged(db, sweep, outcomes, claims), lambda one: one.verdict.id)
+    for claim, own in found.items():
         for name, one in zip(short_names([one.verdict.fixed for one in own]), own, strict=True):
             read, verdict = [outcome.trial for outcome in one.deciding], one.verdict
-            handed_on = read and all(t.configuration in settlement.retrained for t in read)
-            if verdict.verdict == "inconclusive" and verdict.checks and not handed_on:
+            is_open = verdict.verdict == "inconclusive" and not one.handed_on
+            if is_open and (verdict.checks or claim in asked):
                 yield _Open(f"{claim} {name}".strip(), verdict.reason, verdict.remedy, read)
 
 
@@ -149,7 +159,7 @@ def _find_action(question: _Open, maker: Actions, sweep: Sweep, nodes: Sequence[
     except InvalidInput as error:
         question.reason += f" That cannot be run ({error.problems[0]})."
     else:
-        question.action = action if action.additions else None
+        question.action = action if action.additions or action.retrains else None
 
 
 def _choose(

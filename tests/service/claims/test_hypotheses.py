@@ -79,3 +79,25 @@ def test_a_claim_brings_the_analyser_that_it_needs():
 def test_a_claim_that_could_get_no_verdict_is_refused_before_any_training(claim, complaint):
     with pytest.raises(InvalidInput, match=complaint):
         plan(spec(GRID, claims=[claim]))
+
+
+def judged(service, api, grid, results, **fields):
+    claims = [AGAINST | {"difference": {"at_most": 0}}]
+    sweep = plant(service, spec(GRID | grid, claims=claims, **fields), results, 0.01)
+    return api.get(f"/v1/sweeps/{sweep}/claims?claim=mine").json()["items"]
+
+
+def test_the_survivors_of_one_side_do_not_support_a_difference(service, api):
+    def fragile(p, step):
+        return None if p["objective"] == "ntxent" and p["seed"] > 2 else measure(p, step)
+
+    (verdict,) = judged(service, api, {}, fragile, seeds=8)
+    assert (verdict["verdict"], "3 of 8 trials" in verdict["reason"]) == ("inconclusive", True)
+
+
+def test_a_difference_names_its_confounds_and_the_series_that_lack_a_baseline(service, api):
+    longer = [{"when": {"objective": "ntxent"}, "set": {"steps": 400}}]
+    lacking = [{"objective": "infonce", "d": 8}]
+    paired, alone = judged(service, api, {"d": [4, 8]}, measure, overrides=longer, exclude=lacking)
+    assert "also differs in steps" in paired["reason"]
+    assert (alone["fixed"]["d"], alone["verdict"]) == (8, "not_applicable")

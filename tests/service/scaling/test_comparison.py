@@ -111,6 +111,25 @@ def test_rows_that_share_a_cell_and_a_seed_are_refused_by_what_they_differ_in():
     assert [one.fit.exponents["N"].value for one in found.series] == pytest.approx([-1, -1])
 
 
+def test_a_setting_that_the_question_leaves_out_is_named():
+    frame = runs(lambda method, n: 1 / n)
+    frame = frame.assign(epochs=100 + 900 * (frame.method == "ours"), lr=0.1 ** (frame.seed > 0))
+    notes = " ".join(compare(frame, "error", "method", "theirs").series[0].notes)
+    assert "epochs also differs across method," in notes
+    assert "runs that are averaged differ in lr" in notes
+
+
+def test_runs_that_share_no_seed_still_have_an_optimum():
+    rows = [
+        (16, t, math.log(t / 0.25) ** 2 + 1 + k / 100)
+        for t in (0.05, 0.1, 0.2, 0.4, 0.8)
+        for k in range(3)
+    ]
+    frame = pd.DataFrame(rows, columns=["N", "t", "error"]).assign(seed=range(15))
+    (point,) = fit(frame, "error", "N", best_over="t", goal="minimize").series[0].optimum.points
+    assert point.ci[0] < 0.25 < point.ci[1] < 0.3
+
+
 def test_a_tables_columns_mean_only_themselves():
     frame = runs(lambda method, n: 100 / n, ["ours"], noise=0)
     frame = frame.rename(columns={"N": "batch_size", "error": "val/top-1 err"})

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.questions import settled_verdict
 from cltheory_service.claims.judgement import tail_at
 from cltheory_service.store import trials
-from tests.doubles import make_up, plant, spec, submit, work_off
+from tests.doubles import make_up, next_job, plant, spec, submit, work_off
 
 SMALL = {"name": "small", "metric": "norm_cv", "value": {"at_most": 1}}
 
@@ -138,3 +138,42 @@ def test_repeated_looks_seldom_give_a_wrong_verdict_and_decide_a_clear_one():
     stream = np.random.default_rng(0)
     assert sum(settled_verdict(stream, 1e-9) == "supported" for _ in range(100)) <= 8
     assert [settled_verdict(stream, -1) for _ in range(20)] == ["supported"] * 20
+
+
+def slow_in_samples(p, step):
+    return {"norm_cv": 0.5 + 80 / (p["N"] * step + 8) + 1e-3 * p["seed"]}
+
+
+@pytest.mark.parametrize(
+    ("length", "state", "added"),
+    [
+        ({"samples": 64}, "settled", {256}),
+        ({"samples": [64, 256]}, "settled", set()),
+        ({"samples": "16 * d"}, "stuck", set()),
+    ],
+    ids=["in samples", "already there", "tied to an axis"],
+)
+def test_a_length_is_raised_as_the_spec_gives_it_unless_it_is_tied(
+    service, settle, length, state, added
+):
+    parameters = {"encoder": "linear", "d": 4, "N": 8} | length
+    document = {"parameters": parameters, "claims": [SMALL | {"about_optimum": True}]}
+    sweep = plant(service, document, slow_in_samples, converged=False)
+    settlement, trials = settle(sweep, slow_in_samples, converged=False, claims=["small"])
+    assert (settlement["state"], {t.parameters["samples"] for t in trials}) == (state, added)
+
+
+def test_it_goes_on_after_a_cancelled_round(service, api):
+    sweep = plant(service, spec({"d": 8}, claims=[SMALL]), noisy_at_8)
+    api.post(f"/v1/sweeps/{sweep}/settle?budget_seconds=100").raise_for_status()
+    next_job(service, service.sweep(sweep))
+    assert api.post(f"/v1/sweeps/{sweep}/cancel").json()["trials"]["cancelled"] == 3
+    api.post(f"/v1/sweeps/{sweep}/settle?budget_seconds=100").raise_for_status()
+    make_up(service, service.sweep(sweep), noisy_at_8)
+    assert [verdict["verdict"] for verdict in verdicts(api, sweep)] == ["supported"]
+
+
+def test_a_claim_that_no_trial_can_decide_is_left_open(service, settle):
+    sweep = plant(service, spec(claims=[SMALL]), lambda p, step: None)
+    settlement, _ = settle(sweep, None)
+    assert (settlement["state"], "diverged" in settlement["open"][0]) == ("stuck", True)
