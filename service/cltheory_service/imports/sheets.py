@@ -18,6 +18,8 @@ from cltheory_core.data.readers.table.sheet import Sheet, holds_text
 from cltheory_core.problems import InvalidInput
 from cltheory_service.imports.options import MOST_BYTES
 
+_TOTAL = r"(?i)^(grand )?totals?:?$"
+
 
 @dataclass(frozen=True)
 class Results:
@@ -42,6 +44,9 @@ def read_results(path: Path, delimiter: str | None = None, decimal: str | None =
     options = ReadingOptions.parse({"header": header, "delimiter": delimiter, "decimal": decimal})
     sheet = read_sheet(path, MOST_BYTES, options)
     texts = {name: cells for name, cells in sheet.columns.items() if holds_text(cells)}
+    for name, cells in texts.items():
+        if (totals := matching(cells, _TOTAL))[-1] and totals.sum() == 1:
+            raise sheet.refuse(name, len(cells) - 1, ", so it is no run", "remove that row")
     gaps, strays = {}, {}
     for name, cells in texts.items():
         numbers = matching(cells)

@@ -130,8 +130,9 @@ def test_columns_are_told_apart_by_how_they_vary(take, series):
         (TABLE, "source=x", "source"),
         (b"N,err\n" + b"1,2\n" * 100_001, "", "100,001 rows"),
         (b"", "", "is empty"),
+        (TABLE + b"Total,,,20160,120,9.5\n", "", "line 62 holds 'Total', so it is no run"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_doubtful_table_is_refused_with_the_cause(take, rows, content, query, words):
     assert words in take(content, query, 422)["detail"]
