@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -47,7 +48,8 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
     assert "8 in 4 packs" in command("submit - --dry-run", input=document)
     sweep = command("submit - --json", input=document)["id"]
     work_off(service, sweeps.get(service.db, sweep))
-    trial = f"{sweep}-0"
+    trial, claim = f"{sweep}-0", {"name": "mine", "metric": "norm_cv", "value": {"at_most": 1}}
+    Path("claims.json").write_text(json.dumps({"claims": [claim]}))
     for line, words in {
         "status": NAME,
         f"wait {sweep}": "8 finished",
@@ -62,6 +64,10 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         "relation -m alignment --against norm_cv": "Spearman",
         f"claims {sweep}": "thin_shell",
         f"claims {sweep} --full --claim uniformity": "uniformity_gap",
+        f"claims {sweep} --file claims.json": "stated after the data",
+        f"compare {sweep} -m 1/norm_cv --between d --baseline 4 --plot c.tex": "difference [95%]",
+        f"results {sweep} -m d*norm_cv": "control.d*norm_cv",
+        f"settle {sweep} --budget 10m --dry-run": "Nothing has run",
         f"report {sweep}": f"{sweep}.html",
         f"bundle {sweep}": f"{sweep}.zip",
         f"import {sweep}.zip": "from a bundle",

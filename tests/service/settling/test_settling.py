@@ -85,8 +85,9 @@ def test_it_follows_a_bending_slope_with_the_specs_formulas(service, settle):
     sweep = plant(service, spec(grid, analysers=["gaussianity"], metric=aim), bent)
     settlement, added = settle(sweep, bent)
     places = [*dict.fromkeys((t.parameters["d"], t.parameters["N"]) for t in added)]
-    assert places[:2] == [(16, 64), (32, 128)]
-    assert not any("slope" in reason for reason in settlement["open"])
+    assert places == [(16, 64), (32, 128)]
+    (reason,) = (reason for reason in settlement["open"] if "slope" in reason)
+    assert "cannot be run (d = 64" in reason  # The data has 32 dimensions.
 
 
 def test_cancelling_ends_it_and_a_search_is_refused(service, api):
