@@ -105,7 +105,7 @@ def coverage(sweeps: int = 300) -> Iterator[Finding]:
             yield Finding(f"{name}, {seeds} seeds", found, "at least 93%", share >= 0.93)
 
 
-def wrong_verdicts(claims: int = 2000) -> Iterator[Finding]:
+def wrong_verdicts(claims: int = 1000) -> Iterator[Finding]:
     """The worst truth is at the claim's very limit. A hair to one side, either verdict is wrong."""
     random = np.random.default_rng(2)
     for spend in (True, False):

@@ -5,7 +5,7 @@
 #       --best-over temperature --best-by rankme --plot optimum.tex
 #
 # The validation half of digits has 180 samples, too few for an accuracy to place the optimum between
-# the grid's points. RankMe needs no labels, and is smooth enough.
+# the grid's points. RankMe needs no labels, and is smooth enough. The figures are in docs/questions.md.
 name: best-temperature
 seeds: 4
 parameters:

@@ -25,7 +25,7 @@ def client(url):
 
 def test_the_public_names_are_these():
     names = ["ApiError", "Client", "Relation", "Scaling", "Sweep", "Trial", "Verdict"]
-    assert cltheory_api.__all__ == names
+    assert {*cltheory_api.__all__} == {*names, "Comparison", "Study", "compare", "fit", "run"}
 
 
 def test_a_study_from_submission_to_verdicts(client, service, tmp_path, capsys):

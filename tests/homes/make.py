@@ -97,7 +97,8 @@ def answers(served):
 
 def main(name):
     with tempfile.TemporaryDirectory() as scratch:
-        with Command(Path(scratch, "home"), "serve", CLTHEORY_CPUS="2") as served:
+        settings = {"CLTHEORY_CPUS": "2", "CLTHEORY_KEEP_WARM": "false"}
+        with Command(Path(scratch, "home"), "serve", **settings) as served:
             fill(served.connect())
             said = answers(served)  # Long before the last sweep's driver is up.
         transient = shutil.ignore_patterns(

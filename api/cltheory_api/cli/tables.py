@@ -156,10 +156,11 @@ def print_settling(settling: Settling, *, dry_run: bool = False) -> None:
     for reason in settling.open:
         say(f"open: {reason}")
     if dry_run and settling.state == "running":
-        say("Nothing has run. Later rounds depend on the results of this one.")
+        cost = sum(step.seconds for step in settling.steps)
+        say(f"Nothing has run. This round would take about {cost:,.0f} s, and decides the next.")
     elif settling.state != "running":
         spent = f"{settling.spent_seconds:,.0f} of {settling.budget_seconds:,.0f} s"
-        say(f"{_ENDINGS[settling.state]} It spent {spent}.")
+        say(_ENDINGS[settling.state] + ("" if dry_run else f" It spent {spent}."))
 
 
 def print_relation(answer: Relation) -> None:
@@ -231,7 +232,7 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
         "at",
         "measured",
         "expected",
-        "deviation [95%]",
+        "deviation [{}]",
         "allowed",
         "untrained",
         "check",
@@ -254,7 +255,7 @@ def print_checks(verdicts: Sequence[Verdict]) -> None:
                 for c in verdict.checks
             ]
             if rows:
-                print_table(headers, rows)
+                print_table([header.format(verdict.percent) for header in headers], rows)
             _print_notes(verdict.notes, verdict.collapse)
 
 

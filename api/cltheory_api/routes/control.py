@@ -100,7 +100,8 @@ def settle_sweep(
     Both may be in the query in place of the body.
     """
     document = read_document(body) if body.strip() else {}
-    return service.settle(sweep, parse(SettleRequest, document | dict(request.query_params)))
+    whole = document | dict(request.query_params) if isinstance(document, dict) else document
+    return service.settle(sweep, parse(SettleRequest, whole))
 
 
 @router.post(

@@ -56,7 +56,7 @@ def result(check: Check, among: int, looks: int) -> CheckResult:
         value=check.expected + check.deviation.value,
         expected=check.expected,
         deviation=check.deviation.value,
-        ci=check.deviation.interval(),
+        ci=check.deviation.interval(check.tail),
         tolerance=check.tolerance,
         one_sided=check.one_sided,
         at_least=check.at_least,
@@ -114,7 +114,7 @@ def _name(check: Check) -> str:
 
 
 def _numbers(check: Check) -> str:
-    expected, ends = check.expected, check.deviation.interval()
+    expected, ends = check.expected, check.deviation.interval(check.tail)
     interval = ends and (expected + ends[0], expected + ends[1])
     value = with_interval(expected + check.deviation.value, interval, ".3g")
     if not check.one_sided:

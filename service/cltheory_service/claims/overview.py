@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.records import grouped
-from cltheory_service.results.labels import Gathered, gather, named, short_names
+from cltheory_service.results.labels import Gathered, describe, gather, named, short_names
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (
     "contradicted",
@@ -46,7 +46,10 @@ def overview(verdicts: Sequence[Verdict]) -> list[Arm]:
     for claim, own in grouped(verdicts, lambda verdict: verdict.id).items():
         arms = grouped(own, lambda verdict: repr(_besides_size(verdict))).values()
         names = short_names([_besides_size(arm[0]) for arm in arms], swept)
-        found += [Arm(claim, n, named(arm, swept)) for n, arm in zip(names, arms, strict=True)]
+        sizes = [axis for axis in ("d", "N") if len({v.fixed.get(axis) for v in own}) > 1]
+        for name, arm in zip(names, arms, strict=True):
+            alone = "" if arm[1:] else describe(arm[0].fixed, sizes)  # The others have more sizes.
+            found.append(Arm(claim, f"{name} {alone}".strip(), named(arm, swept)))
     return found
 
 

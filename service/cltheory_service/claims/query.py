@@ -102,9 +102,10 @@ def _verdict(
         sweep,
     )
     found = claim.checks(evidence) if sample.counted else ()
-    checks = [_excused(check, claim, evidence, axis) for check in found]
-    decisive = [check for check in checks if check.decisive]
     looks = max(settlement.looks.get(outcome.trial.configuration, 0) for outcome in one.outcomes)
+    excused = (_excused(check, claim, evidence, axis) for check in found)
+    checks = [dataclasses.replace(check, tail=tail_at(looks)) for check in excused]
+    decisive = [check for check in checks if check.decisive]
     deciding = {o.trial.id: o for check in decisive for o in _read_by(check, claim, evidence, axis)}
     finding: Finding
     if not covered:
@@ -121,14 +122,13 @@ def _verdict(
     remedy, notes = remedy_in(reason), [f"left out: {reason}" for reason in reasons]
     retrained = all(o.trial.configuration in settlement.retrained for o in deciding.values())
     if handed_on := bool(remedy and (remedy.longer or remedy.anneal) and retrained):
-        remedy, reason = None, f"{reason} `settle` has trained them again, as another series."
+        remedy, reason = None, f"Superseded by a series that `settle` trained. Here, {reason}"
     # A copy's results were there to be seen when the spec was written.
     copied = claim.source == SPEC and any(outcome.trial.reused_from for outcome in covered)
     if post_hoc := claim.source == REQUEST or copied:
         notes.append("the claim was stated after its data existed, so confirm it on other seeds")
     if looks:
-        level = f"{1 - 2 * tail_at(looks):.2%}"
-        notes.append(f"`settle` has added trials, so the verdict uses {level} intervals")
+        notes.append("`settle` has added trials, so the verdict uses wider intervals than 95%")
     verdict = Verdict(
         id=claim.name,
         statement=claim.meaning(),
@@ -145,6 +145,7 @@ def _verdict(
         remedy=remedy,
         post_hoc=post_hoc,
         looks=looks,
+        level=1 - 2 * tail_at(looks),
     )
     return Judged(verdict, axis, [*deciding.values()], handed_on)
 

@@ -22,7 +22,7 @@ class CheckResult(Answer):
     deviation: float
     """value - expected."""
     ci: Interval | None
-    """95%, of the deviation. It covers seed noise, and that of stored held-out samples."""
+    """Of the deviation, at the verdict's `level`. It covers seed noise, and held-out noise."""
     tolerance: float
     one_sided: bool
     """Whether any deviation below 0 is allowed too."""
@@ -95,6 +95,12 @@ class Verdict(Answer):
     """Whether the claim was stated after its data existed."""
     looks: int = 0
     """How often `settle` has added to its evidence. Each time makes the test stricter."""
+    level: float = 0.95
+    """Of its checks' intervals."""
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.level:.4g}%"
 
     def _repr_html_(self) -> str:
         from cltheory_service.tables.notebook import verdict_html

@@ -47,7 +47,7 @@ def panels(
     found: list[Panel] = []
     for name, series in shown:
         kinds: list[Callable[..., None]] = [functools.partial(_panel, answer)]
-        kinds += [optimum.panel] if series.optimum else []
+        kinds += [optimum.panel] if _has_optima(series) else []
         found += [functools.partial(k, words, name, series, a) for k in kinds for a in answer.by]
     return found
 
@@ -61,10 +61,14 @@ def key(series: Sequence[Series], *, optima: bool = True) -> dict[str, Style]:
         ("fit", _FIT, any(one.fit or one.floor_fit for one in series)),
         ("prediction", _PREDICTED, any(p.mean is not None for s in series for p in s.predictions)),
         ("untrained control", CONTROL, controlled),
-        ("best value tried", optimum.TRIED, optima and any(one.optimum for one in series)),
+        ("best value tried", optimum.TRIED, optima and any(map(_has_optima, series))),
         ("theory", _THEORY, any(map(_shows_theory, series))),
     ]
     return {label: style for label, style, used in entries if used}
+
+
+def _has_optima(series: Series) -> bool:
+    return bool(series.optimum and any(point.value for point in series.optimum.points))
 
 
 def _shows_theory(series: Series) -> bool:

@@ -11,7 +11,7 @@ from cltheory_core.problems import refusal, suggest
 from cltheory_service.records import Sweep
 from cltheory_service.results.matching import numeric_names
 
-_OF_A_COLUMN = "A column of the table."
+OF_A_COLUMN = "A column of the table."
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Vocabulary:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        columns = {name: Metric(name, _OF_A_COLUMN) for name in self.metric_columns}
+        columns = {name: Metric(name, OF_A_COLUMN) for name in self.metric_columns}
         if not self.registered:
             return columns
         from cltheory_core.configuration.analysers import all_metrics
@@ -60,7 +60,7 @@ class Vocabulary:
 
     def metric(self, name: str, place: str) -> tuple[Metric, list[str | None]]:
         """With the analysers that measure it. None stands for training. Raises `InvalidInput`."""
-        if name in self.metric_columns and self.metrics[name].meaning == _OF_A_COLUMN:
+        if name in self.metric_columns and self.metrics[name].meaning == OF_A_COLUMN:
             return self.metrics[name], [None]
         if not self.registered:
             raise refusal(place, f"{name!r} is no column of numbers", suggest(name, self.metrics))

@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from cltheory_service.records import grouped
 from cltheory_service.scaling.best import is_clearly_worse
 from cltheory_service.scaling.fit import NoFit, check_identifiable
 from cltheory_service.scaling.question import Question
@@ -42,12 +43,14 @@ def optimum_law(question: Question, profiles: Mapping[tuple[float, ...], Profile
             found = _optimum(profile)
         except NoFit as reason:
             point.withheld = str(reason)
-            law.notes.append(f"no optimum at {place_name(point.at)}: {reason}")
             continue
         point.value = math.exp(found.place)
         point.ci = found.ci and (math.exp(found.ci[0]), math.exp(found.ci[1]))
         if question.fits(at):
             fitted[at] = found
+    for why, points in grouped(law.points, lambda point: point.withheld).items():
+        places = "; ".join(place_name(point.at) for point in points)
+        law.notes += [f"no optimum at {places}: {why}"] if why else []
     try:
         _fit(law, question.by, fitted)
     except NoFit as reason:
@@ -67,7 +70,7 @@ def _optimum(profile: Profile) -> _Optimum:
     def bound(side: range, word: str) -> int:
         worse = (i for i in side if lone or is_clearly_worse(scores[i], scores[best], "minimize"))
         if (found := next(worse, None)) is None:
-            more = f"{word} values, or more seeds" if side else f"{word} values"
+            more = f"{word} values, or lower the noise of the criterion" if side else f"{word} values"
             raise NoFit(f"no {word} value is clearly worse than the best; run {more}")
         return found
 

@@ -9,6 +9,7 @@ from cltheory_core.problems import refusal
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome, swept_in
 from cltheory_service.results.quantity import quantity, worked_out
+from cltheory_service.results.vocabulary import OF_A_COLUMN
 from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import Group, group
@@ -73,6 +74,10 @@ def measuring(
     kept, notes = list(outcomes), [] if outcomes else ["no trial matches this query"]
     for metric in dict.fromkeys(one for name in metrics for one in quantity(name).metrics):
         owner, *others = metric.measurers
+        possible = [outcome for outcome in kept if _could_have(outcome, metric)]
+        if strangers := len(kept) - len(possible):
+            notes.append(f"{strangers} of the trials are of sweeps that have no {metric}")
+        kept = possible
         if owner is None:
             continue
         running = [
@@ -87,6 +92,13 @@ def measuring(
         ]
         kept = running
     return kept, notes
+
+
+def _could_have(outcome: Outcome, metric: Quantity) -> bool:
+    """A table has only its own columns, and a trial of ours has none of a table's."""
+    if outcome.sweep.imported:
+        return metric in outcome.sweep.definition["columns"]["metrics"]
+    return metric.definition.meaning != OF_A_COLUMN
 
 
 def _by_stored_names(

@@ -125,8 +125,8 @@ def comparison_sentences(
         size = with_interval(gap.value, gap.ci, "+z.3f")
         found.append(f"The exponent with {own}, less that with {baseline}, is {size}.")
     for one in series.crossings:
-        way, place = "above" if one.rising else "below", with_interval(one.value, one.ci, ".3g")
-        found.append(f"With {own} it crosses to {way} {baseline} at {axis} = {place}.")
+        way, place = "higher" if one.rising else "lower", with_interval(one.value, one.ci, ".3g")
+        found.append(f"The curves cross at {axis} = {place}, beyond which {own} is {way}.")
     if change and not series.crossings:
         found.append("The curves are not seen to cross.")
     return found

@@ -58,10 +58,11 @@ def _scaling(answer: Scaling, words: Wording) -> Iterator[Table]:
     shown, metric = words.named(answer.series, answer.swept), words.name(answer.metric)
     axes, best = [*map(words.name, answer.by)], answer.best_over
     form = _form(point.ci for one in answer.series for point in one.points)
-    chosen = [f"best {words.name(best.parameter)}" if best else "", "ties with"]
+    chosen = [f"best {words.name(best.parameter)} tried" if best else "", "ties with"]
     headers = [*axes, *chosen, "mean [95%]", "seeds", "untrained", "theory", ""]
     blocks = [(name, [*_point_rows(answer, one, form)]) for name, one in shown]
     caption = f"Mean {metric} over seeds, by {' and '.join(axes)}, with 95% intervals."
+    caption += _held(answer, words)
     yield Table(caption, headers, blocks)
 
     exponents = [(name, rows.exponent_rows(one, words)) for name, one in shown]
@@ -78,11 +79,21 @@ def _scaling(answer: Scaling, words: Wording) -> Iterator[Table]:
 
     if laws := [(name, one.optimum) for name, one in shown if one.optimum]:
         yield Table(
-            f"The best {words.name(laws[0][1].parameter)}, estimated between the values tried.",
+            f"The best {words.name(laws[0][1].parameter)}, estimated between the values tried"
+            + (f" from {words.name(best.criterion)}." if best else "."),
             rows.optimum_table(laws[0][1], words)[0],
             [(name, rows.optimum_table(law, words)[1]) for name, law in laws],
             _findings((name, rows.optimum_sentences(law, words)) for name, law in laws),
         )
+
+
+def _held(answer: Scaling | Comparison, words: Wording) -> str:
+    """What the specs sweep and a filter has fixed, which no series' name would say."""
+    settings = [one.fixed for one in answer.series]
+    between = answer.between if isinstance(answer, Comparison) else None
+    names = [n for n in answer.swept if n != between and len({repr(s.get(n)) for s in settings}) == 1]
+    held = words.setting(settings[0], names) if settings else ""
+    return f" All have {held}." if held else ""
 
 
 def _point_rows(answer: Scaling, series: Series, form: str) -> Iterator[list[str]]:
@@ -109,7 +120,8 @@ def _comparison(answer: Comparison, words: Wording) -> Table:
     columns = zip(*(headers for _, headers, _ in each), strict=True)
     return Table(
         f"Mean {words.name(answer.metric)} by {words.name(answer.by)}, against "
-        f"{words.baseline(answer)}. Differences are paired by seed, with 95% intervals.",
+        f"{words.baseline(answer)}. Differences are paired by seed, with 95% intervals."
+        + _held(answer, words),
         [column[0] if len({*column}) == 1 else "mean" for column in columns],
         [(name, block) for name, _, block in each],
         _findings((name, rows.comparison_sentences(answer, one, words)) for name, one in shown),
@@ -151,7 +163,8 @@ def check_table(verdict: Verdict) -> Table:
         )
         for c in verdict.checks
     ]
-    headers = ("quantity", "at", "measured", "expected", "deviation [95%]", "allowed", "untrained")
+    deviation = f"deviation [{verdict.percent}]"
+    headers = ("quantity", "at", "measured", "expected", deviation, "allowed", "untrained")
     return Table(verdict.statement, (*headers, "check"), [("", cells)])
 
 

@@ -34,7 +34,7 @@ def test_filters_take_any_spelling_and_several_values(ran, rows):
         ("results?state=finshed", "'finished'"),
         ("results?encoder=lienar", "did you mean linear?"),
         ("sweeps?state=running", "state: unknown"),
-        ("trials/x/metrics?metric=loss", "metric: unknown"),
+        ("results?metric=loss", "metric: unknown"),
         ("scaling?metric=norm_cv&metric=alignment&by=d", "give it once"),
         ("results?format=xls", "'csv'"),
         ("scaling?metric=normcv&by=d", "did you mean norm_cv?"),
