@@ -70,7 +70,9 @@ def _optimum(profile: Profile) -> _Optimum:
     def bound(side: range, word: str) -> int:
         worse = (i for i in side if lone or is_clearly_worse(scores[i], scores[best], "minimize"))
         if (found := next(worse, None)) is None:
-            more = f"{word} values, or lower the noise of the criterion" if side else f"{word} values"
+            more = (
+                f"{word} values, or lower the noise of the criterion" if side else f"{word} values"
+            )
             raise NoFit(f"no {word} value is clearly worse than the best; run {more}")
         return found
 

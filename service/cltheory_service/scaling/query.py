@@ -8,7 +8,7 @@ from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome, swept_in
-from cltheory_service.results.quantity import quantity, worked_out
+from cltheory_service.results.quantity import Quantity, quantity, worked_out
 from cltheory_service.results.vocabulary import OF_A_COLUMN
 from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss

@@ -91,7 +91,9 @@ def _held(answer: Scaling | Comparison, words: Wording) -> str:
     """What the specs sweep and a filter has fixed, which no series' name would say."""
     settings = [one.fixed for one in answer.series]
     between = answer.between if isinstance(answer, Comparison) else None
-    names = [n for n in answer.swept if n != between and len({repr(s.get(n)) for s in settings}) == 1]
+    names = [
+        n for n in answer.swept if n != between and len({repr(s.get(n)) for s in settings}) == 1
+    ]
     held = words.setting(settings[0], names) if settings else ""
     return f" All have {held}." if held else ""
 
