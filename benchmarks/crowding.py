@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.findings import Finding
 from benchmarks.reference import serving
+from cltheory_api.pages.visit import WHOLE_HEADER
 
 SMALL = {"parameters": {"encoder": "linear", "dataset.dim": 8, "d": [2, 4, 8], "N": 8, "steps": 20}}
 LARGE = {
@@ -45,7 +46,7 @@ def beside_the_largest_sweep() -> Iterator[Finding]:
         took[name] = time.perf_counter() - began
 
     def get(path: str) -> httpx.Response:
-        response: httpx.Response = service.request("GET", path)
+        response: httpx.Response = service.request("GET", path, headers={WHOLE_HEADER: "1"})
         return response
 
     with serving() as service, ThreadPoolExecutor(VIEWERS + 3) as pool:

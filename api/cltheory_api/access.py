@@ -1,5 +1,6 @@
 """Who is calling, and whether they may. Every request passes here before any route."""
 
+import hashlib
 import hmac
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,14 +13,15 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cltheory_api.accounts import is_own
+from cltheory_api.pages.rendering import sign_in_page, wants_a_page
 from cltheory_api.problems import respond
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LOCAL, Caller
-from cltheory_service.reports.html import sign_in_page
 from cltheory_service.runtime.home import Tokens
 from cltheory_service.runtime.processes.ports import LOOPBACK, is_loopback
 
 _FOR_ANYBODY = {"/healthz", "/readyz", "/sign-in", "/sign-out"}
+KEY_HEADER = "Cltheory-Key"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Gate:
     """Sets `request.state.caller`, and `request.state.admitted`, which asks again.
 
     A local service that has never had a token admits its own account, and any other asks for a
-    token. A cookie stands for one in the `cookie_methods`.
+    token. A cookie stands for one in the `cookie_methods`, and in others only with its key.
     `own_authorization` is the header with which the service itself calls.
     """
 
@@ -55,11 +57,12 @@ class Gate:
         self._proxied = {host.lower() for host in reach.hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def unstored(message: Message) -> None:
-            """Or a browser's Back button would show it after signing out."""
+        async def guarded(message: Message) -> None:
+            """Or Back would show it after signing out, and another site could frame its buttons."""
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                if "max-age" not in headers.get("Cache-Control", ""):  # MLflow's scripts have one.
+                headers.setdefault("X-Frame-Options", "SAMEORIGIN")
+                if "max-age" not in headers.get("Cache-Control", ""):  # Scripts have one.
                     headers["Cache-Control"] = "no-store"
             await send(message)
 
@@ -72,7 +75,7 @@ class Gate:
                     refusal = await run_in_threadpool(self._admit, request)
                 except Unavailable as error:
                     refusal = respond(503, str(error))
-        await (refusal or self._app)(scope, receive, unstored)
+        await (refusal or self._app)(scope, receive, guarded)
 
     def _admit(self, request: Request) -> Response | None:
         request.state.admitted = lambda: self._identify(request) is not None
@@ -113,9 +116,12 @@ class Gate:
             return self._tokens.holder(secret.strip())
         # A browser sends the cookie from the pages of the host's other ports too.
         origin, host = request.headers.get("Origin"), request.headers.get("Host")
-        own_page = origin is None or _same_site(_address(origin), _address(f"//{host}"))
-        may_use_cookie = own_page and request.method in self._cookie_methods
-        return self._tokens.signed_in(passes(request)) if may_use_cookie else None
+        if origin is not None and not _same_site(_address(origin), _address(f"//{host}")):
+            return None
+        reads = request.method in self._cookie_methods
+        ending = "" if reads else seal(request.headers.get(KEY_HEADER, ""))
+        valid = [one for one in passes(request) if one.endswith(ending)]
+        return self._tokens.signed_in(valid)
 
 
 def _address(url: str) -> tuple[str, int | None]:
@@ -133,6 +139,14 @@ def _same_site(one: tuple[str, int | None], other: tuple[str, int | None]) -> bo
     return same_name and port == other_port
 
 
+def seal(key: str) -> str:
+    """What ends the cookie of a browser that holds this key.
+
+    Servers on the host's other ports get the cookie too, but only our pages can read the key.
+    """
+    return "." + hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
 def cookie_name(request: Request) -> str:
     """Browsers share cookies between a host's ports, and two services may run on one host."""
     port = request.headers.get("Host", "").rpartition(":")[2]
@@ -146,13 +160,15 @@ def passes(request: Request) -> list[str]:
 
 def _ask_for_token(request: Request) -> Response:
     headers = {"WWW-Authenticate": "Bearer"}
-    if request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
+    if wants_a_page(request):
         query = request.scope["query_string"].decode("latin-1")
         return HTMLResponse(
             sign_in_page(request.scope["path"] + (query and f"?{query}")), 401, headers
         )
     if "Authorization" in request.headers:
         return respond(401, "the token is unknown, or has been revoked", headers=headers)
+    if KEY_HEADER in request.headers:
+        return respond(401, "this browser must sign in again to change anything", headers=headers)
     variables = "CLTHEORY_TOKEN (for MLflow's client, MLFLOW_TRACKING_TOKEN)"
     fix = f"set {variables}, or send it as `Authorization: Bearer TOKEN`"
     return respond(401, f"this service needs a token; {fix}", headers=headers)

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cltheory_api import problems
 from cltheory_api.access import Gate, Reach
+from cltheory_api.pages import assets, explore, new, sweep, trial
 from cltheory_api.routes import (
     answers,
     catalog,
@@ -20,7 +21,6 @@ from cltheory_api.routes import (
     health,
     imports,
     nodes,
-    pages,
     results,
     sign_in,
     sweeps,
@@ -51,6 +51,7 @@ def bare_app() -> FastAPI:
         title="cltheory",
         summary="Sweeps of contrastive learning, and how their results scale with d and N.",
         version=version("cltheory"),
+        docs_url=None,  # FastAPI's own loads its viewer from a CDN.
         redoc_url=None,
         responses={"4XX": problem, "5XX": problem},
     )
@@ -58,8 +59,10 @@ def bare_app() -> FastAPI:
     of_sweeps = (sweeps, control, events, trials, results, answers, imports)
     for module in (*of_sweeps, datasets, catalog, nodes):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(_TOKEN)])
-    for module in (health, pages, sign_in):
+    for module in (health, sign_in):
         app.include_router(module.router)
+    for module in (assets, explore, new, sweep, trial):
+        app.include_router(module.router, include_in_schema=False)
     return app
 
 

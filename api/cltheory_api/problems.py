@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem document."""
+"""Every error as an RFC 9457 problem document, or for a browser as a page."""
 
 import errno
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,12 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
+from cltheory_api.pages.rendering import render, wants_a_page
 from cltheory_core.problems import InvalidInput, Problem, rejected_value
 from cltheory_service.errors import (
     Conflict,
@@ -39,6 +41,18 @@ class ProblemDocument(BaseModel):
     status: int
     detail: str
     errors: list[Problem]
+
+
+class _Refusal(JSONResponse):
+    def __init__(self, problem: ProblemDocument, headers: Mapping[str, str] | None) -> None:
+        super().__init__(problem.model_dump(), problem.status, headers, "application/problem+json")
+        self._problem, self._extra = problem, headers
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if wants_a_page(Request(scope)):
+            page = render("error.html", problem=self._problem)
+            return await HTMLResponse(page, self.status_code, self._extra)(scope, receive, send)
+        return await super().__call__(scope, receive, send)
 
 
 def install(app: FastAPI) -> None:
@@ -86,4 +100,4 @@ def respond(
     document = ProblemDocument(
         title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(problems)
     )
-    return JSONResponse(document.model_dump(), status, headers, "application/problem+json")
+    return _Refusal(document, headers)

@@ -1,6 +1,6 @@
 """What goes into the store, and what comes out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -42,6 +42,13 @@ def grouped(items: Iterable[ItemT], key: Callable[[ItemT], KeyT]) -> dict[KeyT, 
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def spread(items: Sequence[ItemT], most: int) -> list[ItemT]:
+    """All of them, or so many from the first to the last. The first few would be much alike."""
+    if len(items) <= most:
+        return list(items)
+    return [items[round(index * (len(items) - 1) / max(most - 1, 1))] for index in range(most)]
 
 
 class Record(BaseModel):
@@ -316,6 +323,8 @@ class Progress(Record):
     waiting: str | None
     revision: int
     """Rises with each change to a trial."""
+    ended_revision: int
+    """The same, of the trials that have ended. Answers rest on those alone."""
 
     @property
     def total(self) -> int:

@@ -28,6 +28,7 @@ from cltheory_service.records import (
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.filters import check_filters, passes
 from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.outline import Outline, outline
 from cltheory_service.results.quantity import Quantity
 from cltheory_service.results.select import Selection, select, vocabulary
 from cltheory_service.results.vocabulary import Vocabulary
@@ -66,6 +67,8 @@ class SweepService:
     """Both as a user's browser reaches them."""
     tracking_url: str
     """MLflow, as the service reaches it."""
+    ray_job: Callable[[str], str | None] = lambda _: None
+    """The id that Ray has for the latest job of a sweep."""
 
     @property
     def db(self) -> Database:
@@ -100,6 +103,13 @@ class SweepService:
 
     def points(self, trial: Trial) -> list[Point]:
         return trials.points(self.db, trial.id)
+
+    def curves(self, trial_ids: Sequence[str]) -> dict[str, dict[str, dict[int, float]]]:
+        """For each metric and each of a few trials, the values by step."""
+        return trials.series(self.db, trial_ids)
+
+    def outline(self, sweep_id: str) -> Outline:
+        return outline(self.db, self.sweep(sweep_id))
 
     def artifacts(self, trial: Trial) -> list[Artifact]:
         return trials.artifacts(self.db, trial.id)

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from cltheory_api.access import Reach
+from cltheory_api.access import KEY_HEADER, Reach, seal
 from cltheory_api.accounts import is_own
 from cltheory_api.app import create_app
 from cltheory_service.errors import Unavailable
@@ -46,6 +46,7 @@ def ids(api, by):
 
 def test_without_a_token_only_the_probes_answer(api, ids):
     pages = ["/", "/docs", "/openapi.json", "/sweeps/{sweep_id}", "/sweeps/{sweep_id}/progress"]
+    pages += ["/trials/{trial_id}", "/explore", "/new", "/data", "/links", "/curves.csv"]
     for method, path in ROUTES + [("get", page) for page in pages]:
         for headers in ({}, {"Authorization": "Bearer clt_wrong"}):
             status = api.request(method, path.format(**ids), headers=headers).status_code
@@ -86,6 +87,24 @@ def test_a_browser_signs_in_to_read_and_its_cookie_is_no_token(api, service, sec
     for name in secrets:
         service.state.tokens.revoke(name)
     assert api.get(page).status_code == 401
+
+
+def test_a_cookie_writes_only_with_its_key_and_from_our_own_pages(api, secrets, ids):
+    def pause(**headers):
+        return api.post(f"/v1/sweeps/{ids['sweep_id']}/pause", headers=headers).status_code
+
+    page = api.post("/sign-in", data={"token": secrets["ada"], "key": "k3y"})
+    (cookie,) = api.cookies.values()
+    assert ("k3y" in page.text + cookie, page.headers["X-Frame-Options"]) == (False, "SAMEORIGIN")
+    guesses = ("", "other", cookie, cookie.partition(".")[2])
+    assert [pause(), *(pause(**{KEY_HEADER: guess}) for guess in guesses)] == [401] * 5
+    resealed = {
+        "Cookie": f"cltheory={cookie.partition('.')[0]}{seal('other')}",
+        KEY_HEADER: "other",
+    }
+    assert pause(**resealed) == 401
+    assert pause(**{KEY_HEADER: "k3y", "Origin": "http://127.0.0.1:9999"}) == 403
+    assert pause(**{KEY_HEADER: "k3y", "Origin": "http://127.0.0.1"}) == 200
 
 
 @pytest.mark.parametrize("elsewhere", ["//site.example", "https://site.example", "/\\site.example"])

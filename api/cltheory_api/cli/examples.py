@@ -8,6 +8,7 @@ import typer
 
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.output import say
+from cltheory_api.example_specs import examples, first_comment
 from cltheory_core.problems import InvalidInput, Problem, suggest
 
 app = typer.Typer()
@@ -19,11 +20,11 @@ def example(
 ) -> None:
     """Print an example spec, as in `cltheory example quickstart > quickstart.yaml`."""
     with guarded(interruption_is_success=False):
-        known = _examples()
+        known = examples()
         if name is None:
             width = max(map(len, known))
             for stem, file in known.items():
-                say(f"{stem:{width}}  {_first_comment(file)}")
+                say(f"{stem:{width}}  {first_comment(file)}")
         elif (stem := name.removesuffix(".yaml")) in known:
             sys.stdout.buffer.write(known[stem].read_bytes())
         else:
@@ -32,20 +33,6 @@ def example(
 
 def example_hint(missing: Path) -> str | None:
     """How to get a spec that is not there, if it is named like an example."""
-    if (name := missing.stem) not in _examples():
+    if (name := missing.stem) not in examples():
         return None
     return f"to get the example of that name: cltheory example {name} > {name}.yaml"
-
-
-def _examples() -> dict[str, Path]:
-    """A wheel has them in the package. An editable install reads those of its checkout."""
-    package = Path(__file__).parents[1]
-    folder = package / "examples"
-    if not folder.is_dir():
-        folder = package.parents[1] / "examples"
-    return dict(sorted((file.stem, file) for file in folder.glob("*.yaml")))
-
-
-def _first_comment(file: Path) -> str:
-    line = file.read_text(encoding="utf-8").partition("\n")[0]
-    return line.lstrip("# ") if line.startswith("#") else ""

@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from cltheory_api.access import cookie_name, passes
+from cltheory_api.access import cookie_name, passes, seal
+from cltheory_api.pages.rendering import sign_in_page
 from cltheory_api.routes.inputs import limited_body
-from cltheory_service.reports.html import sign_in_page
 from cltheory_service.runtime.home import Tokens
 
 router = APIRouter(include_in_schema=False)
@@ -29,8 +29,8 @@ async def _form(request: Request) -> dict[str, str]:
 
 
 @router.get("/sign-in")
-def get_form() -> Response:
-    return HTMLResponse(sign_in_page("/"))
+def get_form(next: str = "/") -> Response:
+    return HTMLResponse(sign_in_page(next))
 
 
 @router.post("/sign-in")
@@ -39,14 +39,15 @@ def sign_in(
 ) -> Response:
     wanted = form.get("next", "")
     destination = wanted if re.match(r"/\w", wanted) else "/"  # Never another site.
-    if (reading_pass := tokens.sign_in(form.get("token", "").strip())) is None:
+    ending = seal(key) if (key := form.get("key")) else ""  # Without one it can only read.
+    if (shown := tokens.sign_in(form.get("token", "").strip(), ending)) is None:
         refusal = "That token is unknown, or has been revoked."
         return HTMLResponse(sign_in_page(destination, refusal), 401, {"WWW-Authenticate": "Bearer"})
     response = RedirectResponse(destination, 303)
     secure = request.url.scheme == "https"
     response.set_cookie(
         cookie_name(request),
-        reading_pass,
+        shown,
         tokens.PASS_SECONDS,
         secure=secure,
         httponly=True,

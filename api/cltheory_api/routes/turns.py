@@ -12,7 +12,7 @@ from cltheory_api.routes.inputs import TheCaller, TheService
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LARGE
 
-_OF_REPORTS = ("get_report", "get_report_page", "get_picture", "list_trials", "get_figures")
+_OF_REPORTS = ("get_report", "get_report_page", "get_tab", "list_trials", "get_figures")
 """The routes that read a bounded number of trials, and so must not wait for those that read all."""
 
 
@@ -37,31 +37,39 @@ class Turns:
         self.large_queries, self.large_reports = _Lane(2, 1), _Lane(2, 1)
 
 
-def _subject(request: Request) -> tuple[str, ...]:
+def subject(request: Request) -> tuple[str, ...]:
+    """The sweeps that it is about."""
     given = request.path_params
     own = given.get("sweep_id") or given.get("trial_id", "").partition("-")[0]
     return (own,) if own else tuple(request.query_params.getlist("sweep"))
 
 
 def _is_large(service: TheService, request: Request) -> bool:
-    return service.count_trials(_subject(request)) > LARGE
+    return service.count_trials(subject(request)) > LARGE
 
 
-async def _answer(
-    request: Request, is_large: Annotated[bool, Depends(_is_large)]
-) -> AsyncIterator[None]:
+IsLarge = Annotated[bool, Depends(_is_large)]
+
+
+@contextlib.asynccontextmanager
+async def turn_to_answer(request: Request, is_large: bool) -> AsyncIterator[None]:
     turns: Turns = request.app.state.turns
     is_query = request.scope["route"].name not in _OF_REPORTS
     large = turns.large_queries if is_query else turns.large_reports
-    async with (large if is_large else turns.small).turn(_subject(request)):
+    async with (large if is_large else turns.small).turn(subject(request)):
         # Asking would swallow a body that has yet to be read.
         if request.method == "GET" and await request.is_disconnected():
             raise Unavailable("the request was given up while it waited for its turn")
         yield
 
 
+async def _answer(request: Request, is_large: IsLarge) -> AsyncIterator[None]:
+    async with turn_to_answer(request, is_large):
+        yield
+
+
 async def _change(request: Request, caller: TheCaller) -> AsyncIterator[None]:
-    async with request.app.state.turns.changes.turn(_subject(request) or caller.user):
+    async with request.app.state.turns.changes.turn(subject(request) or caller.user):
         yield
 
 

@@ -33,6 +33,7 @@ class AttachedRay(Periodic):
         self._head = Address.parse(str(settings.ray_address))
         self.url = f"http://{self._head.host}:{DASHBOARD_PORT}"
         self.cluster = Census(scratch / "nodes.json", str(self._head))
+        self.token: str | None = None
         self._node: RayNode | None = None
         self._inspector: Child | None = None
         self._drivers: list[Child] = []
@@ -72,8 +73,8 @@ class AttachedRay(Periodic):
     def _join(self) -> None:
         check_reachable(self._head)
         options, logs = {"address": self._head, **NO_TRIALS}, self._home.logs
-        token, warm = ray_token(self._settings), warm_environment(self._settings, "drivers")
-        self._node = node = RayNode(self._head, token, options, logs / "ray.log", warm)
+        self.token, warm = ray_token(self._settings), warm_environment(self._settings, "drivers")
+        self._node = node = RayNode(self._head, self.token, options, logs / "ray.log", warm)
         node.wait(lambda: self.stopping)
         self._inspector = inspector = self._start(
             node,

@@ -45,8 +45,8 @@ class EmbeddedRay:
 
     def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
         self._home, self._scratch, self._settings = home, scratch, settings
-        self._token = ensure_secret(home.ray_token)
-        self.cluster, self._drivers = _Dashboard(self._token), weakref.WeakSet[Child]()
+        self.token = ensure_secret(home.ray_token)
+        self.cluster, self._drivers = _Dashboard(self.token), weakref.WeakSet[Child]()
         self._start()
 
     def _start(self) -> None:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from cltheory_service.figures import canvas, optimum
 from cltheory_service.figures.canvas import Format, Panel, Style
 from cltheory_service.records import grouped
-from cltheory_service.scaling.rows import TRENDS
+from cltheory_service.scaling.rows import TRENDS, plotted_sign
 from cltheory_service.scaling.schemas import Estimate, Prediction, Scaling, ScalingPoint, Series
 from cltheory_service.scaling.wording import AS_TYPED, Wording
 
@@ -106,15 +106,14 @@ def _panel(
 
 
 class _Plot:
-    """A series along one axis. Where sizes of negative means are fitted, all change their sign."""
+    """A series along one axis."""
 
     def __init__(
         self, axes: Axes, answer: Scaling, words: Wording, series: Series, axis: str
     ) -> None:
         self.words = words
         self.axes, self.answer, self.series, self.axis = axes, answer, series, axis
-        negative = all(point.mean < 0 for one in answer.series for point in one.points)
-        self.sign = -1 if negative and any(one.fit for one in answer.series) else 1
+        self.sign = plotted_sign(answer.series)
         self.others = [other for other in answer.by if other != axis]
         self.lines = grouped(series.points, lambda point: tuple(map(point.at, self.others)))
 

@@ -15,7 +15,7 @@ from cltheory_service.imports.format import BundledSweep, BundledTrial
 from cltheory_service.imports.unpacking import AGAIN, damaged
 from cltheory_service.records import Sweep
 from cltheory_service.reports.content import Report
-from cltheory_service.reports.html import portable_report
+from cltheory_service.reports.html import written
 from cltheory_service.results import export
 from cltheory_service.results.filters import stored_parameter_types
 from cltheory_service.results.matching import is_number, numeric_names
@@ -99,7 +99,7 @@ def _answer(db: Database, storage: Storage, sweep: Sweep) -> None:
     for _ in export.table(outcomes, "parquet"):
         pass
     group(outcomes, [], [])
-    portable_report(Report(db, storage, sweep, progress_of(db, sweep.id)), lambda _: "")
+    written(Report(db, storage, sweep, progress_of(db, sweep.id)), None, lambda _: "")
     names, some = vocabulary(db, [sweep.id]), outcomes[:_MOST_REHEARSED]
     for metric in {name for outcome in some for name in outcome.values if ":" not in name}:
         with contextlib.suppress(InvalidInput):  # A refusal does no harm.

@@ -48,10 +48,10 @@ class ReportMirror(Periodic):
     def _send(self, sweep: Sweep, run_id: str) -> bool:
         """False if time ran out. One that keeps failing while MLflow is up is dropped."""
         try:
-            for picture in self._service.state.reports.of(sweep.id).pictures.values():
+            for picture in self._service.state.reports.of(sweep.id).figures:
                 if time.monotonic() > self._deadline:
                     return False
-                picture.draw("svg")
+                picture.svg()
             self._runs.send_report(sweep, run_id, report_file(self._service, sweep.id))
         except Exception:
             self._runs.ping()  # Raises if the fault is not this report's.

@@ -1,18 +1,20 @@
 """All that a sweep's report says, worked out from SQL at one revision."""
 
+from __future__ import annotations
+
 import itertools
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cltheory_core.metrics import split_layer
 from cltheory_core.problems import InvalidInput
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_of, verdicts
-from cltheory_service.records import Progress, Sweep, Trial, distinct_values
-from cltheory_service.reports import pictures
+from cltheory_service.records import Progress, Sweep, Trial, distinct_values, spread
 from cltheory_service.reports.conclusion import conclusion
-from cltheory_service.reports.pictures import MOST_ARMS, Picture
 from cltheory_service.results.labels import (
     Gathered,
     distinguishing,
@@ -25,6 +27,8 @@ from cltheory_service.results.outcome import Outcome, swept_in
 from cltheory_service.results.quantity import quantity
 from cltheory_service.results.select import Selection, select
 from cltheory_service.scaling.collapse import collapses
+from cltheory_service.scaling.grouping import group
+from cltheory_service.scaling.importance import search_of
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.schemas import Ranking, Scaling, Series
 from cltheory_service.scaling.summary import summarise
@@ -32,7 +36,10 @@ from cltheory_service.store import analyses, trials
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage
 
-_MOST_LISTED, MOST_TRIALS = 40, 10_000
+if TYPE_CHECKING:
+    from cltheory_service.reports.pictures import Figures
+
+_MOST_LISTED, _MOST_ARMS, MOST_TRIALS = 40, 4, 10_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,6 @@ class MetricSection:
     answer: Scaling
     meaning: str
     listed: list[tuple[str, Series]]
-    pictures: list[Picture]
 
     @property
     def notes(self) -> Gathered:
@@ -49,10 +55,6 @@ class MetricSection:
             (name, [note for note in one.notes if one.points[1:] or note != one.why_no_fit])
             for name, one in self.listed
         )
-
-    @property
-    def most_drawn(self) -> int:
-        return pictures.most_series(self.answer)
 
 
 @dataclass(frozen=True)
@@ -103,14 +105,14 @@ def _bounded(db: Database, sweep: Sweep) -> tuple[Selection, str | None]:
 
 class Report:
     def __init__(self, db: Database, storage: Storage, sweep: Sweep, progress: Progress) -> None:
-        self.sweep, self.progress = sweep, progress
+        self.sweep, self.progress, self._db, self._storage = sweep, progress, db, storage
         selection, self.limitation = _bounded(db, sweep)
         outcomes = list(select(db, selection))
         self.trials = [outcome.trial for outcome in outcomes]
         configurations = [*{repr(t.parameters): t.parameters for t in self.trials}.values()]
         self.swept = swept_in(outcomes)
-        self._naming = distinguishing(configurations, self.swept)
-        self.collapses = collapses(outcomes, self._naming)
+        self.naming = distinguishing(configurations, self.swept)
+        self.collapses = collapses(outcomes, self.naming)
         self.ranking, self.why_no_ranking = _ranking(sweep, outcomes)
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
@@ -121,28 +123,29 @@ class Report:
                 answer,
                 "" if sweep.imported else _meaning(answer.metric),
                 named(answer.series, self.swept)[:_MOST_LISTED],
-                [*pictures.scaling_pictures(answer)],
             )
             for answer in ([] if self.is_search else summarise(sweep, outcomes))
         ]
         self.lead = self.metrics[0].answer if self.metrics else None
         """The answer to the spec's first question."""
         self.conclusion = conclusion(outcomes, self.lead, self.ranking, self.verdicts)
-        arms = [] if sweep.imported else pictures.arms(outcomes, self.swept)
-        self.arms_left_out = max(0, len(arms) - MOST_ARMS)
-        self.curves, self.analyses = list[Picture](), list[Picture]()
-        for index, (name, members) in enumerate(pictures.spread(arms, MOST_ARMS)):
-            if curves := pictures.curve_picture(db, index, name, members):
-                self.curves.append(curves)
-            if charts := pictures.analyser_picture(db, storage, index, members, self._naming):
-                self.analyses.append(charts)
+        searched = self.ranking if self.is_search else None
+        self.search = searched and search_of(sweep, outcomes, searched)
+        begun = [] if sweep.imported else [o for o in outcomes if o.trial.step or o.values]
+        arms = named(group(begun, ["d", "N"], []), self.swept)
+        self.arms_left_out = max(0, len(arms) - _MOST_ARMS)
+        self.arms = [(n, [o.trial for o in one.outcomes]) for n, one in spread(arms, _MOST_ARMS)]
+        """Some of the trials that have begun, in sets that differ only in d, N and seed."""
+        self._figures: Figures | None = None
+        self._choosing = threading.Lock()
         self.faults = self._faults(db)
         self.trial_notes = Counter(note.text for trial in self.trials for note in trial.notes)
 
-    def describes(self, sweep: Sweep, progress: Progress) -> bool:
-        """Whether it still holds, at its own revision. Only failed trials link to their runs."""
-        same_links = not self.faults or self.progress.mirrored == progress.mirrored
-        return same_links and (self.sweep, self.progress.analyses) == (sweep, progress.analyses)
+    def describes(self, now: Progress, *, exact: bool) -> bool:
+        """Whether it still holds. Only failed trials link to their runs."""
+        facts = {"sweep", "counts", "analyses", "revision" if exact else "ended_revision"}
+        facts |= {"mirrored"} if self.faults else set()
+        return all(getattr(self.progress, fact) == getattr(now, fact) for fact in facts)
 
     @property
     def shared_notes(self) -> Gathered:
@@ -150,9 +153,23 @@ class Report:
         return shared([section.notes for section in self.metrics if section.listed])
 
     @property
-    def pictures(self) -> dict[str, Picture]:
-        drawn = [picture for section in self.metrics for picture in section.pictures]
-        return {picture.key: picture for picture in (*drawn, *self.curves, *self.analyses)}
+    def figures(self) -> Figures:
+        """Those of the saved file."""
+        from cltheory_service.reports.pictures import Figures  # Imports matplotlib, which is slow.
+
+        with self._choosing:
+            self._figures = self._figures or Figures(self._db, self._storage, self)
+            return self._figures
+
+    @property
+    def examples(self) -> list[Trial]:
+        """Of each arm, the first seed at the largest d and N, where the theory should hold best."""
+        arms = ([t for t in members if t.state == "finished"] for _, members in self.arms)
+        return [
+            max(arm, key=lambda t: (t.parameters["d"], t.parameters["N"], -t.seed))
+            for arm in arms
+            if arm
+        ]
 
     @property
     def parameters(self) -> dict[str, list[object]]:
@@ -186,5 +203,5 @@ class Report:
             if error and error.strip():
                 summary = error.strip().splitlines()[-1]
                 fault = faults.setdefault((state, summary), Fault(state, summary, error, []))
-                fault.trials.append((trial_name(trial.parameters, trial.seed, self._naming), trial))
+                fault.trials.append((trial_name(trial.parameters, trial.seed, self.naming), trial))
         return sorted(faults.values(), key=lambda fault: -len(fault.trials))

@@ -11,5 +11,5 @@ def embeddings_report(analysis: EmbeddingAnalysis, name: str) -> bytes:
     def source(section: Section) -> str:
         return embedded(charts.draw(section.charts, 0, "svg", alone=True))
 
-    page = render("embeddings.html", analysis=analysis, name=name, source=source, live=False)
+    page = render("embeddings.html", analysis=analysis, name=name, source=source)
     return page.encode(errors="backslashreplace")  # A file's name need not be Unicode.

@@ -1,13 +1,15 @@
-"""Which figures a report shows. Each is drawn only when it is first asked for."""
+"""Which figures a saved report shows. Each is drawn only when it is first asked for."""
+
+from __future__ import annotations
 
 import contextlib
 import functools
-import re
+import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import shown_variants
@@ -15,68 +17,59 @@ from cltheory_core.training import convergence
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
 from cltheory_service.figures.canvas import Format
-from cltheory_service.records import Trial
+from cltheory_service.records import Trial, spread
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.labels import named, trial_name
-from cltheory_service.results.outcome import Outcome
-from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.scaling.wording import footnotes
 from cltheory_service.store import trials
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage
 
-MOST_PANELS, MOST_ARMS = 12, 4
-Item = TypeVar("Item")
+if TYPE_CHECKING:
+    from cltheory_service.reports.content import Report
+
+_MOST_PANELS = 12
 
 
 class Picture:
-    def __init__(self, key: str, caption: str, draw: Callable[[Format], bytes]) -> None:
-        self.key, self.caption = key, caption
-        self._draw, self._drawing = functools.cache(draw), threading.Lock()
+    def __init__(self, caption: str, draw: Callable[[Format], bytes]) -> None:
+        self.caption, self._draw, self._drawing = caption, functools.cache(draw), threading.Lock()
 
-    def draw(self, file_format: Format) -> bytes:
-        """Once, however many ask at the same time."""
+    def svg(self) -> bytes:
+        """Drawn once, however many ask at the same time."""
         with self._drawing:
-            return self._draw(file_format)
+            return self._draw("svg")
 
 
-def spread(items: Sequence[Item], most: int) -> list[Item]:
-    """All of them, or so many from the first to the last. The first few would be much alike."""
-    if len(items) <= most:
-        return list(items)
-    return [items[round(index * (len(items) - 1) / (most - 1))] for index in range(most)]
+class Figures:
+    def __init__(self, db: Database, storage: Storage, report: Report) -> None:
+        self.scaling = {s.answer.metric: [*_scaling_pictures(s.answer)] for s in report.metrics}
+        self.curves = [*filter(None, (_curve_picture(db, *arm) for arm in report.arms))]
+        charted = (_analyser_picture(db, storage, one, report.naming) for one in report.examples)
+        self.analyses = [*filter(None, charted)]
+
+    def __iter__(self) -> Iterator[Picture]:
+        return itertools.chain(*self.scaling.values(), self.curves, self.analyses)
+
+    @staticmethod
+    def most_series(answer: Scaling) -> int:
+        """With two axes, each has a panel for either and a heat map."""
+        return _MOST_PANELS if len(answer.by) == 1 else _MOST_PANELS // 3
 
 
-def most_series(answer: Scaling) -> int:
-    """With two axes, each has a panel for either and a heat map."""
-    return MOST_PANELS if len(answer.by) == 1 else MOST_PANELS // 3
-
-
-def scaling_pictures(answer: Scaling) -> Iterator[Picture]:
+def _scaling_pictures(answer: Scaling) -> Iterator[Picture]:
     """With two axes, a figure for each series. With one, the series share a figure."""
     shown = [(name, one) for name, one in named(answer.series, answer.swept) if one.points[1:]]
-    shown = spread(shown, most_series(answer))
-    for index, row in enumerate([[one] for one in shown] if len(answer.by) > 1 else [shown]):
+    shown = spread(shown, Figures.most_series(answer))
+    for row in [[one] for one in shown] if len(answer.by) > 1 else [shown]:
         if panels := [*scaling.panels(answer, row), *heatmap.panels(answer, row)]:
             key, notes = scaling.key([one for _, one in row]), footnotes(answer, row)
             draw = functools.partial(canvas.render, panels, key=key, notes=notes, columns=3)
-            caption = f"{answer.metric} by {' and '.join(answer.by)}"
-            yield Picture(f"scaling-{_in_an_address(answer.metric)}-{index}", caption, draw)
+            yield Picture(f"{answer.metric} by {' and '.join(answer.by)}", draw)
 
 
-def _in_an_address(metric: str) -> str:
-    """An expression or a table's column may hold a slash, or any other character."""
-    return re.sub(r"[^\w.:]", lambda found: f"-{ord(found[0]):x}-", metric, flags=re.ASCII)
-
-
-def arms(outcomes: Sequence[Outcome], swept: Collection[str]) -> list[tuple[str, list[Trial]]]:
-    """The trials that have trained or have results, in sets that differ only in d, N and seed."""
-    groups = group([o for o in outcomes if o.trial.step or o.values], ["d", "N"], [])
-    return [(name, [o.trial for o in one.outcomes]) for name, one in named(groups, swept)]
-
-
-def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial]) -> Picture | None:
+def _curve_picture(db: Database, name: str, members: Sequence[Trial]) -> Picture | None:
     """The training curves, and the headline metrics of analysers that ran in mid-training."""
     kept = [trial for trial in members if trial.state in ("running", "finished")] or members
     watched = {
@@ -94,20 +87,17 @@ def curve_picture(db: Database, index: int, name: str, members: Sequence[Trial])
     if not found:
         return None
     ordered = dict(sorted(found.items(), key=lambda item: not item[0].startswith("train.")))
-    return Picture(f"curves-{index}", name, functools.partial(curves.draw, ordered))
+    return Picture(name, functools.partial(curves.draw, ordered))
 
 
-def analyser_picture(
-    db: Database, storage: Storage, index: int, members: Sequence[Trial], naming: Sequence[str]
+def _analyser_picture(
+    db: Database, storage: Storage, trial: Trial, naming: Sequence[str]
 ) -> Picture | None:
-    """Of the first seed at the largest d and N, where the theory should hold best."""
-    if finished := [trial for trial in members if trial.state == "finished"]:
-        trial = max(finished, key=lambda t: (t.parameters["d"], t.parameters["N"], -t.seed))
-        with contextlib.suppress(NotFound):
-            if found := stored_charts(db, storage, trial.id):
-                caption = f"{trial_name(trial.parameters, trial.seed, naming)} ({trial.id})"
-                draw = functools.partial(charts.draw, found, trial.step, alone=not trial.step)
-                return Picture(f"analysers-{index}", caption, draw)
+    with contextlib.suppress(NotFound):
+        if found := stored_charts(db, storage, trial.id):
+            caption = f"{trial_name(trial.parameters, trial.seed, naming)} ({trial.id})"
+            draw = functools.partial(charts.draw, found, trial.step, alone=not trial.step)
+            return Picture(caption, draw)
     return None
 
 

@@ -10,7 +10,7 @@ import jinja2
 
 from cltheory_service.claims.overview import by_claim
 from cltheory_service.records import LOCAL_USER
-from cltheory_service.results.labels import describe, duration, printable
+from cltheory_service.results.labels import describe, duration, printable, trial_name
 from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
 
 _SYMBOLS = {
@@ -42,13 +42,14 @@ def _heading(name: str) -> str:
 
 
 def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(**context)
+    return environment_of().get_template(template).render(live=False, **context)
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def environment_of(*packages: str) -> jinja2.Environment:
+    """With the templates of these packages, and the reports' own."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (*packages, __package__))]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -65,7 +66,7 @@ def _environment() -> jinja2.Environment:
         "duration": duration,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
-    helpers = (by_claim, describe, exponent_rows, ranking_table, value_spans)
+    helpers = (by_claim, describe, exponent_rows, ranking_table, trial_name, value_spans)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"LOCAL_USER": LOCAL_USER, "version": version("cltheory")}
     return environment

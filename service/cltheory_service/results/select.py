@@ -36,6 +36,9 @@ class Selection:
     """None for both, where `norm_cv` is at its own and `norm_cv:features` at the other."""
     last_seed: int | None = None
     """Trials of later seeds are not even read."""
+    trials: Collection[str] | None = None
+    metrics: Collection[str] | None = None
+    """If given, only these trials and these stored metrics are read."""
 
 
 def vocabulary(db: Database, sweep_ids: Sequence[str]) -> Vocabulary:
@@ -72,7 +75,13 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
         sweep_of(sweep_id)
     shares = {name for name, (metric, _) in all_metrics().items() if metric.is_share}
     stored = trials.with_measurements(
-        db, selection.sweeps, step=selection.step, after=after, last_seed=selection.last_seed
+        db,
+        selection.sweeps,
+        step=selection.step,
+        after=after,
+        last_seed=selection.last_seed,
+        ids=selection.trials,
+        metrics=selection.metrics,
     )
     for trial, measurements in stored:
         if not passes(trial, selection.filters):

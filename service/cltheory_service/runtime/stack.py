@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from cltheory_service.cluster.attached import AttachedRay
 from cltheory_service.cluster.embedded import EmbeddedRay
+from cltheory_service.cluster.jobs import latest_job
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.mirror.reports import ReportMirror
 from cltheory_service.mirror.worker import Mirror
@@ -77,7 +78,9 @@ def running_stack(
         if mlflow:
             mlflow.wait()
         pages = settings.ray_public_url or ray.url, settings.mlflow_public_url or tracking
-        service = SweepService(state, ray.cluster, *pages, tracking_url=tracking)
+        service = SweepService(
+            state, ray.cluster, *pages, tracking, lambda one: latest_job(ray.url, ray.token, one)
+        )
         mirror = Mirror(
             service, sole=socket is not None, folder=state.home.mlflow if mlflow else None
         )

@@ -1,6 +1,6 @@
 """A series or a ranking as the cells of a table, for a terminal or a page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from cltheory_service.scaling.schemas import (
     Comparison,
@@ -41,6 +41,12 @@ def value_spans(series: Series) -> list[str]:
         ends = (f"{end(values):.3g}" for end in (min, max) if values)
         spans.append(" to ".join(dict.fromkeys(ends)))
     return spans
+
+
+def plotted_sign(series: Sequence[Series]) -> int:
+    """Where the sizes of negative means are fitted, a figure shows all with the other sign."""
+    negative = all(point.mean < 0 for one in series for point in one.points)
+    return -1 if negative and any(one.fit for one in series) else 1
 
 
 def place_name(at: Mapping[str, float]) -> str:

@@ -52,6 +52,7 @@ def progress_of(db: Database, sweep_id: str) -> Progress:
         seconds_left=round(spent / done * left / sweep.slots, 1) if moving else None,
         waiting=None if counts["running"] or asked["running"] else _why_idle(sweep),
         revision=total("revision"),
+        ended_revision=total("revision") - total("revision", *OPEN),
         mirrored=total("runs"),
     )
 

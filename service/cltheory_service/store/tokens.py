@@ -61,11 +61,12 @@ class Tokens:
         row = self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))
         return Token.model_validate(row) if row else None
 
-    def sign_in(self, secret: str) -> str | None:
+    def sign_in(self, secret: str, ending: str = "") -> str | None:
         """A pass for a browser's cookie, which other ports of the host see too. It is no token."""
         if (token := self._db.scalar(_LIVE.where(TokenRow.sha256 == _digest(secret)))) is None:
             return None
-        shown, until = secrets.token_urlsafe(32), now() + timedelta(seconds=self.PASS_SECONDS)
+        shown = secrets.token_urlsafe(32) + ending
+        until = now() + timedelta(seconds=self.PASS_SECONDS)
         with self._db.write() as session:
             session.execute(delete(PassRow).where(PassRow.expires_at < now()))
             session.add(PassRow(token=token.number, sha256=_digest(shown), expires_at=until))

@@ -1,8 +1,9 @@
 """Reading trials, their measurements and their artefacts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, case, func, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.metrics import HeldOut, Measurement
@@ -26,7 +27,7 @@ def of_sweep(
     db: Database, sweep_id: str, *, after: int = 0, limit: int | None = None
 ) -> list[Trial]:
     with db.read() as session:
-        return _batch(session, [sweep_id], after, limit)
+        return _batch(session, _of([sweep_id]), after, limit)
 
 
 def with_measurements(
@@ -36,25 +37,33 @@ def with_measurements(
     step: int | None,
     after: int = 0,
     last_seed: int | None = None,
+    ids: Collection[str] | None = None,
+    metrics: Collection[str] | None = None,
 ) -> Iterator[tuple[Trial, list[Measurement]]]:
     """The trials of these sweeps (or of all), with their measurements at step 0 and at `step`.
 
-    None means each trial's own last step.
+    None means each trial's own last step, and for `ids` and `metrics` all.
     """
-    m = MeasurementRow
+    m, among = MeasurementRow, _of(sweep_ids)
     # No join for the last step: PostgreSQL would plan it as a scan of all the trials.
     query = select(m.trial_id, m.metric, m.step, m.layer, m.value, m.held_out).order_by(m.number)
+    if last_seed is not None:
+        among &= TrialRow.seed <= last_seed
+    if ids is not None:
+        among &= TrialRow.id.in_(ids)
+    if metrics is not None:
+        query = query.where(m.metric.in_(metrics))
     while True:
         with db.read() as session:
-            batch = _batch(session, sweep_ids, after, _BATCH, last_seed)
+            batch = _batch(session, among, after, _BATCH)
             found: dict[str, list[Measurement]] = {trial.id: [] for trial in batch}
             last = {t.id: t.steps if step is None else step for t in batch}
             wanted = m.trial_id.in_(found) & m.step.in_({0, *last.values()})
-            for row in session.execute(query.where(wanted)):
-                if row.step in (0, last[row.trial_id]):
-                    held_out = HeldOut(**row.held_out) if row.held_out else None
-                    point = Measurement(row.metric, row.step, row.layer, row.value, held_out)
-                    found[row.trial_id].append(point)
+            rows: Sequence[Any] = session.connection().execute(query.where(wanted)).all()
+        for trial_id, metric, at, layer, value, blocks in rows:
+            if at in (0, last[trial_id]):
+                held_out = HeldOut(**blocks) if blocks else None
+                found[trial_id].append(Measurement(metric, at, layer, value, held_out))
         yield from ((trial, found[trial.id]) for trial in batch)
         if len(batch) < _BATCH:
             return
@@ -62,16 +71,23 @@ def with_measurements(
 
 
 def _batch(
-    session: Session,
-    sweep_ids: Sequence[str],
-    after: int,
-    limit: int | None,
-    last_seed: int | None = None,
+    session: Session, among: ColumnElement[bool], after: int, limit: int | None
 ) -> list[Trial]:
-    query = select(TrialRow).where(TrialRow.number > after).order_by(TrialRow.number).limit(limit)
-    if last_seed is not None:
-        query = query.where(TrialRow.seed <= last_seed)
-    return [Trial.model_validate(row) for row in session.scalars(query.where(_of(sweep_ids)))]
+    query = select(TrialRow.__table__).where(among, TrialRow.number > after)  # Without the ORM.
+    rows = session.execute(query.order_by(TrialRow.number).limit(limit))
+    names = [*rows.keys()]
+    return [Trial.model_validate(dict(zip(names, row, strict=True))) for row in rows]
+
+
+def configurations(db: Database, sweep_id: str) -> list[tuple[dict[str, Any], str | None]]:
+    """Each one's parameters, and the id of one of its finished trials if it has any."""
+    t = TrialRow
+    finished = func.min(case((t.state == "finished", t.id)))
+    each = select(func.min(t.number).label("first"), finished.label("id"))
+    firsts = each.where(t.sweep_id == sweep_id).group_by(t.configuration).subquery()
+    query = select(t.parameters, firsts.c.id).join(firsts, t.number == firsts.c.first)
+    with db.read() as session:
+        return [(parameters, one) for parameters, one in session.execute(query.order_by(t.number))]
 
 
 def _of(sweep_ids: Sequence[str]) -> ColumnElement[bool]:
@@ -119,6 +135,16 @@ def curves(db: Database, trial_ids: Sequence[str], metric: str) -> dict[str, dic
             batch = trial_ids[start : start + _BATCH]
             for trial_id, step, value in session.execute(query.where(m.trial_id.in_(batch))):
                 found.setdefault(trial_id, {})[step] = value
+    return found
+
+
+def series(db: Database, trial_ids: Sequence[str]) -> dict[str, dict[str, dict[int, float]]]:
+    """For each metric and each of a few trials, the values by step, in order."""
+    m, found = MeasurementRow, dict[str, dict[str, dict[int, float]]]()
+    query = select(m.metric, m.trial_id, m.step, m.value).where(m.trial_id.in_(trial_ids))
+    with db.read() as session:
+        for metric, trial_id, step, value in session.execute(query.order_by(m.step, m.number)):
+            found.setdefault(metric, {}).setdefault(trial_id, {})[step] = value
     return found
 
 

@@ -85,7 +85,7 @@ def test_the_wheel_holds_the_packages_with_their_data_and_the_examples_and_no_mo
         "cltheory_api/examples/quickstart.yaml",
         "cltheory_service/reports/templates/report.html",
         "cltheory_service/reports/templates/style.css",
-        "cltheory_service/reports/templates/live.js",
+        "cltheory_api/pages/static/pages.js",
         "cltheory_service/store/migrations/env.py",
         "cltheory_service/store/migrations/versions/0001_first_schema.py",
     }

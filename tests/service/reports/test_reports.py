@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 import re
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -17,8 +16,9 @@ from cltheory_service.figures import scaling
 from cltheory_service.results.labels import named
 from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.scheduling.driver import jobs
-from cltheory_workers.pack import run_pack
-from tests.doubles import next_job, plant, spec, submit, work_off
+from cltheory_service.store import lifecycle
+from cltheory_workers.messages import TrialUpdate
+from tests.doubles import next_job, plant, spec, submit
 
 NAME = "=1+1;@x <script>alert('$5 $\\bad')</script>"
 NOTES = "+line one\n<img src=x onerror=alert(1)> \x1b[31m"
@@ -42,37 +42,9 @@ def test_the_file_holds_every_section_and_figure_and_loads_nothing(api, ran):
         "Thin shell",
         "8 diverged",
         "became NaN or infinite",
-        "/#/jobs",
         "/#/experiments",
     ):
         assert words in page
-
-
-def test_the_page_of_a_waiting_sweep_is_provisional_until_it_ends(api, service):
-    sweep = submit(service, spec(name=NAME))
-    link = api.get(f"/v1/sweeps/{sweep.id}").json()["links"]["report"]
-    assert "Provisional" in api.get(link).text
-    assert "data-live" in api.get(f"{link}/progress").text
-    work_off(service, sweep)
-    page = api.get(link).text
-    assert "Provisional" not in page
-    assert "data-live" not in api.get(f"{link}/progress").text
-    for source in re.findall(r'<img src="([^"]+)"', page):
-        assert ElementTree.fromstring(api.get(source).content).tag.endswith("svg")
-
-
-def test_the_list_has_every_sweep_on_its_pages_with_names_as_text(api, service):
-    assert "no sweep here yet" in api.get("/").text
-    ids = [submit(service, spec(name=NAME, seeds=1)).id for _ in range(51)]
-    first = api.get("/").text
-    second = api.get(re.search(r'href="([^"]+)">Older', first)[1]).text
-    assert re.findall(r'href="/sweeps/(\w+)"', first + second) == ids[::-1]
-    assert "<script>alert" not in first
-
-
-def test_an_unknown_sweep_gets_a_page_that_says_so(api):
-    response = api.get("/sweeps/<b>")
-    assert (response.status_code, "no sweep &lt;b&gt;" in response.text) == (404, True)
 
 
 def test_a_report_survives_lost_artefacts_and_a_sweep_in_which_all_diverged(api, service, ran):
@@ -113,7 +85,9 @@ def test_a_note_is_given_once_with_the_series_that_have_it(api, service, capsys)
 
     grid = {"temperature": [0.1, 0.2, 0.5], "d": [4, 8, 16, 32]}
     sweep = plant(service, spec(grid, seeds=1), measure)
-    page = re.sub('(?s)<h2 id="verdicts">.*<h2 id="scaling">', "", api.get(f"/sweeps/{sweep}").text)
+    page = re.sub(
+        '(?s)<h2 id="verdicts">.*<h2 id="scaling">', "", api.get(f"/v1/sweeps/{sweep}/report").text
+    )
     _, *sections = page.split('<section id="metric-')
     assert "<b>temperature=0.1; temperature=0.2</b>: 1 of its trials diverged" in sections[0]
     assert page.count("1 of its trials diverged") == 1
@@ -137,7 +111,7 @@ def test_the_terminal_and_the_report_lead_with_the_answer_to_the_specs_question(
     sweep = plant(service, spec(grid, metric={"name": "excess_kurtosis"}), measure, noise=0.001)
     _conclude(service.state, sweep, b"", full=False)
     printed = capsys.readouterr().out
-    page = api.get(f"/sweeps/{sweep}").text
+    page = api.get(f"/v1/sweeps/{sweep}/report").text
     for words in (
         "up to 0% off that after training, and up to 83% before",
         "From d = 8 to 32 the exponent of its size is -0.88",
@@ -194,15 +168,17 @@ def test_no_cell_of_a_csv_is_a_formula_and_parquet_keeps_the_text(api, ran, deli
     assert (row.sweep_name, row.sweep_notes) == (NAME, NOTES)
 
 
-def test_a_pages_figures_stay_those_of_its_own_tables_while_the_sweep_moves_on(api, service):
-    sweep = submit(service, spec({"d": [4, 8, 16]}))
-    for _ in range(2):
-        job = next_job(service, sweep)
-        for report in run_pack(job):
-            jobs.record(service.db, sweep.id, job, report.updates)
-    source = re.search(r'<img src="([^"]+)"', api.get(f"/sweeps/{sweep.id}").text)[1]
-    then = api.get(source).content
-    work_off(service, sweep)
-    later = re.search(r'<img src="([^"]+)"', api.get(f"/sweeps/{sweep.id}").text)[1]
-    assert api.get(source).content == then != api.get(later).content
-    assert api.get(re.sub(r"figures/\d+", "figures/1", source)).status_code == 404
+def test_a_saved_report_is_provisional_and_has_the_steps_that_a_pages_report_skips(api, service):
+    sweep = submit(service, spec({"d": [4, 8]}))
+    lease, job = lifecycle.take_over(service.db, sweep.id), next_job(service, sweep)
+    jobs.start(service.db, lease, job)
+    first = service.state.reports.of(sweep.id)
+    jobs.record(
+        service.db,
+        lease,
+        job,
+        [TrialUpdate(id=job.trials[0].id, attempt=1, state="running", step=2)],
+    )
+    assert service.state.reports.of(sweep.id, exact=False) is first
+    assert service.state.reports.of(sweep.id).trials[0].step == 2
+    assert "Provisional" in api.get(f"/v1/sweeps/{sweep.id}/report").text
