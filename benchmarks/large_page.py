@@ -12,6 +12,7 @@ from sqlalchemy import update
 from benchmarks.findings import Finding
 from benchmarks.reference import serving
 from cltheory_core import configure, train
+from cltheory_core.metrics import CONVERGED
 from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
 from cltheory_service.store.tables import SweepRow, TrialRow
@@ -54,8 +55,8 @@ def of_ten_thousand_trials() -> Iterator[Finding]:
 def planted(home: Path) -> str:
     """Each trial has the metrics of one real trial with the default analysers, with noise."""
     (real,) = train([configure(TRIAL | {"d": 16, "N": 64})])
-    curves = {name: value for name, value in real.metrics.items() if name.startswith("train.")}
-    ends = {0: real.control, 4: {n: v for n, v in real.metrics.items() if n != "converged"}}
+    curves = {m.metric: m.value for m in real.measurements if m.step == 1}
+    ends = {0: real.control, 4: {n: v for n, v in real.metrics.items() if n != CONVERGED}}
     with open_state(Settings(home=home)) as state:
         service, spec = (
             SweepService(state, FixedCluster(), "", "", ""),

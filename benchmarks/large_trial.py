@@ -4,7 +4,7 @@ import contextlib
 import io
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -34,8 +34,12 @@ def against_a_bare_loop() -> Iterator[Finding]:
     ours, our_loss, others = _served(data)
     torch.set_num_threads(CPUS)
     config = configure(TRIAL, datasets={"images": data})
-    theirs, their_loss = _timed(bare_loop(config, DEVICE, STEPS_A_POINT))
-    alone, _ = _timed(trainer_loop([config], DEVICE))
+    # They take turns, so that a change in the machine's speed touches both alike.
+    turns = zip(
+        bare_loop(config, DEVICE, STEPS_A_POINT), trainer_loop([config], DEVICE), strict=False
+    )
+    _, *timed = itertools.islice(turns, POINTS)
+    (theirs, their_loss), (alone, _) = map(_total, zip(*timed, strict=True))
     steps = (POINTS - 1) * STEPS_A_POINT
     figures = f"{steps / ours:.4g} against {steps / theirs:.4g}, on {DEVICE.type}"
     yield at_least("ResNet-18, N = 256: steps a second", theirs / ours, 0.97, figures)
@@ -77,7 +81,5 @@ def _await_losses(db: Database, trial: str, count: int) -> list[Point]:
     return curve
 
 
-def _timed(loop: Iterator[Stretch]) -> Stretch:
-    """From the same weights, with the machine to itself."""
-    _, *timed = itertools.islice(loop, POINTS)
+def _total(timed: Sequence[Stretch]) -> Stretch:
     return Stretch(sum(stretch.seconds for stretch in timed), timed[-1].loss)

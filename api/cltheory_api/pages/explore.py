@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from keyword import iskeyword
 from typing import Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -120,10 +121,12 @@ def _command(
 def _python(
     url: str, verb: str, sweeps: Sequence[str], options: Mapping[str, Any], filters: _Filters
 ) -> str:
-    """A filter's name need not be one that Python allows for an argument."""
+    """A name such as `mlp.width` can be no keyword."""
     arguments = [
-        f"{name}={value!r}" for name, value in ({"sweep": [*sweeps]} | dict(options)).items()
+        f"{name}={value!r}"
+        if name.isidentifier() and not iskeyword(name)
+        else f"**{ {name: value}!r}"
+        for name, value in {"sweep": sweeps, **options, **filters}.items()
     ]
-    arguments += [f"**{dict(filters)!r}"] if filters else []
     lines = "".join(f"    {argument},\n" for argument in arguments)
     return f"from cltheory import Client\n\nanswer = Client({url!r}).{verb}(\n{lines})"

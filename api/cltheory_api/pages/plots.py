@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cltheory_core.problems import shortened
+from cltheory_core.training import convergence
 from cltheory_service.records import Trial, grouped, spread
 from cltheory_service.results.labels import describe, named, printable, short_names, trial_name
 from cltheory_service.results.matching import is_number
@@ -24,6 +25,7 @@ _Mark: TypeAlias = tuple[float, float, Interval | None, str]
 _MOST_LINES, _MOST_POINTS, _MOST_TRIED, _MOST_TICKS = 16, 400, 300, 9
 _COLOURS = ("#2b83c9", "#e69f00", "#00a878", "#cc79a7", "#56b4e9", "#d55e00", "#9a7fd1")
 _SYMBOLS = {"circle": "●", "triangle-up": "▲", "square": "■", "triangle-down": "▼", "cross": "✚"}
+_OF_CONVERGENCE = {metric.name for metric in convergence.METRICS}
 _GREY, _THEORY = "#8a939e", "#e0434f"
 
 
@@ -47,6 +49,8 @@ class Plot:
     traces: list[dict[str, Any]] = field(default_factory=list)
     key: dict[str, Look] = field(default_factory=dict)
     layout: dict[str, Any] = field(default_factory=dict)
+    meanings: dict[str, str] = field(default_factory=dict)
+    """Of the kinds of line and mark that it has."""
     places: set[float] = field(default_factory=set)
 
     def line(
@@ -73,6 +77,9 @@ class Plot:
         ends = np.sort([ci or (value, value) for value, ci in zip(y, intervals, strict=True)])
         bars = {"array": [*(ends[:, 1] - y)], "arrayminus": [*(y - ends[:, 0])]}
         self.places.update(x)
+        self.meanings |= {"Bars": "95% intervals"} if any(intervals) else {}
+        if symbol.endswith("open"):
+            self.meanings["Open marks"] = "predicted, or left out of the fit"
         self.line(
             x,
             y,
@@ -85,13 +92,16 @@ class Plot:
 
     def json(self) -> str:
         def axis(name: str, label: str, logarithmic: bool) -> dict[str, Any]:
-            values = (v for trace in self.traces for v in trace[name] if v is not None)
-            kind = "log" if logarithmic and min(values, default=0) > 0 else "linear"
-            return {"title": {"text": _text(shortened(label, 44))}, "type": kind}
+            values = [v for trace in self.traces for v in trace[name] if v is not None]
+            title = {"title": {"text": _text(shortened(label, 44)), "standoff": 8}}
+            if not (logarithmic and min(values, default=0) > 0):
+                return title | {"type": "linear"}
+            span = max(values) / min(values)
+            ticks = {"dtick": "D2"} if 6 < span < 1000 else {}  # At 1, 2 and 5.
+            return title | ticks | {"type": "log", "tickformat": "~g"}
 
         x, y = axis("x", self.x, self.log_x), axis("y", self.y, self.log_y)
-        if self.places:
-            ticks = spread(sorted(self.places), _MOST_TICKS)
+        if 0 < len(ticks := sorted(self.places)) <= _MOST_TICKS:
             x |= {"tickvals": ticks, "ticktext": [*map(figure, ticks)]}
         return json.dumps({"data": self.traces, "layout": {"xaxis": x, "yaxis": y} | self.layout})
 
@@ -100,6 +110,10 @@ class Figure(NamedTuple):
     plots: list[Plot]
     left_out: int = 0
     """Series for which there was no room."""
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        return {kind: words for plot in self.plots for kind, words in plot.meanings.items()}
 
 
 def scaling(answer: Scaling) -> Figure:
@@ -135,7 +149,7 @@ def comparison(answer: Comparison) -> Figure:
         for crossing in one.crossings:
             low, high = crossing.ci or (crossing.value, crossing.value)
             words = f"{name}\ncrosses at {axis}={with_interval(crossing.value, crossing.ci, '.3g')}"
-            x = (low, crossing.value, high)
+            x, gaps.meanings["A band on zero"] = (low, crossing.value, high), "a crossing"
             gaps.line(x, [0] * 3, look.colour, [words] * 3, width=7, opacity=0.5)
         gap = one.exponent_difference
         slopes = f": exponents differ by {with_interval(gap.value, gap.ci, '+z.3f')}" if gap else ""
@@ -150,7 +164,8 @@ def curves(service: SweepService, trials: Sequence[Trial], naming: Sequence[str]
     looks = dict(zip(dict.fromkeys(t.configuration for t in trials), _looks(), strict=False))
     found = []
     for metric, stored in service.curves([trial.id for trial in trials]).items():
-        if not (metric.startswith("train.") or any(len(values) > 2 for values in stored.values())):
+        moves = metric.startswith("train.") or any(len(values) > 2 for values in stored.values())
+        if not moves or metric in _OF_CONVERGENCE:
             continue
         found.append(plot := Plot(metric, "step", "", log_x=False, log_y=False))
         for trial in (trial for trial in trials if trial.id in stored):
@@ -164,8 +179,12 @@ def curves(service: SweepService, trials: Sequence[Trial], naming: Sequence[str]
                 [value for _, value in points],
                 look.colour,
                 [f"{name}\nstep {step}: {figure(value)}" for step, value in points],
-                mode="lines" if points[8:] else "lines+markers",
-                marker={"size": 5, "symbol": look.symbol},
+                mode="lines+markers",
+                marker={
+                    "size": [0 if points[8:] else 5] * (len(points) - 1) + [8],
+                    "symbol": look.symbol,
+                    "opacity": 1,
+                },
                 meta=f"/trials/{trial.id}" if trials[1:] else "",
             )
             if trials[1:] and len(looks) <= _MOST_LINES:
@@ -249,7 +268,9 @@ def _overlay(
         for points in _lines(series, by, axis):
             held = {other: points[0].at(other) for other in by if other != axis}
             label, look = f"{name} {place_name(held)}".strip(), next(looks)
-            if reach := [point.at(axis) for point in points if point.in_fit]:
+            reach = [point.at(axis) for point in points if point.in_fit]
+            if reach and (series.fit or series.floor_fit):
+                plot.meanings["Solid"] = "the fit"
                 along = np.geomspace(min(reach), max(reach), 20)
                 fitted = (series.fitted({**held, axis: place}) for place in along)
                 plot.line(along, [y and sign * y for y in fitted], look.colour)
@@ -296,6 +317,7 @@ def _controls(
     plot: Plot, name: str, points: Sequence[tuple[float, float | None]], look: Look, sign: int = 1
 ) -> None:
     if known := [(x, y) for x, y in points if y is not None]:
+        plot.meanings["Dotted"] = "the untrained control"
         plot.line(
             [x for x, _ in known],
             [sign * y for _, y in known],
@@ -320,6 +342,7 @@ def _theory(
         words = f"theory's exponent {rate:+z.3f}, through the last point"
         known = [(x, last.mean * (x / last.at(axis)) ** rate, words) for x in places]
     if known:
+        plot.meanings["Red dashes"] = "the theory"
         x, y, words_each = zip(*known, strict=True)
         alone = (
             {} if x[1:] else {"mode": "markers", "marker": {"symbol": "line-ew-open", "size": 18}}

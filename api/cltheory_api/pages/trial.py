@@ -17,10 +17,11 @@ from cltheory_api.routes.media import download
 from cltheory_api.routes.trials import get_trial
 from cltheory_core.problems import InvalidInput
 from cltheory_service.errors import NotFound
+from cltheory_service.reports.content import meaning_of
 from cltheory_service.results.labels import trial_name
 from cltheory_service.results.listing import map_of, ordered
 from cltheory_service.results.outline import Outline
-from cltheory_service.results.quantity import Quantity, quantity, worked_out
+from cltheory_service.results.quantity import quantity, worked_out
 from cltheory_service.results.select import Selection
 from cltheory_service.scaling.scales import scale_setters
 from cltheory_workers.messages import WEIGHTS
@@ -89,6 +90,7 @@ def _table(
     sizes = [len(outline.parameters[axis]) for axis in axes]
     drawable = mapped and 1 < max(sizes, default=0) <= _MOST_LEVELS
     parameters = [outcome.trial.parameters for outcome in every]
+    setters = scale_setters(by, parameters) if by else set()
     varying = [n for n in _varying(outline) if len({repr(one.get(n)) for one in parameters}) > 1]
     shown = [rows[one.trial.id] for one in first]
     begun = [row.trial for row in shown if row.trial.step and not outline.sweep.imported]
@@ -103,9 +105,7 @@ def _table(
         "pages": pages,
         "axes": axes,
         "cells": map_of(every, mapped[0], axes) if drawable else {},
-        "clashes": {
-            one: [n for n in varying if n in scale_setters(one, parameters)] for one in needed
-        },
+        "clashes": [name for name in varying if name in setters],
         "drawn": begun,
         "curves": plots.curves(service, begun, outline.sweep.varying),
     }
@@ -117,13 +117,13 @@ def get_trial_page(visit: TheVisit, trial_id: str, step: Step = None) -> Respons
     strip = strip_of(visit, [service.trial(trial_id).sweep_id])
     trial, sweep = service.trial(trial_id), strip["watched"][0].sweep
     measured = {name: values[trial_id] for name, values in service.curves([trial_id]).items()}
-    names, charted = service.vocabulary([sweep.id]), list[int]()
+    charted: list[int] = []
     with contextlib.suppress(NotFound):
         charted = sorted({chart.step for chart in service.charts(trial)})
-    quantities: dict[str, Quantity] = {}
-    for name in measured:
+    meanings = {}
+    for name in () if sweep.imported else measured:
         with contextlib.suppress(InvalidInput):  # Its plug-in may be unknown here.
-            quantities[name] = quantity(name, names=names)
+            meanings[name] = meaning_of(name)
     return visit.page(
         "trial.html",
         **strip,
@@ -131,7 +131,7 @@ def get_trial_page(visit: TheVisit, trial_id: str, step: Step = None) -> Respons
         trial=trial,
         detail=get_trial(service, trial_id),
         measured=measured,
-        quantities=quantities,
+        meanings=meanings,
         curves=[] if sweep.imported else plots.curves(service, [trial], sweep.varying),
         charted=charted,
         step=step if step in charted else max(charted, default=None),

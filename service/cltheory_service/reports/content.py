@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from cltheory_service.reports.pictures import Figures
 
 _MOST_LISTED, _MOST_ARMS, MOST_TRIALS = 40, 4, 10_000
+_SPLITS = {"train": "training split", "validation": "validation split", "test": "test split"}
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,10 @@ class Fault:
     trials: list[tuple[str, Trial]]
 
 
-def _meaning(metric: str) -> str:
+def meaning_of(metric: str) -> str:
     if (asked := quantity(metric)).expression:
         return asked.definition.meaning
-    place = "training split" if metric.endswith(":train") else split_layer(metric)[1]
+    place = _SPLITS.get(metric.rpartition(":")[2]) or split_layer(metric)[1]
     return (f"On the {place}: " if place else "") + asked.definition.meaning
 
 
@@ -121,7 +122,7 @@ class Report:
         self.metrics = [
             MetricSection(
                 answer,
-                "" if sweep.imported else _meaning(answer.metric),
+                "" if sweep.imported else meaning_of(answer.metric),
                 named(answer.series, self.swept)[:_MOST_LISTED],
             )
             for answer in ([] if self.is_search else summarise(sweep, outcomes))

@@ -95,6 +95,16 @@ def optimum_sentences(law: OptimumLaw, words: Wording = AS_TYPED) -> list[str]:
     ]
 
 
+def _sides(answer: Comparison, series: ComparisonSeries, words: Wording) -> list[str]:
+    """The series and its baseline. A number means nothing without its parameter's name."""
+    return [
+        words.value(one)
+        if isinstance(one, str)
+        else words.setting({answer.between: one}, [answer.between])
+        for one in (series.fixed[answer.between], answer.baseline)
+    ]
+
+
 def comparison_table(
     answer: Comparison, series: ComparisonSeries, words: Wording = AS_TYPED, form: str = ""
 ) -> tuple[list[str], list[list[str]]]:
@@ -113,7 +123,7 @@ def comparison_table(
         ]
         for point in series.points
     ]
-    names = map(words.value, (series.fixed[answer.between], answer.baseline))
+    names = _sides(answer, series, words)
     return [words.name(answer.by), *names, "difference [95%]", "seeds", "untrained"], rows
 
 
@@ -121,7 +131,7 @@ def comparison_sentences(
     answer: Comparison, series: ComparisonSeries, words: Wording = AS_TYPED
 ) -> list[str]:
     """What the differences come to."""
-    own, baseline = map(words.value, (series.fixed[answer.between], answer.baseline))
+    own, baseline = _sides(answer, series, words)
     axis, found = words.name(answer.by), []
     if change := series.change:
         first, *_, last = (point.at(answer.by) for point in series.points)

@@ -140,7 +140,7 @@ def test_a_cell_of_the_map_pools_no_configurations_and_leads_to_its_trials(api, 
     assert span == f"{0.21 / 32:.3g} to {0.51 / 32:.3g}"
     assert listed(api.get(html.unescape(link)).text) == [r["trial_id"] for r in rows("d=8&N=16")]
     ranked = api.get(f"/sweeps/{sweep}/trials?metric=train.loss").text
-    assert "is on different scales across" in ranked
+    assert ("is on different scales across" in ranked, "different scales" in page) == (True, False)
 
 
 def test_a_page_on_many_trials_comes_at_once_and_its_body_follows(api, sweep, monkeypatch):
