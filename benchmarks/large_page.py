@@ -33,6 +33,7 @@ SIGHTS = {
         "its state, controls and tabs": "#progress",
         "its answer": "#answer",
         "its plots": ".plot svg",
+        "its verdicts": "#verdicts",
     },
     "/trials?metric=norm_cv": {"its trials, ranked by a metric": "#rows"},
 }

@@ -18,7 +18,7 @@ from cltheory_service.records import distinct_values
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.select import Selection
 from cltheory_service.scaling.pairing import SWEEP
-from cltheory_service.scaling.wording import AS_TYPED, footnotes
+from cltheory_service.scaling.wording import Wording, footnotes
 from cltheory_service.tables.content import tables
 
 router = APIRouter()
@@ -55,7 +55,10 @@ def explore(
         {name: value} for one in outlines for name, some in one.parameters.items() for value in some
     )
     numeric = [n for n, some in values.items() if some[1:] and all(map(is_number, some))]
-    usual = [question for one in outlines for question in one.questions][:1]
+    usual = [question for one in outlines for question in one.questions]
+    usual = sorted(
+        usual, key=lambda q: sum(not {*q.metric.metrics} <= {*o.metrics} for o in outlines)
+    )[:1]
     metric = metric or next((str(question.metric) for question in usual), "")
     by = by or ",".join(axis for question in usual for axis in question.by)
     by = by.rpartition(",")[2] if between else by  # A comparison has one axis.
@@ -76,6 +79,8 @@ def explore(
     options: dict[str, Any] = {"metric": metric, "by": by, "range": range}
     options |= {"best_over": best_over, "best_by": best_by, "goal": goal}
     try:
+        if not by:
+            raise refusal("by", "has no choice", "only a sweep with a numeric parameter can scale")
         if (between is None) != (baseline is None):
             raise refusal("baseline", "goes with `between`", "give both, or neither")
         if between and (predict or floor):
@@ -88,6 +93,10 @@ def explore(
         answer: Any = (get_comparison if between else get_scaling)(service, chosen, **options)
     except InvalidInput as error:
         return visit.page("explore.html", **context, problems=error.problems)
+    titles = {one.sweep.id: one.sweep.name for one in outlines}
+    words = Wording(
+        names=titles if between == SWEEP and len({*titles.values()}) == len(titles) else {}
+    )
     verb, url = "compare" if between else "scaling", str(visit.request.base_url).rstrip("/")
     options = {name: value for name, value in options.items() if value}
     options |= {} if chosen.step is None else {"step": chosen.step}
@@ -95,9 +104,10 @@ def explore(
     return visit.page(
         "explore.html",
         **context,
-        figure=plots.comparison(answer) if between else plots.scaling(answer),
-        tables=tables(answer, AS_TYPED),
-        notes=footnotes(answer),
+        figure=plots.comparison(answer, words) if between else plots.scaling(answer),
+        tables=tables(answer, words),
+        remarks=answer.notes,
+        notes=footnotes(answer.model_copy(update={"notes": []})),
         query=visit.address({"metric": metric, "by": by}, f"/v1/{verb}"),
         command=_command(url, verb, chosen.sweeps, options, filters),
         python=_python(url, verb, chosen.sweeps, options, filters),

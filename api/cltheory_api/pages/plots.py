@@ -13,11 +13,18 @@ import numpy as np
 from cltheory_core.problems import shortened
 from cltheory_core.training import convergence
 from cltheory_service.records import Trial, grouped, spread
-from cltheory_service.results.labels import describe, named, printable, short_names, trial_name
+from cltheory_service.results.labels import (
+    describe,
+    distinguishing,
+    named,
+    printable,
+    trial_name,
+)
 from cltheory_service.results.matching import is_number
 from cltheory_service.scaling.importance import Search
 from cltheory_service.scaling.rows import figure, place_name, plotted_sign, with_interval
 from cltheory_service.scaling.schemas import Comparison, Interval, Scaling, ScalingPoint, Series
+from cltheory_service.scaling.wording import Wording
 from cltheory_service.service import SweepService
 
 _Mark: TypeAlias = tuple[float, float, Interval | None, str]
@@ -126,14 +133,15 @@ def scaling(answer: Scaling) -> Figure:
     return Figure([plot for plot in found if plot.traces], len(every) - len(shown))
 
 
-def comparison(answer: Comparison) -> Figure:
+def comparison(answer: Comparison, words: Wording) -> Figure:
     """The series over their baselines, and their paired differences from those."""
     every = [one for one in answer.series if one.own.points or one.baseline.points]
     shown, axis = spread(every, _MOST_LINES // 2), answer.by
     baselines = {one.baseline.model_dump_json(): one for one in shown}.values()
     settings = [one.fixed for one in shown]
-    settings += [one.fixed | {answer.between: answer.baseline} for one in baselines]
-    names = short_names(settings, [answer.between, *answer.swept])
+    settings += [one.baseline.fixed | {answer.between: answer.baseline} for one in baselines]
+    telling = distinguishing(settings, [answer.between, *answer.swept])
+    names = [words.setting(one, dict.fromkeys([answer.between, *telling])) for one in settings]
     series = [*(one.own for one in shown), *(one.baseline for one in baselines)]
     labels = [*names[: len(shown)], *(f"{name} (baseline)" for name in names[len(shown) :])]
     means = _overlay(answer.metric, [axis], axis, [*zip(labels, series, strict=True)], _looks())
@@ -148,9 +156,9 @@ def comparison(answer: Comparison) -> Figure:
         _controls(gaps, name, [(p.at(axis), p.control) for p in one.points], look)
         for crossing in one.crossings:
             low, high = crossing.ci or (crossing.value, crossing.value)
-            words = f"{name}\ncrosses at {axis}={with_interval(crossing.value, crossing.ci, '.3g')}"
+            where = f"{name}\ncrosses at {axis}={with_interval(crossing.value, crossing.ci, '.3g')}"
             x, gaps.meanings["A band on zero"] = (low, crossing.value, high), "a crossing"
-            gaps.line(x, [0] * 3, look.colour, [words] * 3, width=7, opacity=0.5)
+            gaps.line(x, [0] * 3, look.colour, [where] * 3, width=7, opacity=0.5)
         gap = one.exponent_difference
         slopes = f": exponents differ by {with_interval(gap.value, gap.ci, '+z.3f')}" if gap else ""
         gaps.key[name + slopes] = look
@@ -206,7 +214,7 @@ def parallel(search: Search) -> Plot:
         plot.line(
             range(len(names)),
             [height[row.get(name)] for name, height in zip(names, heights, strict=True)],
-            _COLOURS[1] if not rank else _COLOURS[0] if good else _GREY,
+            _GREY if not good else _COLOURS[0] if rank else _COLOURS[1],
             [words] * len(names),
             width=2.5 if good else 1,
             opacity=1 if good else 0.45,
@@ -222,7 +230,7 @@ def parallel(search: Search) -> Plot:
     ]
     across = {"tickvals": [*range(len(names))], "ticktext": [*map(_text, names)], "side": "top"}
     plot.layout = {
-        "xaxis": across | {"range": [-0.2, len(names) - 0.5], "showline": False},
+        "xaxis": across | {"range": [-0.45, len(names) - 0.5], "showline": False},
         "yaxis": {"visible": False},
         "annotations": labels,
     }
@@ -274,6 +282,10 @@ def _overlay(
                 along = np.geomspace(min(reach), max(reach), 20)
                 fitted = (series.fitted({**held, axis: place}) for place in along)
                 plot.line(along, [y and sign * y for y in fitted], look.colour)
+            elif points[1:]:
+                plot.meanings["Faint"] = "joins means that have no fit"
+                x, y = [p.at(axis) for p in points], [sign * p.mean for p in points]
+                plot.line(x, y, look.colour, width=1, opacity=0.4)
             _controls(plot, label, [(p.at(axis), p.control) for p in points], look, sign)
             _theory(plot, series, points, axis, sign)
             for inside, symbol in ((True, look.symbol), (False, f"{look.symbol}-open")):

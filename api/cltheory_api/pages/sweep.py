@@ -1,5 +1,6 @@
 """The list of sweeps, and a sweep's pages."""
 
+import functools
 import platform
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -8,10 +9,12 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Query, Response
 
 from cltheory_api.pages import plots
-from cltheory_api.pages.visit import TheVisit, Visit, Whole, version_of
+from cltheory_api.pages.visit import WHOLE_HEADER, TheVisit, Visit, Whole, version_of
 from cltheory_api.routes.control import OwnSweep, extend_sweep, settle_sweep
 from cltheory_api.routes.inputs import Cursor, Document
 from cltheory_api.routes.turns import CHANGE
+from cltheory_core.analysers.base import Analyser
+from cltheory_core.registry import parts
 from cltheory_service.records import Trial, grouped, spread
 from cltheory_service.reports.content import Report
 from cltheory_service.runtime.processes.ports import is_loopback
@@ -35,7 +38,11 @@ def get_report_page(visit: TheVisit, whole: Whole, sweep_id: str) -> Response:
     head = head_of(visit, sweep_id)
     if not whole:
         return visit.page("sweep.html", **head)
-    report = visit.service.state.reports.of(sweep_id, exact=False)
+    reports, hurried = (
+        visit.service.state.reports,
+        visit.request.headers.get(WHOLE_HEADER) == "soon",
+    )
+    report = reports.soonest(sweep_id) if hurried else reports.of(sweep_id, exact=False)
     drawn = _watched(report)
     return visit.page(
         "overview.html",
@@ -71,7 +78,7 @@ def get_strip(visit: TheVisit, sweep: Annotated[list[str] | None, Query()] = Non
 @router.post("/sweeps/{sweep_id}/extend", dependencies=[CHANGE])
 def preview_extension(visit: TheVisit, sweep: OwnSweep, body: Document) -> Response:
     plan = extend_sweep(visit.service, visit.request, sweep, body, dry_run=True)
-    return visit.page("plan.html", plan=plan)
+    return visit.page("plan.html", plan=plan, added=True)
 
 
 @router.post("/sweeps/{sweep_id}/settle", dependencies=[CHANGE])
@@ -97,7 +104,12 @@ def get_links(visit: TheVisit, sweep: str | None = None) -> Response:
 def head_of(visit: Visit, sweep_id: str) -> dict[str, Any]:
     """Read it before the page's body, so that a change in between is not missed."""
     progress = visit.service.progress(sweep_id)
-    return {"progress": progress, "sweep": progress.sweep, "at": version_of([progress])}
+    return {
+        "progress": progress,
+        "sweep": progress.sweep,
+        "at": version_of([progress]),
+        "analysers": functools.partial(parts, Analyser),
+    }
 
 
 def strip_of(visit: Visit, sweep_ids: Sequence[str]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from cltheory_api.pages import plots
 from cltheory_api.pages.sweep import head_of, strip_of
-from cltheory_api.pages.visit import TheVisit, Visit, Whole, choices, tidy_address
+from cltheory_api.pages.visit import OPTIONS, TheVisit, Visit, Whole, choices, tidy_address
 from cltheory_api.routes.inputs import Step, TheService, selection
 from cltheory_api.routes.media import download
 from cltheory_api.routes.trials import get_trial
@@ -79,7 +79,10 @@ def _table(
     needed = [*mapped, *filter(None, [by])]
     stored = {name for one in needed for name in one.metrics}
     every = worked_out(service.results(replace(chosen, metrics=stored)), needed)
-    descending = order == "desc" if order else bool(by and by.definition.goal == "maximize")
+    goals = {name: one.definition.goal for name, one in columns.items()}
+    if (aim := outline.sweep.definition.get("metric")) and "goal" in aim:
+        goals[aim["name"]] = aim["goal"]
+    descending = order == "desc" if order else goals.get(sort or "") == "maximize"
     pages = max(1, math.ceil(len(every) / PER_PAGE))
     start = (min(page, pages) - 1) * PER_PAGE
     first = ordered(every, sort or "trial", descending=descending)[start : start + PER_PAGE]
@@ -88,7 +91,7 @@ def _table(
     axes = [axis for question in outline.questions[:1] for axis in question.by]
     axes = axes if outline.sweep.imported else ["d", "N"]
     sizes = [len(outline.parameters[axis]) for axis in axes]
-    drawable = mapped and 1 < max(sizes, default=0) <= _MOST_LEVELS
+    drawable = mapped and OPTIONS.isdisjoint(axes) and 1 < max(sizes, default=0) <= _MOST_LEVELS
     parameters = [outcome.trial.parameters for outcome in every]
     setters = scale_setters(by, parameters) if by else set()
     varying = [n for n in _varying(outline) if len({repr(one.get(n)) for one in parameters}) > 1]
@@ -96,7 +99,7 @@ def _table(
     begun = [row.trial for row in shown if row.trial.step and not outline.sweep.imported]
     return {
         "rows": shown,
-        "columns": columns,
+        "goals": {name: goals[name] for name in columns},
         "sort": sort or "trial",
         "descending": descending,
         "total": len(every),

@@ -12,12 +12,18 @@ from fastapi.responses import HTMLResponse
 from cltheory_api.pages.rendering import render
 from cltheory_api.routes.inputs import TheCaller, TheService
 from cltheory_api.routes.turns import IsLarge, subject, turn_to_answer
+from cltheory_core.problems import refusal
 from cltheory_service.ownership import may_change
 from cltheory_service.records import LOCAL, Progress
 from cltheory_service.results.matching import is_number
 from cltheory_service.runtime.processes.ports import is_loopback
 
 WHOLE_HEADER = "Cltheory-Whole"
+"""Its value is `soon` where part of a slow answer is better than a wait for all of it."""
+OPTIONS = {"sweep", "step", "layer", "format", "metric", "by", "between", "baseline", "range"}
+OPTIONS |= {"predict", "floor", "best_over", "best_by", "goal", "title", "view", "where", "against"}
+OPTIONS |= {"sort", "order", "page"}
+"""An address uses these itself, so a table's column of such a name can be no filter."""
 _MOST_AT_ONCE, _MOST_CHOICES = 200, 16
 
 
@@ -86,6 +92,8 @@ def tidy_address(request: Request) -> None:
     sent, tidy = request.query_params.multi_items(), []
     for field, text in ((field, text.strip()) for field, text in sent if text.strip()):
         name, _, value = (part.strip() for part in text.partition("="))
+        if field in ("where", "against") and not (name and value):
+            raise refusal(field, f"{text!r} is not allowed", "write it as NAME=VALUE")
         meanings = {"where": [(name, value)], "against": [("between", name), ("baseline", value)]}
         tidy += meanings.get(field, [(field, text)])
     if tidy != sent:
@@ -100,7 +108,7 @@ def choices(
     few = {
         name: sorted(values, key=lambda v: (0, v) if is_number(v) else (1, str(v)))
         for name, values in parameters.items()
-        if 1 < len(values) <= _MOST_CHOICES
+        if 1 < len(values) <= _MOST_CHOICES and name not in OPTIONS
     }
     return {
         name: [*dict.fromkeys([*map(str, few.get(name, ())), *filters.get(name, ())])]

@@ -36,14 +36,19 @@ class Reports:
             lambda old: sweep.ended_at is None and old.progress.may_stand_for(sweep),
         )
 
-    def _current(self, sweep_id: str, exact: bool) -> Report:
+    def soonest(self, sweep_id: str) -> Report:
+        """The report if it is at hand, or else a brief one."""
+        return self._current(sweep_id, exact=False, brief=True)
+
+    def _current(self, sweep_id: str, exact: bool, brief: bool = False) -> Report:
         from cltheory_service.reports.content import Report  # Imports the claims, which is slow.
 
         progress = progress_of(self._db, sweep_id)
         with self._lock:
             report = self._recent.get(sweep_id)
         if report is None or not report.describes(progress, exact=exact):
-            report = Report(self._db, self._storage, progress.sweep, progress)
-            with self._lock:
-                self._recent[sweep_id] = report
+            report = Report(self._db, self._storage, progress.sweep, progress, brief)
+            if not brief:
+                with self._lock:
+                    self._recent[sweep_id] = report
         return report

@@ -88,7 +88,8 @@ def _slope(axis: str, exponent: Exponent, series: Series) -> str:
         "the exponent of its size" if series.fit and series.fit.prefactor < 0 else "its exponent"
     )
     span = "from {} = {:g} to {:g}".format(axis, *exponent.range)
-    sentence = f"{length}{span} {whose} is {with_interval(exponent.value, exponent.ci, '+z.2f')}"
+    form = "+z.3f" if any(0.0005 < abs(end) < 0.005 for end in exponent.ci or ()) else "+z.2f"
+    sentence = f"{length}{span} {whose} is {with_interval(exponent.value, exponent.ci, form)}"
     sentence = sentence[0].upper() + sentence[1:]
     if series.theory and (expected := series.theory.expected(axis)) is not None:
         sentence += f", against the reference's {expected:+z.2f}"
@@ -108,6 +109,7 @@ def _of_ranking(ranking: Ranking | None) -> str:
     ties = [describe(one.config, one.config) for one in others if one.ties_with_best]
     listed = "; ".join(ties[:3]) + (" and more" if ties[3:] else "")
     rivals = f"Not clearly worse: {listed}." if ties else "The next best are clearly worse."
+    rivals = rivals if best.seeds > 1 else "One seed cannot tell whether the others are worse."
     return (
         f"The best {ranking.metric} is {value}, with {describe(best.config, best.config)}. {rivals}"
     )

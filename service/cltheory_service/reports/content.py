@@ -6,10 +6,10 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from cltheory_core.metrics import split_layer
+from cltheory_core.metrics import COLLAPSED, CONVERGED, split_layer
 from cltheory_core.problems import InvalidInput
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_of, verdicts
@@ -24,14 +24,16 @@ from cltheory_service.results.labels import (
     trial_name,
 )
 from cltheory_service.results.outcome import Outcome, swept_in
+from cltheory_service.results.outline import outline
 from cltheory_service.results.quantity import quantity
 from cltheory_service.results.select import Selection, select
-from cltheory_service.scaling.collapse import collapses
+from cltheory_service.scaling.collapse import FIGURES, collapses
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.importance import search_of
+from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.ranking import rank
 from cltheory_service.scaling.schemas import Ranking, Scaling, Series
-from cltheory_service.scaling.summary import summarise
+from cltheory_service.scaling.summary import headlines
 from cltheory_service.store import analyses, trials
 from cltheory_service.store.database import Database
 from cltheory_workers.storage import Storage
@@ -87,7 +89,12 @@ def _ranking(sweep: Sweep, outcomes: Sequence[Outcome]) -> tuple[Ranking | None,
     try:
         return rank(sweep, outcomes), None
     except InvalidInput as error:
-        return None, error.problems[0].cause if "goal" in aim or not is_grid else None
+        return (
+            None,
+            f"{error.problems[0].cause}; {error.problems[0].fix}"
+            if "goal" in aim or not is_grid
+            else None,
+        )
 
 
 def _bounded(db: Database, sweep: Sweep) -> tuple[Selection, str | None]:
@@ -104,11 +111,26 @@ def _bounded(db: Database, sweep: Sweep) -> tuple[Selection, str | None]:
     return Selection([sweep.id], last_seed=[-1, *sizes][kept]), limitation
 
 
+def _leading(db: Database, sweep: Sweep) -> set[str]:
+    """The stored metrics behind its first answer and its ranking, with their law and warnings."""
+    asked = [question.metric for question in outline(db, sweep).questions[:1]]
+    asked += [quantity(aim["name"])] if (aim := sweep.definition.get("metric")) else []
+    read = [metric for one in asked for metric in one.metrics]
+    references = (metric.definition.reference for metric in read)
+    return {*read, *filter(None, references), COLLAPSED, CONVERGED, *FIGURES}
+
+
 class Report:
-    def __init__(self, db: Database, storage: Storage, sweep: Sweep, progress: Progress) -> None:
+    def __init__(
+        self, db: Database, storage: Storage, sweep: Sweep, progress: Progress, brief: bool = False
+    ) -> None:
+        """A `brief` one reads and answers only its first metric, and has no verdicts."""
         self.sweep, self.progress, self._db, self._storage = sweep, progress, db, storage
         selection, self.limitation = _bounded(db, sweep)
-        outcomes = list(select(db, selection))
+        self.brief = brief
+        outcomes = list(
+            select(db, replace(selection, metrics=_leading(db, sweep) if brief else None))
+        )
         self.trials = [outcome.trial for outcome in outcomes]
         configurations = [*{repr(t.parameters): t.parameters for t in self.trials}.values()]
         self.swept = swept_in(outcomes)
@@ -117,22 +139,23 @@ class Report:
         self.ranking, self.why_no_ranking = _ranking(sweep, outcomes)
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
-        judged = [] if self.is_search else verdicts(db, sweep, outcomes, claims_of(sweep, outcomes))
-        self.verdicts, self.inapplicable = set_aside(judged)
+        claims = [] if self.is_search or brief else claims_of(sweep, outcomes)
+        self.verdicts, self.inapplicable = set_aside(verdicts(db, sweep, outcomes, claims))
+        questions = [] if self.is_search else headlines(sweep, outcomes)[: 1 if brief else None]
         self.metrics = [
             MetricSection(
                 answer,
                 "" if sweep.imported else meaning_of(answer.metric),
                 named(answer.series, self.swept)[:_MOST_LISTED],
             )
-            for answer in ([] if self.is_search else summarise(sweep, outcomes))
+            for answer in (scaling(outcomes, question) for question in questions)
         ]
         self.lead = self.metrics[0].answer if self.metrics else None
         """The answer to the spec's first question."""
         self.conclusion = conclusion(outcomes, self.lead, self.ranking, self.verdicts)
         searched = self.ranking if self.is_search else None
         self.search = searched and search_of(sweep, outcomes, searched)
-        begun = [] if sweep.imported else [o for o in outcomes if o.trial.step or o.values]
+        begun = [] if sweep.imported or brief else [o for o in outcomes if o.trial.step or o.values]
         arms = named(group(begun, ["d", "N"], []), self.swept)
         self.arms_left_out = max(0, len(arms) - _MOST_ARMS)
         self.arms = [(n, [o.trial for o in one.outcomes]) for n, one in spread(arms, _MOST_ARMS)]

@@ -38,7 +38,7 @@ class Selection:
     """Trials of later seeds are not even read."""
     trials: Collection[str] | None = None
     metrics: Collection[str] | None = None
-    """If given, only these trials and these stored metrics are read."""
+    """If given, only these trials are read, and only these metrics with their variants."""
 
 
 def vocabulary(db: Database, sweep_ids: Sequence[str]) -> Vocabulary:

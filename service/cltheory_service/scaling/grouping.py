@@ -5,6 +5,7 @@ The rows of an imported table have no parts, so the registry and torch are impor
 
 import functools
 import json
+import pickle
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ def group(
     """
     analysers = analysers_behind(metrics)
     loose: dict[tuple[frozenset[str], str, str], list[Outcome]] = defaultdict(list)
-    places: dict[str, tuple[frozenset[str], str, str]] = {}
+    places: dict[bytes, tuple[frozenset[str], str, str]] = {}
     for outcome in outcomes:
         if (kind := _kind(outcome)) not in places:
             ties, rule = _ties(outcome, by, ignored)
@@ -54,7 +55,7 @@ def group(
     for (ties, _, _), members in loose.items():
         tied = tuple(name for name in sorted(ties) if _follows(name, by, members))
         strict: dict[str, list[Outcome]] = defaultdict(list)
-        keys: dict[str, str] = {}
+        keys: dict[bytes, str] = {}
         for outcome in members:
             if (kind := _kind(outcome)) not in keys:
                 free = {*by, *ignored, *tied, *_converted(outcome, by, tied)}
@@ -68,11 +69,11 @@ def group(
     return groups
 
 
-def _kind(outcome: Outcome) -> str:
+def _kind(outcome: Outcome) -> bytes:
     """Equal for a configuration's seeds, whose series is then worked out once."""
     trial = outcome.trial
     own = trial.parameters, trial.analysers, trial.data_hash, trial.numerics_version
-    return repr((outcome.sweep.id, outcome.context, *own))
+    return pickle.dumps((outcome.sweep.id, outcome.context, *own))  # It is quicker than repr.
 
 
 def analysers_behind(metrics: Iterable[str]) -> list[str | None]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cltheory_core.metrics import Goal
 from cltheory_service.records import Sweep, grouped
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome, swept_in
@@ -29,28 +28,33 @@ class Importance(NamedTuple):
     explained: float
     """The share of the variance in rank that the forest predicts, for unseen configurations."""
     shares: dict[str, float | None]
-    """Of that variance, what each parameter has a part in. None within noise of nothing."""
+    """Of that variance, what each parameter has a part in. None if in doubt, or under 1%."""
 
 
 @dataclass(frozen=True)
 class Search:
     metric: str
-    goal: Goal
     names: list[str]
     tried: list[Tried]
     """Best first."""
 
-    def levels(self, name: str) -> list[Any]:
-        """A parameter's distinct values, in order. None stands for lacking it."""
-        values = {one.parameters.get(name) for one in self.tried}
-        return sorted(values, key=lambda v: (1, v) if is_number(v) else (0, str(v)))
+    def _places(self, name: str, random: np.random.Generator) -> list[int]:
+        """Each configuration's place among the parameter's values.
+
+        One that lacks it gets another's at random, or the gaps would stand in for their cause.
+        """
+        values = [one.parameters[name] for one in self.tried if name in one.parameters] or [None]
+        levels = sorted({*values}, key=lambda v: (1, v) if is_number(v) else (0, str(v)))
+        place = {value: index for index, value in enumerate(levels)}
+        others = (values[index] for index in random.integers(len(values), size=len(self.tried)))
+        return [place[t.parameters.get(name, v)] for t, v in zip(self.tried, others, strict=True)]
 
     def importance(self) -> Importance | None:
         """None if the configurations are too few, or say no more than noise would."""
         if len(self.tried) < FEWEST or not self.names:
             return None
-        places = {n: {v: i for i, v in enumerate(self.levels(n))} for n in self.names}
-        x = tuple(tuple(places[n][t.parameters.get(n)] for n in self.names) for t in self.tried)
+        random = np.random.default_rng(0)
+        x = tuple(zip(*(self._places(name, random) for name in self.names), strict=True))
         ranks: dict[float | None, list[int]] = {}
         for rank, one in enumerate(self.tried):
             ranks.setdefault(one.mean, []).append(rank)
@@ -69,7 +73,7 @@ def search_of(sweep: Sweep, outcomes: Sequence[Outcome], ranking: Ranking) -> Se
             poor.append(Tried(first.id, first.parameters, None))
     scored.sort(key=lambda one: one.mean or 0, reverse=ranking.goal == "maximize")
     swept = swept_in(outcomes)
-    return Search(metric, ranking.goal, [n for n in sweep.varying if n in swept], scored + poor)
+    return Search(metric, [n for n in sweep.varying if n in swept], scored + poor)
 
 
 @functools.lru_cache(8)
@@ -96,7 +100,9 @@ def _importance(
     if not _is_clear((y - y.mean()) ** 2 - errors):
         return None
     shares = {
-        name: min(1, one.mean() / 2 / y.var()) if _is_clear(one) else None
+        name: min(1, one.mean() / 2 / y.var())
+        if _is_clear(one) and one.mean() > y.var() / 50
+        else None
         for name, one in zip(names, added, strict=True)
     }
     ordered = sorted(shares.items(), key=lambda item: -(item[1] or 0))

@@ -61,7 +61,9 @@ def rank(
         notes.append(
             f"the goal is to {goal} {metric}, though one would usually {definition.goal} it"
         )
-    if any(ties):
+    if whole[1:] and len(whole[0][1]) == 1:
+        notes.append("one seed cannot tell whether the other configurations are worse")
+    elif any(ties):
         notes.append(f"{sum(ties)} of the other configurations are not clearly worse than the best")
     if len(whole) > 1:
         advice = f"report {reported}" if reported else "confirm it on other seeds"

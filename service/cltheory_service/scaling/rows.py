@@ -165,7 +165,8 @@ def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             *(str(one.config.get(name, "")) for name in names),
-            with_interval(one.mean, one.ci) + (" (ties)" if one.ties_with_best else ""),
+            with_interval(one.mean, one.ci)
+            + (" (ties)" if one.ties_with_best and one.seeds > 1 else ""),
             *(
                 "" if v is None else f"{v:z.4g}"
                 for v in [one.reported] * len(extra) + [one.control]

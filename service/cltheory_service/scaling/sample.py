@@ -69,7 +69,8 @@ class Sample:
             notes.append("its trials take no steps, so each control is the result itself")
         if late := sum(outcome.converged is False for outcome in self.counted):
             moving = "their loss never fell, or still moved in the second half of training"
-            notes.append(f"{late} of {len(self.counted)} trials are not seen to converge: {moving}")
+            share = f"{late} of the series' {len(self.counted)} trials"
+            notes.append(f"{share} are not seen to converge: {moving}")
         if self._lacks_noise:
             notes.append(f"no interval: {UNKNOWN_NOISE}")
         if tied:

@@ -1,4 +1,4 @@
-"""A sweep's headline answers, for somebody who has not asked a question yet."""
+"""A sweep's headline questions, for somebody who has not asked a question yet."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,17 +12,11 @@ from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import quantity
 from cltheory_service.results.vocabulary import Vocabulary
-from cltheory_service.scaling.query import scaling
 from cltheory_service.scaling.question import Question
-from cltheory_service.scaling.schemas import Scaling
 from cltheory_service.spec.model import Spec, parse
 from cltheory_service.spec.ties import linked_to
 
 _MOST_COLUMNS = 8
-
-
-def summarise(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Scaling]:
-    return [scaling(outcomes, question) for question in headlines(sweep, outcomes)]
 
 
 def headlines(sweep: Sweep, outcomes: Sequence[Outcome]) -> list[Question]:

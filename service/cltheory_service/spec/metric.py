@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import on_split
-from cltheory_core.problems import refusal
+from cltheory_core.problems import InvalidInput, refusal
 from cltheory_core.training.trainer import logged_steps
 from cltheory_service.records import distinct_values
 from cltheory_service.results.outcome import CONTROL
@@ -33,6 +33,11 @@ def check_aim(
     if metric.goal and metric.goal != aim.goal:
         warnings.append(f"metric.goal: is {aim.goal}, though one would usually {metric.goal} it")
     if not users and aim.target is None:
+        try:
+            if spec.method == "random":  # It can run, but would end without a ranking.
+                _check_scale(aim.name, configs)
+        except InvalidInput as error:
+            warnings.append(str(error))
         return warnings
     if asked.expression and any(name.startswith(CONTROL) for name in asked.expression.names):
         raise refusal("metric.name", f"{aim.name} cannot be optimised", "leave the control out")
@@ -49,10 +54,14 @@ def check_aim(
             f"metric.name: choosing by {aim.name} flatters the winner's value of it; "
             f"choose by {validation}, and report {aim.name}"
         )
+    _check_scale(aim.name, configs)
+    return warnings
+
+
+def _check_scale(metric: str, configs: Sequence[TrialConfig]) -> None:
     values = distinct_values(config.parameters for config in configs)
     varying = [name for name in values if values[name][1:]]
-    check_one_scale("metric.name", aim.name, varying, (config.parameters for config in configs))
-    return warnings
+    check_one_scale("metric.name", metric, varying, (config.parameters for config in configs))
 
 
 def analysers_of(

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import ColumnElement, case, func, or_, select
 from sqlalchemy.orm import Session
 
-from cltheory_core.metrics import HeldOut, Measurement
+from cltheory_core.metrics import HeldOut, Measurement, without_variant
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Point, Trial
 from cltheory_service.store.database import Database
@@ -52,7 +52,9 @@ def with_measurements(
     if ids is not None:
         among &= TrialRow.id.in_(ids)
     if metrics is not None:
-        query = query.where(m.metric.in_(metrics))
+        names = {*map(without_variant, metrics)}
+        variants = (m.metric.startswith(f"{name}:", autoescape=True) for name in names)
+        query = query.where(or_(m.metric.in_(names), *variants))
     while True:
         with db.read() as session:
             batch = _batch(session, among, after, _BATCH)

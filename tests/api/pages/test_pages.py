@@ -153,6 +153,27 @@ def test_a_page_on_many_trials_comes_at_once_and_its_body_follows(api, sweep, mo
     )
 
 
+def test_a_hurried_page_has_the_same_answer_and_is_asked_for_again(api, service, ran):
+    def parts(hurry):
+        page = api.get(f"/sweeps/{sweep}", headers={WHOLE_HEADER: hurry}).text
+        lead = re.search(r'(?s)<section id="metric-.*?</section>', page)[0]
+        return lead, 'id="verdicts"' in page, 'id="body" data-version=""' in page
+
+    sweep = ran({"d": [4, 8, 16]}, metric={"name": "alignment"})
+    first, whole, later = parts("soon"), parts("1"), parts("soon")
+    assert (first, whole, later) == ((whole[0], False, True), (whole[0], True, False), whole)
+
+
+def test_the_table_follows_the_specs_goal_and_reads_a_metrics_variants(api, service):
+    def measure(p, step):
+        return {"norm_cv": p["d"], "norm_cv:features": -p["d"]}
+
+    aim = {"name": "norm_cv * N", "goal": "maximize"}
+    sweep = plant(service, spec({"d": [4, 8]}, seeds=1, metric=aim), measure)
+    for query in ("metric=norm_cv * N", "metric=norm_cv:features&order=asc"):
+        assert listed(api.get(f"/sweeps/{sweep}/trials?{query}").text)[0] == f"{sweep}-1"
+
+
 def test_a_plot_has_the_apis_means_intervals_control_and_fit(api, series, sweep):
     query = f"sweep={sweep}&metric=norm_cv&by=d&N=16&temperature=0.5"
     ((answer,), (plot,)) = series(query), figures(api.get(f"/explore?{query}").text)
@@ -198,6 +219,10 @@ def test_two_sweeps_are_overlaid_with_their_paired_difference(api, service):
     assert dict(page.url.params)["baseline"] == one
     means, gaps = ([t for t in plot["data"] if "error_y" in t] for plot in figures(page.text))
     assert (len(means), gaps[0]["y"]) == (2, pytest.approx([0.2, 0.2]))
+    assert [trace["hovertext"][0].split("<br>")[0] for trace in means] == [
+        f"sweep={other}",
+        f"sweep={one} (baseline)",
+    ]
 
 
 def test_a_curves_numbers_are_those_drawn_and_stored(api, sweep):
@@ -248,7 +273,7 @@ def searched(measure, count, seed):
         dict(zip("abc", x, strict=True)) for x in np.random.default_rng(seed).random((count, 3))
     ]
     tried = sorted((Tried("", p, measure(p)) for p in points), key=lambda one: one.mean)
-    return Search("loss", "minimize", [*"cba"], tried)
+    return Search("loss", [*"cba"], tried)
 
 
 def test_importance_finds_the_shares_of_a_sum():
@@ -258,7 +283,21 @@ def test_importance_finds_the_shares_of_a_sum():
     assert [share or 0 for share in found.shares.values()] == pytest.approx([0.8, 0.2, 0], abs=0.1)
 
 
+def test_an_option_that_only_some_configurations_have_takes_no_share_from_its_cause():
+    search = searched(lambda p: (p["a"] > 0.5) + 0.3 * p["b"], 1000, 0)
+    for one in search.tried:
+        one.parameters.update(a=(own := one.parameters["a"] > 0.5))
+        one.parameters.update(dict.fromkeys("xyz", one.parameters["c"]) if own else {})
+    shares = Search("loss", [*"abxyz"], search.tried).importance().shares
+    assert [shares[name] or 0 for name in "abxyz"] == pytest.approx([0.75, 0.25, 0, 0, 0], abs=0.1)
+
+
 def test_importance_is_withheld_for_noise_and_for_few_configurations():
     noise = np.random.default_rng(9)
     assert [searched(lambda _: noise.random(), 30, s).importance() for s in range(4)] == [None] * 4
     assert searched(lambda p: p["a"], 10, 0).importance() is None
+
+
+def test_the_dry_run_of_a_random_search_says_if_it_could_not_be_ranked(api):
+    document = spec({"d": [4, 8]}, method="random", run_cap=2, metric={"name": "norm_cv"})
+    assert "norm_cv is on different scales across d" in api.post("/new", json=document).text

@@ -147,7 +147,7 @@ def test_a_metrics_series_share_axes_and_sign_and_the_figure_says_how_they_diffe
     assert (len(panels), label, low < -0.25, high > 1.25) == (count, answer.metric, True, True)
     figure = api.get(f"{path}&format=svg").text
     assert "learning_rate=0.1 also has optimiser=sgd" in figure
-    assert "6 of 6 trials are not seen to converge" in figure
+    assert "6 of the series' 6 trials are not seen to converge" in figure
 
 
 def test_a_trials_figures_are_drawn_at_each_step_that_has_them(api, ran):

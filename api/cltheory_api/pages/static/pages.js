@@ -58,14 +58,21 @@ let edits = 0;
 
 async function load(url, parts) {
   const view = views;
-  const response = await fetch(url, { headers: { "Cltheory-Whole": "1" } });
+  const hurry = byId("body")?.ariaBusy ? "soon" : "1";
+  const response = await fetch(url, { headers: { Accept: "text/html", "Cltheory-Whole": hurry } });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (view !== views) return null;
-  if (response.status >= 500) throw new Error(response.statusText);
-  if (!response.ok) {
-    // It is gone, or we are signed out. The server has a page for each.
-    url === location.href || !parts.includes("body") ? location.reload() : location.assign(url);
+  const isPoll = !parts.includes("body");
+  if (response.status > 500 || (response.status === 500 && isPoll)) throw new Error(response.statusText);
+  if (response.status === 401 || (!response.ok && isPoll)) {
+    location.reload(); // We are signed out, or the sweep is gone. The server has a page for each.
     return new Promise(() => {});
+  }
+  if (!response.ok) {
+    const error = made("div", { id: "body" }, ...(page.querySelector("main")?.children ?? [response.statusText]));
+    error.dataset.version = data(byId("head"), "version") ?? "";
+    byId("body").replaceWith(error);
+    return response.url;
   }
   const hadControl = byId("controls")?.contains(document.activeElement);
   for (const id of parts.filter(byId)) morph(byId(id), page.getElementById(id));
@@ -103,6 +110,7 @@ async function go(url) {
   byId("body").classList.add("loading");
   const shown = await load(url, ["head", "body"]).catch(() => location.assign(url));
   if (!shown) return;
+  views += 1; // A poll that began meanwhile was for the old view.
   if (shown !== location.href) history.pushState(null, "", shown);
   if (edit === edits && byId("view")) HTMLFormElement.prototype.reset.call(byId("view"));
 }
@@ -170,14 +178,17 @@ async function problemsOf(response, form) {
 function pointer({ field, cause }, form) {
   const editor = form.querySelector("textarea[name=body]");
   const lines = editor?.value.split("\n") ?? [];
-  const keyed = (key) => lines.findIndex((line) => line.split("#")[0].replaceAll('"', "").includes(`${key}:`));
+  const keyed = (key, from) =>
+    lines.findIndex((line, at) => at >= from && line.split("#")[0].replaceAll('"', "").includes(`${key}:`));
   const steps = field.replace(/\[\d+\]/g, "").split(".");
-  const places = [Number(/^line (\d+)/.exec(cause)?.[1]) - 1, ...steps.map((_, from) => keyed(steps.slice(from).join(".")))];
+  const top = keyed(steps[0], 0);
+  const named = Number(/^line (\d+)/.exec(cause)?.[1]) - 1;
+  const places = [named, ...steps.map((_, from) => keyed(steps.slice(from).join("."), top)), top];
   const at = places.find((place) => place >= 0 && place < lines.length);
   if (at === undefined) return made("code", {}, field);
   const start = lines.slice(0, at).join("\n").length + (at ? 1 : 0);
   const onclick = () => (editor.setSelectionRange(start, start + lines[at].length), editor.focus());
-  return made("button", { type: "button", onclick }, `${field} (line ${at + 1})`);
+  return made("button", { type: "button", onclick }, at === named ? field : `${field} (line ${at + 1})`);
 }
 
 const previews = new WeakMap();
@@ -249,7 +260,7 @@ document.addEventListener("input", ({ target: { form } }) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (data(target.form, "view") === null) return;
+  if (data(target.form, "view") === null || !target.reportValidity()) return;
   for (const name of data(target, "clears")?.split(" ") ?? []) {
     for (const field of target.form.querySelectorAll(`[name=${name}]`)) field.value = "";
   }
@@ -260,7 +271,7 @@ document.addEventListener("click", (event) => {
   const target = event.target.closest("a[data-view][href], [data-opens], [data-closes]");
   if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (target.href) return go(target.href);
+  if (target.href) return byId("body").classList.contains("loading") || go(target.href); // Or it is the old view's.
   if (!data(target, "opens")) return target.closest("dialog").close();
   const dialog = byId(data(target, "opens"));
   dialog.showModal();
@@ -273,8 +284,11 @@ addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 DARK.addEventListener("change", drawPlots);
 
 drawPlots();
+const ticked = document.querySelector(".sweeps label:has(:checked)");
+if (ticked) ticked.parentNode.scrollTop = ticked.offsetTop - ticked.parentNode.offsetTop;
 document.querySelectorAll("[data-preview]:not(dialog *)").forEach((form) => preview(form));
 keep(freshHead, () => PAUSE_MS);
 // A body with a version costs nothing to check.
-sleep(data(byId("body"), "version") ? 0 : PAUSE_MS).then(() => keep(freshBody, () => (data(byId("body"), "version") ? 250 : PAUSE_MS)));
+const bodyPause = () => (data(byId("body"), "version") ? 250 : PAUSE_MS);
+(byId("body")?.ariaBusy ? freshBody().catch(() => {}) : sleep(bodyPause())).then(() => keep(freshBody, bodyPause));
 if (byId("viewer")) SwaggerUIBundle({ url: "/openapi.json", dom_id: "#viewer", validatorUrl: null, deepLinking: true });
