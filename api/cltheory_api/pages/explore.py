@@ -13,9 +13,11 @@ from cltheory_api.pages.visit import TheVisit, Whole, choices, tidy_address
 from cltheory_api.routes.answers import get_comparison, get_scaling
 from cltheory_api.routes.inputs import selection
 from cltheory_core.metrics import Goal
+from cltheory_core.objectives.base import LOSS
 from cltheory_core.problems import InvalidInput, refusal
 from cltheory_service.records import distinct_values
 from cltheory_service.results.matching import is_number
+from cltheory_service.results.quantity import quantity
 from cltheory_service.results.select import Selection
 from cltheory_service.scaling.pairing import SWEEP
 from cltheory_service.scaling.wording import Wording, footnotes
@@ -56,11 +58,10 @@ def explore(
     )
     numeric = [n for n, some in values.items() if some[1:] and all(map(is_number, some))]
     usual = [question for one in outlines for question in one.questions]
-    usual = sorted(
-        usual, key=lambda q: sum(not {*q.metric.metrics} <= {*o.metrics} for o in outlines)
-    )[:1]
-    metric = metric or next((str(question.metric) for question in usual), "")
-    by = by or ",".join(axis for question in usual for axis in question.by)
+    shared = [q.metric for q in usual if all({*q.metric.metrics} <= {*o.metrics} for o in outlines)]
+    shared += [quantity(LOSS.name)] if all(LOSS.name in one.metrics for one in outlines) else []
+    metric = metric or str(next(iter([*shared, *(question.metric for question in usual)]), ""))
+    by = by or ",".join(axis for question in usual[:1] for axis in question.by)
     by = by.rpartition(",")[2] if between else by  # A comparison has one axis.
     sides = {name: some for name, some in choices(values, {}).items() if name != by}
     recent = service.sweeps(before=None, limit=_MOST_OFFERED)

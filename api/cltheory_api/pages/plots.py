@@ -59,6 +59,8 @@ class Plot:
     meanings: dict[str, str] = field(default_factory=dict)
     """Of the kinds of line and mark that it has."""
     places: set[float] = field(default_factory=set)
+    ends: list[float] = field(default_factory=list)
+    """The x of each mark, and the ends of their intervals."""
 
     def line(
         self,
@@ -84,6 +86,7 @@ class Plot:
         ends = np.sort([ci or (value, value) for value, ci in zip(y, intervals, strict=True)])
         bars = {"array": [*(ends[:, 1] - y)], "arrayminus": [*(y - ends[:, 0])]}
         self.places.update(x)
+        self.ends += [*ends.flat]
         self.meanings |= {"Bars": "95% intervals"} if any(intervals) else {}
         if symbol.endswith("open"):
             self.meanings["Open marks"] = "predicted, or left out of the fit"
@@ -103,7 +106,8 @@ class Plot:
             title = {"title": {"text": _text(shortened(label, 44)), "standoff": 8}}
             if not (logarithmic and min(values, default=0) > 0):
                 return title | {"type": "linear"}
-            span = max(values) / min(values)
+            ends = [*values, *(end for end in self.ends if end > 0 and name == "y")]
+            span = max(ends) / min(ends)
             ticks = {"dtick": "D2"} if 6 < span < 1000 else {}  # At 1, 2 and 5.
             return title | ticks | {"type": "log", "tickformat": "~g"}
 

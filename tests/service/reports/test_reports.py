@@ -12,6 +12,7 @@ from PIL import Image
 
 from cltheory_api.cli.run import _conclude
 from cltheory_api.cli.tables import print_summary
+from cltheory_core.metrics import Measurement
 from cltheory_service.figures import scaling
 from cltheory_service.results.labels import named
 from cltheory_service.scaling.schemas import Scaling
@@ -177,7 +178,15 @@ def test_a_saved_report_is_provisional_and_has_the_steps_that_a_pages_report_ski
         service.db,
         lease,
         job,
-        [TrialUpdate(id=job.trials[0].id, attempt=1, state="running", step=2)],
+        [
+            TrialUpdate(
+                id=job.trials[0].id,
+                attempt=1,
+                state="running",
+                step=2,
+                measurements=[Measurement("train.loss", 2, "embedding", 1)],
+            )
+        ],
     )
     assert service.state.reports.of(sweep.id, exact=False) is first
     assert service.state.reports.of(sweep.id).trials[0].step == 2
