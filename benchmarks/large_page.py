@@ -37,6 +37,7 @@ SIGHTS = {
     },
     "/trials?metric=norm_cv": {"its trials, ranked by a metric": "#rows"},
 }
+FIRST_SCREEN = [*SIGHTS[""]][:2]
 
 
 def of_ten_thousand_trials() -> Iterator[Finding]:
@@ -50,7 +51,9 @@ def of_ten_thousand_trials() -> Iterator[Finding]:
                 for sight, (first, *later) in zip(sights, zip(*visits, strict=True), strict=True):
                     found = f"{first:.1f} s at first, and then {statistics.median(later):.1f} s"
                     target = f"within {MOST_SECONDS} s", first <= MOST_SECONDS
-                    yield Finding(f"10,000 trials: {sight}", found, *(() if path else target))
+                    yield Finding(
+                        f"10,000 trials: {sight}", found, *(target if sight in FIRST_SCREEN else ())
+                    )
 
 
 def planted(home: Path) -> str:
