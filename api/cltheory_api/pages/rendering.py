@@ -12,7 +12,7 @@ from fastapi import Request
 from cltheory_service.reports.rendering import environment_of
 
 ASSETS = {
-    "pages.js": (__package__, "static/pages.js"),
+    **{f"{n}.js": (__package__, f"static/{n}.js") for n in ("pages", "plots", "live", "forms")},
     "plotly.js": ("plotly", "package_data/plotly.min.js"),
     "swagger.js": ("fastapi_offline", "static/swagger-ui-bundle.js"),
     "swagger.css": ("fastapi_offline", "static/swagger-ui.css"),

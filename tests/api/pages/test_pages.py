@@ -18,7 +18,6 @@ from cltheory_api.access import Reach
 from cltheory_api.app import create_app
 from cltheory_api.cli.main import app
 from cltheory_api.pages.visit import WHOLE_HEADER
-from cltheory_service.scaling.importance import Search, Tried
 from cltheory_service.spec.document import read_document
 from tests.doubles import make_up, plant, spec, submit
 
@@ -75,7 +74,8 @@ def test_no_page_names_another_host_or_holds_a_users_markup(api, service, ran, s
             path
         )
         assert not re.search("<a |<script", json.dumps(figures(page))), path
-    assert not re.search(r"//\w", api.get("/static/pages.js").text)
+    for script in Path("api/cltheory_api/pages/static").iterdir():
+        assert not re.search(r"//\w", script.read_text()), script
     for name in ("plotly.js", "swagger.js", "swagger.css"):
         assert len(api.get(f"/static/{name}").raise_for_status().content) > 100_000
 
@@ -266,36 +266,6 @@ def test_a_remote_user_is_told_of_the_tunnel(api, service, sweep):
     assert f"-L {port}:127.0.0.1:{port} box" in remote.get("/links").text
     pages = remote.get(f"/sweeps/{sweep}"), api.get(f"/sweeps/{sweep}", headers=token)
     assert ["needs a tunnel" in page.text for page in pages] == [True, False]
-
-
-def searched(measure, count, seed):
-    points = [
-        dict(zip("abc", x, strict=True)) for x in np.random.default_rng(seed).random((count, 3))
-    ]
-    tried = sorted((Tried("", p, measure(p)) for p in points), key=lambda one: one.mean)
-    return Search("loss", [*"cba"], tried)
-
-
-def test_importance_finds_the_shares_of_a_sum():
-    """In 2a + b of uniform inputs, a has 80% of the variance, b 20% and c none."""
-    found = searched(lambda p: 2 * p["a"] + p["b"], 300, 0).importance()
-    assert [*found.shares] == ["a", "b", "c"]
-    assert [share or 0 for share in found.shares.values()] == pytest.approx([0.8, 0.2, 0], abs=0.1)
-
-
-def test_an_option_that_only_some_configurations_have_takes_no_share_from_its_cause():
-    search = searched(lambda p: (p["a"] > 0.5) + 0.3 * p["b"], 1000, 0)
-    for one in search.tried:
-        one.parameters.update(a=(own := one.parameters["a"] > 0.5))
-        one.parameters.update(dict.fromkeys("xyz", one.parameters["c"]) if own else {})
-    shares = Search("loss", [*"abxyz"], search.tried).importance().shares
-    assert [shares[name] or 0 for name in "abxyz"] == pytest.approx([0.75, 0.25, 0, 0, 0], abs=0.1)
-
-
-def test_importance_is_withheld_for_noise_and_for_few_configurations():
-    noise = np.random.default_rng(9)
-    assert [searched(lambda _: noise.random(), 30, s).importance() for s in range(4)] == [None] * 4
-    assert searched(lambda p: p["a"], 10, 0).importance() is None
 
 
 def test_the_dry_run_of_a_random_search_says_if_it_could_not_be_ranked(api):

@@ -114,6 +114,24 @@ def test_a_researcher_goes_from_the_map_to_a_trial_and_to_a_shared_comparison(
     shared.keyboard.press("Enter")
     expect(shared.get_by_role("alert")).to_contain_text("did you mean norm_cv")
     assert sweep in shared.url
+    shared.reload()
+    shared.go_back()
+    expect(shared.locator("#command")).to_contain_text("--metric norm_cv")
+
+
+def test_a_large_searchs_page_fills_in_and_a_line_leads_to_its_trial(
+    url, service, new_page, monkeypatch
+):
+    monkeypatch.setattr("cltheory_api.pages.visit._MOST_AT_ONCE", 10)
+    space = {"lr": {"min": 0.01, "max": 1}, "optimiser": ["adam", "sgd"]}
+    document = spec(space, method="random", run_cap=30, seeds=1, metric={"name": "train.loss"})
+    sweep = plant(service, document, lambda p, _: {"train.loss": p["learning_rate"]})
+    page = new_page()
+    page.goto(f"{url}/sweeps/{sweep}")
+    expect(page.locator(".importance tr")).to_contain_text(["learning_rate", "no clear effect"])
+    expect(page.locator("#body")).not_to_have_attribute("data-version", "")
+    page.locator("#curves .point").last.click(force=True)
+    page.wait_for_url(f"**/trials/{sweep}-*")
 
 
 def test_a_data_set_is_uploaded_replaced_and_deleted_and_the_api_is_shown(
