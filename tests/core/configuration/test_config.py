@@ -25,7 +25,7 @@ def test_the_public_names_are_these():
         *("analyze", "configure", "load_dataset", "load_network", "load_npz", "train"),
         *("Objective", "Learner", "Batch", "Encoder", "Network", "Augmentation"),
         *("StoredDataset", "SyntheticDataset", "DataInfo", "Moments", "Samples"),
-        *("Analyser", "Findings", "Metric", "Subject"),
+        *("Analyser", "Findings", "Law", "Metric", "Subject"),
         *("GupaSolution", "solve_gupa"),
     }
     assert set(cltheory_core.__all__) == names

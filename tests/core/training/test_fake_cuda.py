@@ -71,7 +71,9 @@ def test_a_card_gets_the_layout_and_the_arithmetic_that_the_precision_asks_for(
     assert bool(seen.images) == bool(seen.norms) == (encoder != "mlp")
     if seen.images:
         assert (seen.images[1].dtype == torch.bfloat16) == (precision == "bfloat16")
-        assert is_channels_last(seen.images[1]) == (precision != "float32" and size == 1)
+        # torch gives bfloat16 to cuDNN only on a real card. Its other kernel drops the layout.
+        for x in seen.images[: 1 if precision == "bfloat16" else 2]:
+            assert is_channels_last(x) == (precision != "float32" and size == 1)
     assert all(x.is_contiguous() or is_channels_last(x) for x in seen.norms)
     *network, of_the_loss = seen.products
     assert ({*network}, of_the_loss) == ({"tf32" if precision == "tf32" else "ieee"}, "ieee")

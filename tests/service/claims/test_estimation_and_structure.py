@@ -272,6 +272,6 @@ def test_an_analysers_figures_are_stored_and_drawn(api, service, npz, parameters
 
 def test_a_report_shows_the_training_split_that_its_verdicts_are_about(api, service):
     sweep = run(service, CLASSIFIER | {"d": [4, 8]}, analysers=["neural_collapse"])
-    assert "On the training split: tr(S_W" in api.get(f"/sweeps/{sweep.id}").text
+    assert "On the training split: tr(S_W" in api.get(f"/sweeps/{sweep.id}/metrics").text
     sweep = run(service, CLASSIFIER | {"objective": "icon", "icon.preset": "pca"}, analysers=[])
     assert "No claim is about these trials" in api.get(f"/sweeps/{sweep.id}").text

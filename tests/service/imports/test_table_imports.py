@@ -1,5 +1,6 @@
 """Tables of results as sweeps."""
 
+import html
 import io
 import re
 from pathlib import Path
@@ -72,7 +73,8 @@ def test_every_route_reads_a_table_beside_our_own_sweeps(api, service, take, ser
     page = api.get(f"/sweeps/{own}").text
     assert "<b>$" not in page
     assert "<i>" not in page
-    assert api.get(re.search(r'<img src="([^"]+)', page)[1]).status_code == 200
+    link = html.unescape(re.search(r'href="([^"]+format=svg)', page)[1])
+    assert api.get(link).status_code == 200
     assert "imported table" in api.get(f"/v1/trials/{own}-0/figures").text
     assert [len(s["points"]) for s in series("metric=norm_cv*d&by=N")] == [3, 0, 0]
     assert series(f"sweep={own}&metric=norm_cv&by=N")[0]["points"][0]["control"] == 0.9

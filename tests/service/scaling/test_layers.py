@@ -95,7 +95,7 @@ def test_a_collapse_heads_the_report_and_is_noted_on_its_series(api, service, se
 
     sweep = plant(service, spec({"d": [4, 8]}, analysers=["spectrum"]), measure)
     page = api.get(f"/sweeps/{sweep}").text
-    top = page[page.index('id="collapse"') : page.index('id="verdicts"')]
+    top = page[page.index('id="collapse"') : page.index('id="metric-')]
     assert ("d=8" in top, "2 of 3" in top, "0.003" in top, "d=4" in top) == (True,) * 3 + (False,)
     note = "collapsed: 2 of 6 trials (d=8), which still count"
     assert series("metric=rankme&by=d")[0]["notes"].count(note) == 1
