@@ -1,14 +1,14 @@
 """What goes into the store, and what comes out."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 from cltheory_core.metrics import Goal, HeldOut, Layer
 from cltheory_core.notes import Note
 from cltheory_service.cluster.resources import Resources
+from cltheory_service.collecting import distinct_values
 from cltheory_workers.messages import Checkpoint
 
 SweepState: TypeAlias = Literal["queued", "running", "paused", "finished", "cancelled"]
@@ -23,32 +23,6 @@ LARGE = 3000
 """More trials than this take long enough to read that others must not wait for it."""
 LOCAL_USER = "local"
 """Whoever uses a service that asks for no token."""
-ItemT = TypeVar("ItemT")
-KeyT = TypeVar("KeyT")
-
-
-def distinct_values(trials: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Of each parameter, among the trials that have it."""
-    seen: dict[str, dict[Any, None]] = {}
-    for parameters in trials:
-        for name, value in parameters.items():
-            seen.setdefault(name, {})[value] = None
-    return {name: list(values) for name, values in seen.items()}
-
-
-def grouped(items: Iterable[ItemT], key: Callable[[ItemT], KeyT]) -> dict[KeyT, list[ItemT]]:
-    """Unlike `itertools.groupby`, it needs no sorting, and keeps the order of first appearance."""
-    groups: dict[KeyT, list[ItemT]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
-def spread(items: Sequence[ItemT], most: int) -> list[ItemT]:
-    """All of them, or so many from the first to the last. The first few would be much alike."""
-    if len(items) <= most:
-        return list(items)
-    return [items[round(index * (len(items) - 1) / max(most - 1, 1))] for index in range(most)]
 
 
 class Record(BaseModel):

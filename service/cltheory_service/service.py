@@ -104,9 +104,11 @@ class SweepService:
     def points(self, trial: Trial) -> list[Point]:
         return trials.points(self.db, trial.id)
 
-    def curves(self, trial_ids: Sequence[str]) -> dict[str, dict[str, dict[int, float]]]:
-        """For each metric and each of a few trials, the values by step."""
-        return trials.series(self.db, trial_ids)
+    def curves(
+        self, trial_ids: Sequence[str], metric: str | None = None
+    ) -> dict[str, dict[str, dict[int, float]]]:
+        """For this metric or every one, and each of a few trials, the values by step."""
+        return trials.series(self.db, trial_ids, metric)
 
     def outline(self, sweep_id: str) -> Outline:
         return outline(self.db, self.sweep(sweep_id))

@@ -32,6 +32,7 @@ from cltheory_service.scaling.schemas import (
     ScalingPoint,
     Series,
 )
+from cltheory_service.tables.content import check_rows
 
 _MAX_SERIES = 12
 _ENDINGS = {
@@ -227,35 +228,13 @@ def print_verdicts(verdicts: Sequence[Verdict]) -> None:
 
 def print_checks(verdicts: Sequence[Verdict]) -> None:
     """Every series, with every number."""
-    headers = (
-        "quantity",
-        "at",
-        "measured",
-        "expected",
-        "deviation [{}]",
-        "allowed",
-        "untrained",
-        "check",
-    )
     for arm in overview(verdicts):
         for name, verdict in arm.series:
             subject = " ".join(filter(None, (arm.claim, arm.name, name)))
             say(f"\n{subject}: {verdict.verdict}", style=f"bold {_COLOURS[verdict.verdict]}")
             say(verdict.reason)
-            rows = [
-                (
-                    *(c.quantity, describe(c.at, c.at), c.value, c.expected),
-                    with_interval(c.deviation, c.ci, "+z.3g"),
-                    *(
-                        c.allowed,
-                        c.untrained,
-                        c.status + ("" if c.decisive else " (not counted)"),
-                    ),
-                )
-                for c in verdict.checks
-            ]
-            if rows:
-                print_table([header.format(verdict.percent) for header in headers], rows)
+            if verdict.checks:
+                print_table(*check_rows(verdict))
             _print_notes(verdict.notes, verdict.collapse)
 
 

@@ -15,7 +15,7 @@ from cltheory_api.routes.inputs import selection
 from cltheory_core.metrics import Goal
 from cltheory_core.objectives.base import LOSS
 from cltheory_core.problems import InvalidInput, refusal
-from cltheory_service.records import distinct_values
+from cltheory_service.collecting import distinct_values
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.quantity import quantity
 from cltheory_service.results.select import Selection

@@ -4,18 +4,18 @@ import functools
 import platform
 from collections.abc import Sequence
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Query, Response
 
 from cltheory_api.pages import plots
-from cltheory_api.pages.visit import WHOLE_HEADER, TheVisit, Visit, Whole, version_of
+from cltheory_api.pages.visit import WHOLE_HEADER, TheVisit, Visit, Whole, loopback_port, version_of
 from cltheory_api.routes.control import OwnSweep, extend_sweep, settle_sweep
 from cltheory_api.routes.inputs import Cursor, Document
 from cltheory_api.routes.turns import CHANGE
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.registry import parts
-from cltheory_service.records import Trial, grouped, spread
+from cltheory_service.collecting import grouped, spread
+from cltheory_service.records import Trial
 from cltheory_service.reports.content import Report
 from cltheory_service.runtime.processes.ports import is_loopback
 from cltheory_service.scaling.importance import FEWEST
@@ -50,7 +50,7 @@ def get_report_page(visit: TheVisit, whole: Whole, sweep_id: str) -> Response:
         report=report,
         plots=plots,
         drawn=drawn,
-        curves=plots.curves(visit.service, drawn, report.naming),
+        curves=plots.curves(visit.service.curves([t.id for t in drawn]), drawn, report.naming),
         fewest=FEWEST,
     )
 
@@ -91,12 +91,11 @@ def preview_settling(visit: TheVisit, sweep: OwnSweep) -> Response:
 def get_links(visit: TheVisit, sweep: str | None = None) -> Response:
     """How to reach MLflow and Ray."""
     service, here = visit.service, visit.request.url.hostname or ""
-    places = map(urlsplit, (service.mlflow_url, service.ray_url))
     return visit.page(
         "links.html",
         sweep=sweep and service.sweep(sweep),
         job=sweep and service.ray_job(sweep),
-        ports=[place.port for place in places if is_loopback(place.hostname or "")],
+        ports=[*filter(None, map(loopback_port, (service.mlflow_url, service.ray_url)))],
         host=platform.node() if is_loopback(here) else here,
     )
 

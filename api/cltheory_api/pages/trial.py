@@ -110,7 +110,7 @@ def _table(
         "cells": map_of(every, mapped[0], axes) if drawable else {},
         "clashes": [name for name in varying if name in setters],
         "drawn": begun,
-        "curves": plots.curves(service, begun, outline.sweep.varying),
+        "curves": plots.curves(service.curves([t.id for t in begun]), begun, outline.sweep.varying),
     }
 
 
@@ -119,7 +119,8 @@ def get_trial_page(visit: TheVisit, trial_id: str, step: Step = None) -> Respons
     service = visit.service
     strip = strip_of(visit, [service.trial(trial_id).sweep_id])
     trial, sweep = service.trial(trial_id), strip["watched"][0].sweep
-    measured = {name: values[trial_id] for name, values in service.curves([trial_id]).items()}
+    stored = service.curves([trial_id])
+    measured = {name: values[trial_id] for name, values in stored.items()}
     charted: list[int] = []
     with contextlib.suppress(NotFound):
         charted = sorted({chart.step for chart in service.charts(trial)})
@@ -135,7 +136,7 @@ def get_trial_page(visit: TheVisit, trial_id: str, step: Step = None) -> Respons
         detail=get_trial(service, trial_id),
         measured=measured,
         meanings=meanings,
-        curves=[] if sweep.imported else plots.curves(service, [trial], sweep.varying),
+        curves=[] if sweep.imported else plots.curves(stored, [trial], sweep.varying),
         charted=charted,
         step=step if step in charted else max(charted, default=None),
         weights=WEIGHTS,
@@ -149,7 +150,7 @@ def get_curves(
     """The numbers of one plot of curves."""
     from cltheory_service.results.export import as_text  # pandas is slow to import.
 
-    text, stored = io.StringIO(), service.curves(trial).get(metric, {})
+    text, stored = io.StringIO(), service.curves(trial, metric).get(metric, {})
     rows: list[tuple[object, ...]] = [("trial_id", "name", "metric", "step", "value")]
     for one in map(service.trial, trial):
         name = trial_name(one.parameters, one.seed, service.sweep(one.sweep_id).varying)

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from cltheory_api.pages.rendering import render
 from cltheory_api.routes.inputs import TheCaller, TheService
-from cltheory_api.routes.turns import IsLarge, subject, turn_to_answer
+from cltheory_api.routes.turns import subject, turn_to_answer
 from cltheory_core.problems import refusal
 from cltheory_service.ownership import may_change
 from cltheory_service.records import LOCAL, Progress
@@ -42,8 +42,7 @@ class Visit:
 
     def needs_tunnel(self, url: str) -> bool:
         """Whether that address is the service's own loopback, and the browser is elsewhere."""
-        host = url.partition("//")[2].partition("/")[0].rpartition(":")[0]
-        return is_loopback(host) and not is_loopback(self.request.url.hostname or "")
+        return bool(loopback_port(url)) and not is_loopback(self.request.url.hostname or "")
 
     def address(self, changes: Mapping[str, Any] | None = None, path: str = "") -> str:
         """This view, with some options changed. None removes one."""
@@ -59,6 +58,11 @@ class Visit:
 TheVisit = Annotated[Visit, Depends()]
 
 
+def loopback_port(url: str) -> int | None:
+    place = urlsplit(url)
+    return place.port if is_loopback(place.hostname or "") else None
+
+
 def version_of(progresses: Iterable[Progress]) -> str:
     """It changes whenever a page on these sweeps would."""
     moving = {"seconds_left": True, "waiting": True, "sweep": {"slots", "waiting"}}
@@ -66,15 +70,14 @@ def version_of(progresses: Iterable[Progress]) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def _is_quick(service: TheService, request: Request) -> bool:
-    return not (sweeps := subject(request)) or service.count_trials(sweeps) <= _MOST_AT_ONCE
+def _size(service: TheService, request: Request) -> int:
+    """A page that names no sweep reads no trial."""
+    return service.count_trials(sweeps) if (sweeps := subject(request)) else 0
 
 
-async def _whole(
-    request: Request, is_quick: Annotated[bool, Depends(_is_quick)], is_large: IsLarge
-) -> AsyncIterator[bool]:
-    if is_quick or WHOLE_HEADER in request.headers:
-        async with turn_to_answer(request, is_large and bool(subject(request))):
+async def _whole(request: Request, trials: Annotated[int, Depends(_size)]) -> AsyncIterator[bool]:
+    if trials <= _MOST_AT_ONCE or WHOLE_HEADER in request.headers:
+        async with turn_to_answer(request, trials):
             yield True
     else:
         yield False

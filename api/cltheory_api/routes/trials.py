@@ -11,8 +11,9 @@ from cltheory_api.routes.media import shown
 from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.metrics import Layer, split_layer
+from cltheory_service.collecting import grouped
 from cltheory_service.errors import NotFound
-from cltheory_service.records import Point, Sweep, Trial, grouped
+from cltheory_service.records import Point, Sweep, Trial
 from cltheory_service.results.labels import trial_name
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity

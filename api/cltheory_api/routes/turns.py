@@ -44,27 +44,24 @@ def subject(request: Request) -> tuple[str, ...]:
     return (own,) if own else tuple(request.query_params.getlist("sweep"))
 
 
-def _is_large(service: TheService, request: Request) -> bool:
-    return service.count_trials(subject(request)) > LARGE
-
-
-IsLarge = Annotated[bool, Depends(_is_large)]
+def _size(service: TheService, request: Request) -> int:
+    return service.count_trials(subject(request))
 
 
 @contextlib.asynccontextmanager
-async def turn_to_answer(request: Request, is_large: bool) -> AsyncIterator[None]:
+async def turn_to_answer(request: Request, trials: int) -> AsyncIterator[None]:
     turns: Turns = request.app.state.turns
     is_query = request.scope["route"].name not in _OF_REPORTS
     large = turns.large_queries if is_query else turns.large_reports
-    async with (large if is_large else turns.small).turn(subject(request)):
+    async with (large if trials > LARGE else turns.small).turn(subject(request)):
         # Asking would swallow a body that has yet to be read.
         if request.method == "GET" and await request.is_disconnected():
             raise Unavailable("the request was given up while it waited for its turn")
         yield
 
 
-async def _answer(request: Request, is_large: IsLarge) -> AsyncIterator[None]:
-    async with turn_to_answer(request, is_large):
+async def _answer(request: Request, trials: Annotated[int, Depends(_size)]) -> AsyncIterator[None]:
+    async with turn_to_answer(request, trials):
         yield
 
 

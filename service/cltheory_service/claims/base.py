@@ -16,7 +16,8 @@ from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.registry import built_in_part, import_parts, parts
 from cltheory_service.claims.checks import Check
 from cltheory_service.claims.optimum import short_of_optimum
-from cltheory_service.records import Trial, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import Trial
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import Group, group
 from cltheory_service.scaling.sample import TrialsByCell

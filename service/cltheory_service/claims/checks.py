@@ -50,8 +50,6 @@ class Check:
     """Whether theory speaks of an expectation over seeds, which no one seed need follow."""
     at_least: bool = False
     """For a one-sided one: whether a shortfall counts as a miss, in place of an excess."""
-    tail: float = 0.025
-    """The chance beyond each end of the interval that is shown."""
 
     def excess(self, deviation: float) -> float:
         """In tolerances, and negative on the allowed side of a one-sided check."""

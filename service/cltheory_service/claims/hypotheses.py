@@ -10,7 +10,7 @@ from cltheory_core.problems import InvalidInput, refusal, some
 from cltheory_core.registry import parts
 from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check, Reading, exponent_check, level_check
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.matching import matches
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity, worked_out

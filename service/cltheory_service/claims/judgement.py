@@ -31,16 +31,17 @@ def judge(
     checks: Sequence[Check], gap: str | None = None, looks: int = 0, *, needs_control: bool = True
 ) -> tuple[Finding, str]:
     """The verdict and its reason. `gap` is evidence that is missing, without which none holds."""
+    tail = tail_at(looks)
     failing = [check for check in checks if status(check, len(checks), looks) == "fails"]
     if refuting := [check for check in failing if not check.unless]:
-        return "contradicted", f"{_numbers(_worst(refuting))}. That is beyond sampling error."
+        return "contradicted", f"{_numbers(_worst(refuting), tail)}. That is beyond sampling error."
     if gap:
         return "inconclusive", gap
     if unsettled := [check for check in checks if status(check, len(checks), looks) != "holds"]:
         worst = _worst(failing or unsettled)
         advice = _advice(worst, len(checks), looks)
-        return "inconclusive", reworded(advice, f"{_numbers(worst)}. {advice}")
-    return _against_control(checks, needs_control, tail_at(looks))
+        return "inconclusive", reworded(advice, f"{_numbers(worst, tail)}. {advice}")
+    return _against_control(checks, needs_control, tail)
 
 
 def status(check: Check, among: int, looks: int = 0) -> Status:
@@ -56,7 +57,7 @@ def result(check: Check, among: int, looks: int) -> CheckResult:
         value=check.expected + check.deviation.value,
         expected=check.expected,
         deviation=check.deviation.value,
-        ci=check.deviation.interval(check.tail),
+        ci=check.deviation.interval(tail_at(looks)),
         tolerance=check.tolerance,
         one_sided=check.one_sided,
         at_least=check.at_least,
@@ -70,7 +71,7 @@ def result(check: Check, among: int, looks: int) -> CheckResult:
 
 def _against_control(checks: Sequence[Check], needed: bool, tail: float) -> tuple[Finding, str]:
     """Training gets the credit only if the control misses, and each seed improves on its own."""
-    holds = f"Every check holds. Closest to its limit: {_numbers(_worst(checks))}."
+    holds = f"Every check holds. Closest to its limit: {_numbers(_worst(checks), tail)}."
     controlled = [(c.miss(c.control.deviation), c, c.control) for c in checks if c.control]
     if not (controlled or needed):
         return "supported", f"{holds} No untrained control shows whether training is the cause."
@@ -113,8 +114,8 @@ def _name(check: Check) -> str:
     return check.quantity + (f" at {describe(check.at, check.at)}" if check.at else "")
 
 
-def _numbers(check: Check) -> str:
-    expected, ends = check.expected, check.deviation.interval(check.tail)
+def _numbers(check: Check, tail: float) -> str:
+    expected, ends = check.expected, check.deviation.interval(tail)
     interval = ends and (expected + ends[0], expected + ends[1])
     value = with_interval(expected + check.deviation.value, interval, ".3g")
     if not check.one_sided:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.claims.schemas import Finding, Verdict
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.labels import Gathered, describe, gather, named, short_names
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (

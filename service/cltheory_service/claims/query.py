@@ -103,8 +103,7 @@ def _verdict(
     )
     found = claim.checks(evidence) if sample.counted else ()
     looks = max(settlement.looks.get(outcome.trial.configuration, 0) for outcome in one.outcomes)
-    excused = (_excused(check, claim, evidence, axis) for check in found)
-    checks = [dataclasses.replace(check, tail=tail_at(looks)) for check in excused]
+    checks = [_excused(check, claim, evidence, axis) for check in found]
     decisive = [check for check in checks if check.decisive]
     deciding = {o.trial.id: o for check in decisive for o in _read_by(check, claim, evidence, axis)}
     finding: Finding

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from cltheory_core.charts import Chart
+from cltheory_service.collecting import grouped
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
-from cltheory_service.records import grouped
 
 _STYLES: dict[str, Style] = {
     "points": {"marker": "o", "markersize": 2.5, "linestyle": "none"},

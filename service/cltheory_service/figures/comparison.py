@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
+from cltheory_service.collecting import grouped
 from cltheory_service.figures import canvas, scaling
 from cltheory_service.figures.canvas import Format, Panel, Style
-from cltheory_service.records import grouped
 from cltheory_service.results.labels import distinguishing
 from cltheory_service.scaling.schemas import Comparison, ComparisonSeries, Scaling
 from cltheory_service.scaling.wording import AS_TYPED, Wording

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from cltheory_service.collecting import grouped
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Style
-from cltheory_service.records import grouped
 from cltheory_service.scaling.schemas import Series
 from cltheory_service.scaling.wording import Wording
 

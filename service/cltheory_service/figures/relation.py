@@ -5,9 +5,9 @@ import functools
 import numpy as np
 from matplotlib.axes import Axes
 
+from cltheory_service.collecting import grouped
 from cltheory_service.figures import canvas
 from cltheory_service.figures.canvas import Format, Style
-from cltheory_service.records import grouped
 from cltheory_service.results.labels import describe, distinguishing, named, printable
 from cltheory_service.scaling.schemas import Relation, RelationSeries
 from cltheory_service.scaling.wording import footnotes

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from cltheory_service.collecting import grouped
 from cltheory_service.figures import canvas, optimum
 from cltheory_service.figures.canvas import Format, Panel, Style
-from cltheory_service.records import grouped
 from cltheory_service.scaling.rows import TRENDS, plotted_sign
 from cltheory_service.scaling.schemas import Estimate, Prediction, Scaling, ScalingPoint, Series
 from cltheory_service.scaling.wording import AS_TYPED, Wording

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cltheory_service.claims.schemas import Finding, Verdict
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.labels import describe, gather, named
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.fit import OF_SIZE

@@ -13,7 +13,8 @@ from cltheory_core.metrics import COLLAPSED, CONVERGED, split_layer
 from cltheory_core.problems import InvalidInput
 from cltheory_service.claims.overview import set_aside
 from cltheory_service.claims.query import claims_of, verdicts
-from cltheory_service.records import Progress, Sweep, Trial, distinct_values, spread
+from cltheory_service.collecting import distinct_values, spread
+from cltheory_service.records import Progress, Sweep, Trial
 from cltheory_service.reports.conclusion import conclusion
 from cltheory_service.results.labels import (
     Gathered,

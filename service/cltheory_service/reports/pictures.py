@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import shown_variants
 from cltheory_core.training import convergence
+from cltheory_service.collecting import spread
 from cltheory_service.errors import NotFound
 from cltheory_service.figures import canvas, charts, curves, heatmap, scaling
 from cltheory_service.figures.canvas import Format
-from cltheory_service.records import Trial, spread
+from cltheory_service.records import Trial
 from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.labels import named, trial_name
 from cltheory_service.scaling.schemas import Scaling

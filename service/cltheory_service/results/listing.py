@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from cltheory_service.records import TrialState, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import TrialState
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome
 

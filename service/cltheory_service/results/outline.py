@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_service.records import Sweep, distinct_values, spread
+from cltheory_service.collecting import distinct_values, spread
+from cltheory_service.records import Sweep
 from cltheory_service.results.select import Selection, select
 from cltheory_service.scaling.question import Question
 from cltheory_service.scaling.summary import headlines

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cltheory_core.problems import refusal, some, suggest
-from cltheory_service.records import Sweep, Trial, distinct_values, grouped
+from cltheory_service.collecting import distinct_values, grouped
+from cltheory_service.records import Sweep, Trial
 from cltheory_service.results.labels import describe
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import CONTROL, Outcome

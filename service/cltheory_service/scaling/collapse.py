@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from cltheory_core.metrics import COLLAPSED, LAYERS, Layer, on_layer
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.labels import describe, distinguishing
 from cltheory_service.results.outcome import Outcome
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cltheory_service.records import Sweep, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import Sweep
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome, swept_in
 from cltheory_service.results.quantity import quantity, worked_out
@@ -55,9 +56,7 @@ class Search:
             return None
         random = np.random.default_rng(0)
         x = tuple(zip(*(self._places(name, random) for name in self.names), strict=True))
-        ranks: dict[float | None, list[int]] = {}
-        for rank, one in enumerate(self.tried):
-            ranks.setdefault(one.mean, []).append(rank)
+        ranks = grouped(range(len(self.tried)), lambda rank: self.tried[rank].mean)
         return _importance(tuple(self.names), x, tuple(fmean(ranks[t.mean]) for t in self.tried))
 
 

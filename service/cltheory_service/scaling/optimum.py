@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.scaling.best import is_clearly_worse
 from cltheory_service.scaling.fit import NoFit, check_identifiable
 from cltheory_service.scaling.question import Question

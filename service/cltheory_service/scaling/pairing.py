@@ -10,7 +10,7 @@ import numpy as np
 from cltheory_core.metrics import Metric
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal, some
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.matching import matches
 from cltheory_service.results.noisy import Noisy
 from cltheory_service.results.outcome import Outcome

@@ -6,7 +6,8 @@ from statistics import fmean
 
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import refusal
-from cltheory_service.records import OPEN, Sweep, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import OPEN, Sweep
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity, worked_out
 from cltheory_service.results.vocabulary import Vocabulary

@@ -10,7 +10,7 @@ from scipy import stats
 
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal, suggest
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome, swept_in
 from cltheory_service.results.quantity import quantity, worked_out
 from cltheory_service.results.vocabulary import Vocabulary

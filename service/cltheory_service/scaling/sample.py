@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
-from cltheory_service.records import OPEN, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import OPEN
 from cltheory_service.results.noisy import noise_of_mean
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import quantity

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Literal
 
 from cltheory_core.metrics import Law, Layer, Metric, on_layer, split_layer
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.scaling.excess import bound_shape

@@ -14,7 +14,8 @@ from cltheory_core.training.footprint import footprint
 from cltheory_core.training.trainer import is_continuation
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.claims.schemas import Remedy
-from cltheory_service.records import PlannedTrial, Trial, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import PlannedTrial, Trial
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import configuration_of
 from cltheory_service.spec.model import Spec

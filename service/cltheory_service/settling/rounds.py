@@ -10,8 +10,9 @@ from cltheory_core.problems import InvalidInput
 from cltheory_service.claims.query import claims_of, judged
 from cltheory_service.claims.schemas import Remedy
 from cltheory_service.cluster.resources import Node, slots
+from cltheory_service.collecting import grouped
 from cltheory_service.errors import Conflict, NotFound
-from cltheory_service.records import PlannedTrial, Settlement, SettleStep, Sweep, Trial, grouped
+from cltheory_service.records import PlannedTrial, Settlement, SettleStep, Sweep, Trial
 from cltheory_service.results.labels import short_names
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.select import Selection, select

@@ -8,7 +8,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import on_split
 from cltheory_core.problems import InvalidInput, refusal
 from cltheory_core.training.trainer import logged_steps
-from cltheory_service.records import distinct_values
+from cltheory_service.collecting import distinct_values
 from cltheory_service.results.outcome import CONTROL
 from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.scaling.question import EXCESS_LOSS

@@ -23,7 +23,8 @@ from cltheory_core.registry import parts
 from cltheory_core.training.footprint import footprint
 from cltheory_service.claims.hypotheses import part_names, plugged_in_claims, stated_claims
 from cltheory_service.cluster.resources import Node, Resources, slots
-from cltheory_service.records import Draw, Plan, PlannedTrial, Policy, distinct_values
+from cltheory_service.collecting import distinct_values
+from cltheory_service.records import Draw, Plan, PlannedTrial, Policy
 from cltheory_service.results.matching import is_number, matches
 from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.spec.cells import Cells

@@ -8,8 +8,9 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from cltheory_core.training_options import LENGTHS
+from cltheory_service.collecting import grouped
 from cltheory_service.errors import Conflict, DiskFull, Unavailable
-from cltheory_service.records import OPEN, Plan, PlannedTrial, Settlement, Sweep, grouped
+from cltheory_service.records import OPEN, Plan, PlannedTrial, Settlement, Sweep
 from cltheory_service.store.database import Database
 from cltheory_service.store.sweeps import add_trials, purge, row_of, unused_pack
 from cltheory_service.store.tables import (

@@ -12,7 +12,8 @@ from sqlalchemy.orm import Session
 
 from cltheory_core.notes import Note
 from cltheory_core.parameter_names import referents
-from cltheory_service.records import OPEN, Policy, Sweep, grouped
+from cltheory_service.collecting import grouped
+from cltheory_service.records import OPEN, Policy, Sweep
 from cltheory_service.results.expression import parse_expression
 from cltheory_service.store.database import Database
 from cltheory_service.store.tables import AnalysisRow, MeasurementRow, SweepRow, TrialRow

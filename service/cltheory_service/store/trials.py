@@ -128,26 +128,24 @@ def points(db: Database, trial_id: str) -> list[Point]:
         return points_of(session, trial_id)
 
 
-def curves(db: Database, trial_ids: Sequence[str], metric: str) -> dict[str, dict[int, float]]:
-    """For each of these trials, the metric's value by step, in order."""
-    m, found = MeasurementRow, dict[str, dict[int, float]]()
-    query = select(m.trial_id, m.step, m.value).where(m.metric == metric).order_by(m.step)
+def series(
+    db: Database, trial_ids: Sequence[str], metric: str | None = None
+) -> dict[str, dict[str, dict[int, float]]]:
+    """For this metric or every one, and each of these trials, the values by step, in order."""
+    m, found = MeasurementRow, dict[str, dict[str, dict[int, float]]]()
+    query = select(m.metric, m.trial_id, m.step, m.value).order_by(m.step, m.number)
+    if metric is not None:
+        query = query.where(m.metric == metric)
     with db.read() as session:
         for start in range(0, len(trial_ids), _BATCH):
             batch = trial_ids[start : start + _BATCH]
-            for trial_id, step, value in session.execute(query.where(m.trial_id.in_(batch))):
-                found.setdefault(trial_id, {})[step] = value
+            for name, trial_id, step, value in session.execute(query.where(m.trial_id.in_(batch))):
+                found.setdefault(name, {}).setdefault(trial_id, {})[step] = value
     return found
 
 
-def series(db: Database, trial_ids: Sequence[str]) -> dict[str, dict[str, dict[int, float]]]:
-    """For each metric and each of a few trials, the values by step, in order."""
-    m, found = MeasurementRow, dict[str, dict[str, dict[int, float]]]()
-    query = select(m.metric, m.trial_id, m.step, m.value).where(m.trial_id.in_(trial_ids))
-    with db.read() as session:
-        for metric, trial_id, step, value in session.execute(query.order_by(m.step, m.number)):
-            found.setdefault(metric, {}).setdefault(trial_id, {})[step] = value
-    return found
+def curves(db: Database, trial_ids: Sequence[str], metric: str) -> dict[str, dict[int, float]]:
+    return series(db, trial_ids, metric).get(metric, {})
 
 
 def artifacts(db: Database, trial_id: str) -> list[Artifact]:

@@ -156,10 +156,11 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table:
     return Table("", ("claim", "series", "verdict", "reason", "notes"), [("", cells)])
 
 
-def check_table(verdict: Verdict) -> Table:
+def check_rows(verdict: Verdict) -> tuple[Sequence[str], Sequence[Sequence[str | float]]]:
+    """With their headers."""
     cells = [
         (
-            *(c.quantity, describe(c.at, c.at), figure(c.value), figure(c.expected)),
+            *(c.quantity, describe(c.at, c.at), c.value, c.expected),
             *(with_interval(c.deviation, c.ci, "+z.3g"), c.allowed, c.untrained),
             c.status + ("" if c.decisive else " (not counted)"),
         )
@@ -167,7 +168,13 @@ def check_table(verdict: Verdict) -> Table:
     ]
     deviation = f"deviation [{verdict.percent}]"
     headers = ("quantity", "at", "measured", "expected", deviation, "allowed", "untrained")
-    return Table(verdict.statement, (*headers, "check"), [("", cells)])
+    return (*headers, "check"), cells
+
+
+def check_table(verdict: Verdict) -> Table:
+    headers, found = check_rows(verdict)
+    cells = [[cell if isinstance(cell, str) else figure(cell) for cell in row] for row in found]
+    return Table(verdict.statement, headers, [("", cells)])
 
 
 def _findings(named: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]:

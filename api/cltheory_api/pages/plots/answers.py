@@ -14,7 +14,7 @@ from cltheory_api.pages.plots.canvas import (
     Plot,
     each_look,
 )
-from cltheory_service.records import grouped, spread
+from cltheory_service.collecting import grouped, spread
 from cltheory_service.results.labels import (
     distinguishing,
     named,

@@ -13,7 +13,7 @@ from cltheory_api.pages.plots.canvas import (
     Plot,
     plain,
 )
-from cltheory_service.records import spread
+from cltheory_service.collecting import spread
 from cltheory_service.results.matching import is_number
 from cltheory_service.scaling.importance import Search
 

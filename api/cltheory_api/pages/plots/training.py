@@ -1,6 +1,6 @@
 """Trials' metrics over the steps of training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cltheory_api.pages.plots.canvas import (
     MOST_LINES,
@@ -8,23 +8,27 @@ from cltheory_api.pages.plots.canvas import (
     each_look,
 )
 from cltheory_core.training import convergence
-from cltheory_service.records import Trial, spread
+from cltheory_service.collecting import spread
+from cltheory_service.records import Trial
 from cltheory_service.results.labels import (
     describe,
     trial_name,
 )
 from cltheory_service.scaling.rows import figure
-from cltheory_service.service import SweepService
 
 _MOST_POINTS = 400
 _OF_CONVERGENCE = {metric.name for metric in convergence.METRICS}
 
 
-def curves(service: SweepService, trials: Sequence[Trial], naming: Sequence[str]) -> list[Plot]:
+def curves(
+    measured: Mapping[str, Mapping[str, Mapping[int, float]]],
+    trials: Sequence[Trial],
+    naming: Sequence[str],
+) -> list[Plot]:
     """A plot for each metric that moves in training. A line is a trial, and leads to its page."""
     looks = dict(zip(dict.fromkeys(t.configuration for t in trials), each_look(), strict=False))
     found = []
-    for metric, stored in service.curves([trial.id for trial in trials]).items():
+    for metric, stored in measured.items():
         moves = metric.startswith("train.") or any(len(values) > 2 for values in stored.values())
         if not moves or metric in _OF_CONVERGENCE:
             continue

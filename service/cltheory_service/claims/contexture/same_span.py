@@ -4,7 +4,7 @@ from statistics import fmean
 from cltheory_core.part import register
 from cltheory_service.claims.base import ContextureClaim, Evidence, Tolerance
 from cltheory_service.claims.checks import Check, level_check, shortfall
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import key
 

@@ -10,7 +10,7 @@ from cltheory_core.theory.infonce import linear_population_loss
 from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Evidence, InfoNceClaim
 from cltheory_service.claims.checks import Check
-from cltheory_service.records import grouped
+from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.question import POPULATION_LOSS
 from cltheory_service.scaling.scales import setting_the_scale
