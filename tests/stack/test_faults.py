@@ -25,7 +25,8 @@ DRIVER = "cltheory_service.scheduling.driver"
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     """Its one card is too old for torch."""
-    path = os.pathsep.join(map(str, [PACED, PACED.with_name("ruinous"), FAKE_CARDS]))
+    plugins = map(PACED.with_name, ("paced", "ruinous", "hungry"))
+    path = os.pathsep.join(map(str, [*plugins, FAKE_CARDS]))
     env = OFTEN | {"PYTHONPATH": path, "FAKE_CARDS": "old", "CLTHEORY_GPUS": "1"}
     with Command(tmp_path_factory.mktemp("faults") / "home", "serve", **env) as command:
         yield command.connect()
@@ -226,29 +227,30 @@ def test_a_run_that_is_restored_from_the_bin_catches_up(served):
 
 
 def test_a_pack_that_runs_out_of_memory_is_split(served):
-    """An endless trial holds the worker until its memory has been limited.
+    """An endless trial holds the worker until it has been limited to 2.5 GiB more.
 
-    A pack of 5 follows. It needs about twice the allowance, and one trial about half. The
-    gap is wide because a worker can also use what its heap has free, which varies.
+    A pack of 5 follows, whose members ask for 1 GiB each. So two fit and three do not, with 512 MiB
+    to spare on either side for the worker's heap, whose size varies from run to run.
     """
-    wide = {"d": 4, "N": 2048, "dataset.dim": 1024, "steps": 2}
     document = spec({"steps": 2_000_000, "d": [2, 4]}, seeds=1, analysers=[])
     document["parameters"]["temperature"] = temperatures = [n / 10 for n in range(1, 6)]
-    document["overrides"] = [{"when": {"d": 4}, "set": wide}]
+    hungry = {"objective": "hungry", "hungry.mebibytes": 1024, "steps": 2}
+    document["overrides"] = [{"when": {"d": 4}, "set": hungry}]
     document["exclude"] = [{"d": 2, "temperature": temperatures[1:]}]
     assert served.request("POST", "/v1/sweeps?dry_run=true", json=document).json()["packs"] == 2
     sweep = served.submit(document)
     (endless,), (worker,) = eventually(lambda: served.training(sweep)), served.workers(sweep)
-    limit = worker.memory_info().vms + (200 << 20)
+    limit = worker.memory_info().vms + (2560 << 20)
     worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
     served.request("POST", f"/v1/trials/{endless['id']}/cancel")
-    assert served.settled(sweep)["trials"]["finished"] == 5
     served.assert_mlflow_agrees(sweep)
     trials, rows = served.trials(sweep)[1:], served.get(f"/v1/results?sweep={sweep}&d=4")["items"]
-    assert all(len(t["provenance"]["pack"]) < 5 and t["attempt"] > 1 for t in trials)
-    expected = [train([configure(t["config"])], analysers={})[0].metrics for t in trials]
+    assert [(t["state"], t["error"]) for t in trials] == [("finished", None)] * 5
+    assert [len(t["provenance"]["pack"]) for t in trials] == [2, 2, 1, 2, 2]
+    assert [t["attempt"] for t in trials] == [3, 3, 3, 2, 2]
+    plain = [configure(TINY | {"steps": 2, "temperature": t}) for t in temperatures]
     assert [r["train.loss"] for r in rows] == pytest.approx(
-        [m["train.loss"] for m in expected], rel=1e-4
+        [m.metrics["train.loss"] for m in train(plain, analysers={})], rel=1e-4
     )
 
 
