@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,8 +24,7 @@ def version(request):
 
 @pytest.fixture
 def home(version, tmp_path):
-    with tarfile.open(Path(__file__).parent / f"{version}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).parent / f"{version}.tar.xz", tmp_path)
     return (tmp_path / "home").rename(tmp_path / "somewhere else")
 
 

@@ -1,9 +1,9 @@
 """The example specs, from a checkout and from the built distributions."""
 
 import os
+import shutil
 import subprocess
 import sys
-import tarfile
 import zipfile
 from pathlib import Path
 
@@ -92,8 +92,7 @@ def test_the_wheel_holds_the_packages_with_their_data_and_the_examples_and_no_mo
 
 
 def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
-    with tarfile.open(build(SdistBuilder, ROOT, tmp_path / "sdist")) as archive:
-        archive.extractall(tmp_path / "unpacked", filter="data")
+    shutil.unpack_archive(build(SdistBuilder, ROOT, tmp_path / "sdist"), tmp_path / "unpacked")
     (source,) = (tmp_path / "unpacked").iterdir()
     assert contents(build(WheelBuilder, source, tmp_path)) == contents(wheel)
 
