@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import re
 import shutil
@@ -31,6 +32,10 @@ torch.set_num_threads(1)
 _MODELS = tempfile.mkdtemp(prefix="cltheory-models-")
 atexit.register(shutil.rmtree, _MODELS, ignore_errors=True)
 os.environ |= {"HF_HUB_CACHE": _MODELS, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or the collector spends a tenth of the run on the imports and the test cases.
 
 
 def pytest_itemcollected(item):

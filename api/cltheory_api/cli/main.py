@@ -17,6 +17,7 @@ from cltheory_api.cli import (
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AsJson, budget_option
 from cltheory_core.problems import InvalidInput, Problem
+from cltheory_workers.startup import lasting_objects
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -79,7 +80,8 @@ def run(
         if not spec.exists():
             fix = examples.example_hint(spec) or "give a YAML or JSON spec"
             raise InvalidInput(Problem(str(spec), "does not exist", fix))
-        from cltheory_api.cli.run import run_sweep
+        with lasting_objects():
+            from cltheory_api.cli.run import run_sweep
 
         budget = budget or (_USUAL_BUDGET if settle else None)
         succeeded = run_sweep(spec, dataset or [], parts or [], full=full, budget=budget)
@@ -90,7 +92,8 @@ def run(
 def serve(port: Port = None, host: Host = "127.0.0.1") -> None:
     """Start the API, with Ray and MLflow unless settings name others, and keep up until Ctrl-C."""
     with guarded(interruption_is_success=True):
-        from cltheory_api.cli.service import serve_for_ever
+        with lasting_objects():
+            from cltheory_api.cli.service import serve_for_ever
 
         serve_for_ever(port, host)
 
