@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -11,6 +11,7 @@ from torch import nn
 from cltheory_core.augmentations.base import Augmentation
 from cltheory_core.data.base import Dataset, Moments
 from cltheory_core.encoders.base import Encoder, Standardise
+from cltheory_core.encoders.projector import has_batch_norm
 from cltheory_core.objectives.base import Objective
 from cltheory_core.parameter_names import canonical_name
 from cltheory_core.part import Part
@@ -47,6 +48,8 @@ class TrialConfig:
         their first defaults, so that neither a new option nor a new default changes an old one.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
+        if not has_batch_norm(type(self.encoder), self.training.projector):
+            settings.pop("micro_batch", None)
         return _sha256([NUMERICS_VERSION, self.seed, settings])
 
     @property
@@ -71,6 +74,18 @@ class TrialConfig:
         if len(self.augmentations) != 1:
             return None
         return self.augmentations[0].eta2(self.dataset, self.training.augmentation_strength)
+
+    @property
+    def correlations(self) -> Sequence[float] | None:
+        """Of each coordinate with its partner's, if a pair is known to be standard Gaussian."""
+        if self.dataset.info.widths or len(self.augmentations) != 1:
+            return self.dataset.correlations
+        return self.augmentations[0].correlations(self.dataset, self.training.augmentation_strength)
+
+    @property
+    def has_views(self) -> bool:
+        """Whether it trains on augmented samples."""
+        return self.objective.batch_recipe().views and not self.encoder.has_free_vectors
 
     @property
     def versions(self) -> dict[str, str]:
@@ -109,7 +124,8 @@ class TrialConfig:
         return Standardise(moments) if wanted else nn.Identity()
 
     def packable(self, device_type: str) -> bool:
-        return all(part.packable(device_type) for part in self._parts())
+        whole = not self.training.micro_batch
+        return whole and all(part.packable(device_type) for part in self._parts())
 
     @property
     def capturable(self) -> bool:

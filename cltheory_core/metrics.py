@@ -80,9 +80,16 @@ def on_layer(name: str, layer: Layer | None) -> str:
     return f"{bare}:{layer}{name[len(bare) :]}" if layer else name
 
 
+def on_second_tower(name: str) -> str:
+    """The variant of a metric for the second side of paired data. The plain one is the first's."""
+    bare, colon, variant = name.partition(":")
+    return f"{bare}:tower2{colon}{variant}"
+
+
 def shown_variants(name: str) -> list[str]:
     """Those of a headline metric that a summary shows, if they were measured."""
-    return [name, on_split(name, "train"), *(on_layer(name, layer) for layer in LAYERS)]
+    layers = (on_layer(name, layer) for layer in LAYERS)
+    return [name, on_split(name, "train"), on_second_tower(name), *layers]
 
 
 def split_layer(name: str) -> tuple[str, Layer | None]:

@@ -20,7 +20,7 @@ from cltheory_core.problems import InvalidInput, Problem, rejected_value, sugges
 _PACKAGES = """
     data data.synthetic data.public augmentations encoders objectives objectives.icon objectives.nce
     analysers.general analysers.infonce analysers.vje analysers.gupa analysers.contexture
-    analysers.nce analysers.layers
+    analysers.nce analysers.layers analysers.batch
 """
 """Listed, because walking all folders would import Arrow, PIL and the hub's client."""
 

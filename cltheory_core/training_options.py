@@ -22,6 +22,9 @@ class Training(Options):
     """Dimension of the embedding that the objective shapes, from 2. For `nce`, that of the data."""
     N: int = Field(128, ge=2, le=1 << 20)
     """Number of samples in one evaluation of the loss."""
+    micro_batch: int | None = Field(None, ge=2, le=1 << 20)
+    """Gradient caching: the network takes this many samples at a time, so memory follows this, and
+    the loss is still that of all N. BatchNorm then normalises each chunk by itself."""
     augmentation_strength: float = Field(0.5, ge=0, le=1)
     """From 0 (the identity) to 1 (the strongest). Each augmentation says what it means."""
     steps: int = Field(400, ge=0, le=MOST_STEPS)

@@ -190,6 +190,8 @@ class DatasetOut(Schema):
     data_hash: str
     shape: list[int]
     """Of one sample: [features] or [channels, height, width]."""
+    widths: list[int] = []
+    """Of paired data: the features of its two sides, which together make a sample."""
     classes: int | None
     train_size: int
     held_out_size: int

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
@@ -22,6 +22,7 @@ from cltheory_core.metrics import (
     Measurement,
     Metric,
     on_layer,
+    on_second_tower,
     on_split,
     without_variant,
 )
@@ -62,6 +63,14 @@ class Analysis:
     notes: list[Note]
     charts: list[Chart]
 
+    def of_second_tower(self) -> Analysis:
+        """Under the names that say so."""
+        return Analysis(
+            [replace(m, metric=on_second_tower(m.metric)) for m in self.measurements],
+            [note.model_copy(update={"text": f"second tower, {note.text}"}) for note in self.notes],
+            [c.model_copy(update={"title": f"{c.title} (second tower)"}) for c in self.charts],
+        )
+
 
 class Analyser(Part, ABC):
     """A set of measurements of one network."""
@@ -72,6 +81,10 @@ class Analyser(Part, ABC):
     """Whether it means nothing for a trial without an augmentation."""
     suits_densities: ClassVar[bool] = False
     """Whether it can measure a network that gives an energy, and no embedding."""
+    suits_towers: ClassVar[bool] = False
+    """Whether it can measure paired data, though it `compares_views`."""
+    of_each_tower: ClassVar[bool] = True
+    """Whether it measures one tower at a time, and not the two together."""
 
     samples: int = Field(16384, ge=32, le=1 << 22)
     """Held-out samples to measure on. A stored data set gives at most its held-out split."""
@@ -101,7 +114,10 @@ class Analyser(Part, ABC):
         """What this analyser needs and the trial does not have, or None if it suits the trial."""
         if config.objective.d_is_data_dimension and not self.suits_densities:
             return f"an embedding, and {config.objective.name} learns a density"
-        if self.compares_views and not config.objective.batch_recipe().views:
+        if config.encoder.has_free_vectors:
+            return f"held-out samples, and {config.encoder.name} knows only its one batch"
+        towers = self.suits_towers and config.objective.two_towers
+        if self.compares_views and not (config.has_views or towers):
             return "an objective with views"
         too_few = self.available(config) < LEAST_SAMPLES
         return f"at least {LEAST_SAMPLES} held-out samples" if too_few else None

@@ -282,6 +282,28 @@ class TrialSubject(Subject):
     def view(self, samples: Samples, generator: torch.Generator) -> Tensor:
         return self.pipeline.view(samples, self.config.training.augmentation_strength, generator)
 
+    def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
+        if self.config.objective.two_towers:
+            raise Unavailable("two views in one tower; across the towers, see pair_cosine")
+        return super().unit_pairs(count)
+
+    def unit_partners(self, count: int) -> tuple[Tensor, Tensor]:
+        """u and v of each scored pair: its two views, or its two sides in their own towers."""
+        if not self.config.objective.two_towers:
+            return self.unit_pairs(count)
+        if (learner := self.learner) is None:
+            raise Unavailable("both towers")
+        sides = [
+            self.mapped(("tower", side), tower, self.scored, count, views=0).x
+            for side, tower in enumerate(learner.network.towers)
+        ]
+        u, v = directions(torch.stack(sides, dim=1)).unbind(1)
+        return u, v
+
+    def inputs(self, count: int, views: int = 0) -> Tensor:
+        """The scored samples themselves, flattened, or so many consecutive views of each."""
+        return self.mapped("inputs", nn.Flatten(), self.scored, count, views).x
+
     def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
         z = self.mapped("z", self.network, split or self.scored, count, views=2).x
         return z.view(-1, 2, z.shape[1])

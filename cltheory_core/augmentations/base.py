@@ -57,6 +57,10 @@ class Augmentation(Part, ABC):
         """The squared maximal correlation of a view with its sample, where it is known exactly."""
         return None
 
+    def correlations(self, dataset: Dataset, strength: float) -> Sequence[float] | None:
+        """Between two views, of each coordinate, if these are independent standard Gaussians."""
+        return None
+
 
 class ImageAugmentation(Augmentation):
     """An augmentation of (n, channels, height, width) batches with values in [0, 1]."""

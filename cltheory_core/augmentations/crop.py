@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 
 import torch
 from pydantic import Field
@@ -8,6 +9,8 @@ from torch.nn import functional
 from cltheory_core.augmentations.base import ImageAugmentation, Strength, per_row
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
+
+WIDEST = math.log(4 / 3)
 
 
 @register
@@ -25,22 +28,27 @@ class Crop(ImageAugmentation):
     """Least share of the image that a box covers at strength 1."""
 
     def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
-        for_area, for_aspect, for_left, for_top = draws.unbind(1)
-        area = 1 - per_row(strength * (1 - self.min_area), for_area) * for_area
-        widest = (-area.log()).clamp(max=per_row(strength * math.log(4 / 3), area))
-        aspect = torch.exp(widest * (2 * for_aspect - 1))
-        width, height = (area * aspect).sqrt(), (area / aspect).sqrt()
-        return resized_crop(x, for_left * (1 - width), for_top * (1 - height), width, height)
+        area = 1 - per_row(strength * (1 - self.min_area), draws[:, 0]) * draws[:, 0]
+        return resized_crop(x, *random_box(area, per_row(strength * WIDEST, area), draws[:, 1:]))
 
 
-def resized_crop(x: Tensor, left: Tensor, top: Tensor, width: Tensor, height: Tensor) -> Tensor:
-    """Each image's own box, given in fractions of its sides, stretched to the full size."""
+def random_box(area: Tensor, widest: Strength, draws: Tensor) -> tuple[Tensor, ...]:
+    """Left, top, width and height, from (n, 3) draws. `widest` limits the log aspect ratio."""
+    for_aspect, for_left, for_top = draws.unbind(1)
+    aspect = torch.exp((-area.log()).clamp(max=widest) * (2 * for_aspect - 1))
+    width, height = (area * aspect).sqrt(), (area / aspect).sqrt()
+    return for_left * (1 - width), for_top * (1 - height), width, height
+
+
+def resized_crop(x: Tensor, *box: Tensor, size: Sequence[int] | None = None) -> Tensor:
+    """Each image's own box, in fractions of its sides, stretched to `size` or to the full size."""
+    (left, top, width, height), (down, across) = box, size or x.shape[-2:]
 
     def sample_points(start: Tensor, length: Tensor, pixels: int) -> Tensor:
         centres = (torch.arange(pixels, device=x.device) + 0.5) / pixels
         return 2 * (start[:, None] + length[:, None] * centres) - 1
 
-    columns = sample_points(left, width, x.shape[-1])[:, None, :]
-    rows = sample_points(top, height, x.shape[-2])[:, :, None]
+    columns = sample_points(left, width, across)[:, None, :]
+    rows = sample_points(top, height, down)[:, :, None]
     grid = torch.stack(torch.broadcast_tensors(columns, rows), dim=-1)
     return functional.grid_sample(x, grid, padding_mode="border", align_corners=False)

@@ -83,3 +83,8 @@ class GaussianChannel(Augmentation):
 
     def eta2(self, dataset: Dataset, strength: float) -> float | None:
         return 1 - min(self.strengths(strength, 1)) if dataset.standard_gaussian else None
+
+    def correlations(self, dataset: Dataset, strength: float) -> list[float] | None:
+        if not dataset.standard_gaussian:
+            return None
+        return [1 - own for own in self.strengths(strength, dataset.info.shape[0])]

@@ -1,4 +1,4 @@
-"""Fitting a trial's other parameters to its objective."""
+"""Fitting a trial's other parameters to its objective and its encoder."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,9 @@ from cltheory_core.augmentations.gaussian_channel import NO_VIEWS
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset
 from cltheory_core.data.synthetic.base import SyntheticDataset
-from cltheory_core.objectives.base import Objective
+from cltheory_core.encoders.base import Encoder
+from cltheory_core.encoders.projector import solver
+from cltheory_core.objectives.base import BatchRecipe, Objective
 from cltheory_core.parameter_names import canonical_name
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_core.registry import built_in_part
@@ -17,16 +19,17 @@ _USUAL_DIMENSION = 4
 
 
 def fitted_to(
-    objective: Objective | None, parameters: Mapping[str, Any]
+    objective: Objective | None, encoder: Encoder | None, parameters: Mapping[str, Any]
 ) -> tuple[Mapping[str, Any], set[str]]:
-    """With the objective's own defaults, and the names that it leaves without effect."""
-    if objective is None:
-        return parameters, set()
-    recipe, defaults = objective.batch_recipe(), objective.trial_defaults()
-    if recipe.fixed and (given := [name for name in LENGTHS if parameters.get(name) is not None]):
-        cause = f"{objective.name} trains on one fixed batch here, so counts no {given[0]}"
+    """With their own defaults, and the names that they leave without effect."""
+    recipe = objective.batch_recipe() if objective else BatchRecipe()
+    table = encoder if encoder and encoder.has_free_vectors else None
+    defaults = {n: v for p in (objective, encoder) if p for n, v in p.trial_defaults().items()}
+    given = [name for name in LENGTHS if parameters.get(name) is not None]
+    if given and (fixing := objective if recipe.fixed else table):
+        cause = f"{fixing.name} trains on one fixed batch here, so counts no {given[0]}"
         raise InvalidInput(Problem(given[0], cause, "give steps"))
-    if recipe.views:
+    if recipe.views and not table:
         return {**defaults, **parameters}, set()
     idle = {name for name, value in NO_VIEWS.items() if parameters.get(name, value) != value}
     idle.add("augmentation.scales")
@@ -58,6 +61,22 @@ def dimension_conflicts(config: TrialConfig) -> list[Problem]:
     has = f"{config.dataset.label} has {data.shape[0]}"
     cause = f"for {objective.name} it is the data's dimension, and {has}"
     return [Problem("d", cause, f"use {data.shape[0]}, or leave it out")]
+
+
+def pairing_conflicts(config: TrialConfig) -> list[Problem]:
+    objective, label, paired = config.objective, config.dataset.label, config.dataset.info.widths
+    if paired and not objective.two_towers:
+        cause = f"{label} is paired data, and {objective.name} has one tower"
+        return [Problem("objective", cause, "use clip or siglip")]
+    if objective.two_towers and not paired:
+        cause = f"{objective.name} needs paired data, and {label} has one side"
+        return [Problem("dataset", cause, "use paired_gaussian, or an .npz with x2_train")]
+    if paired and (method := solver(config.encoder, config.training)):
+        return [Problem("encoder", f"{method} is solved for one tower", "train both towers")]
+    if config.encoder.has_free_vectors and not (paired or objective.batch_recipe().views):
+        cause = f"{config.encoder.name} reads no input, and {objective.name} does here"
+        return [Problem("encoder", cause, "use an objective on views, or another encoder")]
+    return []
 
 
 def stored_objective(parameters: Mapping[str, Any]) -> Objective | None:

@@ -10,6 +10,7 @@ from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.objective_defaults import (
     dimension_conflicts,
     fitted_to,
+    pairing_conflicts,
     with_one_dimension,
 )
 from cltheory_core.data.base import Dataset
@@ -86,9 +87,12 @@ def resolve(
     parameters: Mapping[str, Any], datasets: UserData, seed: int = 0
 ) -> tuple[TrialConfig, set[str]]:
     """The parts and their options, and the names that they used. `conflicts` is a separate step."""
-    parameters, idle = fitted_to(_named_objective(parameters), parameters)
+    given = parameters
+    parameters, idle = fitted_to(_named(Objective, given), _named(Encoder, given), given)
     reader = _Reader(parameters)
     dataset = reader.dataset(datasets)
+    if dataset.info.widths and "objective" not in given:  # It has defaults of its own.
+        return resolve({**given, "objective": dataset.default_objective}, datasets, seed)
     training = reader.options(Training, lambda option: [option])
     if training.greyscale and not reader.problems:  # The default augmentation depends on it.
         dataset = dataset.in_grey()
@@ -112,12 +116,10 @@ def resolve(
     return config, reader.used - idle
 
 
-def _named_objective(parameters: Mapping[str, Any]) -> Objective | None:
-    """Its faults are found later, with the rest."""
-    if "objective" not in parameters:
-        return None
-    objective: Objective = _Reader(parameters).part(Objective, str(parameters["objective"]))
-    return objective
+def _named(base: Any, parameters: Mapping[str, Any]) -> Any:
+    """The part of this kind, if the parameters name one. Its faults are found with the rest."""
+    named = base.kind in parameters
+    return _Reader(parameters).part(base, str(parameters[base.kind])) if named else None
 
 
 def architecture(parameters: Mapping[str, Any]) -> tuple[Encoder, Training]:
@@ -154,11 +156,12 @@ def _steps_of_length(training: Training, dataset: Dataset) -> int:
 
 def conflicts(config: TrialConfig) -> list[Problem]:
     """Why these parts cannot go together."""
-    if problems := dimension_conflicts(config):
+    if problems := pairing_conflicts(config) or dimension_conflicts(config):
         return problems
     problems = config.objective.conflicts(config.training.N, config.training.d)
     data, label = config.dataset.info, config.dataset.label
     problems += config.objective.network_conflicts(config.encoder, config.training, data)
+    problems += config.encoder.conflicts(config.training, data)
     consumers: list[Objective | Encoder | Augmentation] = [config.objective, config.encoder]
     for part in (*consumers, *config.augmentations):
         if needed := part.needs(data):

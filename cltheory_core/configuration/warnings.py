@@ -13,13 +13,14 @@ def cautions(config: TrialConfig) -> list[str]:
         *config.dataset.info.warnings,
         *config.objective.cautions(config.dataset, config.training),
     ]
-    if config.objective.d_is_data_dimension:
+    if config.objective.d_is_data_dimension or config.encoder.has_free_vectors:
         return own
     return [*own, *_of_dimension(config), *_of_views(config)]
 
 
 def _of_dimension(config: TrialConfig) -> Iterator[str]:
-    shape, d = config.dataset.info.shape, config.training.d
+    data, d = config.dataset.info, config.training.d
+    shape = (min(data.widths),) if data.widths else data.shape
     widest = widest_embedding(config.encoder, shape, config.training)
     # A contexture has any number of functions, however few coordinates they are of.
     unlimited = config.studies_contexture and not config.objective.contrastive

@@ -6,7 +6,7 @@ import functools
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from cltheory_core.data.splitting import Array as Array
 from cltheory_core.problems import some
 
 NAMES: tuple[str, ...] = ("x_train", "x_test", "y_train", "y_test")
+SECOND_SIDE: tuple[str, ...] = ("x2_train", "x2_test")
 _ROUNDING, _ROUNDING_OF_FLOAT64 = 1e-6, 1e-13
 
 
@@ -37,7 +38,7 @@ class Arrays:
 
     Vectors are float32 (n, features). Images are (n, height, width, channels), as uint8 or as
     float32 in [0, 1]. Labels are int64 from 0, or `NO_LABEL` in training. Regression targets are
-    float32 (n,).
+    float32 (n,). Paired data has its two sides' vectors side by side.
     """
 
     x_train: Array
@@ -48,14 +49,35 @@ class Arrays:
     """By label, as the file had them. Like `notes`, they are no part of the content."""
     notes: tuple[str, ...] = ()
     """What was decided in reading the file."""
+    widths: tuple[int, ...] = ()
+    """Of paired data's two sides."""
 
     @classmethod
-    def split(cls, x: Array, y: Array | None = None, held_out: Array | None = None) -> Arrays:
-        """As `divide` does it. Raises `InvalidInput` if a split is too small."""
-        (division := divide(sample_identities(x), y, held_out)).check()
+    def split(
+        cls,
+        x: Array,
+        y: Array | None = None,
+        held_out: Array | None = None,
+        widths: tuple[int, ...] = (),
+    ) -> Arrays:
+        """As `divide` does it. Raises `InvalidInput` if a split is too small.
+
+        Pairs with the same first side, such as an image with each of its captions, stay together.
+        """
+        (division := divide(_identities(x, widths), y, held_out)).check()
         train, test = division.train, division.held_out
         y_train, y_test = (None, None) if y is None else (y[train], y[test])
-        return cls(x[train], x[test], y_train, y_test, notes=tuple(division.notes))
+        return cls(x[train], x[test], y_train, y_test, notes=tuple(division.notes), widths=widths)
+
+    @classmethod
+    def from_named(cls, named: Mapping[str, Array]) -> Arrays:
+        """The inverse of `named`."""
+        fields: dict[str, Any] = {name: named[name] for name in NAMES if name in named}
+        if SECOND_SIDE[0] in named:
+            fields["widths"] = named["x_train"].shape[1], named["x2_train"].shape[1]
+            for first, second in zip(NAMES, SECOND_SIDE, strict=False):
+                fields[first] = np.hstack([named[first], named[second]])
+        return cls(**fields)
 
     def described(self, notes: Iterable[str], class_names: Iterable[str] = ()) -> Arrays:
         notes = [*notes, *self.notes]
@@ -68,7 +90,11 @@ class Arrays:
         return replace(self, notes=tuple(notes), class_names=tuple(class_names))
 
     def named(self) -> dict[str, Array]:
-        return {name: array for name in NAMES if (array := getattr(self, name)) is not None}
+        """As in an .npz."""
+        named = {name: array for name in NAMES if (array := getattr(self, name)) is not None}
+        for first, second in zip(NAMES, SECOND_SIDE if self.widths else (), strict=False):
+            named[first], named[second] = np.hsplit(named[first], self.widths[:1])
+        return named
 
     def save(self, file: BinaryIO) -> None:
         np.savez(file, allow_pickle=False, **self.named())
@@ -84,6 +110,7 @@ class Arrays:
             digest=digest_of(self.named()),
             regression=self.y_train is not None and self.class_sizes is None,
             unlabelled=len(self.x_train) - sum(self.class_sizes.train) if self.class_sizes else 0,
+            widths=self.widths,
         )
 
     @functools.cached_property
@@ -114,7 +141,11 @@ class Arrays:
 
     @functools.cached_property
     def held_out_identities(self) -> Array:
-        return sample_identities(self.x_test)
+        return _identities(self.x_test, self.widths)
+
+
+def _identities(x: Array, widths: tuple[int, ...]) -> Array:
+    return sample_identities(x[:, : widths[0]] if widths else x)
 
 
 def digest_of(arrays: Mapping[str, Array]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 
@@ -50,6 +50,8 @@ class DataInfo:
     """How many training samples lack a class, in data that has classes."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
     """What is known to be wrong with stored content. Every result on it says so."""
+    widths: tuple[int, ...] = ()
+    """Of paired data's two sides. A sample is then their two vectors, side by side."""
 
     @property
     def is_image(self) -> bool:
@@ -78,6 +80,12 @@ class Moments(NamedTuple):
     def to(self, device: torch.device) -> Moments:
         components = self.components.to(device) if self.components else None
         return Moments(self.mean.to(device), self.sd.to(device), components)
+
+    def of_sides(self, widths: Sequence[int]) -> list[Moments]:
+        """Of each side of paired data. Other data has one side, and no widths."""
+        if not widths:
+            return [self]
+        return [*map(Moments, *(t.split_with_sizes([*widths]) for t in (self.mean, self.sd)))]
 
 
 class Source(ABC):
@@ -113,7 +121,6 @@ class Dataset(Part, ABC):
 
     kind: ClassVar[Kind] = "dataset"
     standard_gaussian: ClassVar[bool] = False
-    default_objective: ClassVar[str] = "infonce"
     made_from: ClassVar[str | None] = None
     """The option that names another data set, if this one is made from that."""
 
@@ -152,6 +159,15 @@ class Dataset(Part, ABC):
     def standardises_inputs(self) -> bool:
         """Whether the encoder first subtracts the data's mean and divides by its sd."""
         return False
+
+    @property
+    def correlations(self) -> Sequence[float] | None:
+        """If it is paired and standard Gaussian: those of the coordinates that the sides share."""
+        return None
+
+    @property
+    def default_objective(self) -> str:
+        return "clip" if self.info.widths else "infonce"
 
     @property
     def default_augmentation(self) -> str:

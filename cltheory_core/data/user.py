@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import torch
 from pydantic import PrivateAttr
 
-from cltheory_core.data.arrays import NAMES, Array, Arrays, ClassSizes
+from cltheory_core.data.arrays import NAMES, SECOND_SIDE, Array, Arrays, ClassSizes
 from cltheory_core.data.base import DataInfo, Dataset, Source
 from cltheory_core.data.folder import RECORDED, ImageFolder
 from cltheory_core.data.sources import ArraySource
@@ -22,8 +22,8 @@ def restored(saved: Mapping[str, Array]) -> Content | None:
     """From the arrays that `save` wrote, as they are. None if they are any others."""
     if tuple(saved) == RECORDED:
         return ImageFolder((), **saved, class_names=(), notes=())
-    if tuple(saved) in (NAMES[:2], NAMES):
-        return Arrays(**saved, class_names=(), notes=())
+    if tuple(saved) in (NAMES[:2], NAMES, NAMES[:2] + SECOND_SIDE, NAMES + SECOND_SIDE):
+        return Arrays.from_named(saved)
     return None
 
 

@@ -1,13 +1,34 @@
 """What every encoder provides."""
 
-from abc import ABC, abstractmethod
-from typing import ClassVar
+from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ClassVar, TypeAlias
+
+import torch
 from torch import Tensor, nn
 
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.part import Kind, Part
 from cltheory_core.precision import run_layers
+from cltheory_core.problems import Problem
+from cltheory_core.training_options import Training
+
+Runner: TypeAlias = "Callable[[Network, Tensor], Tensor] | None"
+_runner: ContextVar[Runner] = ContextVar("runner", default=None)
+
+
+@contextmanager
+def passes_through(runner: Runner) -> Iterator[None]:
+    """Within this, calling a network calls `runner`, which may divide the batch."""
+    token = _runner.set(runner)
+    try:
+        yield
+    finally:
+        _runner.reset(token)
 
 
 class Network(nn.Module):
@@ -18,12 +39,40 @@ class Network(nn.Module):
         self.standardise: nn.Module = nn.Identity()
         self.backbone = backbone
         self.projector = projector
+        self.side: tuple[Sequence[int], int] | None = None
+        """Of a tower: the widths of a pair's two sides, and which is its own."""
+
+    @property
+    def towers(self) -> Sequence[Network]:
+        """The networks that give one embedding each."""
+        return (self,)
 
     def features(self, x: Tensor) -> Tensor:
+        if self.side and x.shape[1] == sum(widths := self.side[0]):
+            x = x.split_with_sizes([*widths], dim=1)[self.side[1]]
         return run_layers(self.backbone, self.standardise(x))
 
     def forward(self, x: Tensor) -> Tensor:
+        if runner := _runner.get():
+            return runner(self, x)
         return run_layers(self.projector, self.features(x))
+
+
+class Towers(Network):
+    """A network for each side of paired data. Each takes its own side, or both side by side."""
+
+    def __init__(self, first: Network, second: Network, widths: Sequence[int]) -> None:
+        super().__init__(nn.Identity(), nn.Identity())
+        self.first, self.second = first, second
+        first.side, second.side = (widths, 0), (widths, 1)
+
+    @property
+    def towers(self) -> Sequence[Network]:
+        return self.first, self.second
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From n pairs, the n embeddings of the first side and then the n of the second."""
+        return torch.cat([self.first(x), self.second(x)])
 
 
 class Standardise(nn.Module):
@@ -50,6 +99,10 @@ class Encoder(Part, ABC):
     kind: ClassVar[Kind] = "encoder"
     takes_raw_inputs: ClassVar[bool] = False
     """Whether it normalises inputs in its own way, so that the data's moments must stay out."""
+    batch_norm: ClassVar[bool] = True
+    """Whether it may have BatchNorm, so that `micro_batch` makes another network of it."""
+    has_free_vectors: ClassVar[bool] = False
+    """Whether it knows only one batch's samples, each by a one-hot row that says which it is."""
 
     @abstractmethod
     def build(self, shape: tuple[int, ...], d: int) -> Network:
@@ -62,3 +115,15 @@ class Encoder(Part, ABC):
     def needs(self, data: DataInfo) -> str | None:
         """The kind of data that this needs, if `data` is not of that kind."""
         return None
+
+    def conflicts(self, training: Training, data: DataInfo) -> list[Problem]:
+        """Why its options do not fit these, or this data."""
+        return []
+
+    def least_side(self, shape: tuple[int, ...]) -> int | None:
+        """If it takes images smaller than these: their sides must be multiples of this."""
+        return None
+
+    def trial_defaults(self) -> Mapping[str, str | float]:
+        """Its own defaults for the training options."""
+        return {}

@@ -38,6 +38,9 @@ class Cnn(Encoder):
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image else "images"
 
+    def least_side(self, shape: tuple[int, ...]) -> int:
+        return 1
+
     def packable(self, device_type: str) -> bool:
         # Grouped convolutions gain nothing on a CPU. Of a lone channel, vmap makes a strided view,
         # and cuDNN's BatchNorm takes only contiguous inputs.

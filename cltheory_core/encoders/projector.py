@@ -2,11 +2,12 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 
 import torch
 from torch import nn
 
-from cltheory_core.encoders.base import Encoder, Network
+from cltheory_core.encoders.base import Encoder, Network, Towers
 from cltheory_core.encoders.solved import SOLVERS, SolvedEncoder, SolvedHead
 from cltheory_core.training_options import Training
 
@@ -20,8 +21,17 @@ def batch_norm_mlp(*widths: int) -> nn.Sequential:
     return layers.append(nn.Linear(widths[-2], widths[-1]))
 
 
-def build_network(encoder: Encoder, shape: tuple[int, ...], training: Training) -> Network:
-    """Drawn from torch's global stream. The backbone's draws do not depend on the projector."""
+def build_network(
+    encoder: Encoder, shape: tuple[int, ...], training: Training, widths: Sequence[int] = ()
+) -> Network:
+    """Drawn from torch's global stream. The backbone's draws do not depend on the projector.
+
+    With the `widths` of paired data, it has a tower for each side.
+    """
+    if widths:
+        first, second = (build_network(encoder, (width,), training) for width in widths)
+        return Towers(first, second, (training.N,) * 2 if encoder.has_free_vectors else widths)
+    shape = (training.N,) if encoder.has_free_vectors else shape
     network = encoder.build(shape, training.d)
     if training.projector == "none":
         network.projector = nn.Identity()
@@ -35,6 +45,11 @@ def build_network(encoder: Encoder, shape: tuple[int, ...], training: Training) 
             training.d,
         )
     return network
+
+
+def has_batch_norm(encoder: type[Encoder], projector: str) -> bool:
+    """A plug-in may have it, whatever it inherits."""
+    return bool(encoder.provider) or encoder.batch_norm or projector == "mlp"
 
 
 def solver(encoder: Encoder, training: Training) -> str | None:

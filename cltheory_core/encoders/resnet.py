@@ -42,6 +42,9 @@ class ResNet(Encoder):
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image else "images"
 
+    def least_side(self, shape: tuple[int, ...]) -> int:
+        return 1
+
     def packable(self, device_type: str) -> bool:
         return False  # One of them fills a GPU.
 

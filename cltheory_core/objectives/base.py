@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -27,30 +27,45 @@ class Batch(NamedTuple):
     """One trial's inputs for one step."""
 
     views: Tensor
-    """Two of each sample: (2, N, ...). For an objective that takes none, (1, N, ...) samples."""
+    """Two of each sample, unless the objective asks for more: (2, N, ...). For one that takes none,
+    (1, N, ...) samples."""
     labels: Tensor | None
     noise: Tensor | None
     """What the objective's `batch_side_input` gave: its `draw_noise`, unless it says otherwise."""
+    small_views: Tensor | None = None
+    """Small crops at a lower resolution, if the objective asks for any: (count, N, ...)."""
 
     def to(self, device: torch.device) -> Batch:
-        labels, noise = (None if t is None else t.to(device) for t in (self.labels, self.noise))
-        return Batch(self.views.to(device), labels, noise)
+        return Batch._make(None if t is None else t.to(device) for t in self)
 
     def row(self, member: int) -> Batch:
         """One member's, of a pack's stacked batches."""
-        labels, noise = (None if t is None else t[member] for t in (self.labels, self.noise))
-        return Batch(self.views[member], labels, noise)
+        return Batch._make(None if t is None else t[member] for t in self)
+
+
+class SmallCrops(NamedTuple):
+    copies: int
+    side: float
+    """As a share of the image's."""
+    areas: tuple[float, float]
+    """The least and the greatest share of the image that one covers."""
+
+    def size(self, shape: Sequence[int]) -> list[int]:
+        return [max(1, round(self.side * pixels)) for pixels in shape[1:]]
 
 
 class BatchRecipe(NamedTuple):
     """What an objective trains on."""
 
     views: bool = True
-    """Two views of each sample. Without them a trial has no augmentation."""
+    """Views of each sample. Without them a trial has no augmentation."""
     fixed: bool = False
     """One batch of clean samples for all steps, with one side input. Both are made on the CPU."""
     passes: float = 2
     """How many inputs the network gets, for each of the N samples."""
+    copies: int = 2
+    """How many views of the full size, if it takes any."""
+    small: SmallCrops | None = None
 
 
 class Cost(NamedTuple):
@@ -58,6 +73,11 @@ class Cost(NamedTuple):
 
     floats: int
     products: int
+
+
+def embed_views(network: Network, views: Tensor) -> Tensor:
+    z: Tensor = network(views.flatten(0, 1)).unflatten(0, (-1, views.shape[1]))
+    return z
 
 
 class Learner(nn.Module, ABC):
@@ -78,9 +98,11 @@ class Learner(nn.Module, ABC):
         """The objective's curves, as scalars."""
 
     def embed(self, batch: Batch) -> Tensor:
-        """z of both views, from one pass: (2, N, d)."""
-        z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (len(batch.views), -1))
-        return z
+        """z of all views, or of a pair's two sides: (2, N, d). Those of one size take one pass."""
+        z = embed_views(self.network, batch.views)
+        if batch.small_views is None:
+            return z
+        return torch.cat([z, embed_views(self.network, batch.small_views)])
 
     def phase(self) -> Hashable:
         """Whatever Python state `forward` reads. A CUDA graph is captured anew when it changes."""
@@ -120,6 +142,8 @@ class Objective(Part, ABC):
     contrastive: ClassVar[bool] = False
     """Whether its loss tends, as N grows, to alignment plus uniformity on the sphere. It then gets
     the claims about InfoNCE's embedding."""
+    two_towers: ClassVar[bool] = False
+    """Whether it trains on paired data, with a network for each side."""
 
     @abstractmethod
     def build(self, network: Network, d: int, data: DataInfo) -> Learner: ...
@@ -141,7 +165,7 @@ class Objective(Part, ABC):
         return None
 
     def batch_recipe(self) -> BatchRecipe:
-        return BatchRecipe()
+        return BatchRecipe(views=not self.two_towers)
 
     def batch_side_input(
         self, x: Tensor, standardise: nn.Module, d: int, generator: torch.Generator
@@ -154,7 +178,7 @@ class Objective(Part, ABC):
         return ()
 
     def trial_defaults(self) -> Mapping[str, str | float]:
-        """Its own defaults for the encoder and the training options."""
+        """Its own defaults for the data set, the encoder and the training options."""
         return {}
 
     def network_conflicts(

@@ -1,6 +1,7 @@
 """What the objectives that contrast normalised views have in common."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from pydantic import Field
@@ -10,7 +11,8 @@ from torch.nn.functional import normalize
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Directional, Learner
 from cltheory_core.objectives.siamese import Siamese, view_curves
-from cltheory_core.objectives.tiled_softmax import LOGITS_PER_TILE
+from cltheory_core.objectives.tiles import LOGITS_PER_TILE
+from cltheory_core.theory.batch import simplex_loss
 
 
 class ContrastiveLearner(Learner):
@@ -29,6 +31,21 @@ class ContrastiveLearner(Learner):
         return {LOSS.name: self._loss(u, v, self.temperature)} | view_curves(z)
 
 
+class FreeOptimum(NamedTuple):
+    """The best that one batch's free unit vectors can do, in any dimension."""
+
+    loss: float
+    loss_of: Callable[[Tensor, Tensor], Tensor]
+    pair_cosine: float = 1
+
+
+def at_the_simplex(
+    loss: Callable[..., Tensor], n: int, temperature: float, negatives: int
+) -> FreeOptimum:
+    least = simplex_loss(n, temperature, negatives)
+    return FreeOptimum(least, lambda u, v: loss(u, v, temperature))
+
+
 class Contrastive(Siamese, Directional):
     """An objective whose loss tends, as N grows, to alignment plus the uniformity potential."""
 
@@ -39,6 +56,10 @@ class Contrastive(Siamese, Directional):
 
     temperature: float = Field(0.5, gt=0)
     """Divides the cosine similarities."""
+
+    def free_optimum(self, n: int) -> FreeOptimum | None:
+        """Where theory knows it."""
+        return None
 
     def cost(self, n: int, d: int) -> Cost:
         return Cost(floats=3 * min(n**2, LOGITS_PER_TILE), products=n**2 * d)

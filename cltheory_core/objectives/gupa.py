@@ -9,7 +9,7 @@ from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import LOSS, Cost, Learner
 from cltheory_core.objectives.contrastive import ContrastiveLearner
 from cltheory_core.objectives.siamese import Siamese, view_curves
-from cltheory_core.objectives.tiled_softmax import LOGITS_PER_TILE, partner_losses
+from cltheory_core.objectives.tiles import LOGITS_PER_TILE, partner_losses
 from cltheory_core.part import register
 from cltheory_core.theory.gupa import gupa_loss, unit_power
 

@@ -5,8 +5,13 @@ from torch import Tensor
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.objectives.base import Learner
-from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
-from cltheory_core.objectives.tiled_softmax import partner_losses
+from cltheory_core.objectives.contrastive import (
+    Contrastive,
+    ContrastiveLearner,
+    FreeOptimum,
+    at_the_simplex,
+)
+from cltheory_core.objectives.tiles import partner_losses
 from cltheory_core.part import register
 
 
@@ -29,3 +34,6 @@ class InfoNce(Contrastive):
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return ContrastiveLearner(network, infonce, self.temperature)
+
+    def free_optimum(self, n: int) -> FreeOptimum | None:
+        return at_the_simplex(infonce, n, self.temperature, negatives=n - 1)

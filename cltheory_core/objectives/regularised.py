@@ -19,7 +19,7 @@ from cltheory_core.metrics import TASK, Metric
 from cltheory_core.objectives.base import LOSS, Learner
 from cltheory_core.objectives.contrastive import ContrastiveLearner
 from cltheory_core.objectives.infonce import InfoNce, infonce
-from cltheory_core.objectives.tiled_softmax import row_tiles
+from cltheory_core.objectives.tiles import row_tiles
 from cltheory_core.part import register
 from cltheory_core.problems import Problem
 from cltheory_core.theory.infonce import logdet_bias
@@ -52,7 +52,7 @@ def _nearest(z: Tensor) -> Tensor:
     z = z - z.mean(dim=0)  # Or a large mean would cancel the distances' digits.
     half_squares = z.square().sum(dim=-1) / 2
     nearest = torch.empty_like(half_squares, dtype=torch.int64)
-    for start, tile in row_tiles(z):
+    for start, tile in row_tiles(z, z):
         closeness = tile @ z.T - half_squares
         closeness.diagonal(start).fill_(-torch.inf)
         nearest[start : start + len(tile)] = closeness.argmax(dim=-1)
@@ -140,6 +140,9 @@ class Regularised(InfoNce):
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _RegularisedLearner(network, self, d)
+
+    def free_optimum(self, n: int) -> None:
+        return None
 
     def conflicts(self, n: int, d: int) -> list[Problem]:
         if self.entropy == "knn" or n > d:

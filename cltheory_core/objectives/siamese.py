@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import COSINE, FROM_ZERO, TASK, Metric
-from cltheory_core.objectives.base import LOSS, Batch, Objective
+from cltheory_core.objectives.base import LOSS, Batch, Objective, embed_views
 
 # An overflowing norm gives u = 0 and a finite loss. This curve exposes it.
 EMBEDDING_NORM = Metric(
@@ -34,8 +34,8 @@ class Siamese(Objective):
 
 
 def view_curves(z: Tensor) -> dict[str, Tensor]:
-    """The curves that every such objective logs, from z of shape (2, N, d)."""
-    u, v = normalize(z.detach(), dim=-1)
+    """The curves that every such objective logs, from z of shape (views, N, d)."""
+    u, v = normalize(z[:2].detach(), dim=-1)
     return {
         EMBEDDING_NORM.name: z.detach().norm(dim=-1).mean(),
         ALIGNMENT.name: (u * v).sum(dim=-1).mean(),
@@ -56,13 +56,14 @@ class MovingAverage(nn.Module):
         self.network, self._momentum = copy.deepcopy(network).requires_grad_(False), momentum
 
     def forward(self, batch: Batch) -> Tensor:
-        """Its z of both views: (2, N, d)."""
-        z: Tensor = self.network(batch.views.flatten(0, 1)).unflatten(0, (2, -1))
-        return z
+        """Its z of the views of full size: (2, N, d)."""
+        return embed_views(self.network, batch.views)
+
+    def share(self, progress: float) -> float:
+        """1 - momentum, which falls to 0 along half a cosine as `progress` goes from 0 to 1."""
+        return (1 - self._momentum) * (1 + math.cos(math.pi * progress)) / 2
 
     def follow(self, network: Network, progress: float) -> None:
-        """The momentum rises to 1 along half a cosine, as `progress` goes from 0 to 1."""
-        share = (1 - self._momentum) * (1 + math.cos(math.pi * progress)) / 2
         weights: list[Tensor] = [*network.parameters()]
         if weights:
-            torch._foreach_lerp_([*self.network.parameters()], weights, share)
+            torch._foreach_lerp_([*self.network.parameters()], weights, self.share(progress))

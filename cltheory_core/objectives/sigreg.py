@@ -9,6 +9,7 @@ from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import FROM_ZERO, Metric
 from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
+from cltheory_core.objectives.multi_crop import MultiCrop
 from cltheory_core.objectives.siamese import INVARIANCE, Siamese, view_curves
 from cltheory_core.part import register
 from cltheory_core.streams import normal
@@ -47,7 +48,8 @@ class _SigRegLearner(Learner):
         if batch.noise is None:
             raise ValueError("sigreg needs its directions drawn")
         z = self.embed(batch)
-        invariance, statistic = (z - z.mean(dim=0)).square().mean(), sigreg(z, batch.noise)
+        centre = z[: len(batch.views)].mean(dim=0)
+        invariance, statistic = (z - centre).square().mean(), sigreg(z, batch.noise)
         return view_curves(z) | {
             LOSS.name: (1 - self._weight) * invariance + self._weight * statistic,
             INVARIANCE.name: invariance.detach(),
@@ -56,15 +58,15 @@ class _SigRegLearner(Learner):
 
 
 @register
-class SigReg(Siamese):
+class SigReg(MultiCrop):
     """LeJEPA: views agree, and a test of normality along random directions pushes z to N(0, I).
 
-    The loss is (1 - lambda) times each view's mean squared difference from the views' mean, plus
-    lambda times the Epps-Pulley statistic.
+    The loss is (1 - lambda) times each view's mean squared difference from the mean of the views
+    of full size, plus lambda times the Epps-Pulley statistic.
     """
 
     name = "sigreg"
-    sets_loss_scale = ("weight",)
+    sets_loss_scale = ("weight", "views", "small_views", "small_side", "small_area")
     curves = (*Siamese.curves, INVARIANCE, STATISTIC)
 
     weight: float = Field(0.05, ge=0, le=1)
@@ -79,5 +81,5 @@ class SigReg(Siamese):
         return normal(generator, self.slices, d)
 
     def cost(self, n: int, d: int) -> Cost:
-        phases = 2 * n * self.slices * _KNOTS
-        return Cost(floats=4 * phases, products=2 * n * self.slices * d + 50 * phases)
+        slices = (self.views + self.small_views) * n * self.slices
+        return Cost(floats=4 * slices * _KNOTS, products=slices * (d + 50 * _KNOTS))

@@ -1,17 +1,18 @@
 """Each step's inputs for a pack."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from cltheory_core.augmentations.base import Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Source
 from cltheory_core.objectives.base import Batch
 from cltheory_core.streams import stream
+from cltheory_core.training.views import SmallViews, Views
 
 
 def fixed_batch(config: TrialConfig) -> Batch:
@@ -30,7 +31,8 @@ class Drawn(NamedTuple):
     x: Tensor
     labels: Tensor | None
     noise: Tensor | None
-    augmentations: Sequence[Tensor]
+    augmentations: Sequence[Sequence[Tensor]]
+    """By size of view, and then by stage."""
 
 
 class Feed:
@@ -42,23 +44,22 @@ class Feed:
 
     def __init__(self, configs: Sequence[TrialConfig], source: Source) -> None:
         self._shared, self._source = configs[0], source
-        self._pipeline = Pipeline(self._shared.augmentations, source)
         self._standardise = self._shared.standardiser(source.moments)
         self._recipe, device = self._shared.objective.batch_recipe(), source.moments.mean.device
         members = [(c.seed, c.training.augmentation_strength) for c in configs]
         blocks, by_seed = [*dict.fromkeys(members)], {config.seed: config for config in configs}
-        self._seeds, self._strengths = [*by_seed], [strength for _, strength in blocks]
-        self._copies = 1 if self._shared.training.anchor == "clean" else 2
-        """How many views of each sample are drawn."""
+        self._seeds, training = [*by_seed], self._shared.training
         self._seed_to_block = _Spread([self._seeds.index(seed) for seed, _ in blocks], device)
         self._seed_to_member = _Spread([self._seeds.index(seed) for seed, _ in members], device)
         self._block_to_member = _Spread([*map(blocks.index, members)], device)
-        by_block = torch.tensor(self._strengths, dtype=torch.double)
-        self._by_row = by_block.repeat_interleave(self._copies * self._shared.training.N).to(device)
-        self._fixed = None
+        self._makers = _makers(self._shared, source, [strength for _, strength in blocks])
+        self._fixed = self._one_hot = None
+        if self._shared.encoder.has_free_vectors:
+            views = self._recipe.copies if self._recipe.views else 1
+            self._one_hot = torch.eye(training.N, device=device).expand(len(configs), views, -1, -1)
         if self._recipe.fixed:
-            fields = zip(*(fixed_batch(c).to(device) for c in by_seed.values()), strict=True)
-            self._fixed = Batch(*(self._seed_to_member(_stacked(field)) for field in fields))
+            fields = _by_field([fixed_batch(c).to(device) for c in by_seed.values()])
+            self._fixed = Batch._make(map(self._seed_to_member, fields))
         self._start(own=True)
 
     def aside(self) -> Self:
@@ -71,68 +72,61 @@ class Feed:
         source, size = self._source, self._shared.training.N
         seeds, device = self._seeds, source.moments.mean.device
         self._batch_streams = {s: stream(s if own else ~s, "batches", device) for s in seeds}
-        self._batches = {s: source.batches(size, g) for s, g in self._batch_streams.items()}
+        self._batches = {seed: self._samples(seed) for seed in seeds}
         self._view_streams = {s: stream(s if own else ~s, "views", device) for s in seeds}
         self._noise_streams = {s: stream(s if own else ~s, "objective", device) for s in seeds}
         self._epoch, self._step = source.epoch(size), 0
         self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
 
+    def _samples(self, seed: int, done: int = 0) -> Iterator[Samples]:
+        size, generator = self._shared.training.N, self._batch_streams[seed]
+        if self._one_hot is None:
+            return self._source.batches(size, generator, done)
+        first = self._source.batches(size, stream(seed, "batches", generator.device))
+        return itertools.repeat(next(first))
+
     def draw(self) -> Drawn | None:
         """Moves every stream on by a step. A fixed batch has nothing to draw."""
         if self._fixed:
             return None
-        objective, d, rows = self._shared.objective, self._shared.training.d, []
+        objective, d, rows, draws = self._shared.objective, self._shared.training.d, [], []
         for seed, samples in self._batches.items():
             x, labels = next(samples)
             noise = objective.batch_side_input(x, self._standardise, d, self._noise_streams[seed])
-            shape = torch.Size([self._copies * len(x), *x.shape[1:]])
-            draws = self._recipe.views and self._pipeline.draw(shape, self._view_streams[seed])
-            rows.append((x, labels, noise, *(draws or ())))
+            rows.append((x, labels, noise))
+            draws.append([maker.draw(x, self._view_streams[seed]) for maker in self._makers])
         self._step += 1
         if self._step % self._epoch == 0:
             self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
-        x, labels, noise, *augmentations = map(_stacked, zip(*rows, strict=True))
-        return Drawn(x, labels, noise, augmentations)
+        x, labels, noise = _by_field(rows)
+        return Drawn(x, labels, noise, [*map(_by_field, zip(*draws, strict=True))])
 
     def batch(self, drawn: Drawn | None) -> Batch:
         """With a row for each member. It is a pure function of what was drawn."""
         if drawn is None:
             assert self._fixed
             return self._fixed
-        if self._recipe.views:
-            views = self._block_to_member(self._views(drawn))
-        else:
-            views = self._seed_to_member(drawn.x)[:, None]
-        return Batch(views, self._seed_to_member(drawn.labels), self._seed_to_member(drawn.noise))
+        views, *small = self._views(drawn)
+        labels, noise = map(self._seed_to_member, (drawn.labels, drawn.noise))
+        return Batch(views, labels, noise, *small)
 
     def next(self) -> Batch:
         return self.batch(self.draw())
 
-    def _views(self, drawn: Drawn) -> Tensor:
-        """(blocks, 2, N, ...)"""
-        x, labels, *draws = map(self._seed_to_block, (drawn.x, drawn.labels, *drawn.augmentations))
-        originals = torch.cat([x] * self._copies, dim=1)
-        y = None if labels is None else torch.cat([labels] * self._copies, dim=1)
-        if any(stage.provider for stage in self._pipeline.stages):  # It may mix a batch's rows.
-            views = torch.stack(
-                [
-                    self._pipeline.apply(
-                        Samples(originals[block], None if y is None else y[block]),
-                        [numbers[block] for numbers in draws],
-                        strength,
-                    )
-                    for block, strength in enumerate(self._strengths)
-                ]
-            )
-        else:
-            rows = Samples(originals.flatten(0, 1), None if y is None else y.flatten(0, 1))
-            mixed = len(set(self._strengths)) > 1
-            strength = self._by_row if mixed else self._strengths[0]
-            views = self._pipeline.apply(rows, [t.flatten(0, 1) for t in draws], strength)
-            if mixed and 0 in self._strengths:
-                views = views.where((self._by_row > 0).view(-1, *[1] * (views.ndim - 1)), rows.x)
-        views = views.reshape(len(x), self._copies, *x.shape[1:])
-        return views if self._copies == 2 else torch.cat([x[:, None], views], dim=1)
+    def _views(self, drawn: Drawn) -> list[Tensor]:
+        """Those of full size, and any small ones: (members, views, N, ...)."""
+        if self._one_hot is not None:
+            return [self._one_hot]
+        if not self._recipe.views:
+            return [self._seed_to_member(drawn.x)[:, None]]
+        x, labels = self._seed_to_block(drawn.x), self._seed_to_block(drawn.labels)
+        views = [
+            maker.of(x, labels, [*map(self._seed_to_block, draws)])
+            for maker, draws in zip(self._makers, drawn.augmentations, strict=True)
+        ]
+        if self._shared.training.anchor == "clean":
+            views[0] = torch.cat([x[:, None], views[0]], dim=1)
+        return [*map(self._block_to_member, views)]
 
     def position(self, seed: int) -> dict[str, torch.Tensor]:
         """Where this seed's streams stand."""
@@ -150,9 +144,7 @@ class Feed:
             self._batch_streams[seed].set_state(position["batches"])
             self._view_streams[seed].set_state(position["views"])
             self._noise_streams[seed].set_state(position["objective"])
-            self._batches[seed] = self._source.batches(
-                self._shared.training.N, self._batch_streams[seed], step % self._epoch
-            )
+            self._batches[seed] = self._samples(seed, step % self._epoch)
 
 
 class _Spread:
@@ -164,6 +156,19 @@ class _Spread:
     def __call__(self, tensor: Any) -> Any:
         unchanged = tensor is None or self._rows is None
         return tensor if unchanged else tensor.index_select(0, self._rows)
+
+
+def _makers(config: TrialConfig, source: Source, strengths: Sequence[float]) -> list[Views]:
+    if not config.has_views:
+        return []
+    recipe, stages, n = config.objective.batch_recipe(), config.augmentations, config.training.N
+    count = recipe.copies - (config.training.anchor == "clean")
+    small = [SmallViews(stages, source, recipe.small, n, strengths)] if recipe.small else []
+    return [Views(stages, source, count, n, strengths), *small]
+
+
+def _by_field(rows: Sequence[Sequence[Any]]) -> list[Any]:
+    return [*map(_stacked, zip(*rows, strict=True))]
 
 
 def _stacked(rows: Sequence[Any]) -> Any:

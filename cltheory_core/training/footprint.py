@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -25,16 +25,33 @@ class Footprint:
     flops: int
 
 
-def footprint(config: TrialConfig) -> Footprint:
-    """Peak training memory and total training arithmetic, to within a small factor."""
-    shape, n, d = config.dataset.info.shape, config.training.N, config.training.d
-    layers = config.training.model_dump(include=_SHAPING)
+def footprint(config: TrialConfig, workers: int = 1) -> Footprint:
+    """Each worker's peak training memory and total arithmetic, to within a small factor."""
+    data, training, recipe = config.dataset.info, config.training, config.objective.batch_recipe()
+    n, d, chunk = training.N, training.d, training.micro_batch
+    free = config.encoder.has_free_vectors
+    shape = (n,) if free else (max(data.widths),) if data.widths else data.shape
+    layers = training.model_dump(include=_SHAPING | ({"N"} if free else set()))
     weights, activations, products = _trace(config.encoder, shape, Training(**layers))
-    rows = round(config.objective.batch_recipe().passes * n)
-    inputs, loss = rows * math.prod(shape), config.objective.cost(n, d)
-    floats = 4 * weights + 4 * inputs + 2 * (rows * activations) + loss.floats
-    per_step = 6 * (rows * products + loss.products) + _FLOPS_PER_INPUT_VALUE * inputs
-    return Footprint(bytes=4 * floats, flops=per_step * max(1, config.training.steps))
+    rows, weights = round(recipe.passes * n), weights * max(1, len(data.widths))
+    held = min(rows, 2 * chunk) if chunk else math.ceil(rows / workers)
+    # A small view is cut from one of full size.
+    inputs = (rows + (recipe.small.copies * n if recipe.small else 0)) * math.prod(shape)
+    loss = config.objective.cost(n, d)
+    floats = 4 * weights + 4 * inputs + 2 * (held * activations) + loss.floats
+    passes = (8 if chunk else 6) * rows * products // workers
+    per_step = passes + 6 * loss.products + _FLOPS_PER_INPUT_VALUE * inputs
+    return Footprint(bytes=4 * floats, flops=per_step * max(1, training.steps))
+
+
+def micro_batch_within(config: TrialConfig, room: float, workers: int = 1) -> int | None:
+    """The largest power of 2, under the present size, with which training takes so many bytes."""
+    size = config.training.micro_batch or math.ceil(config.training.N / workers)
+    for chunk in (1 << power for power in range((size - 1).bit_length() - 1, 0, -1)):
+        training = config.training.model_copy(update={"micro_batch": chunk})
+        if footprint(replace(config, training=training), workers).bytes <= room:
+            return chunk
+    return None
 
 
 def resident_bytes(config: TrialConfig) -> int:

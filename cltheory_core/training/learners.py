@@ -19,9 +19,11 @@ def build_learner(config: TrialConfig, moments: Moments) -> Learner:
     """The trial's initial state, on the data's device. It is drawn on the CPU, so is the same."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation"))
-        network = build_network(config.encoder, config.dataset.info.shape, config.training)
-        network.standardise = config.standardiser(moments)
-        learner = config.objective.build(network, config.training.d, config.dataset.info)
+        data = config.dataset.info
+        network = build_network(config.encoder, data.shape, config.training, data.widths)
+        for tower, own in zip(network.towers, moments.of_sides(data.widths), strict=True):
+            tower.standardise = config.standardiser(own)
+        learner = config.objective.build(network, config.training.d, data)
         if config.objective.contrastive and config.objective.provider:
             learner.register_forward_hook(_with_alignment)
         return learner.to(moments.mean.device)

@@ -1,5 +1,6 @@
 """One trial of a pack, and its analysis."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,11 +53,17 @@ class Member:
         try:
             with torch.no_grad(), arithmetic():
                 calibrate(network, self.config, source)
-                subject = TrialSubject(
-                    self.config, network.eval(), source, "held_out", self.learner, self.jackknife
+                first, *second = (
+                    TrialSubject(self.config, one, source, "held_out", self.learner, self.jackknife)
+                    for one in network.eval().towers
                 )
-                solve(subject)
-                analyses = {analyser.name: analyser.report(subject, step) for analyser in analysers}
+                solve(first)
+                analyses = [(analyser.name, analyser.report(first, step)) for analyser in analysers]
+                analyses += [
+                    (analyser.name, analyser.report(subject, step).of_second_tower())
+                    for subject, analyser in itertools.product(second, analysers)
+                    if analyser.of_each_tower
+                ]
         except NonFiniteOutput:
             self.diverge(f"the outputs on held-out data are not finite at step {step}")
             return
@@ -65,7 +72,7 @@ class Member:
             return
         finally:
             network.train()
-        for name, analysis in analyses.items():
+        for name, analysis in analyses:
             self.measurements += analysis.measurements
             self.notes += analysis.notes
             self.charts[name] += analysis.charts

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cltheory_core.training.learners import Stack
+from cltheory_core.training.team import Team
 from cltheory_core.training_options import Training
 
 _TRUST = 0.001
@@ -38,8 +39,10 @@ class Optimiser:
     It calls the kernels itself: torch's classes import its compiler, a second for each worker.
     """
 
-    def __init__(self, stack: Stack, members: Sequence[Training], device: torch.device) -> None:
-        self._stack, self._training = stack, members[0]
+    def __init__(
+        self, stack: Stack, members: Sequence[Training], device: torch.device, team: Team
+    ) -> None:
+        self._stack, self._training, self._team = stack, members[0], team
         self._state: dict[str, dict[str, Tensor]] = {kind: {} for kind in (_UPDATES, *_MOMENTS)}
         """By kind and then by weight, of those that have been updated."""
         settings = [(member.learning_rate, member.weight_decay) for member in members]
@@ -72,9 +75,10 @@ class Optimiser:
         for weight in self._stack.parameters.values():
             weight.grad = None
         loss.backward()
+        gradients = {n: w.grad for n, w in self._stack.parameters.items() if w.grad is not None}
+        self._team.average([*gradients.values()])
         if self._training.optimiser == "lars":
             self._scale_by_layer()
-        gradients = {n: w.grad for n, w in self._stack.parameters.items() if w.grad is not None}
         with torch.no_grad():
             for decayed in {self._decayed[name] for name in gradients}:
                 alike = {n: g for n, g in gradients.items() if self._decayed[n] == decayed}

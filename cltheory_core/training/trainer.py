@@ -11,15 +11,17 @@ from torch import Tensor
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Measurement
-from cltheory_core.objectives.base import LOSS, Learner
+from cltheory_core.objectives.base import LOSS, Batch, Learner
 from cltheory_core.precision import arithmetic, tensor_cores, training_in
 from cltheory_core.training.convergence import batch_count, convergence, watched_steps
+from cltheory_core.training.division import Division
 from cltheory_core.training.feed import Drawn, Feed
 from cltheory_core.training.learners import Stack, build_learner
 from cltheory_core.training.member import Member
 from cltheory_core.training.optimiser import Optimiser
 from cltheory_core.training.replay import Replay
 from cltheory_core.training.snapshot import History, Snapshot
+from cltheory_core.training.team import ALONE, Team
 from cltheory_core.training_options import Training
 
 _SECONDS_BETWEEN_YIELDS = 1
@@ -52,8 +54,12 @@ class PackTrainer:
         *,
         jackknife: bool = False,
         capture: bool = False,
+        team: Team = ALONE,
     ) -> None:
-        """With `capture`, a card replays each step as a CUDA graph, if the parts allow that."""
+        """With `capture`, a card replays each step as a CUDA graph, if the parts allow that.
+
+        Each process of a `team` must make and run the same trainer. Only one needs the analysers.
+        """
         if len({config.pack_key for config in configs}) != 1:
             raise ValueError(
                 "a pack's trials may differ only in seed, temperature, strength, learning rate "
@@ -66,11 +72,13 @@ class PackTrainer:
         ]
         # A search packs a configuration's seeds whatever its parts say. Ours all work under vmap.
         foreign = [part for part in (configs[0].objective, configs[0].encoder) if part.provider]
-        batched = all(part.packable(device.type) for part in foreign)
+        self._division = Division(self._training.N, self._training.micro_batch, team)
+        whole = not self._division.divides
+        batched = whole and all(part.packable(device.type) for part in foreign)
         self._stack = Stack([member.learner for member in self.members], batched=batched)
         self._feed = Feed(configs, self._source)
-        self._optimiser = Optimiser(self._stack, [c.training for c in configs], device)
-        captured = capture and device.type == "cuda" and configs[0].capturable
+        self._optimiser = Optimiser(self._stack, [c.training for c in configs], device, team)
+        captured = capture and whole and device.type == "cuda" and configs[0].capturable
         self._replay = Replay[Drawn | None](device) if captured else None
         self._device, self.step = device, 0
         self._totals: dict[str, Tensor] = {}
@@ -95,6 +103,9 @@ class PackTrainer:
             self._make_room()
 
     def _run(self) -> Iterator[None]:
+        if (team := self._division.team).size > 1:
+            step = self._shorter[0].history.step if self._shorter else self.step
+            team.check_alike(step, self._feed.aside().next().views)
         last = self._training.steps
         logged = [0, *logged_steps(last, self._training.log_points)]
         logged_before = {stop: start for start, stop in itertools.pairwise(logged)}
@@ -223,14 +234,17 @@ class PackTrainer:
 
     def _learn(self, drawn: Drawn | None) -> None:
         """All of a step that a CUDA graph can hold."""
-        precision = self._training.precision
-        with training_in(precision, packed=len(self.members) > 1):
-            curves = self._stack(self._feed.batch(drawn))
-        with tensor_cores(precision):
+        curves = self._curves(self._feed.batch(drawn))
+        with tensor_cores(self._training.precision):
             self._optimiser.update(curves[LOSS.name].sum())
         for name in curves.keys() - self._totals.keys():
             self._totals[name] = torch.zeros_like(curves[name], dtype=torch.double)
         self._totals = {n: self._totals[n].add_(values.detach()) for n, values in curves.items()}
+
+    def _curves(self, batches: Batch) -> dict[str, Tensor]:
+        precision = training_in(self._training.precision, packed=len(self.members) > 1)
+        with precision, self._division.applied():
+            return self._stack(batches)
 
     def _make_room(self) -> None:
         if self._replay:
@@ -262,9 +276,8 @@ class PackTrainer:
         """Of its next batch, leaving no trace. Gradients stay on: a plug-in may take some."""
         learners = (member.learner for member in self.members)
         buffers = [(one, name, b.clone()) for one in learners for name, b in one.named_buffers()]
-        precision = training_in(self._training.precision, packed=len(self.members) > 1)
-        with torch.random.fork_rng(devices=[]), arithmetic(), precision:
-            loss = self._stack(feed.next())[LOSS.name].detach()
+        with torch.random.fork_rng(devices=[]), arithmetic():
+            loss = self._curves(feed.next())[LOSS.name].detach()
         for learner, name, before in buffers:
             learner.get_buffer(name).detach().copy_(before)
         return loss

@@ -23,7 +23,8 @@ _KEY, _PREFIX = "cltheory", "network."
 def weights_file(config: TrialConfig, learner: Learner) -> bytes:
     """The network, and the objective's own heads."""
     weights = {name: t.to("cpu", copy=True) for name, t in learner.state_dict().items()}
-    description = {"parameters": config.parameters, "shape": config.dataset.info.shape}
+    data = config.dataset.info
+    description = {"parameters": config.parameters, "shape": data.shape, "widths": data.widths}
     return safetensors.torch.save(weights, metadata={_KEY: json.dumps(description)})
 
 
@@ -35,8 +36,9 @@ def load_network(
 ) -> Network:
     """A trial's trained network from its `weights.safetensors`, on the CPU in evaluation mode.
 
-    It maps raw inputs to embeddings, and its `features` method to what the projector gets. A file
-    from before version 0.5 needs the trial's `parameters`, and the `shape` of one sample.
+    It maps raw inputs to embeddings, and its `features` method to what the projector gets. That of
+    paired data holds two such networks, `first` and `second`. A file from before version 0.5 needs
+    the trial's `parameters`, and the `shape` of one sample.
     """
     weights, description = _read(file if isinstance(file, bytes) else Path(file).read_bytes())
     parameters, shape = description.get("parameters", parameters), description.get("shape", shape)
@@ -45,10 +47,11 @@ def load_network(
         raise InvalidInput(Problem("file", cause, "give its trial's parameters and input shape"))
     encoder, training = architecture(parameters)
     with torch.random.fork_rng(devices=[]):
-        network = build_network(encoder, tuple(shape), training)
+        network = build_network(encoder, tuple(shape), training, description.get("widths", ()))
     own = {name.removeprefix(_PREFIX): t for name, t in weights.items() if name.startswith(_PREFIX)}
-    if (mean := own.get("standardise.mean")) is not None:
-        network.standardise = Standardise(Moments(mean, mean))  # Its buffers are loaded below.
+    for place, tower in [*network.named_modules()]:
+        if (mean := own.get(f"{place}.standardise.mean".lstrip("."))) is not None:
+            tower.standardise = Standardise(Moments(mean, mean))  # Its buffers are loaded below.
     try:
         network.load_state_dict(own)
     except RuntimeError as error:

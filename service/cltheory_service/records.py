@@ -340,6 +340,7 @@ class Upload(Record):
     owner: str
     regression: bool
     streamed: bool
+    widths: tuple[int, ...]
     class_names: list[str]
     class_sizes: list[tuple[int, ...]]
     """In training, and held out."""

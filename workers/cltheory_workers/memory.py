@@ -1,15 +1,17 @@
 """A worker's memory: how many of a pack's trials fit into it, and keeping it between steps."""
 
+import contextlib
 import ctypes
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import psutil
 import torch
 
 from cltheory_core.analysers.base import Analyser, analysis_bytes
 from cltheory_core.config import TrialConfig
-from cltheory_core.training.footprint import footprint, resident_bytes
+from cltheory_core.training.footprint import footprint, micro_batch_within, resident_bytes
+from cltheory_workers.faults import is_out_of_memory
 from cltheory_workers.memory_limits import room_within_limits
 
 _USABLE = 0.8  # The estimate is rough.
@@ -37,3 +39,15 @@ def members_that_fit(config: TrialConfig, free: int, analysers: Sequence[Analyse
     """At least one: whether that fits is found out by trying."""
     room = _USABLE * free - resident_bytes(config) - analysis_bytes(analysers, config)
     return max(1, int(room / footprint(config).bytes))
+
+
+@contextlib.contextmanager
+def advising_on_memory(config: TrialConfig, free: int, workers: int) -> Iterator[None]:
+    """An error for want of memory gets a note, with the `micro_batch` that should fit."""
+    room = _USABLE * free - resident_bytes(config)
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error) and (chunk := micro_batch_within(config, room, workers)):
+            error.add_note(f"If it ran out in a training step, `micro_batch: {chunk}` should fit.")
+        raise

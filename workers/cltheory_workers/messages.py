@@ -70,6 +70,8 @@ class PackJob(BaseModel):
     storage: str
     threads: int
     gpu_share: float = 1
+    workers: int = 1
+    """The processes that train it together. One analyses stored weights."""
     round: int = 0
     """0 trains. Each later request to analyse the sweep is a round of its own."""
     rungs: list[int] = []

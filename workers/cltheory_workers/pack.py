@@ -15,8 +15,11 @@ from cltheory_core.configuration.analysers import analysers_named
 from cltheory_core.configuration.resolve import configure
 from cltheory_core.data.user import Content, content_name
 from cltheory_core.training.member import analyse_stored
+from cltheory_core.training.team import ALONE, Team
+from cltheory_core.training.trainer import PackTrainer
+from cltheory_workers.checkpoints import Checkpoints
 from cltheory_workers.faults import fatal_cuda_error, is_out_of_memory
-from cltheory_workers.memory import free_bytes, members_that_fit
+from cltheory_workers.memory import advising_on_memory, free_bytes, members_that_fit
 from cltheory_workers.messages import PackJob, PackReport, TrialJob, alike
 from cltheory_workers.node import cache_folder, local_storage, storage_fault
 from cltheory_workers.pack_run import PackRun
@@ -31,11 +34,13 @@ def run_pack(
     winding_up: Callable[[], bool] = lambda: False,
     *,
     strict: bool = False,
+    join: Callable[[torch.device], Team] = lambda device: ALONE,
 ) -> Iterator[PackReport]:
     """Reports, about once a second, until no trial is running. An exception fails the trials.
 
     Once `winding_up` is true, the unfinished trials are saved and given back. If `strict`, an
-    exception is raised instead, unless it is for want of memory or time.
+    exception is raised instead, unless it is for want of memory or time. `join` gives this
+    process's team, of which all but the first report only if they fail.
     """
     if fatal := fatal_cuda_error():  # From a kernel that was still running as the last pack ended.
         yield PackReport(updates=alike(job.trials, state="queued", error=fatal), ruined=True)
@@ -44,8 +49,10 @@ def run_pack(
         device = _prepare_device(job.threads, gpu_ids)
         if job.round:
             yield from _analyse(job, device, gpu_ids, winding_up, strict)
+        elif (team := join(device)).rank:
+            _follow(job, device, team)
         else:
-            yield from _train(job, device, gpu_ids, winding_up)
+            yield from _train(job, device, gpu_ids, winding_up, team)
         return
     except Exception as error:
         if strict and not (is_out_of_memory(error) or isinstance(error, TimeoutError)):
@@ -61,21 +68,39 @@ def run_pack(
 
 
 def _train(
-    job: PackJob, device: torch.device, gpu_ids: Sequence[str], winding_up: Callable[[], bool]
+    job: PackJob,
+    device: torch.device,
+    gpu_ids: Sequence[str],
+    winding_up: Callable[[], bool],
+    team: Team,
 ) -> Iterator[PackReport]:
     """As many as fit into the free memory. The first report gives the others back.
 
-    A pack under early termination stays whole, because its seeds are judged together.
+    A pack under early termination stays whole, because its seeds are judged together. So
+    does a team's.
     """
     configs = [_configure(trial, job) for trial in job.trials]
     analysers = _analysers(job)
-    fitting = members_that_fit(configs[0], free_bytes(device, job.gpu_share), analysers)
-    kept = len(configs) if job.rungs else fitting
+    free = free_bytes(device, job.gpu_share)
+    fitting = members_that_fit(configs[0], free, analysers)
+    kept = len(configs) if job.rungs or team.size > 1 else fitting
     surplus = alike(job.trials[kept:], state="queued", surplus=True)
     job = job.model_copy(update={"trials": job.trials[:kept]})
-    for report in PackRun(job, configs[:kept], analysers, device, gpu_ids).run(winding_up):
-        yield PackReport(updates=report.updates + surplus)
-        surplus = []
+    with advising_on_memory(configs[0], free, team.size):
+        run = PackRun(job, configs[:kept], analysers, device, gpu_ids, team)
+        for report in run.run(winding_up):
+            yield PackReport(updates=report.updates + surplus)
+            surplus = []
+
+
+def _follow(job: PackJob, device: torch.device, team: Team) -> None:
+    """The same steps as the team's first process, which alone analyses, saves and reports."""
+    configs = [_configure(trial, job) for trial in job.trials]
+    with advising_on_memory(configs[0], free_bytes(device, job.gpu_share), team.size):
+        trainer = PackTrainer(configs, [], device, team=team)
+        Checkpoints(job, trainer, device.type)
+        for _ in trainer.run():
+            pass
 
 
 def _analyse(

@@ -7,6 +7,7 @@ import torch
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
+from cltheory_core.training.team import ALONE, Team
 from cltheory_core.training.trainer import PackTrainer
 from cltheory_workers.checkpoints import Checkpoints
 from cltheory_workers.messages import PackJob, PackReport
@@ -25,9 +26,10 @@ class PackRun:
         analysers: Sequence[Analyser],
         device: torch.device,
         gpu_ids: Sequence[str],
+        team: Team = ALONE,
     ) -> None:
         self._job, self._began = job, time.monotonic()
-        self._trainer = trainer = PackTrainer(configs, analysers, device, jackknife=True)
+        self._trainer = trainer = PackTrainer(configs, analysers, device, jackknife=True, team=team)
         self._checkpoints = Checkpoints(job, trainer, device.type)
         self._reporters, self._seconds_before = [], []
         for trial, member in zip(job.trials, trainer.members, strict=True):

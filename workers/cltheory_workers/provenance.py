@@ -29,6 +29,7 @@ def provenance(
         "device_name": torch.cuda.get_device_name(device) if on_gpu else platform.machine(),
         "gpu_ids": list(gpu_ids),
         "threads": torch.get_num_threads(),
+        "workers": job.workers,
         "platform": platform.platform(),
         "host": platform.node(),
         "pack": [trial.id for trial in job.trials],

@@ -137,7 +137,7 @@ def print_datasets(datasets: Sequence[DatasetOut]) -> None:
     rows = (
         (
             d.name,
-            "x".join(map(str, d.shape)),
+            "+".join(map(str, d.widths)) or "x".join(map(str, d.shape)),
             "regression" if d.regression else d.classes,
             d.train_size,
             d.held_out_size,

@@ -126,6 +126,8 @@ def upload(
     x_test: _Array = None,
     y_train: _Array = None,
     y_test: _Array = None,
+    x2_train: _Array = None,
+    x2_test: _Array = None,
     as_json: AsJson = False,
 ) -> None:
     """Upload a data set, and say how it was read."""

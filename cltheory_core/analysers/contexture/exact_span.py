@@ -21,7 +21,7 @@ from cltheory_core.analysers.subject import Subject, TrialSubject, Unavailable, 
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.splitting import fixed_order
 from cltheory_core.metrics import ZERO_TO_ONE, Metric
-from cltheory_core.objectives.tiled_softmax import row_tiles
+from cltheory_core.objectives.tiles import row_tiles
 from cltheory_core.part import register
 from cltheory_core.theory.contexture import ROUNDING, hermite_functions
 from cltheory_core.theory.pair_moments import principal_whitening
@@ -87,7 +87,7 @@ def mutual_knn(learned: Tensor, exact: Tensor, k: int) -> float:
     One that ties with the k-th in `exact` counts, as all of a class do in the context of labels.
     """
     hits = 0
-    for start, tile in row_tiles(learned):
+    for start, tile in row_tiles(learned, learned):
         theirs = torch.cdist(exact[start : start + len(tile)], exact).square()
         ours = torch.cdist(tile, learned)
         for distances in (ours, theirs):

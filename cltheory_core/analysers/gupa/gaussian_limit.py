@@ -11,7 +11,7 @@ from cltheory_core.analysers.subject import Subject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Law, Metric
 from cltheory_core.objectives.gupa import gupa
-from cltheory_core.objectives.tiled_softmax import row_tiles
+from cltheory_core.objectives.tiles import row_tiles
 from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
 from cltheory_core.theory.gupa import unit_power
@@ -26,7 +26,7 @@ def infonce_excess(y: Tensor, eps: float) -> float:
     """
     (first, second), (_, n, d) = y, y.shape
     halves, partitions = y.square().sum(dim=-1) / 2, y.new_empty(n)
-    for start, tile in row_tiles(first):
+    for start, tile in row_tiles(first, first):
         logits = (tile @ second.T - halves[1]) / eps
         logits.diagonal(start).fill_(-torch.inf)
         partitions[start : start + len(tile)] = logits.logsumexp(dim=1)

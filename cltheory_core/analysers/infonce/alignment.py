@@ -37,7 +37,7 @@ class Alignment(Analyser):
     """How close two views land, and how evenly the embedding covers the sphere."""
 
     name = "alignment"
-    compares_views = True
+    compares_views = suits_towers = True
     metrics = (
         Metric(
             "alignment",

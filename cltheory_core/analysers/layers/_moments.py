@@ -128,6 +128,7 @@ class LayerAnalyser(Analyser):
     """One that differentiates the trial's own loss. It runs only where a spec names it."""
 
     suits_densities = True
+    of_each_tower = False
 
     widest: int = Field(2048, ge=2, le=16384)
     """A side of a layer with more coordinates is read on this many, chosen at random. Its

@@ -10,6 +10,7 @@ from cltheory_core.problems import refusal, suggest
 _KINDS = {
     "x": "x|z|data|images?|imgs?|inputs?|samples|features?|feats?|embeddings?",
     "y": "y|labels?|targets?",
+    "x2": "x2",
 }
 _SPLITS = {
     "train": "train(ing)?|trn?",
@@ -19,7 +20,7 @@ _SPLITS = {
 
 
 def usual_roles(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
-    """The array for each of x_train, x_test, y_train and y_test that has one. Names are lower case.
+    """The array for each role that has one, such as x_train or y_test. Names are lower case.
 
     Those `given` stand. The test split is held out, unless only the validation split has labels.
     """
@@ -33,7 +34,7 @@ def usual_roles(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str
     splits_of = {"train": train, "test": held_out}
     for role, name in given.items():
         if place := _place(name):  # Its partner is of the same split.
-            splits_of[role[2:]] = place[1]
+            splits_of[role.partition("_")[2]] = place[1]
     usual = {
         f"{kind}_{part}": found.get((kind, split)) or found.get((kind, split or "train"), [])
         for kind in _KINDS
@@ -42,7 +43,9 @@ def usual_roles(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str
     if any(usual[role] and not _place(name) for role, name in given.items()):
         # What goes with the array that it replaces need not go with this one.
         doubted = {"x_test", "y_test"} if {"x_test", "y_test"} & given.keys() else ()
-        usual |= {role: [] for role in (*doubted, *(f"{role[0]}_test" for role in given))}
+        usual |= {
+            role: [] for role in (*doubted, *(role.replace("train", "test") for role in given))
+        }
     roles = dict(given)
     for role, candidates in usual.items():
         if role not in roles and (

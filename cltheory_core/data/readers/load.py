@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cltheory_core.data.arrays import NAMES, Arrays
+from cltheory_core.data.arrays import NAMES, SECOND_SIDE, Arrays
 from cltheory_core.data.folder import ImageFolder
 from cltheory_core.data.readers.formats import format_of
 from cltheory_core.data.readers.npz import read_arrays, to_arrays
@@ -34,7 +34,8 @@ def load_dataset(
 def load_file(path: Path, options: ReadingOptions, max_bytes: int | None) -> Arrays:
     match format_of(path):
         case "npz":
-            options.allow_only("an .npz", "task", "unlabelled", "image_shape", "drop", *NAMES)
+            roles = NAMES + SECOND_SIDE
+            options.allow_only("an .npz", "task", "unlabelled", "image_shape", "drop", *roles)
             return to_arrays(read_arrays(path, max_bytes=max_bytes), options)
         case "npy":
             options.allow_only("an .npy", "image_shape")

@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from cltheory_core.data.arrays import NAMES, Array, Arrays
+from cltheory_core.data.arrays import NAMES, SECOND_SIDE, Array, Arrays
 from cltheory_core.data.readers.array_names import usual_roles
 from cltheory_core.data.readers.conversion import as_samples
 from cltheory_core.data.readers.formats import NPY_MAGIC
@@ -32,6 +32,7 @@ def load_npz(
     """Read `x_train`, and optionally `x_test`, `y_train` and `y_test`, from an .npz file.
 
     Without `x_test`, a fixed fifth of `x_train` is held out. `max_bytes` limits the unpacked size.
+    `x2_train` and `x2_test` make it paired data: they hold each sample's partner, as a vector.
     With `regression`, `y` holds numbers to predict, and not classes.
     Raises `InvalidInput` with the array at fault.
     """
@@ -46,6 +47,11 @@ def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
     parts = [as_samples(names[f"x_{s}"], raw[f"x_{s}"], options.image_shape) for s in splits]
     _check_alike(names["x_train"], names.get("x_test", ""), parts[0], parts[-1])
     x = np.concatenate(parts) if parts[1:] else parts[0]
+    widths: tuple[int, ...] = ()
+    if "x2_train" in names:
+        partners = _partners(names, raw, parts)
+        x, widths = np.hstack([x, partners]), (x.shape[1], partners.shape[1])
+        notes.append(f"It is paired data, with sides of {widths[0]} and {widths[1]} features.")
     held_out = np.arange(len(x)) >= len(parts[0])
     labels = Labels(None, [], [])
     if field := names.get("y_train"):
@@ -70,7 +76,28 @@ def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
         y_all = None if y_all is None else np.pad(y_all, (0, len(more)), constant_values=NO_LABEL)
     del raw, parts
     found.clear()  # The split makes a copy.
-    return Arrays.split(x, y_all, held_out).described(notes + labels.notes, labels.class_names)
+    arrays = Arrays.split(x, y_all, held_out, widths)
+    return arrays.described(notes + labels.notes, labels.class_names)
+
+
+def _partners(names: Mapping[str, str], raw: Mapping[str, Array], firsts: list[Array]) -> Array:
+    """The second sides of both splits."""
+    if spare := names.get(_SPARE):
+        raise refusal(spare, "has no partners", f"set drop={spare}")
+    if ("x_test" in names) != ("x2_test" in names):
+        lacking = "x2_test" if "x_test" in names else "x_test"
+        raise refusal(lacking, "is missing", "hold out both sides of each pair, or neither")
+    seconds = []
+    for role, first in zip(SECOND_SIDE, firsts, strict=False):
+        seconds.append(second := as_samples(name := names[role], raw[role]))
+        if first.ndim != 2 or second.ndim != 2:
+            fix = "give each side as (samples, features), such as a pretrained model's embeddings"
+            raise refusal(name, "makes paired data, whose two sides must be vectors", fix)
+        if len(second) != len(first):
+            cause = f"has {len(second):,} rows, and its first side has {len(first):,}"
+            raise refusal(name, cause, "give row i of each side to pair i")
+    _check_alike(names["x2_train"], names.get("x2_test", ""), seconds[0], seconds[-1])
+    return np.concatenate(seconds)
 
 
 def readable(array: Array | InvalidInput) -> Array:
@@ -128,7 +155,7 @@ def _read_array(name: str, file: IO[bytes]) -> Array | InvalidInput:
 
 def _roles(found: Found, options: ReadingOptions) -> tuple[dict[str, str], list[str]]:
     """The array for each role that has one, and notes that account for every array."""
-    given = {role: name.lower() for role in NAMES if (name := getattr(options, role))}
+    given = {role: name.lower() for role in NAMES + SECOND_SIDE if (name := getattr(options, role))}
     dropped = [name.lower() for name in options.drop]
     for option, name in (*given.items(), *(("drop", name) for name in dropped)):
         if name not in found:
@@ -154,6 +181,8 @@ def _roles(found: Found, options: ReadingOptions) -> tuple[dict[str, str], list[
         del unread[names.setdefault(_SPARE, spare[0])]
     for name, array in unread.items():
         _check_is_spare(name, readable(array), readable(found[names["x_train"]]), names)
+    if "x2_test" in names and "x2_train" not in names:
+        raise refusal("x2_train", "is missing", f"add or name it, or set drop={names['x2_test']}")
     if "y_test" in names and not {"y_train", "x_test"} <= names.keys():
         fix = f"add or name them, or set drop={names['y_test']}"
         raise refusal(names["y_test"], "needs y_train and x_test beside it", fix)

@@ -49,6 +49,10 @@ class ReadingOptions(BaseModel):
     """The array of training labels."""
     y_test: str | None = None
     """The array of held-out labels."""
+    x2_train: str | None = None
+    """Of paired data: the array with each training sample's partner."""
+    x2_test: str | None = None
+    """The array with each held-out sample's partner."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> ReadingOptions:

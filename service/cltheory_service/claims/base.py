@@ -182,6 +182,9 @@ def _is_contrastive(name: str, trial: Trial) -> bool:
 def _has_views(trial: Trial) -> bool:
     if trial.parameters["augmentation_strength"]:
         return True
+    encoder = built_in_part("encoder", trial.parameters["encoder"], trial.parameters)
+    if encoder and encoder.has_free_vectors:
+        return False
     objective = stored_objective(trial.parameters)
     return objective is None or objective.batch_recipe().views
 
@@ -195,6 +198,6 @@ def _has_namesake(trial: Trial, analyser: str) -> bool:
 
 
 def registered_claims() -> Mapping[str, type[Claim]]:
-    for theory in ("infonce", "vje", "gupa", "contexture", "nce", "layers"):
+    for theory in ("infonce", "vje", "gupa", "contexture", "nce", "layers", "batch"):
         import_parts(f"{__package__}.{theory}")
     return parts(Claim)

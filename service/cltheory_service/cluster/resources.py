@@ -14,11 +14,19 @@ from cltheory_service.errors import Unavailable
 _UNITS = 10_000  # Ray counts resources in ten-thousandths.
 
 
-class Resources(BaseModel):
-    """For one pack."""
-
+class Processors(BaseModel):
     cpu: float
     gpu: float
+
+
+class Resources(Processors):
+    """For one pack. Each of its workers has `cpu` and `gpu`."""
+
+    workers: int = 1
+
+    @property
+    def each(self) -> Resources:
+        return Resources(cpu=self.cpu, gpu=self.gpu)
 
     @property
     def device(self) -> str:
@@ -28,7 +36,7 @@ class Resources(BaseModel):
 NodeState: TypeAlias = Literal["checking", "ready", "refused"]
 
 
-class Node(Resources):
+class Node(Processors):
     """What one machine offers."""
 
     memory: float = math.inf
@@ -66,29 +74,37 @@ class Cluster(ABC):
         raise Unavailable(f"Ray has no node that can run trials: {why}")
 
 
-def slots(nodes: Sequence[Resources], pack: Resources) -> int:
+def slots(nodes: Sequence[Processors], pack: Resources) -> int:
     """How many such packs fit at once. A fraction of a GPU cannot straddle two."""
 
     def fit(have: float, want: float) -> int:
         return round(have * _UNITS) // round(want * _UNITS)
 
-    return sum(
+    workers = sum(
         min(fit(node.cpu, pack.cpu), int(node.gpu) * fit(1, pack.gpu))
         if pack.gpu
         else fit(node.cpu, pack.cpu)
         for node in nodes
     )
+    return workers // pack.workers
 
 
 class Vacancies:
     """A cluster's resources, as packs take them."""
 
-    def __init__(self, nodes: Sequence[Resources]) -> None:
+    def __init__(self, nodes: Sequence[Processors]) -> None:
         self._cpus = [round(node.cpu * _UNITS) for node in nodes]
         self._gpus = [[_UNITS] * int(node.gpu) for node in nodes]
 
     def take(self, pack: Resources) -> bool:
-        """False if it fits nowhere. Nodes with GPUs are the last to be used."""
+        """False, with nothing taken, unless all its workers fit."""
+        before = [*self._cpus], [[*cards] for cards in self._gpus]
+        if not (fits := all(self._place(pack) for _ in range(pack.workers))):
+            self._cpus, self._gpus = before
+        return fits
+
+    def _place(self, pack: Resources) -> bool:
+        """One worker. Nodes with GPUs are the last to be used."""
         cpu, gpu = round(pack.cpu * _UNITS), round(pack.gpu * _UNITS)
         for node in sorted(range(len(self._cpus)), key=lambda node: len(self._gpus[node])):
             cards = self._gpus[node]

@@ -25,6 +25,7 @@ from cltheory_service.imports.format import (
     weights_name,
 )
 from cltheory_service.results.table import MOST_ROWS
+from cltheory_service.store.migrations.later_options import with_options_of_0009
 
 MOST_RECORD_BYTES = 256 << 20
 AGAIN = "ask its sender to run `cltheory bundle` again, and to send the file unchanged"
@@ -107,7 +108,10 @@ def _read(archive: zipfile.ZipFile) -> Bundle:
         raise damaged(f"holds {min(strays)!r}, which is no part of a bundle")
     for name in weights:
         safetensors.deserialize(archive.read(name))  # type: ignore[no-untyped-call]
-    return Bundle(_record(BundledSweep, archive.read(SWEEP), SWEEP), trials, manifest, archive)
+    sweep = _record(BundledSweep, archive.read(SWEEP), SWEEP)
+    for trial in trials if manifest.format < 2 and not sweep.is_table else ():
+        trial.parameters = with_options_of_0009(trial.parameters)
+    return Bundle(sweep, trials, manifest, archive)
 
 
 def _record(kind: type[_RecordT], content: bytes, place: str) -> _RecordT:

@@ -33,7 +33,7 @@ from cltheory_workers.storage import Storage
 from cltheory_workers.storage.folder import Folder
 
 _MOST_REHEARSED = 200
-_NEEDED = {*PART_PARAMETERS, *LENGTHS, "d", "N", "steps", "log_points", "schedule"}
+_NEEDED = {*PART_PARAMETERS, *LENGTHS, "d", "N", "steps", "log_points", "schedule", "micro_batch"}
 
 
 def check_trials(sweep: BundledSweep, trials: Sequence[BundledTrial]) -> None:

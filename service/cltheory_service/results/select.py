@@ -11,6 +11,7 @@ from cltheory_core.metrics import (
     CONVERGED,
     Layer,
     Measurement,
+    on_second_tower,
     split_layer,
     without_variant,
 )
@@ -23,6 +24,8 @@ from cltheory_service.results.quantity import quantity
 from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.store import sweeps, trials, uploads
 from cltheory_service.store.database import Database
+
+_FALLEN = (COLLAPSED, on_second_tower(COLLAPSED))
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
             step=step,
             converged=next(flags, False if 0 < (step or 0) < trial.steps else None),
             layer=selection.layer,
-            collapsed=any(m.value for m in measurements if (m.metric, m.step) == (COLLAPSED, step)),
+            collapsed=any(m.value for m in measurements if m.step == step and m.metric in _FALLEN),
             origin={IMPORT: sweep.id} if sweep.origin and {*selection.sweeps} != {sweep.id} else {},
         )
 

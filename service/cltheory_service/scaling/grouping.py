@@ -91,6 +91,8 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
     found = {**_without(trial.parameters, _locators()), **outcome.origin}
     if None not in analysers:
         del found["log_points"]  # It changes only the training curves.
+    if found["micro_batch"] and not _has_batch_norm(trial.parameters):
+        found["micro_batch"] = None  # It changes only the memory.
     for name in analysers:
         if name in trial.analysers:
             options = deciding(trial.analysers[name])
@@ -98,6 +100,14 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
     if trial.uses_upload:  # A name can be given new content. Other data is fixed by its options.
         found["data_hash"] = trial.data_hash
     return found | outcome.context | {"numerics_version": trial.numerics_version}
+
+
+def _has_batch_norm(parameters: Mapping[str, Any]) -> bool:
+    from cltheory_core.encoders.projector import has_batch_norm
+    from cltheory_core.registry import built_in_part
+
+    encoder = built_in_part("encoder", parameters["encoder"], parameters)
+    return encoder is None or has_batch_norm(encoder, parameters["projector"])
 
 
 @functools.cache

@@ -1,10 +1,11 @@
 """One series of a scaling answer: its points, its fits, and the theory beside them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
-from cltheory_core.metrics import Law, Layer, Metric, on_layer, split_layer
+from cltheory_core.metrics import Law, Layer, Metric, on_layer, on_second_tower, split_layer
 from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity
@@ -209,6 +210,9 @@ def law_of(metric: str, selected: Layer | None = None) -> Law | None:
     exponents, and keeps only the null or bound that was measured beside the value.
     """
     (name, named), definition = split_layer(metric), quantity(metric).definition
+    if name == on_second_tower(definition.name):
+        first = law_of(on_layer(definition.name, named), selected)
+        return first and replace(first, given_by=first.given_by and on_second_tower(first.given_by))
     law, layer = definition.law, named or selected or definition.layer
     if law is None or name != definition.name:
         return None

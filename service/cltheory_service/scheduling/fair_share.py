@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from cltheory_service.cluster.resources import Node, Resources, Vacancies, slots
+from cltheory_service.cluster.resources import Node, Processors, Vacancies, slots
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import Sweep
 from cltheory_service.runtime import disk
@@ -70,7 +70,7 @@ class FairShare(Periodic):
 
 
 def allot(
-    queue: Sequence[Demand], nodes: Sequence[Resources], most_active: int
+    queue: Sequence[Demand], nodes: Sequence[Processors], most_active: int
 ) -> dict[str, Grant]:
     """One slot at a time, to whoever has least. The order of `queue` breaks ties."""
     cpus, gpus = sum(node.cpu for node in nodes), sum(node.gpu for node in nodes)
@@ -91,8 +91,8 @@ def allot(
         capped = sweep.id not in given and len(given) >= most_active
         if placed := not capped and vacancies.take(sweep.resources):
             given[sweep.id] += 1
-            cpu_of[sweep.owner] += sweep.resources.cpu
-            gpu_of[sweep.owner] += sweep.resources.gpu
+            cpu_of[sweep.owner] += sweep.resources.workers * sweep.resources.cpu
+            gpu_of[sweep.owner] += sweep.resources.workers * sweep.resources.gpu
         elif sweep.id not in given:
             ahead = [other.sweep for other in queue if other.sweep.id in given]
             reasons[sweep.id] = _reason(sweep, ahead, nodes, capped)
@@ -102,9 +102,12 @@ def allot(
     return {d.sweep.id: Grant(given[d.sweep.id], (idle | reasons).get(d.sweep.id)) for d in queue}
 
 
-def _reason(sweep: Sweep, ahead: Sequence[Sweep], nodes: Sequence[Resources], capped: bool) -> str:
+def _reason(sweep: Sweep, ahead: Sequence[Sweep], nodes: Sequence[Processors], capped: bool) -> str:
     if not slots(nodes, pack := sweep.resources):
-        return f"no live node has the {pack.cpu:g} CPUs and {pack.gpu:g} GPUs that a pack needs"
+        each = f"{pack.cpu:g} CPUs and {pack.gpu:g} GPUs"
+        if pack.workers > 1:
+            return f"the live nodes have no room for {pack.workers} workers with {each} each"
+        return f"no live node has the {each} that a pack needs"
     own = [other for other in ahead if other.owner == sweep.owner]
     if higher := [other.id for other in own if other.policy.priority > sweep.policy.priority]:
         return f"its owner's share goes to a higher priority first: {', '.join(higher)}"

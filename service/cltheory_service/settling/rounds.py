@@ -155,7 +155,9 @@ def _find_action(question: _Open, maker: Actions, sweep: Sweep, nodes: Sequence[
     try:
         action = maker.for_remedy(question.remedy, question.trials)
         for one in {a.trial.configuration: a for a in action.additions.values()}.values():
-            need = need_of(analysers_named(one.trial.analysers), one.config)
+            need = need_of(
+                analysers_named(one.trial.analysers), one.config, 1, sweep.resources.workers
+            )
             check_memory(need, sweep.resources, nodes)
     except InvalidInput as error:
         question.reason += f" That cannot be run ({error.problems[0]})."

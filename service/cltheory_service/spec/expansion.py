@@ -36,7 +36,8 @@ class Expansion:
 def configuration_of(config: TrialConfig) -> str:
     """Equal for trials that differ only in seed."""
     identity = dataclasses.replace(config, seed=0).fingerprint, config.dataset.label
-    return hashlib.sha256(f"{identity} {config.training.log_points}".encode()).hexdigest()[:20]
+    unhashed = filter(None, (config.training.log_points, config.training.micro_batch))
+    return hashlib.sha256(" ".join(map(str, [identity, *unhashed])).encode()).hexdigest()[:20]
 
 
 def most_configurations(spec: Spec) -> int:

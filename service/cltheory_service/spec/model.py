@@ -119,6 +119,8 @@ class Override(Options):
 class ResourceRequest(Options):
     cpu: float = Field(1, ge=0.1, le=1_000_000)
     gpu: float | None = Field(None, ge=0, le=1_000_000)
+    workers: int = Field(1, ge=1, le=1024)
+    """Processes that train each trial together. `cpu` and `gpu` are for each of them."""
 
 
 class Aim(Options):

@@ -9,13 +9,15 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import suited
 from cltheory_core.problems import refusal
-from cltheory_core.training.footprint import footprint
+from cltheory_core.training.footprint import footprint, micro_batch_within
 from cltheory_service.cluster.resources import Node, Resources, slots
 from cltheory_service.spec.expansion import configuration_of
+from cltheory_service.spec.placement import SMALL_CARD
 
 _MAX_MEMBERS = 64
 _CPU_BYTES, _GPU_BYTES = 1 << 30, 64 << 30  # A worker gives back what its own card cannot hold.
 _LARGEST_CARD = 256 << 30  # Ray does not know a GPU's memory.
+_SHARE_TO_ADVISE = 0.8  # Of the memory. The estimate is rough.
 _CPU_FLOPS, _GPU_FLOPS = 3e12, 3e14  # About a minute of one core, or of one whole GPU.
 
 
@@ -51,11 +53,11 @@ def pack(
 
 def _by_memory(config: TrialConfig, resources: Resources) -> int:
     memory = resources.gpu * _GPU_BYTES or resources.cpu * _CPU_BYTES
-    return int(min(_MAX_MEMBERS, memory / footprint(config).bytes))
+    return int(min(_MAX_MEMBERS, memory / footprint(config, resources.workers).bytes))
 
 
 def _by_time(config: TrialConfig, resources: Resources) -> int:
-    if not config.packable(resources.device):
+    if resources.workers > 1 or not config.packable(resources.device):
         return 1
     return int((resources.gpu * _GPU_FLOPS or resources.cpu * _CPU_FLOPS) / footprint(config).flops)
 
@@ -64,19 +66,23 @@ class Need(NamedTuple):
     bytes: int
     field: str
     """What takes most of them."""
+    config: TrialConfig
+    of_analysis: int
 
 
-def need_of(analysers: Sequence[Analyser], config: TrialConfig, members: int = 1) -> Need:
-    """The memory of a pack of so many such trials. With none, that of analysing stored weights."""
-    training = members * footprint(config).bytes
+def need_of(
+    analysers: Sequence[Analyser], config: TrialConfig, members: int = 1, workers: int = 1
+) -> Need:
+    """A worker's memory for so many such trials. With none, that of analysing stored weights."""
+    training = members * footprint(config, workers).bytes
     peaks = ((a.peak_bytes(config), f"analysers.{a.name}") for a in suited([*analysers], config))
     peak, field = max(peaks, default=(0, ""))
-    return Need(training + peak, field if peak > training else "parameters")
+    return Need(training + peak, field if peak > training else "parameters", config, peak)
 
 
 def check_memory(need: Need, pack: Resources, nodes: Sequence[Node]) -> None:
     """`need` is the largest trial's."""
-    most = max((node.memory for node in nodes if slots([node], pack)), default=math.inf)
+    most = max((node.memory for node in nodes if slots([node], pack.each)), default=math.inf)
     if need.bytes > (most := max(most, _LARGEST_CARD) if pack.gpu else most):
         cause = (
             f"the largest trial needs roughly {need.bytes / (1 << 30):,.1f} GiB of memory, "
@@ -84,4 +90,8 @@ def check_memory(need: Need, pack: Resources, nodes: Sequence[Node]) -> None:
         )
         own = need.field == "parameters"
         fix = "lower N, d, or the size of the encoder or data" if own else "lower its samples, or d"
+        room = _SHARE_TO_ADVISE * (SMALL_CARD if pack.gpu else most) - need.of_analysis
+        if own and (chunk := micro_batch_within(need.config, room, pack.workers)):
+            fits = f"fits a card of {SMALL_CARD >> 30} GiB" if pack.gpu else "fits"
+            fix = f"set micro_batch: {chunk}, which {fits} and keeps the loss of all N, or {fix}"
         raise refusal(need.field, cause, fix)

@@ -5,13 +5,13 @@ from statistics import fmean
 from typing import NamedTuple, Self
 
 from cltheory_core.config import TrialConfig
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_core.training.footprint import footprint, resident_bytes
 from cltheory_service.cluster.resources import Node, Resources, slots
 from cltheory_service.spec.model import ResourceRequest
 
 _SHARES = (1, 0.5, 0.25, 0.125)
-_SMALL_CARD, _CONTEXT_BYTES = 16 << 30, 1 << 30  # Ray does not know a GPU's memory.
+SMALL_CARD, _CONTEXT_BYTES = 16 << 30, 1 << 30  # Ray does not know a GPU's memory.
 # These rates are rough. They need only tell a sweep that keeps a card busy from one that cannot.
 _CORE_FLOPS, _CARD_FLOPS, _TENSOR_CORE_FLOPS = 5e10, 1e13, 1e14
 _LEAST_SECONDS_ON_A_CARD = 2e-4  # Of one step of a pack, however small.
@@ -71,12 +71,27 @@ def choose_resources(
     """
     most_gpus = max((node.gpu for node in nodes if node.cpu >= request.cpu), default=0)
     _check(request, nodes, most_gpus)
+    if request.workers > 1:
+        return _for_a_team(request, nodes)
     if request.gpu is not None or most_gpus < 1:
         return Resources(cpu=request.cpu, gpu=request.gpu or 0)
-    least = min(1, (2 * work.bytes + _CONTEXT_BYTES) / _SMALL_CARD)
+    least = min(1, (2 * work.bytes + _CONTEXT_BYTES) / SMALL_CARD)
     candidates = [Resources(cpu=request.cpu, gpu=s) for s in (0, *_SHARES) if not 0 < s < least]
     left = {device: to_train(device) for device in ("cpu", "cuda")}
     return min(candidates, key=lambda pack: left[pack.device] * work.seconds(pack, nodes))
+
+
+def _for_a_team(request: ResourceRequest, nodes: Sequence[Node]) -> Resources:
+    """Unless the request says: a card for each worker, if the cluster has any."""
+    cpu, gpu = request.cpu, request.gpu
+    if gpu is None:
+        gpu = min(1, slots(nodes, Resources(cpu=cpu, gpu=1)))
+    if gpu not in (0, 1):
+        raise refusal("resources.gpu", "workers of one trial cannot share a card", "use 0 or 1")
+    if (room := slots(nodes, Resources(cpu=cpu, gpu=gpu))) < request.workers:
+        cause = f"there is room for {room} with {cpu:g} CPUs and {gpu:g} GPUs each"
+        raise refusal("resources.workers", cause, f"ask for at most {room}: the numbers are equal")
+    return Resources(cpu=cpu, gpu=gpu, workers=request.workers)
 
 
 def _check(request: ResourceRequest, nodes: Sequence[Node], most_gpus: float) -> None:
@@ -91,7 +106,8 @@ def _check(request: ResourceRequest, nodes: Sequence[Node], most_gpus: float) ->
         cause = "no node has a GPU" + (" and that many CPUs" if any(n.gpu for n in nodes) else "")
         problems.append(Problem("resources.gpu", cause, "set it to 0, or leave it out"))
     elif gpu > 1 or 0 < gpu < 0.01:
-        cause = f"a pack trains on one device, so cannot use {gpu:g} GPUs"
-        problems.append(Problem("resources.gpu", cause, "use 0, 1, or a fraction from 0.01"))
+        cause = f"a worker trains on one device, so cannot use {gpu:g} GPUs"
+        fix = "use 0, 1, or a fraction from 0.01; for several cards, set resources.workers"
+        problems.append(Problem("resources.gpu", cause, fix))
     if problems:
         raise InvalidInput(*problems)

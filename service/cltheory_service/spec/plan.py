@@ -1,6 +1,7 @@
 """A validated spec, expanded into the trials and packs that would run."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -64,8 +65,10 @@ class CheckedSpec:
         used = {name for config in examples for name in part_names(config.parameters)}
         plugged_in_claims(used | {analyser.name for analyser in self._analysers})
         _check_each_claim_has_trials(spec, examples)
-        self._most_bytes = max(footprint(config).bytes for config in examples)
-        self._need = max(need_of(self._analysers, config) for config in examples)
+        workers = spec.resources.workers
+        self._most_bytes = max(footprint(config, workers).bytes for config in examples)
+        needs = (need_of(self._analysers, config, workers=workers) for config in examples)
+        self._need = max(needs, key=lambda need: need.bytes)
         self._warnings = warnings = unheeded(document) + expansion.warnings
         warnings += dict.fromkeys(c for cell in expansion.cells for c in cautions(cell.config))
         warnings += warnings_of_second_data(self._analysers, examples[0])
@@ -88,6 +91,11 @@ class CheckedSpec:
         if self._need.bytes > _MUCH_MEMORY:
             warnings.append(
                 f"the largest trial needs roughly {self._need.bytes >> 30:,} GiB of memory"
+            )
+        if any(_leaves_workers_idle(config, workers) for config in examples):
+            warnings.append(
+                "resources.workers: a batch has fewer chunks than workers, so each does it whole; "
+                "lower micro_batch, or remove it"
             )
         if len(spec.seeds) == 1:
             warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
@@ -140,7 +148,8 @@ class CheckedSpec:
             first = len(numbers)
             for number, members in enumerate(packed(kind), first):
                 numbers |= {kind[member]: number for member in members}
-                needed = need_of(self._analysers, configs[kind[members[0]]], len(members)).bytes
+                config = configs[kind[members[0]]]
+                needed = need_of(self._analysers, config, len(members), resources.workers).bytes
                 pack_bytes = max(pack_bytes, 0 if copied else needed)
         if unproposed := max(0, len(self._expansion.cells) - len(cells)):
             pack_bytes = max(
@@ -183,8 +192,9 @@ class CheckedSpec:
     ) -> tuple[list[TrialConfig], list[PlannedTrial]]:
         """Seed by seed, because trials of one seed share their draws."""
 
-        def identity(trial: PlannedTrial) -> tuple[str, str, int]:
-            return trial.fingerprint, trial.parameters["dataset"], trial.parameters["log_points"]
+        def identity(trial: PlannedTrial) -> tuple[Any, ...]:
+            unhashed = ("dataset", "log_points", "micro_batch")
+            return trial.fingerprint, *(trial.parameters[name] for name in unhashed)
 
         known, configs, trials = set(map(identity, stored)), [], []
         shared = [self._planned(cell, index) for index, cell in enumerate(cells)]
@@ -230,6 +240,11 @@ class CheckedSpec:
             seeds=len(spec.seeds),
             **aim,
         )
+
+
+def _leaves_workers_idle(config: TrialConfig, workers: int) -> bool:
+    chunk = config.training.micro_batch
+    return chunk is not None and math.ceil(config.training.N / chunk) < workers
 
 
 def _asked(spec: Spec) -> dict[str, Quantity]:

@@ -222,6 +222,7 @@ class UploadRow(Table):
     class_names: Mapped[list[Any]] = mapped_column(server_default="[]")
     class_sizes: Mapped[list[Any]] = mapped_column(server_default="[]")
     notes: Mapped[list[Any]] = mapped_column(server_default="[]")
+    widths: Mapped[list[Any]] = mapped_column(server_default="[]")
 
 
 class ContentRow(Table):

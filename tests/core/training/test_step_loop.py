@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from cltheory_core.objectives import tiled_softmax
+from cltheory_core.objectives import tiles
 from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
 from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.precision import arithmetic
@@ -48,7 +48,7 @@ def guarded_steps(parameters, size):
 @pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
 def test_no_step_touches_the_host(parameters, tiled, size, monkeypatch):
     if tiled:
-        monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
+        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
     seen = guarded_steps(parameters, size)
     assert "_fused_adam_" in seen
     if parameters.get("objective") in ("infonce", "ntxent"):
@@ -66,7 +66,7 @@ def test_no_optimiser_or_schedule_touches_the_host(optimiser, size):
 @pytest.mark.parametrize(("parameters", "tiled", "size"), CASES)
 def test_no_step_synchronises_with_a_gpu(parameters, tiled, size, device, monkeypatch):
     if tiled:
-        monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
+        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
     trainer = PackTrainer(pack(parameters, size), [], torch.device(device))
     with arithmetic():
         trainer._update()  # CUDA's libraries start on first use.
@@ -105,7 +105,7 @@ def test_a_replayed_graph_gives_exactly_the_eager_numbers(
     parameters, tiled, size, device, monkeypatch
 ):
     if tiled:
-        monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 1000)
+        monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 1000)
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
     configs = [

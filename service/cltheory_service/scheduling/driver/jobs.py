@@ -25,7 +25,8 @@ def next_job(
             "failures": asked[0].failures,
         }
         members = [trials.get(db, one.trial_id).model_copy(update=as_asked) for one in asked]
-        job = pack_job(sweep, members, storage).model_copy(update={"round": asked[0].round})
+        job = pack_job(sweep, members, storage)
+        job.round, job.workers = asked[0].round, 1
         for trial in job.trials:
             trial.weights = {a.name: a for a in trials.artifacts(db, trial.id)}.get(WEIGHTS)
         return job
@@ -89,6 +90,7 @@ def pack_job(sweep: Sweep, members: Sequence[Trial], storage: str) -> PackJob:
         storage=storage,
         threads=max(1, int(sweep.resources.cpu)),
         gpu_share=sweep.resources.gpu or 1,
+        workers=sweep.resources.workers,
         rungs=first.rungs,
         keep_state=sweep.is_settling,
         time_limit=sweep.policy.time_limit,

@@ -1,5 +1,6 @@
 """The dispatcher in the three shapes that Tune wants. Tune pickles them, so they hold no state."""
 
+import contextlib
 import re
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from cltheory_service.runtime.processes.watchdog import SECONDS_UNTIL_HUNG, expe
 from cltheory_service.scheduling.driver.dispatcher import Dispatcher
 from cltheory_workers import idleness
 from cltheory_workers.messages import PackReport
+from cltheory_workers.team import leader_name
 from cltheory_workers.trainable import PackTrainable
 
 _SECONDS_OF_WAITING = 0.5
@@ -128,7 +130,10 @@ class _Actor:
 
     def is_idle(self) -> bool | None:
         if self._watch is None:
-            actor = ray._private.state.actors(self._handle._actor_id.hex())
+            actor = ray._private.state.actors(own := self._handle._actor_id.hex())
+            with contextlib.suppress(ValueError):  # It has no team.
+                leader = ray._private.state.actors(ray.get_actor(leader_name(own))._actor_id.hex())
+                actor = leader if leader["Pid"] else actor
             beside = NodeAffinitySchedulingStrategy(actor["Address"]["NodeID"], soft=False)
             self._watch = _WATCH.options(scheduling_strategy=beside).remote(actor["Pid"])
         if not ray.wait([self._watch], timeout=0)[0]:

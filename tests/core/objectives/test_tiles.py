@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from cltheory_core import configure, train
-from cltheory_core.objectives import tiled_softmax
+from cltheory_core.objectives import tiles
 from cltheory_core.objectives.infonce import infonce
 from cltheory_core.objectives.ntxent import ntxent
 from tests.draws import correlated_pairs, seeded
@@ -35,7 +35,7 @@ BOTH = pytest.mark.parametrize(
 @BOTH
 @pytest.mark.parametrize("logits", [1, 100, 700, 10**6])
 def test_tiles_of_any_size_give_the_dense_loss_and_gradient(loss, dense, logits, monkeypatch):
-    monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", logits)
+    monkeypatch.setattr(tiles, "LOGITS_PER_TILE", logits)
     z = torch.randn(2, 37, 5, generator=seeded(), dtype=torch.float64, requires_grad=True)
     torch.testing.assert_close(with_gradient(loss, z), with_gradient(dense, z))
 
@@ -56,7 +56,7 @@ def test_a_pack_trains_in_tiles_as_it_does_without(objective, monkeypatch):
     parameters = {"dataset.dim": 8, "mlp.width": 8, "d": 4, "N": 20, "steps": 5} | objective
     configs = [configure(parameters | {"temperature": t}, seed=s) for s, t in enumerate((0.2, 1))]
     whole = train(configs, analysers={})
-    monkeypatch.setattr(tiled_softmax, "LOGITS_PER_TILE", 130)
+    monkeypatch.setattr(tiles, "LOGITS_PER_TILE", 130)
     for tiled, expected in zip(train(configs, analysers={}), whole, strict=True):
         # A spread of losses has their rounding error, which is of the loss's size and not its own.
         assert tiled.metrics == pytest.approx(expected.metrics, rel=1e-4, abs=1e-5)

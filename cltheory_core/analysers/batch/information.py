@@ -1,0 +1,97 @@
+"""InfoNCE as an estimate of mutual information: Poole et al., arXiv 1905.06922."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
+from cltheory_core.config import TrialConfig
+from cltheory_core.metrics import FROM_ZERO, TASK, Law, Metric
+from cltheory_core.objectives.contrastive import Contrastive
+from cltheory_core.objectives.tiles import LOGITS_PER_TILE, partner_losses
+from cltheory_core.objectives.two_towers import TowersLearner
+from cltheory_core.part import register
+from cltheory_core.theory.batch import density_ratio_critic, gaussian_information
+
+
+def mi_estimate(anchors: Tensor, candidates: Tensor, n: int) -> float:
+    """log n less InfoNCE, over all whole batches of n. A logit is the product of two rows."""
+    whole, at_once = len(anchors) // n * n, max(1, LOGITS_PER_TILE // n**2)
+    sides = (rows[:whole].unflatten(0, (-1, n)).split(at_once) for rows in (anchors, candidates))
+    return math.log(n) - float(torch.cat([*map(partner_losses, *sides)]).double().mean())
+
+
+@register
+class Information(Analyser):
+    """How much of the information between two views, or two sides, the embedding's cosines show.
+
+    It is measured on held-out batches of the trial's own N, at its own or learned temperature.
+    """
+
+    name = "information"
+    of_each_tower = False
+    metrics = (
+        Metric(
+            "mi_estimate",
+            "log N - L_N, in nats, where L_N is InfoNCE in one direction. It is a lower bound on "
+            "the mutual information.",
+            Law("at most log N, and at most the mutual information", given_by="mi_ceiling"),
+            headline=True,
+            goal="maximize",
+            scale_set_by=("N", *TASK),
+        ),
+        Metric(
+            "mi_ceiling",
+            "The lesser of log N and the mutual information, or log N where that is unknown.",
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "mutual_information",
+            "In nats. Given only where it is known: on paired_gaussian, and for the Gaussian "
+            "channel on gaussian data.",
+            range=FROM_ZERO,
+        ),
+        Metric(
+            "best_mi_estimate",
+            "mi_estimate of the same batches under the best critic, which is the true density "
+            "ratio. Given where the mutual information is.",
+        ),
+    )
+
+    def lacks(self, config: TrialConfig) -> str | None:
+        if not isinstance(config.objective, Contrastive):
+            return "an objective that contrasts cosines"
+        if lack := super().lacks(config):
+            return lack
+        if (have := self.available(config)) < 2 * (n := config.training.N):
+            return f"{2 * n} held-out samples for N = {n}, but `samples` and the data allow {have}"
+        return None
+
+    def measure(self, subject: Subject) -> Findings:
+        subject, n = subject.in_trial("the objective"), subject.config.training.N
+        u, v = subject.unit_partners(self.samples)
+        if len(u) < n:
+            raise Unmeasurable(f"{len(u)} samples fill no batch of N = {n}")
+        temperature = subject.config.objective.model_dump()["temperature"]
+        if subject.config.objective.two_towers and isinstance(subject.learner, TowersLearner):
+            temperature = subject.learner.temperature
+        values = {"mi_estimate": mi_estimate(u / temperature, v, n), "mi_ceiling": math.log(n)}
+        return Findings(values | self._of_the_law(subject))
+
+    def _of_the_law(self, subject: TrialSubject) -> dict[str, float]:
+        config, correlations = subject.config, subject.config.correlations
+        if correlations is None or math.isinf(information := gaussian_information(correlations)):
+            return {}
+        if widths := config.dataset.info.widths:
+            sides = subject.inputs(self.samples).split_with_sizes([*widths], dim=1)
+        else:
+            sides = subject.inputs(self.samples, views=2).unflatten(0, (-1, 2)).unbind(1)
+        x, y = (side[:, : len(correlations)] for side in sides)
+        critic = density_ratio_critic(x, y, torch.tensor(correlations).to(x))
+        return {
+            "mutual_information": information,
+            "mi_ceiling": min(information, math.log(config.training.N)),
+            "best_mi_estimate": mi_estimate(*critic, config.training.N),
+        }

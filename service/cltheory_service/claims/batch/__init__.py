@@ -1,0 +1,1 @@
+"""Exact results in d and N."""
