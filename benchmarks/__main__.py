@@ -8,6 +8,7 @@ from importlib.metadata import version
 from benchmarks import (
     analysers,
     augmentation,
+    caching,
     coverage,
     crowding,
     large_page,
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "crowding": crowding.beside_the_largest_sweep,
     "page": large_page.of_ten_thousand_trials,
     "resnet": large_trial.against_a_bare_loop,
+    "caching": caching.against_a_small_batch,
     "augmentation": augmentation.against_torchvision,
     "analysers": analysers.against_training,
     "coverage": coverage.of_intervals,

@@ -1,4 +1,4 @@
-"""Runs every CUDA test, measures packing and a ResNet-18, and writes one report as it goes."""
+"""Runs every CUDA test, measures packing and large batches, and writes one report as it goes."""
 
 import argparse
 import contextlib
@@ -43,12 +43,14 @@ def stages(device: str) -> list[Stage]:
 
     processes = min(os.cpu_count() or 1, 12 if device == "cuda" else 2)
     plan = [
-        Stage("Machine", 45, measure("machine")),
-        Stage("The core's tests", 210, shards(CORE_TESTS, processes), summary),
-        Stage("The workers' tests", 60, shards(CARD_TESTS, 1), summary),
-        Stage("Packing on vectors", 45, measure("vectors")),
-        Stage("Packing on images", 50, measure("images")),
-        Stage("ResNet-18 beside a bare loop", 60, measure("resnet")),
+        Stage("Machine", 35, measure("machine")),
+        Stage("The core's tests", 195, shards(CORE_TESTS, processes), summary),
+        Stage("The workers' tests", 45, shards(CARD_TESTS, 1), summary),
+        Stage("Packing on vectors", 35, measure("vectors")),
+        Stage("Packing on images", 40, measure("images")),
+        Stage("ResNet-18 beside a bare loop", 50, measure("resnet")),
+        Stage("Gradient caching", 35, measure("caching")),
+        Stage("One trial on two processes", 40, measure("team")),
     ]
     return plan if device == "cuda" else [s._replace(seconds=4 * s.seconds) for s in plan]
 

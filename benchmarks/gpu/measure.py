@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 
+from benchmarks.caching import second_step
 from benchmarks.images import cifar_like
 from benchmarks.loops import IMAGES, RESNET, Stretch, bare_loop, trainer_loop
+from benchmarks.teams import trained, trained_together
 from cltheory_core import configure
 from cltheory_core.config import TrialConfig
 
@@ -61,6 +63,36 @@ def resnet(device: torch.device) -> Iterator[str]:
             yield f"| {precision} | {capture} | {times} | {figures} |"
 
 
+def caching(device: torch.device) -> Iterator[str]:
+    small, trial = (128, RESNET) if device.type == "cuda" else (4, IMAGES | {"encoder": "cnn"})
+    yield "| N | micro_batch | peak MiB | ms a sample |"
+    yield "|---" * 4 + "|"
+    sizes = [(small, None), (16 * small, small)] + [(64 * small, small)] * (device.type == "cuda")
+    for n, chunk in sizes:
+        step = second_step(trial | {"N": n, "micro_batch": chunk}, device.type)
+        yield f"| {n} | {chunk} | {step.bytes >> 20:,} | {1000 * step.seconds / n:.3f} |"
+
+
+def team(device: torch.device) -> Iterator[str]:
+    """Two processes against one. An untrained ResNet magnifies rounding, so two steps decide."""
+    if (on_cards := device.type == "cuda") and torch.cuda.device_count() < 2:
+        yield "Not run: NCCL needs two cards, and this machine has one."
+        return
+    trial = (RESNET if on_cards else IMAGES | {"encoder": "cnn", "N": 8}) | {"optimiser": "sgd"}
+    chunks = None, trial["N"] // 4
+    packs = [_configs(trial | {"micro_batch": chunk}, 1, steps=1) for chunk in chunks]
+    yield f"On {'NCCL' if on_cards else 'gloo'}, at N = {trial['N']}. The times include set-up.\n"
+    yield "| micro_batch | losses of one process | of two | seconds of one | of two |"
+    yield "|---" * 5 + "|"
+    for chunk, pack, two in zip(
+        chunks, packs, trained_together(packs, device.type, 2)[0], strict=True
+    ):
+        one = trained(pack, device)
+        losses = " | ".join(", ".join(f"{x:.5f}" for x in run["losses"]) for run in (one, two))
+        yield f"| {chunk} | {losses} | {one['seconds']:.1f} | {two['seconds']:.1f} |"
+        torch.testing.assert_close(two["losses"][:2], one["losses"][:2], rtol=1e-4, atol=0)
+
+
 def _packing(
     trials: dict[str, dict[str, Any]], size: int, steps: int, device: torch.device
 ) -> Iterator[str]:
@@ -99,6 +131,8 @@ def _configs(trial: dict[str, Any], seeds: int, steps: int) -> list[TrialConfig]
 _images = functools.cache(cifar_like)
 
 if __name__ == "__main__":
-    section = {one.__name__: one for one in (machine, vectors, images, resnet)}[sys.argv[1]]
+    section = {one.__name__: one for one in (machine, vectors, images, resnet, caching, team)}[
+        sys.argv[1]
+    ]
     for line in section(torch.device(sys.argv[2])):
         print(line, flush=True)

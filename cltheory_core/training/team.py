@@ -6,7 +6,7 @@ passes are divided, so no objective needs to know.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -16,15 +16,10 @@ from torch.overrides import TorchFunctionMode
 
 @dataclass(frozen=True)
 class Team:
-    """This process's place among them."""
+    """This process's place among them, in torch's default process group."""
 
     rank: int
     size: int
-
-    @classmethod
-    def joined(cls) -> Self:
-        """That of torch's default process group."""
-        return cls(distributed.get_rank(), distributed.get_world_size())
 
     def share(self, count: int) -> slice:
         """Its own of so many pieces of work."""

@@ -42,7 +42,7 @@ def pack(parameters, size):
     if _lacks_timm(parameters):
         pytest.skip("timm is not installed")
     small = {"d": 4, "N": 40, "steps": 4, "log_points": 2} | parameters
-    views = configure(small, datasets=UPLOADS).objective.batch_recipe().views
+    views = configure(small, datasets=UPLOADS).has_views
     return [
         configure(
             small | {"augmentation_strength": views * (0.3 + row % 7 / 10)},

@@ -151,6 +151,7 @@ OBJECTIVES = [
         {"objective": name}
         for name in ("gupa", "euclidean_infonce", "spectral_contrastive", "laplacian_eigenmaps")
     ),
+    *({"objective": name} for name in ("dcl", "debiased", "moco", "dino")),
     {"objective": "squared_error", "dataset": "gaussian_mixture"},
     {
         "objective": "vje",

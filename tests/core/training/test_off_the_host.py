@@ -30,6 +30,13 @@ VJE = {"dataset": "photos", "cnn.width": 4, "objective": "vje", "unseen_classes"
 GUPA = {"dataset": "photos", "encoder": "one_layer_cnn", "encoder.filters": 4, "objective": "gupa"}
 SOLVED = [GUPA | {"projector": name} for name in ("waterfilling", "pca_whitening")]
 NCE = {"objective": "nce", "dataset": "gaussian"}
+SPECIAL = (
+    VJE,
+    GUPA,
+    NCE,
+    {"dataset": "paired_gaussian"},
+    {"dataset": "gaussian", "encoder": "table"},
+)
 CHEAPER = {"spectral_cosines": {"samples": 32, "top": 2}}
 CONTEXT = {"dataset": "table", "mlp.width": 8, "augmentation": "knn", "N": 8}
 
@@ -38,7 +45,7 @@ def _analyses():
     """Each analyser on the first and last trial that it suits; its other options on the first."""
     for name, analyser in parts(Analyser).items():
         fits = [t for t in TRIALS if analyser(samples=128).lacks(pack(t, 1)[0]) is None]
-        others = (t for t in (VJE, GUPA, NCE) if analyser(samples=128).lacks(pack(t, 1)[0]) is None)
+        others = (t for t in SPECIAL if analyser(samples=128).lacks(pack(t, 1)[0]) is None)
         fits = (fits or [*others]) + [CONTEXT] * (name in ("contexture", "exact_span"))
         if name == "spectral_cosines":  # Its hundreds of passes are slow on the stand-in.
             fits = [TRIALS[0] | {"N": 32, "mlp.depth": 1}]

@@ -57,7 +57,8 @@ def losses(member):
 
 @every_encoder
 def test_training_matches_a_plain_autocast_loop(encoder, size, device):
-    trainer = trainer_of({"encoder": encoder, "log_points": 4}, size, device)
+    steady = {"learning_rate": 1e-3, "schedule": "constant"}
+    trainer = trainer_of({"encoder": encoder, "log_points": 4} | steady, size, device)
     member = trainer.members[-1]
     network = copy.deepcopy(member.learner.network)
     optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)

@@ -14,6 +14,7 @@ from cltheory_service.scaling.seeds import Uncertain
 from tests import doubles
 from tests.doubles import plant, submit, work_off
 from tests.service.claims.test_estimation_and_structure import DUE
+from tests.service.claims.test_exact_results import EXACT
 from tests.service.claims.test_optima import CASES
 
 ROOMY = [{name: {"samples": 1024}} for name in ("gaussianity", "alignment", "finite_batch")]
@@ -82,7 +83,7 @@ def findings(items):
 
 
 def test_every_claim_has_a_breach_here():
-    assert {*BREACHES, *VJE_CASES, *CASES, *DUE} == set(registered_claims())
+    assert {*BREACHES, *VJE_CASES, *CASES, *DUE, *EXACT} == set(registered_claims())
 
 
 @pytest.mark.parametrize(("claim", "breach"), EACH_BREACH)

@@ -124,3 +124,12 @@ def test_each_other_reason_to_wait_is_given(service, send, shares, api, monkeypa
 def test_packs_placed_one_by_one_come_to_the_number_of_slots(nodes, pack):
     vacancies = Vacancies(nodes)
     assert sum(vacancies.take(pack) for _ in range(120)) == slots(nodes, pack)
+
+
+def test_a_team_counts_all_its_workers_and_takes_all_its_places_or_none(api, service, send, shares):
+    service.cluster.machines = [Node(cpu=12, gpu=0)]
+    team = send("alice", resources={"workers": 3})
+    send("bob")
+    assert shares(12) == [2, 6]
+    assert shares(2) == [0, 2]
+    assert "no room for 3 workers" in waiting(api, team)
