@@ -162,6 +162,17 @@ def test_behind_the_example_proxy_the_links_and_the_cookie_are_for_https(cluster
         nginx.wait()
 
 
+def assert_one_trial_trains_on_both_machines(cluster):
+    """Each has one CPU, so the two workers cannot share one."""
+    trial = {"dataset": "digits", "cnn.width": 2, "N": 33, "steps": 20, "optimiser": "sgd"}
+    team = {"seeds": 1, "analysers": [], "resources": {"workers": 2}}
+    sweep = cluster.submit({"parameters": trial} | team)
+    assert cluster.settled(sweep)["trials"]["finished"] == 1
+    (row,) = cluster.get(f"/v1/results?sweep={sweep}")["items"]
+    (alone,) = train([configure(trial)], analysers={})
+    assert {name: row[name] for name in alone.metrics} == pytest.approx(alone.metrics, abs=1e-5)
+
+
 def test_a_backup_goes_on_elsewhere_on_s3_and_another_machine_joins(
     cluster, projects, machine, backups, monkeypatch
 ):
@@ -201,11 +212,13 @@ def test_a_backup_goes_on_elsewhere_on_s3_and_another_machine_joins(
         for sweep in ended:
             again.assert_mlflow_agrees(sweep)
 
-        new["ray-worker"].stop()
         node = projects(
             "deploy/compose.node.yml", on=box, CLTHEORY_RAY_TOKEN=again.ray_token, **shared
         )
         node.up()
+        again.until(lambda: {node["address"] for node in again.nodes()} == {lan.gateway, address})
+        assert_one_trial_trains_on_both_machines(again)
+        new["ray-worker"].stop()
         again.until(lambda: [node["address"] for node in again.nodes()] == [address])
         again.post(waiting, "resume")
         again.assert_mlflow_agrees(waiting)

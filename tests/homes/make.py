@@ -32,6 +32,7 @@ def fill(served):
     images = {"dataset": "noise", "d": 2, "N": 8, "steps": 2, "cnn.width": 2}
     images |= {"temperature": [0.5, 1e-45]}
     served.settled(served.submit({"name": "images", "parameters": images, "seeds": [7]}))
+    add_large_batches(served)
     cancelled = served.submit(spec({"steps": 10**6, "log_points": 500}, name="long", seeds=1))
     eventually(lambda: served.training(cancelled))
     served.request("POST", f"/v1/sweeps/{cancelled}/cancel")
@@ -66,6 +67,16 @@ def fill(served):
     eventually(lambda: not served.running("cltheory_service.scheduling.driver"))
     eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
     served.submit(spec({"dataset": "laplace"}, name="waiting", seeds=1))
+
+
+def add_large_batches(served):
+    """Paired data, chunks and a team."""
+    x, file = np.random.default_rng(0).normal(size=(160, 5)), io.BytesIO()
+    np.savez(file, x_train=x[:, :3], x2_train=x[:, 1:])
+    served.request("PUT", "/v1/datasets/pairs", content=file.getvalue())
+    pairs = {"dataset": "pairs", "encoder": "linear", "d": 2, "N": 8, "micro_batch": 4, "steps": 2}
+    team = {"seeds": 1, "analysers": ["retrieval", "spectrum"], "resources": {"workers": 2}}
+    served.settled(served.submit({"name": "pairs", "parameters": pairs} | team))
 
 
 def add_data(served):

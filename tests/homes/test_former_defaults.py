@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from cltheory_core import configure
+from cltheory_service.store.migrations.later_options import with_options_of_0009
 from tests.doubles import submit, work_off
 
 
@@ -51,3 +53,11 @@ def test_a_stored_accuracy_gets_its_held_out_noise_and_other_metrics_wait_for_it
     after, notes = point("alignment")
     assert (after["mean"], "cltheory analyse" in notes) == (before["mean"], False)
     assert after["ci"][0] < after["mean"] < after["ci"][1]
+
+
+def test_a_sigreg_trial_from_before_format_9_had_two_views_and_no_chunks():
+    today = configure({"objective": "sigreg"})
+    later = ("micro_batch", "sigreg.views", "sigreg.small_")
+    then = {name: value for name, value in today.parameters.items() if not name.startswith(later)}
+    assert configure(with_options_of_0009(then)).fingerprint == today.fingerprint
+    assert with_options_of_0009(then) == today.parameters

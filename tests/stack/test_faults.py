@@ -291,3 +291,33 @@ def test_a_second_service_on_the_same_database_is_refused(served):
     with Command(served.home, "serve") as second:
         assert second.process.wait(120) == 1
     assert second.output.startswith("error: another cltheory is using the database")
+
+
+def test_a_team_outlives_a_killed_worker_and_a_pause_and_gives_one_processs_numbers(served):
+    trial = {"dataset": "digits", "cnn.width": 2, "N": 33, "steps": 40, "optimiser": "sgd"}
+    document = {"parameters": served.held() | trial, "seeds": 1, "analysers": []}
+    sweep = served.submit(document | {"resources": {"cpu": 0.5, "workers": 2}})
+
+    def team():
+        alive = (actor for actor in served.ray("actors") if actor["state"] == "ALIVE")
+        return [actor for actor in alive if actor["class_name"] == "TeamWorker"]
+
+    eventually(lambda: goes_on(served, sweep, 0, 1))
+    (follower,) = (actor["pid"] for actor in team() if not actor["name"])
+    (process,) = (process for process in served.processes() if process.pid == follower)
+    assert {one.laddr.ip[-9:] for one in process.net_connections()} == {"127.0.0.1"}
+    process.kill()
+    eventually(lambda: goes_on(served, sweep, 1, 1))
+    served.post(sweep, "pause")
+    eventually(lambda: not team())
+    served.release()
+    served.post(sweep, "resume")
+    assert served.settled(sweep)["trials"]["finished"] == 1
+    (found,) = served.trials(sweep)
+    assert (len(resumed_at(found)), found["provenance"]["workers"]) == (2, 2)
+    (alone,) = train([configure(trial)], analysers={})
+    points = served.get(f"/v1/trials/{found['id']}/metrics")["items"]
+    expected = {(m.metric, m.step): m.value for m in alone.measurements}
+    assert {(p["metric"], p["step"]): p["value"] for p in points} == pytest.approx(
+        expected, abs=1e-5
+    )

@@ -213,22 +213,16 @@ def test_the_vit_is_torchvisions_and_interpolates_its_positions_for_a_smaller_im
 
 
 @pytest.mark.parametrize("objective", ["dcl", "debiased", "moco", "dino"])
-def test_a_method_at_its_defaults_learns_classes_that_its_views_keep(objective):
+def test_a_method_at_its_defaults_draws_together_the_classes_that_its_views_keep(objective):
     trial = {"dataset": "gaussian_mixture", "dataset.dim": 16, "augmentation": "redraw"}
-    trial |= {
-        "augmentation_strength": 1,
-        "mlp.width": 32,
-        "d": 8,
-        "N": 32,
-        "steps": 150,
-        "lr": 0.003,
-    }
-    (result,) = train(
-        [configure(trial | {"objective": objective})],
-        analysers={"alignment": {"samples": 512}, "spectrum": {"samples": 512}},
+    trial |= {"augmentation_strength": 1, "mlp.width": 32, "d": 8, "N": 32, "lr": 0.003}
+    configs = [configure(trial | {"objective": objective, "steps": steps}) for steps in (0, 200)]
+    x, y = configs[0].dataset.draw(2000, seeded())
+    before, after = (
+        sum(u[y == label].var(0).sum() for label in y.unique()) / u.var(0).sum()
+        for u in (normalize(result.network(x)) for result in train(configs, analysers={}))
     )
-    assert result.metrics["population_loss"] < result.control["population_loss"] - 0.3
-    assert not result.metrics["collapsed"]
+    assert after < 0.6 * before
 
 
 @pytest.mark.parametrize(

@@ -87,10 +87,10 @@ def test_without_a_test_split_a_fifth_is_held_out_from_all_over(npz):
 
 def test_an_option_names_any_array_and_the_notes_name_those_that_are_not_read(npz, images):
     names = dict(zip(images, "abcd", strict=True))
-    path = npz(**{names[role]: array for role, array in images.items()}, x2_train=images["x_train"])
+    path = npz(**{names[role]: array for role, array in images.items()}, x3_train=images["x_train"])
     found = load_dataset(path, **names)
     assert found.info == load_npz(npz(**images)).info
-    assert "Arrays that were not read: x2_train." in found.notes
+    assert "Arrays that were not read: x3_train." in found.notes
     with pytest.raises(InvalidInput, match="y_test: there is no array 'e'"):
         load_dataset(path, **names | {"y_test": "e"})
 
