@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from cltheory_core.data.base import DataInfo
-from cltheory_core.data.splitting import NO_LABEL, divide, sample_identities
+from cltheory_core.data.splitting import NO_LABEL, divide, pair_identities, sample_identities
 from cltheory_core.data.splitting import Array as Array
 from cltheory_core.problems import some
 
@@ -62,7 +62,7 @@ class Arrays:
     ) -> Arrays:
         """As `divide` does it. Raises `InvalidInput` if a split is too small.
 
-        Pairs with the same first side, such as an image with each of its captions, stay together.
+        Pairs that share a side, such as an image with each of its captions, stay together.
         """
         (division := divide(_identities(x, widths), y, held_out)).check()
         train, test = division.train, division.held_out
@@ -145,7 +145,7 @@ class Arrays:
 
 
 def _identities(x: Array, widths: tuple[int, ...]) -> Array:
-    return sample_identities(x[:, : widths[0]] if widths else x)
+    return pair_identities(*np.hsplit(x, widths[:1])) if widths else sample_identities(x)
 
 
 def digest_of(arrays: Mapping[str, Array]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from cltheory_core.problems import refusal
@@ -12,6 +13,7 @@ from cltheory_core.problems import refusal
 Array: TypeAlias = NDArray[Any]
 
 NO_LABEL = -1
+MOST_PAIRS_OF_A_SAMPLE = 32
 _LEAST_IN_A_SPLIT = 2
 
 
@@ -68,6 +70,22 @@ def identities_of(keys: Iterable[Hashable]) -> Array:
 
 def sample_identities(x: Array) -> Array:
     return identities_of(map(digest_of_sample, x))
+
+
+def pair_identities(first: Array, second: Array) -> Array:
+    """Pairs that share a side have one identity, unless that side is so common as to be a class."""
+    sides = [sample_identities(side) for side in (first, second)]
+    links = [(identities_of(zip(*sides, strict=True)), len(first))]
+    links += [(side, MOST_PAIRS_OF_A_SAMPLE) for side in sides]
+    rows, earliest = [], []
+    for equal, most in links:
+        _, firsts, counts = np.unique(equal, return_index=True, return_counts=True)
+        rows.append(linked := np.flatnonzero(counts[equal] <= most))
+        earliest.append(firsts[equal[linked]])
+    edges = np.concatenate(rows), np.concatenate(earliest)
+    graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), shape=(len(first),) * 2)
+    identities: Array = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+    return identities
 
 
 def check_split_sizes(field: str, train: int, held_out: int, why: str = "") -> None:

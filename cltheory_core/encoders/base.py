@@ -70,6 +70,9 @@ class Towers(Network):
     def towers(self) -> Sequence[Network]:
         return self.first, self.second
 
+    def features(self, x: Tensor) -> Tensor:
+        raise TypeError("each tower has its own features: use .first.features or .second.features")
+
     def forward(self, x: Tensor) -> Tensor:
         """From n pairs, the n embeddings of the first side and then the n of the second."""
         return torch.cat([self.first(x), self.second(x)])
@@ -99,7 +102,7 @@ class Encoder(Part, ABC):
     kind: ClassVar[Kind] = "encoder"
     takes_raw_inputs: ClassVar[bool] = False
     """Whether it normalises inputs in its own way, so that the data's moments must stay out."""
-    batch_norm: ClassVar[bool] = True
+    may_have_batch_norm: ClassVar[bool] = True
     """Whether it may have BatchNorm, so that `micro_batch` makes another network of it."""
     has_free_vectors: ClassVar[bool] = False
     """Whether it knows only one batch's samples, each by a one-hot row that says which it is."""

@@ -39,7 +39,7 @@ class DeepLinear(Encoder):
     """
 
     name = "deep_linear"
-    batch_norm = False
+    may_have_batch_norm = False
 
     depth: int = Field(4, ge=1, le=64)
     """Number of matrices, without the head."""

@@ -11,7 +11,7 @@ class Linear(Encoder):
     """One matrix on the flattened input, with no bias. Its features are its embedding."""
 
     name = "linear"
-    batch_norm = False
+    may_have_batch_norm = False
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         backbone = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), d, bias=False))

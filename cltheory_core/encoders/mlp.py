@@ -13,7 +13,7 @@ class Mlp(Encoder):
     """ReLU layers on the flattened input give the features. A linear layer projects them to d."""
 
     name = "mlp"
-    batch_norm = False
+    may_have_batch_norm = False
 
     width: int = Field(256, ge=1, le=65536)
     """Units in each hidden layer."""

@@ -61,7 +61,7 @@ class OneLayerCnn(Encoder):
     """
 
     name = "one_layer_cnn"
-    batch_norm = False
+    may_have_batch_norm = False
 
     filters: int = Field(32, ge=1, le=4096)
     """Number of filters, and so of features."""

@@ -26,7 +26,7 @@ class Pretrained(Encoder):
     """
 
     name = "pretrained"
-    batch_norm = False  # Its own stays frozen.
+    may_have_batch_norm = False  # Its own stays frozen.
     takes_raw_inputs = True
     locators = frozenset({"revision"})
     filled_in = frozenset({"revision", "sha256"})

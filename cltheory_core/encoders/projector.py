@@ -49,7 +49,7 @@ def build_network(
 
 def has_batch_norm(encoder: type[Encoder], projector: str) -> bool:
     """A plug-in may have it, whatever it inherits."""
-    return bool(encoder.provider) or encoder.batch_norm or projector == "mlp"
+    return bool(encoder.provider) or encoder.may_have_batch_norm or projector == "mlp"
 
 
 def solver(encoder: Encoder, training: Training) -> str | None:

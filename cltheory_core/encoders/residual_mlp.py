@@ -28,7 +28,7 @@ class ResidualMlp(Encoder):
     """
 
     name = "residual_mlp"
-    batch_norm = False
+    may_have_batch_norm = False
 
     width: int = Field(256, ge=1, le=65536)
     """Units in each hidden layer."""

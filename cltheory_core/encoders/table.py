@@ -21,7 +21,7 @@ class Table(Encoder):
     """
 
     name = "table"
-    batch_norm = False
+    may_have_batch_norm = False
     takes_raw_inputs = has_free_vectors = True
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:

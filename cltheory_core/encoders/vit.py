@@ -50,7 +50,7 @@ class Vit(Encoder):
     """
 
     name = "vit"
-    batch_norm = False
+    may_have_batch_norm = False
 
     width: int = Field(192, ge=1, le=8192)
     """Size of a token. Each block's MLP is four times as wide."""

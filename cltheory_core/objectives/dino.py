@@ -47,7 +47,8 @@ class _DinoLearner(Learner):
             _cosines(z, self.prototypes) / options.student_temperature,
             (targets - self.centre) / options.teacher_temperature,
         )
-        self.centre.copy_(targets.mean(dim=(0, 1)).lerp(self.centre, options.centre_momentum))
+        if self.network.training:
+            self.centre.copy_(targets.mean(dim=(0, 1)).lerp(self.centre, options.centre_momentum))
         return {LOSS.name: loss} | view_curves(z)
 
     def after_step(self) -> None:

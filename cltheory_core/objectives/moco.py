@@ -16,6 +16,7 @@ from cltheory_core.objectives.contrastive import Contrastive, ContrastiveLearner
 from cltheory_core.objectives.siamese import MovingAverage, view_curves
 from cltheory_core.objectives.tiles import LOGITS_PER_TILE, log_partitions
 from cltheory_core.part import register
+from cltheory_core.problems import Problem
 from cltheory_core.training_options import Training
 
 _LEAST_IN_A_GROUP = 8
@@ -40,7 +41,7 @@ class _MocoLearner(ContrastiveLearner):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         first, second = batch.views
-        groups = max(1, min(self._groups, len(first) // _LEAST_IN_A_GROUP))
+        groups = min(self._groups, max(2, len(first) // _LEAST_IN_A_GROUP), len(first) // 2)
         # The batch is in random order, so runs of queries and strides of keys are a shuffle.
         order = (torch.arange(len(first), device=first.device) % groups).argsort(stable=True)
         z = torch.stack(
@@ -51,7 +52,8 @@ class _MocoLearner(ContrastiveLearner):
         )
         queries, keys = normalize(z, dim=-1)
         loss = self._loss(queries, keys.detach(), self.queue.clone(), self.temperature)
-        self.queue.copy_(torch.cat([keys.detach(), self.queue])[: len(self.queue)])
+        if self.network.training:
+            self.queue.copy_(torch.cat([keys.detach(), self.queue])[: len(self.queue)])
         return {LOSS.name: loss} | view_curves(z)
 
     def after_step(self) -> None:
@@ -80,11 +82,15 @@ class Moco(Contrastive):
     target_momentum: float = Field(0.99, ge=0, le=1)
     """Share of its weights that the keys' network keeps at each step. On ImageNet it was 0.999."""
     groups: int = Field(8, ge=1, le=1024)
-    """BatchNorm normalises this many groups of the batch, of at least 8 samples each, and the keys
-    are grouped otherwise than the queries. With 1, its statistics give the right key away."""
+    """BatchNorm normalises this many groups of the batch, and the keys are grouped otherwise than
+    the queries. With 1, its statistics give the right key away. A batch that would leave under 8
+    samples in each has fewer, down to 2."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _MocoLearner(network, d, self)
+
+    def conflicts(self, n: int, d: int) -> list[Problem]:
+        return [] if n >= 4 else [Problem("N", "moco needs two groups of two", "use at least 4")]
 
     def cautions(self, dataset: Dataset, training: Training) -> Iterable[str]:
         if (size := dataset.info.train_size) and self.queue > size:

@@ -18,7 +18,7 @@ from cltheory_core.objectives.two_towers import TEMPERATURE, TowersLearner, TwoT
 from cltheory_core.part import register
 from cltheory_core.theory.batch import sigmoid_optimum
 
-BIAS = Metric("train.bias", "The bias of the sigmoid loss's logits, which may be learned.")
+BIAS = Metric("train.sigmoid_bias", "The bias of the sigmoid loss's logits, which may be learned.")
 
 
 class _Strangers(Reduction):

@@ -13,7 +13,7 @@ from cltheory_core.objectives.base import Learner
 from cltheory_core.objectives.contrastive import Contrastive
 
 TEMPERATURE = Metric(
-    "train.temperature", "The two towers' temperature, which may be learned.", range=FROM_ZERO
+    "train.tower_temperature", "The two towers' temperature, which may be learned.", range=FROM_ZERO
 )
 
 

@@ -48,7 +48,8 @@ class Division:
         """What cannot be divided, each process does whole. The mean gradient is right even so."""
         with passes_through(None):
             if self.micro_batch and not x.requires_grad:
-                count = math.ceil(len(x) / (2 * self.micro_batch))
+                views = 2 if len(x) > self.n else 1
+                count = math.ceil(len(x) / (views * self.micro_batch))
                 return self._in_chunks(network, x, chunk_rows(len(x), self.n, count, x.device))
             if x.requires_grad or len(x) < self.team.size:
                 whole: Tensor = network(x)

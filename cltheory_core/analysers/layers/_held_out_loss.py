@@ -59,6 +59,8 @@ class HeldOutLoss:
         notes, n, size = [], self._subject.config.training.N, self._count // self._batches
         if size != n and classifier_of(self.learner) is None:  # Whose terms ignore each other.
             notes.append(f"the loss is differentiated on batches of {size}, and not of N = {n}")
+        if (recipe := self._subject.config.objective.batch_recipe()).copies > 2 or recipe.small:
+            notes.append("the loss is differentiated on two views of full size, and not on all")
         if self._has_zeros:
             notes.append("some embeddings are exactly zero, and give no gradient")
         return notes

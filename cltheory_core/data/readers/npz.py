@@ -16,7 +16,7 @@ from cltheory_core.data.readers.formats import NPY_MAGIC
 from cltheory_core.data.readers.labels import UNLABELLED, Labels, as_classes, as_column, as_targets
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
-from cltheory_core.data.splitting import NO_LABEL
+from cltheory_core.data.splitting import MOST_PAIRS_OF_A_SAMPLE, NO_LABEL
 from cltheory_core.problems import InvalidInput, check_size, refusal, some, suggest, unreadable
 
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
@@ -51,7 +51,11 @@ def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
     if "x2_train" in names:
         partners = _partners(names, raw, parts)
         x, widths = np.hstack([x, partners]), (x.shape[1], partners.shape[1])
-        notes.append(f"It is paired data, with sides of {widths[0]} and {widths[1]} features.")
+        notes.append(
+            f"It is paired data, with sides of {widths[0]} and {widths[1]} features. Pairs that "
+            f"share a side count as copies, unless over {MOST_PAIRS_OF_A_SAMPLE} do: that side is "
+            "then taken for a class, and may be in both splits."
+        )
     held_out = np.arange(len(x)) >= len(parts[0])
     labels = Labels(None, [], [])
     if field := names.get("y_train"):

@@ -1,7 +1,8 @@
 """Filters on trials, as a query writes them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, get_origin
+from types import NoneType
+from typing import Any, TypeAlias, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -76,7 +77,7 @@ def _faults(name: str, value: str, kind: Any, user_datasets: Collection[str]) ->
         known += user_datasets if name == "dataset" else ()
         for word in set(words(value)) - {label.lower() for label in known}:
             yield Problem(name, f"{word!r} is unknown", suggest(word, known))
-    else:
+    elif value != "null" or NoneType not in get_args(kind):
         try:
             TypeAdapter(kind).validate_python(value)
         except ValidationError as error:

@@ -62,7 +62,7 @@ def _equal(value: Any, written: Any) -> bool:
             return bool(float(written) == value)
         except (TypeError, ValueError, OverflowError):
             return False
-    return words(value) == words(written)
+    return words(value) == words(written) or (value is None and words(written) == ["null"])
 
 
 def words(value: Any) -> list[str]:

@@ -21,6 +21,7 @@ from cltheory_service.scaling.schemas import Interval
 from cltheory_service.scaling.seeds import Jackknife, MetricMean, Uncertain
 
 SWEEP = "sweep"
+_LACKING = object()
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def pairs(
     """Each series with those of the baseline that agree with it in most settings. Then notes."""
     between, sides, notes = contrast.between, list[Side](), list[str]()
     arms = grouped(outcomes, lambda outcome: _value(outcome, between))
-    if lacking := arms.pop(None, None):
+    if lacking := arms.pop(_LACKING, None):
         notes.append(f"{len(lacking)} of the trials have no {between}")
     usual = [value for value in arms if matches({between: value}, between, [contrast.baseline])]
     if arms and not usual:
@@ -83,7 +84,7 @@ def _value(outcome: Outcome, between: str) -> Any:
     parameters = outcome.trial.parameters
     if keys := referents(between, parameters):
         return parameters[keys[0]]
-    return outcome.sweep.id if between == SWEEP else None
+    return outcome.sweep.id if between == SWEEP else _LACKING
 
 
 def _nearest(sides: Sequence[Side], baselines: Sequence[Side], between: str) -> Iterator[Pair]:

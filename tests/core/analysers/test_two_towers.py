@@ -49,6 +49,8 @@ def test_two_towers_learn_a_users_pairs_and_each_is_measured_and_loads(objective
     sides = [torch.tensor(pairs[name]).float() for name in ("x_test", "x2_test")]
     z = [tower(x).detach() for tower, x in zip((network.first, network.second), sides, strict=True)]
     u, v = map(normalize, z)
+    with pytest.raises(TypeError, match=r"\.first\.features"):
+        network.features(sides[0])
     for prefix, cosines in (("", u @ v.T), ("reverse_", v @ u.T)):
         for k in (1, 5):
             hits = (cosines.topk(k).indices == torch.arange(100)[:, None]).sum() / 100
@@ -60,7 +62,7 @@ def test_two_towers_learn_a_users_pairs_and_each_is_measured_and_loads(objective
         shares = normalize(torch.linalg.svdvals(own), p=1, dim=0)
         assert found[name].value == pytest.approx(float((-shares * shares.log()).sum().exp()), 1e-3)
     assert found["knn_accuracy:tower2"].value > 0.8
-    assert found["train.temperature"].value < 0.9 * config.objective.temperature
+    assert found["train.tower_temperature"].value < 0.9 * config.objective.temperature
 
 
 def test_a_fixed_temperature_stays_and_a_learned_one_stops_at_its_cap():
@@ -79,7 +81,9 @@ def test_a_fixed_temperature_stays_and_a_learned_one_stops_at_its_cap():
     trainer.members[0].learner.log_scale.data.fill_(9)
     trainer._update()
     assert trainer.members[0].learner.temperature.item() == pytest.approx(0.01)
-    assert train(configs[1:], analysers={})[0].metrics["train.temperature"] == pytest.approx(0.07)
+    assert train(configs[1:], analysers={})[0].metrics["train.tower_temperature"] == pytest.approx(
+        0.07
+    )
 
 
 def test_collapsed_towers_retrieve_nothing_and_have_their_planted_gap():
@@ -106,14 +110,25 @@ def test_any_caption_of_an_image_is_right_and_a_wrong_image_counts_once():
     assert rivals_ahead(cosines.T, same_caption, same_image).tolist() == [1, 0, 1, 0, 0, 1]
 
 
-def test_an_images_captions_stay_in_one_split_and_the_second_side_is_part_of_the_content(npz):
+@pytest.mark.parametrize("own_split", [False, True])
+@pytest.mark.parametrize(("images", "captions"), [("x", "x2"), ("x2", "x")])
+def test_no_held_out_image_trains_with_another_caption(images, captions, own_split, npz):
     x, x2 = torch.randn(2, 200, 3, generator=seeded()).numpy()
-    data = load_dataset(npz(x_train=x[:40].repeat(5, axis=0), x2_train=x2))
-    assert (data.info.widths, data.info.held_out_size) == ((3, 3), 40)
-    assert not {*data.x_train[:, 0]} & {*data.x_test[:, 0]}
-    other = load_dataset(
-        npz(image=x[:40].repeat(5, axis=0), text=-x2), x_train="image", x2_train="text"
-    )
+    x = np.tile(x[:40], (5, 1))
+    arrays = {f"{images}_train": x, f"{captions}_train": x2}
+    if own_split:
+        arrays |= {f"{images}_test": x[:8], f"{captions}_test": -x2[:8]}
+    data, column = load_dataset(npz(**arrays)), 3 * (images == "x2")
+    assert (data.info.widths, data.info.train_size) == ((3, 3), 160)
+    assert not {*data.x_train[:, column]} & {*data.x_test[:, column]}
+
+
+def test_a_side_that_many_pairs_share_is_a_class_and_is_part_of_the_content(npz):
+    x = torch.randn(200, 3, generator=seeded()).numpy()
+    prompts = np.eye(4)[np.arange(200) % 4]
+    data = load_dataset(npz(x_train=x, x2_train=prompts))
+    assert (len(data.x_test), data.x_test[:, 3:].any(axis=0).all()) == (40, True)
+    other = load_dataset(npz(image=x, text=-prompts), x_train="image", x2_train="text")
     assert np.array_equal(other.x_test[:, 3:], -data.x_test[:, 3:])
     assert other.info.digest != data.info.digest
 

@@ -164,6 +164,14 @@ def test_dino_is_the_cross_entropy_from_a_centred_teacher_on_the_large_views():
     torch.testing.assert_close(learner.centre, 0.9 * centre + 0.1 * torch.cat(teacher).mean(0))
 
 
+@pytest.mark.parametrize("objective", ["moco", "dino"])
+def test_an_analysers_passes_move_neither_the_queue_nor_the_centre(objective):
+    _, learner, feed = start(PHOTOS | {"objective": objective, "N": 4})
+    batch = feed.next().row(0)
+    learner.network.eval()
+    assert learner(batch)["train.loss"] == learner(batch)["train.loss"]
+
+
 def test_sigreg_draws_every_view_to_the_mean_of_the_large_ones():
     _, learner, feed = start(PHOTOS | {"objective": "sigreg", "sigreg.small_views": 3})
     batch = feed.next().row(0)

@@ -34,14 +34,16 @@ EXACT = {
         ({"N": [4, 256]}, estimates((1, 1.9)), "supported", ""),
         ({"N": [4, 256]}, estimates((1, 2.2)), "contradicted", "at most 2"),
         ({"N": [4, 256]}, estimates((1.5, 1.9)), "contradicted", "at most 1.39"),
+        ({"N": [4, 256]}, estimates((1.3, 1), best=1), "inconclusive", "rise of mi_estimate"),
         ({"N": [4, 256]}, estimates((1, 1.5)), "inconclusive", "cosine critic"),
-        ({"N": [4, 256]}, estimates((1, 1.5), best=1.6), "inconclusive", "larger N"),
+        ({"N": [4, 256]}, estimates((1, 1.5), best=1.6), "supported", ""),
     ],
     "simplex": [
         (TABLE, losses(1.1, 1.00005), "supported", ""),
         (TABLE, losses(1.1, 1.001), "inconclusive", "train for longer"),
         (TABLE, losses(1.1, 0.999), "contradicted", "d=7"),
         (TABLE, losses(0.99999, 1), "contradicted", "d=4"),
+        (TABLE, losses(1, 1), "inconclusive", "within rounding"),
         (TABLE | {"d": 4}, losses(1.1), "inconclusive", "d = 7 or more"),
     ],
     "sigmoid_transition": [

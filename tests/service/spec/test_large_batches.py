@@ -42,6 +42,16 @@ def test_chunks_form_their_own_series_only_with_batch_norm(service, series, proj
     assert [one["fixed"]["micro_batch"] for one in series("metric=norm_cv&by=N")] == chunks
 
 
+def test_chunks_are_compared_with_no_chunks(api, service):
+    document = spec({"projector": "mlp", "micro_batch": [None, 4]})
+    plant(service, document, lambda p, _: {"norm_cv": 1 + (p["micro_batch"] or 0)})
+    found = api.get("/v1/compare?metric=norm_cv&between=micro_batch&baseline=null").json()
+    assert [point["difference"] for point in found["series"][0]["points"]] == [4]
+    assert len(api.get("/v1/results?micro_batch=null").json()["items"]) == 3
+    query = "metric=norm_cv&between=micro_batch&baseline=4&format=svg"
+    assert api.get(f"/v1/compare?{query}").status_code == 200
+
+
 def test_workers_get_a_card_each_and_one_trial_at_a_time_and_change_no_fingerprint():
     alone, team = (plan(spec(resources={"workers": count}), MACHINES) for count in (1, 4))
     assert team.resources.model_dump() == {"cpu": 1, "gpu": 1, "workers": 4}

@@ -6,7 +6,7 @@ from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Claim, Evidence
 from cltheory_service.results.outcome import Outcome
 
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 _NOT_THE_OPTIMUM = Advice(
     "These vectors are short of the optimum, because theory's have a lower loss: train for longer.",
     longer=True,
@@ -19,4 +19,4 @@ class FreeVectorsClaim(Claim):
     def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
         """Theory's vectors exist, so only others that are as good can refute it."""
         excess = (o.values["table_loss"] - o.values["least_table_loss"] for o in cell)
-        return _NOT_THE_OPTIMUM if max(excess) > _ROUNDING else None
+        return _NOT_THE_OPTIMUM if max(excess) > ROUNDING else None

@@ -1,15 +1,14 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from cltheory_core.part import register
-from cltheory_service.claims.advice import Advice
 from cltheory_service.claims.base import Claim, Evidence, Tolerance
-from cltheory_service.claims.checks import Check, Read, against, level_check, paired
+from cltheory_service.claims.checks import Check, Read, Reading, against, level_check
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.grouping import varies
 
-_LARGER_N = Advice("Even the best critic falls short at this N: run a larger N.", larger="N")
 _WEAK_CRITIC = (
     "That refutes nothing, because a cosine critic may be short of the best one: train for longer, "
     "or change the temperature or d."
@@ -18,13 +17,14 @@ _WEAK_CRITIC = (
 
 @register
 class InformationCeiling(Claim):
-    """log N - L_N rises with N to the mutual information, and passes neither that nor log N."""
+    """log N - L_N passes neither log N nor the mutual information. It rises with N, and comes
+    near the best critic's estimate, which tends to the mutual information."""
 
     name = "information_ceiling"
     source = "Poole, Ozair, van den Oord, Alemi and Tucker, arXiv 1905.06922"
     conditions = (
-        "Data whose mutual information is known, and two values or more of N. The rise is that of "
-        "the best critic, so only an estimate above the ceiling can refute it."
+        "Data whose mutual information is known, and two values or more of N. A trained critic "
+        "need not be the best, so only an estimate above the ceiling can refute it."
     )
     about_optimum = False
     analyser = "information"
@@ -34,7 +34,7 @@ class InformationCeiling(Claim):
     tolerance: Tolerance = 0.05
     """How far the estimate may lie above its ceiling, or fall from one N to the next, in nats."""
     shortfall: Tolerance = 0.1
-    """The share of the mutual information that may be missing at the largest N."""
+    """The share of the best critic's estimate that may be missing at the largest N."""
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         measured = super().among(outcomes)
@@ -48,23 +48,36 @@ class InformationCeiling(Claim):
         for (smaller,), (n,) in itertools.pairwise(evidence.cells):
             if both := evidence.by_seed(smaller, n):
                 before, after = zip(*both, strict=True)
-                rise = paired("mi_estimate", before)
-                yield _at_least("rise of mi_estimate", after, rise, self.tolerance, _WEAK_CRITIC)
+                yield _at_least("rise of mi_estimate", after, _rise_from(before), self.tolerance)
         if len(evidence.cells) < 2:
             evidence.gaps.append("a rise takes two values or more of N")
         cell = evidence.cells[max(evidence.cells)]
-        least = (1 - self.shortfall) * (whole := cell[0].values["mutual_information"])
-        reachable = all(outcome.values["best_mi_estimate"] > least for outcome in cell)
-        read, unless = against("mi_estimate", whole), _WEAK_CRITIC if reachable else _LARGER_N
-        yield _at_least("the highest mi_estimate", cell, read, whole - least, unless)
+        best = fmean(outcome.values["best_mi_estimate"] for outcome in cell)
+        read, allowed = against("mi_estimate", "best_mi_estimate"), self.shortfall * best
+        yield _at_least(
+            "mi_estimate beside the best critic's", cell, read, max(allowed, self.tolerance)
+        )
+        whole = cell[0].values["mutual_information"]
+        evidence.notes.append(
+            f"at the largest N, the best critic shows {best:.3g} of {whole:.3g} nats"
+        )
 
 
-def _at_least(
-    name: str, cell: Sequence[Outcome], read: Read, tolerance: float, unless: str
-) -> Check:
+def _at_least(name: str, cell: Sequence[Outcome], read: Read, tolerance: float) -> Check:
     at = {"N": cell[0].trial.parameters["N"]}
-    check = level_check(name, cell, read, tolerance, at=at, unless=unless)
+    check = level_check(name, cell, read, tolerance, at=at, unless=_WEAK_CRITIC)
     return dataclasses.replace(check, at_least=True)
+
+
+def _rise_from(smaller: Sequence[Outcome]) -> Read:
+    by_seed = {outcome.trial.seed: outcome for outcome in smaller}
+
+    def read(outcome: Outcome, trained: bool) -> Reading | None:
+        both = (outcome, by_seed[outcome.trial.seed])
+        after, before = (one.measured(trained).get("mi_estimate") for one in both)
+        return None if after is None or before is None else Reading(after - before, 0)
+
+    return read
 
 
 def _is_known(outcome: Outcome) -> bool:

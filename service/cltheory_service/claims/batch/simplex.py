@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 
 from cltheory_core.part import register
 from cltheory_service.claims.base import Evidence, Tolerance
-from cltheory_service.claims.batch._base import FreeVectorsClaim
+from cltheory_service.claims.batch._base import ROUNDING, FreeVectorsClaim
 from cltheory_service.claims.checks import Check, against, level_check
 from cltheory_service.results.outcome import Outcome
 
@@ -40,5 +40,8 @@ class Simplex(FreeVectorsClaim):
                 yield dataclasses.replace(check, one_sided=False)
             else:
                 yield dataclasses.replace(check, tolerance=0, at_least=True)
+                if abs(check.deviation.value) < ROUNDING:
+                    near = f"at d = {d} the loss is within rounding of the simplex's"
+                    evidence.gaps.append(f"{near}: raise the temperature")
         if all(d < needed for d, needed in least.items()):
             evidence.gaps.append(f"a simplex takes d = {least[max(least)]} or more: run that too")
