@@ -79,10 +79,11 @@ class PostgreSQL(_Server):
         options = {"cwd": self.folder, "user": self._user, "capture_output": True}
         subprocess.run([*initdb, "--no-sync", "--no-locale"], check=True, **options)
 
-    def new_database(self):
-        name = f"lab_{secrets.token_hex(4)}"
+    def new_database(self, like="template1"):
+        """The URL of an empty one, or of a copy of the one at the URL `like`."""
+        name, template = f"lab_{secrets.token_hex(4)}", like.rpartition("/")[2]
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def _url(self, database):

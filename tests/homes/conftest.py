@@ -41,6 +41,12 @@ def named(api):
 
 
 @pytest.fixture
+def database_url(postgresql):
+    """Empty, without even a schema."""
+    return postgresql.new_database()
+
+
+@pytest.fixture
 def backend(backend, home):
     """On servers, the home's rows under their own schema, for today's migrations to meet."""
     if backend:

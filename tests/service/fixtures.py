@@ -1,8 +1,12 @@
 """Fixtures for all that lies above the core."""
 
+import contextlib
+import functools
 import os
+import shutil
 import socket
 
+import botocore.session
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
@@ -10,13 +14,15 @@ from PIL import Image
 from cltheory_api import access
 from cltheory_api.access import Reach
 from cltheory_api.accounts import is_own
-from cltheory_api.app import create_app
+from cltheory_api.app import bare_app, create_app
 from cltheory_api.server import serving
+from cltheory_service.runtime.home import database_of
 from cltheory_service.runtime.processes import ports
 from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
 from cltheory_service.stored_state import open_state
 from cltheory_workers.node import CACHE
+from cltheory_workers.storage import open_storage
 from tests.doubles import FAKE_CARDS, FixedCluster, spec, submit, work_off
 from tests.servers import S3, PostgreSQL
 
@@ -48,8 +54,12 @@ def postgresql():
 
 @pytest.fixture(scope="session")
 def s3_server():
-    with S3() as server:
-        yield server
+    """Its clients share one loader, or each would parse Amazon's description of S3 again."""
+    with pytest.MonkeyPatch.context() as patch:
+        loader = functools.cache(botocore.session.create_loader)
+        patch.setattr(botocore.session, "create_loader", loader)
+        with S3() as server:
+            yield server
 
 
 @pytest.fixture
@@ -59,31 +69,74 @@ def s3(s3_server, monkeypatch):
     return s3_server
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """A new home's database. To copy it costs far less than to migrate another."""
+    with open_state(Settings(home=tmp_path_factory.mktemp("template"))) as state:
+        return state.home.root / "cltheory.db"
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(postgresql, tmp_path_factory):
+    """The URL of such a database on the server."""
+    url = postgresql.new_database()
+    with contextlib.closing(database_of(Settings(database_url=url))) as db:
+        db.migrate(open_storage(str(tmp_path_factory.mktemp("template"))))
+    return url
+
+
+@pytest.fixture
+def database_url(postgresql, postgresql_template, request):
+    """Empty for a test that opens it by itself."""
+    if "service" in request.fixturenames:
+        return postgresql.new_database(like=postgresql_template)
+    return postgresql.new_database()
+
+
 @pytest.fixture
 def backend(request):
     """The settings that say where a service keeps its state."""
     if getattr(request, "param", os.environ.get("TEST_BACKEND", "local")) == "local":
         return {}
-    database, bucket = map(request.getfixturevalue, ("postgresql", "s3"))
-    return {"database_url": database.new_database(), "storage": bucket.new_uri()}
+    database, bucket = map(request.getfixturevalue, ("database_url", "s3"))
+    return {"database_url": database, "storage": bucket.new_uri()}
 
 
 @pytest.fixture
-def service(home, backend, monkeypatch):
+def service(home, backend, sqlite_template, monkeypatch):
     """Its MLflow is a loopback port on which nothing listens."""
     monkeypatch.setenv(CACHE, str(home / "cache"))  # For the packs that run in this process.
+    if not (backend or home.exists()):
+        home.mkdir()
+        shutil.copy(sqlite_template, home)
     with open_state(Settings(home=home, **backend)) as state, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         yield SweepService(state, FixedCluster(), ray_url=url, mlflow_url=url, tracking_url=url)
 
 
+@pytest.fixture(scope="session")
+def routes():
+    """They hold no state, and FastAPI would analyse them anew for each application."""
+    return bare_app().router.routes
+
+
 @pytest.fixture
-def api(service, monkeypatch):
+def new_app(service, routes):
+    def make():
+        app = create_app(service, Reach())
+        app.router.routes[:] = routes
+        return app
+
+    return make
+
+
+@pytest.fixture
+def api(new_app, monkeypatch):
     monkeypatch.setattr(
         access, "is_own", lambda client, _: client[0] == "testclient" or is_own(client, _)
     )
-    with TestClient(create_app(service, Reach()), "http://127.0.0.1") as client:
+    with TestClient(new_app(), "http://127.0.0.1") as client:
         yield client
 
 
@@ -103,11 +156,11 @@ def series(api):
 
 
 @pytest.fixture
-def url(service):
+def url(new_app):
     """The API on a real loopback port."""
     with (
         ports.listen(0) as listener,
-        serving(create_app(service, Reach()), listener, Reach()) as address,
+        serving(new_app(), listener, Reach()) as address,
     ):
         yield address
 
