@@ -129,6 +129,7 @@ class S3(_Server):
     def _launch(self, **options):
         flags = {"dir": ".", "ip": self._host, "ip.bind": self._host, "s3.config": "s3.json"}
         flags |= {"master.telemetry": "false", "master.volumeSizeLimitMB": 64, "volume.max": 20}
+        flags |= {"master.peers": "none"}  # Or it waits for its election.
         flags |= {"s3.port.iceberg": 0, **self._ports}
         command = [self._program, "server", "-s3", *(f"-{k}={v}" for k, v in flags.items())]
         return subprocess.Popen(command, **options)
