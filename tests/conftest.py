@@ -10,6 +10,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.gpu import CUDA_TESTS
 from tests.hub import Hub, as_a_new_machine, forget_lookups
@@ -26,6 +27,9 @@ if find_spec("hypothesis"):
     )
     settings.load_profile("seeded")
 
+# Idle BLAS threads spin, on cores that other tests need. The variable is for what loads later.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+threadpool_limits(1, "blas")
 torch.set_num_threads(1)
 
 # No test reads the user's models, or reaches the hub unless it says so.
