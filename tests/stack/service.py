@@ -37,6 +37,12 @@ def as_nobody(*command):
     return done.stdout + done.stderr
 
 
+def with_less_collecting(env):
+    """It comes last on the path, so a test's own `sitecustomize` wins."""
+    path = env.get("PYTHONPATH"), Path(__file__).with_name("less_collecting")
+    return {**env, "PYTHONPATH": os.pathsep.join(map(str, filter(None, path)))}
+
+
 def eventually(condition, seconds=240, pause=0.2):
     """The first true value. The limit only keeps a hang from lasting for ever."""
     deadline = time.monotonic() + seconds
@@ -151,7 +157,7 @@ class Command(Service):
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*prefix, CLTHEORY, *map(str, arguments)],
-                env=os.environ | settings | marks | env,
+                env=with_less_collecting(os.environ | settings | marks | env),
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
