@@ -12,6 +12,7 @@ from cltheory_service.results.select import Selection
 from cltheory_service.spec.expansion import configuration_of
 from cltheory_service.store import database, trials
 from tests.doubles import work_off
+from tests.homes.shared_ray import running_ray, served_on
 from tests.stack.service import Command, eventually
 
 FORMATS = {
@@ -150,23 +151,37 @@ def assert_the_search_goes_on(served, sweep):
         assert now["provenance"]["resumed_from"][-1]["step"] == then["checkpoint_step"]
 
 
+@pytest.fixture(scope="module")
+def ray(tmp_path_factory):
+    with running_ray(tmp_path_factory.mktemp("ray")) as ray:
+        yield ray
+
+
+@pytest.fixture
+def served(home, version, request):
+    """The command itself opens the newest home. The others share one Ray."""
+    if version == NEWEST:
+        with Command(home, "serve") as command:
+            yield command.connect()
+    else:
+        with served_on(request.getfixturevalue("ray"), home) as service:
+            yield service
+
+
 @pytest.mark.stack
 @pytest.mark.slow
-@pytest.mark.parametrize("version", {number: name for name, number in FORMATS.items()}.values())
-def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(home):
+@pytest.mark.parametrize("version", [*{n: name for name, n in FORMATS.items()}.values()][::-1])
+def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(served):
     """The newest home of each format."""
     defaults = {name: str(value) for name, value in Training()}
     defaults |= {"gaussian_channel.scales": "1"}
-    with Command(home, "serve") as served:
-        for sweep in served.connect().get("/v1/sweeps")["items"]:
-            if sweep["state"] == "paused":
-                assert_the_search_goes_on(served, sweep["id"])
-            if sweep["name"] != "table":  # An imported sweep is not copied to MLflow.
-                served.assert_mlflow_agrees(sweep["id"], **defaults)
-        left = served.get(
-            f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}"
-        )
-        assert left["items"] == []
+    for sweep in served.get("/v1/sweeps")["items"]:
+        if sweep["state"] == "paused":
+            assert_the_search_goes_on(served, sweep["id"])
+        if sweep["name"] != "table":  # An imported sweep is not copied to MLflow.
+            served.assert_mlflow_agrees(sweep["id"], **defaults)
+    left = served.get(f"/v1/results?state=queued&state=failed&numerics_version={NUMERICS_VERSION}")
+    assert left["items"] == []
 
 
 def test_an_old_sweep_has_a_report_and_its_weights_gain_todays_analyses(api, service, named):
