@@ -98,12 +98,17 @@ def test_ctrl_c_cancels_the_sweep_and_leaves_no_process(home, saved, request):
     assert (stored["state"], stored["mlflow_pending"]) == ("cancelled", 0)
 
 
-def test_a_files_parts_reach_the_workers_and_their_results_outlive_it(home, saved, request):
+def test_a_run_outlives_a_ray_that_fails_to_start_and_its_results_the_file_of_its_parts(
+    home, saved, request
+):
     (file := home.with_name("my_loss.py")).write_text(f"{CELL}from lab_constants import POWER")
     home.with_name("lab_constants.py").write_text("POWER = 4")
     document = saved(spec({"objective": "my_loss"}, seeds=1, analysers=[]))
     with Command(home, "run", document, "--parts", file) as run:
-        assert run.process.wait(300) == 0
+        (first,) = eventually(lambda: run.running("cltheory_service.cluster.embedded_head")[1:2])
+        first.kill()
+        assert (run.process.wait(300), run.processes()) == (0, [])
+    assert "Ray is starting again" in (home / "logs/service.log").read_text()
     file.unlink()
     (row,) = request.getfixturevalue("rows")("my_loss.weight=1")
     assert "my_loss.py==0+src." in json.dumps(row)
@@ -121,14 +126,6 @@ def test_a_port_that_was_asked_for_and_is_taken_is_an_error(home):
         with Command(home, "serve", "--port", port) as serve:
             assert serve.process.wait(120) == 1
     assert serve.output.startswith(f"error: cannot listen on port {port}")
-
-
-def test_a_run_outlives_a_ray_that_fails_to_start(home, saved):
-    with Command(home, "run", saved(spec(seeds=1, analysers=[]))) as run:
-        (first,) = eventually(lambda: run.running("cltheory_service.cluster.embedded_head")[1:2])
-        first.kill()
-        assert (run.process.wait(300), run.processes()) == (0, [])
-    assert "Ray is starting again" in (home / "logs/service.log").read_text()
 
 
 def test_the_service_does_not_listen_beyond_loopback_without_a_token(home):
