@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PARALLEL := $(BIN)/pytest --numprocesses auto --maxprocesses 4
+# The marks of the tests that `test` leaves to `test-slow`.
+SLOW ?= slow
 FAST := $(addprefix tests/, \
   core/analysers/test_infonce_and_probe.py core/augmentations/test_augmentations.py \
   core/objectives/test_baselines.py core/configuration/test_config.py \
@@ -16,7 +18,7 @@ run: $(INSTALLED)
 	$(BIN)/cltheory run examples/quickstart.yaml
 
 test: $(INSTALLED)
-	$(PARALLEL) -m "not slow" --dist loadgroup
+	$(PARALLEL) -m "not ($(SLOW))" --dist loadgroup
 
 # A path through every layer, with no server.
 test-fast: $(INSTALLED)
@@ -24,7 +26,7 @@ test-fast: $(INSTALLED)
 
 # One at a time, because two stacks fill two cores. ONLY is an expression for pytest's -k.
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow -k "$(ONLY)"
+	$(BIN)/pytest -m "$(SLOW)" -k "$(ONLY)"
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
