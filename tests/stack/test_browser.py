@@ -103,7 +103,7 @@ def watch_and_control(ada, bo, served):
     run = bo.get_by_role("link", name="MLflow run").get_attribute("href")
     assert run.endswith(served.trials(sweep)[0]["mlflow_run_id"])
     press(ada, "Delete", confirm="Delete")
-    expect(bo.get_by_role("heading", level=1)).to_contain_text("Not Found")
+    expect(bo.get_by_role("heading", level=1)).to_have_text(["Not Found 404"])
 
 
 def test_a_sweep_is_watched_live_and_its_saved_report_opens_with_no_service(home, tmp_path):

@@ -71,7 +71,7 @@ def test_an_owner_submits_and_controls_a_sweep_and_another_user_only_watches(
     expect(bo.locator("#progress")).to_contain_text("9 cancelled")
     press(ada, "Delete", confirm="Delete")
     expect(ada.locator("main")).to_contain_text("no sweep here yet")
-    expect(bo.get_by_role("heading", level=1)).to_contain_text("Not Found")
+    expect(bo.get_by_role("heading", level=1)).to_have_text(["Not Found 404"])
 
 
 def test_a_researcher_goes_from_the_map_to_a_trial_and_to_a_shared_comparison(
