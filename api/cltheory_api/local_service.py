@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import numpy as np
+import torch
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
@@ -25,10 +27,12 @@ from cltheory_api.client import Client
 from cltheory_api.connection import Connection
 from cltheory_api.progress import SweepProgress
 from cltheory_api.routes.views import show_status
+from cltheory_core.data.arrays import Array
 from cltheory_core.data.readers.load import load_dataset
 from cltheory_core.data.readers.npz import to_arrays
 from cltheory_core.data.readers.options import NO_OPTIONS
 from cltheory_core.data.user import Content
+from cltheory_core.problems import refusal
 from cltheory_core.registry import using
 from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.records import LOCAL
@@ -67,13 +71,21 @@ class LocalService:
 
     def store(self, name: str, data: Any) -> None:
         if isinstance(data, Mapping):
-            data = to_arrays(dict(data), NO_OPTIONS)
+            data = to_arrays({key: _as_array(values) for key, values in data.items()}, NO_OPTIONS)
+            for note in data.notes:
+                print(f"{name}: {note}", file=sys.stderr)
+        if not isinstance(data, Content | str | os.PathLike):
+            fix = "give a path, or arrays by name, such as x_train and x2_train"
+            raise refusal(f"datasets.{name}", f"is a {type(data).__name__}", fix)
         content = data if isinstance(data, Content) else load_dataset(data)
         self._service.state.datasets.store(name, content)
 
     def start(self, spec: bytes) -> str:
         """Gives the sweep's id."""
         checked = self._service.state.check(spec)
+        if checked.spec.resources.workers > 1:
+            fix = "remove it, which changes no result, or send the spec to a service"
+            raise refusal("resources.workers", "cltheory.run trains in this one process", fix)
         cluster = ThisProcess(self._gpus, checked.spec.resources.cpu)
         sweep = dataclasses.replace(self._service, cluster=cluster).start(checked)
         for warning in sweep.warnings:
@@ -131,3 +143,10 @@ class _Transport(httpx.BaseTransport):
         answer = await transport.handle_async_request(request)
         content = await answer.aread()
         return httpx.Response(answer.status_code, headers=answer.headers, content=content)
+
+
+def _as_array(values: Any) -> Array:
+    """Of a tensor on any device, a DataFrame or nested lists too."""
+    if isinstance(values, torch.Tensor):
+        return (values.float() if values.is_floating_point() else values).numpy(force=True)
+    return np.asarray(values)

@@ -284,7 +284,7 @@ class TrialSubject(Subject):
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         if self.config.objective.two_towers:
-            raise Unavailable("two views in one tower; across the towers, see pair_cosine")
+            raise Unavailable("two views in one tower")
         return super().unit_pairs(count)
 
     def unit_partners(self, count: int) -> tuple[Tensor, Tensor]:

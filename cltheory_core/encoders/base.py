@@ -63,7 +63,7 @@ class Towers(Network):
 
     def __init__(self, first: Network, second: Network, widths: Sequence[int]) -> None:
         super().__init__(nn.Identity(), nn.Identity())
-        self.first, self.second = first, second
+        self.first, self.second, self._width = first, second, sum(widths)
         first.side, second.side = (widths, 0), (widths, 1)
 
     @property
@@ -75,6 +75,8 @@ class Towers(Network):
 
     def forward(self, x: Tensor) -> Tensor:
         """From n pairs, the n embeddings of the first side and then the n of the second."""
+        if x.shape[1] != self._width:
+            raise ValueError("each side has its own tower: call .first(x) and .second(x2)")
         return torch.cat([self.first(x), self.second(x)])
 
 

@@ -93,7 +93,9 @@ class Moco(Contrastive):
         return [] if n >= 4 else [Problem("N", "moco needs two groups of two", "use at least 4")]
 
     def cautions(self, dataset: Dataset, training: Training) -> Iterable[str]:
-        if (size := dataset.info.train_size) and self.queue > size:
+        if 0 < (keys := training.N * training.steps) < 2 * self.queue:
+            yield f"{keys:,} keys leave a queue of {self.queue:,} partly random for most steps"
+        elif (size := dataset.info.train_size) and self.queue > size:
             longer = f"a queue of {self.queue:,} is longer than the {size:,} training samples"
             yield f"{longer}, so each sample is among its own negatives"
 

@@ -198,3 +198,15 @@ def test_the_command_refuses_parts_before_anything_starts(
     env = {"CLTHEORY_HOME": str(home), files.VARIABLE: "[]", **settings}
     ended = CliRunner().invoke(app, ["run", "examples/digits.yaml", "--parts", str(file)], env=env)
     assert (ended.exit_code, cause in ended.output, home.exists()) == (2, True, False)
+
+
+def test_pairs_may_be_tensors_and_train_in_one_process(tmp_path):
+    x = torch.randn(200, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    pairs = {"own": {"x": x[:, :3].bfloat16(), "x2": x[:, 1:].tolist()}}
+    parameters = {"dataset": "own", "encoder": "linear", "d": 2, "N": 8, "steps": 2}
+    document = {"parameters": parameters, "seeds": 1, "analysers": ["retrieval"]}
+    assert [*cltheory.run(document, datasets=pairs, home=tmp_path).results().gallery_size] == [40]
+    with pytest.raises(cltheory.InvalidInput, match="this one process"):
+        cltheory.run(document | {"resources": {"workers": 2}}, datasets=pairs, home=tmp_path)
+    with pytest.raises(cltheory.InvalidInput, match="is a tuple"):
+        cltheory.run(document, datasets={"own": (x, x)}, home=tmp_path)

@@ -9,6 +9,7 @@ from cltheory_core.analysers.base import Analyser, Findings
 from cltheory_core.analysers.subject import Subject, Unavailable
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import COSINE, Law, Metric
+from cltheory_core.notes import withheld
 from cltheory_core.objectives.contrastive import Contrastive
 from cltheory_core.part import register
 
@@ -72,4 +73,6 @@ class FreeVectors(Analyser):
             values |= {"table_loss": float(known.loss_of(u, v)), "least_table_loss": known.loss}
             if objective.two_towers:
                 values["best_table_pair_cosine"] = known.pair_cosine
-        return Findings(values)
+            return Findings(values)
+        why = "it is given for infonce and ntxent, and for clip and siglip at a fixed temperature"
+        return Findings(values, [withheld(why, "table_loss")])

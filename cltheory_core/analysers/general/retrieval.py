@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.charting import histogram
 from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import COSINE, FROM_ZERO, TASK, ZERO_TO_ONE, Metric
@@ -93,7 +94,9 @@ class Retrieval(Analyser):
         values["gallery_size"] = size
         values["modality_gap"] = float((u - v).double().mean(dim=0).norm())
         values["pair_cosine"] = float((u * v).sum(dim=1).double().mean())
-        return Findings(values)
+        others = {"Partners across the towers": v, "Strangers across the towers": v.roll(1, 0)}
+        charts = [histogram((u * w).sum(dim=1), title, "cosine") for title, w in others.items()]
+        return Findings(values, charts=charts)
 
     def _ahead(self, subject: TrialSubject) -> tuple[int, Tensor]:
         """The galleries' size, and each pair's rivals in both directions: -1 after the last."""

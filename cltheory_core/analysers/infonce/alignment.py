@@ -94,7 +94,8 @@ class Alignment(Analyser):
             u, v = subject.unit_pairs(self.samples)
         except Unavailable as reason:
             u = v = directions(z)  # Uniformity sets a sample only against others.
-            findings.notes.append(withheld(reason, "alignment", "population_loss"))
+            if not config.objective.two_towers:  # Their pairs are the retrieval analyser's.
+                findings.notes.append(withheld(reason, "alignment", "population_loss"))
         else:
             findings.values["alignment"] = alignment(u, v)
             findings.charts += [histogram((u * v).sum(dim=-1), "Two views of one sample", "cosine")]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 
 from cltheory_core.data.splitting import Array
 from cltheory_core.problems import refusal, suggest
@@ -10,6 +10,7 @@ from cltheory_core.problems import refusal, suggest
 _KINDS = {
     "x": "x|z|data|images?|imgs?|inputs?|samples|features?|feats?|embeddings?",
     "y": "y|labels?|targets?",
+    "x2": "x2",
 }
 _SPLITS = {
     "train": "train(ing)?|trn?",
@@ -18,7 +19,7 @@ _SPLITS = {
 }
 
 
-def usual_roles(names: Collection[str], given: Mapping[str, str]) -> dict[str, str]:
+def usual_roles(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
     """The array for each role that has one, such as x_train or y_test. Names are lower case.
 
     Those `given` stand. The test split is held out, unless only the validation split has labels.
@@ -39,7 +40,6 @@ def usual_roles(names: Collection[str], given: Mapping[str, str]) -> dict[str, s
         for kind in _KINDS
         for part, split in splits_of.items()
     }
-    usual |= {role: [role] * (role in names) for role in ("x2_train", "x2_test")}
     if any(usual[role] and not _place(name) for role, name in given.items()):
         # What goes with the array that it replaces need not go with this one.
         doubted = {"x_test", "y_test"} if {"x_test", "y_test"} & given.keys() else ()

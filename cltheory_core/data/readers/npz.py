@@ -11,12 +11,12 @@ import numpy as np
 
 from cltheory_core.data.arrays import NAMES, SECOND_SIDE, Array, Arrays
 from cltheory_core.data.readers.array_names import usual_roles
-from cltheory_core.data.readers.conversion import as_samples
+from cltheory_core.data.readers.conversion import as_samples, squeezed
 from cltheory_core.data.readers.formats import NPY_MAGIC
 from cltheory_core.data.readers.labels import UNLABELLED, Labels, as_classes, as_column, as_targets
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.zips import open_zip
-from cltheory_core.data.splitting import MOST_PAIRS_OF_A_SAMPLE, NO_LABEL
+from cltheory_core.data.splitting import MOST_PAIRS_OF_A_SAMPLE, NO_LABEL, sample_identities
 from cltheory_core.problems import InvalidInput, check_size, refusal, some, suggest, unreadable
 
 _HOW_TO_SAVE = "save it with numpy.savez(file, x_train=..., x_test=..., y_train=..., y_test=...)"
@@ -51,11 +51,13 @@ def to_arrays(found: Found, options: ReadingOptions) -> Arrays:
     if "x2_train" in names:
         partners = _partners(names, raw, parts)
         x, widths = np.hstack([x, partners]), (x.shape[1], partners.shape[1])
-        notes.append(
-            f"It is paired data, with sides of {widths[0]} and {widths[1]} features. Pairs that "
-            f"share a side count as copies, unless over {MOST_PAIRS_OF_A_SAMPLE} do: that side is "
-            "then taken for a class, and may be in both splits."
-        )
+        notes.append(f"It is paired data, with sides of {widths[0]} and {widths[1]} features.")
+        for name, side in zip(("first", "second"), np.hsplit(x, widths[:1]), strict=True):
+            if common := int((np.bincount(sample_identities(side)) > MOST_PAIRS_OF_A_SAMPLE).sum()):
+                notes.append(
+                    f"{common:,} {name} sides are each in over {MOST_PAIRS_OF_A_SAMPLE} pairs, so "
+                    "are taken for classes, and may be in both splits."
+                )
     held_out = np.arange(len(x)) >= len(parts[0])
     labels = Labels(None, [], [])
     if field := names.get("y_train"):
@@ -93,10 +95,11 @@ def _partners(names: Mapping[str, str], raw: Mapping[str, Array], firsts: list[A
         raise refusal(lacking, "is missing", "hold out both sides of each pair, or neither")
     seconds = []
     for role, first in zip(SECOND_SIDE, firsts, strict=False):
-        seconds.append(second := as_samples(name := names[role], raw[role]))
+        name, second = names[role], squeezed(raw[role])
         if first.ndim != 2 or second.ndim != 2:
-            fix = "give each side as (samples, features), such as a pretrained model's embeddings"
+            fix = "give each side as (pairs, features), with an image's row once for each caption"
             raise refusal(name, "makes paired data, whose two sides must be vectors", fix)
+        seconds.append(as_samples(name, second))
         if len(second) != len(first):
             cause = f"has {len(second):,} rows, and its first side has {len(first):,}"
             raise refusal(name, cause, "give row i of each side to pair i")
@@ -171,6 +174,7 @@ def _roles(found: Found, options: ReadingOptions) -> tuple[dict[str, str], list[
         matrices = [name for name in unread if readable(unread[name]).ndim > 1]
         if len(matrices) != 1:
             fix = f"name its array, as in x_train={matrices[0]}" if matrices else _HOW_TO_SAVE
+            fix += f", and for pairs also x2_train={matrices[1]}" if len(matrices) == 2 else ""
             cause = f"is missing (the file holds {some([*left], 10) or 'no arrays'})"
             raise refusal("x_train", cause, fix)
         del unread[names.setdefault("x_train", matrices[0])]
@@ -198,6 +202,10 @@ def _roles(found: Found, options: ReadingOptions) -> tuple[dict[str, str], list[
         notes.append(f"The arrays were read under other names: {', '.join(renamed)}.")
     if others := [name for name in found if name not in names.values()]:
         notes.append(f"Arrays that were not read: {some(others, 20)}.")
+    rows = readable(found[names["x_train"]]).shape[:1]
+    alike = [n for n, a in unread.items() if readable(a).shape[:-1] == rows]
+    if alike and "x2_train" not in names:
+        notes.append(f"If {alike[0]} is the second side of pairs, set x2_train={alike[0]}.")
     return names, notes
 
 

@@ -117,7 +117,9 @@ class InfoNceClaim(Claim):
     def obstacle(self, outcome: Outcome) -> str | None:
         trial = outcome.trial
         if not _is_contrastive(objective := trial.parameters["objective"], trial):
-            return f"the claim is about contrastive objectives, and {objective} is not one"
+            return (
+                f"the claim is about contrastive objectives with InfoNCE's limit, not {objective}"
+            )
         return next(iter(trial.cautions), None)
 
 

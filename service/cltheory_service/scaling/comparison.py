@@ -89,8 +89,9 @@ def _series(pair: Pair, contrast: Contrast) -> ComparisonSeries:
     own, baseline = (series(side.group, question, side.keys) for side in sides)
     fitted = [{at: side[at] for at in shared if question.fits(at)} for side in (ours, theirs)]
     exponent, notes = _exponent_difference(axis, fitted, metric.definition)
+    asked = {contrast.between: pair.own.value}
     answer = ComparisonSeries(
-        fixed={contrast.between: pair.own.value} | own.fixed,
+        fixed=asked | own.fixed | asked,
         differs=pair.differs,
         points=points,
         exponent_difference=exponent,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import on_split
+from cltheory_core.metrics import on_second_tower, on_split
 from cltheory_core.problems import InvalidInput, refusal
 from cltheory_core.training.trainer import logged_steps
 from cltheory_service.collecting import distinct_values
@@ -74,6 +74,12 @@ def analysers_of(
         found.append(analyser := next((a for a in analysers if a.name == owner), None))
         if owner and (analyser is None or all(analyser.lacks(config) for config in configs)):
             fix = f"run the {owner} analyser on data that suits it, or choose another metric"
+            raise refusal(field, f"no trial measures {metric}", fix)
+        towers = (
+            analyser and analyser.of_each_tower and any(c.objective.two_towers for c in configs)
+        )
+        if metric.startswith(on_second_tower(metric.definition.name)) and not towers:
+            fix = "only a metric of one embedding of paired data has a :tower2"
             raise refusal(field, f"no trial measures {metric}", fix)
     return found
 

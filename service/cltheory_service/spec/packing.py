@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import suited
+from cltheory_core.encoders.projector import has_batch_norm
 from cltheory_core.problems import refusal
 from cltheory_core.training.footprint import footprint, micro_batch_within
 from cltheory_service.cluster.resources import Node, Resources, slots
@@ -82,16 +83,29 @@ def need_of(
 
 def check_memory(need: Need, pack: Resources, nodes: Sequence[Node]) -> None:
     """`need` is the largest trial's."""
-    most = max((node.memory for node in nodes if slots([node], pack.each)), default=math.inf)
+    # Workers on one node share its memory.
+    sharers = ((node, min(slots([node], pack.each), pack.workers)) for node in nodes)
+    shares = sorted(node.memory / count for node, most in sharers for count in range(1, most + 1))
+    most = shares[-pack.workers] if len(shares) >= pack.workers else math.inf
     if need.bytes > (most := max(most, _LARGEST_CARD) if pack.gpu else most):
         cause = (
             f"the largest trial needs roughly {need.bytes / (1 << 30):,.1f} GiB of memory, "
             f"and no node has more than {most / (1 << 30):,.1f}"
+            + f" for each of {pack.workers} workers"
+            * (pack.workers > 1)
         )
         own = need.field == "parameters"
         fix = "lower N, d, or the size of the encoder or data" if own else "lower its samples, or d"
-        room = _SHARE_TO_ADVISE * (SMALL_CARD if pack.gpu else most) - need.of_analysis
-        if own and (chunk := micro_batch_within(need.config, room, pack.workers)):
+        raise refusal(need.field, cause, _chunks_for(need, pack, most) + fix if own else fix)
+
+
+def _chunks_for(need: Need, pack: Resources, most: float) -> str:
+    """The advice of a `micro_batch`, if one would do. It leaves some memory spare if it can."""
+    config, memory = need.config, SMALL_CARD if pack.gpu else most
+    for share in (_SHARE_TO_ADVISE, 1):
+        if chunk := micro_batch_within(config, share * memory - need.of_analysis, pack.workers):
             fits = f"fits a card of {SMALL_CARD >> 30} GiB" if pack.gpu else "fits"
-            fix = f"set micro_batch: {chunk}, which {fits} and keeps the loss of all N, or {fix}"
-        raise refusal(need.field, cause, fix)
+            apart = has_batch_norm(type(config.encoder), config.training.projector)
+            but = ", though BatchNorm then sees each chunk alone" * apart
+            return f"set micro_batch: {chunk}, which {fits} and keeps the loss of all N{but}; or "
+    return ""

@@ -90,7 +90,7 @@ def _for_a_team(request: ResourceRequest, nodes: Sequence[Node]) -> Resources:
         raise refusal("resources.gpu", "workers of one trial cannot share a card", "use 0 or 1")
     if (room := slots(nodes, Resources(cpu=cpu, gpu=gpu))) < request.workers:
         cause = f"there is room for {room} with {cpu:g} CPUs and {gpu:g} GPUs each"
-        raise refusal("resources.workers", cause, f"ask for at most {room}: the numbers are equal")
+        raise refusal("resources.workers", cause, f"ask for at most {room}; results do not change")
     return Resources(cpu=cpu, gpu=gpu, workers=request.workers)
 
 

@@ -18,6 +18,7 @@ from cltheory_core.configuration.analysers import (
 from cltheory_core.configuration.resolve import UserData
 from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.base import Dataset
+from cltheory_core.encoders.projector import has_batch_norm
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
@@ -96,6 +97,12 @@ class CheckedSpec:
             warnings.append(
                 "resources.workers: a batch has fewer chunks than workers, so each does it whole; "
                 "lower micro_batch, or remove it"
+            )
+        if len({size for config in examples if (size := _normalised_together(config))}) > len(
+            {config.training.micro_batch for config in examples} - {None}
+        ):
+            warnings.append(
+                "micro_batch: is above the smallest N, so BatchNorm's batch still changes with N"
             )
         if len(spec.seeds) == 1:
             warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
@@ -245,6 +252,13 @@ class CheckedSpec:
 def _leaves_workers_idle(config: TrialConfig, workers: int) -> bool:
     chunk = config.training.micro_batch
     return chunk is not None and math.ceil(config.training.N / chunk) < workers
+
+
+def _normalised_together(config: TrialConfig) -> int | None:
+    """The samples in a chunk, if the trial has chunks and BatchNorm."""
+    training = config.training
+    apart = training.micro_batch and has_batch_norm(type(config.encoder), training.projector)
+    return min(training.N, training.micro_batch or 0) if apart else None
 
 
 def _asked(spec: Spec) -> dict[str, Quantity]:

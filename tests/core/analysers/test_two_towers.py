@@ -51,6 +51,8 @@ def test_two_towers_learn_a_users_pairs_and_each_is_measured_and_loads(objective
     u, v = map(normalize, z)
     with pytest.raises(TypeError, match=r"\.first\.features"):
         network.features(sides[0])
+    with pytest.raises(ValueError, match="its own tower"):
+        network(sides[0])
     for prefix, cosines in (("", u @ v.T), ("reverse_", v @ u.T)):
         for k in (1, 5):
             hits = (cosines.topk(k).indices == torch.arange(100)[:, None]).sum() / 100
@@ -128,6 +130,8 @@ def test_a_side_that_many_pairs_share_is_a_class_and_is_part_of_the_content(npz)
     prompts = np.eye(4)[np.arange(200) % 4]
     data = load_dataset(npz(x_train=x, x2_train=prompts))
     assert (len(data.x_test), data.x_test[:, 3:].any(axis=0).all()) == (40, True)
+    assert "4 second sides are each in over 32 pairs" in data.notes[1]
+    assert "set x2_train=text" in " ".join(load_dataset(npz(image=x, text=-x)).notes)
     other = load_dataset(npz(image=x, text=-prompts), x_train="image", x2_train="text")
     assert np.array_equal(other.x_test[:, 3:], -data.x_test[:, 3:])
     assert other.info.digest != data.info.digest

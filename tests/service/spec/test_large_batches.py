@@ -42,11 +42,13 @@ def test_chunks_form_their_own_series_only_with_batch_norm(service, series, proj
     assert [one["fixed"]["micro_batch"] for one in series("metric=norm_cv&by=N")] == chunks
 
 
-def test_chunks_are_compared_with_no_chunks(api, service):
-    document = spec({"projector": "mlp", "micro_batch": [None, 4]})
+@pytest.mark.parametrize("projector", ["own", "mlp"])
+def test_chunks_are_compared_with_no_chunks(api, service, projector):
+    document = spec({"projector": projector, "micro_batch": [None, 4]})
     plant(service, document, lambda p, _: {"norm_cv": 1 + (p["micro_batch"] or 0)})
     found = api.get("/v1/compare?metric=norm_cv&between=micro_batch&baseline=null").json()
     assert [point["difference"] for point in found["series"][0]["points"]] == [4]
+    assert found["series"][0]["fixed"]["micro_batch"] == 4
     assert len(api.get("/v1/results?micro_batch=null").json()["items"]) == 3
     query = "metric=norm_cv&between=micro_batch&baseline=4&format=svg"
     assert api.get(f"/v1/compare?{query}").status_code == 200
@@ -73,6 +75,35 @@ def test_workers_get_a_card_each_and_one_trial_at_a_time_and_change_no_fingerpri
 def test_workers_that_no_cluster_could_place_are_refused(resources, words):
     with pytest.raises(InvalidInput, match=words):
         plan(spec(resources=resources), MACHINES)
+
+
+def test_workers_on_one_node_share_its_memory():
+    def planned(nodes):
+        document = spec({"encoder": "mlp", "mlp.width": 16384}, resources={"workers": 2})
+        return plan(document, [Node(cpu=2, gpu=0, memory=6 << 30)] * nodes)
+
+    assert planned(2).pack_bytes > 4 << 30
+    with pytest.raises(InvalidInput, match=r"no node has more than 3\.0 for each of 2 workers"):
+        planned(1)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"projector": "mlp", "N": [4, 8], "micro_batch": 8}, "BatchNorm's batch still changes"),
+        ({"objective": "moco"}, "32 keys leave a queue of 4,096 partly random"),
+    ],
+)
+def test_what_would_mislead_gets_a_warning(parameters, words):
+    assert words in " ".join(plan(spec(parameters, analysers=[])).warnings)
+
+
+def test_a_second_tower_that_collapses_alone_raises_the_alarm(api, service):
+    document = {"parameters": {"objective": "clip"}, "metric": {"name": "rankme:tower2"}}
+    sweep = plant(service, document, lambda p, step: {"collapsed": 0, "collapsed:tower2": step > 0})
+    assert "second tower&#39;s embedding" in api.get(f"/v1/sweeps/{sweep}/report").text
+    with pytest.raises(InvalidInput, match="no trial measures rankme:tower2"):
+        plan(document | {"parameters": {}})
 
 
 def test_uploaded_pairs_train_two_towers_by_default(api, service, rows, series, npz):
