@@ -113,6 +113,10 @@ class Subject(ABC):
         units = self.once(key, lambda: directions(self.embedded_pairs(count)))
         return units[:, 0].contiguous(), units[:, 1].contiguous()
 
+    def unit_partners(self, count: int) -> tuple[Tensor, Tensor]:
+        """u and v of each scored pair: its two views, or its two sides in their own towers."""
+        return self.unit_pairs(count)
+
     def on(self, split: Split) -> Self:
         """The same subject, scored on another split."""
         other = copy.copy(self)
@@ -288,7 +292,6 @@ class TrialSubject(Subject):
         return super().unit_pairs(count)
 
     def unit_partners(self, count: int) -> tuple[Tensor, Tensor]:
-        """u and v of each scored pair: its two views, or its two sides in their own towers."""
         if not self.config.objective.two_towers:
             return self.unit_pairs(count)
         if (learner := self.learner) is None:

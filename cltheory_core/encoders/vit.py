@@ -6,6 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Encoder, Network
@@ -30,7 +31,9 @@ class _ClassToken(nn.Module):
         down, across = (self._resampling(size, x.device) for size in patches.shape[2:])
         placed = (patches + down.T @ grid @ across).flatten(2).mT
         tokens = torch.cat([(self.token + known[:, :1]).expand(len(x), -1, -1), placed], dim=1)
-        features: Tensor = self.encoder.ln(self.encoder.layers(tokens)[:, 0])
+        # The fused kernels have no second derivative, and on a card vary from run to run.
+        with sdpa_kernel(SDPBackend.MATH):
+            features: Tensor = self.encoder.ln(self.encoder.layers(tokens)[:, 0])
         return features
 
     def _resampling(self, size: int, device: torch.device) -> Tensor:
@@ -95,4 +98,4 @@ class Vit(Encoder):
         return self.patch_of(shape)
 
     def packable(self, device_type: str) -> bool:
-        return False  # vmap has no rule for the fused attention.
+        return False  # Like a ResNet, it is large enough alone.

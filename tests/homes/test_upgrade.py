@@ -119,8 +119,9 @@ def test_an_upload_under_a_built_in_name_is_still_what_a_spec_gets(service):
 
 def test_old_notes_have_the_kinds_that_new_ones_get(service, named):
     def kinds(sweep):
+        """But for those of an analyser that is newer than the home."""
         return [
-            {note.text: note.kind for note in trial.notes}
+            {note.text: note.kind for note in trial.notes if note.analyser != "information"}
             for trial in service.trials(sweep, after=0, limit=9)
         ]
 

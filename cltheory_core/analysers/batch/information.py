@@ -70,15 +70,17 @@ class Information(Analyser):
         return None
 
     def measure(self, subject: Subject) -> Findings:
-        subject, n = subject.in_trial("the objective"), subject.config.training.N
-        u, v = subject.unit_partners(self.samples)
+        (u, v), n = subject.unit_partners(self.samples), subject.config.training.N
         if len(u) < n:
             raise Unmeasurable(f"{len(u)} samples fill no batch of N = {n}")
         temperature = subject.config.objective.model_dump()["temperature"]
-        if subject.config.objective.two_towers and isinstance(subject.learner, TowersLearner):
-            temperature = subject.learner.temperature
+        learner = subject.in_trial().learner if subject.config.objective.two_towers else None
+        if isinstance(learner, TowersLearner):
+            temperature = learner.temperature
         values = {"mi_estimate": mi_estimate(u / temperature, v, n), "mi_ceiling": math.log(n)}
-        return Findings(values | self._of_the_law(subject))
+        return Findings(
+            values | (self._of_the_law(subject) if isinstance(subject, TrialSubject) else {})
+        )
 
     def _of_the_law(self, subject: TrialSubject) -> dict[str, float]:
         config, correlations = subject.config, subject.config.correlations

@@ -67,6 +67,7 @@ def test_each_analyser_runs_on_embeddings_or_says_what_it_needs():
     assert {section.analyser for section in found.sections} == {
         *("alignment", "clustering", "contexture", "embedding_map", "finite_batch"),
         *("gaussian_model", "gaussianity", "linear_probe", "neural_collapse", "probe", "spectrum"),
+        "information",
     }
     assert all(reason.startswith("it needs ") for reason in found.left_out.values())
     assert found.left_out["layer_relations"] == "it needs the network"

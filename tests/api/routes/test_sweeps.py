@@ -162,7 +162,13 @@ def test_every_option_in_the_catalog_is_accepted_at_its_default(api, hub):
             chosen = options | {kind: part["name"]} | NEEDED.get(part["name"], {})
             answers = (
                 api.post("/v1/sweeps?dry_run=true", json={"parameters": {"dataset": data} | chosen})
-                for data in ("digits", "gaussian_mixture", "cifar10", "sparse_binary")
+                for data in (
+                    "digits",
+                    "gaussian_mixture",
+                    "cifar10",
+                    "sparse_binary",
+                    "paired_gaussian",
+                )
             )
             if not any((last := answer).status_code == 200 for answer in answers):
                 refused[part["name"]] = last.text

@@ -229,18 +229,21 @@ def test_a_layer_that_cannot_be_watched_is_named():
         assert "Conv2d: backbone.4" in LayerRelations().measure(subject).notes[1]
 
 
-# ResNets differ only in size, and a solved encoder has no layer.
+# ResNets differ only in size, a solved encoder has no layer, and a table no held-out sample.
 EACH_PART = [
     trial
     for trial in TRIALS
     if trial.keys() in ({"dataset", "objective"}, {"dataset", "encoder"})
-    and trial.get("encoder") not in ("resnet50", *SOLVERS)
+    and trial.get("encoder") not in ("resnet50", "table", *SOLVERS)
 ]
 
 
 @pytest.mark.parametrize("parameters", EACH_PART, ids=label)
 def test_any_objective_and_encoder_is_measured_and_left_as_it_was(parameters):
     narrow = {} if "encoder" in parameters else {"encoder": "linear"}
+    narrow |= (
+        {"vit.width": 6, "vit.depth": 1, "vit.patch": 4} if "vit" in parameters.values() else {}
+    )
     (config,) = pack(parameters | narrow | {"steps": 1}, 1)
     slow = parameters.get("encoder") in ("resnet18", "cnn")
     cheap = {"samples": 48, "widest": 24}

@@ -99,6 +99,7 @@ def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
 ):
     made = {
         "one_layer_cnn": {"encoder.padding": "none"},  # Not by Parseval.
+        "vit": {"vit.depth": 1, "vit.width": 6},
         "resnet18": {"resnet18.stem": "small"},  # On a CPU, a strided 1x1 map is summed in float32.
     }.get(encoder, {})
     trainer = trainer_of({"encoder": encoder, "objective": objective} | made, size, device)
@@ -111,10 +112,11 @@ def test_the_networks_products_are_bfloat16_and_the_objectives_are_not(
     with Operations() as operations:
         trainer._update()
     products = [{x.dtype for x in xs} for name, xs in operations.seen if name in PRODUCTS]
-    # The objective has one product, and two for its gradients.
-    assert products.count({torch.float32}) == 3
+    # The objective has one product, and two for its gradients. Attention has two, and four.
+    exact = 3 + 6 * (encoder == "vit")
+    assert products.count({torch.float32}) == exact
     trained = sum(layer.weight.requires_grad for layer in layers)
-    assert products.count({torch.bfloat16}) == len(products) - 3 >= len(layers) + trained
+    assert products.count({torch.bfloat16}) == len(products) - exact >= len(layers) + trained
     assert given == {torch.bfloat16}
     rest = {"_log_softmax", "_log_softmax_backward_data", "linalg_vector_norm", "_fused_adam_"}
     assert operations.dtypes(rest) == {torch.float32}

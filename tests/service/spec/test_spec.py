@@ -94,6 +94,7 @@ def test_the_five_axes_are_enough():
     assert axes.items() <= trials[0].parameters.items()
     assert set(trials[0].analysers) == {
         *("alignment", "eta2", "finite_batch", "gaussian_model", "gaussianity", "spectrum"),
+        "information",
     }
 
 
@@ -209,6 +210,9 @@ def test_every_example_is_valid(path, hub):
     expected = {
         "gupa-augmentations": [
             "training has a clean anchor, but only `allocation` measures such pairs"
+        ],
+        "information": [
+            "d = 32 is more than the 20 dimensions of the input, so the laws in d do not apply"
         ],
         "contexture-128": [of_views("knn")],
         "contexture-channel": [
