@@ -33,11 +33,12 @@ def second_step(trial: dict[str, Any], device_type: str) -> Step:
 
 def _measure(trial: dict[str, Any], device: torch.device) -> Step:
     trainer = PackTrainer([configure(trial, datasets={"images": cifar_like()})], [], device)
+    clock = time.perf_counter if device.type == "cuda" else time.process_time
     for _ in range(2):
-        began = time.perf_counter()
+        began = clock()
         trainer._update()
         trainer._sound()  # It waits for the device.
-    seconds = time.perf_counter() - began
+    seconds = clock() - began
     if device.type == "cuda":
         return Step(torch.cuda.max_memory_allocated(device), seconds)
     return Step(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10, seconds)
@@ -49,4 +50,4 @@ def against_a_small_batch() -> Iterator[Finding]:
     measure = "ResNet-18 at N = 2,048 in chunks of 128, over N = 128"
     sizes = f"{large.bytes >> 20:,} and {small.bytes >> 20:,} MiB"
     yield at_most(f"{measure}: memory", large.bytes / small.bytes, 1.5, sizes)
-    yield Finding(f"{measure}: time a sample", f"{large.seconds / small.seconds / 16:.2f}x")
+    yield Finding(f"{measure}: CPU time a sample", f"{large.seconds / small.seconds / 16:.2f}x")
