@@ -1,4 +1,4 @@
-# The methods for large batches, with the recipe of objectives.yaml. docs/objectives.md has the results.
+# The methods for large batches, with the recipe of objectives.yaml. See docs/objectives.md.
 #
 # It needs the CIFAR-10 subset of docs/data.md, uploaded as cifar10_subset.
 name: methods
