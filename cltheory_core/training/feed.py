@@ -55,11 +55,9 @@ class Feed:
         self._makers = _makers(self._shared, source, [strength for _, strength in blocks])
         self._fixed = self._one_hot = None
         if self._shared.encoder.has_free_vectors:
-            views, data = (
-                self._recipe.copies if self._recipe.views else 1,
-                self._shared.dataset.info,
-            )
-            rows = torch.eye(training.N, device=device).repeat(1, len(data.widths) or 1)
+            views = self._recipe.copies if self._recipe.views else 1
+            sides = len(self._shared.dataset.info.widths) or 1
+            rows = torch.eye(training.N, device=device).repeat(1, sides)
             self._one_hot = rows.expand(len(configs), views, -1, -1)
         if self._recipe.fixed:
             fields = _by_field([fixed_batch(c).to(device) for c in by_seed.values()])

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from cltheory_core import InvalidInput, configure
 from cltheory_core.training.footprint import footprint
 from cltheory_service.cluster.resources import Node
 from cltheory_service.store import trials
-from cltheory_workers.memory import free_bytes, members_that_fit
+from cltheory_workers.memory import advising_on_memory, free_bytes, members_that_fit
 from cltheory_workers.memory_limits import room_within_limits
 from tests.doubles import TINY, plan, spec, submit, work_off
 
@@ -97,3 +98,12 @@ def test_the_tightest_limit_of_a_container_counts(line, folder, limit, usage, un
 def test_a_worker_keeps_within_its_containers_limit(monkeypatch):
     monkeypatch.setattr("cltheory_workers.memory.room_within_limits", lambda: 4000)
     assert free_bytes(torch.device("cpu"), 1) == 4000
+
+
+def test_a_trial_that_runs_out_of_memory_is_told_a_micro_batch_that_fits():
+    config, free = configure({"mlp.width": 2048, "N": 8192}), 512 << 20
+    with pytest.raises(MemoryError) as caught, advising_on_memory(config, free, workers=1):
+        raise MemoryError
+    chunk = int(re.search(r"micro_batch: (\d+)", caught.value.__notes__[0])[1])
+    cached = configure(config.parameters | {"micro_batch": chunk})
+    assert footprint(cached).bytes < free < footprint(config).bytes

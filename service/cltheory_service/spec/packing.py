@@ -84,15 +84,14 @@ def need_of(
 def check_memory(need: Need, pack: Resources, nodes: Sequence[Node]) -> None:
     """`need` is the largest trial's."""
     # Workers on one node share its memory.
-    sharers = ((node, min(slots([node], pack.each), pack.workers)) for node in nodes)
-    shares = sorted(node.memory / count for node, most in sharers for count in range(1, most + 1))
+    places = ((node, min(slots([node], pack.each), pack.workers)) for node in nodes)
+    shares = sorted(node.memory / count for node, room in places for count in range(1, room + 1))
     most = shares[-pack.workers] if len(shares) >= pack.workers else math.inf
     if need.bytes > (most := max(most, _LARGEST_CARD) if pack.gpu else most):
+        each = f" for each of {pack.workers} workers" if pack.workers > 1 else ""
         cause = (
             f"the largest trial needs roughly {need.bytes / (1 << 30):,.1f} GiB of memory, "
-            f"and no node has more than {most / (1 << 30):,.1f}"
-            + f" for each of {pack.workers} workers"
-            * (pack.workers > 1)
+            f"and no node has more than {most / (1 << 30):,.1f}{each}"
         )
         own = need.field == "parameters"
         fix = "lower N, d, or the size of the encoder or data" if own else "lower its samples, or d"
