@@ -117,9 +117,8 @@ class InfoNceClaim(Claim):
     def obstacle(self, outcome: Outcome) -> str | None:
         trial = outcome.trial
         if not _is_contrastive(objective := trial.parameters["objective"], trial):
-            return (
-                f"the claim is about contrastive objectives with InfoNCE's limit, not {objective}"
-            )
+            kind = "contrastive objectives with InfoNCE's limit"
+            return f"the claim is about {kind}, and {objective} is not one"
         return next(iter(trial.cautions), None)
 
 
