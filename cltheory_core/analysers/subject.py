@@ -297,8 +297,8 @@ class TrialSubject(Subject):
         if (learner := self.learner) is None:
             raise Unavailable("both towers")
         sides = [
-            self.mapped(("tower", side), tower, self.scored, count, views=0).x
-            for side, tower in enumerate(learner.network.towers)
+            self.mapped("z" if tower is self.network else "partner", tower, self.scored, count, 0).x
+            for tower in learner.network.towers
         ]
         u, v = directions(torch.stack(sides, dim=1)).unbind(1)
         return u, v

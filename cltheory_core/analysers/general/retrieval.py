@@ -22,7 +22,8 @@ def rivals_ahead(cosines: Tensor, same_query: Tensor, same_answer: Tensor) -> Te
 
     Column j is pair j's answer. The masks say which pairs have equal queries, and equal answers.
     """
-    right = same_query.float() @ same_answer.float() > 0
+    earliest = same_query.byte().argmax(dim=1)  # The first pair with each row's query.
+    right = torch.zeros_like(cosines).index_add_(0, earliest, same_answer.to(cosines))[earliest] > 0
     best = cosines.where(right, -torch.inf).amax(dim=1, keepdim=True)
     repeats = same_answer.tril(-1).any(dim=1)
     return ((cosines >= best) & ~right & ~repeats).sum(dim=1)
