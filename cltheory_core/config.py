@@ -48,7 +48,7 @@ class TrialConfig:
         their first defaults, so that neither a new option nor a new default changes an old one.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
-        if not has_batch_norm(type(self.encoder), self.training.projector):
+        if not self.has_batch_norm:
             settings.pop("micro_batch", None)
         return _sha256([NUMERICS_VERSION, self.seed, settings])
 
@@ -81,6 +81,11 @@ class TrialConfig:
         if self.dataset.info.widths or len(self.augmentations) != 1:
             return self.dataset.correlations
         return self.augmentations[0].correlations(self.dataset, self.training.augmentation_strength)
+
+    @property
+    def has_batch_norm(self) -> bool:
+        """Whether its network may, so that `micro_batch` makes another network of it."""
+        return has_batch_norm(type(self.encoder), self.training.projector)
 
     @property
     def has_views(self) -> bool:

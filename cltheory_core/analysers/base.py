@@ -139,6 +139,12 @@ class Analyser(Part, ABC):
             else min(self.samples, stored)
         )
 
+    def lacks_batches(self, config: TrialConfig, batches: int, n: int) -> str | None:
+        """As `lacks`, if the held-out samples do not fill so many batches of n."""
+        if (have := self.available(config)) >= (needed := batches * n):
+            return None
+        return f"{needed} held-out samples for N = {n}, but `samples` and the data allow {have}"
+
     def peak_bytes(self, config: TrialConfig) -> int:
         """Roughly, for its outputs on all its samples, their copies, and their covariance."""
         layers = LAYERS if self.both_layers else {metric.layer for metric in self.metrics}

@@ -14,6 +14,8 @@ from cltheory_core.encoders.frozen import Outline
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.training_options import Training
 
+USABLE = 0.8
+"""The share of a memory that a footprint may fill, since it is rough."""
 _FLOPS_PER_INPUT_VALUE = 200  # Drawing and augmenting a value, in the time that matmul would take.
 _USES_OF_A_FROZEN_WEIGHT = 50  # At about 150 places in an image, with no backward pass.
 _SHAPING = {"d", "projector", "projector_width", "projector_depth"}

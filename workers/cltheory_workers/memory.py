@@ -10,11 +10,10 @@ import torch
 
 from cltheory_core.analysers.base import Analyser, analysis_bytes
 from cltheory_core.config import TrialConfig
-from cltheory_core.training.footprint import footprint, micro_batch_within, resident_bytes
+from cltheory_core.training.footprint import USABLE, footprint, micro_batch_within, resident_bytes
 from cltheory_workers.faults import is_out_of_memory
 from cltheory_workers.memory_limits import room_within_limits
 
-_USABLE = 0.8  # The estimate is rough.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -37,14 +36,14 @@ def free_bytes(device: torch.device, gpu_share: float) -> int:
 
 def members_that_fit(config: TrialConfig, free: int, analysers: Sequence[Analyser] = ()) -> int:
     """At least one: whether that fits is found out by trying."""
-    room = _USABLE * free - resident_bytes(config) - analysis_bytes(analysers, config)
+    room = USABLE * free - resident_bytes(config) - analysis_bytes(analysers, config)
     return max(1, int(room / footprint(config).bytes))
 
 
 @contextlib.contextmanager
 def advising_on_memory(config: TrialConfig, free: int, workers: int) -> Iterator[None]:
     """An error for want of memory gets a note, with the `micro_batch` that should fit."""
-    room = _USABLE * free - resident_bytes(config)
+    room = USABLE * free - resident_bytes(config)
     try:
         yield
     except Exception as error:

@@ -63,11 +63,7 @@ class Information(Analyser):
     def lacks(self, config: TrialConfig) -> str | None:
         if not isinstance(config.objective, Contrastive):
             return "an objective that contrasts cosines"
-        if lack := super().lacks(config):
-            return lack
-        if (have := self.available(config)) < 2 * (n := config.training.N):
-            return f"{2 * n} held-out samples for N = {n}, but `samples` and the data allow {have}"
-        return None
+        return super().lacks(config) or self.lacks_batches(config, 2, config.training.N)
 
     def measure(self, subject: Subject) -> Findings:
         (u, v), n = subject.unit_partners(self.samples), subject.config.training.N

@@ -100,12 +100,7 @@ class FiniteBatch(Analyser):
         if not isinstance(config.objective, InfoNce):
             return "the infonce or regularised objective"
         n = max([config.training.N, *self.sizes])
-        if self.available(config) < MIN_BATCHES * n:
-            return (
-                f"{MIN_BATCHES * n} held-out samples for N = {n}, "
-                f"but `samples` and the data allow {self.available(config)}"
-            )
-        return super().lacks(config)
+        return self.lacks_batches(config, MIN_BATCHES, n) or super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
         u, v = subject.unit_pairs(self.samples)

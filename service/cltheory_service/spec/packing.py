@@ -8,9 +8,8 @@ from typing import NamedTuple
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.configuration.analysers import suited
-from cltheory_core.encoders.projector import has_batch_norm
 from cltheory_core.problems import refusal
-from cltheory_core.training.footprint import footprint, micro_batch_within
+from cltheory_core.training.footprint import USABLE, footprint, micro_batch_within
 from cltheory_service.cluster.resources import Node, Resources, slots
 from cltheory_service.spec.expansion import configuration_of
 from cltheory_service.spec.placement import SMALL_CARD
@@ -18,7 +17,6 @@ from cltheory_service.spec.placement import SMALL_CARD
 _MAX_MEMBERS = 64
 _CPU_BYTES, _GPU_BYTES = 1 << 30, 64 << 30  # A worker gives back what its own card cannot hold.
 _LARGEST_CARD = 256 << 30  # Ray does not know a GPU's memory.
-_SHARE_TO_ADVISE = 0.8  # Of the memory. The estimate is rough.
 _CPU_FLOPS, _GPU_FLOPS = 3e12, 3e14  # About a minute of one core, or of one whole GPU.
 
 
@@ -101,10 +99,9 @@ def check_memory(need: Need, pack: Resources, nodes: Sequence[Node]) -> None:
 def _chunks_for(need: Need, pack: Resources, most: float) -> str:
     """The advice of a `micro_batch`, if one would do. It leaves some memory spare if it can."""
     config, memory = need.config, SMALL_CARD if pack.gpu else most
-    for share in (_SHARE_TO_ADVISE, 1):
+    for share in (USABLE, 1):
         if chunk := micro_batch_within(config, share * memory - need.of_analysis, pack.workers):
             fits = f"fits a card of {SMALL_CARD >> 30} GiB" if pack.gpu else "fits"
-            apart = has_batch_norm(type(config.encoder), config.training.projector)
-            but = ", though BatchNorm then sees each chunk alone" * apart
+            but = ", though BatchNorm then sees each chunk alone" * config.has_batch_norm
             return f"set micro_batch: {chunk}, which {fits} and keeps the loss of all N{but}; or "
     return ""

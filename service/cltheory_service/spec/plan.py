@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cltheory_core.analysers.base import Analyser
@@ -18,7 +18,6 @@ from cltheory_core.configuration.analysers import (
 from cltheory_core.configuration.resolve import UserData
 from cltheory_core.configuration.warnings import cautions
 from cltheory_core.data.base import Dataset
-from cltheory_core.encoders.projector import has_batch_norm
 from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal
 from cltheory_core.registry import parts
@@ -93,17 +92,7 @@ class CheckedSpec:
             warnings.append(
                 f"the largest trial needs roughly {self._need.bytes >> 30:,} GiB of memory"
             )
-        if any(_leaves_workers_idle(config, workers) for config in examples):
-            warnings.append(
-                "resources.workers: a batch has fewer chunks than workers, so each does it whole; "
-                "lower micro_batch, or remove it"
-            )
-        if len({size for config in examples if (size := _normalised_together(config))}) > len(
-            {config.training.micro_batch for config in examples} - {None}
-        ):
-            warnings.append(
-                "micro_batch: is above the smallest N, so BatchNorm's batch still changes with N"
-            )
+        warnings += _warnings_of_chunks(examples, workers)
         if len(spec.seeds) == 1:
             warnings.append("one seed gives no intervals: use 3 or more to publish a figure")
         if len(spec.seeds) == 2 and spec.method == "grid":
@@ -249,16 +238,16 @@ class CheckedSpec:
         )
 
 
-def _leaves_workers_idle(config: TrialConfig, workers: int) -> bool:
-    chunk = config.training.micro_batch
-    return chunk is not None and math.ceil(config.training.N / chunk) < workers
-
-
-def _normalised_together(config: TrialConfig) -> int | None:
-    """The samples in a chunk, if the trial has chunks and BatchNorm."""
-    training = config.training
-    apart = training.micro_batch and has_batch_norm(type(config.encoder), training.projector)
-    return min(training.N, training.micro_batch or 0) if apart else None
+def _warnings_of_chunks(configs: Sequence[TrialConfig], workers: int) -> Iterator[str]:
+    chunked = [(c, c.training.N, chunk) for c in configs if (chunk := c.training.micro_batch)]
+    if any(math.ceil(n / chunk) < workers for _, n, chunk in chunked):
+        yield (
+            "resources.workers: a batch has fewer chunks than workers, so each does it whole; "
+            "lower micro_batch, or remove it"
+        )
+    normalised_together = {min(n, chunk) for config, n, chunk in chunked if config.has_batch_norm}
+    if len(normalised_together) > len({chunk for *_, chunk in chunked}):
+        yield "micro_batch: is above the smallest N, so BatchNorm's batch still changes with N"
 
 
 def _asked(spec: Spec) -> dict[str, Quantity]:
