@@ -12,7 +12,7 @@ FAST := $(addprefix tests/, \
   api/routes/test_control.py service/scaling/test_scaling.py api/routes/test_sweeps.py \
   service/spec/test_spec.py service/store/test_store.py workers/test_pack.py)
 
-.PHONY: run test test-fast test-slow bench gpu-check rehearse lint install reference
+.PHONY: run test test-fast test-slow bench gpu-check rehearse rehearse-slurm image lint install reference
 
 run: $(INSTALLED)
 	$(BIN)/cltheory run examples/quickstart.yaml
@@ -41,6 +41,14 @@ rehearse: $(INSTALLED)
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	unshare --net --pid --fork --kill-child --mount-proc $(BIN)/pytest deploy/rehearsal
 
+# Likewise, with Debian's Slurm.
+rehearse-slurm: $(INSTALLED)
+	unshare --net --pid --fork --kill-child --mount-proc $(BIN)/pytest deploy/slurm
+
+# A release check, which needs about 30 GB of disk. TORCH=cpu builds the image without CUDA.
+image:
+	sh deploy/image/build.sh
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -53,7 +61,7 @@ reference: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cltheory needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("cltheory needs Python 3.11 to 3.14: try make PYTHON=python3.14")'
 	@echo "Installing into .venv, which takes a few minutes the first time"
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable '.[dev]'

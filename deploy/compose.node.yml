@@ -4,7 +4,7 @@ name: cltheory-node
 
 services:
   ray-worker:
-    image: cltheory:0.13.0
+    image: cltheory:0.14.0
     pull_policy: never
     build: {context: .., dockerfile: deploy/Dockerfile}
     container_name: cltheory-node
