@@ -25,6 +25,12 @@ x-s3: &s3
   AWS_ACCESS_KEY_ID: ${CLTHEORY_S3_ACCESS_KEY_ID:-}
   AWS_SECRET_ACCESS_KEY: ${CLTHEORY_S3_SECRET_ACCESS_KEY:-}
 
+x-state: &state
+  <<: *s3
+  PGPASSFILE: /secrets/api/pgpass
+  CLTHEORY_DATABASE_URL: postgresql://cltheory@postgres/cltheory
+  CLTHEORY_STORAGE: ${CLTHEORY_STORAGE:-/data/storage}
+
 x-storage: &storage ${CLTHEORY_SHARED_FOLDER:-storage}:/data/storage
 
 x-folders: &folders ${CLTHEORY_DATA_FOLDER:-no-folders}:/data/folders:ro
@@ -32,13 +38,20 @@ x-folders: &folders ${CLTHEORY_DATA_FOLDER:-no-folders}:/data/folders:ro
 services:
   secrets:
     <<: *cltheory
-    build: {context: ., dockerfile: deploy/Dockerfile}
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args:
+        TORCH: ${CLTHEORY_TORCH:-cpu}
+        EXTRAS: ${CLTHEORY_EXTRAS-pretrained}
+        PLUGINS: ${CLTHEORY_PLUGINS:-}
     restart: "no"
-    command: [sh, /deploy/secrets.sh]
+    command: [sh, /opt/cltheory/deploy/secrets.sh]
     network_mode: none
     volumes:
-      - ./deploy/secrets.sh:/deploy/secrets.sh:ro,z
+      - scripts:/scripts
       - api-secrets:/secrets/api
+      - drivers-secrets:/secrets/drivers
       - mlflow-secrets:/secrets/mlflow
       - ray-secrets:/secrets/ray
 
@@ -46,7 +59,7 @@ services:
     <<: *contained
     image: *postgres-image
     user: postgres
-    entrypoint: [sh, /deploy/postgres.sh]
+    entrypoint: [sh, /scripts/postgres.sh]
     environment:
       PGDATA: /var/lib/postgresql/data/cluster
     stop_signal: SIGINT
@@ -54,9 +67,10 @@ services:
     shm_size: 256m
     networks: [data]
     volumes:
-      - ./deploy/postgres.sh:/deploy/postgres.sh:ro,z
+      - scripts:/scripts:ro
       - postgres:/var/lib/postgresql/data
       - api-secrets:/secrets/api:ro
+      - drivers-secrets:/secrets/drivers:ro
       - mlflow-secrets:/secrets/mlflow:ro
     depends_on:
       secrets: {condition: service_completed_successfully}
@@ -120,6 +134,7 @@ services:
       CLTHEORY_KEEP_WARM: ${CLTHEORY_KEEP_WARM:-}
     deploy:
       replicas: ${CLTHEORY_WORKERS:-2}
+    stop_grace_period: 70s # For its packs to save their checkpoints.
     shm_size: 2g
     networks: [ray]
     volumes:
@@ -133,45 +148,69 @@ services:
       <<: *probe
       test: [CMD, cltheory, node, check]
 
+  # Ray's token runs code on every node, so this is the service's node, and the API's container is not.
+  # Its role in the database can only record the progress of open sweeps.
+  drivers:
+    <<: *cltheory
+    command: [cltheory, node, drivers]
+    environment:
+      <<: *state
+      PGPASSFILE: /secrets/drivers/pgpass
+      CLTHEORY_DATABASE_URL: postgresql://cltheory_drivers@postgres/cltheory
+      CLTHEORY_RAY_ADDRESS: ray-head:6379
+      CLTHEORY_RAY_TOKEN_FILE: /secrets/ray/token
+      CLTHEORY_KEEP_WARM: ${CLTHEORY_KEEP_WARM:-}
+      CLTHEORY_CHECKPOINT_SECONDS: ${CLTHEORY_CHECKPOINT_SECONDS:-}
+    stop_grace_period: 1m
+    shm_size: 1g
+    networks: [data, ray]
+    volumes:
+      - *storage
+      - drivers:/data/home
+      - drivers-secrets:/secrets/drivers:ro
+      - ray-secrets:/secrets/ray:ro
+    depends_on:
+      postgres: {condition: service_healthy}
+      ray-head: {condition: service_healthy}
+    healthcheck:
+      <<: *probe
+      test: [CMD, test, -f, /data/home/nodes.json]
+
   api:
     <<: *cltheory
     command: [cltheory, serve, --host=0.0.0.0, --port=8000]
     environment:
-      <<: *s3
-      PGPASSFILE: /secrets/api/pgpass
-      CLTHEORY_DATABASE_URL: postgresql://cltheory@postgres/cltheory
+      <<: *state
+      CLTHEORY_DRIVERS_HOME: /data/drivers
       CLTHEORY_FIRST_TOKEN_FILE: /secrets/api/admin-token
-      CLTHEORY_STORAGE: ${CLTHEORY_STORAGE:-/data/storage}
       CLTHEORY_MLFLOW_SOCKET: /data/socket/mlflow
       CLTHEORY_MLFLOW_BIND: 0.0.0.0
       CLTHEORY_MLFLOW_PORT: 5000
-      CLTHEORY_MLFLOW_PUBLIC_URL: ${CLTHEORY_MLFLOW_PUBLIC_URL:-http://${CLTHEORY_HOST:-localhost}:${CLTHEORY_MLFLOW_PORT:-5000}}
+      CLTHEORY_MLFLOW_PUBLIC_URL: ${CLTHEORY_MLFLOW_PUBLIC_URL:-http://${CLTHEORY_HOST:-localhost}:${CLTHEORY_MLFLOW_PORT:-5001}}
       CLTHEORY_RAY_ADDRESS: ray-head:6379
       CLTHEORY_RAY_TOKEN_FILE: /secrets/ray/token
       CLTHEORY_RAY_PUBLIC_URL: ${CLTHEORY_RAY_PUBLIC_URL:-http://${CLTHEORY_HOST:-localhost}:${CLTHEORY_RAY_PORT:-8265}}
       CLTHEORY_ALLOWED_HOSTS: ${CLTHEORY_HOST:-}
       CLTHEORY_MAX_UPLOAD_BYTES: ${CLTHEORY_MAX_UPLOAD_BYTES:-}
       CLTHEORY_MAX_ACTIVE_SWEEPS: ${CLTHEORY_MAX_ACTIVE_SWEEPS:-}
-      CLTHEORY_KEEP_WARM: ${CLTHEORY_KEEP_WARM:-}
-      CLTHEORY_CHECKPOINT_SECONDS: ${CLTHEORY_CHECKPOINT_SECONDS:-}
       # A proxy's X-Forwarded-Proto makes the links https. Nothing else depends on such headers.
       FORWARDED_ALLOW_IPS: "*"
     stop_grace_period: 1m
-    shm_size: 1g
     networks: [data, ray]
     ports:
       - ${CLTHEORY_BIND:-127.0.0.1}:${CLTHEORY_API_PORT:-8000}:8000
-      - ${CLTHEORY_MLFLOW_BIND:-127.0.0.1}:${CLTHEORY_MLFLOW_PORT:-5000}:5000
+      - ${CLTHEORY_MLFLOW_BIND:-127.0.0.1}:${CLTHEORY_MLFLOW_PORT:-5001}:5000 # A Mac keeps 5000 for AirPlay.
     volumes:
       - *storage
       - *folders
       - api:/data/home
+      - drivers:/data/drivers:ro
       - mlflow-socket:/data/socket
       - api-secrets:/secrets/api
       - ray-secrets:/secrets/ray:ro
     depends_on:
       postgres: {condition: service_healthy}
-      ray-head: {condition: service_healthy}
+      drivers: {condition: service_started}
       mlflow: {condition: service_started}
     healthcheck:
       <<: *probe
@@ -181,15 +220,30 @@ services:
   archive:
     profiles: [archive]
     image: *postgres-image
-    entrypoint: [sh, /deploy/archive.sh]
+    entrypoint: [sh, /scripts/archive.sh]
     networks: [data]
     volumes:
-      - ./deploy/archive.sh:/deploy/archive.sh:ro,z
+      - scripts:/scripts:ro
       - ${CLTHEORY_BACKUPS:-./backups}:/backups:z
       - *storage
       - mlflow:/data/mlflow
       - api-secrets:/secrets/api:ro
       - mlflow-secrets:/secrets/mlflow:ro
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  # `tar -cC ~/.cltheory . | docker compose run --rm -T move`. Only its owner can read a home.
+  move:
+    <<: *cltheory
+    profiles: [move]
+    restart: "no"
+    command: [sh, -c, "mkdir /tmp/home && tar -xC /tmp/home && cltheory move /tmp/home"]
+    environment: *state
+    networks: [data, ray]
+    volumes:
+      - *storage
+      - api:/data/home
+      - api-secrets:/secrets/api:ro
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -200,11 +254,14 @@ networks:
 volumes:
   api:
   downloads:
+  drivers:
   mlflow:
   mlflow-socket:
   no-folders: # Stays empty.
   postgres:
+  scripts:
   storage:
   api-secrets:
+  drivers-secrets:
   mlflow-secrets:
   ray-secrets:

@@ -21,29 +21,40 @@ ask() { # DATABASE QUERY
   as "$1" psql --no-psqlrc --tuples-only --no-align --command="$2"
 }
 
-check_the_api_is_stopped() {
-  claims=$(ask cltheory "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'cltheory'")
-  [ "$claims" = 0 ] || refuse "the API is running, so the parts would not agree; run: docker compose stop api"
-}
-
+# While this session holds BACKUP_LOCK, the service leaves MLflow as it is and removes no stored
+# result, so both agree with the snapshot. Sweeps go on.
 backup() {
-  check_the_api_is_stopped
   target=/backups/$(date -u +%Y-%m-%dT%H%M%SZ)
-  trap 'rm -rf "$target.partial"' EXIT
   mkdir "$target.partial"
+  trap 'rm -rf "$target.partial"' EXIT
   cd "$target.partial"
-  for database in cltheory mlflow; do
-    as "$database" pg_dump --format=custom --file="$database.dump"
-  done
-  for folder in storage mlflow; do
-    tar --create --numeric-owner --file="$folder.tar" --directory="/data/$folder" .
-  done
-  check_the_api_is_stopped
-  sha256sum ./*.dump ./*.tar >SHA256SUMS
+  as cltheory psql --no-psqlrc --quiet --set=ON_ERROR_STOP=1 --output=/dev/null <<END
+SELECT pg_advisory_lock($((0x636C7403)));
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT pg_export_snapshot() AS snapshot \gset
+\setenv SNAPSHOT :snapshot
+\! sh $0 save
+COMMIT;
+END
+  [ -s SHA256SUMS ] || refuse "the backup failed, and nothing of it was kept"
   chown -R --reference=/backups .
   sync
   mv "$target.partial" "$target"
   basename "$target"
+}
+
+# Checkpoints are soon replaced, so the storage comes first, and in it they do, by their name.
+save() {
+  for folder in storage mlflow; do
+    # tar gives 1 for a file that went away meanwhile.
+    tar --create --numeric-owner --sort=name --exclude=./probes --exclude='.*.partial' \
+      --warning=no-file-removed --warning=no-file-changed \
+      --file="$folder.tar" --directory="/data/$folder" . || [ $? = 1 ]
+  done
+  as cltheory pg_dump --format=custom --snapshot="$SNAPSHOT" --file=cltheory.dump
+  as mlflow pg_dump --format=custom --file=mlflow.dump
+  sha256sum ./*.dump ./*.tar >sums
+  mv sums SHA256SUMS
 }
 
 restore() { # NAME
@@ -64,6 +75,7 @@ restore() { # NAME
 
 case "${1-} $#" in
 "backup 1") backup ;;
+"save 1") save ;;
 "restore 2") restore "$2" ;;
 *) refuse "use: docker compose run --rm archive backup, or ... archive restore NAME" ;;
 esac

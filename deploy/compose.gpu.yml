@@ -1,7 +1,23 @@
 # Gives this machine's NVIDIA GPUs to one worker:
 #   docker compose -f docker-compose.yml -f deploy/compose.gpu.yml up
+# The image then has CUDA, under a tag of its own.
+x-with-cuda: &with-cuda
+  image: cltheory:0.14.0-gpu
+
 services:
+  secrets:
+    <<: *with-cuda
+    build:
+      args:
+        TORCH: ${CLTHEORY_TORCH:-cuda}
+  mlflow: *with-cuda
+  ray-head: *with-cuda
+  drivers: *with-cuda
+  api: *with-cuda
+  move: *with-cuda
+
   ray-worker:
+    <<: *with-cuda
     container_name: cltheory-gpu-worker # Rules out --scale: two workers would each claim every card.
     environment:
       CLTHEORY_CPUS: ${CLTHEORY_WORKER_CPUS:-}

@@ -28,6 +28,15 @@ services:
     networks: !reset []
     command: [cltheory, node, join, *head]
 
+  drivers:
+    <<: *on-the-host
+    networks: !reset []
+    environment:
+      CLTHEORY_DATABASE_URL: postgresql://cltheory_drivers@/cltheory?host=/var/run/postgresql
+      CLTHEORY_RAY_ADDRESS: *head
+    volumes:
+      - postgres-socket:/var/run/postgresql:ro
+
   api:
     <<: *on-the-host
     networks: !reset []
@@ -36,7 +45,7 @@ services:
     environment:
       CLTHEORY_DATABASE_URL: postgresql://cltheory@/cltheory?host=/var/run/postgresql
       CLTHEORY_MLFLOW_BIND: ${CLTHEORY_MLFLOW_BIND:-127.0.0.1}
-      CLTHEORY_MLFLOW_PORT: ${CLTHEORY_MLFLOW_PORT:-5000}
+      CLTHEORY_MLFLOW_PORT: ${CLTHEORY_MLFLOW_PORT:-5001}
       CLTHEORY_RAY_ADDRESS: *head
     volumes:
       - postgres-socket:/var/run/postgresql

@@ -4,9 +4,15 @@ name: cltheory-node
 
 services:
   ray-worker:
-    image: cltheory:0.14.0
+    image: cltheory:0.14.0-gpu
     pull_policy: never
-    build: {context: .., dockerfile: deploy/Dockerfile}
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args:
+        TORCH: ${CLTHEORY_TORCH:-cuda}
+        EXTRAS: ${CLTHEORY_EXTRAS-pretrained}
+        PLUGINS: ${CLTHEORY_PLUGINS:-}
     container_name: cltheory-node
     command: [cltheory, node, join, "${CLTHEORY_HEAD:?set it to the address of the head}:6379"]
     environment:
@@ -17,6 +23,7 @@ services:
       AWS_SECRET_ACCESS_KEY: ${CLTHEORY_S3_SECRET_ACCESS_KEY:-}
     network_mode: host
     restart: unless-stopped
+    stop_grace_period: 70s # For its packs to save their checkpoints.
     init: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Makes each secret that is missing. A volume goes only to the services that need what it holds.
+# It also hands the other scripts to PostgreSQL's image, whose user may not read a checkout's files.
 set -eu
 umask 077
 
@@ -15,7 +16,10 @@ ensure() { # FILE MODE
 }
 
 ensure /secrets/ray/token 600
-for volume in /secrets/api /secrets/mlflow; do
+for volume in /secrets/api /secrets/drivers /secrets/mlflow; do
   ensure "$volume/database-password" 644 # PostgreSQL reads it, as another user.
   keep "$volume/pgpass" 600 "*:*:*:*:$(cat "$volume/database-password")"
+done
+for script in postgres.sh archive.sh; do
+  keep "/scripts/$script" 644 "$(cat "$(dirname "$0")/$script")"
 done

@@ -241,6 +241,15 @@ class NodeOut(Schema):
     state: NodeState
     """Only a node that is `ready` gets trials."""
     refusal: str | None
+    job: str | None = None
+    """The id of the Slurm job that it is."""
+
+
+class PoolOut(Schema):
+    head: str
+    """Ray's, which the jobs join."""
+    wanted: int | None
+    """How many of them the open sweeps could use. Null while that is not known."""
 
 
 class Readiness(Schema):

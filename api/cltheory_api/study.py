@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cltheory_api.client import File, Spec, TrialRef, _request_body
 from cltheory_api.schemas import MeasurementOut, SweepOut, TrialDetail, TrialOut
 from cltheory_service.claims.schemas import Verdict
+from cltheory_service.errors import check_platform
 from cltheory_service.scaling.schemas import Comparison, Ranking, Relation, Scaling
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def run(
     >>> study = run({"parameters": {"encoder": "linear", "N": [16, 32, 64], "steps": 50}})
     >>> answer = study.scaling("uniformity_gap", by="N")
     """
+    check_platform()
     from cltheory_api.local_service import local_service
     from cltheory_core.plugins.given import with_names
 

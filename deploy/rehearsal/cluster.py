@@ -15,7 +15,7 @@ class Cluster(Service):
         token = token or api.exec("cat", "/secrets/api/admin-token").stdout.strip()
         self.token, self.headers = token, {"Authorization": f"Bearer {token}"}
         self.ray_token = api.exec("cat", "/secrets/ray/token").stdout.strip()
-        ports = {"API": 8000, "MLflow": 5000, "Ray": 8265}
+        ports = {"API": 8000, "MLflow": 5001, "Ray": 8265}
         self.urls = {name: f"http://localhost:{port}" for name, port in ports.items()}
 
     def until(self, condition):

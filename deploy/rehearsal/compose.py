@@ -69,12 +69,13 @@ class Project:
             if container.wanted and "healthcheck" in container.service:
                 eventually(container.is_healthy, seconds=400, pause=2)
 
-    def run(self, name, *command):
+    def run(self, name, *command, stdin=subprocess.DEVNULL):
         """As `run --rm`. Gives the exit status and the output."""
         self._start_dependencies(name)
+        command = command or self.services[name]["command"]
         container = self.create(name, command=command, restart="no", ports=[])
         container.log.unlink(missing_ok=True)
-        container.start()
+        container.start(stdin)
         status = container.process.wait(300)
         self.remove(container)
         return status, container.log.read_text().strip()

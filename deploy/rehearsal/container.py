@@ -43,7 +43,7 @@ class Container:
     def write(self, place, *lines):
         (self.root / place[1:]).write_text("".join(f"{line}\n" for line in lines))
 
-    def start(self):
+    def start(self, stdin=subprocess.DEVNULL):
         sandbox = ["bwrap", "--bind", self.root, "/", "--proc", "/proc", "--dev", "/dev"]
         shm = self.service.get("shm_size", 64 << 20)
         sandbox += ["--perms", "1777", "--size", shm, "--tmpfs", "/dev/shm"]
@@ -54,7 +54,7 @@ class Container:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 list(map(str, [*self.namespace.enter, *sandbox, *self._as_user(command)])),
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )

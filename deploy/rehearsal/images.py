@@ -52,6 +52,9 @@ def cltheory_image(folder):
     name, uid = said(r"useradd .* (\w+) \\$"), int(said(r"--uid (\d+)"))
     made = [*shlex.split(said(r"install -d -o \w+ -g \w+ (.*)")), f"/home/{name}"]
     _install_wheel(folder, place := said(r"^COPY --from=build \S+ (.*)"))
+    (folder / "deploy").mkdir()
+    for script in (ROOT / "deploy").glob("*.sh"):
+        shutil.copyfile(script, folder / "deploy" / script.name)
     same_place = (sys.base_prefix, sysconfig.get_path("purelib"))
     return Image(
         env=dict(pair.split("=") for pair in said(r"^ENV (.*)").replace("$PATH", _PATH).split()),

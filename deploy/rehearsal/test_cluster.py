@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+import cltheory
 from cltheory_core import configure, train
 from cltheory_workers.storage import open_storage
 from deploy.rehearsal.cluster import Cluster
@@ -55,6 +56,19 @@ def test_it_comes_up_with_two_workers_asks_for_tokens_and_its_links_open(cluster
     assert {process.uids().effective for process in inside} == {999, 10001}
 
 
+def assert_rays_token_leads_to_no_credential_of_the_api(cluster):
+    api, drivers = cluster.project["api"], cluster.project["drivers"]
+    hosts = {node["node_ip"] for node in cluster.ray("nodes")}
+    assert (drivers.addresses["ray"] in hosts, api.addresses["ray"] in hosts) == (True, False)
+    held = cluster.secrets_held_by(drivers)
+    assert api.exec("cat", "/secrets/api/database-password").stdout.strip() not in held
+    assert cluster.token not in held
+    assert drivers.exec("ls", "/data/socket").stdout == ""
+    ask = "import psycopg, os; psycopg.connect(os.environ['CLTHEORY_DATABASE_URL']).execute"
+    refused = drivers.exec("python", "-c", f"{ask}('SELECT * FROM tokens')", check=False)
+    assert "permission denied for table tokens" in refused.stderr
+
+
 def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
     project, gate = cluster.project, "/data/storage/gate"
     crawling = {"objective": "paced", "paced.until": gate, "d": [4, 5, 6], "steps": 2000}
@@ -68,6 +82,7 @@ def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
     assert api.exec("cat", "/secrets/api/database-password").stdout.strip() not in held
     assert "postgresql" not in held
     assert worker.exec("getent", "hosts", "postgres", check=False).returncode
+    assert_rays_token_leads_to_no_credential_of_the_api(cluster)
 
     victim = cluster.busy(sweep, hosts=2)[worker.name]
     worker.crash()
@@ -90,7 +105,7 @@ def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
     assert {trial["state"] for trial in cluster.trials(sweep)} == {"finished"}
     cluster.assert_mlflow_agrees(sweep)
     assert len(cluster.runs(sweep, "ALL")) == len(cluster.trials(sweep))
-    log = map(json.loads, api.exec("cat", "/data/home/logs/service.log").stdout.splitlines())
+    log = map(json.loads, api.exec("cat", "/data/drivers/logs/service.log").stdout.splitlines())
     ends = [
         e["trial_id"] for e in log if (e["event"], e.get("sweep_id")) == ("trial finished", sweep)
     ]
@@ -173,8 +188,17 @@ def assert_one_trial_trains_on_both_machines(cluster):
     assert {name: row[name] for name in alone.metrics} == pytest.approx(alone.metrics, abs=1e-5)
 
 
+def move_in_a_home(project, folder):
+    """Gives a row of its results."""
+    study = cltheory.run(spec({"d": 11}, seeds=1), home=folder / "home", progress=False)
+    with subprocess.Popen(["tar", "-cC", folder / "home", "."], stdout=subprocess.PIPE) as tar:
+        status, output = project.run("move", stdin=tar.stdout)
+    assert (status, "gives the same results" in output) == (0, True), output
+    return study.results().iloc[0][["sweep_id", "train.loss"]].to_dict()
+
+
 def test_a_backup_goes_on_elsewhere_on_s3_and_another_machine_joins(
-    cluster, projects, machine, backups, monkeypatch
+    cluster, projects, machine, backups, monkeypatch, tmp_path
 ):
     file = io.BytesIO()
     np.savez(file, x_train=np.random.default_rng(0).normal(size=(200, 16)))
@@ -183,10 +207,13 @@ def test_a_backup_goes_on_elsewhere_on_s3_and_another_machine_joins(
     ended = [sweep["id"] for sweep in cluster.get("/v1/sweeps")["items"]]
     waiting = cluster.submit({"parameters": {"dataset": "own", "N": [8, 16]}, "analysers": []})
     cluster.post(waiting, "pause")
-    assert "docker compose stop api" in old.run("archive", "backup")[1]
-    old["api"].stop()
+    gate = "/data/home/gate"
+    crawling = {"objective": "paced", "paced.until": gate, "d": 9, "steps": 2000}
+    underway = cluster.submit(spec(crawling, seeds=1))
+    cluster.busy(underway, hosts=1)
     status, name = old.run("archive", "backup")
     assert status == 0, name
+    assert cluster.get(f"/v1/sweeps/{underway}")["state"] == "running"
     assert "is not empty" in old.run("archive", "restore", name)[1]
     old.down()
 
@@ -205,12 +232,18 @@ def test_a_backup_goes_on_elsewhere_on_s3_and_another_machine_joins(
         restored = new.folder / "volumes/storage"
         for path in (path for path in restored.rglob("*") if path.is_file()):
             open_storage(uri).save(str(path.relative_to(restored)), path.read_bytes())
+        stored = move_in_a_home(new, tmp_path)
         new.up()
+        new["ray-worker"].exec("touch", gate)
         again = Cluster(new, cluster.token)
         assert again.ray_token != cluster.ray_token
         assert again.get("/v1/results")["items"][: len(results["items"])] == results["items"]
-        for sweep in ended:
+        for sweep in (*ended, underway, stored["sweep_id"]):
             again.assert_mlflow_agrees(sweep)
+        resumed = again.get(f"/v1/trials/{underway}-0")
+        assert (resumed["state"], bool(resumed["provenance"]["resumed_from"])) == ("finished", True)
+        (row,) = again.get(f"/v1/results?sweep={stored['sweep_id']}")["items"]
+        assert row["train.loss"] == stored["train.loss"]
 
         node = projects(
             "deploy/compose.node.yml", on=box, CLTHEORY_RAY_TOKEN=again.ray_token, **shared

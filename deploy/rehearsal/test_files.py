@@ -22,13 +22,24 @@ def published(**variables):
 @pytest.mark.parametrize("files", ALL, ids="+".join)
 def test_each_lasting_service_is_pinned_checked_and_restarted(files):
     for name, service in config(*files, **JOINING)["services"].items():
-        assert service["image"] in (f"cltheory:{version('cltheory')}", "postgres:15.18-bookworm")
-        if name not in ("secrets", "archive"):
+        tag = version("cltheory") + "-gpu" * (files[-1] in (GPU, NODE))
+        assert service["image"] in (f"cltheory:{tag}", "postgres:15.18-bookworm")
+        if name not in ("secrets", "archive", "move"):
             assert (service["restart"], "healthcheck" in service) == ("unless-stopped", True)
 
 
+@pytest.mark.parametrize("files", ALL, ids="+".join)
+def test_one_image_is_built_with_cuda_only_for_gpus_and_no_file_of_the_checkout_is_mounted(files):
+    services = config(*files, CLTHEORY_PLUGINS="./plugins/own", **JOINING)["services"].values()
+    (arguments,) = (service["build"]["args"] for service in services if "build" in service)
+    torch = "cuda" if files[-1] in (GPU, NODE) else "cpu"
+    assert arguments == {"TORCH": torch, "EXTRAS": "pretrained", "PLUGINS": "./plugins/own"}
+    mounts = (volume for service in services for volume in service["volumes"])
+    assert {volume["target"] for volume in mounts if volume["type"] == "bind"} <= {"/backups"}
+
+
 def test_only_the_three_pages_are_published_and_on_loopback_unless_asked():
-    mlflow = ("api", "127.0.0.1", "5000")
+    mlflow = ("api", "127.0.0.1", "5001")
     assert published() == {("api", "127.0.0.1", "8000"), ("ray-head", "127.0.0.1", "8265"), mlflow}
     opened = published(CLTHEORY_BIND="0.0.0.0", CLTHEORY_API_PORT="80")
     assert opened == {("api", "0.0.0.0", "80"), ("ray-head", "0.0.0.0", "8265"), mlflow}

@@ -11,7 +11,8 @@ from cltheory_core.problems import refusal
 from cltheory_service.claims.hypotheses import REQUEST, stated_claims
 from cltheory_service.claims.query import claims_of, verdicts
 from cltheory_service.claims.schemas import Verdict
-from cltheory_service.cluster.resources import Cluster, Node
+from cltheory_service.cluster.pools import Pool, Pools
+from cltheory_service.cluster.resources import Cluster, Node, slots
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.records import (
     LOCAL_USER,
@@ -69,10 +70,29 @@ class SweepService:
     """MLflow, as the service reaches it."""
     ray_job: Callable[[str], str | None] = lambda _: None
     """The id that Ray has for the latest job of a sweep."""
+    ray_head: str | None = None
+    """Where workers join, unless Ray is embedded."""
+    pools: Pools = dataclasses.field(default_factory=Pools)
 
     @property
     def db(self) -> Database:
         return self.state.db
+
+    def nodes(self) -> list[Node]:
+        """Those that plans count on: the ready ones, and those that Slurm could start."""
+        if not self.pools.current():
+            return self.cluster.nodes()
+        return self.pools.at_full_size(self.cluster.ready())
+
+    def offer(self, name: str, pool: Pool) -> int | None:
+        """Gives how many of its jobs the open sweeps could use, once that is worked out."""
+        if not self.ray_head:
+            raise Conflict(
+                "this service's Ray is embedded, so no worker can join it; start it with "
+                "CLTHEORY_RAY_HEAD=HOST:PORT, where HOST is its name among Slurm's nodes"
+            )
+        self.pools.offer(name, pool)
+        return self.pools.wanted.get(name)
 
     def sweep(self, sweep_id: str) -> Sweep:
         return sweeps.get(self.db, sweep_id)
@@ -189,7 +209,7 @@ class SweepService:
     def next_round(self, sweep: Sweep) -> tuple[Settlement, list[PlannedTrial]]:
         """One look at a sweep that is being settled. Nothing is stored."""
         datasets = self.state.datasets.as_used_by(trials.of_sweep(self.db, sweep.id))
-        return next_round(self.db, sweep, datasets, self.cluster.nodes())
+        return next_round(self.db, sweep, datasets, self.nodes())
 
     def mlflow_lag(self) -> float:
         return outbox.lag(self.db)
@@ -197,7 +217,7 @@ class SweepService:
     def plan(self, spec: bytes | CheckedSpec) -> Plan:
         """What this spec would run. Nothing is stored."""
         checked = self.state.check(spec) if isinstance(spec, bytes) else spec
-        return checked.plan(self.cluster.nodes(), functools.partial(find_originals, self.db))
+        return checked.plan(self.nodes(), functools.partial(find_originals, self.db))
 
     def plan_growth(
         self,
@@ -208,7 +228,7 @@ class SweepService:
     ) -> Plan:
         """What the sweep lacks of this spec, on the resources that it has."""
         originals = functools.partial(find_originals, self.db)
-        nodes, resources = self.cluster.nodes(), sweep.resources
+        nodes, resources = self.nodes(), sweep.resources
         return checked.plan(nodes, originals, stored=stored, chosen=chosen, resources=resources)
 
     def submit(
@@ -239,6 +259,18 @@ class SweepService:
         self.state.work_added.set()
         return sweep
 
+    def unfinished(self, checked: CheckedSpec) -> Sweep | None:
+        """An open sweep of `cltheory run` with this very spec, data and code, which fits here."""
+        if not (others := [s for s in self.open_sweeps() if s.owner == LOCAL_USER]):
+            return None
+        plan, nodes = self.plan(checked), self.nodes()
+        for sweep in (s for s in others if s.spec == plan.spec and not s.extensions):
+            stored = {t.fingerprint: t.analysers for t in trials.of_sweep(self.db, sweep.id)}
+            same = all(stored.get(t.fingerprint) == t.analysers for t in plan.trials)
+            if same and slots(nodes, sweep.resources):
+                return sweep
+        return None
+
     def extend(self, sweep_id: str, content: bytes, *, dry_run: bool = False) -> Plan:
         """Add the trials that the sweep lacks for more values, seeds or draws."""
         self._trained_here(sweep_id, "extended")
@@ -265,7 +297,7 @@ class SweepService:
             raise Conflict(f"{sweep_id} has no finished trial, and so no weights to analyse")
         nodes: list[Node] = []
         with contextlib.suppress(Unavailable):  # The request may wait for Ray.
-            nodes = self.cluster.nodes()
+            nodes = self.nodes()
         fits = functools.partial(check_memory, pack=sweep.resources, nodes=nodes)
         with self.state.datasets.held():
             if planned := plan_analyses(request, finished, self.state.datasets, fits):

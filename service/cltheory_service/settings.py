@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cltheory_core.problems import InvalidInput, Problem, rejected_value
+from cltheory_workers.allocation import allocation
 from cltheory_workers.storage import StorageError, open_storage
 
 _RAY_PORT = 6379
@@ -80,6 +88,10 @@ class Settings(BaseSettings):
     """As users' browsers reach it."""
     ray_address: str | None = None
     """The head of a Ray cluster, in place of the embedded one."""
+    ray_head: str | None = None
+    """Or the address at which the service starts a head of its own, for workers to join."""
+    drivers_home: Absolute | None = None
+    """The home of `cltheory node drivers`, which then joins Ray in place of the service."""
     ray_token: SecretStr | None = None
     ray_token_file: Absolute | None = None
     ray_public_url: WebAddress | None = None
@@ -109,10 +121,22 @@ class Settings(BaseSettings):
         except StorageError as error:
             raise ValueError(str(error)) from None
 
-    @field_validator("ray_address")
+    @field_validator("ray_address", "ray_head")
     @classmethod
     def _host_and_port(cls, address: str | None) -> str | None:
         return address and str(Address.parse(address))
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if job := allocation():
+            self.cpus = min(job.cpus, self.cpus or job.cpus)
+            self.gpus = job.gpus if self.gpus is None else min(job.gpus, self.gpus)
+        if self.ray_head:
+            if self.drivers_home or self.ray_address not in (None, self.ray_head):
+                raise ValueError("unset CLTHEORY_RAY_ADDRESS and CLTHEORY_DRIVERS_HOME, or this")
+            self.ray_address = self.ray_head
+            self.storage = self.storage or str(self.home / "storage")
+        return self
 
 
 def read_settings() -> Settings:
@@ -121,8 +145,8 @@ def read_settings() -> Settings:
     except ValidationError as error:
         problems = []
         for detail in error.errors():
-            name = f"CLTHEORY_{detail['loc'][0]}".upper()
-            if name.endswith(_MAY_HOLD_SECRETS):
+            name = f"CLTHEORY_{next(iter(detail['loc']), 'ray_head')}".upper()
+            if name.endswith(_MAY_HOLD_SECRETS) or not detail["loc"]:
                 fix = detail["msg"].removeprefix("Value error, ")
                 problems.append(Problem(name, "is not allowed", fix))
             else:

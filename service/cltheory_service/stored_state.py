@@ -5,7 +5,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from cltheory_service.catalog.plugin_history import recall_plugins
 from cltheory_service.datasets.folders import Registrations
@@ -14,24 +13,20 @@ from cltheory_service.errors import DiskFull
 from cltheory_service.records import Progress
 from cltheory_service.reports.cache import Reports
 from cltheory_service.runtime import disk
-from cltheory_service.runtime.home import Home, database_of, upgrade
+from cltheory_service.runtime.home import Home, Places, database_of, upgrade
 from cltheory_service.runtime.sharing import Shared
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document
 from cltheory_service.spec.plan import CheckedSpec
 from cltheory_service.store import sweeps
-from cltheory_service.store.database import Database
+from cltheory_service.store.drivers_role import confine_drivers
 from cltheory_service.store.service_lock import ServiceLock
 from cltheory_service.store.tokens import Tokens
-from cltheory_workers.storage import Storage
 
 
 @dataclass(frozen=True)
-class StoredState:
-    home: Home
-    db: Database
+class StoredState(Places):
     lock: ServiceLock
-    storage: Storage
     datasets: Datasets
     registrations: Registrations
     reports: Reports
@@ -39,8 +34,7 @@ class StoredState:
     growing: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     """By sweep. Held while working out what to add to it."""
     work_added: threading.Event = field(default_factory=threading.Event)
-    slots_changed: threading.Event = field(default_factory=threading.Event)
-    """These two wake the task that acts next. It would find the same in SQL a little later."""
+    """Wakes fair sharing, which would find the same in SQL a little later."""
 
     @property
     def tokens(self) -> Tokens:
@@ -50,14 +44,6 @@ class StoredState:
     def database_server(self) -> str | None:
         """In words. None for the home's own SQLite."""
         return f"the database {self.db.name}" if self.db.is_server else None
-
-    @property
-    def folders(self) -> tuple[Path, Path | None]:
-        """Those on whose disks it needs room."""
-        return self.home.root, self.storage.folder
-
-    def is_full(self) -> bool:
-        return disk.is_full(*self.folders)
 
     def check_room(self) -> None:
         if self.is_full():
@@ -79,11 +65,13 @@ def open_state(settings: Settings) -> Iterator[StoredState]:
         lock.hold()
         recall_plugins(home.root)
         storage = upgrade(db, settings)
+        if settings.drivers_home:
+            confine_drivers(db)
         sweeps.purge(db)
         db.shrink(at_start=True)
         datasets = Datasets(db, storage, home.cache, settings.max_upload_bytes)
         datasets.recover()
         with contextlib.closing(Registrations(datasets)) as registrations:
             yield StoredState(
-                home, db, lock, storage, datasets, registrations, Reports(db, storage)
+                home, db, storage, lock, datasets, registrations, Reports(db, storage)
             )

@@ -1,10 +1,13 @@
 """The limits that a container or a Slurm job sets on memory. Importing this needs no torch."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+
+from cltheory_workers.allocation import allocation, bytes_in_use
 
 _FILES = {
     "": ("memory.max", "anon"),
@@ -15,7 +18,11 @@ _FILES = {
 
 def room_within_limits(root: Path = Path("/")) -> int | None:
     """Bytes left under the tightest limit on this process. None if only the machine limits it."""
-    return min(_rooms(root), default=None)
+    rooms, job = [*_rooms(root)], allocation()
+    # Where a control group holds the job to its memory, that also counts its use exactly.
+    if job and job.memory and min(rooms, default=math.inf) > job.memory:
+        rooms.append(max(0, job.memory - bytes_in_use()))
+    return min(rooms, default=None)
 
 
 def _rooms(root: Path) -> Iterator[int]:

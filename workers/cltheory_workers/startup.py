@@ -60,6 +60,9 @@ def preload_worker() -> None:
 @functools.cache
 def prepare_worker() -> None:
     """Once in each process, all that a pack needs before its first step."""
+    from cltheory_workers.node import mark_busy
+
+    mark_busy()
     with lasting_objects():
         from cltheory_core.part import Part
         from cltheory_core.registry import parts

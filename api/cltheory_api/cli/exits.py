@@ -10,11 +10,11 @@ import typer
 
 from cltheory_api.connection import ApiError
 from cltheory_core.problems import InvalidInput
-from cltheory_service.errors import ServiceError
+from cltheory_service.errors import ServiceError, check_platform
 from cltheory_service.results.labels import printable
 from cltheory_workers.storage import StorageError
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -31,12 +31,14 @@ def _interrupt(number: int, _: object) -> None:
 
 
 @contextlib.contextmanager
-def guarded(*, interruption_is_success: bool) -> Iterator[None]:
+def guarded(*, interruption_is_success: bool, needs_unix: bool = False) -> Iterator[None]:
     """Exits with 2 for bad input, 1 for any other failure, and 128 + N after signal N."""
     for each in _SIGNALS:
-        if each != signal.SIGHUP or signal.getsignal(each) is not signal.SIG_IGN:  # Respect nohup.
+        if each.name != "SIGHUP" or signal.getsignal(each) is not signal.SIG_IGN:  # Respect nohup.
             signal.signal(each, _interrupt)
     try:
+        if needs_unix:
+            check_platform()
         yield
     except Interrupted as interruption:
         raise typer.Exit(0 if interruption_is_success else 128 + interruption.number) from None

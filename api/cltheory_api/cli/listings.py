@@ -160,10 +160,11 @@ def print_dataset(dataset: DatasetOut) -> None:
 
 def print_nodes(nodes: Sequence[NodeOut]) -> None:
     rows = (
-        (n.host, n.address, n.cpu, n.gpu, n.memory_bytes and n.memory_bytes >> 30, n.state)
+        (n.host, n.address, n.cpu, n.gpu, n.memory_bytes and n.memory_bytes >> 30, n.state, n.job)
         for n in nodes
     )
-    print_table(("host", "address", "CPUs", "GPUs", "GiB", "state"), rows)
+    job = "Slurm job" * any(node.job for node in nodes)
+    print_table(("host", "address", "CPUs", "GPUs", "GiB", "state", job), rows)
     for node in (node for node in nodes if node.refusal):
         say(f"{node.host} is refused: {node.refusal}", style="red")
 

@@ -10,12 +10,14 @@ from cltheory_api.cli import (
     answer_commands,
     examples,
     node_commands,
+    slurm,
     store_commands,
     sweep_commands,
     token_commands,
 )
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AsJson, budget_option
+from cltheory_api.cli.output import say
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_workers.startup import lasting_objects
 
@@ -45,7 +47,7 @@ def main(
 ) -> None:
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
-    `run`, `serve`, `token` and `node` keep their state under CLTHEORY_HOME (by default
+    `run`, `serve`, `move`, `token` and `node` keep their state under CLTHEORY_HOME (by default
     ~/.cltheory). `doctor`, `example`, `fit` and `analyze` need no service. The others talk to the
     service at CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
@@ -76,7 +78,7 @@ def run(
     budget: Annotated[float | None, budget_option("For --settle. Left out: 10m.")] = None,
 ) -> None:
     """Start Ray and MLflow, run one sweep, print its answer, and stop."""
-    with guarded(interruption_is_success=False):
+    with guarded(interruption_is_success=False, needs_unix=True):
         if not spec.exists():
             fix = examples.example_hint(spec) or "give a YAML or JSON spec"
             raise InvalidInput(Problem(str(spec), "does not exist", fix))
@@ -91,7 +93,7 @@ def run(
 @app.command()
 def serve(port: Port = None, host: Host = "127.0.0.1") -> None:
     """Start the API, with Ray and MLflow unless settings name others, and keep up until Ctrl-C."""
-    with guarded(interruption_is_success=True):
+    with guarded(interruption_is_success=True, needs_unix=True):
         with lasting_objects():
             from cltheory_api.cli.service import serve_for_ever
 
@@ -99,9 +101,21 @@ def serve(port: Port = None, host: Host = "127.0.0.1") -> None:
 
 
 @app.command()
+def move(
+    home: Annotated[Path, typer.Argument(help="The home of a service that is stopped.")],
+) -> None:
+    """Copy a home into CLTHEORY_DATABASE_URL and CLTHEORY_STORAGE, and compare the answers."""
+    with guarded(interruption_is_success=False, needs_unix=True):
+        from cltheory_service.moving import move_home
+        from cltheory_service.settings import read_settings
+
+        move_home(home.expanduser().resolve(), read_settings(), say)
+
+
+@app.command()
 def doctor(port: Port = None, host: Host = "127.0.0.1", as_json: AsJson = False) -> None:
     """Check that `serve` would work here, and say how to mend what fails. It changes nothing."""
-    with guarded(interruption_is_success=False):
+    with guarded(interruption_is_success=False, needs_unix=True):
         from cltheory_api.cli.doctor import diagnose
 
         healthy = diagnose(port, host, as_json=as_json)
@@ -110,6 +124,7 @@ def doctor(port: Port = None, host: Host = "127.0.0.1", as_json: AsJson = False)
 
 app.add_typer(examples.app)
 app.add_typer(analyze.app)
+app.add_typer(slurm.app)
 for commands in (sweep_commands, answer_commands, store_commands):
     app.add_typer(commands.app)
 app.add_typer(node_commands.app, name="node")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cltheory_api.cli.exits import guarded
+from cltheory_api.cli.options import budget_option
 from cltheory_api.cli.output import say
 from cltheory_core.problems import InvalidInput, Problem
 
@@ -27,7 +29,7 @@ def head(
     dashboard_port: Annotated[int, typer.Option(min=1, max=65535, help="Its port.")] = 8265,
 ) -> None:
     """Run Ray's head and its dashboard here, until Ctrl-C. It takes no trials."""
-    with guarded(interruption_is_success=True):
+    with guarded(interruption_is_success=True, needs_unix=True):
         from cltheory_service.cluster.node_command import keep_head
         from cltheory_service.settings import Address, read_settings
 
@@ -35,19 +37,32 @@ def head(
 
 
 @app.command()
-def join(address: Head) -> None:
+def join(
+    address: Head,
+    idle: Annotated[float | None, budget_option("Leave after so long without trials.")] = None,
+) -> None:
     """Take trials from the cluster, until Ctrl-C. Ray's token goes in CLTHEORY_RAY_TOKEN."""
-    with guarded(interruption_is_success=True):
+    with guarded(interruption_is_success=True, needs_unix=True):
         from cltheory_service.cluster.node_command import keep_worker
         from cltheory_service.settings import read_settings
 
-        keep_worker(read_settings(), _address(address), say)
+        keep_worker(read_settings(), _address(address), say, idle or math.inf)
+
+
+@app.command()
+def drivers() -> None:
+    """Run a service's Tune drivers here, apart from its credentials, until Ctrl-C."""
+    with guarded(interruption_is_success=True, needs_unix=True):
+        from cltheory_service.scheduling.drivers_command import keep_drivers
+        from cltheory_service.settings import read_settings
+
+        keep_drivers(read_settings(), say)
 
 
 @app.command()
 def check() -> None:
     """Say whether the service has admitted this machine's worker. Exits with 1 if not."""
-    with guarded(interruption_is_success=False):
+    with guarded(interruption_is_success=False, needs_unix=True):
         from cltheory_service.cluster.node_command import standing
         from cltheory_service.settings import read_settings
 

@@ -5,12 +5,14 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import sys
 import textwrap
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from cltheory_api.cli.exits import Interrupted
 from cltheory_api.cli.listings import counts, print_dataset
 from cltheory_api.cli.options import assignments
 from cltheory_api.cli.output import console, say
@@ -38,7 +40,9 @@ from cltheory_service.reports.html import report_file
 from cltheory_service.runtime.stack import Stack
 from cltheory_service.settings import Settings, read_settings
 from cltheory_service.settling.rounds import check_can_settle
+from cltheory_service.spec.model import SettleRequest
 from cltheory_service.stored_state import StoredState, open_state
+from cltheory_workers.allocation import allocation
 
 _MIRROR_PATIENCE_SECONDS = 30
 
@@ -67,10 +71,18 @@ def run_sweep(
             check_can_settle(checked.spec)
         with running(state, settings) as stack:
             _wait_for_nodes(stack)
-            sweep = stack.service.start(checked, budget=budget)
+            if sweep := stack.service.unfinished(checked):
+                say(f"Going on with the unfinished sweep {sweep.id}, which has this spec.")
+                if budget:
+                    stack.service.settle(sweep.id, SettleRequest(budget_seconds=budget))
+            else:
+                sweep = stack.service.start(checked, budget=budget)
             try:
                 _follow(stack, sweep)
-            except KeyboardInterrupt:
+            except Interrupted as interruption:
+                if interruption.number == signal.SIGTERM and allocation():
+                    say(f"Slurm has ended the job. The same command goes on with {sweep.id}.")
+                    raise
                 stack.service.cancel(sweep.id)
                 say(f"Cancelled sweep {sweep.id}. Its finished trials are kept.")
                 raise

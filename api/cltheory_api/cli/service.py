@@ -73,6 +73,8 @@ def running(
             say(f"  API     {url}  (open it in a browser to watch)")
             say(f"  MLflow  {stack.service.mlflow_url}")
             token = settings.ray_token_file if settings.ray_address else state.home.ray_token
+            if settings.ray_head and not settings.ray_token:
+                token = token or state.home.ray_token
             hint = f"  (sign in with the token from: cat {shlex.quote(str(token))})"
             say(f"  Ray     {stack.service.ray_url}{hint if token else ''}")
             gc.freeze()  # Or each full collection searches all of torch, while requests wait.
@@ -94,6 +96,7 @@ def keep_to_usable_cards(settings: Settings) -> Settings:
 
 def _whereabouts(state: StoredState, settings: Settings) -> str:
     ray = f"Joining Ray at {settings.ray_address}" if settings.ray_address else "Starting Ray"
+    ray = f"Starting Ray's head at {settings.ray_head}" if settings.ray_head else ray
     other = settings.mlflow_socket or settings.mlflow_url
     mlflow = f"using MLflow at {other}" if other else "starting MLflow"
     kept = ", ".join(filter(None, [str(state.home.root), state.database_server, settings.storage]))

@@ -59,7 +59,7 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
 @contextlib.contextmanager
 def _tokens() -> Iterator[Tokens]:
     """The store is imported only from here on, because the other commands must start quickly."""
-    with guarded(interruption_is_success=False):
+    with guarded(interruption_is_success=False, needs_unix=True):
         from cltheory_service.runtime.home import open_tokens
         from cltheory_service.settings import read_settings
 

@@ -1,9 +1,12 @@
 import math
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Path
 
-from cltheory_api.routes.inputs import Cursor, OptionalLimit, TheService, only
-from cltheory_api.schemas import NodeOut, Page, page_of
+from cltheory_api.routes.inputs import Cursor, OptionalLimit, TheCaller, TheService, only
+from cltheory_api.schemas import NodeOut, Page, PoolOut, page_of
+from cltheory_service.cluster.pools import Pool
+from cltheory_service.errors import Forbidden
 
 router = APIRouter(tags=["health"])
 
@@ -18,3 +21,16 @@ def list_nodes(
         for node in service.cluster.listed()
     ]
     return page_of(shown, limit, cursor)
+
+
+@router.put("/pools/{name}", dependencies=only())
+def offer_pool(
+    service: TheService,
+    caller: TheCaller,
+    name: Annotated[str, Path(pattern=r"^[\w-]{1,64}$")],
+    pool: Pool,
+) -> PoolOut:
+    """What `cltheory slurm` sends: the jobs that it could start. The offer lasts a minute."""
+    if not caller.admin:
+        raise Forbidden("only an admin may add workers; set CLTHEORY_TOKEN to an admin's token")
+    return PoolOut(wanted=service.offer(name, pool), head=str(service.ray_head))

@@ -75,9 +75,9 @@ def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
         raise NotFound(f"{trial_id} has no artefact {name!r}; it has {', '.join(stored) or 'none'}")
     cleanup = contextlib.ExitStack()
     try:
-        path = cleanup.enter_context(service.state.storage.as_file(stored[name].key))
+        path = cleanup.enter_context(service.state.storage.checked_copy(stored[name]))
     except FileNotFoundError:
-        raise NotFound(f"{stored[name].key} is missing from the storage") from None
+        raise NotFound(f"{stored[name].key} is missing from the storage, or damaged") from None
     return FileResponse(path, filename=name, background=BackgroundTask(cleanup.close))
 
 

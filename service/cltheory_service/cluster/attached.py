@@ -1,6 +1,7 @@
-"""A Ray cluster that is not the service's own, which it joins as a node that takes no trials.
+"""A Ray cluster of several machines, in which the service is a node that takes no trials.
 
-Tune's drivers need a node beside them, and must stay here with the database's credentials.
+Tune's drivers need a node beside them, and must stay here with the database's credentials. With
+`ray_head`, that node is the cluster's head.
 """
 
 import logging
@@ -9,14 +10,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cltheory_core.config import NUMERICS_VERSION
-from cltheory_service.cluster.node_list import Census
-from cltheory_service.cluster.ray_node import NO_TRIALS, RayNode, check_reachable, ray_token
+from cltheory_service.cluster.node_list import CENSUS, Census
+from cltheory_service.cluster.ray_node import (
+    NO_TRIALS,
+    RayNode,
+    check_reachable,
+    head_options,
+    ray_token,
+)
 from cltheory_service.cluster.warmth import forked, warm_environment
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.runtime.processes.child import Child, wait_until
-from cltheory_service.runtime.processes.environment import s3_credentials
+from cltheory_service.runtime.processes.environment import ensure_secret, s3_credentials
+from cltheory_service.runtime.processes.ports import listen, listen_preferring
 from cltheory_service.settings import Address, Settings
 
 logger = logging.getLogger(__name__)
@@ -28,11 +36,19 @@ class AttachedRay(Periodic):
     """Call `wait` first. From then on it joins again whenever it has lost the cluster."""
 
     def __init__(self, home: Home, scratch: Path, settings: Settings) -> None:
+        """The list of nodes is kept in `scratch`, and drivers run there."""
         super().__init__("joining Ray", seconds=1)
         self._home, self._scratch, self._settings = home, scratch, settings
         self._head = Address.parse(str(settings.ray_address))
         self.url = f"http://{self._head.host}:{DASHBOARD_PORT}"
-        self.cluster = Census(scratch / "nodes.json", str(self._head))
+        self._options: dict[str, object] = {"address": self._head, **NO_TRIALS}
+        if settings.ray_head:
+            _check_can_lead(self._head)
+            with listen_preferring(DASHBOARD_PORT) as free:
+                dashboard = Address(*free.getsockname())
+            self.url, self._options = f"http://{dashboard}", head_options(self._head, dashboard)
+        self.cluster = Census(scratch / CENSUS, str(self._head))
+        self.cluster.clear()
         self.token: str | None = None
         self._node: RayNode | None = None
         self._inspector: Child | None = None
@@ -71,10 +87,13 @@ class AttachedRay(Periodic):
         return bool(node and node.process.alive and inspector and inspector.alive)
 
     def _join(self) -> None:
-        check_reachable(self._head)
-        options, logs = {"address": self._head, **NO_TRIALS}, self._home.logs
         self.token, warm = ray_token(self._settings), warm_environment(self._settings, "drivers")
-        self._node = node = RayNode(self._head, self.token, options, logs / "ray.log", warm)
+        if self._settings.ray_head:
+            self.token = self.token or ensure_secret(self._home.ray_token)
+        else:
+            check_reachable(self._head)
+        logs = self._home.logs
+        self._node = node = RayNode(self._head, self.token, self._options, logs / "ray.log", warm)
         node.wait(lambda: self.stopping)
         self._inspector = inspector = self._start(
             node,
@@ -113,3 +132,26 @@ class AttachedRay(Periodic):
         return Child(
             *arguments, env={**node.environment, **place, **env}, cwd=self._scratch, log=log
         )
+
+
+class DistantRay:
+    """A cluster that `cltheory node drivers` has joined. The service only reads its list of nodes.
+
+    So no code that Ray starts, and no pickle that a worker sends, runs beside its credentials.
+    """
+
+    def __init__(self, settings: Settings, drivers_home: Path) -> None:
+        head = Address.parse(str(settings.ray_address))
+        self.url, self.token = f"http://{head.host}:{DASHBOARD_PORT}", ray_token(settings)
+        self.cluster = Census(drivers_home / CENSUS, f"{head}, or `cltheory node drivers` is down")
+
+    def wait(self) -> None:
+        """The service starts without it, since `cltheory node drivers` waits for the schema."""
+
+
+def _check_can_lead(head: Address) -> None:
+    try:
+        listen(head.port, head.host).close()
+    except OSError as error:
+        fix = "set CLTHEORY_RAY_HEAD to a name of this machine and a free port"
+        raise Unavailable(f"Ray's head cannot listen at {head} ({error.strerror}); {fix}") from None

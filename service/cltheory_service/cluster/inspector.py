@@ -10,6 +10,7 @@ import os
 import sys
 import time
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +21,7 @@ from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cltheory_service.cluster.node_list import join_ray
+from cltheory_service.cluster.ray_node import JOB_LABEL
 from cltheory_service.cluster.resources import Node
 from cltheory_service.runtime.logs import log_to
 from cltheory_service.runtime.processes.watchdog import expect_again_within
@@ -51,17 +53,21 @@ class Inspector:
         self._quick = ray.remote(num_cpus=0, max_retries=0)(inspect_storage)
         self._cases: dict[str, _Case] = {}
 
-    def survey(self, live: list[dict[str, Any]]) -> list[Node]:
+    def survey(self, live: list[dict[str, Any]], draining: Collection[str]) -> list[Node]:
         workers = {entry["NodeID"]: entry for entry in live if entry["Resources"].get("CPU")}
         for gone in self._cases.keys() - workers.keys():
             logger.warning("node %s has left", self._cases.pop(gone).node.host)
         for name, entry in workers.items():
             place = entry["NodeManagerHostname"], entry["NodeManagerAddress"]
             node = Node.from_ray(name, *place, entry["Resources"])
-            self._cases.setdefault(name, _Case(node.judged("checking")))
+            node.job = entry["Labels"].get(JOB_LABEL)
+            case = self._cases.setdefault(name, _Case(node.judged("checking")))
+            if name in draining:
+                case.node = node.judged("leaving")
         with contextlib.suppress(StorageError, OSError):  # Our own trouble is not a node's.
             for case in self._cases.values():
-                self._advance(case)
+                if case.node.state != "leaving":
+                    self._advance(case)
         return sorted((case.node for case in self._cases.values()), key=lambda node: node.host)
 
     def _advance(self, case: _Case) -> None:
@@ -117,7 +123,7 @@ def main(numerics: str, storage: str) -> None:
         if own not in (entry["NodeID"] for entry in live):
             raise SystemExit("the cluster no longer knows the service's node")
         with contextlib.suppress(OSError):  # A full disk. The census then goes stale.
-            census.write(inspector.survey(live))
+            census.write(inspector.survey(live, ray._private.state.state.get_draining_nodes()))
         time.sleep(1)
 
 

@@ -10,9 +10,10 @@ import ray
 from pydantic import TypeAdapter
 from ray.job_config import JobConfig
 
-from cltheory_service.cluster.resources import Cluster, Node
+from cltheory_service.cluster.resources import Cluster, Node, NodeState
 from cltheory_service.errors import Unavailable
 
+CENSUS = "nodes.json"
 _NODES = TypeAdapter(list[Node])
 _SECONDS_UNTIL_STALE = 30
 
@@ -22,15 +23,14 @@ class Census(Cluster):
         self.file, self._head = file, head
 
     def listed(self) -> list[Node]:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError, ValueError):
             if time.time() < self.file.stat().st_mtime + _SECONDS_UNTIL_STALE:
                 return _NODES.validate_json(self.file.read_bytes())
         raise Unavailable(f"Ray does not answer at {self._head}; the service keeps trying")
 
-    def admitted(self) -> list[str]:
-        """The ids of the nodes on which a pack may start."""
+    def ids(self, state: NodeState) -> list[str]:
         try:
-            return sorted(node.id for node in self.nodes())
+            return sorted(node.id for node in self.listed() if node.state == state)
         except Unavailable:
             return []
 

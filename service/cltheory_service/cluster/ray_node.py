@@ -18,6 +18,7 @@ from cltheory_service.settings import Address, Settings
 from cltheory_workers.memory_limits import room_within_limits
 
 NO_TRIALS = {"num-cpus": 0, "num-gpus": 0}
+JOB_LABEL = "cltheory/job"
 _OPTIONS = {
     "object-store-memory": 256 << 20,  # Only small messages pass through it.
     # Any free ports, so that several nodes can share a machine.
@@ -89,6 +90,12 @@ class RayNode:
     def stop(self) -> None:
         self.process.stop()
         self._scratch.cleanup()
+
+
+def head_options(head: Address, dashboard: Address) -> dict[str, object]:
+    options: dict[str, object] = {"head": True, "port": head.port, **NO_TRIALS}
+    options |= {"dashboard-host": dashboard.host, "dashboard-port": dashboard.port}
+    return options | {"include-dashboard": "true", "disable-usage-stats": True}
 
 
 def ray_token(settings: Settings) -> str | None:

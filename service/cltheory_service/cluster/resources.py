@@ -33,7 +33,9 @@ class Resources(Processors):
         return "cuda" if self.gpu else "cpu"
 
 
-NodeState: TypeAlias = Literal["checking", "ready", "refused"]
+NodeState: TypeAlias = Literal["checking", "ready", "refused", "leaving"]
+
+_DOING = {"checking": "being checked"}
 
 
 class Node(Processors):
@@ -46,6 +48,8 @@ class Node(Processors):
     address: str = ""
     state: NodeState = "ready"
     refusal: str | None = None
+    job: str | None = None
+    """The id of the Slurm job that it is."""
 
     @classmethod
     def from_ray(cls, id: str, host: str, address: str, totals: Mapping[str, float]) -> Node:
@@ -61,16 +65,23 @@ class Cluster(ABC):
     def listed(self) -> list[Node]:
         """The live nodes that offer CPUs. Raises `Unavailable` if the cluster is out of reach."""
 
+    def ready(self) -> list[Node]:
+        """Those that get trials."""
+        return [node for node in self.listed() if node.state == "ready"]
+
     def nodes(self) -> list[Node]:
-        """Those that get trials. Raises `Unavailable`, with the reason, if there is none."""
-        listed = self.listed()
-        if ready := [node for node in listed if node.state == "ready"]:
+        """The same. Raises `Unavailable`, with the reason, if there is none."""
+        if ready := self.ready():
             return ready
         reasons = [
-            f"{n.host} is refused: {n.refusal}" if n.refusal else f"{n.host} is being checked"
-            for n in listed
+            f"{n.host} is refused: {n.refusal}"
+            if n.refusal
+            else f"{n.host} is {_DOING.get(n.state, n.state)}"
+            for n in self.listed()
         ]
-        why = "; ".join(reasons[:3]) or "start one with `cltheory node join`"
+        why = (
+            "; ".join(reasons[:3]) or "start one with `cltheory node join`, or run `cltheory slurm`"
+        )
         raise Unavailable(f"Ray has no node that can run trials: {why}")
 
 

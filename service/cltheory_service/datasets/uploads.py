@@ -45,10 +45,11 @@ class Datasets:
                 self._holders -= 1
                 if self._stale and not self._holders:
                     self._storage.ping()
-                    for digest in uploads.unused(self._db):
-                        remove_upload(self._storage, digest, self._cache)
-                        uploads.forget(self._db, digest)
-                    self._stale = False
+                    with self._db.between_backups() as free:
+                        for digest in uploads.unused(self._db) if free else ():
+                            remove_upload(self._storage, digest, self._cache)
+                            uploads.forget(self._db, digest)
+                        self._stale = not free
 
     def tidy(self) -> None:
         """Remove the contents that have no name and no sweep, as soon as none is `held`."""

@@ -17,6 +17,8 @@ def check_ray(settings: Settings) -> str:
         return "embedded, on free ports"
     check_storage_is_shared(settings)
     ray_token(settings)
+    if settings.ray_head:
+        return f"the service starts a head at {settings.ray_head}"
     try:
         check_reachable(Address.parse(settings.ray_address))
     except Unavailable as error:

@@ -7,19 +7,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
-from cltheory_service.doctor.findings import Caution, gibibytes
+from cltheory_service.doctor.findings import gibibytes
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.runtime import disk
+from cltheory_service.runtime.file_systems import check_locks_reach_all_machines, is_on_network
 from cltheory_service.runtime.home import Home, check_belongs, database_of
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
 from cltheory_service.store.tokens import Tokens
 from cltheory_workers.storage import StorageError, open_storage
-
-_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse.sshfs")
 
 
 def is_in_use(settings: Settings) -> bool:
@@ -39,12 +36,9 @@ def check_home(settings: Settings, *, in_use: bool) -> str:
         if nearest == home.root:
             home.check_not_shared()
         room = _room_in(nearest)
-    kind = _file_system(nearest)
-    if kind.startswith(_NETWORK_FILE_SYSTEMS) and not settings.database_url:
-        raise Caution(
-            f"{home.root} is on a network file system ({kind}), where SQLite is not safe; "
-            "set CLTHEORY_HOME to a folder on a local disk"
-        )
+    if not settings.database_url:
+        check_locks_reach_all_machines(nearest)
+        room += ", on a network file system, where SQLite is slower" * is_on_network(nearest)
     if in_use:
         return f"a service is running on {home.root}, with {room}"
     return f"{home.root} {'is writable' if nearest == home.root else 'will be made'}, with {room}"
@@ -70,9 +64,9 @@ def check_database(settings: Settings, *, in_use: bool) -> str:
 
 
 def check_storage(settings: Settings) -> str:
-    if not settings.storage:
+    if settings.storage in (None, str(Home(settings.home).storage)):
         return "in the home"
-    storage = open_storage(settings.storage)
+    storage = open_storage(str(settings.storage))
     if storage.folder and not storage.folder.is_dir():
         raise StorageError(f"there is no folder {storage.folder}; make it, or mount it")
     # A database that is out of order has a finding of its own.
@@ -113,8 +107,3 @@ def _room_in(folder: Path) -> str:
         raise DiskFull(f"{folder}: {disk.FULL}")
     tempfile.TemporaryFile(dir=folder).close()
     return f"{gibibytes(disk.free_bytes(folder))} free"
-
-
-def _file_system(folder: Path) -> str:
-    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    return next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "")

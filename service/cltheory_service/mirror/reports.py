@@ -35,9 +35,11 @@ class ReportMirror(Periodic):
 
     def tick(self) -> None:
         for sweep, run_id in outbox.reports_due(self._service.db):
-            if time.monotonic() > self._deadline or (run_id and not self._send(sweep, run_id)):
-                return
-            outbox.report_delivered(self._service.db, sweep)
+            with self._service.db.between_backups() as free:
+                late = time.monotonic() > self._deadline
+                if late or not free or (run_id and not self._send(sweep, run_id)):
+                    return
+                outbox.report_delivered(self._service.db, sweep)
 
     def stop(self) -> None:
         """Deliver what fits into a few seconds. The rest waits for the next start."""

@@ -206,9 +206,12 @@ class Runs:
     def _upload(self, run: RunInfo, artifacts: Sequence[Artifact]) -> None:
         """The client's own `log_artifact` would first fetch the whole of a run that we know."""
         repository = get_artifact_repository(run.artifact_uri, tracking_uri=self._url)
-        for key in (artifact.key for artifact in artifacts):
+        for artifact in artifacts:
             # A file that somebody removed must not leave the run open.
-            with contextlib.suppress(FileNotFoundError), self._storage.as_file(key) as path:
+            with (
+                contextlib.suppress(FileNotFoundError),
+                self._storage.checked_copy(artifact) as path,
+            ):
                 repository.log_artifact(str(path))
 
 

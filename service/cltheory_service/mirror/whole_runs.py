@@ -81,7 +81,7 @@ def _place(run: WholeRun) -> str:
 def _copy(artifacts: Sequence[Artifact], storage: Storage, folder: Path) -> None:
     for artifact in artifacts:
         folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError), storage.as_file(artifact.key) as path:
+        with contextlib.suppress(FileNotFoundError), storage.checked_copy(artifact) as path:
             shutil.copyfile(path, folder / path.name)
 
 

@@ -51,6 +51,11 @@ class Mirror(Periodic):
         return None if self._is_holding_back else self._db.version()
 
     def tick(self) -> None:
+        with self._db.between_backups() as free:
+            if free:
+                self._catch_up()
+
+    def _catch_up(self) -> None:
         """After a start, a failure or a quiet minute, MLflow may be another server."""
         until, self._trusted_until = self._trusted_until, -math.inf
         if time.monotonic() > until:
@@ -67,7 +72,8 @@ class Mirror(Periodic):
             self._has_old_deletions = False
         for deletion in outbox.deletions_due(self._db):
             sweeps.purge(self._db, deletion.sweep_id)
-            tidy(self._db, self._service.state.storage, deletion.sweep_id)
+            if not tidy(self._db, self._service.state.storage, deletion.sweep_id):
+                return
             self._runs.delete(deletion)
             outbox.deletion_delivered(self._db, deletion)
         for sweep in sweeps.open_sweeps(self._db):
@@ -80,7 +86,7 @@ class Mirror(Periodic):
         super().stop()
         with contextlib.suppress(Unavailable):
             while outbox.backlog(self._db) and time.monotonic() < self._deadline and self.attempt():
-                pass
+                time.sleep(0.05)
 
     def _deliver(self) -> None:
         """One pass. A trial that cannot be mirrored holds up no other."""

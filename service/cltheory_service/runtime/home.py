@@ -2,8 +2,11 @@
 
 import contextlib
 import errno
+import fcntl
 import stat
+import threading
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import filelock
@@ -11,6 +14,7 @@ from sqlalchemy import URL
 
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.runtime import disk
+from cltheory_service.runtime.file_systems import check_locks_reach_all_machines, is_on_network
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
@@ -39,20 +43,20 @@ class Home:
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """Create the folder if need be, and keep other accounts and any second service out."""
-        lock = filelock.FileLock(self.lock, blocking=False)
-        with self.explaining():
-            self.root.mkdir(0o700, parents=True, exist_ok=True)
-            self.check_not_shared()
-            if self.root.stat().st_mode & 0o077:
-                self.root.chmod(0o700)
-            made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports
-            for folder in made:
-                folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        try:
+        with contextlib.ExitStack() as locks:
+            with self.explaining():
+                self.root.mkdir(0o700, parents=True, exist_ok=True)
+                self.check_not_shared()
+                if self.root.stat().st_mode & 0o077:
+                    self.root.chmod(0o700)
+                made = self.storage, self.cache, self.mlflow, self.logs, self.plots, self.reports
+                for folder in made:
+                    folder.mkdir(parents=True, exist_ok=True)
+                locks.enter_context(filelock.FileLock(self.lock, blocking=False))
+                if is_on_network(self.root):  # On some, only SQLite's kind of lock is shared.
+                    other = locks.enter_context(self.lock.with_suffix(".posix").open("a"))
+                    fcntl.lockf(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
-        finally:
-            lock.release()
 
     def check_not_shared(self) -> None:
         """Raises `PermissionError` for a folder such as /tmp, though not for a new tmpfs."""
@@ -65,7 +69,7 @@ class Home:
         """Turns a failure to use the folder into one that a user can act on."""
         try:
             yield
-        except filelock.Timeout:
+        except (filelock.Timeout, BlockingIOError):
             raise Conflict(
                 f"another cltheory is using the database in {self.root}; send your sweep to its "
                 "API, stop it, or set CLTHEORY_HOME to another folder"
@@ -77,8 +81,28 @@ class Home:
             ) from error
 
 
+@dataclass(frozen=True)
+class Places:
+    """Where the state is. Keeping the drivers needs no more."""
+
+    home: Home
+    db: Database
+    storage: Storage
+    slots_changed: threading.Event = field(default_factory=threading.Event, kw_only=True)
+    """Wakes the supervisor, which would find the same in SQL a little later."""
+
+    @property
+    def folders(self) -> tuple[Path, Path | None]:
+        """Those on whose disks it needs room."""
+        return self.home.root, self.storage.folder
+
+    def is_full(self) -> bool:
+        return disk.is_full(*self.folders)
+
+
 def database_of(settings: Settings) -> Database:
-    url = settings.database_url
+    if not (url := settings.database_url):
+        check_locks_reach_all_machines(settings.home)
     return Database(url.get_secret_value() if url else Home(settings.home).database_url)
 
 

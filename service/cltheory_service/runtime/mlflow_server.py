@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from cltheory_service.mirror.offline import OFFLINE_MLFLOW
+from cltheory_service.runtime.file_systems import journal_mode
 from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.child import Child, wait_until
 from cltheory_service.runtime.processes.environment import private_environment
@@ -39,7 +40,7 @@ class EmbeddedMlflow:
             logger.warning("MLflow had stopped, and is starting again")
 
     def _launch(self) -> None:
-        self._set_journal("WAL")  # A run takes five commits, each of which is then one write.
+        self._set_journal(journal_mode(self._home.mlflow))  # A run takes five commits.
         # Artefacts are served through the server, so its database holds no path to them.
         self.process = Child(
             *("mlflow", "server", "--workers", "1", "--artifacts-destination", "artifacts"),

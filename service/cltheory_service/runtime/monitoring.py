@@ -24,7 +24,7 @@ def check_dependencies(service: SweepService) -> dict[str, str]:
         "disk": _outcome(service.state.check_room),
         "sql": _outcome(lambda: outbox.backlog(service.db)),
         "storage": _outcome(service.state.storage.ping),
-        "ray": _outcome(service.cluster.nodes),
+        "ray": _outcome(service.nodes),
         "mlflow": _outcome(lambda: ask_mlflow(service.tracking_url)),
     }
 

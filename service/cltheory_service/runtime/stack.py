@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cltheory_service.cluster.attached import AttachedRay
+from cltheory_service.cluster.attached import AttachedRay, DistantRay
 from cltheory_service.cluster.embedded import EmbeddedRay
 from cltheory_service.cluster.jobs import latest_job
 from cltheory_service.errors import Conflict, Unavailable
@@ -42,6 +42,8 @@ class Stack:
 
 
 def check_storage_is_shared(settings: Settings) -> None:
+    if settings.drivers_home and not settings.ray_address:
+        raise Conflict("CLTHEORY_DRIVERS_HOME needs CLTHEORY_RAY_ADDRESS; set both, or neither")
     if settings.ray_address and not settings.storage:
         raise Conflict(
             "the nodes of a Ray cluster need storage that they share with the service; "
@@ -69,8 +71,16 @@ def running_stack(
         tracking = cleanup.enter_context(present(socket)) if socket else str(settings.mlflow_url)
         bypass_proxies(urlsplit(tracking).hostname)
         scratch = Path(cleanup.enter_context(scratch_folder()))
-        ray = (AttachedRay if settings.ray_address else EmbeddedRay)(state.home, scratch, settings)
-        cleanup.callback(ray.stop)
+        ray: AttachedRay | DistantRay | EmbeddedRay
+        supervisors = []
+        if settings.drivers_home:
+            ray = DistantRay(settings, settings.drivers_home)
+        else:
+            kind = AttachedRay if settings.ray_address else EmbeddedRay
+            ray = kind(state.home, scratch, settings)
+            cleanup.callback(ray.stop)
+            launch = functools.partial(launch_driver, state, settings, ray)
+            supervisors.append(Supervisor(state, launch))
         importlib.import_module(FOR_THE_META_DEVICE)  # Meanwhile, and not in the first POST.
         ray.wait()
         if isinstance(ray, EmbeddedRay):
@@ -79,7 +89,12 @@ def running_stack(
             mlflow.wait()
         pages = settings.ray_public_url or ray.url, settings.mlflow_public_url or tracking
         service = SweepService(
-            state, ray.cluster, *pages, tracking, lambda one: latest_job(ray.url, ray.token, one)
+            state,
+            ray.cluster,
+            *pages,
+            tracking,
+            lambda one: latest_job(ray.url, ray.token, one),
+            settings.ray_address,
         )
         mirror = Mirror(
             service, sole=socket is not None, folder=state.home.mlflow if mlflow else None
@@ -90,7 +105,7 @@ def running_stack(
             mirror,
             Planner(service),
             FairShare(service, settings.max_active_sweeps),
-            Supervisor(state, functools.partial(launch_driver, state, settings, ray)),
+            *supervisors,
         ):
             task.start()
             cleanup.callback(task.stop)

@@ -5,12 +5,14 @@ fairness. Where there are too few slots to go round, users take turns, and so do
 Each open sweep's number of slots, or its reason for waiting, is kept up to date in SQL.
 """
 
+import bisect
 import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from cltheory_service.cluster.pools import Pool
 from cltheory_service.cluster.resources import Node, Processors, Vacancies, slots
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import Sweep
@@ -42,24 +44,46 @@ class FairShare(Periodic):
         working = [s.id for s in waiting if s.slots and grants.is_working(self._db, s.id)]
         demands = [grants.demand(self._db, sweep) for sweep in waiting]
         queue = self._turns.order(demands, working, self._clock())
-        if obstacle := self._obstacle() if waiting else None:
+        pools, needed = self._service.pools.current(), {}
+        if obstacle := self._obstacle(bool(pools)) if waiting else None:
             wanted = {sweep.id: Grant(0, obstacle) for sweep in waiting}
         else:
             wanted = allot(queue, self._nodes, self._most_active)
+            for name, pool in pools.items():
+                needed[name] = self._draw_on(pool, queue, wanted)
+        self._service.pools.wanted = needed
         if changes := {
             s.id: wanted[s.id] for s in waiting if wanted[s.id] != Grant(s.slots, s.waiting)
         }:
             grants.give(self._db, changes)
             self._service.state.slots_changed.set()
 
-    def _obstacle(self) -> str | None:
+    def _draw_on(self, pool: Pool, queue: Sequence[Demand], given: dict[str, Grant]) -> int:
+        """The fewest of its jobs that run as many packs as all would. Sweeps that wait are told."""
+        others = pool.others(self._nodes)
+
+        def allotted(jobs: int) -> dict[str, Grant]:
+            return allot(queue, others + [pool.node] * jobs, self._most_active)
+
+        def packs(jobs: int) -> int:
+            return sum(grant.slots for grant in allotted(jobs).values())
+
+        for sweep_id, grant in allotted(pool.most).items():
+            if grant.slots and not given[sweep_id].slots:
+                given[sweep_id] = Grant(0, f"it waits for Slurm: {pool.status}")
+        return bisect.bisect_left(range(pool.most), packs(pool.most), key=packs)
+
+    def _obstacle(self, may_grow: bool) -> str | None:
         """Ray or the storage being slow to answer is no reason to stop what is running."""
         if self._service.state.is_full():
             return disk.FULL
-        if not self._nodes or self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
+        is_known = self._nodes or (may_grow and not self._faults_in_a_row)
+        if not is_known or self._clock() >= self._counted + _SECONDS_BETWEEN_CENSUSES:
             try:
                 self._service.state.storage.check()
-                self._nodes, self._faults_in_a_row = self._service.cluster.nodes(), 0
+                cluster = self._service.cluster
+                self._nodes = cluster.ready() if may_grow else cluster.nodes()
+                self._faults_in_a_row = 0
             except (Unavailable, StorageError) as error:
                 self._faults_in_a_row += 1
                 if not self._nodes or self._faults_in_a_row > _FAULTS_BORNE:

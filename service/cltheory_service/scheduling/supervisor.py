@@ -10,6 +10,7 @@ from typing import Protocol
 
 from cltheory_service.errors import DiskFull, NotFound, Unavailable
 from cltheory_service.records import Lease
+from cltheory_service.runtime.home import Places
 from cltheory_service.runtime.periodic import Periodic
 from cltheory_service.runtime.processes.child import Child
 from cltheory_service.runtime.processes.environment import s3_credentials, starting_with
@@ -17,7 +18,6 @@ from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.settings import Settings
 from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.progress import progress_of
-from cltheory_service.stored_state import StoredState
 from cltheory_workers.storage import StorageError
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _SECONDS_TO_WIND_UP = 10
 class Supervisor(Periodic):
     """Two `Tuner.fit` calls in one process corrupt each other, so each sweep has its own."""
 
-    def __init__(self, state: StoredState, launch: Callable[[Lease], Child]) -> None:
+    def __init__(self, state: Places, launch: Callable[[Lease], Child]) -> None:
         super().__init__("the supervisor", seconds=0.25, bell=state.slots_changed)
         self._state, self._db, self._launch = state, state.db, launch
         self._drivers: dict[str, Child] = {}
@@ -106,7 +106,7 @@ class DriverHost(Protocol):
         """A module that can join Ray as a driver. Raises `Unavailable` while Ray is down."""
 
 
-def launch_driver(state: StoredState, settings: Settings, ray: DriverHost, lease: Lease) -> Child:
+def launch_driver(state: Places, settings: Settings, ray: DriverHost, lease: Lease) -> Child:
     """The driver alone gets the database's credentials, and Ray passes on none of its variables."""
     env = {
         "CLTHEORY_DRIVER_DATABASE": state.db.url,

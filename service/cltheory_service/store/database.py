@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.records import Record
 from cltheory_service.runtime import disk
-from cltheory_service.store.dialects import WRITERS_LOCK, engines
+from cltheory_service.store.dialects import BACKUP_LOCK, WRITERS_LOCK, engines
 from cltheory_workers.storage import Storage
 
 _SCRIPTS = Path(__file__).with_name("migrations")
@@ -61,6 +61,19 @@ class Database:
             if exclusive and self.is_server:
                 session.execute(select(func.pg_advisory_xact_lock(WRITERS_LOCK)))
             yield session
+
+    @contextlib.contextmanager
+    def between_backups(self) -> Iterator[bool]:
+        """False while a backup is being made. With True, none starts until the block has ended.
+
+        What must agree with SQL changes only then: MLflow, and which files the storage has lost.
+        """
+        if not self.is_server:
+            yield True
+            return
+        with self.read() as session:
+            session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            yield bool(session.scalar(select(func.pg_try_advisory_xact_lock_shared(BACKUP_LOCK))))
 
     def batches(
         self, items: Sequence[ValueT], rows_each: int = 1

@@ -1,11 +1,18 @@
 """What SQLite and PostgreSQL each need, so that the store can treat them alike."""
 
+import functools
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
-WRITERS_LOCK, SERVICE_LOCK = 0x636C7401, 0x636C7402
-"""Keys of PostgreSQL's advisory locks, which are separate for each database."""
+from cltheory_service.runtime.file_systems import journal_mode
+
+WRITERS_LOCK, SERVICE_LOCK, BACKUP_LOCK = 0x636C7401, 0x636C7402, 0x636C7403
+"""Keys of PostgreSQL's advisory locks, which are separate for each database.
+
+deploy/archive.sh takes the last.
+"""
 
 _CONNECTION = {
     "application_name": "cltheory",
@@ -34,7 +41,8 @@ def engines(url: URL, patience: float) -> tuple[Engine, Engine]:
     """
     if url.get_backend_name() == "sqlite":
         engine = create_engine(url, max_overflow=-1, connect_args={"timeout": patience})
-        event.listen(engine, "connect", _configure_sqlite)
+        journal = journal_mode(Path(str(url.database)))
+        event.listen(engine, "connect", functools.partial(_configure_sqlite, journal))
         event.listen(engine, "begin", _begin_sqlite)
         return engine, engine.execution_options(writes=True)
     engine = create_engine(
@@ -55,9 +63,9 @@ def _configure_postgresql(connection: Any, _: Any) -> None:
     connection.commit()
 
 
-def _configure_sqlite(connection: Any, _: Any) -> None:
+def _configure_sqlite(journal: str, connection: Any, _: Any) -> None:
     connection.isolation_level = None  # Or the driver would begin transactions late, by itself.
-    for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
+    for pragma in (f"journal_mode = {journal}", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, text
 
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.store.database import Database
@@ -45,3 +45,14 @@ class ServiceLock:
             with contextlib.suppress(Unavailable), self._db.explaining():
                 return bool(self._connection.scalar(select(1)))
         return False
+
+
+def is_served(db: Database) -> bool:
+    """Whether some service holds the lock."""
+    held = text(
+        "SELECT true FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE l.granted "
+        f"AND l.locktype = 'advisory' AND l.objid = {SERVICE_LOCK} "
+        "AND d.datname = current_database()"
+    )
+    with db.read() as session:
+        return bool(session.scalar(held))

@@ -1,8 +1,12 @@
 """What every kind of storage provides, and where things are kept in it."""
 
+import contextlib
 import hashlib
+import shutil
+import tempfile
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
@@ -66,6 +70,19 @@ class Storage(ABC):
         if hashlib.sha256(content).hexdigest() != sha256:
             raise OSError(f"{key} has changed since the trial stored it")
         return content
+
+    @contextlib.contextmanager
+    def checked_copy(self, artifact: Artifact) -> Iterator[Path]:
+        """A local file to hand on. Raises `FileNotFoundError` unless it is what the trial stored.
+
+        A worker chooses the key and can plant links, so either could lead to any file of ours.
+        """
+        with tempfile.TemporaryDirectory() as scratch, self.as_file(artifact.key) as source:
+            copy = shutil.copyfile(source, Path(scratch, source.name))
+            with copy.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != artifact.sha256:
+                    raise FileNotFoundError(f"{artifact.key} has changed since it was stored")
+            yield copy
 
     def check(self) -> None:
         """Raises `StorageError` unless a file can be written, listed, read and removed."""

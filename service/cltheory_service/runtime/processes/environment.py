@@ -35,10 +35,14 @@ def bypass_proxies(*others: str | None) -> None:
     os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
 
 
+def without_secrets() -> dict[str, str]:
+    """The user's environment, less secrets and other clusters' settings."""
+    return {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}
+
+
 def private_environment(scratch: Path) -> dict[str, str]:
-    """The user's environment with a HOME of our own, less secrets and other clusters' settings."""
-    kept = {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}
-    return kept | {
+    """The same, with a HOME of our own."""
+    return without_secrets() | {
         "HOME": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),

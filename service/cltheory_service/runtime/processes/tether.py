@@ -5,6 +5,7 @@ Standard input is a pipe from the service, so it closes however the service ends
 
 import contextlib
 import ctypes
+import os
 import select
 import shutil
 import signal
@@ -15,7 +16,8 @@ from pathlib import Path
 import psutil
 
 REMOVE_CWD = "--remove-cwd"
-_GRACE_SECONDS = 5
+GRACE = "CLTHEORY_GRACE_SECONDS"
+"""The variable that says how long the command may take to end after SIGTERM, if not 5 s."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -30,7 +32,7 @@ def _run(command: list[str]) -> int:
     family = psutil.Process().children(recursive=True)
     child.terminate()
     with contextlib.suppress(subprocess.TimeoutExpired):
-        child.wait(_GRACE_SECONDS)
+        child.wait(float(os.environ.get(GRACE, 5)))
     while family := family + psutil.Process().children(recursive=True):
         for process in family:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from cltheory_service.scheduling.driver import jobs
 from cltheory_service.scheduling.driver.asha import Halving
 from cltheory_service.store import grants, lifecycle, sweeps
 from cltheory_service.store.database import Database
-from cltheory_workers.messages import PackJob, PackReport, alike
+from cltheory_workers.messages import PackJob, PackReport, TrialUpdate, alike
 from cltheory_workers.storage import StorageError, open_storage
 
 SECONDS_TO_MAKE_WAY = 10
@@ -29,6 +29,7 @@ SECONDS_IDLE, SECONDS_BUSY = 60, 3600
 Both grow with the longest silence that has ended in a report, and with each failure in a row.
 """
 _SECONDS_BETWEEN_REVIEWS, _SECONDS_UNWATCHED = 0.25, 20
+_MOST_EVICTIONS = 10
 _HUNG = (
     "a worker hung and was killed; its trials went back to their checkpoints, and the service's "
     "log names them"
@@ -41,6 +42,9 @@ class Worker(Protocol):
     def is_idle(self) -> bool | None:
         """Whether it has been so for the last few seconds. None until that is known."""
 
+    def nodes(self) -> Collection[str]:
+        """The ids of those on which it and its team run."""
+
     def kill(self) -> None: ...
 
 
@@ -51,6 +55,8 @@ class _Flight:
     heard_at: float = 0
     asked_at: float | None = None
     killed: bool = False
+    evacuating: bool = False
+    """Whether one of its nodes is leaving the cluster."""
     reports: int = 0
     longest_silence: float = 0
     stirred_at: float = 0
@@ -58,6 +64,11 @@ class _Flight:
     def hear(self, now: float) -> None:
         self.longest_silence = max(self.longest_silence, now - self.heard_at)
         self.heard_at, self.reports = now, self.reports + 1
+
+    def kill(self) -> None:
+        self.killed = True
+        if self.worker:
+            self.worker.kill()
 
     def has_hung(self, worker: Worker, now: float) -> bool:
         if (silence := now - self.heard_at) < _SECONDS_UNWATCHED:
@@ -137,6 +148,9 @@ class Dispatcher:
                 tidy(self._db, open_storage(self._storage), self.sweep.id)
         elif "running" in states.values():
             return True
+        if flight.evacuating:  # Or Tune would hand its worker the next pack.
+            flight.kill()
+            return True
         del self._flights[key]
         return False
 
@@ -144,7 +158,17 @@ class Dispatcher:
         if (flight := self._flights.pop(key, None)) and not flight.killed:
             error, exhausted = f"the worker died: {reason}", "OutOfMemoryError" in reason
             news = alike(flight.job.trials, state="failed", error=error, out_of_memory=exhausted)
+            if flight.evacuating:
+                news = _left_behind(flight.job)
             jobs.record(self._db, self._lease, flight.job, news)
+
+    def evacuate(self, leaving: Collection[str]) -> None:
+        """Packs on these nodes save their checkpoints, and may take until the node is gone."""
+        for flight in self._flights.values() if leaving else ():
+            if (worker := flight.worker) and not (flight.evacuating or flight.killed):
+                flight.evacuating = any(node in leaving for node in worker.nodes())
+                if flight.evacuating:
+                    worker.wind_up()
 
     def review(self, *, at_once: bool = False) -> None:
         """Read the sweep's slots. The newest packs beyond them make way."""
@@ -154,7 +178,8 @@ class Dispatcher:
         self._reviewed_at = now
         full = disk.is_full(open_storage(self._storage).folder)
         self._slots = 0 if full else grants.slots_of(self._db, self._lease)
-        staying = [f for f in self._flights.values() if f.asked_at is None and not f.killed]
+        present = (f for f in self._flights.values() if not (f.killed or f.evacuating))
+        staying = [flight for flight in present if flight.asked_at is None]
         for flight in staying[self._slots :]:
             if flight.worker:
                 flight.asked_at = now
@@ -169,9 +194,7 @@ class Dispatcher:
         if report.storage_fault:
             news = alike(flight.job.trials, state="queued", error=report.storage_fault)
         jobs.record(self._db, self._lease, flight.job, news)
-        flight.killed = True
-        if flight.worker:
-            flight.worker.kill()
+        flight.kill()
 
     def _enforce(self, flight: _Flight, worker: Worker, now: float) -> None:
         job, silence = flight.job, now - flight.heard_at
@@ -189,5 +212,12 @@ class Dispatcher:
             lifecycle.warn(self._db, self._lease, _HUNG)
         elif silence < SECONDS_TO_MAKE_WAY or jobs.is_wanted(self._db, job):
             return
-        flight.killed = True
-        worker.kill()
+        flight.kill()
+
+
+def _left_behind(job: PackJob) -> list[TrialUpdate]:
+    """A pack that its node did not wait for has not failed, unless no node ever waits for it."""
+    if job.trials[0].evictions < _MOST_EVICTIONS:
+        return alike(job.trials, state="queued")
+    error = "its nodes kept leaving before it could save a checkpoint; give Slurm's jobs more time"
+    return alike(job.trials, state="failed", error=error)

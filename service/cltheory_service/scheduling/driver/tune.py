@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import ray
-from ray import tune
+from ray import PlacementGroupID, tune
+from ray.core.generated.gcs_pb2 import ActorTableData  # type: ignore[attr-defined]
 from ray.tune import Callback
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
@@ -59,7 +60,7 @@ class Dispatched:
 
     def admitted(self) -> str | None:
         """The ids of the nodes on which a pack may start, between commas. None means any."""
-        return ",".join(self.census.admitted()) if self.census else None
+        return ",".join(self.census.ids("ready")) if self.census else None
 
 
 class QueuedPacks(Searcher, Dispatched):
@@ -83,6 +84,7 @@ class Reports(FIFOScheduler, Dispatched):
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
         """Tune calls this in each round of its loop."""
         expect_again_within(SECONDS_UNTIL_HUNG)
+        self.dispatcher.evacuate(self.census.ids("leaving") if self.census else ())
         self.dispatcher.review()
         self._withdraw_misplaced(tune_controller._tune_controller)
         waiting = super().choose_trial_to_run(tune_controller)
@@ -143,6 +145,12 @@ class _Actor:
             return bool(ray.get(watch))
         except ray.exceptions.RayError:
             return False
+
+    def nodes(self) -> set[str]:
+        tables, own = ray._private.state.state, self._handle._actor_id
+        row = tables._connect_and_get_accessor().get_actor_info(own)
+        group = PlacementGroupID(ActorTableData.FromString(row).placement_group_id)
+        return {*tables.placement_group_table(group).get("bundles_to_node_id", {}).values()}
 
     def kill(self) -> None:
         ray.kill(self._handle)

@@ -1,0 +1,126 @@
+"""`cltheory slurm`: workers for a running service, from Slurm."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cltheory_api.cli.exits import guarded
+from cltheory_api.cli.options import budget_option
+from cltheory_api.cli.output import say
+from cltheory_api.connection import ApiError, Connection
+from cltheory_api.schemas import NodeOut, PoolOut
+from cltheory_service.cluster.pools import MOST_JOBS, Pool
+from cltheory_service.errors import Unavailable
+
+if TYPE_CHECKING:
+    from cltheory_service.slurm.jobs import Request
+    from cltheory_service.slurm.keeper import Keeper
+
+app = typer.Typer()
+
+_SECONDS_BETWEEN_ROUNDS, _SECONDS_AFTER_TROUBLE = 5, 20
+
+
+@app.command()
+def slurm(
+    partition: Annotated[
+        str | None, typer.Option("--partition", "-p", help="Left out: Slurm's default.")
+    ] = None,
+    account: Annotated[
+        str | None, typer.Option("--account", "-A", help="Left out: your default.")
+    ] = None,
+    gpus: Annotated[str, typer.Option(metavar="[TYPE:]N", help="For each job.")] = "0",
+    cpus: Annotated[int, typer.Option(min=1, max=4096, help="For each job.")] = 4,
+    memory: Annotated[
+        str | None,
+        typer.Option(
+            "--memory", "--mem", help="For each job, as in 32G. Left out: Slurm's default."
+        ),
+    ] = None,
+    limit: Annotated[
+        str, typer.Option("--time", "-t", help="Of each job, as in 4h or 4:00:00.")
+    ] = "4h",
+    setup: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LINE", help="A line of bash that a job runs first. May be repeated."),
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION", help="As in --sbatch=--qos=long. May be repeated."),
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=MOST_JOBS, help="The most to keep at once.")] = 1,
+    idle: Annotated[
+        float | None, budget_option("A job ends after so long without trials. Left out: 5m.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print a job's command and script, and submit none.")
+    ] = False,
+) -> None:
+    """Keep Slurm jobs as the service's workers while it has trials, until Ctrl-C."""
+    with guarded(interruption_is_success=True, needs_unix=True):
+        from cltheory_service.slurm.jobs import Request
+
+        request = Request(
+            partition,
+            account,
+            gpus,
+            cpus,
+            memory,
+            limit,
+            setup or (),
+            sbatch or (),
+            max(idle or 300, _SECONDS_AFTER_TROUBLE),
+        )
+        request.flags()
+        with contextlib.closing(Connection(None, None, 30)) as service:
+            _serve(service, request, jobs, dry_run=dry_run)
+
+
+def _serve(service: Connection, request: Request, most: int, *, dry_run: bool) -> None:
+    from cltheory_service.settings import read_settings
+    from cltheory_service.slurm.jobs import Jobs
+    from cltheory_service.slurm.keeper import Keeper
+
+    nothing = request.pool(0)
+    jobs = Jobs(request, read_settings(), _offer(service, "none", nothing).head)
+    if dry_run:
+        print(f"{shlex.join(jobs.command)} <<'END'\n{jobs.script}END")
+        return
+    jobs.check()
+    keeper = Keeper(jobs, request.pool(most), say)
+    say(f"Keeping up to {most} of the job {jobs.name} while trials wait. Logs: {jobs.log('*')}")
+    say("Ready. Ctrl-C cancels the jobs; their trials wait at their checkpoints.")
+    try:
+        while True:
+            _round(service, jobs.name, keeper)
+            time.sleep(_SECONDS_AFTER_TROUBLE if keeper.trouble else _SECONDS_BETWEEN_ROUNDS)
+    finally:
+        keeper.release()
+        with contextlib.suppress(ApiError):
+            _offer(service, jobs.name, nothing)
+
+
+def _round(service: Connection, name: str, keeper: Keeper) -> None:
+    """An outage of the service or of Slurm is waited out. A token that is refused is not."""
+    try:
+        wanted = _offer(service, name, keeper.offer()).wanted
+        nodes = map(NodeOut.model_validate, service.items("/v1/nodes"))
+        keeper.review({node.job: node.state for node in nodes})
+        if wanted is not None:
+            keeper.adjust(wanted)
+        keeper.trouble = ""
+    except (ApiError, Unavailable) as error:
+        if isinstance(error, ApiError) and error.status in (401, 403, 409):
+            raise
+        if str(error) != keeper.trouble:
+            say(f"warning: {error}. Trying again.", style="yellow")
+        keeper.trouble = str(error)
+
+
+def _offer(service: Connection, name: str, pool: Pool) -> PoolOut:
+    return service.ask(PoolOut, "PUT", f"/v1/pools/{name}", json=pool.model_dump())
