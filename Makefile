@@ -43,7 +43,7 @@ rehearse: $(INSTALLED)
 
 # Likewise, with Debian's Slurm.
 rehearse-slurm: $(INSTALLED)
-	unshare --net --pid --fork --kill-child --mount-proc $(BIN)/pytest deploy/slurm
+	unshare --net --uts --pid --fork --kill-child --mount-proc $(BIN)/pytest deploy/slurm
 
 # A release check, which needs about 30 GB of disk. TORCH=cpu builds the image without CUDA.
 image:

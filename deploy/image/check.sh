@@ -15,7 +15,7 @@ parameters:
   N: [16, 32, 64]
   steps: 20
 seeds: 2
-analysers: [knn]
+analysers: [probe]
 END
 cltheory run small.yaml
 echo "The image has run a sweep."
