@@ -27,7 +27,7 @@ host  cltheory cltheory_drivers all scram-sha-256
 END
 # At every start, so that deleting a secret is all it takes to change it.
 offline "$PGDATA" <<END
-DO 'BEGIN CREATE ROLE cltheory_drivers LOGIN; EXCEPTION WHEN duplicate_object THEN NULL; END'
+DO 'BEGIN IF to_regrole(''cltheory_drivers'') IS NULL THEN CREATE ROLE cltheory_drivers LOGIN; END IF; END'
 REVOKE TEMPORARY ON DATABASE cltheory FROM PUBLIC
 ALTER ROLE cltheory_drivers PASSWORD '$(cat /secrets/drivers/database-password)'
 ALTER ROLE cltheory PASSWORD '$(cat /secrets/api/database-password)'

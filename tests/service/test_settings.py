@@ -33,6 +33,15 @@ def test_a_bad_setting_is_named_and_no_secret_is_repeated(monkeypatch, name, val
     assert (words in str(refusal.value), "hush" in str(refusal.value)) == (True, False)
 
 
+def test_a_head_of_its_own_shares_the_homes_storage_and_rules_out_another(monkeypatch, tmp_path):
+    monkeypatch.setenv("CLTHEORY_RAY_HEAD", "login")
+    own = Settings(home=tmp_path)
+    assert (own.ray_address, own.storage) == ("login:6379", str(tmp_path / "storage"))
+    monkeypatch.setenv("CLTHEORY_RAY_ADDRESS", "other")
+    with pytest.raises(InvalidInput, match=r"CLTHEORY_RAY_HEAD.*unset CLTHEORY_RAY_ADDRESS"):
+        read_settings()
+
+
 def test_settings_are_read_as_people_write_them():
     read = Settings(
         database_url="postgres://a:p%40ss@box/lab ",

@@ -26,18 +26,10 @@ _SECONDS_TO_ANSWER, _LEAST_MINUTES = 30, 2
 _RAY_TLS = re.compile("RAY_(USE_TLS|TLS_)")
 # These would describe the job or the machine on which `cltheory slurm` itself runs.
 _NOT_THE_JOBS = re.compile("SLURM_(?!CONF)|CUDA_VISIBLE_DEVICES")
-_OURS = (
-    "--job-name",
-    "-J",
-    "--output",
-    "-o",
-    "--signal",
-    "--array",
-    "-a",
-    "--wrap",
-    "--nodes",
-    "-N",
-)
+_OURS = """
+    --job-name -J --output -o --signal --array -a --wrap --nodes -N --ntasks -n --cpus-per-task -c
+    --gpus -G --gpus-per-node --gpus-per-task --mem --mem-per-cpu --mem-per-gpu --time -t
+""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -65,8 +57,10 @@ class Request:
         for option in self.options:
             if not option.startswith("-"):
                 raise refusal("--sbatch", f"{option!r} is no option", "write it as --qos=long")
-            if option.startswith(_OURS):
-                raise refusal("--sbatch", f"cltheory slurm decides {option}", "remove it")
+            name = option.partition("=")[0] if option.startswith("--") else option[:2]
+            if name in _OURS or option.startswith("--gres=gpu"):
+                fix = "remove it; --gpus, --cpus, --memory and --time say what a job has"
+                raise refusal("--sbatch", f"cltheory slurm decides {name}", fix)
         pool = self.pool(0)
         named = {"partition": self.partition, "account": self.account, "time": self._minutes()}
         named |= {"nodes": 1, "ntasks": 1, "cpus-per-task": self.cpus}

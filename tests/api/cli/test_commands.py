@@ -99,7 +99,8 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
     names = {"sweep_id": sweep, "trial_id": trial}
     for route, methods in api.get("/openapi.json").json()["paths"].items():
         path = route.format(**names, name="tints" if "datasets" in route else "trial.json")
-        assert route in ("/healthz", "/metrics") or {(method, path) for method in methods} <= called
+        others = ("/healthz", "/metrics", "/v1/pools/{name}")  # test_slurm.py has the last.
+        assert route in others or {(method, path) for method in methods} <= called
 
 
 def test_users_text_cannot_command_the_terminal(command):

@@ -131,3 +131,24 @@ def test_an_mlflow_experiment_is_read_page_by_page(command, url, monkeypatch):
         "labels": ["method"],
     }
     assert "does not exist" in command("import old --mlflow sqlite:///absent.db", status=2)
+
+
+def test_without_what_windows_lacks_fit_works_and_serve_says_why_it_cannot():
+    code = """if True:
+        import signal, sys
+        import httpx, pandas, psutil, rich.console, scipy.stats, typer
+        sys.modules["fcntl"] = sys.modules["ray"] = None
+        del signal.SIGHUP, signal.SIGKILL
+        import cltheory_service.errors
+        cltheory_service.errors.sys = type("sys", (), {"platform": "win32"})
+        from cltheory_api.cli.main import app
+        app()
+    """
+
+    def run(*arguments):
+        command = [sys.executable, "-c", code, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert run("fit", TABLE, *FIT.split()).returncode == 0
+    (line,) = run("serve").stderr.splitlines()
+    assert "native Windows; use WSL 2" in line

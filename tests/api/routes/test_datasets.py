@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -274,3 +275,12 @@ def test_partly_labelled_data_is_planned_as_it_is_stored(api, service, npz, imag
     assert datasets.for_specs()["tints"].info == datasets.by_hash(upload["data_hash"]).info
     work_off(service, submit(service, SPEC | {"analysers": ["probe"]}))
     assert rows()[0]["knn_accuracy"] > 0.9
+
+
+def test_run_goes_on_with_an_unfinished_sweep_only_if_its_data_is_unchanged(service, npz, images):
+    content = json.dumps({"parameters": {"dataset": "own", "N": 8}, "analysers": []}).encode()
+    service.state.datasets.add("own", npz(**images))
+    sweep = service.submit(content)
+    assert service.unfinished(service.state.check(content)).id == sweep.id
+    service.state.datasets.add("own", npz(**images | {"x_train": images["x_train"] // 2}))
+    assert service.unfinished(service.state.check(content)) is None

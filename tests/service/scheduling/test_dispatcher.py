@@ -33,6 +33,9 @@ class Worker:
     def is_idle(self):
         return not self.computing
 
+    def nodes(self):
+        return [f"node {self._key}"]
+
     def kill(self):
         self.killed = True
 
@@ -101,6 +104,33 @@ def test_the_newest_pack_makes_way_and_later_ends_as_if_undisturbed(service, dri
         True,
         [],
     )
+
+
+def test_a_pack_on_a_node_that_leaves_saves_and_its_worker_gets_no_other(service, drive, clock):
+    document = spec(LONG | {"d": [4, 8]}, seeds=1, reuse=False)
+    sweep = submit(service, document)
+    dispatcher = drive(sweep, slots=2, checkpoint_seconds=1e9)
+    leaving, staying = (Worker(dispatcher, key) for key in "ab")
+    leaving.report(5), dispatcher.evacuate(["node a"])
+    grants.give(service.db, {sweep.id: Grant(1)})
+    clock.now += 2 * SECONDS_TO_MAKE_WAY
+    dispatcher.review()
+    assert (leaving.asked, leaving.killed, staying.asked) == (True, False, False)
+    leaving.report(1), dispatcher.died("a", "killed")
+    moved = trials.of_sweep(service.db, sweep.id)[0]
+    assert (leaving.killed, moved.state, moved.failures, moved.step) == (True, "queued", 0, 5)
+    staying.report(), to_the_end(dispatcher)
+    assert curves(service, sweep) == curves(service, work_off(service, submit(service, document)))
+
+
+def test_a_node_that_does_not_wait_is_no_failure_unless_none_ever_does(service, drive):
+    sweep = submit(service, spec(LONG, seeds=1))
+    dispatcher, failures = drive(sweep), []
+    while Worker(dispatcher, "a").job:
+        dispatcher.evacuate(["node a"]), dispatcher.died("a", "its node is gone")
+        failures.append((trial := trials.get(service.db, f"{sweep.id}-0")).failures)
+    assert (failures[:11], trial.state) == ([0] * 10 + [1], "failed")
+    assert "give Slurm's jobs more time" in trial.error
 
 
 @pytest.mark.parametrize(("torn", "step"), [(1, 7), (2, 0)])

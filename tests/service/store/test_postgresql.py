@@ -1,10 +1,16 @@
 """What only a database on a server has to bear."""
 
+from pathlib import Path
+
+import psycopg
 import pytest
 
 from cltheory_service.errors import Conflict, Unavailable
+from cltheory_service.mirror.worker import Mirror
 from cltheory_service.runtime.home import open_tokens
+from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.settings import Settings
+from cltheory_service.store.dialects import BACKUP_LOCK
 from cltheory_service.stored_state import open_state
 
 
@@ -52,3 +58,20 @@ def test_a_database_that_is_not_there_is_named(backend, home):
     settings = Settings(home=home, database_url=backend["database_url"] + "x")
     with pytest.raises(Unavailable, match="does not exist"), open_state(settings):
         pass
+
+
+def test_nothing_that_a_backup_needs_is_removed_or_mirrored_until_it_ends(
+    service, backend, api, ran, npz, images
+):
+    api.put("/v1/datasets/own", content=npz(**images).read_bytes()).raise_for_status()
+    sweep, storage, mirror = ran(seeds=1), service.state.storage, Mirror(service)
+    with psycopg.connect(backend["database_url"]) as backup:
+        backup.execute(f"SELECT pg_advisory_lock({BACKUP_LOCK})")
+        for route in (f"sweeps/{sweep}", "datasets/own"):
+            api.delete(f"/v1/{route}").raise_for_status()
+        assert mirror.attempt()  # It would fail if it called MLflow.
+        assert (len(storage.names("trials")), len(storage.names("datasets"))) == (1, 1)
+        backup.execute("SELECT pg_advisory_unlock_all()")
+    tidy(service.db, storage, sweep), service.state.datasets.tidy()
+    assert storage.names("trials") == storage.names("datasets") == []
+    assert f"{BACKUP_LOCK:X}" in Path("deploy/archive.sh").read_text()
