@@ -43,7 +43,7 @@ services:
     ports: !reset []
     command: [cltheory, serve, "--host=${CLTHEORY_BIND:-127.0.0.1}", "--port=${CLTHEORY_API_PORT:-8000}"]
     environment:
-      CLTHEORY_DATABASE_URL: postgresql://cltheory@/cltheory?host=/var/run/postgresql
+      CLTHEORY_DATABASE_URL: &database postgresql://cltheory@/cltheory?host=/var/run/postgresql
       CLTHEORY_MLFLOW_BIND: ${CLTHEORY_MLFLOW_BIND:-127.0.0.1}
       CLTHEORY_MLFLOW_PORT: ${CLTHEORY_MLFLOW_PORT:-5001}
       CLTHEORY_RAY_ADDRESS: *head
@@ -51,6 +51,14 @@ services:
       - postgres-socket:/var/run/postgresql
     healthcheck:
       test: [CMD, curl, -fsS, --noproxy, "*", "http://${CLTHEORY_BIND:-127.0.0.1}:${CLTHEORY_API_PORT:-8000}/readyz"]
+
+  move:
+    <<: *on-the-host
+    networks: !reset []
+    environment:
+      CLTHEORY_DATABASE_URL: *database
+    volumes:
+      - postgres-socket:/var/run/postgresql
 
 volumes:
   postgres-socket:
