@@ -45,7 +45,7 @@ rehearse: $(INSTALLED)
 rehearse-slurm: $(INSTALLED)
 	unshare --net --uts --pid --fork --kill-child --mount-proc $(BIN)/pytest deploy/slurm
 
-# A release check, which needs about 30 GB of disk. TORCH=cpu builds the image without CUDA.
+# A release check, which needs about 30 GB of disk. TORCH chooses torch's build.
 image:
 	sh deploy/image/build.sh
 

@@ -2,12 +2,11 @@
 # `make image`: builds deploy/Dockerfile with the example plug-in, and runs check.sh in the result.
 set -eu
 cd "$(dirname "$0")/../.."
-set -- --file deploy/Dockerfile --tag cltheory:check \
-  --build-arg "TORCH=${TORCH:-cuda}" --build-arg PLUGINS=./examples/plugin .
+set -- --file deploy/Dockerfile --tag cltheory:check --build-arg PLUGINS=./examples/plugin .
 check=$(cat deploy/image/check.sh)
 
 if docker info >/dev/null 2>&1; then
-  docker build "$@"
+  docker build --build-arg "TORCH=${TORCH:-cpu}" "$@"
   exec docker run --rm --init --network none --cap-drop ALL --shm-size 1g cltheory:check sh -c "$check"
 fi
 
@@ -33,7 +32,8 @@ $buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
   --env PIP_CERT=/etc/ssl/builder.crt --env SSL_CERT_FILE=/etc/ssl/builder.crt "$base"
 $buildah commit --quiet --rm "$base" localhost/python-stand-in
 
-$buildah bud --isolation chroot --pull-never --build-arg BASE=localhost/python-stand-in "$@"
+$buildah bud --isolation chroot --pull-never --build-arg BASE=localhost/python-stand-in \
+  --build-arg "TORCH=${TORCH:-cuda}" "$@"
 $buildah images
 container=$($buildah from --pull-never cltheory:check)
 unshare --net --pid --fork --kill-child --mount-proc sh -c 'ip link set lo up && exec "$@"' - \

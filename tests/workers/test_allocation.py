@@ -23,6 +23,7 @@ def job(monkeypatch):
     [
         ("", 4, 0),
         ("CUDA_VISIBLE_DEVICES=NoDevFiles", 4, 0),
+        ("CUDA_VISIBLE_DEVICES=-1", 4, 0),
         ("CUDA_VISIBLE_DEVICES=2,3", 4, 2),
         ("SLURM_GPUS_ON_NODE=1 CLTHEORY_CPUS=64 CLTHEORY_GPUS=8", 4, 1),
         ("SLURM_GPUS_ON_NODE=1 CLTHEORY_CPUS=2 CLTHEORY_GPUS=0", 2, 0),

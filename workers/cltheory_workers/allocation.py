@@ -23,8 +23,10 @@ def allocation() -> Allocation | None:
     if not (cpus := _number("SLURM_CPUS_ON_NODE")):
         return None
     # A job that asked for no card may see them all, but Slurm then names none.
-    named = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace("NoDevFiles", "")
-    gpus = _number("SLURM_GPUS_ON_NODE") or len(re.findall("[^,]+", named))
+    named = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    gpus = _number("SLURM_GPUS_ON_NODE") or sum(
+        bool(re.match("[0-9]|GPU-|MIG-", one)) for one in named
+    )
     mebibytes = (
         _number("SLURM_MEM_PER_NODE")
         or _number("SLURM_MEM_PER_GPU") * gpus

@@ -18,8 +18,8 @@ from cltheory_service.cluster.pools import MOST_JOBS, Pool
 from cltheory_service.errors import Unavailable
 
 if TYPE_CHECKING:
+    from cltheory_service.slurm.fleet import Fleet
     from cltheory_service.slurm.jobs import Request
-    from cltheory_service.slurm.keeper import Keeper
 
 app = typer.Typer()
 
@@ -83,8 +83,8 @@ def slurm(
 
 def _serve(service: Connection, request: Request, most: int, *, dry_run: bool) -> None:
     from cltheory_service.settings import read_settings
+    from cltheory_service.slurm.fleet import Fleet
     from cltheory_service.slurm.jobs import Jobs
-    from cltheory_service.slurm.keeper import Keeper
 
     nothing = request.pool(0)
     jobs = Jobs(request, read_settings(), _offer(service, "none", nothing).head)
@@ -92,34 +92,36 @@ def _serve(service: Connection, request: Request, most: int, *, dry_run: bool) -
         print(f"{shlex.join(jobs.command)} <<'END'\n{jobs.script}END")
         return
     jobs.check()
-    keeper = Keeper(jobs, request.pool(most), say)
+    fleet = Fleet(jobs, request.pool(most), say)
     say(f"Keeping up to {most} of the job {jobs.name} while trials wait. Logs: {jobs.log('*')}")
     say("Ready. Ctrl-C cancels the jobs; their trials wait at their checkpoints.")
     try:
         while True:
-            _round(service, jobs.name, keeper)
-            time.sleep(_SECONDS_AFTER_TROUBLE if keeper.trouble else _SECONDS_BETWEEN_ROUNDS)
+            _round(service, jobs.name, fleet)
+            time.sleep(_SECONDS_AFTER_TROUBLE if fleet.trouble else _SECONDS_BETWEEN_ROUNDS)
     finally:
-        keeper.release()
+        fleet.release()
         with contextlib.suppress(ApiError):
             _offer(service, jobs.name, nothing)
 
 
-def _round(service: Connection, name: str, keeper: Keeper) -> None:
+def _round(service: Connection, name: str, fleet: Fleet) -> None:
     """An outage of the service or of Slurm is waited out. A token that is refused is not."""
     try:
-        wanted = _offer(service, name, keeper.offer()).wanted
+        wanted = _offer(service, name, fleet.offer()).wanted
         nodes = map(NodeOut.model_validate, service.items("/v1/nodes"))
-        keeper.review({node.job: node.state for node in nodes})
+        fleet.review({node.job: node.state for node in nodes})
         if wanted is not None:
-            keeper.adjust(wanted)
-        keeper.trouble = ""
+            fleet.adjust(wanted)
+        fleet.trouble = ""
     except (ApiError, Unavailable) as error:
         if isinstance(error, ApiError) and error.status in (401, 403, 409):
             raise
-        if str(error) != keeper.trouble:
+        if isinstance(error, ApiError):
+            fleet.excuse()
+        if str(error) != fleet.trouble:
             say(f"warning: {error}. Trying again.", style="yellow")
-        keeper.trouble = str(error)
+        fleet.trouble = str(error)
 
 
 def _offer(service: Connection, name: str, pool: Pool) -> PoolOut:

@@ -6,8 +6,8 @@ import psutil
 
 from cltheory_service.errors import Unavailable
 
-_WITH_SHARED_LOCKS = ("nfs", "lustre", "gpfs", "ceph", "wekafs", "panfs")
-_WITHOUT = ("beegfs", "cifs", "smb", "afs", "fuse.sshfs", "fuse.glusterfs", "fuse.rclone")
+_WITH_SHARED_LOCKS = ("nfs", "lustre", "gpfs", "ceph", "wekafs", "panfs", "gfs2", "ocfs2", "fuse.")
+_WITHOUT = ("beegfs", "cifs", "smb", "afs", "dvs", "fuse.sshfs", "fuse.glusterfs", "fuse.rclone")
 _LOCAL_LOCKS = {"nolock", "local_lock=all", "local_lock=posix", "localflock", "noflock"}
 
 

@@ -24,8 +24,8 @@ from cltheory_service.settings import Settings
 _SECONDS_TO_ANSWER, _LEAST_MINUTES = 30, 2
 # A worker needs these of Ray's variables. They hold paths, and no secret.
 _RAY_TLS = re.compile("RAY_(USE_TLS|TLS_)")
-# These would describe the job or the machine on which `cltheory slurm` itself runs.
-_NOT_THE_JOBS = re.compile("SLURM_(?!CONF)|CUDA_VISIBLE_DEVICES")
+# These would describe the job in which `cltheory slurm` itself runs, or hide some of its own.
+_NOT_THE_JOBS = re.compile("SLURM_(?!CONF|CLUSTERS)|CUDA_VISIBLE_DEVICES|SQUEUE_|SCANCEL_")
 _OURS = """
     --job-name -J --output -o --signal --array -a --wrap --nodes -N --ntasks -n --cpus-per-task -c
     --gpus -G --gpus-per-node --gpus-per-task --mem --mem-per-cpu --mem-per-gpu --time -t
@@ -58,6 +58,8 @@ class Request:
             if not option.startswith("-"):
                 raise refusal("--sbatch", f"{option!r} is no option", "write it as --qos=long")
             name = option.partition("=")[0] if option.startswith("--") else option[:2]
+            if name in ("--clusters", "--cluster", "-M"):
+                raise refusal("--sbatch", f"{name} would not reach squeue", "set SLURM_CLUSTERS")
             if name in _OURS or option.startswith("--gres=gpu"):
                 fix = "remove it; --gpus, --cpus, --memory and --time say what a job has"
                 raise refusal("--sbatch", f"cltheory slurm decides {name}", fix)
@@ -128,7 +130,7 @@ class Jobs:
         text = _call(
             ["squeue", "--noheader", "--all", *own, states, "--sort=i", "--format=%i %t %r"]
         )
-        rows = (line.split(" ", 2) for line in text.splitlines())
+        rows = (line.split(" ", 2) for line in text.splitlines() if line[:1].isdigit())
         return [Job(job, state == "PD", reason) for job, state, reason in rows]
 
     def cancel(self, ids: Collection[str], *, only_if_pending: bool = False) -> None:
@@ -141,13 +143,13 @@ class Jobs:
 
 def _script(request: Request, settings: Settings, head: str) -> str:
     """Slurm keeps a job's script and variables, so they name only the file of Ray's token."""
-    file, token = settings.ray_token_file, ray_token(settings)
+    usual = made_home(settings).ray_token
+    file = settings.ray_token_file or (usual if usual.exists() else None)
+    token = ray_token(settings.model_copy(update={"ray_token_file": file}))
     if token and any(token in text for text in (*request.setup, *request.options)):
         raise refusal("--setup", "Slurm would store Ray's token", "remove it; jobs read its file")
     if token and settings.ray_token:
         write_secret(file := settings.home / "slurm-ray-token", token)
-    elif not file and (usual := made_home(settings).ray_token).exists():
-        file = usual
     variables = {
         "HOME": settings.home,
         "RAY_TOKEN_FILE": file,
@@ -157,6 +159,7 @@ def _script(request: Request, settings: Settings, head: str) -> str:
     lines = [
         "#!/bin/bash -l",
         "set -e",
+        'echo "Job $SLURM_JOB_ID is on $HOSTNAME" >&2',
         f'PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"',
     ]
     lines += [

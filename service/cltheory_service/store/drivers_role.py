@@ -8,6 +8,7 @@ from sqlalchemy import text
 
 from cltheory_service.errors import Unavailable
 from cltheory_service.store.database import Database
+from cltheory_service.store.tables import HIDDEN
 
 _PROGRESS = (
     "pack, analysers, reused_from, state, attempt, failures, evictions, checkpoints, step, "
@@ -48,9 +49,10 @@ def confine_drivers(db: Database) -> None:
             if "INSERT" in rights:
                 statements.append(f"GRANT USAGE ON {table}_number_seq TO {role}")
             limit = f"AS RESTRICTIVE FOR {{}} TO {role}".format
+            after = f"state <> '{HIDDEN}'" if table == "sweeps" else "true"  # Or it is deleted.
             policies = {
                 "everybody": "USING (true)",
-                "drivers_update": f"{limit('UPDATE')} USING ({rows}) WITH CHECK (true)",
+                "drivers_update": f"{limit('UPDATE')} USING ({rows}) WITH CHECK ({after})",
                 "drivers_delete": f"{limit('DELETE')} USING ({rows})",
                 "drivers_insert": f"{limit('INSERT')} WITH CHECK ({rows})",
             }

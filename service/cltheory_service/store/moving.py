@@ -55,6 +55,7 @@ def copying(source: Database, target: Database) -> Iterator[Database]:
     tables = Table.metadata.sorted_tables
     with source.read() as old, target.write(exclusive=True) as new:
         new.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        new.execute(text(f"LOCK TABLE {', '.join(t.name for t in tables)} IN EXCLUSIVE MODE"))
         last = {t.name: new.scalar(select(func.max(t.c.number))) or 0 for t in tables}
         left_out = {"tokens", "passes"} if last[TokenRow.__tablename__] else set()
         for table in (table for table in tables if table.name not in left_out):

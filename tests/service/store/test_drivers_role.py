@@ -57,6 +57,14 @@ def test_it_can_do_all_that_a_driver_and_the_supervisor_do(service, confined):
     assert service.progress(first.id).analyses["finished"]
     second = submit(service, spec({"d": [5, 6]}, seeds=1, metric=aim | {"target": 99}))
     assert drive(service, confined, second) == {"finished", "stopped"}
+    cancelled = submit(service, spec({"d": 9}))
+    grants.give(service.db, {cancelled.id: grants.Grant(1)})
+    late = Dispatcher(
+        confined, lifecycle.take_over(confined, cancelled.id), service.state.storage.uri, 0
+    )
+    job = late.hand_out("a")
+    service.cancel(cancelled.id), late.started("a", None)
+    assert not late.heard("a", next(run_pack(job)))
     third = submit(service, spec({"d": 7}))
     supervisor = Supervisor(Places(service.state.home, confined, service.state.storage), None)
     supervisor.tick()
@@ -77,6 +85,7 @@ def test_it_reads_no_token_and_changes_no_finished_result(service, backend, conf
             "UPDATE trials SET parameters = '{}'",
             f"UPDATE trials SET sweep_id = '{sweep}'",
             "UPDATE sweeps SET owner = 'me'",
+            "UPDATE sweeps SET state = 'hidden'",
             "UPDATE measurements SET value = 0",
             "DELETE FROM trials",
             "TRUNCATE measurements",
@@ -94,7 +103,9 @@ def test_it_reads_no_token_and_changes_no_finished_result(service, backend, conf
     assert rows(f"sweep={sweep}") == before
 
 
-def test_a_file_that_a_worker_has_swapped_for_a_link_is_not_served(service, api, ran, tmp_path):
+def test_a_file_that_a_worker_has_swapped_for_a_link_is_neither_served_nor_followed(
+    service, api, ran, tmp_path
+):
     trial = service.trial(f"{ran(seeds=1)}-0")
     artifact, secret = service.artifacts(trial)[0], tmp_path / "password"
     secret.write_text("hush")
@@ -102,3 +113,7 @@ def test_a_file_that_a_worker_has_swapped_for_a_link_is_not_served(service, api,
     path.symlink_to(secret)
     answer = api.get(f"/v1/trials/{trial.id}/artifacts/{artifact.name}")
     assert (answer.status_code, "hush" in answer.text) == (404, False)
+    (service.state.storage.path("checkpoints")).mkdir(exist_ok=True)
+    service.state.storage.path(f"checkpoints/{trial.sweep_id}").symlink_to(tmp_path)
+    service.delete(trial.sweep_id)
+    assert secret.exists()

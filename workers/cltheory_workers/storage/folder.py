@@ -56,6 +56,9 @@ class Folder(Storage):
             return []
 
     def remove(self, key: str) -> None:
+        """Not through a link below the top folders: a worker could point one at any folder."""
+        if any(self.path(str(inner)).is_symlink() for inner in Path(key).parents[:-2]):
+            return
         if (path := self.path(key)).is_dir():
             shutil.rmtree(path, ignore_errors=True)
         else:

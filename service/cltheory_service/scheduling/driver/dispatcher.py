@@ -143,7 +143,8 @@ class Dispatcher:
             halving.catch_up(job.trials[0].configuration)
         states = jobs.record(self._db, self._lease, job, report.updates)
         if halving and (reason := halving.verdict(job.trials[0].configuration)):
-            lifecycle.stop_early(self._db, self._lease, job.trials[0].configuration, reason)
+            with jobs.unless_ended():
+                lifecycle.stop_early(self._db, self._lease, job.trials[0].configuration, reason)
             with contextlib.suppress(StorageError):
                 tidy(self._db, open_storage(self._storage), self.sweep.id)
         elif "running" in states.values():
@@ -209,7 +210,8 @@ class Dispatcher:
         elif flight.has_hung(worker, now):
             error = f"the worker hung: it sent no report for {silence:,.0f} s"
             jobs.record(self._db, self._lease, job, alike(job.trials, state="failed", error=error))
-            lifecycle.warn(self._db, self._lease, _HUNG)
+            with jobs.unless_ended():
+                lifecycle.warn(self._db, self._lease, _HUNG)
         elif silence < SECONDS_TO_MAKE_WAY or jobs.is_wanted(self._db, job):
             return
         flight.kill()

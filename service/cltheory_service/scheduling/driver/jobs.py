@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Collection, Sequence
 
+from cltheory_service.errors import NotFound
 from cltheory_service.records import OPEN, Lease, Sweep, Trial
 from cltheory_service.results.labels import describe
 from cltheory_service.store import analyses, lifecycle, trials
@@ -12,6 +13,11 @@ from cltheory_workers.messages import WEIGHTS, PackJob, TrialJob, TrialUpdate
 from cltheory_workers.storage import StorageError, checkpoint_folder, open_storage
 
 logger = logging.getLogger(__name__)
+
+
+def unless_ended() -> contextlib.suppress:
+    """To a write by the drivers' own role, a sweep that has ended looks deleted."""
+    return contextlib.suppress(NotFound)
 
 
 def next_job(
@@ -35,10 +41,11 @@ def next_job(
 
 
 def start(db: Database, lease: Lease, job: PackJob) -> None:
-    if job.round:
-        analyses.start(db, lease, job.round, job.trials)
-    else:
-        lifecycle.start(db, lease, job.trials)
+    with unless_ended():
+        if job.round:
+            analyses.start(db, lease, job.round, job.trials)
+        else:
+            lifecycle.start(db, lease, job.trials)
 
 
 def is_wanted(db: Database, job: PackJob) -> bool:
@@ -53,10 +60,12 @@ def record(
     db: Database, lease: Lease, job: PackJob, updates: Sequence[TrialUpdate]
 ) -> dict[str, str]:
     """Gives the new state of each trial, or analysis, that the news was still in time for."""
-    if job.round:
-        states = analyses.record(db, lease, job.round, updates)
-    else:
-        states = lifecycle.record(db, lease, updates)
+    states = {}
+    with unless_ended():
+        if job.round:
+            states = analyses.record(db, lease, job.round, updates)
+        else:
+            states = lifecycle.record(db, lease, updates)
     for news in (news for news in updates if states.get(news.id, "running") != "running"):
         state = states[news.id]
         if state not in ("queued", "failed"):
