@@ -75,7 +75,7 @@ def test_a_sweep_waits_for_slurm_and_outlives_a_time_limit_scancel_and_preemptio
     with keeper(service, "--jobs=3", "--time=1h", "--idle=20s", "--setup=echo set up") as command:
         assert jobs() == []
         sweep = service.submit(spec(service.held() | {"d": [4, 5], "steps": 3000}, seeds=1))
-        waiting = "it waits for Slurm: jobs: 2 queued (PartitionDown)"
+        waiting = "it waits for Slurm: 2 queued (PartitionDown)"
         eventually(lambda: service.get(f"/v1/sweeps/{sweep}")["waiting"] == waiting)
         slurm("scontrol", "update", "PartitionName=shared", "State=UP")
 

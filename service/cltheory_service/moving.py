@@ -34,7 +34,10 @@ def move_home(root: Path, settings: Settings, say: Callable[[str], None]) -> Non
     embedded = settings.model_copy(update={"home": root, "database_url": None, "storage": None})
     with contextlib.ExitStack() as stack:
         if root != settings.home:
-            stack.enter_context(Home(root).claim())
+            try:
+                stack.enter_context(Home(root).claim())
+            except Conflict:
+                raise Conflict(f"another cltheory is using {root}; stop it first") from None
         recall_plugins(root)
         plugins = dict(known_traces())
         new = stack.enter_context(open_state(settings))

@@ -133,7 +133,7 @@ class Settings(BaseSettings):
             self.gpus = job.gpus if self.gpus is None else min(job.gpus, self.gpus)
         if self.ray_head:
             if self.drivers_home or self.ray_address not in (None, self.ray_head):
-                raise ValueError("unset CLTHEORY_RAY_ADDRESS and CLTHEORY_DRIVERS_HOME, or this")
+                raise ValueError("it excludes CLTHEORY_RAY_ADDRESS and CLTHEORY_DRIVERS_HOME")
             self.ray_address = self.ray_head
             self.storage = self.storage or str(self.home / "storage")
         return self

@@ -59,7 +59,7 @@ def test_everybody_reads_and_only_the_owner_or_an_admin_changes(api, by, ids, np
     changes = [(m, path.format(**ids)) for m, path in ROUTES if m != "get" and path not in anybodys]
     url = f"/v1/sweeps/{ids['sweep_id']}"
     before = api.get(url, **by("bo")).json()
-    assert [api.request(*change, **by("bo")).status_code for change in changes] == [403] * 12
+    assert [api.request(*change, **by("bo")).status_code for change in changes] == [403] * 13
     assert (api.get(url, **by("bo")).json(), before["owner"]) == (before, "ada")
     assert api.post(f"{url}/pause", **by("ada")).json()["state"] == "paused"
     assert api.post(f"{url}/cancel", **by("root")).json()["state"] == "cancelled"

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import func, select
 
 from cltheory_service import moving
-from cltheory_service.errors import Conflict, NotFound
+from cltheory_service.errors import Conflict, NotFound, Unavailable
 from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings
 from cltheory_service.store import sweeps
@@ -55,6 +55,9 @@ def test_a_cluster_keeps_its_own_sweeps_and_tokens_and_takes_a_home_once(home, t
     moving.move_home(home, target, print)
     with pytest.raises(Conflict, match="moved before"):
         moving.move_home(home, target, print)
+    forgotten = target.model_copy(update={"storage": None})
+    with pytest.raises(Unavailable, match="CLTHEORY_STORAGE"), open_state(forgotten):
+        pass
     with open_state(target) as state:
         assert [token.name for token in state.tokens.listed()] == ["admin"]
         assert len(sweeps.newest_first(state.db, before=None, limit=99)) == count + 1

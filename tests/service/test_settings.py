@@ -38,7 +38,7 @@ def test_a_head_of_its_own_shares_the_homes_storage_and_rules_out_another(monkey
     own = Settings(home=tmp_path)
     assert (own.ray_address, own.storage) == ("login:6379", str(tmp_path / "storage"))
     monkeypatch.setenv("CLTHEORY_RAY_ADDRESS", "other")
-    with pytest.raises(InvalidInput, match=r"CLTHEORY_RAY_HEAD.*unset CLTHEORY_RAY_ADDRESS"):
+    with pytest.raises(InvalidInput, match=r"CLTHEORY_RAY_HEAD.*excludes CLTHEORY_RAY_ADDRESS"):
         read_settings()
 
 

@@ -57,7 +57,7 @@ def _findings(port: int | None, host: str) -> Iterator[Finding]:
     yield examine("home", lambda: state.check_home(settings, in_use=in_use))
     yield examine("database", lambda: state.check_database(settings, in_use=in_use))
     yield examine("storage", lambda: state.check_storage(settings))
-    yield examine("Ray", lambda: servers.check_ray(settings))
+    yield examine("Ray", lambda: servers.check_ray(settings, in_use=in_use))
     yield examine("MLflow", lambda: servers.check_mlflow(settings))
     api, mlflow = listening.api_endpoint(host, port), listening.mlflow_endpoint(settings)
     yield examine("API's port", lambda: _check_port(api, in_use=in_use))

@@ -74,7 +74,7 @@ def slurm(
             limit,
             setup or (),
             sbatch or (),
-            max(idle or 300, _SECONDS_AFTER_TROUBLE),
+            idle or 300,
         )
         request.flags()
         with contextlib.closing(Connection(None, None, 30)) as service:
@@ -96,8 +96,11 @@ def _serve(service: Connection, request: Request, most: int, *, dry_run: bool) -
     say(f"Keeping up to {most} of the job {jobs.name} while trials wait. Logs: {jobs.log('*')}")
     say("Ready. Ctrl-C cancels the jobs; their trials wait at their checkpoints.")
     try:
+        told = ""
         while True:
-            _round(service, jobs.name, fleet)
+            if (outage := _round(service, jobs.name, fleet)) not in ("", told):
+                say(f"warning: {outage}. Trying again.", style="yellow")
+            told = outage
             time.sleep(_SECONDS_AFTER_TROUBLE if fleet.trouble else _SECONDS_BETWEEN_ROUNDS)
     finally:
         fleet.release()
@@ -105,23 +108,26 @@ def _serve(service: Connection, request: Request, most: int, *, dry_run: bool) -
             _offer(service, jobs.name, nothing)
 
 
-def _round(service: Connection, name: str, fleet: Fleet) -> None:
-    """An outage of the service or of Slurm is waited out. A token that is refused is not."""
+def _round(service: Connection, name: str, fleet: Fleet) -> str:
+    """Gives any outage of the service or of Slurm, to be waited out. A refused token is raised."""
     try:
-        wanted = _offer(service, name, fleet.offer()).wanted
         nodes = map(NodeOut.model_validate, service.items("/v1/nodes"))
-        fleet.review({node.job: node.state for node in nodes})
+        states = {node.job: node.state for node in nodes}
+        try:
+            fleet.review(states)
+        finally:
+            wanted = _offer(service, name, fleet.offer()).wanted
         if wanted is not None:
             fleet.adjust(wanted)
         fleet.trouble = ""
-    except (ApiError, Unavailable) as error:
-        if isinstance(error, ApiError) and error.status in (401, 403, 409):
-            raise
-        if isinstance(error, ApiError):
-            fleet.excuse()
-        if str(error) != fleet.trouble:
-            say(f"warning: {error}. Trying again.", style="yellow")
+    except Unavailable as error:
         fleet.trouble = str(error)
+    except ApiError as error:
+        if error.status in (401, 403, 409):
+            raise
+        fleet.excuse()
+        return str(error)
+    return fleet.trouble
 
 
 def _offer(service: Connection, name: str, pool: Pool) -> PoolOut:

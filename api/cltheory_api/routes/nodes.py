@@ -1,7 +1,7 @@
 import math
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Depends, Path
 
 from cltheory_api.routes.inputs import Cursor, OptionalLimit, TheCaller, TheService, only
 from cltheory_api.schemas import NodeOut, Page, PoolOut, page_of
@@ -23,14 +23,16 @@ def list_nodes(
     return page_of(shown, limit, cursor)
 
 
-@router.put("/pools/{name}", dependencies=only())
+def _for_admins(caller: TheCaller) -> None:
+    if not caller.admin:
+        raise Forbidden("only an admin may add workers; set CLTHEORY_TOKEN to an admin's token")
+
+
+@router.put("/pools/{name}", dependencies=[Depends(_for_admins), *only()])
 def offer_pool(
     service: TheService,
-    caller: TheCaller,
     name: Annotated[str, Path(pattern=r"^[\w-]{1,64}$")],
     pool: Pool,
 ) -> PoolOut:
     """What `cltheory slurm` sends: the jobs that it could start. The offer lasts a minute."""
-    if not caller.admin:
-        raise Forbidden("only an admin may add workers; set CLTHEORY_TOKEN to an admin's token")
     return PoolOut(wanted=service.offer(name, pool), head=str(service.ray_head))

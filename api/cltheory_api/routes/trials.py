@@ -77,7 +77,9 @@ def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
     try:
         path = cleanup.enter_context(service.state.storage.checked_copy(stored[name]))
     except FileNotFoundError:
-        raise NotFound(f"{stored[name].key} is missing from the storage, or damaged") from None
+        raise NotFound(
+            f"{stored[name].key} is missing from the storage, or has changed since it was stored"
+        ) from None
     return FileResponse(path, filename=name, background=BackgroundTask(cleanup.close))
 
 

@@ -43,7 +43,7 @@ class AttachedRay(Periodic):
         self.url = f"http://{self._head.host}:{DASHBOARD_PORT}"
         self._options: dict[str, object] = {"address": self._head, **NO_TRIALS}
         if settings.ray_head:
-            _check_can_lead(self._head)
+            check_can_lead(self._head)
             with listen_preferring(DASHBOARD_PORT) as free:
                 dashboard = Address(*free.getsockname())
             self.url, self._options = f"http://{dashboard}", head_options(self._head, dashboard)
@@ -149,7 +149,7 @@ class DistantRay:
         """The service starts without it, since `cltheory node drivers` waits for the schema."""
 
 
-def _check_can_lead(head: Address) -> None:
+def check_can_lead(head: Address) -> None:
     try:
         listen(head.port, head.host).close()
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import httpx
 
+from cltheory_service.cluster.attached import check_can_lead
 from cltheory_service.cluster.ray_node import check_reachable, ray_token
 from cltheory_service.doctor.findings import Caution
 from cltheory_service.errors import Unavailable
@@ -12,12 +13,13 @@ from cltheory_service.settings import Address, Settings
 _UNMIRRORED = "so sweeps would run and not be mirrored; start MLflow, or correct"
 
 
-def check_ray(settings: Settings) -> str:
+def check_ray(settings: Settings, *, in_use: bool) -> str:
     if not settings.ray_address:
         return "embedded, on free ports"
     check_storage_is_shared(settings)
     ray_token(settings)
-    if settings.ray_head:
+    if settings.ray_head and not in_use:
+        check_can_lead(Address.parse(settings.ray_head))
         return f"the service starts a head at {settings.ray_head}"
     try:
         check_reachable(Address.parse(settings.ray_address))

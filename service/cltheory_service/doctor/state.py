@@ -64,15 +64,16 @@ def check_database(settings: Settings, *, in_use: bool) -> str:
 
 
 def check_storage(settings: Settings) -> str:
-    if settings.storage in (None, str(Home(settings.home).storage)):
-        return "in the home"
-    storage = open_storage(str(settings.storage))
-    if storage.folder and not storage.folder.is_dir():
+    storage = open_storage(settings.storage or str(Home(settings.home).storage))
+    in_home = storage.folder == Home(settings.home).storage
+    if storage.folder and not (in_home or storage.folder.is_dir()):
         raise StorageError(f"there is no folder {storage.folder}; make it, or mount it")
     # A database that is out of order has a finding of its own.
     with contextlib.suppress(Unavailable), _existing_database(settings) as db:
-        if db:
+        if db and (db.is_server or not in_home):
             check_belongs(storage, db)
+    if in_home:
+        return "in the home"
     if not storage.folder:
         storage.check()
         return f"{storage.uri} is writable"

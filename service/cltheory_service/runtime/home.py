@@ -113,7 +113,7 @@ def upgrade(db: Database, settings: Settings) -> Storage:
     """
     storage = open_storage(settings.storage or str(Home(settings.home).storage))
     try:
-        if settings.storage:
+        if settings.storage or db.is_server:
             _adopt(storage, db)
         else:
             storage.mark()
@@ -129,8 +129,9 @@ def check_belongs(storage: Storage, db: Database) -> None:
         storage.ping()
     if {MARK, "trials", "datasets"}.isdisjoint(storage.names("")) and db.refers_to_files():
         raise StorageError(
-            f"{storage.uri} has none of the files that the database refers to; mount it, or copy "
-            f"the old storage to it. To go on without them, put an empty file named {MARK} there"
+            f"{storage.uri} has none of the files that the database refers to; name the right one, "
+            f"mount it, or copy the old one to it. To go on without them, put an empty "
+            f"file named {MARK} there"
         )
 
 

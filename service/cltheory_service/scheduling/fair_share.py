@@ -68,9 +68,11 @@ class FairShare(Periodic):
         def packs(jobs: int) -> int:
             return sum(grant.slots for grant in allotted(jobs).values())
 
-        for sweep_id, grant in allotted(pool.most).items():
-            if grant.slots and not given[sweep_id].slots:
-                given[sweep_id] = Grant(0, f"it waits for Slurm: {pool.status}")
+        fullest, all_nodes = allotted(pool.most), others + [pool.node] * pool.most
+        for sweep in (d.sweep for d in queue if d.packs and not given[d.sweep.id].slots):
+            fits_now = slots(self._nodes, sweep.resources)
+            if fullest[sweep.id].slots or (slots(all_nodes, sweep.resources) and not fits_now):
+                given[sweep.id] = Grant(0, f"it waits for Slurm: {pool.status}")
         return bisect.bisect_left(range(pool.most), packs(pool.most), key=packs)
 
     def _obstacle(self, may_grow: bool) -> str | None:

@@ -33,7 +33,7 @@ class Fleet:
         pending = [job for job in self._queue if job.pending]
         words = [f"{started} started"] if (started := len(self._queue) - len(pending)) else []
         words += [f"{len(pending)} queued ({pending[0].reason})"] if pending else []
-        status = self.trouble or (f"jobs: {', '.join(words)}" if words else "no job is queued yet")
+        status = self.trouble or " and ".join(words) or "no job is queued yet"
         ids = [job.id for job in self._queue]
         return self._pool.model_copy(update={"jobs": ids, "status": status[:300]})
 

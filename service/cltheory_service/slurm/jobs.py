@@ -21,7 +21,7 @@ from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.processes.environment import without_secrets, write_secret
 from cltheory_service.settings import Settings
 
-_SECONDS_TO_ANSWER, _LEAST_MINUTES = 30, 2
+_SECONDS_TO_ANSWER, _LEAST_MINUTES, _LEAST_IDLE_SECONDS = 30, 2, 20
 # A worker needs these of Ray's variables. They hold paths, and no secret.
 _RAY_TLS = re.compile("RAY_(USE_TLS|TLS_)")
 # These would describe the job in which `cltheory slurm` itself runs, or hide some of its own.
@@ -63,6 +63,8 @@ class Request:
             if name in _OURS or option.startswith("--gres=gpu"):
                 fix = "remove it; --gpus, --cpus, --memory and --time say what a job has"
                 raise refusal("--sbatch", f"cltheory slurm decides {name}", fix)
+        if self.idle < _LEAST_IDLE_SECONDS:
+            raise refusal("--idle", "is too short", f"give at least {_LEAST_IDLE_SECONDS}s")
         pool = self.pool(0)
         named = {"partition": self.partition, "account": self.account, "time": self._minutes()}
         named |= {"nodes": 1, "ntasks": 1, "cpus-per-task": self.cpus}

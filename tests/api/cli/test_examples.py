@@ -100,8 +100,9 @@ def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
 def test_the_images_build_context_builds_the_same_wheel(wheel, tmp_path):
     (context := tmp_path / "context").mkdir()
     for line in (ROOT / ".dockerignore").read_text().splitlines():
-        if line.startswith("!"):
-            (context / line[1:]).symlink_to(ROOT / line[1:])
+        for path in ROOT.glob(line[1:]) if line.startswith("!") else ():
+            (link := context / path.relative_to(ROOT)).parent.mkdir(exist_ok=True)
+            link.symlink_to(path)
     assert contents(build(WheelBuilder, context, tmp_path)) == contents(wheel)
 
 

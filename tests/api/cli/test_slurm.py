@@ -60,6 +60,7 @@ def test_a_time_means_what_it_does_to_slurm(slurm, written, minutes):
     [
         ("--time 1", "at least 2 minutes"),
         ("--time soon", "4:00:00"),
+        ("--idle 5", "at least 20s"),
         ("--gpus a100", "a100:2"),
         ("--memory 32", "32G"),
         ("--sbatch=qos", "--qos=long"),

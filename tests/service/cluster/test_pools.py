@@ -9,7 +9,7 @@ from cltheory_service.cluster.resources import Node
 from cltheory_service.scheduling.fair_share import FairShare
 from tests.doubles import Clock, spec
 
-GPUS = {"cpu": 4, "gpu": 1, "most": 8, "status": "jobs: 1 queued (Priority)"}
+GPUS = {"cpu": 4, "gpu": 1, "most": 8, "status": "1 queued (Priority)"}
 WHOLE_CARDS = {"seeds": 1, "resources": {"gpu": 1}}
 
 
@@ -43,7 +43,7 @@ def test_a_sweep_is_planned_for_the_offer_and_says_that_it_waits(api, service, w
     assert (wanted(), api.get("/readyz").status_code) == (0, 200)
     url = f"/v1/sweeps/{api.post('/v1/sweeps', json=document).json()['id']}"
     assert (wanted(), wanted(most=2)) == (3, 2)
-    assert api.get(url).json()["waiting"] == "it waits for Slurm: jobs: 1 queued (Priority)"
+    assert api.get(url).json()["waiting"] == "it waits for Slurm: 1 queued (Priority)"
     api.post(f"{url}/pause")
     assert wanted() == 0
     clock.now += 61
@@ -58,15 +58,12 @@ def test_other_machines_lessen_what_is_wanted_and_the_pools_own_do_not(api, serv
     assert (wanted(gpu=0), len(service.nodes())) == (0, 10)
 
 
-def test_a_team_gets_all_its_jobs_and_more_than_the_offer_is_refused(api, wanted):
+def test_a_team_gets_all_its_jobs_and_more_than_the_offer_is_refused(api, service, wanted):
     wanted()
     for workers, status in ((9, 422), (3, 201)):
         document = spec({"N": 18}, seeds=1, resources={"workers": workers})
         assert api.post("/v1/sweeps", json=document).status_code == status
     assert wanted() == 3
-
-
-def test_only_an_admin_offers_workers(api, service):
-    token = service.state.tokens.create("bo", "bo", admin=False)
-    answer = api.put("/v1/pools/gpus", json=GPUS, headers={"Authorization": f"Bearer {token}"})
-    assert (answer.status_code, service.pools.current()) == (403, {})
+    api.post("/v1/sweeps", json=spec({"d": [*range(2, 12)], "steps": 1}, priority=9, **WHOLE_CARDS))
+    wanted()
+    assert ["Slurm" in sweep.waiting for sweep in service.open_sweeps()] == [True, True]

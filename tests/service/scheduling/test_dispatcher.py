@@ -125,8 +125,9 @@ def test_a_pack_on_a_node_that_leaves_saves_and_its_worker_gets_no_other(service
 
 def test_a_node_that_does_not_wait_is_no_failure_unless_none_ever_does(service, drive):
     sweep = submit(service, spec(LONG, seeds=1))
-    dispatcher, failures = drive(sweep), []
-    while Worker(dispatcher, "a").job:
+    dispatcher, failures = drive(sweep, checkpoint_seconds=1e9), []
+    while (worker := Worker(dispatcher, "a")).job:
+        worker.report(len(failures) % 2)
         dispatcher.evacuate(["node a"]), dispatcher.died("a", "its node is gone")
         failures.append((trial := trials.get(service.db, f"{sweep.id}-0")).failures)
     assert (failures[:11], trial.state) == ([0] * 10 + [1], "failed")

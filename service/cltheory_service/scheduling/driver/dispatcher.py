@@ -168,8 +168,11 @@ class Dispatcher:
         for flight in self._flights.values() if leaving else ():
             if (worker := flight.worker) and not (flight.evacuating or flight.killed):
                 flight.evacuating = any(node in leaving for node in worker.nodes())
-                if flight.evacuating:
+                if flight.evacuating and flight.reports:
                     worker.wind_up()
+                elif flight.evacuating:  # It has nothing to save, and its team may never start.
+                    jobs.record(self._db, self._lease, flight.job, _left_behind(flight.job))
+                    flight.kill()
 
     def review(self, *, at_once: bool = False) -> None:
         """Read the sweep's slots. The newest packs beyond them make way."""
