@@ -84,14 +84,18 @@ def less_what_is_withdrawn(then, api):
     return then
 
 
-@pytest.mark.contract
-def test_everything_reads_as_it_did(answers, api):
+def assert_reads_as_it_did(answers, api):
     for path, then in less_what_is_withdrawn(answers, api).items():
         response = api.get(path).raise_for_status()
         if "/artifacts/" in path:
             assert hashlib.sha256(response.content).hexdigest() == then, path
         else:
             assert_holds(response.json(), then, path)
+
+
+@pytest.mark.contract
+def test_everything_reads_as_it_did(answers, api):
+    assert_reads_as_it_did(answers, api)
 
 
 def built_in_trials(service):

@@ -1,7 +1,5 @@
 """`cltheory move`, on homes that earlier versions stored."""
 
-import hashlib
-
 import pytest
 from sqlalchemy import func, select
 
@@ -13,7 +11,7 @@ from cltheory_service.store import sweeps
 from cltheory_service.store.tables import MeasurementRow, TrialRow
 from cltheory_service.stored_state import open_state
 from tests.doubles import FixedCluster, spec, submit, work_off
-from tests.homes.test_homes import NEWEST, assert_holds, less_what_is_withdrawn
+from tests.homes.test_homes import NEWEST, assert_reads_as_it_did
 
 newest = pytest.mark.parametrize("version", [NEWEST])
 
@@ -34,12 +32,7 @@ def service(home, target):
 
 @pytest.mark.parametrize("version", ["0.8.0", NEWEST])
 def test_the_cluster_says_all_that_the_home_did_and_takes_new_sweeps(answers, api, ran, rows):
-    for path, then in less_what_is_withdrawn(answers, api).items():
-        response = api.get(path).raise_for_status()
-        if "/artifacts/" in path:
-            assert hashlib.sha256(response.content).hexdigest() == then, path
-        else:
-            assert_holds(response.json(), then, path)
+    assert_reads_as_it_did(answers, api)
     assert [row["state"] for row in rows(f"sweep={ran(seeds=1)}")] == ["finished"]
 
 
