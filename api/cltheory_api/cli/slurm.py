@@ -93,6 +93,7 @@ def _serve(service: Connection, request: Request, most: int, *, dry_run: bool) -
         return
     jobs.check()
     fleet = Fleet(jobs, request.pool(most), say)
+    _offer(service, jobs.name, fleet.offer())  # Or a sweep sent at once would find no pool.
     say(f"Keeping up to {most} of the job {jobs.name} while trials wait. Logs: {jobs.log('*')}")
     say("Ready. Ctrl-C cancels the jobs; their trials wait at their checkpoints.")
     try:
