@@ -8,11 +8,11 @@ import subprocess
 import httpx
 import numpy as np
 import pytest
-import torch
 
 import cltheory
 from cltheory_core import configure, train
 from cltheory_workers.storage import open_storage
+from deploy.rehearsal.calm import assert_equals_a_calm_run
 from deploy.rehearsal.cluster import Cluster
 from deploy.rehearsal.images import ROOT
 from deploy.rehearsal.network import Bridge, Namespace
@@ -114,14 +114,7 @@ def test_a_sweep_outlives_a_worker_the_database_and_the_head(cluster):
 
     trial = cluster.get(f"/v1/trials/{victim['id']}")
     assert trial["provenance"]["resumed_from"][0]["step"] > 0
-    torch.set_num_threads(trial["provenance"]["threads"])  # On some CPUs, rounding depends on it.
-    plain = {name: value for name, value in trial["config"].items() if "paced" not in name}
-    config = configure(plain | {"objective": "infonce"}, seed=trial["seed"])
-    (direct,) = train([config], analysers=trial["analysers"])
-    points = cluster.get(f"/v1/trials/{trial['id']}/metrics")["items"]
-    assert sorted((p["metric"], p["step"], p["value"]) for p in points) == sorted(
-        (m.metric, m.step, m.value) for m in direct.measurements
-    )
+    assert_equals_a_calm_run(cluster, trial)
     project.wait()
 
 

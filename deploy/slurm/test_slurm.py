@@ -6,9 +6,8 @@ import os
 import sqlite3
 
 import pytest
-import torch
 
-from cltheory_core import configure, train
+from deploy.rehearsal.calm import assert_equals_a_calm_run
 from deploy.slurm import daemons
 from deploy.slurm.daemons import slurm
 from tests.doubles import spec
@@ -47,18 +46,6 @@ def jobs():
 def stored(home, query):
     with contextlib.closing(sqlite3.connect(home / "cltheory.db", timeout=60)) as db:
         return db.execute(query).fetchall()
-
-
-def assert_equals_a_calm_run(service, trial_id):
-    trial = service.get(f"/v1/trials/{trial_id}")
-    torch.set_num_threads(trial["provenance"]["threads"])
-    plain = {name: value for name, value in trial["config"].items() if "paced" not in name}
-    config = configure(plain | {"objective": "infonce"}, seed=trial["seed"])
-    (calm,) = train([config], analysers=trial["analysers"])
-    points = service.get(f"/v1/trials/{trial_id}/metrics")["items"]
-    assert sorted((p["metric"], p["step"], p["value"]) for p in points) == sorted(
-        (m.metric, m.step, m.value) for m in calm.measurements
-    )
 
 
 def assert_no_token_is_kept(service, folder):
@@ -112,7 +99,7 @@ def test_a_sweep_waits_for_slurm_and_outlives_a_time_limit_scancel_and_preemptio
     trials = [service.get(f"/v1/trials/{trial['id']}") for trial in service.trials(sweep)]
     assert sum(len(trial["provenance"].get("resumed_from", ())) for trial in trials) == 3
     for trial in trials:
-        assert_equals_a_calm_run(service, trial["id"])
+        assert_equals_a_calm_run(service, trial)
 
 
 def test_jobs_whose_setup_fails_are_not_submitted_for_ever(service):

@@ -28,12 +28,10 @@ class Pool(BaseModel):
     status: str = Field("", max_length=300)
     """Their state in words, for a sweep that waits for them."""
 
-    @property
-    def node(self) -> Node:
-        return Node(cpu=self.cpu, gpu=self.gpu, memory=self.memory_bytes or math.inf)
-
-    def others(self, nodes: list[Node]) -> list[Node]:
-        return [node for node in nodes if node.job not in self.jobs]
+    def cluster_with(self, jobs: int, live: list[Node]) -> list[Node]:
+        """The live nodes, with so many of its jobs in place of those that it has."""
+        own = Node(cpu=self.cpu, gpu=self.gpu, memory=self.memory_bytes or math.inf)
+        return [node for node in live if node.job not in self.jobs] + [own] * jobs
 
 
 class Pools:
@@ -54,5 +52,5 @@ class Pools:
     def at_full_size(self, live: list[Node]) -> list[Node]:
         """The cluster, if Slurm started every job that may be asked of it."""
         for pool in self.current().values():
-            live = pool.others(live) + [pool.node] * pool.most
+            live = pool.cluster_with(pool.most, live)
         return live

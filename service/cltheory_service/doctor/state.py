@@ -11,12 +11,12 @@ from cltheory_service.doctor.findings import gibibytes
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.runtime import disk
 from cltheory_service.runtime.file_systems import check_locks_reach_all_machines, is_on_network
-from cltheory_service.runtime.home import Home, check_belongs, database_of
+from cltheory_service.runtime.home import Home, check_belongs, database_of, storage_of
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock
 from cltheory_service.store.tokens import Tokens
-from cltheory_workers.storage import StorageError, open_storage
+from cltheory_workers.storage import StorageError
 
 
 def is_in_use(settings: Settings) -> bool:
@@ -64,7 +64,7 @@ def check_database(settings: Settings, *, in_use: bool) -> str:
 
 
 def check_storage(settings: Settings) -> str:
-    storage = open_storage(settings.storage or str(Home(settings.home).storage))
+    storage = storage_of(settings)
     in_home = storage.folder == Home(settings.home).storage
     if storage.folder and not (in_home or storage.folder.is_dir()):
         raise StorageError(f"there is no folder {storage.folder}; make it, or mount it")

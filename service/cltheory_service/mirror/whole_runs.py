@@ -82,7 +82,7 @@ def _copy(artifacts: Sequence[Artifact], storage: Storage, folder: Path) -> None
     for artifact in artifacts:
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileNotFoundError), storage.checked_copy(artifact) as path:
-            shutil.copyfile(path, folder / path.name)
+            shutil.move(path, folder / path.name)
 
 
 def _rows(run: WholeRun) -> dict[str, list[tuple[object, ...]]]:

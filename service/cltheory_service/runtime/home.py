@@ -106,12 +106,16 @@ def database_of(settings: Settings) -> Database:
     return Database(url.get_secret_value() if url else Home(settings.home).database_url)
 
 
+def storage_of(settings: Settings) -> Storage:
+    return open_storage(settings.storage or str(Home(settings.home).storage))
+
+
 def upgrade(db: Database, settings: Settings) -> Storage:
     """Create or upgrade the schema, once the storage has proved to be the database's own.
 
     Gives that storage.
     """
-    storage = open_storage(settings.storage or str(Home(settings.home).storage))
+    storage = storage_of(settings)
     try:
         if settings.storage or db.is_server:
             _adopt(storage, db)

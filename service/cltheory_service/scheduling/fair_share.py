@@ -6,6 +6,7 @@ Each open sweep's number of slots, or its reason for waiting, is kept up to date
 """
 
 import bisect
+import functools
 import math
 import time
 from collections import Counter, defaultdict
@@ -60,15 +61,15 @@ class FairShare(Periodic):
 
     def _draw_on(self, pool: Pool, queue: Sequence[Demand], given: dict[str, Grant]) -> int:
         """The fewest of its jobs that run as many packs as all would. Sweeps that wait are told."""
-        others = pool.others(self._nodes)
 
+        @functools.cache
         def allotted(jobs: int) -> dict[str, Grant]:
-            return allot(queue, others + [pool.node] * jobs, self._most_active)
+            return allot(queue, pool.cluster_with(jobs, self._nodes), self._most_active)
 
         def packs(jobs: int) -> int:
             return sum(grant.slots for grant in allotted(jobs).values())
 
-        fullest, all_nodes = allotted(pool.most), others + [pool.node] * pool.most
+        fullest, all_nodes = allotted(pool.most), pool.cluster_with(pool.most, self._nodes)
         for sweep in (d.sweep for d in queue if d.packs and not given[d.sweep.id].slots):
             fits_now = slots(self._nodes, sweep.resources)
             if fullest[sweep.id].slots or (slots(all_nodes, sweep.resources) and not fits_now):

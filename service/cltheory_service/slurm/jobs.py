@@ -111,7 +111,7 @@ class Jobs:
 
     def __init__(self, request: Request, settings: Settings, head: str) -> None:
         home = made_home(settings)
-        self._logs, self.script = home.logs, _script(request, settings, head)
+        self._logs, self.script = home.logs, _script(request, settings, head, home.ray_token)
         flags = request.flags()
         digest = hashlib.sha256(shlex.join([self.script, *flags]).encode()).hexdigest()
         self.name = f"cltheory-{digest[:8]}"
@@ -143,9 +143,11 @@ class Jobs:
         return self._logs / f"slurm-{job}.log"
 
 
-def _script(request: Request, settings: Settings, head: str) -> str:
-    """Slurm keeps a job's script and variables, so they name only the file of Ray's token."""
-    usual = made_home(settings).ray_token
+def _script(request: Request, settings: Settings, head: str, usual: Path) -> str:
+    """Slurm keeps a job's script and variables, so they name only the file of Ray's token.
+
+    Unless the settings say otherwise, that is the `usual` one.
+    """
     file = settings.ray_token_file or (usual if usual.exists() else None)
     token = ray_token(settings.model_copy(update={"ray_token_file": file}))
     if token and any(token in text for text in (*request.setup, *request.options)):

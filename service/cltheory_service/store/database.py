@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.records import Record
 from cltheory_service.runtime import disk
-from cltheory_service.store.dialects import BACKUP_LOCK, WRITERS_LOCK, engines
+from cltheory_service.store.dialects import BACKUP_LOCK, WRITERS_LOCK, allow_pauses, engines
 from cltheory_workers.storage import Storage
 
 _SCRIPTS = Path(__file__).with_name("migrations")
@@ -72,7 +72,7 @@ class Database:
             yield True
             return
         with self.read() as session:
-            session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            allow_pauses(session)
             yield bool(session.scalar(select(func.pg_try_advisory_xact_lock_shared(BACKUP_LOCK))))
 
     def batches(
@@ -178,7 +178,7 @@ class Database:
         alembic.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
         with self._opening(), self.write(exclusive=True) as session:
             if self.is_server:  # A migration may pause to fetch a large file.
-                session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+                allow_pauses(session)
             alembic.attributes["connection"] = session.connection()
             command.upgrade(alembic, "head")
 

@@ -4,7 +4,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, create_engine, event, text
+from sqlalchemy.orm import Session
 
 from cltheory_service.runtime.file_systems import journal_mode
 
@@ -55,6 +56,11 @@ def engines(url: URL, patience: float) -> tuple[Engine, Engine]:
     event.listen(engine, "connect", _configure_postgresql)
     # A writer first waits for its lock, and must then see what the last holder wrote.
     return engine, engine.execution_options(isolation_level="READ COMMITTED")
+
+
+def allow_pauses(session: Session) -> None:
+    """On PostgreSQL, lets this transaction stand idle while slow work is done outside it."""
+    session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
 
 
 def _configure_postgresql(connection: Any, _: Any) -> None:

@@ -11,11 +11,12 @@ from sqlalchemy.orm import Session
 from cltheory_core.problems import some
 from cltheory_service.errors import Conflict
 from cltheory_service.store.database import Database
+from cltheory_service.store.dialects import allow_pauses
 from cltheory_service.store.tables import ContentRow, SweepRow, Table, TokenRow, UploadRow
 
 _ROWS_AT_ONCE = 5000
-_REFERENCES = {"trials": ("mirrored_until", "measurements"), "passes": ("token", "tokens")}
-"""By table: its column that holds a row's number, and that row's table."""
+_REFERENCES = {"trials": {"mirrored_until": "measurements"}, "passes": {"token": "tokens"}}
+"""By table: each column that holds another row's number, and that row's table."""
 
 
 class Uncommitted(Database):
@@ -54,7 +55,7 @@ def copying(source: Database, target: Database) -> Iterator[Database]:
     """
     tables = Table.metadata.sorted_tables
     with source.read() as old, target.write(exclusive=True) as new:
-        new.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        allow_pauses(new)
         new.execute(text(f"LOCK TABLE {', '.join(t.name for t in tables)} IN EXCLUSIVE MODE"))
         last = {t.name: new.scalar(select(func.max(t.c.number))) or 0 for t in tables}
         left_out = {"tokens", "passes"} if last[TokenRow.__tablename__] else set()
@@ -85,6 +86,6 @@ def _copy(table: SqlTable, old: Session, new: Session, last: dict[str, int]) -> 
 
 
 def _renumbered(table: str, row: dict[str, Any], last: dict[str, int]) -> dict[str, Any]:
-    for column, owner in [("number", table), *filter(None, [_REFERENCES.get(table)])]:
+    for column, owner in {"number": table, **_REFERENCES.get(table, {})}.items():
         row[column] += last[owner] if row[column] else 0
     return row
