@@ -20,7 +20,26 @@ Query: TypeAlias = Mapping[str, Any] | None
 
 
 class ApiError(Exception):
-    """A request failed. `status` is None if no answer came, and `problems` lists bad input."""
+    """A request to the service was rejected, or got no usable answer.
+
+    Args:
+        detail: The message, which says what went wrong and what to do.
+        status: The HTTP status, or None if there is none, as when the service did not answer.
+        problems: What was wrong with the input, each with a `field`, a `cause` and a `fix`.
+
+    Attributes:
+        status: The HTTP status, such as 404 for an unknown sweep or 422 for invalid input, or None.
+        problems: The problems, as a tuple. It is empty unless the input was invalid.
+
+    Example:
+        >>> import cltheory
+        >>> study = cltheory.run({"parameters": {"encoder": "linear", "steps": 20}}, progress=False)
+        >>> try:
+        ...     study.scaling("no_such_metric", by="d")
+        ... except cltheory.ApiError as error:
+        ...     print(error.status, error.problems[0].field)
+        422 metric
+    """
 
     def __init__(
         self, detail: str, status: int | None = None, problems: Sequence[Problem] = ()

@@ -32,18 +32,41 @@ def fit(
     best_by: str | None = None,
     goal: Goal | None = None,
 ) -> Scaling:
-    """How a column scales, as `Client.scaling` gives it for a sweep.
+    """Fit a power law to a table of your own results, as `Client.scaling` does for a sweep.
 
-    `frame` has a row for each run. `metric` is a column, or an expression such as `1 - accuracy`.
-    `by` names the axes, `series` the columns that separate series, and `seed` the column of
-    repetitions, by default `seed`. The other options are those of `Client.scaling`.
+    It needs no service. The confidence intervals cover only the variation between seeds.
 
-    Raises `InvalidInput`, for example if two rows share a cell and a seed.
+    Args:
+        frame: A DataFrame with a row for each run. A column `control.NAME`, if there is one, holds
+            the values of the column `NAME` before training.
+        metric: The column to fit, or an expression of columns such as `1 - accuracy`.
+        by: The axes: one to three numeric columns, as in `"N"` or `["d", "N"]`.
+        series: Columns, such as `method`, whose values each get a separate fit.
+        seed: The column that numbers repeated runs. By default `seed`, if the table has one.
+        range: The values of each axis to fit over, as in `{"N": (16, None)}`. The ends are
+            included, and None leaves an end open.
+        predict: Points at which to predict the metric, as in `[256]` for one axis or
+            `[{"d": 256, "N": 64}]` for several.
+        floor: Whether also to fit a + b x^c. This needs one axis and four points.
+        best_over: A column, such as `learning_rate`, whose best value is used at each point.
+        best_by: The column that decides which value is best. By default this is `metric`, which
+            gives an optimistic result, so prefer a column of validation scores.
+        goal: Whether to `minimize` or `maximize` that column. `best_over` requires it.
 
-    >>> import pandas as pd
-    >>> runs = pd.DataFrame({"N": [16, 64, 256], "error": [0.4, 0.2, 0.1]})
-    >>> round(fit(runs, "error", by="N").series[0].fit.exponents["N"].value, 6)
-    -0.5
+    Returns:
+        A fit for each series. If a series cannot be fitted, its `fit` is None and `why_no_fit`
+        says why.
+
+    Raises:
+        InvalidInput: If a column is unknown, an option is invalid, or two rows have the same
+            configuration and seed.
+
+    Example:
+        >>> import pandas as pd
+        >>> from cltheory import fit
+        >>> runs = pd.DataFrame({"N": [16, 64, 256], "error": [0.4, 0.2, 0.1]})
+        >>> round(fit(runs, "error", by="N").series[0].fit.exponents["N"].value, 6)
+        -0.5
     """
     from cltheory_service.scaling.query import scaling
     from cltheory_service.scaling.question import read_question
@@ -76,14 +99,37 @@ def compare(
     best_by: str | None = None,
     goal: Goal | None = None,
 ) -> Comparison:
-    """Each value of the column `between` against `baseline`, as `Client.compare` gives it.
+    """Compare methods in a table of your own results, as `Client.compare` does for a sweep.
 
-    Runs of one seed are paired. The other arguments are those of `fit`. Raises `InvalidInput`.
+    It needs no service. Runs with the same seed are paired.
 
-    >>> import pandas as pd
-    >>> runs = pd.DataFrame({"method": ["ours", "theirs"], "N": 64, "accuracy": [0.75, 0.5]})
-    >>> compare(runs, "accuracy", "method", "theirs").series[0].points[0].difference
-    0.25
+    Args:
+        frame: A DataFrame with a row for each run.
+        metric: The column to compare, or an expression of columns such as `1 - accuracy`.
+        between: The column that names the methods.
+        baseline: The value of `between` to compare the others with.
+        by: The numeric column along which to compare.
+        series: Further columns whose values each get a separate comparison.
+        seed: The column that numbers repeated runs. By default `seed`, if the table has one.
+        range: The values of `by` to fit over, as for `fit`.
+        best_over: A column to tune separately for each method, as for `fit`.
+        best_by: The column that decides which value is best, as for `fit`.
+        goal: Whether to `minimize` or `maximize` that column. `best_over` requires it.
+
+    Returns:
+        Each method's mean minus the baseline's at each value of `by`. With several seeds, each
+        difference has a 95% confidence interval.
+
+    Raises:
+        InvalidInput: If a column is unknown, an option is invalid, or two rows have the same
+            configuration and seed.
+
+    Example:
+        >>> import pandas as pd
+        >>> from cltheory import compare
+        >>> runs = pd.DataFrame({"method": ["ours", "theirs"], "N": 64, "accuracy": [0.75, 0.5]})
+        >>> compare(runs, "accuracy", "method", "theirs").series[0].points[0].difference
+        0.25
     """
     from cltheory_service.scaling import comparison
 

@@ -98,6 +98,31 @@ class SweepStatus(Schema):
 
 
 class SweepOut(SweepStatus):
+    """A sweep, with its spec, state and progress at the time of the request.
+
+    \f
+    The public name of this class is `cltheory.Sweep`. `Client.submit`, `Client.wait` and
+    `Study.sweep` return one. It does not update itself: call `Client.sweep` for the current state.
+
+    Attributes:
+        id: The id that methods, commands and routes take.
+        state: `queued`, `running`, `paused`, `finished` or `cancelled`. `finished` means only that
+            every trial has ended.
+        trials: The number of trials in `total` and in each state, such as `finished` or `failed`.
+        progress: The fraction of the work that is done, from 0 to 1.
+        warnings: What to know before relying on the results.
+        spec: The spec as it was submitted. `extensions` lists later additions.
+        links: The URLs of its `report`, its `results`, and its pages in `mlflow` and `ray`.
+        ended_at: When it ended, or None.
+
+    Example:
+        >>> import cltheory
+        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> study = cltheory.run(spec, progress=False)
+        >>> study.sweep.state, study.sweep.trials.finished, study.sweep.trials.failed
+        ('finished', 9, 0)
+    """
+
     name: str
     notes: str
     owner: str = LOCAL_USER
@@ -133,6 +158,32 @@ class PlanOut(Schema):
 
 
 class TrialOut(Schema):
+    """A trial: one configuration trained with one seed.
+
+    \f
+    The public name of this class is `cltheory.Trial`. `Client.trials` and `Study.trials` return a
+    list of them. A trial's measurements come from the methods `results` and `metrics`.
+
+    Attributes:
+        id: The id that methods, commands and routes take.
+        state: `queued`, `running`, `finished`, `diverged`, `stopped`, `failed` or `cancelled`.
+        config: Every parameter's value, including defaults.
+        seed: The random seed.
+        step: The training step that it has reached.
+        fingerprint: A hash of its parameters, seed, data and numerics version.
+        reused_from: The id of the earlier trial whose results it copies, or None.
+        error: What went wrong, or None.
+        notes: Remarks on its training and its measurements.
+
+    Example:
+        >>> import cltheory
+        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> study = cltheory.run(spec, progress=False)
+        >>> trial = study.trials()[0]
+        >>> trial.state, trial.config["d"], trial.seed, trial.step
+        ('finished', 4, 0, 20)
+    """
+
     id: str
     sweep_id: str
     name: str

@@ -70,7 +70,32 @@ class Remedy(Answer):
 
 
 class Verdict(Answer):
-    """One claim, for one series."""
+    """The outcome of testing one claim on one series of a sweep.
+
+    \f
+    A series is a group of trials that differ only in the seed and the axis `by`. The methods
+    `claims` and `judge` of `Client` and `Study` return a list of verdicts.
+
+    Attributes:
+        id: The claim's name. `statement` and `source` say what it claims and where it comes from.
+        fixed: The settings that the series' trials share.
+        verdict: `supported`, `holds_without_training`, `contradicted`, `inconclusive` or
+            `not_applicable`.
+        reason: The numbers that decided it, what more to run, or why the claim does not apply.
+        checks: The individual tests, each with a `value`, an `expected` value, a `ci` of their
+            difference, a `tolerance` and a `status`.
+        remedy: What to run to decide an inconclusive verdict, or None.
+        post_hoc: Whether the claim was stated after its data existed.
+
+    Example:
+        >>> import cltheory
+        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> study = cltheory.run(spec, progress=False)
+        >>> claim = {"name": "falls", "metric": "norm_cv", "by": "d", "exponent": {"at_most": 0}}
+        >>> (verdict,) = study.judge([claim])
+        >>> verdict.id, verdict.by, verdict.post_hoc
+        ('falls', 'd', True)
+    """
 
     id: str
     statement: str

@@ -180,6 +180,30 @@ class Choice(Answer):
 
 
 class Scaling(Answer):
+    """Power-law fits of a metric against one or more parameters, with one fit for each series.
+
+    \f
+    `Client.scaling`, `Study.scaling` and `cltheory.fit` return one. Jupyter displays it as HTML.
+
+    Attributes:
+        metric: The metric or expression that was fitted.
+        by: The axes of the fit.
+        series: An entry for each group of trials that differ only in the seed and the axes. Each
+            has its shared settings (`fixed`), the means over seeds (`points`), the `fit`, the same
+            fit before training (`control_fit`), the `theory`, any `predictions`, and `notes`.
+        best_over: The parameter that was tuned at each point and how, or None.
+        notes: Remarks on the result as a whole.
+        swept: The parameters that the specs sweep.
+
+    Example:
+        >>> import pandas as pd
+        >>> from cltheory import fit
+        >>> runs = pd.DataFrame({"N": [16, 64, 256], "error": [0.4, 0.2, 0.1]})
+        >>> law = fit(runs, "error", by="N").series[0].fit
+        >>> round(law.prefactor, 6), round(law.exponents["N"].value, 6)
+        (1.6, -0.5)
+    """
+
     metric: str
     by: list[str]
     best_over: Choice | None = None
@@ -196,10 +220,20 @@ class Scaling(Answer):
         names: Mapping[str, str] | None = None,
         heatmap: bool = False,
     ) -> Path:
-        """Write its figure (.pdf, .png, .svg), its tables (.tex) or the plotted numbers (.csv).
+        """Save the result as a figure, as LaTeX tables or as CSV.
 
-        `names` gives your own words for metrics, axes and values, as in `{"err": "test error"}`.
-        `heatmap` draws two axes as a map. Raises `InvalidInput`.
+        Args:
+            file: Where to save it. The extension chooses a figure (.pdf, .png or .svg), tables
+                (.tex) or the plotted numbers (.csv). Missing folders are created.
+            title: The title of the figure or the tables.
+            names: Your own labels for metrics, axes and values, as in `{"err": "test error"}`.
+            heatmap: Whether to draw the figure as a heat map. This needs two axes.
+
+        Returns:
+            The path of the saved file.
+
+        Raises:
+            InvalidInput: If the extension is unknown, or a heat map does not have two axes.
         """
         from cltheory_service.figures.files import save
 
@@ -255,6 +289,34 @@ class ComparisonSeries(Answer):
 
 
 class Comparison(Answer):
+    """The differences in a metric between each value of a parameter and a baseline value.
+
+    \f
+    `Client.compare`, `Study.compare` and `cltheory.compare` return one. Jupyter displays it as
+    HTML.
+
+    Attributes:
+        metric: The metric or expression that was compared.
+        between: The parameter whose values were compared, or `sweep`.
+        baseline: The value of `between` that the others were compared with.
+        by: The axis along which they were compared.
+        series: An entry for each series other than the baseline's. Its `points` each have a
+            `difference` (its mean minus the baseline's) and a 95% `ci`. `change` is the last
+            difference minus the first, `exponent_difference` compares the two power laws, and
+            `crossings` are where the difference changes sign.
+        best_over: The parameter that was tuned at each point and how, or None.
+        notes: Remarks on the result as a whole.
+        swept: The parameters that the specs sweep.
+
+    Example:
+        >>> import pandas as pd
+        >>> from cltheory import compare
+        >>> runs = pd.DataFrame({"method": ["ours", "theirs"], "N": 64, "accuracy": [0.75, 0.5]})
+        >>> series = compare(runs, "accuracy", between="method", baseline="theirs").series[0]
+        >>> series.fixed["method"], series.points[0].difference
+        ('ours', 0.25)
+    """
+
     metric: str
     between: str
     baseline: Any
@@ -272,7 +334,20 @@ class Comparison(Answer):
         *,
         names: Mapping[str, str] | None = None,
     ) -> Path:
-        """As `Scaling.save`."""
+        """Save the comparison as a figure, as LaTeX tables or as CSV.
+
+        Args:
+            file: Where to save it. The extension chooses a figure (.pdf, .png or .svg), tables
+                (.tex) or the plotted numbers (.csv). Missing folders are created.
+            title: The title of the figure or the tables.
+            names: Your own labels for metrics, axes and values, as in `{"err": "test error"}`.
+
+        Returns:
+            The path of the saved file.
+
+        Raises:
+            InvalidInput: If the extension is unknown.
+        """
         from cltheory_service.figures.files import save
 
         return save(self, file, title, names=names)
@@ -320,6 +395,30 @@ class RelationSeries(Answer):
 
 
 class Relation(Answer):
+    """The correlation of one metric with another across configurations.
+
+    \f
+    `Client.relation` and `Study.relation` return one. Jupyter displays it as HTML.
+
+    Attributes:
+        metric: The metric or expression on the y axis.
+        against: The metric or expression on the x axis.
+        series: An entry for each data set, way of measuring, and value of the `within` parameters.
+            Each has the configurations' means over seeds (`points`), the parameters in which they
+            differ (`varying`), their `correlation`, and the same correlation before training
+            (`control_correlation`).
+        notes: Remarks on the result as a whole.
+        swept: The parameters that the specs sweep.
+
+    Example:
+        >>> import cltheory
+        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> study = cltheory.run(spec, progress=False)
+        >>> series = study.relation("norm_cv", against="rankme").series[0]
+        >>> series.varying, len(series.points)
+        (['d'], 3)
+    """
+
     metric: str
     against: str
     series: list[RelationSeries]
