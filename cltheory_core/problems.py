@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import functools
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +9,8 @@ from dataclasses import dataclass
 
 from pydantic_core import ErrorDetails
 
-_MOST_SUGGESTED, _MOST_LISTED, _LONGEST_NAME = 6, 30, 80
+CATALOG = "`cltheory catalog`"
+_MOST_SUGGESTED, _MOST_LISTED, _LONGEST_NAME = 5, 12, 80
 _LONGEST_PART = 600
 _QUOTED = re.compile(r"""(?<!\w)(['"])[^/].*?\1(?!\w)""")
 """A path from the root is left whole."""
@@ -47,17 +47,39 @@ class InvalidInput(ValueError):
         return "\n".join(map(str, self.problems))
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: a slip's or a fragment's likely meaning, or the whole choice."""
-    by_lowercase = {candidate.lower(): candidate for candidate in known}
-    near = functools.partial(difflib.get_close_matches, name.lower(), by_lowercase, n=1)
-    fragment = re.compile(rf"(^|[._]){re.escape(name.lower())}")
-    containing = sorted(filter(fragment.search, by_lowercase), key=len) if name[1:] else []
-    if likely := near(cutoff=0.8) or containing[:_MOST_SUGGESTED] or near():
-        return f"did you mean {' or '.join(by_lowercase[one] for one in likely)}?"
-    if not by_lowercase:
-        return "remove it"
-    return "use one of " + some(sorted(by_lowercase.values()), _MOST_LISTED)
+def suggest(name: str, known: Iterable[str], listed_by: str | None = None) -> str:
+    """The fix for an unknown name: those that it misspells or abbreviates, else the choices."""
+    others, lower = sorted({*known} - {name}), name.lower()
+    slips = {one: n for one in others if (n := _slips(lower, one.lower())) is not None}
+    fewest = min(slips.values(), default=None)
+    fragment = re.compile(rf"(^|[._-]){re.escape(lower)}" + ("" if name[2:] else "$"))
+    likely = [one for one, n in slips.items() if n == fewest] or sorted(
+        (one for one in others if name[1:] and fragment.search(one.lower())), key=len
+    )
+    if likely:
+        return f"did you mean {' or '.join(map(shortened, likely[:_MOST_SUGGESTED]))}?"
+    return list_choices(others, listed_by)
+
+
+def list_choices(known: Sequence[str], listed_by: str | None = None) -> str:
+    """All of a few names. Of many, the place that lists them, or with no such place the first."""
+    if listed_by and len(known) > _MOST_LISTED:
+        return f"see {listed_by} for the choices"
+    return f"use one of {some(known, _MOST_LISTED)}" if known else "remove it"
+
+
+def _slips(typed: str, meant: str) -> int | None:
+    """How many letters are wrong, missing, extra or out of place. None if too many for a typo."""
+    if typed.rpartition(".")[0] == meant.rpartition(".")[0]:  # Sharing an owner is no likeness.
+        typed, meant = typed.rpartition(".")[2], meant.rpartition(".")[2]
+    typed, meant = (re.sub(r"[\s.-]", "_", one) for one in (typed, meant))
+    longest = max(len(typed), len(meant))
+    allowed = (longest >= (3 if typed[:1] == meant[:1] else 4)) + (longest >= 8)
+    if abs(len(typed) - len(meant)) > allowed:
+        return None
+    blocks = difflib.SequenceMatcher(None, typed, meant).get_matching_blocks()
+    slips = longest - sum(block.size for block in blocks)
+    return slips if slips <= allowed else None
 
 
 def rejected_value(field: str, error: ErrorDetails) -> Problem:

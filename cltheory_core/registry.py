@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
 from cltheory_core.part import BUILT_IN, Kind, Part, PartT
 from cltheory_core.plugins.package import PACKAGE, Fault
-from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, Problem, rejected_value, suggest
 
 _PACKAGES = """
     data data.synthetic data.public augmentations encoders objectives objectives.icon objectives.nce
@@ -106,7 +106,7 @@ def chosen_parts(
     chosen, problems = [], []
     for name, options in choices.items():
         if name not in known:
-            problems.append(Problem(f"{place}{name}", "unknown", suggest(name, known)))
+            problems.append(Problem(f"{place}{name}", "unknown", suggest(name, known, CATALOG)))
             continue
         try:
             chosen.append(known[name].model_validate(options))
@@ -115,12 +115,12 @@ def chosen_parts(
                 if not detail["loc"]:  # A rule about several options.
                     problems.append(rejected_value(f"{place}{name}", detail))
                     continue
-                option = str(detail["loc"][0])
+                option, fields = str(detail["loc"][0]), known[name].model_fields
                 field = f"{place}{name}.{option}"
                 problems.append(
                     rejected_value(field, detail)
-                    if option in known[name].model_fields
-                    else Problem(field, "unknown", suggest(option, known[name].model_fields))
+                    if option in fields
+                    else Problem(field, "unknown", suggest(option, fields, CATALOG))
                 )
     if problems:
         raise InvalidInput(*problems)

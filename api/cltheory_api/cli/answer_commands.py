@@ -19,7 +19,7 @@ from cltheory_api.cli.options import (
 )
 from cltheory_api.cli.output import emit
 from cltheory_core.metrics import CONVERGED
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, Problem, suggest
 
 app = typer.Typer()
 
@@ -206,7 +206,7 @@ def results(
             fix = (
                 "see the catalog for what measures it"
                 if lacking[0] in known
-                else suggest(lacking[0], known)
+                else suggest(lacking[0], known, CATALOG)
             )
             raise InvalidInput(Problem("--metric", f"no trial has {lacking[0]!r}", fix))
         shown = metric or [

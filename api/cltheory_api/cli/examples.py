@@ -28,7 +28,8 @@ def example(
         elif (stem := name.removesuffix(".yaml")) in known:
             sys.stdout.buffer.write(known[stem].read_bytes())
         else:
-            raise InvalidInput(Problem("example", f"{name!r} is unknown", suggest(stem, known)))
+            fix = example_hint(Path(name)) or suggest(stem, known, "`cltheory example`")
+            raise InvalidInput(Problem("example", f"{name!r} is unknown", fix))
 
 
 def example_hint(missing: Path) -> str | None:

@@ -24,7 +24,8 @@ _MOST_OFFERED = 100
 @router.get("/new", dependencies=[Depends(tidy_address)])
 def get_editor(visit: TheVisit, example: str = "quickstart", sweep: str | None = None) -> Response:
     if example not in (known := examples()):
-        raise NotFound(f"there is no example {example!r}; {suggest(example, known)}")
+        fix = suggest(example, known, "`cltheory example`")
+        raise NotFound(f"there is no example {example!r}; {fix}")
     source = visit.service.sweep(sweep) if sweep else None
     recent = visit.service.sweeps(before=None, limit=_MOST_OFFERED)
     return visit.page(

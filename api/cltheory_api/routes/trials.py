@@ -11,6 +11,7 @@ from cltheory_api.routes.media import shown
 from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import MeasurementOut, Page, TrialDetail, TrialOut, page, page_of
 from cltheory_core.metrics import Layer, split_layer
+from cltheory_core.problems import suggest
 from cltheory_service.collecting import grouped
 from cltheory_service.errors import NotFound
 from cltheory_service.records import Point, Sweep, Trial
@@ -72,7 +73,8 @@ def get_metrics(
 def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
     stored = {a.name: a for a in service.artifacts(service.trial(trial_id))}
     if name not in stored:
-        raise NotFound(f"{trial_id} has no artefact {name!r}; it has {', '.join(stored) or 'none'}")
+        fix = suggest(name, stored, f"`cltheory trial {trial_id}`") if stored else "it has none"
+        raise NotFound(f"{trial_id} has no artefact {name!r}; {fix}")
     cleanup = contextlib.ExitStack()
     try:
         path = cleanup.enter_context(service.state.storage.checked_copy(stored[name]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from cltheory_core.data.readers.conversion import as_samples
 from cltheory_core.data.splitting import NO_LABEL, Array
-from cltheory_core.problems import refusal, some
+from cltheory_core.problems import list_choices, refusal, some
 
 UNKNOWN = ["na", "n/a", "nan", "null", "<na>", "#n/a", "?"]
 """In lower case, what stands for a value that is missing."""
@@ -79,7 +79,7 @@ def numbered(
     else:
         marks = [name for name in written if mark != NO_MARK and name.lower() == mark.lower()]
         if not marks and mark != NO_MARK and len(written) == len(names):  # Or a gap replaced it.
-            fix = f"use one of {some(names, 10)}, or {NO_MARK}"
+            fix = f"{list_choices(names)}, or {NO_MARK}"
             raise refusal("unlabelled", f"no sample has the label {mark!r}", fix)
     is_class = np.array([bool(name.strip()) and name not in marks for name in names])
     classes = list(itertools.compress(names, is_class))

@@ -66,7 +66,9 @@ class ReadingOptions(BaseModel):
             problems = (
                 rejected_value(name, detail)
                 if (name := str(detail["loc"][0])) in cls.model_fields
-                else Problem(name, "unknown", suggest(name, cls.model_fields))
+                else Problem(
+                    name, "unknown", suggest(name, cls.model_fields, "`cltheory upload --help`")
+                )
                 for detail in error.errors()
             )
             raise InvalidInput(*problems) from None

@@ -65,7 +65,7 @@ class Datasets:
     def delete(self, name: str, caller: Caller = LOCAL) -> None:
         """Raises `Conflict` while a sweep needs it. A registered folder's own files stay."""
         if (upload := (known := uploads.by_name(self._db)).get(name)) is None:
-            fix = suggest(name, known) if known else "none has been uploaded"
+            fix = suggest(name, known, "`cltheory datasets`") if known else "none has been uploaded"
             raise NotFound(f"there is no uploaded data set {name!r}; {fix}")
         check_may_change(caller, f"the data set {name}", upload.owner)
         uploads.remove(self._db, upload)

@@ -11,7 +11,7 @@ from cltheory_core.configuration.resolve import parameter_types
 from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS, spellings
 from cltheory_core.part import Part
 from cltheory_core.plugins.stored_metrics import known_traces
-from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, Problem, rejected_value, suggest
 from cltheory_core.registry import parts
 from cltheory_service.records import Trial, TrialState
 from cltheory_service.results.matching import matches, words
@@ -57,7 +57,8 @@ def check_filters(filters: Filters, user_datasets: Collection[str]) -> None:
     problems = []
     for name, values in filters.items():
         if name not in types:
-            problems.append(Problem(name, "unknown", suggest(name, [*types, *_QUERY_OPTIONS])))
+            fix = suggest(name, [*types, *_QUERY_OPTIONS], CATALOG)
+            problems.append(Problem(name, "unknown", fix))
         elif get_origin(types[name]) is not tuple:
             problems += [
                 p for value in values for p in _faults(name, value, types[name], user_datasets)
@@ -76,7 +77,7 @@ def _faults(name: str, value: str, kind: Any, user_datasets: Collection[str]) ->
         known += [label for label, trace in known_traces().items() if trace.kind == name]
         known += user_datasets if name == "dataset" else ()
         for word in set(words(value)) - {label.lower() for label in known}:
-            yield Problem(name, f"{word!r} is unknown", suggest(word, known))
+            yield Problem(name, f"{word!r} is unknown", suggest(word, known, CATALOG))
     elif value != "null" or NoneType not in get_args(kind):
         try:
             TypeAdapter(kind).validate_python(value)

@@ -20,10 +20,15 @@ FixedT = TypeVar("FixedT", bound=_Fixed)
 _Group: TypeAlias = Sequence[Mapping[str, Any]]
 
 
+def spelt(value: object) -> str:
+    """A parameter's value, with a null as a spec or a filter writes it."""
+    return "null" if value is None else str(value)
+
+
 def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
     """For example `mlp d=8 N=32`: those of `names` that this trial has."""
     return " ".join(
-        str(parameters[name]) if name in PART_PARAMETERS else f"{name}={parameters[name]}"
+        str(parameters[name]) if name in PART_PARAMETERS else f"{name}={spelt(parameters[name])}"
         for name in names
         if name in parameters
     )

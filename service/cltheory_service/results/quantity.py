@@ -93,8 +93,8 @@ def quantity(text: str, field: str = "metric", names: Vocabulary | None = None) 
             parameters.append(name)
             names.parameter(name, field)
         else:
-            known = [*names.metrics, *names.parameters]
-            raise refusal(field, f"{name!r} is no metric or parameter", suggest(name, known))
+            fix = suggest(name, [*names.metrics, *names.parameters], names.listed_by)
+            raise refusal(field, f"{name!r} is no metric or parameter", fix)
     if not metrics:
         raise refusal(field, f"{found!r} reads no metric", "use at least one")
     found.metrics, found.parameters = [*dict.fromkeys(metrics.values())], parameters

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from cltheory_core.metrics import Metric
 from cltheory_core.parameter_names import ALIASES
-from cltheory_core.problems import refusal, suggest
+from cltheory_core.problems import CATALOG, refusal, suggest
 from cltheory_service.records import Sweep
 from cltheory_service.results.matching import numeric_names
 
@@ -53,6 +53,10 @@ class Vocabulary:
 
         return {**self.parameter_columns} | stored_parameter_types()
 
+    @property
+    def listed_by(self) -> str | None:
+        return CATALOG if self.registered else None
+
     def has_metric(self, name: str) -> bool:
         return name in self.metric_columns or (
             self.registered and name.partition(":")[0] in self.metrics
@@ -81,4 +85,4 @@ class Vocabulary:
             raise refusal(place, f"{name} is a metric, not a parameter", fix)
         if name in self.parameters:
             raise refusal(place, f"{name} is not a number", "choose a numeric parameter")
-        raise refusal(place, f"{name!r} is unknown", suggest(name, allowed))
+        raise refusal(place, f"{name!r} is unknown", suggest(name, allowed, self.listed_by))

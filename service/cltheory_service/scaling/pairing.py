@@ -9,8 +9,9 @@ import numpy as np
 
 from cltheory_core.metrics import Metric
 from cltheory_core.parameter_names import referents
-from cltheory_core.problems import refusal, some
+from cltheory_core.problems import list_choices, refusal
 from cltheory_service.collecting import grouped
+from cltheory_service.results.labels import spelt
 from cltheory_service.results.matching import matches
 from cltheory_service.results.noisy import Noisy
 from cltheory_service.results.outcome import Outcome
@@ -63,7 +64,7 @@ def pairs(
         notes.append(f"{len(lacking)} of the trials have no {between}")
     usual = [value for value in arms if matches({between: value}, between, [contrast.baseline])]
     if arms and not usual:
-        fix = f"use one of {some([*map(str, arms)], 10)}"
+        fix = list_choices([*map(spelt, arms)])
         raise refusal("baseline", f"no trial has {between} = {contrast.baseline}", fix)
     for value, members in arms.items():
         found, remarks = groups(members, contrast.question, late)

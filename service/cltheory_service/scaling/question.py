@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer, without_variant
 from cltheory_core.parameter_names import ALIASES
-from cltheory_core.problems import InvalidInput, refusal, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, refusal, suggest
 from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.schemas import Interval, ScalingPoint
@@ -89,7 +89,7 @@ def _choice(
         usual = metric if metric.definition.goal else POPULATION_LOSS
         criterion = quantity(best_by or usual, "best_by", names)
         for name in (one for one in criterion.metrics if one.definition.goal is None):
-            fix = suggest(name, [n for n, one in names.metrics.items() if one.goal])
+            fix = suggest(name, [n for n, one in names.metrics.items() if one.goal], CATALOG)
             raise refusal("best_by", f"{name} is not measured on validation data", fix)
         criterion = criterion.variant(_on_validation)
     if not (goal := goal or criterion.definition.goal):

@@ -41,7 +41,8 @@ def relation(
     """A series for each data set, way of measuring, and value of the parameters in `within`."""
     known = (names := names or Vocabulary()).parameters
     if unknown := [name for name in within if name not in known]:
-        raise refusal("within", f"{unknown[0]!r} is unknown", suggest(unknown[0], known))
+        fix = suggest(unknown[0], known, names.listed_by)
+        raise refusal("within", f"{unknown[0]!r} is unknown", fix)
     metrics = [quantity(against, "against", names), quantity(metric, "metric", names)]
     analysers = analysers_behind(metrics)
     relevant, notes = measuring(outcomes, metrics)

@@ -16,7 +16,7 @@ from cltheory_core.parameter_names import AXES, referents
 from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.results.matching import Conditions
-from cltheory_service.spec.model import Spec
+from cltheory_service.spec.model import Spec, misplaced
 from cltheory_service.spec.space import Point, Space
 from cltheory_service.spec.ties import Tie
 
@@ -125,10 +125,11 @@ def _check_names(spec: Spec, datasets: UserData) -> None:
         sections[f"overrides[{index}].set"] = override.set
     sections |= {f"exclude[{index}]": rule for index, rule in enumerate(spec.exclude)}
     problems = [
-        Problem(
-            f"{place}.{problem.field}",
+        misplaced(field := f"{place}.{problem.field}", problem.field)
+        or Problem(
+            field,
             problem.cause,
-            "give `seeds` beside `parameters`" if "seed" in problem.field else problem.fix,
+            "give `seeds` at the top level" if "seed" in problem.field else problem.fix,
         )
         for place, names in sections.items()
         for problem in unknown_parameters(names, datasets)

@@ -15,14 +15,17 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from cltheory_core.analysers.base import Step
+from cltheory_core.analysers.base import Analyser, Step
 from cltheory_core.configuration.resolve import OptionsT, parameter_types
 from cltheory_core.metrics import Goal
+from cltheory_core.parameter_names import ALIASES
 from cltheory_core.part import Options
 from cltheory_core.problems import InvalidInput, Problem, rejected_value, suggest
+from cltheory_core.registry import parts
 from cltheory_service.spec.ties import groups
 
 MAX_TRIALS, MOST_CLAIMS = 100_000, 100
+_SECTIONS = ("resources", "metric", "early_terminate")
 _SEED = TypeAdapter[int](Annotated[int, Field(ge=0, lt=1 << 31)])
 
 
@@ -295,9 +298,26 @@ def _problem(model: type[Options], error: ErrorDetails, place: str) -> Problem:
     *parents, last = error["loc"]
     if model is Spec and not parents and last == "description":
         return Problem(field, "is another name for notes", "give one of the two")
-    if not (place or parents) and "parameters" in model.model_fields and last in parameter_types():
-        return Problem(field, "is a parameter", "move it under `parameters`")
-    return Problem(field, "unknown", suggest(str(last), _model_at(model, parents).model_fields))
+    in_section = not place and set(parents) <= set(_SECTIONS)
+    if in_section and (problem := misplaced(field, str(last), model)):
+        return problem
+    known = _model_at(model, parents).model_fields
+    listed_by = "`cltheory schema`" if model is Spec else None
+    return Problem(field, "unknown", suggest(str(last), known, listed_by))
+
+
+def misplaced(field: str, key: str, model: type[Options] = Spec) -> Problem | None:
+    """Where a key belongs, if it is unknown at `field` and valid elsewhere in the document."""
+    fields = model.model_fields
+    if key in fields:
+        return Problem(field, "is in the wrong place", f"give `{key}` at the top level")
+    sections = {
+        "parameters": ALIASES.get(key, key) in parameter_types(),
+        **{name: key in _model_at(Spec, [name]).model_fields for name in _SECTIONS},
+        "analysers": key.partition(".")[0] in parts(Analyser) and ("." in key or key == field),
+    }
+    home = next((name for name, has_it in sections.items() if has_it and name in fields), None)
+    return Problem(field, "is in the wrong place", f"move it under `{home}`") if home else None
 
 
 def _model_at(root: type[Options], path: Sequence[int | str]) -> type[Options]:

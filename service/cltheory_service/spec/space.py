@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cltheory_core.problems import InvalidInput, Problem, refusal, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, Problem, refusal, suggest
 from cltheory_service.results.matching import numeric_names
 from cltheory_service.spec.model import MAX_TRIALS, Choice, Spec, parse
 from cltheory_service.spec.ranges import Range
@@ -109,7 +109,7 @@ class Space:
     def _checked(self, name: str, tie: Tie) -> Tie:
         for source in (source for source in tie.sources if source not in self._numeric):
             cause = f"is no number, and {source} is no numeric parameter for it to follow"
-            raise refusal(f"parameters.{name}", cause, suggest(source, self._numeric))
+            raise refusal(f"parameters.{name}", cause, suggest(source, self._numeric, CATALOG))
         return tie
 
     def _axis(self, name: str, written: Any) -> Axis:

@@ -64,7 +64,7 @@ def test_the_list_has_each_example_with_the_first_line_of_its_comment(command):
 def test_an_unknown_example_is_refused_with_the_nearest_name(command, name):
     result = command(f"example {name}")
     assert (result.exit_code, result.stdout) == (2, "")
-    assert "did you mean quickstart?" in result.stderr
+    assert ("cltheory example quickstart" if "/" in name else "mean quickstart?") in result.stderr
 
 
 @pytest.mark.parametrize(("verb", "status"), [("run", 2), ("submit", 1)])

@@ -57,6 +57,18 @@ def test_an_idempotency_key_gives_one_sweep_and_only_for_one_spec(api):
         (spec({"d": [*range(2, 400)], "N": [*range(2, 400)]}), "parameters", "fewer values"),
         (spec(seed=3), "seed", "did you mean seeds?"),
         (spec(temperature=3), "temperature", "under `parameters`"),
+        (spec(lr=3), "lr", "under `parameters`"),
+        (spec({"workers": 2}), "parameters.workers", "under `resources`"),
+        (spec({"seeds": 2}), "parameters.seeds", "`seeds` at the top level"),
+        (spec({"probe.k": 2}), "parameters.probe.k", "under `analysers`"),
+        (spec({"filters": 2}), "parameters.filters", "did you mean encoder.filters"),
+        (spec({"batchsize": 2}), "parameters.batchsize", "did you mean batch_size?"),
+        (spec({"samples_seen": 2}), "parameters.samples_seen", "see `cltheory catalog`"),
+        (spec(workers=2), "workers", "under `resources`"),
+        (spec(resources={"time_limit": 2}), "resources.time_limit", "at the top level"),
+        (spec(resources={"disk": 2}), "resources.disk", "use one of cpu, gpu, workers"),
+        (spec(banana=2), "banana", "see `cltheory schema`"),
+        (spec(analysers=["tsne"]), "analysers.tsne", "see `cltheory catalog`"),
         (spec(seeds=0), "seeds", "1 or more"),
         (spec(seeds=[1, 1]), "seeds", "different"),
         (spec(name="two\nlines"), "name", "one line"),
@@ -138,7 +150,7 @@ def test_a_trial_gives_its_provenance_curves_and_artefacts(api, service):
     for artifact in trial["artifacts"]:
         content = api.get(f"{url}/artifacts/{artifact['name']}").content
         assert hashlib.sha256(content).hexdigest() == artifact["sha256"]
-    assert "it has trial.json" in api.get(f"{url}/artifacts/weights.pt").json()["detail"]
+    assert "one of trial.json" in api.get(f"{url}/artifacts/weights.pt").json()["detail"]
 
 
 def test_readiness_needs_ray_but_not_mlflow(api, service):

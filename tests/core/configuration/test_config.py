@@ -162,6 +162,5 @@ def test_configure_takes_the_short_names_of_a_spec():
 
 
 def test_an_unknown_name_is_not_answered_with_every_known_one():
-    with pytest.raises(InvalidInput, match=r"use one of .* and \d+ more") as refused:
+    with pytest.raises(InvalidInput, match="see `cltheory catalog` for the choices"):
         configure({"?": 1})
-    assert len(str(refused.value)) < 650

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cltheory_core.problems import InvalidInput, refusal, some, suggest
+from cltheory_core.problems import InvalidInput, refusal, suggest
 
 USUAL_TARGETS = ("labels", "label", "class", "target")
 _INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\ufeff")
@@ -43,9 +43,7 @@ class Sheet:
             raise refusal(option, f"the column {found} is empty in every row", fix)
         if found:
             return found
-        if not (fix := suggest(name, self.columns)).startswith("did you"):
-            fix = f"use one of {some(list(self.columns), 20)}"
-        raise refusal(option, f"there is no column {name!r}", fix)
+        raise refusal(option, f"there is no column {name!r}", suggest(name, self.columns))
 
     def usual_target(self) -> str | None:
         """The one column that is named as labels usually are."""
