@@ -1,4 +1,4 @@
-"""`cltheory analyze`: the analysers on a file of embeddings. It imports torch only when it runs."""
+"""`cltheory analyse`, on a sweep or a file of embeddings. Only a file makes it import torch."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,6 +8,7 @@ import typer
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AnalyserOptions, AsJson, analyser_choices
 from cltheory_api.cli.output import emit, print_table, say
+from cltheory_api.cli.sweep_commands import analyse_sweep
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.scaling.rows import figure
 
@@ -17,44 +18,63 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _of_tables(meaning: str, **more: Any) -> Any:
-    return typer.Option(help=meaning, rich_help_panel="Tables, where one leaves a doubt", **more)
+_SWEEPS, _FILES, _TABLES = "For a sweep", "For a file", "For a table that leaves a doubt"
 
 
+def _of_sweeps(meaning: str, *names: str) -> Any:
+    return typer.Option(*names, help=meaning, rich_help_panel=_SWEEPS)
+
+
+def _of_files(meaning: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=meaning, rich_help_panel=_FILES, **more)
+
+
+def _of_tables(meaning: str) -> Any:
+    return typer.Option(help=meaning, rich_help_panel=_TABLES)
+
+
+@app.command("analyze", short_help="Another spelling of `analyse`.")
 @app.command()
-def analyze(
-    file: Annotated[
-        Path,
-        typer.Argument(exists=True, dir_okay=False, help=".npy, .npz, .safetensors, CSV, Parquet."),
+def analyse(
+    context: typer.Context,
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SWEEP|FILE", help="A sweep's id, or .npy, .npz, .safetensors, CSV or Parquet."
+        ),
     ],
-    embeddings: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Their array, or columns as in 'e*'.")
-    ] = None,
-    views: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A second view of each sample.")
-    ] = None,
-    labels: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="Classes, or a number to predict.")
-    ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        typer.Option(help="Left out: text and whole numbers are classes."),
-    ] = None,
-    unlabelled: Annotated[
-        str | None, typer.Option(metavar="LABEL|none", help="What marks a sample without a class.")
-    ] = None,
+    analysers: Annotated[list[str] | None, typer.Argument(help="Left out: all that suit.")] = None,
     analyser: Annotated[
         list[str] | None, typer.Option("--analyser", "-a", help="Only this one. May be repeated.")
     ] = None,
     settings: AnalyserOptions = None,
-    temperature: Annotated[float, typer.Option(help="For uniformity and the losses.")] = 0.5,
-    batch_size: Annotated[int, typer.Option("--batch-size", "-N", help="For the losses.")] = 128,
-    seed: Annotated[int, typer.Option(help="Of the analysers' random draws.")] = 0,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", dir_okay=False, help="Left out: FILE.html, here."),
-    ] = None,
     as_json: AsJson = False,
+    replace: Annotated[
+        bool, _of_sweeps("Replace values that came from other options.", "--replace")
+    ] = False,
+    wait: Annotated[bool, _of_sweeps("Follow it until it ends.", "--wait")] = False,
+    embeddings: Annotated[
+        str | None, _of_files("Their array, or columns as in 'e*'.", metavar="NAME")
+    ] = None,
+    views: Annotated[
+        str | None, _of_files("A second view of each sample.", metavar="FILE|NAME")
+    ] = None,
+    labels: Annotated[
+        str | None, _of_files("Classes, or a number to predict.", metavar="FILE|NAME")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        _of_files("Left out: text and whole numbers are classes."),
+    ] = None,
+    unlabelled: Annotated[
+        str | None, _of_files("What marks a sample without a class.", metavar="LABEL|none")
+    ] = None,
+    temperature: Annotated[float, _of_files("For uniformity and the losses.")] = 0.5,
+    batch_size: Annotated[int, _of_files("For the losses.", "--batch-size", "-N")] = 128,
+    seed: Annotated[int, _of_files("Of the analysers' random draws.")] = 0,
+    output: Annotated[
+        Path | None, _of_files("Left out: FILE.html, here.", "--output", "-o", dir_okay=False)
+    ] = None,
     drop: Annotated[list[str] | None, _of_tables("A column to leave out. May be repeated.")] = None,
     categorical: Annotated[list[str] | None, _of_tables("Labels of both text and numbers.")] = None,
     header: Annotated[bool | None, _of_tables("Whether the first row names the columns.")] = None,
@@ -62,14 +82,31 @@ def analyze(
     delimiter: Annotated[str | None, _of_tables("comma, semicolon, tab, pipe or space.")] = None,
     decimal: Annotated[str | None, _of_tables("The decimal mark: point or comma.")] = None,
 ) -> None:
-    """Measure your own embeddings and write a report, with no server. For a sweep: `analyse`."""
+    """Run analysers on a sweep's stored weights, or on a file of your own embeddings.
+
+    Given the id of a sweep that has ended, the service measures its trials and stores the values.
+
+    Given a file, this needs no service. It prints the figures and writes an HTML report.
+
+    `analyse` and `analyze` are the same command.
+    """
     with guarded(interruption_is_success=False):
+        file, named = Path(source), [*(analysers or ()), *(analyser or ())]
+        if not file.exists() or file.is_dir():
+            if file.suffix or file.name != source:
+                fix = "give a file of embeddings, or an id that `cltheory status` lists"
+                raise InvalidInput(Problem(source, "is neither a file nor a sweep's id", fix))
+            _refuse_flags(context, (_FILES, _TABLES), f"is for a file, and {source} is no file")
+            choices = analyser_choices(named, settings)
+            analyse_sweep(source, choices, replace=replace, wait=wait, as_json=as_json)
+            return
+        _refuse_flags(context, (_SWEEPS,), f"is for a sweep, and {source} is a file")
         report = _report_path(output or Path(f"{file.name}.html"), file, views, labels)
         from cltheory_core.configuration.analysers import default_choices
         from cltheory_core.embeddings import analysis
         from cltheory_service.reports.embeddings import embeddings_report
 
-        choices = analyser_choices(analyser or default_choices(), settings)
+        choices = analyser_choices(named or default_choices(), settings)
         table = {"drop": drop, "categorical": categorical, "header": header, "index": index}
         found = analysis.analyze(
             file,
@@ -78,7 +115,7 @@ def analyze(
             labels=labels,
             task=task,
             table=table | {"delimiter": delimiter, "decimal": decimal, "unlabelled": unlabelled},
-            analysers=choices if analyser or settings else None,
+            analysers=choices if named or settings else None,
             temperature=temperature,
             N=batch_size,
             seed=seed,
@@ -87,6 +124,17 @@ def analyze(
         emit(found, as_json, _print)
         if not as_json:
             say(f"\nReport: {report}")
+
+
+def _refuse_flags(context: typer.Context, panels: tuple[str, ...], cause: str) -> None:
+    """Raises `InvalidInput` if a flag was given that the help shows in one of these panels."""
+    if problems := [
+        Problem("/".join([*flag.opts, *flag.secondary_opts]), cause, "leave it out")
+        for flag in context.command.params
+        if getattr(flag, "rich_help_panel", None) in panels
+        and getattr(context.get_parameter_source(str(flag.name)), "name", "") == "COMMANDLINE"
+    ]:
+        raise InvalidInput(*problems)
 
 
 def _report_path(report: Path, *inputs: Path | str | None) -> Path:

@@ -17,7 +17,7 @@ from cltheory_api.schemas import (
 from cltheory_core.metrics import without_variant
 from cltheory_core.problems import some
 from cltheory_service.catalog.schemas import Catalog
-from cltheory_service.results.labels import describe, distinguishing, duration
+from cltheory_service.results.labels import describe, distinguishing, duration, spelt
 
 _BOOKKEEPING = {
     "samples_seen",
@@ -46,7 +46,7 @@ def print_sweeps(sweeps: Sequence[SweepOut]) -> None:
             s.id,
             s.name,
             s.owner,
-            s.state,
+            s.state + _shortfall(s),
             _percent(s),
             counts(s.trials),
             f"{s.created_at:%Y-%m-%d %H:%M}",
@@ -63,7 +63,10 @@ def print_sweep(sweep: SweepOut) -> None:
             "name": sweep.name,
             "notes": sweep.notes,
             "owner": sweep.owner + (f", priority {sweep.priority}" if sweep.priority else ""),
-            "state": f"{sweep.state} ({_percent(sweep)})",
+            "state": f"{sweep.state} ({_percent(sweep)}){_shortfall(sweep)}",
+            "next": f"`cltheory trials {sweep.id}` shows how each ended"
+            if _shortfall(sweep)
+            else "",
             "waiting": sweep.waiting or "",
             "time left": f"about {duration(sweep.seconds_left)}" if sweep.seconds_left else "",
             "trials": counts(sweep.trials),
@@ -79,7 +82,7 @@ def print_sweep(sweep: SweepOut) -> None:
 
 
 def print_plan(plan: PlanOut) -> None:
-    values = {name: ", ".join(map(str, v)) for name, v in plan.parameters.items()}
+    values = {name: ", ".join(map(spelt, v)) for name, v in plan.parameters.items()}
     reused = f", and {plan.trials.reused} reused" if plan.trials.reused else ""
     training = f"{plan.trials.total - plan.trials.reused} in {plan.packs} packs{reused}"
     memory = f"about {math.ceil(plan.memory_bytes / 1e6):,} MB for the largest pack"
@@ -192,9 +195,16 @@ def _print_fields(fields: Mapping[str, Any], warnings: Sequence[str] = ()) -> No
     width = max(map(len, fields))
     for name, value in fields.items():
         if value != "":
-            say(f"{name:{width}}  " + str(value).strip().replace("\n", "\n" + " " * (width + 2)))
+            say(f"{name:{width}}  " + spelt(value).strip().replace("\n", "\n" + " " * (width + 2)))
     for warning in warnings:
         say(f"warning: {warning}", style="yellow")
+
+
+def _shortfall(sweep: SweepOut) -> str:
+    """A sweep is finished when its trials have ended, even if none has a result."""
+    lost = {state: n for state, n in sweep.trials if n and state in ("diverged", "failed")}
+    all_lost = lost and sum(lost.values()) == sweep.trials.total
+    return f", but every trial {' or '.join(lost)}" if all_lost else ""
 
 
 def _percent(sweep: SweepOut) -> str:

@@ -1,9 +1,10 @@
 """The commands and their flags. Those that start the stack import it only when they run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from cltheory_api.cli import (
     analyze,
@@ -18,10 +19,31 @@ from cltheory_api.cli import (
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AsJson, budget_option
 from cltheory_api.cli.output import say
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, suggest
 from cltheory_workers.startup import lasting_objects
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    """Typer would show `<bool>` after a flag, and suggest commands that are no near miss."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        commands: list[Any] = [self]
+        for command in commands:
+            commands += getattr(command, "commands", {}).values()
+            for flag in (p for p in command.get_params(ctx) if getattr(p, "is_flag", False)):
+                flag.metavar = ""
+        return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if (name := args[0]) not in self.commands:
+            fix = suggest(name, self.commands, "`cltheory --help`")
+            ctx.fail(f"there is no command {name!r}; {fix}")
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 _USUAL_BUDGET = 600
 Port = Annotated[
@@ -48,8 +70,8 @@ def main(
     """Sweeps of contrastive learning, and how their results scale with d and N.
 
     `run`, `serve`, `move`, `token` and `node` keep their state under CLTHEORY_HOME (by default
-    ~/.cltheory). `doctor`, `example`, `fit` and `analyze` need no service. The others talk to the
-    service at CLTHEORY_URL (by default http://127.0.0.1:8000).
+    ~/.cltheory). `doctor`, `example`, `fit` and `analyse FILE` need no service. The others talk to
+    the service at CLTHEORY_URL (by default http://127.0.0.1:8000).
     """
 
 

@@ -10,10 +10,8 @@ import typer
 from cltheory_api.cli import listings, tables
 from cltheory_api.cli.examples import example_hint
 from cltheory_api.cli.options import (
-    AnalyserOptions,
     AsJson,
     SweepId,
-    analyser_choices,
     assignments,
     budget_option,
     service,
@@ -21,6 +19,7 @@ from cltheory_api.cli.options import (
 )
 from cltheory_api.cli.output import emit, print_table, say
 from cltheory_api.client import Client
+from cltheory_api.connection import ApiError
 from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
 from cltheory_core.problems import InvalidInput, Problem
 from cltheory_service.errors import NotFound
@@ -201,33 +200,6 @@ def settle(
 
 
 @app.command()
-def analyse(
-    sweep: SweepId,
-    analysers: Annotated[list[str] | None, typer.Argument(help="Left out: all that suit.")] = None,
-    settings: AnalyserOptions = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Replace values that came from other options.")
-    ] = False,
-    wait: Wait = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run analysers on an ended sweep's stored weights."""
-    with service() as client:
-        choices = analyser_choices(analysers or (), settings)
-        reopened = client.analyse(sweep, choices or None, replace=replace)
-        if reopened.ended_at is not None:
-            print(
-                "Its trials have these analyses already, so there is nothing to do.",
-                file=sys.stderr,
-            )
-        elif wait:
-            ended = client.wait(reopened)
-            _show(ended, as_json, ended.analyses)
-            return
-        _show(reopened, as_json)
-
-
-@app.command()
 def delete(
     sweep: SweepId,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
@@ -241,6 +213,30 @@ def delete(
             typer.confirm(f"Delete {what}?", abort=True, err=True)
         client.delete(found)
         emit({"deleted": found.id}, as_json, lambda _: say(f"Deleted {found.id}"))
+
+
+def analyse_sweep(
+    sweep: str, choices: dict[str, Any], *, replace: bool, wait: bool, as_json: bool
+) -> None:
+    """What `cltheory analyse` does with an argument that is no file."""
+    with Client() as client:
+        try:
+            reopened = client.analyse(sweep, choices or None, replace=replace)
+        except ApiError as error:
+            if error.status not in (404, None):
+                raise
+            problem = Problem(sweep, "is no file", f"as for a sweep, {error}")
+            raise (InvalidInput(problem) if error.status else ApiError(str(problem))) from None
+        if reopened.ended_at is not None:
+            print(
+                "Its trials have these analyses already, so there is nothing to do.",
+                file=sys.stderr,
+            )
+        elif wait:
+            ended = client.wait(reopened)
+            _show(ended, as_json, ended.analyses)
+            return
+        _show(reopened, as_json)
 
 
 def _follow(client: Client, sweep: SweepOut, wait: bool, as_json: bool) -> None:

@@ -10,7 +10,7 @@ import jinja2
 
 from cltheory_service.claims.overview import by_claim
 from cltheory_service.records import LOCAL_USER
-from cltheory_service.results.labels import describe, duration, printable, trial_name
+from cltheory_service.results.labels import describe, duration, printable, spelt, trial_name
 from cltheory_service.scaling.rows import exponent_rows, figure, ranking_table, value_spans
 
 _SYMBOLS = {
@@ -62,6 +62,7 @@ def environment_of(*packages: str) -> jinja2.Environment:
         "time": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
         "figure": figure,
         "printable": printable,
+        "spelt": spelt,
         "maths": _maths,
         "duration": duration,
         "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),

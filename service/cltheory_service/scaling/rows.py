@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from cltheory_service.results.labels import spelt
 from cltheory_service.scaling.schemas import (
     Comparison,
     ComparisonSeries,
@@ -164,7 +165,7 @@ def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
     extra = [ranking.reported] if ranking.reported else []
     rows = [
         [
-            *(str(one.config.get(name, "")) for name in names),
+            *(spelt(one.config.get(name, "")) for name in names),
             with_interval(one.mean, one.ci)
             + (" (ties)" if one.ties_with_best and one.seeds > 1 else ""),
             *(

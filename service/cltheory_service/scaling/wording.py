@@ -13,6 +13,7 @@ from cltheory_service.results.labels import (
     gather,
     named,
     printable,
+    spelt,
 )
 from cltheory_service.scaling.schemas import Comparison, Relation, Scaling
 
@@ -48,7 +49,7 @@ class Wording:
         return printable(_NAME.sub(lambda found: self._spelt(found[0].strip("`")), text))
 
     def value(self, value: object) -> str:
-        text = str(value)
+        text = spelt(value)
         return printable(self.names.get(text, _WORDS.get(text, text) if self.paper else text))
 
     def axis(self, name: str, fixed: Mapping[str, Any]) -> str:

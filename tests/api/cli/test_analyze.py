@@ -248,6 +248,8 @@ def test_the_command_reports_a_collapse_with_the_users_text_as_text(tmp_path):
     assert ('id="collapse"' in page, "data:image/svg+xml" in page) == (True, True)
     figures = (base64.b64decode(one).decode() for one in re.findall(r'base64,([^"]+)', page))
     assert [("Decay of" in one, "mathdefault" in one) for one in figures][-1] == (True, False)
-    line = "analyze <b>.npz -a spectrum --set spectrum.samples=32 --json"
-    assert json.loads(CliRunner().invoke(app, line.split()).stdout)["sections"][0]["samples"] == 32
+    for line in ("analyze <b>.npz -a spectrum", "analyse <b>.npz spectrum"):
+        words = f"{line} --set spectrum.samples=32 --json".split()
+        sections = json.loads(CliRunner().invoke(app, words).stdout)["sections"]
+        assert [section["samples"] for section in sections] == [32]
     assert CliRunner().invoke(app, ["analyze", "<b>.npz", "-o", "<b>.npz"]).exit_code == 2

@@ -72,6 +72,7 @@ def test_the_commands_cover_every_route_for_people_and_for_scripts(
         f"bundle {sweep}": f"{sweep}.zip",
         f"import {sweep}.zip": "from a bundle",
         f"analyse {sweep} gaussianity": "nothing to do",
+        f"analyze {sweep} -a gaussianity --replace --wait": "nothing to do",
         f"cancel {sweep}": "finished",
         f"cancel {trial}": "finished at step 4",
         f"retry {sweep} --wait": "8 finished",
@@ -122,6 +123,41 @@ def test_the_exit_status_tells_bad_input_from_failure(command):
     assert "3 cancelled" in command(f"wait {sweep}", status=1)
 
 
+@pytest.mark.parametrize("spelling", ["analyse", "analyze"])
+def test_analyse_refuses_what_suits_neither_a_file_nor_a_sweep(command, spelling):
+    Path("z.npy").touch()
+    for line, words in {
+        "absent.npy": "absent.npy: is neither a file nor a sweep's id",
+        "absent": "absent: is no file; as for a sweep, there is no sweep 'absent'",
+        "s0123456789 --seed 0": "--seed: is for a file",
+        "s0123456789 --no-header": "--no-header: is for a file",
+        "z.npy --wait": "--wait: is for a sweep",
+    }.items():
+        assert words in command(f"{spelling} {line}", status=2), line
+    assert all(use in command(f"{spelling} --help") for use in ("For a sweep", "For a file"))
+
+
+def test_help_gives_flags_no_type_and_only_near_misses_are_suggested(command):
+    assert not any("bool" in command(f"{line} --help") for line in ("", "settle", "token create"))
+    assert "did you mean status?" in command("stauts", status=2)
+    assert "trial" not in command("train", status=2)
+
+
+def test_a_null_is_printed_as_a_spec_writes_it(command, ran):
+    sweep = ran({"micro_batch": [None, 4]}, seeds=1)
+    for line in (f"trials {sweep}", f"trial {sweep}-0", f"best {sweep} -m norm_cv --goal minimize"):
+        assert ("null" in (shown := command(line)), "None" in shown) == (True, False), line
+    assert "None" not in command("submit - --dry-run", input=json.dumps(spec()))
+    assert ">None<" not in Path(command(f"report {sweep} --json")["file"]).read_text()
+
+
+def test_status_says_when_no_trial_has_a_result(command, ran):
+    lost, partly = (ran({"temperature": t}, seeds=1) for t in (1e-45, [1e-45, 0.5]))
+    assert "finished (100%), but every trial diverged" in command(f"status {lost}")
+    assert "every trial" not in command(f"status {partly}")
+    assert command("status").count("finished, but every trial diverged") == 1
+
+
 def test_a_failed_analysis_of_a_copied_trial_fails_the_command(command, service, ran):
     ran(seeds=1, analysers=[])
     document = json.dumps(spec(seeds=1))
@@ -133,9 +169,11 @@ def test_a_failed_analysis_of_a_copied_trial_fails_the_command(command, service,
     assert not _conclude(service.state, sweep.id, b"", full=False)
 
 
-def test_a_client_command_imports_nothing_heavy(url):
+@pytest.mark.parametrize("line", ["status", "analyze {}"])
+def test_a_client_command_imports_nothing_heavy(url, ran, line):
+    words = line.format(ran(seeds=1)).split()
     process = subprocess.run(
-        [sys.executable, "-X", "importtime", CLTHEORY, "status"],
+        [sys.executable, "-X", "importtime", CLTHEORY, *words],
         env=os.environ | {"CLTHEORY_URL": url},
         capture_output=True,
         text=True,
@@ -166,7 +204,7 @@ def test_a_newcomers_slips_are_answered_with_what_was_meant(command, ran, npz, i
     sweep = ran(seeds=1, analysers=[], name="study")
     assert f"has the id {sweep}" in command("wait study", status=1)
     assert "linear_r2" in command("scaling -m r2 --by d", status=2)
-    assert "is an analyser; use one of norm_cv" in command("scaling -m gaussianity --by d", 2)
+    assert "not a metric; use one of collapsed" in command("scaling -m spectrum --by d", 2)
     slip, pair = (json.dumps(one) for one in (spec({"temp": 1}), spec(seeds=2)))
     assert "did you mean temperature" in command("submit - --dry-run", 2, input=slip)
     assert "two seeds" in command("submit - --dry-run", input=pair)
