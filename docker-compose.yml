@@ -9,7 +9,7 @@ x-contained: &contained
 
 x-cltheory: &cltheory
   <<: *contained
-  image: cltheory:0.14.0
+  image: cltheory:0.15.0
   pull_policy: never # It is built here. An image of that name in a registry is not ours.
   init: true
 

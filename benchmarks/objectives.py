@@ -12,11 +12,10 @@ import torch
 
 from cltheory_core import configure
 from cltheory_core.data.arrays import Arrays
-from cltheory_core.objectives.base import Objective
-from cltheory_core.registry import parts
 from cltheory_core.training.trainer import PackTrainer
 
 ROUNDS = 15
+OBJECTIVES = "simsiam vje byol sigreg vicreg barlow_twins infonce ntxent supervised"
 
 
 def main(encoder: str = "cnn") -> None:
@@ -28,8 +27,7 @@ def main(encoder: str = "cnn") -> None:
         name: PackTrainer(
             [configure(shared | {"objective": name}, datasets=data)], [], torch.device("cpu")
         ).run()
-        for name in parts(Objective)
-        if name != "regularised"  # It needs N > d.
+        for name in OBJECTIVES.split()
     }
     seconds = {name: [] for name in runs}
     for _ in range(ROUNDS + 2):  # In turns, so that a change in the machine's speed meets them all.

@@ -16,6 +16,7 @@ Purpose: TypeAlias = Literal[
     "calibration",
     "validation",
     "outliers",
+    "training_set",
 ]
 
 

@@ -30,7 +30,10 @@ class Training(Options):
     steps: int = Field(400, ge=0, le=MOST_STEPS)
     """Number of updates. With 0, the network is only analysed."""
     epochs: float | None = Field(None, gt=0, le=1_000_000)
-    """Passes over a stored data set, in place of `steps`. One is as many `samples` as it has."""
+    """Passes over a stored data set, or over `train_size` samples, in place of `steps`."""
+    train_size: int | None = Field(None, ge=2, le=1 << 30)
+    """For synthetic data: draw this many samples once for each seed, and train on those alone.
+    Left out, every batch is fresh. Analysers always measure fresh samples."""
     whole_batches: bool = False
     """Count an epoch as (training samples // N) steps, which gives a large N fewer samples."""
     samples: int | None = Field(None, ge=1, le=10**15)
@@ -54,11 +57,14 @@ class Training(Options):
     """Share of the steps over which the learning rate first rises linearly to its peak."""
     schedule: Literal["constant", "cosine"] = "constant"
     """After the warm-up, the learning rate stays, or falls along half a cosine towards 0."""
-    projector: Literal["own", "none", "linear", "mlp", "waterfilling", "pca_whitening"] = "own"
+    projector: Literal[
+        "own", "none", "linear", "mlp", "orthogonal", "waterfilling", "pca_whitening"
+    ] = "own"
     """What maps the encoder's features to the embedding. `own` is the one that the encoder
     describes. With `none` the features are the embedding, so d must be their number. `mlp` has
-    BatchNorm and ReLU after each hidden layer. `waterfilling` and `pca_whitening` are linear and
-    solved on the encoder's untrained or pretrained features, so the trial takes no steps."""
+    BatchNorm and ReLU after each hidden layer. `orthogonal` is a random orthogonal matrix that is
+    not trained. `waterfilling` and `pca_whitening` are linear and solved on the encoder's untrained
+    or pretrained features, so the trial takes no steps."""
     projector_width: int = Field(2048, ge=1, le=65536)
     """Units in each hidden layer of the `mlp` projector."""
     projector_depth: int = Field(1, ge=1, le=16)

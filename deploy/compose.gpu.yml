@@ -2,7 +2,7 @@
 #   docker compose -f docker-compose.yml -f deploy/compose.gpu.yml up
 # The image then has CUDA, under a tag of its own.
 x-with-cuda: &with-cuda
-  image: cltheory:0.14.0-gpu
+  image: cltheory:0.15.0-gpu
 
 services:
   secrets:

@@ -4,7 +4,7 @@ name: cltheory-node
 
 services:
   ray-worker:
-    image: cltheory:0.14.0-gpu
+    image: cltheory:0.15.0-gpu
     pull_policy: never
     build:
       context: ..

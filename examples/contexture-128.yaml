@@ -1,27 +1,28 @@
-# How near do two objectives come to the top 128 singular functions?
-# They are cut from VICReg's 512 outputs as in the paper, and learned directly by Laplacian
-# eigenmaps. docs/contextures.md has the results.
+# How near does VICReg come to the top 128 singular functions, by the protocol of Zhai et al.?
+# They are cut from 512 outputs, after full-batch AdamW on 70% of the rows.
+# docs/contextures.md has the results.
 #
-# It needs the abalone table of the UCI Machine Learning Repository, uploaded as abalone.
+# It needs the abalone table with 2,924 training rows, uploaded as abalone_70.
+# docs/contextures.md shows how to make that file.
 name: contexture-128
 seeds: 3
 parameters:
-  objective: [vicreg, laplacian_eigenmaps]
+  objective: vicreg
   vicreg.covariance: 25
-  dataset: abalone
+  dataset: abalone_70
   augmentation: knn
   knn.k: 30
   augmentation_strength: 1
-  d: 128
-  N: 512
+  d: 512
+  N: 2924              # the whole training split
   encoder: residual_mlp
   residual_mlp.width: 512
+  optimiser: adamw
   steps: 1000
   learning_rate: 3e-3
   warmup: 0.05
   schedule: cosine
-overrides:
-  - {when: {objective: vicreg}, set: {d: 512}}
 analysers:
   - exact_span: {top: 128}
   - contexture
+metric: {name: input_cca_r2}

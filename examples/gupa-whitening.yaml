@@ -1,4 +1,5 @@
-# Does the exact optimum whiten the frequencies that it keeps? docs/gupa.md has the results.
+# Under translation and noise, does the exact optimum whiten the frequencies that it keeps?
+# docs/gupa.md has the results.
 #
 # It needs cifar10_subset, as examples/objectives.yaml does.
 name: gupa-whitening
@@ -9,7 +10,7 @@ parameters:
   dataset: [cifar10_subset, matched_noise]
   matched_noise.like: cifar10_subset
   greyscale: true
-  augmentation: added_noise
+  augmentation: circular_crop+added_noise
   added_noise.sd: 0.03
   augmentation_strength: 1
   d: 128

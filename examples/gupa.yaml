@@ -9,15 +9,16 @@ parameters:
   temperature: 0.05
   dataset: cifar10_subset
   greyscale: true
-  augmentation: added_noise
+  augmentation: circular_crop+added_noise
   added_noise.sd: 0.03
   augmentation_strength: 1
   d: 32
   N: 128
   encoder: one_layer_cnn
+  projector: [own, orthogonal]        # A trained linear head, or the theorem's frozen one.
   optimiser: adamw
   learning_rate: 3e-3
-  weight_decay: 1
+  weight_decay: [0, 1]
   schedule: cosine
   steps: 3000
 analysers:

@@ -1,10 +1,11 @@
-# Digits in two dimensions, by six settings of one loss. docs/icon.md has the results.
+# Digits in two dimensions, by seven settings of one loss. docs/icon.md has the results.
 name: icon-maps
 seeds: 3
 parameters:
   objective: icon
-  icon.preset: [pca, sne, tsne, infonce, supcon, cross_entropy]
+  icon.preset: [pca, sne, tsne, umap, infonce, supcon, cross_entropy]
   icon.perplexity: 10
+  icon.k: 15           # umap-learn's default n_neighbors
   dataset: digits
   augmentation_strength: 0.2
   d: 2

@@ -1,5 +1,5 @@
 # Do representations, gradients and weights align as the weight decay grows?
-# docs/inside.md has the results.
+# It also tests the neural feature ansatz. docs/inside.md has the results.
 name: inside-alignment
 seeds: 5
 parameters:
@@ -15,4 +15,4 @@ parameters:
   learning_rate: 0.05
   weight_decay: [1e-4, 1e-3, 1e-2]
   steps: 2000
-analysers: [layer_relations, layer_exponents, spectral_cosines, depth_laws]
+analysers: [layer_relations, layer_exponents, spectral_cosines, feature_ansatz, depth_laws]

@@ -10,13 +10,11 @@ seeds: 1
 parameters:
   dataset: cifar10_subset
   encoder: pretrained
-  pretrained.model: [facebook/dinov2-small, timm/resnet18.a1_in1k]
+  pretrained.model: [facebook/dinov2-small, timm/resnet34.tv_in1k]
+  d: [384, 512]        # With no projector, d is the number of features.
   pretrained.weights: [pretrained, random]
   projector: none
-  d: 384
   steps: 0
-overrides:
-  # With no projector, d is the number of features.
-  - {when: {pretrained.model: timm/resnet18.a1_in1k}, set: {d: 512}}
+together: [pretrained.model, d]
 analysers:
   - gaussianity: {inputs: clean, samples: 1000}

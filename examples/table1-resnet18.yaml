@@ -2,7 +2,7 @@
 # They report a norm_cv of 0.09 for contrastive training and 0.50 for supervised, and AD means of
 # 0.43 and 3.3.
 #
-# NOT YET RUN TO THE END: only a few steps have been, on a CPU. It needs a GPU.
+# NEEDS A GPU, and has not been run to the end: only a few steps have been, on a CPU.
 # d, N, the temperature, the optimiser and the epochs are those of the synthetic columns, and the
 # augmentations SimCLR's for CIFAR. The authors' own for these columns may differ.
 name: table1-resnet18

@@ -56,12 +56,18 @@ class Transferable(ReadsSecondDataset):
     naming_option = "dataset"
 
     dataset: str = Field("", pattern=DATASET_NAME)
-    """Another data set to fit and score on, built in or uploaded. It turns grey if the trial's own
-    is. An upload is stored as NAME@HASH, which fixes its content."""
+    """Another data set to measure on, built in or uploaded. It turns grey if the trial's own is.
+    An upload is stored as NAME@HASH, which fixes its content."""
+    fits_on_training_data: ClassVar[bool] = True
+    """Whether a held-out view that is itself a training sample would flatter it."""
 
     def lacks(self, config: TrialConfig) -> str | None:
         augmented = getattr(self, "inputs", None) == "augmented"
-        if augmented and (context := finite_context(config.augmentations)):
+        if (
+            augmented
+            and self.fits_on_training_data
+            and (context := finite_context(config.augmentations))
+        ):
             return f"clean inputs, because {context.name}'s views are training samples"
         if (second := self.second(config)) is None:
             return self.lacks_in(config)

@@ -14,7 +14,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
-from cltheory_core.augmentations.base import Pipeline, as_pairs, to_augment
+from cltheory_core.augmentations.base import NO_ROWS, ODD_ROWS, Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Dataset, Samples, Source, Split
 from cltheory_core.data.synthetic.base import SyntheticDataset
@@ -264,7 +264,8 @@ class TrialSubject(Subject):
         for (x, y), kept in self._clean(split, count, generator):
             if views:
                 labels = None if y is None else y.repeat_interleave(views)
-                x = self.view(Samples(x.repeat_interleave(views, dim=0), labels), generator)
+                copies = Samples(x.repeat_interleave(views, dim=0), labels)
+                x = self.view(copies, generator, ODD_ROWS if views > 1 else NO_ROWS)
             if kept is None:
                 yield Samples(x, y)
             elif kept.any():
@@ -275,16 +276,25 @@ class TrialSubject(Subject):
 
         A split that has fewer samples is gone through again, with fresh views.
         """
-        generator, anchor = self._stream(split), self.config.training.anchor
+        generator = self._stream(split)
         while count:
             for samples, kept in self._clean(split, count, generator):
                 count -= len(samples.x)
-                pairs = as_pairs(samples.x, self.view(to_augment(samples, anchor), generator))
+                pairs = self.paired(samples, generator)
                 if kept is None or kept.any():
                     yield pairs if kept is None else pairs[:, kept]
 
-    def view(self, samples: Samples, generator: torch.Generator) -> Tensor:
-        return self.pipeline.view(samples, self.config.training.augmentation_strength, generator)
+    def paired(self, samples: Samples, generator: torch.Generator) -> Tensor:
+        """(2, n, ...): two views of each sample, or the sample and one view, as in training."""
+        x, y = samples
+        if self.config.training.anchor == "clean":
+            return torch.stack([x, self.view(samples, generator, slice(None))])
+        twice = Samples(torch.cat([x, x]), None if y is None else torch.cat([y, y]))
+        return self.view(twice, generator, slice(len(x), None)).reshape(2, *x.shape)
+
+    def view(self, samples: Samples, generator: torch.Generator, later: slice = NO_ROWS) -> Tensor:
+        strength = self.config.training.augmentation_strength
+        return self.pipeline.view(samples, strength, generator, later)
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
         if self.config.objective.two_towers:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.data.base import DataInfo, Dataset, Moments, Samples, Source
@@ -15,6 +16,7 @@ from cltheory_core.streams import uniform
 Strength: TypeAlias = float | Tensor
 """A plug-in always gets a float. A built-in part may get a whole pack's rows at once, and then a
 float64 strength for each row."""
+NO_ROWS, ODD_ROWS = slice(0), slice(1, None, 2)
 
 
 class Augmentation(Part, ABC):
@@ -53,6 +55,10 @@ class Augmentation(Part, ABC):
         """`apply`, for one that also reads the labels."""
         return self.apply(samples.x, draws, strength, moments)
 
+    def draws_by_view(self, draws: Tensor, later: slice) -> Tensor:
+        """The draws, adjusted if it treats the `later` rows, which are not first views, apart."""
+        return draws
+
     def eta2(self, dataset: Dataset, strength: float) -> float | None:
         """The squared maximal correlation of a view with its sample, where it is known exactly."""
         return None
@@ -75,6 +81,30 @@ class ImageAugmentation(Augmentation):
         return None if data.is_image else "images"
 
 
+class Occasional(ImageAugmentation):
+    """Changes only some images, which the first of each image's draws chooses."""
+
+    probability: float
+    second_probability: float | None = Field(None, ge=0, le=1)
+    """Replaces `probability` in the second view, and in any further one, as in BYOL's recipe."""
+
+    def draws_by_view(self, draws: Tensor, later: slice) -> Tensor:
+        """A draw is stretched, so that it falls under the one threshold as often as it should."""
+        if self.second_probability is not None:
+            deciding = draws.view(len(draws), -1)[:, 0]
+            chances = torch.full_like(deciding, self.probability)
+            chances[later] = self.second_probability
+            deciding.mul_(self._threshold / chances)
+        return draws
+
+    def is_chosen(self, deciding: Tensor, strength: Strength) -> Tensor:
+        return per_image(chosen(deciding, strength * self._threshold))
+
+    @property
+    def _threshold(self) -> float:
+        return max(self.probability, self.second_probability or 0)
+
+
 class Pipeline:
     """Augmentations in order, on one data set."""
 
@@ -82,8 +112,11 @@ class Pipeline:
         self.stages = [stage.bound_to(source) for stage in stages]
         self._moments = source.moments
 
-    def draw(self, shape: torch.Size, generator: torch.Generator) -> list[Tensor]:
-        return [stage.draw(shape, generator) for stage in self.stages]
+    def draw(
+        self, shape: torch.Size, generator: torch.Generator, later: slice = NO_ROWS
+    ) -> list[Tensor]:
+        """`later` are the rows that are not a sample's first view."""
+        return [stage.draws_by_view(stage.draw(shape, generator), later) for stage in self.stages]
 
     def apply(self, samples: Samples, draws: Sequence[Tensor], strength: Strength) -> Tensor:
         x, y = samples
@@ -92,21 +125,10 @@ class Pipeline:
                 x = stage.views_of(Samples(x, y), drawn, strength, self._moments)
         return x
 
-    def view(self, samples: Samples, strength: float, generator: torch.Generator) -> Tensor:
-        return self.apply(samples, self.draw(samples.x.shape, generator), strength)
-
-
-def to_augment(samples: Samples, anchor: str) -> Samples:
-    """What a batch of training pairs needs views of: each sample twice, or once beside itself."""
-    if anchor == "clean":
-        return samples
-    x, y = samples
-    return Samples(torch.cat([x, x]), None if y is None else torch.cat([y, y]))
-
-
-def as_pairs(x: Tensor, views: Tensor) -> Tensor:
-    """(2, n, ...), from n samples and the views of what `to_augment` gave."""
-    return torch.stack([x, views]) if len(views) == len(x) else views.unflatten(0, (2, -1))
+    def view(
+        self, samples: Samples, strength: float, generator: torch.Generator, later: slice = NO_ROWS
+    ) -> Tensor:
+        return self.apply(samples, self.draw(samples.x.shape, generator, later), strength)
 
 
 def per_row(value: Strength, like: Tensor) -> Strength:

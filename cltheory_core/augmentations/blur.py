@@ -3,7 +3,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from cltheory_core.augmentations.base import ImageAugmentation, Strength, chosen, per_image
+from cltheory_core.augmentations.base import Occasional, Strength, per_image
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
@@ -11,7 +11,7 @@ _LEAST_SIGMA = 0.1
 
 
 @register
-class Blur(ImageAugmentation):
+class Blur(Occasional):
     """SimCLR's Gaussian blur, with a probability in proportion to the strength.
 
     Each image's standard deviation is uniform from 0.1 pixels to `max_sigma`. Edges are reflected.
@@ -31,7 +31,7 @@ class Blur(ImageAugmentation):
         sigma = _LEAST_SIGMA + (self.max_sigma - _LEAST_SIGMA) * draws[:, 1]
         side = min(x.shape[-2:])
         blurred = gaussian_blur(x, sigma, min(max(1, int(self.window * side) // 2), side - 1))
-        return torch.where(per_image(chosen(draws[:, 0], strength * self.probability)), blurred, x)
+        return torch.where(self.is_chosen(draws[:, 0], strength), blurred, x)
 
 
 def gaussian_blur(x: Tensor, sigma: Tensor, radius: int) -> Tensor:

@@ -2,13 +2,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.augmentations.base import ImageAugmentation, Strength, chosen, per_image
+from cltheory_core.augmentations.base import Occasional, Strength
 from cltheory_core.data.base import Moments
 from cltheory_core.part import register
 
 
 @register
-class Solarise(ImageAugmentation):
+class Solarise(Occasional):
     """Inverts an image's bright values, with a probability in proportion to the strength."""
 
     name = "solarise"
@@ -19,5 +19,4 @@ class Solarise(ImageAugmentation):
     """A value x from this up becomes 1 - x."""
 
     def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
-        solarised = per_image(chosen(draws, strength * self.probability))
-        return torch.where(solarised & (x >= self.threshold), 1 - x, x)
+        return torch.where(self.is_chosen(draws, strength) & (x >= self.threshold), 1 - x, x)

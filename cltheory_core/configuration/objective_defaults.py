@@ -25,10 +25,10 @@ def fitted_to(
     recipe = objective.batch_recipe() if objective else BatchRecipe()
     table = encoder if encoder and encoder.has_free_vectors else None
     defaults = {n: v for p in (objective, encoder) if p for n, v in p.trial_defaults().items()}
-    given = [name for name in LENGTHS if parameters.get(name) is not None]
+    given = [name for name in (*LENGTHS, "train_size") if parameters.get(name) is not None]
     if given and (fixing := objective if recipe.fixed else table):
-        cause = f"{fixing.name} trains on one fixed batch here, so counts no {given[0]}"
-        raise InvalidInput(Problem(given[0], cause, "give steps"))
+        cause = f"{fixing.name} trains on one fixed batch here, so has no use for {given[0]}"
+        raise InvalidInput(Problem(given[0], cause, "give N and steps"))
     if recipe.views and not table:
         return {**defaults, **parameters}, set()
     idle = {name for name, value in NO_VIEWS.items() if parameters.get(name, value) != value}

@@ -18,10 +18,10 @@ from cltheory_core.data.user import Content, LazyArrays, UserDataset, dataset_na
 from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.projector import feature_count, solver
 from cltheory_core.objectives.base import Objective
-from cltheory_core.parameter_names import PART_PARAMETERS, own_names, spellings
+from cltheory_core.parameter_names import ALIASES, PART_PARAMETERS, own_names, spellings
 from cltheory_core.part import Options, Part, PartT
 from cltheory_core.plugins.given import with_names
-from cltheory_core.problems import InvalidInput, Problem, refusal, rejected_value, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, Problem, refusal, rejected_value, suggest
 from cltheory_core.registry import absent_plugin, absent_plugins, parts, using
 from cltheory_core.training.solving import solver_conflicts
 from cltheory_core.training_options import LENGTHS, MOST_STEPS, Training
@@ -77,7 +77,7 @@ def unknown_parameters(names: Iterable[str], user_datasets: Iterable[str]) -> li
     known = parameter_types(user_datasets)
     return [
         absent_plugin(name, name.partition(".")[0])
-        or Problem(name, "unknown", suggest(name, known))
+        or Problem(name, "unknown", suggest(name, [*known, *ALIASES], CATALOG))
         for name in names
         if name not in known
     ]
@@ -139,9 +139,9 @@ def _steps_of_length(training: Training, dataset: Dataset) -> int:
     name, length = ("epochs", training.epochs) if training.epochs else ("samples", training.samples)
     if training.epochs and training.samples:
         raise refusal("samples", "is a length, and so is epochs", "give only one of the two")
-    if (size := dataset.info.train_size if training.epochs else 1) is None:
+    if (size := (dataset.info.train_size or training.train_size) if training.epochs else 1) is None:
         cause = f"{dataset.label} never repeats a sample, so has no epochs"
-        raise refusal("epochs", cause, "give steps or samples")
+        raise refusal("epochs", cause, "give steps or samples, or fix a sample with train_size")
     batches = (
         size // training.N if training.epochs and training.whole_batches else size / training.N
     )
@@ -182,11 +182,12 @@ def conflicts(config: TrialConfig) -> list[Problem]:
     stages = [stage.name for stage in config.augmentations]
     if len(set(stages)) < len(stages):
         problems.append(Problem("augmentation", "names a stage twice", "use each one once"))
-    if data.train_size is not None and data.train_size < config.training.N:
-        cause = (
-            f"{config.training.N} is more than the {data.train_size} training samples of {label}"
-        )
-        problems.append(Problem("N", cause, f"use at most {data.train_size}"))
+    if data.train_size and config.training.train_size:
+        cause = f"is for synthetic data, and {label} has its own {data.train_size} training samples"
+        problems.append(Problem("train_size", cause, "remove it"))
+    elif (size := data.train_size or config.training.train_size) and size < config.training.N:
+        cause = f"{config.training.N} is more than the {size} training samples of {label}"
+        problems.append(Problem("N", cause, f"use at most {size}"))
     return problems
 
 
@@ -218,7 +219,7 @@ class _Reader:
         part = known.get(name.strip().lower())
         absent = absent_plugin(base.kind, name.strip().lower())
         if part is None or absent:
-            fix = suggest(name, [*known, *also_known])
+            fix = suggest(name, [*known, *also_known], CATALOG)
             if base is Dataset:
                 fix += " (your own data must be uploaded first)"
             self.problems.append(absent or Problem(base.kind, f"{name!r} is unknown", fix))

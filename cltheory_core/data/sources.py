@@ -84,6 +84,19 @@ class FiniteSource(Source):
         return self._fetch(*self._splits["train"], _ROWS_PER_PASS)
 
 
+class DrawnSource(FiniteSource):
+    """A training set that is drawn once from a synthetic distribution."""
+
+    def __init__(self, distribution: Source, size: int, generator: torch.Generator) -> None:
+        super().__init__({"train": size}, generator.device)
+        self.moments = distribution.moments
+        self._x, self._y = next(distribution.batches(size, generator))
+
+    def _fetch(self, pool: Pool, rows: Tensor, size: int) -> Iterator[Samples]:
+        for some in rows.split(size):
+            yield Samples(self._x[some], None if self._y is None else self._y[some])
+
+
 class ArraySource(FiniteSource):
     """The whole data set lives on the device, so a step copies nothing from the host."""
 

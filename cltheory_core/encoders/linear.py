@@ -8,13 +8,16 @@ from cltheory_core.part import register
 
 @register
 class Linear(Encoder):
-    """One matrix on the flattened input, with no bias. Its features are its embedding."""
+    """One matrix on the flattened input. Its features are its embedding."""
 
     name = "linear"
     may_have_batch_norm = False
 
+    bias: bool = False
+    """Whether a learned bias is added."""
+
     def build(self, shape: tuple[int, ...], d: int) -> Network:
-        backbone = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), d, bias=False))
+        backbone = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), d, bias=self.bias))
         return Network(backbone, nn.Identity())
 
     def widest_embedding(self, shape: tuple[int, ...]) -> int:

@@ -37,6 +37,10 @@ def build_network(
         network.projector = nn.Identity()
     elif training.projector in SOLVERS:
         network.projector = SolvedHead(feature_count(encoder, shape, training.d), training.d)
+    elif training.projector == "orthogonal":
+        head = nn.Linear(feature_count(encoder, shape, training.d), training.d, bias=False)
+        nn.init.orthogonal_(head.weight)
+        network.projector = head.requires_grad_(False)
     elif training.projector != "own":
         hidden = [training.projector_width] * training.projector_depth
         network.projector = batch_norm_mlp(

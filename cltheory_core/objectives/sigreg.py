@@ -62,7 +62,8 @@ class SigReg(MultiCrop):
     """LeJEPA: views agree, and a test of normality along random directions pushes z to N(0, I).
 
     The loss is (1 - lambda) times each view's mean squared difference from the mean of the views
-    of full size, plus lambda times the Epps-Pulley statistic.
+    of full size, plus lambda times the Epps-Pulley statistic. That statistic's integral runs to
+    |t| = 5 here, where its authors' code stops at 3 by default.
     """
 
     name = "sigreg"

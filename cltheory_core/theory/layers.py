@@ -112,6 +112,12 @@ def eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return values.where(values > FLOOR * values[-1], 0).flip(0), vectors.flip(1)
 
 
+def matrix_power(matrix: Tensor, power: float) -> Tensor:
+    """Of a positive semi-definite matrix."""
+    values, vectors = eigenpairs(matrix)
+    return vectors * values**power @ vectors.T
+
+
 def power_between(a: Tensor, base: tuple[Tensor, Tensor], ranks: int) -> Line | None:
     """The exponent in a ~ base^exponent, from a's size along the top `eigenpairs` of the base.
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
-from cltheory_core.augmentations.base import Pipeline
+from cltheory_core.augmentations.base import ODD_ROWS, Pipeline
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Source
 from cltheory_core.encoders.base import Network
@@ -27,9 +27,11 @@ def calibrate(network: Network, config: TrialConfig, source: Source) -> None:
         generator = stream(config.seed, "calibration", source.moments.mean.device)
         pipeline = Pipeline(config.augmentations, source)
         size = min(_BATCH_SIZE, config.dataset.info.train_size or _BATCH_SIZE)
+        clean = config.training.anchor == "clean"
+        later = slice(None) if clean else ODD_ROWS
         for _, batch in zip(range(_BATCHES), source.batches(size, generator), strict=False):
-            seen = pipeline.view(batch, config.training.augmentation_strength, generator)
-            yield torch.cat([batch.x, seen]) if config.training.anchor == "clean" else seen
+            seen = pipeline.view(batch, config.training.augmentation_strength, generator, later)
+            yield torch.cat([batch.x, seen]) if clean else seen
 
     update_bn(views(), _Thawed(network))
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Source
+from cltheory_core.data.sources import DrawnSource
 from cltheory_core.objectives.base import Batch
 from cltheory_core.streams import stream
 from cltheory_core.training.views import SmallViews, Views
@@ -71,19 +72,24 @@ class Feed:
         return other
 
     def _start(self, *, own: bool) -> None:
-        source, size = self._source, self._shared.training.N
+        source, training = self._source, self._shared.training
         seeds, device = self._seeds, source.moments.mean.device
+        self._sources = dict.fromkeys(seeds, source)
+        if own and (size := training.train_size):
+            self._sources = {
+                s: DrawnSource(source, size, stream(s, "training_set", device)) for s in seeds
+            }
         self._batch_streams = {s: stream(s if own else ~s, "batches", device) for s in seeds}
         self._batches = {seed: self._samples(seed) for seed in seeds}
         self._view_streams = {s: stream(s if own else ~s, "views", device) for s in seeds}
         self._noise_streams = {s: stream(s if own else ~s, "objective", device) for s in seeds}
-        self._epoch, self._step = source.epoch(size), 0
+        self._epoch, self._step = self._sources[seeds[0]].epoch(training.N), 0
         self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
 
     def _samples(self, seed: int, done: int = 0) -> Iterator[Samples]:
         size, generator = self._shared.training.N, self._batch_streams[seed]
         if self._one_hot is None:
-            return self._source.batches(size, generator, done)
+            return self._sources[seed].batches(size, generator, done)
         first = self._source.batches(size, stream(seed, "batches", generator.device))
         return itertools.repeat(next(first))
 
@@ -164,9 +170,9 @@ def _makers(config: TrialConfig, source: Source, strengths: Sequence[float]) -> 
     if not config.has_views:
         return []
     recipe, stages, n = config.objective.batch_recipe(), config.augmentations, config.training.N
-    count = recipe.copies - (config.training.anchor == "clean")
+    count = recipe.copies - (clean := config.training.anchor == "clean")
     small = [SmallViews(stages, source, recipe.small, n, strengths)] if recipe.small else []
-    return [Views(stages, source, count, n, strengths), *small]
+    return [Views(stages, source, count, n, strengths, makes_first=not clean), *small]
 
 
 def _by_field(rows: Sequence[Sequence[Any]]) -> list[Any]:

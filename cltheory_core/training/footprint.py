@@ -41,6 +41,7 @@ def footprint(config: TrialConfig, workers: int = 1) -> Footprint:
     inputs = (rows + (recipe.small.copies * n if recipe.small else 0)) * math.prod(shape)
     loss = config.objective.cost(n, d)
     floats = 4 * weights + 4 * inputs + 2 * (held * activations) + loss.floats
+    floats += 3 * (training.train_size or 0) * math.prod(data.shape)  # Most of it while drawing.
     passes = (8 if chunk else 6) * rows * products // workers
     per_step = passes + 6 * loss.products + _FLOPS_PER_INPUT_VALUE * inputs
     return Footprint(bytes=4 * floats, flops=per_step * max(1, training.steps))

@@ -22,14 +22,18 @@ class Views:
         count: int,
         n: int,
         strengths: Sequence[float],
+        *,
+        makes_first: bool = False,
     ) -> None:
         self._pipeline, self._count, self._strengths = Pipeline(stages, source), count, strengths
+        self._later = slice(n if makes_first else 0, None)
         by_block = torch.tensor(strengths, dtype=torch.double)
         self._by_row = by_block.repeat_interleave(count * n).to(source.moments.mean.device)
 
     def draw(self, x: Tensor, generator: torch.Generator) -> list[Tensor]:
         """For one block."""
-        return self._pipeline.draw(torch.Size([self._count * len(x), *x.shape[1:]]), generator)
+        shape = torch.Size([self._count * len(x), *x.shape[1:]])
+        return self._pipeline.draw(shape, generator, self._later)
 
     def of(self, x: Tensor, labels: Tensor | None, draws: Sequence[Tensor]) -> Tensor:
         """From (blocks, n, ...) to (blocks, count, n, ...)."""

@@ -103,6 +103,8 @@ def _partners(options):
 def _trials():
     yield from ({"dataset": name} for name in UPLOADS)
     yield {"dataset": "photos", "greyscale": True, "anchor": "clean"}
+    yield {"dataset": "photos", "augmentation": "blur+solarise", "blur.second_probability": 0.1}
+    yield {"dataset": "gaussian_mixture", "train_size": 100, "projector": "orthogonal"}
     yield {"gaussian_channel.scales": "0.5+1"}
     yield {"dataset": "photos", "objective": "supervised", "supervised.collapse_weight": 1}
     yield {"dataset": "photos", "objective": "icon", "icon.debias": 0.2}

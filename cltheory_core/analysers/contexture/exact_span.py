@@ -130,6 +130,11 @@ class ExactSpan(ContextureAnalyser):
             "each held-out sample's context. Given at strength 1, and not for same_label.",
             range=ZERO_TO_ONE,
         ),
+        Metric(
+            "input_mutual_knn",
+            "mutual_knn on the input's side, among the held-out samples. Given with input_cca_r2.",
+            range=ZERO_TO_ONE,
+        ),
         Metric("compared_functions", "`top`, or the number of functions with s > 0 if fewer."),
         Metric(
             "spectral_gap",
@@ -216,7 +221,10 @@ class ExactSpan(ContextureAnalyser):
         weights = _even(len(moves))
         ours, theirs = (orthonormal(moves @ functions, weights) for functions in (learned, exact))
         count = theirs.shape[1]
-        return {"input_cca_r2": cca_r2(ours, theirs, count, weights)} if count else {}
+        values = {"input_cca_r2": cca_r2(ours, theirs, count, weights)} if count else {}
+        if count and ours.shape[1] and len(moves) > self.neighbours:
+            values["input_mutual_knn"] = mutual_knn(ours, theirs, self.neighbours)
+        return values
 
 
 def _even(count: int) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cltheory_core.analysers.base import Analyser, Findings
+from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import histogram, quantile_chart
 from cltheory_core.analysers.infonce._normality import (
     direction_figures,
@@ -22,6 +22,7 @@ from cltheory_core.analysers.infonce._normality import (
     null_figures,
     worst_projection,
 )
+from cltheory_core.analysers.second_dataset import Transferable
 from cltheory_core.analysers.subject import Inputs, Subject, Unmeasurable, directions, dropped_note
 from cltheory_core.metrics import (
     ANY_NUMBER,
@@ -83,7 +84,7 @@ def _tested() -> Iterator[Metric]:
 
 
 @register
-class Gaussianity(Analyser):
+class Gaussianity(Transferable):
     """Whether the embedding z, and u = z/|z|, look Gaussian: singly, jointly, and at their worst.
 
     Each figure comes with its null, because a true Gaussian passes a test on only 95% of its
@@ -91,6 +92,7 @@ class Gaussianity(Analyser):
     """
 
     name = "gaussianity"
+    fits_on_training_data = False
     metrics = (
         Metric(
             "norm_cv",

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from cltheory_core.analysers.layers._shared import written_out
 from cltheory_core.analysers.subject import TrialSubject, Unavailable, Unmeasurable
-from cltheory_core.augmentations.base import as_pairs, to_augment
 from cltheory_core.data.base import Samples
 from cltheory_core.objectives.base import LOSS, Batch, classifier_of
 from cltheory_core.objectives.nce.learner import RacingLearner
@@ -85,10 +84,8 @@ class HeldOutLoss:
 
     def _batch(self, index: int, samples: Samples, generator: torch.Generator) -> Batch:
         config, (x, labels) = self._subject.config, samples
-        recipe, views = config.objective.batch_recipe(), x[None]
-        if recipe.views:
-            seen = self._subject.view(to_augment(samples, config.training.anchor), generator)
-            views = as_pairs(x, seen)
+        recipe = config.objective.batch_recipe()
+        views = self._subject.paired(samples, generator) if recipe.views else x[None]
         if recipe.fixed:
             return Batch(views, labels, self._fixed_side_input(index, x))
         standardise, d = self.learner.network.standardise, config.training.d

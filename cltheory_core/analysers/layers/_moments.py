@@ -17,6 +17,7 @@ from cltheory_core.analysers.layers._shared import (
     input_rows,
     is_frozen,
     matrix_of,
+    numbering,
     output_rows,
     own_modules,
     watching,
@@ -31,6 +32,7 @@ Matrix: TypeAlias = Literal["h", "g", "z"]
 SIDES = ("in", "out")
 PAIRS: tuple[tuple[Matrix, Matrix], ...] = (("h", "g"), ("h", "z"), ("g", "z"))
 _VALUES_PER_PASS = 1 << 20
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,36 @@ class LayerMoments:
     sides: dict[str, SideMoments]
 
 
+class _Moment:
+    """E[vv'] on some of v's coordinates, or with `normalise` the covariance of v/|v|."""
+
+    def __init__(self, kept: Tensor, normalise: bool) -> None:
+        self._kept, self._normalise, self._count = kept, normalise, 0
+        self._sum = kept.new_zeros(len(kept), dtype=torch.double)
+        self._products = self._sum.diag()
+
+    def add(self, rows: Tensor) -> None:
+        rows = rows.double()
+        if self._normalise:  # A row of zeros has no direction, and is left out.
+            rows = rows[rows.any(dim=1)]
+            rows = rows / rows.norm(dim=1, keepdim=True)
+        rows = rows[:, self._kept]
+        self._count += len(rows)
+        self._sum += rows.sum(dim=0)
+        self._products += rows.T @ rows
+
+    def matrix(self) -> Tensor:
+        mean, second = (total.cpu() / max(1, self._count) for total in (self._sum, self._products))
+        if not self._normalise:
+            return second
+        covariance = second - mean.outer(mean)
+        return covariance * (covariance.trace() > _ROUNDING * second.trace())
+
+
 class _Sums:
     """h_out = W h_in leaves out the bias, and g_in = W' g_out is the gradient through W alone."""
 
-    def __init__(self, layer: WeightLayer, widest: int) -> None:
+    def __init__(self, layer: WeightLayer, widest: int, normalise: bool) -> None:
         self._layer, self._w, self.rows = layer, matrix_of(layer), 0
         outputs, inputs = (
             torch.from_numpy(fixed_order(width)[:widest]).sort().values.to(self._w.device)
@@ -67,7 +95,7 @@ class _Sums:
         )
         self._kept = {"in": inputs, "out": outputs}
         self._sums = {
-            (matrix, side): self._w.new_zeros(len(kept), len(kept), dtype=torch.double)
+            (matrix, side): _Moment(kept, normalise)
             for matrix in "hg"
             for side, kept in self._kept.items()
         }
@@ -77,22 +105,22 @@ class _Sums:
         for some in x.split(max(1, values // x[0].numel())) if x.ndim > 1 else [x]:
             h = input_rows(self._layer, some)
             self.rows += len(h)
-            self._add("h", "in", h[:, self._kept["in"]])
-            self._add("h", "out", h @ self._w[self._kept["out"]].T)
+            self._sums["h", "in"].add(h)
+            self._sums["h", "out"].add(h @ self._w.T)
 
     def add_gradient(self, gradient: Tensor) -> None:
         rows = output_rows(self._layer, gradient)
         for g in rows.split(max(1, 8 * _VALUES_PER_PASS // max(self._w.shape))):
-            self._add("g", "out", g[:, self._kept["out"]])
-            self._add("g", "in", g @ self._w[:, self._kept["in"]])
+            self._sums["g", "out"].add(g)
+            self._sums["g", "in"].add(g @ self._w)
 
     def moments(self, name: str) -> LayerMoments:
         w, sides = self._w.double(), {}
         for side, own in (("in", w.T), ("out", w)):
             kept = own[self._kept[side]]
             matrices: dict[Matrix, Tensor] = {
-                "h": self._sums["h", side].cpu() / self.rows,
-                "g": self._sums["g", side].cpu() / self.rows,
+                "h": self._sums["h", side].matrix(),
+                "g": self._sums["g", side].matrix(),
                 "z": (kept @ kept.T).cpu(),
             }
             if not all(matrix.isfinite().all() for matrix in matrices.values()):
@@ -100,17 +128,14 @@ class _Sums:
             sides[side] = SideMoments(matrices, whole=len(kept) == len(own))
         return LayerMoments(name, (w.shape[0], w.shape[1]), self.rows, sides)
 
-    def _add(self, matrix: str, side: str, rows: Tensor) -> None:
-        self._sums[matrix, side] += (rows := rows.double()).T @ rows
 
-
-def layer_moments(loss: HeldOutLoss, widest: int) -> list[LayerMoments]:
+def layer_moments(loss: HeldOutLoss, widest: int, normalise: bool) -> list[LayerMoments]:
     """In the order in which the layers run, the objective's own heads included."""
     sums: dict[str, _Sums] = {}
 
     def see(name: str, layer: WeightLayer, x: Tensor, y: Tensor) -> None:
         if name not in sums:
-            sums[name] = _Sums(layer, widest)
+            sums[name] = _Sums(layer, widest, normalise)
         sums[name].add_input(x.detach())
         if y.requires_grad:
             y.register_hook(sums[name].add_gradient)
@@ -133,6 +158,9 @@ class LayerAnalyser(Analyser):
     widest: int = Field(2048, ge=2, le=16384)
     """A side of a layer with more coordinates is read on this many, chosen at random. Its
     correlations are then estimates, and its spectra are withheld."""
+    normalise: bool = True
+    """Scale each h and g to unit length and centre them, as Ziyin et al. do. Otherwise H and G are
+    raw second moments, which a large mean or a few large gradients can dominate."""
 
     @classmethod
     def is_usual(cls, configs: object) -> bool:
@@ -144,20 +172,19 @@ class LayerAnalyser(Analyser):
 
         def work() -> tuple[list[LayerMoments], list[str]]:
             most = FROZEN_BATCH if is_frozen(subject.network) else LARGEST_BATCH
-            layers = layer_moments(loss := HeldOutLoss(subject, count, most), self.widest)
+            loss = HeldOutLoss(subject, count, most)
+            layers = layer_moments(loss, self.widest, self.normalise)
             return layers, [*_notes(layers, loss.learner, self.widest), *loss.notes()]
 
         count = self.available(subject.config)
-        layers, notes = subject.once(("layer moments", subject.scored, count, self.widest), work)
+        key = "layer moments", subject.scored, count, self.widest, self.normalise
+        layers, notes = subject.once(key, work)
         return layers, [*notes]
 
 
 def _notes(layers: list[LayerMoments], learner: nn.Module, widest: int) -> Iterator[str]:
     numbered = dict(enumerate(layers, start=1))
-    yield "layer " + ", ".join(
-        f"{number} is {one.name.removeprefix('network.')} ({one.shape[1]} to {one.shape[0]})"
-        for number, one in numbered.items()
-    )
+    yield numbering({one.name: one.shape for one in layers})
     cut = [n for n, one in numbered.items() if not all(s.whole for s in one.sides.values())]
     if cut:
         yield (

@@ -4,7 +4,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from statistics import fmean
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cltheory_core.analysers.base import Analyser, Findings
-from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unavailable, Unmeasurable
 from cltheory_core.charts import Chart
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Split
 from cltheory_core.encoders.frozen import Frozen
 from cltheory_core.encoders.one_layer_cnn import SpectralEnergy
 from cltheory_core.metrics import on_split
+from cltheory_core.objectives.base import classifier_of
 from cltheory_core.objectives.siamese import MovingAverage
 
 WeightLayer: TypeAlias = nn.Linear | nn.Conv2d
@@ -89,6 +90,20 @@ def input_rows(layer: WeightLayer, x: Tensor) -> Tensor:
 def output_rows(layer: WeightLayer, y: Tensor) -> Tensor:
     """Of an output, or of the gradient there, in the order of `input_rows`."""
     return (y if isinstance(layer, nn.Linear) else y.movedim(1, -1)).reshape(-1, len(layer.weight))
+
+
+def numbering(shapes: Mapping[str, Sequence[int]]) -> str:
+    """A note that says which layer has which number, from the shape of each one's W."""
+    return "layer " + ", ".join(
+        f"{number} is {name.removeprefix('network.')} ({inputs} to {outputs})"
+        for number, (name, (outputs, inputs)) in enumerate(shapes.items(), start=1)
+    )
+
+
+def classifier_in(subject: Subject) -> nn.Linear | None:
+    with suppress(Unavailable):
+        return classifier_of(subject.in_trial().learner)
+    return None
 
 
 def at_layer(name: str, number: int) -> str:

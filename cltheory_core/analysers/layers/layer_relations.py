@@ -34,8 +34,9 @@ class LayerRelations(LayerAnalyser):
     """Whether representations, gradients and weights align, in each linear or convolutional layer.
 
     On either side of h_out = W h_in, H = E[hh'], G = E[gg'] for the gradient g of the trial's loss
-    at h, and Z = W'W or WW'. A convolution's h_in is a patch. `NAME:layer2` is the second layer's,
-    and the bare name is the mean over the layers, the objective's own heads included.
+    at h, and Z = W'W or WW'. By default h and g are normalised and centred first. A convolution's
+    h_in is a patch. `NAME:layer2` is the second layer's value, and the bare name is the mean over
+    the layers, the objective's own heads included.
     """
 
     name = "layer_relations"

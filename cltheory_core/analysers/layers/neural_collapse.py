@@ -1,19 +1,17 @@
 """NC1 to NC4 of the embedding."""
 
-import contextlib
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
-from cltheory_core.analysers.layers._shared import ClassGeometry
-from cltheory_core.analysers.subject import Subject, Unavailable, Unmeasurable, check_classes
+from cltheory_core.analysers.layers._shared import ClassGeometry, classifier_in
+from cltheory_core.analysers.subject import Subject, Unmeasurable, check_classes
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Split
 from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.notes import withheld
-from cltheory_core.objectives.base import classifier_of
 from cltheory_core.objectives.supervised import Supervised
 from cltheory_core.part import register
 from cltheory_core.theory import layers
@@ -99,7 +97,7 @@ class NeuralCollapse(ClassGeometry):
             }
         if findings.values and len(samples.x) < _FEW * len(present):
             findings.notes.append(f"with under {_FEW} samples to a class, nc1 comes out too low")
-        if (classifier := _classifier(subject)) is None or samples.y is None:
+        if (classifier := classifier_in(subject)) is None or samples.y is None:
             return findings
         if findings.values:
             weights = classifier.weight.double().cpu()[present]
@@ -116,9 +114,3 @@ class NeuralCollapse(ClassGeometry):
         findings.values["nc4"] = float((predicted != nearest).double().mean())
         findings.values["classifier_error"] = float((predicted != samples.y.cpu()).double().mean())
         return findings
-
-
-def _classifier(subject: Subject) -> nn.Linear | None:
-    with contextlib.suppress(Unavailable):
-        return classifier_of(subject.in_trial().learner)
-    return None

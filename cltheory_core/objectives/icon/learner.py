@@ -19,6 +19,7 @@ class Divergence:
     debias: float
     bandwidth: float
     joint: bool
+    min_dist: float
 
 
 def kernel_variance(x: Tensor, bandwidth: float) -> Tensor:
@@ -50,6 +51,9 @@ class IconLearner(Classifying):
         p = self._p(z, batch, allowed)
         if chosen.debias:
             p = laws.debiased(p, chosen.debias, allowed)
+        if chosen.q == "umap":
+            log_odds = laws.umap_log_odds(laws.squared_distances(z), chosen.min_dist)
+            return {LOSS.name: laws.bernoulli_kl(p, log_odds, allowed)}
         if chosen.joint:  # All pairs are then one row.
             logits, p = self._logits(z, batch).view(1, -1), (p + p.T).view(1, -1)
             log_q = laws.log_law(logits, allowed.view(1, -1))

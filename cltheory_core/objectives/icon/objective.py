@@ -35,25 +35,38 @@ class Icon(Directional):
     """The mean over points i of KL(p(.|i) || q(.|i)), for two laws on i's neighbours in the batch.
 
     With `positives`, `same_class` or `label` as p, the points are two views of each sample. With
-    any other they are the clean samples, and the trial has no augmentation.
+    any other they are the clean samples, and the trial has no augmentation. In UMAP each pair of
+    points has its own Bernoulli distribution, and point i's KL is the sum over its pairs.
     """
 
     name = "icon"
     meaning_of_d = "the dimension of the embedding. With `clusters` it is their number"
     meaning_of_n = "the number of samples in a batch, among which neighbours are sought"
     varies_in_pack = frozenset({"temperature"})
-    sets_loss_scale = ("preset", "p", "q", "debias", "perplexity", "k", "bandwidth", "joint")
+    sets_loss_scale = (
+        "preset",
+        "p",
+        "q",
+        "debias",
+        "perplexity",
+        "k",
+        "bandwidth",
+        "joint",
+        "min_dist",
+    )
 
     preset: Preset = "infonce"
     """A pair of p and q. `pca` takes the linear encoder, which is then the default."""
     p: P = "preset"
     """In place of the preset's. Uniform on the other view, on the class's points, on the class
     itself, on the point itself or on its k `neighbours`. Or a `gaussian` on the inputs, or the
-    chance of sharing a cluster, where softmax(z) gives a point's share in each."""
+    chance of sharing a cluster, where softmax(z) gives a point's share in each. `fuzzy` is UMAP's
+    graph of k neighbours."""
     q: Q = "preset"
     """In place of the preset's. A softmax of `cosine`s, or over class `prototypes`. A `gaussian` or
     a `cauchy` kernel on z, or a Gaussian on `orthonormal` linear features. The chance of sharing a
-    cluster. Or a fixed Gaussian on the `inputs`, or on their `spectral` embedding."""
+    cluster. Or a fixed Gaussian on the `inputs`, or on their `spectral` embedding. `umap` is the
+    kernel 1/(1 + a distance^2b)."""
     debias: float = Field(0.0, ge=0, lt=1)
     """The share of the uniform law that is mixed into p."""
     temperature: float = Field(0.5, gt=0)
@@ -61,7 +74,10 @@ class Icon(Directional):
     perplexity: float = Field(30.0, gt=1)
     """Sets the width of each point's Gaussian p."""
     k: int = Field(10, ge=2)
-    """Neighbours in the batch, for p or for the spectral graph. In clustering one is the point."""
+    """Neighbours in the batch, for p or for the spectral graph. In clustering and in UMAP, the
+    point itself counts as one."""
+    min_dist: float = Field(0.1, ge=0, le=1)
+    """UMAP's: the distance in z up to which its kernel stays near 1. It sets a and b."""
     bandwidth: float | None = Field(None, ge=1e-3, le=100)
     """The width of an `orthonormal`, `inputs` or `spectral` q, as a share of the root mean square
     distance between the inputs, or in their spectral embedding. Left out: 10, 0.2 and 0.4."""
@@ -90,7 +106,8 @@ class Icon(Directional):
             "preset": "preset" in (self.p, self.q),
             "temperature": q == "cosine",
             "perplexity": p == "gaussian",
-            "k": p == "neighbours" or q == "spectral",
+            "k": p in ("neighbours", "fuzzy") or q == "spectral",
+            "min_dist": q == "umap",
             "bandwidth": q in _BANDWIDTHS,
             "joint": q in ("gaussian", "cauchy"),
             "fixed_batch": p not in OF_VIEWS and q != "spectral",
@@ -101,7 +118,9 @@ class Icon(Directional):
         return self.sides[1] != "orthonormal"  # A large solve goes to MAGMA, which waits.
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
-        divergence = Divergence(*self.sides, self.debias, self._bandwidth, self.joint)
+        divergence = Divergence(
+            *self.sides, self.debias, self._bandwidth, self.joint, self.min_dist
+        )
         return IconLearner(network, d, data.classes or 0, divergence, self.temperature)
 
     def batch_recipe(self) -> BatchRecipe:
@@ -118,7 +137,7 @@ class Icon(Directional):
     ) -> Tensor | None:
         """p, or the log of q, if the inputs alone fix it."""
         p, q = self.sides
-        if p not in ("gaussian", "neighbours") and q not in FIXED:
+        if p not in ("gaussian", "neighbours", "fuzzy") and q not in FIXED:
             return None
         points = standardise(x).flatten(1)
         allowed = laws.candidates(len(x), x.device, with_self=q in WITH_SELF)
@@ -127,6 +146,8 @@ class Icon(Directional):
             return laws.at_perplexity(distances, self.perplexity, allowed)
         if p == "neighbours":
             return laws.nearest(distances, self.k, allowed)
+        if p == "fuzzy":
+            return laws.fuzzy_neighbours(points, self.k)
         if q == "spectral":
             points = laws.spectral_embedding(laws.nearest(distances, self.k, allowed), d)
             distances = laws.squared_distances(points)

@@ -3,7 +3,15 @@
 from typing import Literal, TypeAlias
 
 P: TypeAlias = Literal[
-    "preset", "positives", "same_class", "label", "gaussian", "identity", "neighbours", "clusters"
+    "preset",
+    "positives",
+    "same_class",
+    "label",
+    "gaussian",
+    "identity",
+    "neighbours",
+    "clusters",
+    "fuzzy",
 ]
 Q: TypeAlias = Literal[
     "preset",
@@ -15,12 +23,14 @@ Q: TypeAlias = Literal[
     "clusters",
     "inputs",
     "spectral",
+    "umap",
 ]
 Preset: TypeAlias = Literal[
     "infonce",
     "supcon",
     "sne",
     "tsne",
+    "umap",
     "pca",
     "cross_entropy",
     "kmeans",
@@ -33,6 +43,7 @@ PRESETS: dict[Preset, tuple[P, Q]] = {
     "supcon": ("same_class", "cosine"),
     "sne": ("gaussian", "gaussian"),
     "tsne": ("gaussian", "cauchy"),
+    "umap": ("fuzzy", "umap"),
     "pca": ("identity", "orthonormal"),
     "cross_entropy": ("label", "prototypes"),
     "kmeans": ("clusters", "inputs"),
@@ -51,6 +62,8 @@ def mismatch(p: P, q: Q) -> str | None:
     """What q this p needs, if it is not that."""
     if (p == "label") != (q == "prototypes"):
         return "label goes with prototypes, and with nothing else"
+    if (p == "fuzzy") != (q == "umap"):
+        return "fuzzy goes with umap, and with nothing else: each is a chance for every pair"
     if (p == "clusters") != (q in FIXED):
         return "exactly one side must be learned: p = clusters goes with inputs or spectral"
     if p == "identity" and q != "orthonormal":

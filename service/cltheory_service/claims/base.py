@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.configuration.objective_defaults import stored_objective
 from cltheory_core.objectives.gupa import UnitPower
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name
@@ -119,6 +120,11 @@ class InfoNceClaim(Claim):
         if not _is_contrastive(objective := trial.parameters["objective"], trial):
             kind = "contrastive objectives with InfoNCE's limit"
             return f"the claim is about {kind}, and {objective} is not one"
+        owners = (metric_named(name)[1] or "" for name in self.metrics)
+        if any(trial.analysers.get(owner, {}).get("dataset") for owner in owners):
+            return (
+                "the claim is about the training distribution, and this is measured on other data"
+            )
         return next(iter(trial.cautions), None)
 
 
@@ -133,6 +139,14 @@ class VjeClaim(Claim):
     def obstacle(self, outcome: Outcome) -> str | None:
         objective = outcome.trial.parameters["objective"]
         return None if objective == "vje" else f"the claim is about vje, not {objective}"
+
+    def shorter_than_the_papers(self, cell: Sequence[Outcome]) -> str | None:
+        """An `excuse`, for a claim about the paper's fully trained networks."""
+        p, papers = cell[0].trial.parameters, 200 * 50_000  # 200 epochs of CIFAR-10.
+        if (share := p["steps"] * p["N"] / papers) >= 0.5:
+            return None
+        shorter = f"These runs see {100 * share:.2g}% of the samples that the paper's do"
+        return f"{shorter}, so refute nothing there: set `samples: {papers}`."
 
 
 class GupaClaim(Claim):

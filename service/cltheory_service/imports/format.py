@@ -17,7 +17,7 @@ from cltheory_service.cluster.resources import Resources
 from cltheory_service.imports.options import LARGEST
 from cltheory_service.records import PartClaims, Settlement, Withdrawn
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, SWEEP, TRIALS, REPORT = "manifest.json", "sweep.json", "trials.jsonl", "report.html"
 
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=1 << 31)]

@@ -25,7 +25,11 @@ from cltheory_service.imports.format import (
     weights_name,
 )
 from cltheory_service.results.table import MOST_ROWS
-from cltheory_service.store.migrations.later_options import with_options_of_0009
+from cltheory_service.store.migrations.later_options import (
+    definition_of_0010,
+    trial_of_0010,
+    with_options_of_0009,
+)
 
 MOST_RECORD_BYTES = 256 << 20
 AGAIN = "ask its sender to run `cltheory bundle` again, and to send the file unchanged"
@@ -111,6 +115,9 @@ def _read(archive: zipfile.ZipFile) -> Bundle:
     sweep = _record(BundledSweep, archive.read(SWEEP), SWEEP)
     for trial in trials if manifest.format < 2 and not sweep.is_table else ():
         trial.parameters = with_options_of_0009(trial.parameters)
+    if manifest.format < 3 and not sweep.is_table:
+        sweep.definition = definition_of_0010(sweep.definition)
+        trials = [trial.model_copy(update=trial_of_0010(dict(trial))) for trial in trials]
     return Bundle(sweep, trials, manifest, archive)
 
 

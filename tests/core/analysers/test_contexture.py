@@ -140,7 +140,10 @@ def test_neighbours_on_a_ring_have_the_dirichlet_kernels_spectrum_and_waves_for_
     for name in ("s2", "exact_s2"):
         assert [found[f"{name}:{k}"] for k in range(1, 5)] == pytest.approx(expected, abs=1e-6)
     assert (found["cca_r2"], found["mutual_knn"]) == pytest.approx((1, 1))
-    assert found.get("input_cca_r2") == (pytest.approx(1) if strength == 1 else None)
+    for name in ("input_cca_r2", "input_mutual_knn"):
+        assert found.get(name) == (pytest.approx(1) if strength == 1 else None)
+    if strength == 1:  # The second wave folds the ring, and so makes false neighbours.
+        assert 0.3 < measured(ring, lambda x, y: [x * y, x * x])[0]["input_mutual_knn"] < 0.6
     assert measured(ring, lambda x, y: [x * y, x * x])[0]["cca_r2"] == pytest.approx(0, abs=1e-6)
 
 

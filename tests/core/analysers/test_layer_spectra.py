@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from sklearn import preprocessing
 from torch import nn
 from torch.func import functional_call, grad, hessian, vmap
 from torch.nn.functional import cross_entropy
@@ -129,7 +130,7 @@ def test_moments_are_of_each_samples_own_gradient_over_the_whole_held_out_split(
     network, head = subject.network, subject.learner.classifier
     h, w = network.features(x).detach(), network.projector.weight.detach()
     g = vmap(grad(lambda z, c: cross_entropy(head(z), c)))(network(x).detach(), y).detach()
-    found = layer_moments(HeldOutLoss(subject, len(x)), widest=64)
+    found = layer_moments(HeldOutLoss(subject, len(x)), 64, normalise=False)
     assert [one.name for one in found] == ["network.backbone.1", "network.projector", "classifier"]
     assert found[1].rows == 2 * 359
     for side, rows, slopes, z in (("in", h, g @ w, w.T @ w), ("out", h @ w.T, g, w @ w.T)):
@@ -139,13 +140,27 @@ def test_moments_are_of_each_samples_own_gradient_over_the_whole_held_out_split(
         assert proportional(matrices["g"], slopes.T @ slopes)
 
 
+def test_by_default_h_and_g_are_scaled_to_unit_length_and_centred():
+    subject, x, y = subject_of(TINY_MLP)
+    network, head = subject.network, subject.learner.classifier
+    h, w = network.features(x).detach(), network.projector.weight.detach()
+    g = vmap(grad(lambda z, c: cross_entropy(head(z), c)))(network(x).detach(), y).detach()
+    assert not h.any(dim=1).all()
+    found = LayerRelations().layers(subject)[0][1]
+    for side, both in (("in", (h, g @ w)), ("out", (h @ w.T, g))):
+        for name, rows in zip("hg", both, strict=True):
+            units = preprocessing.normalize(rows[rows.any(dim=1)])
+            expected = np.cov(units.T, bias=True)
+            assert found.sides[side].matrices[name].numpy() == pytest.approx(expected, abs=1e-5)
+
+
 def test_a_convolutions_gradients_are_of_each_position():
     subject, x, y = subject_of(SMALL | {"cnn.width": 2})
     network = subject.network
     maps = network.backbone[:4](network.standardise(x)).detach().requires_grad_()
     logits = subject.learner.classifier(network.projector(network.backbone[4:](maps)))
     (g,) = torch.autograd.grad(cross_entropy(logits, y), maps)
-    found = layer_moments(HeldOutLoss(subject, len(x)), widest=64)[1]
+    found = layer_moments(HeldOutLoss(subject, len(x)), 64, normalise=False)[1]
     assert (found.shape, found.rows) == ((4, 18), 2 * 359 * 4)
     assert proportional(found.sides["out"].matrices["g"], torch.einsum("nchw,ndhw->cd", g, g))
     maps = maps.detach()
@@ -167,7 +182,7 @@ def test_a_wide_side_is_sampled_and_has_no_spectra():
 def test_an_energy_by_parseval_is_watched_as_its_convolution():
     subject, x, _ = subject_of(SMALL | {"encoder": "one_layer_cnn", "encoder.size": 3})
     torch.testing.assert_close(written_out(subject.network)(x), subject.network(x))
-    assert layer_moments(HeldOutLoss(subject, 64), widest=64)[0].shape == (32, 9)
+    assert layer_moments(HeldOutLoss(subject, 64), 64, normalise=True)[0].shape == (32, 9)
 
 
 @pytest.mark.parametrize("curvature", ["network", "layers"])

@@ -92,3 +92,20 @@ def test_every_normality_figure_has_its_null(d):
     figures = {name for name in found if not name.startswith("null_")} - {"normality_samples"}
     assert len(figures) == 18
     assert {f"null_{name}" for name in figures} <= found.keys()
+
+
+def test_gaussianity_can_be_measured_on_a_second_data_set():
+    def anderson(trained_on, **options):
+        config = configure(
+            {"dataset": trained_on, "dataset.dim": 2, "encoder": "linear", "steps": 0, "d": 2}
+        )
+        asked = {"gaussianity": {"inputs": "clean", "samples": 4000} | options}
+        return train([config], analysers=asked)[0].metrics["anderson_mean"]
+
+    assert (
+        anderson("gaussian")
+        < 1
+        < 5
+        < anderson("gaussian", dataset="laplace")
+        == anderson("laplace")
+    )

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from scipy import stats
 from torchvision.transforms.v2 import functional as reference
 
 from cltheory_core import configure
@@ -11,6 +12,7 @@ from cltheory_core.augmentations.flip import Flip
 from cltheory_core.augmentations.gaussian_channel import GaussianChannel
 from cltheory_core.augmentations.grey import Grey
 from cltheory_core.augmentations.low_pass import LowPass
+from cltheory_core.augmentations.random_scale import RandomScale
 from cltheory_core.augmentations.solarise import Solarise
 from cltheory_core.data.base import DataInfo, Moments
 from cltheory_core.registry import parts
@@ -157,3 +159,9 @@ def test_redrawing_keeps_the_law_of_a_mixture_whose_components_overlap():
     x, _, (view, _), _ = two_views(parameters | {"augmentation": "redraw"}, 1)
     torch.testing.assert_close(view.T.cov(), x.T.cov(), atol=0.02, rtol=0)
     torch.testing.assert_close(view.mean(0), x.mean(0), atol=0.015, rtol=0)
+
+
+def test_a_random_scale_is_one_log_normal_factor_for_each_sample():
+    views = augment(RandomScale(sd=0.4), torch.ones(20_000, 3), 0.5)
+    assert (views == views[:, :1]).all()
+    assert stats.kstest(views[:, 0], stats.lognorm(0.2).cdf).pvalue > 0.01

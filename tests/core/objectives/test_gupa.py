@@ -223,3 +223,13 @@ def test_a_solved_encoder_is_held_against_the_optimum_on_all_of_its_fixed_featur
     exact = COSTS[:2] * powers / 0.2 - (powers + 0.1).log() / 2 - powers / (powers + 0.1) / 2
     assert result.metrics["optimal_gupa_loss"] == pytest.approx(float(exact.sum()), abs=0.03)
     assert result.metrics["optimum_gap"] > 1
+
+
+def test_a_frozen_orthogonal_head_stays_as_drawn_and_when_square_changes_no_filter():
+    parameters = {"objective": "gupa", "dataset": "digits", "encoder": "one_layer_cnn", "d": 4}
+    parameters |= {"one_layer_cnn.filters": 4, "steps": 5, "weight_decay": 0.1, "optimiser": "sgd"}
+    configs = [configure(parameters | {"projector": p}) for p in ("orthogonal", "none")]
+    headed, bare = (result.network for result in train(configs, analysers={}))
+    head = headed.projector.weight
+    torch.testing.assert_close(head @ head.T, torch.eye(4))
+    torch.testing.assert_close([*headed.backbone.parameters()], [*bare.backbone.parameters()])

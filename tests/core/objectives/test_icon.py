@@ -22,6 +22,12 @@ from cltheory_core.data.base import DataInfo
 from cltheory_core.objectives.icon.objective import Icon
 from cltheory_core.objectives.icon.presets import PRESETS
 from cltheory_core.objectives.ntxent import ntxent
+from cltheory_core.theory.icon import (
+    bernoulli_kl,
+    fuzzy_neighbours,
+    squared_distances,
+    umap_log_odds,
+)
 
 N = 60
 RANDOM = np.random.default_rng(0)
@@ -61,6 +67,32 @@ def at_perplexity(perplexity):
         return law(optimize.brentq(lambda b: stats.entropy(law(b)) - math.log(perplexity), -9, 9))
 
     return np.array([row(distances) for distances in off_diagonal(cdist(X, X, "sqeuclidean"))])
+
+
+@pytest.fixture
+def umap(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # Compiling would take half a minute.
+    return pytest.importorskip("umap.umap_")
+
+
+@pytest.mark.parametrize(("k", "min_dist"), [(5, 0), (15, 0.1), (30, 0.8)])
+def test_umap_is_the_cross_entropy_of_umap_learns_graph_and_kernel(umap, k, min_dist):
+    graph = umap.fuzzy_simplicial_set(cdist(X, X), k, 0, "precomputed")[0].toarray()
+    a, b = umap.find_ab_params(1, min_dist)
+    p, q = off_diagonal(graph).astype(float), 1 / (1 + a * off_diagonal(cdist(Z, Z)) ** (2 * b))
+    expected = (special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q)).sum() / N
+    assert loss(Z, preset="umap", k=k, min_dist=min_dist) == pytest.approx(expected, rel=1e-4)
+
+
+def test_umaps_graph_is_umap_learns_where_points_coincide_and_its_gradient_is_finite(umap):
+    x = np.concatenate([X, X[:1]])
+    ours = fuzzy_neighbours(torch.tensor(x), 15).numpy()
+    theirs = umap.fuzzy_simplicial_set(cdist(x, x), 15, 0, "precomputed")[0].toarray()
+    assert ours[[0, -1]] == pytest.approx(theirs[[0, -1]], abs=1e-4)
+    z = torch.zeros(N + 1, 2, requires_grad=True)
+    odds = umap_log_odds(squared_distances(z), 0.1)
+    bernoulli_kl(torch.tensor(ours), odds, ~torch.eye(N + 1, dtype=bool)).backward()
+    assert z.grad.isfinite().all()
 
 
 def off_diagonal(matrix):

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from cltheory_core import configure
-from cltheory_core.augmentations.base import Augmentation, Pipeline, as_pairs, to_augment
+from cltheory_core import InvalidInput, configure
+from cltheory_core.analysers.subject import TrialSubject
+from cltheory_core.augmentations.base import Augmentation
+from cltheory_core.data.arrays import Arrays
 from cltheory_core.plugins.package import Package
 from cltheory_core.streams import stream
 from cltheory_core.training.feed import Feed
@@ -28,14 +31,9 @@ def members(parameters):
 
 def by_hand(config, source):
     """One trial's first views, from its own streams and a plain float."""
-    device, strength = source.moments.mean.device, config.training.augmentation_strength
+    device = source.moments.mean.device
     batch = next(source.batches(config.training.N, stream(config.seed, "batches", device)))
-    originals = to_augment(batch, config.training.anchor)
-    pipeline, generator = (
-        Pipeline(config.augmentations, source),
-        stream(config.seed, "views", device),
-    )
-    return as_pairs(batch.x, pipeline.view(originals, strength, generator))
+    return TrialSubject(config, None, source).paired(batch, stream(config.seed, "views", device))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -91,3 +89,57 @@ def test_a_member_that_shares_nothing_adds_at_most_15_operations_to_a_step(objec
         return count.operations
 
     assert 0 < (operations(6) - operations(2)) / 4 <= 15
+
+
+@pytest.mark.parametrize("stage", ["blur", "solarise"])
+@pytest.mark.parametrize(("first", "second"), [(1, 0.1), (0, 0.2), (0.6, 0), (0, 0)])
+def test_the_two_views_can_be_changed_at_different_rates(stage, first, second):
+    images = np.random.default_rng(0).integers(256, size=(4000, 4, 4, 1), dtype=np.uint8)
+    parameters = {"dataset": "images", "augmentation": stage, "augmentation_strength": 1, "N": 4000}
+    parameters |= {f"{stage}.probability": first, f"{stage}.second_probability": second}
+    parameters |= {"blur.max_sigma": 1000} if stage == "blur" else {}
+
+    def shares(**changes):
+        config = configure(parameters | changes, datasets={"images": Arrays(images, images)})
+        feed = Feed([config], source := config.dataset.open(CPU))
+        drawn, subject = feed.draw(), TrialSubject(config, None, source)
+        pairs = subject.inputs(4000, views=2).view(4000, 2, -1).transpose(0, 1)
+        for views, x in ((feed.batch(drawn).views[0], drawn.x), (pairs, subject.inputs(4000))):
+            yield (views != x).flatten(2).any(dim=2).double().mean(dim=1).tolist()
+
+    for found in shares():
+        assert found == pytest.approx([first, second], abs=0.025)
+    assert next(shares(augmentation_strength=0.5)) == pytest.approx(
+        [first / 2, second / 2], abs=0.025
+    )
+    assert next(shares(anchor="clean")) == pytest.approx([0, second], abs=0.025)
+
+
+def test_a_fixed_sample_is_each_seeds_own_and_is_gone_through_once_in_an_epoch():
+    parameters = {"dataset.dim": 1, "N": 10, "train_size": 30, "epochs": 2}
+    configs = [configure(parameters, seed=seed) for seed in (0, 1)]
+    assert configs[0].training.steps == 6
+    source = configs[0].dataset.open(CPU)
+
+    def epoch(feed):
+        return torch.cat([feed.draw().x[..., 0] for _ in range(3)], dim=1)
+
+    feed = Feed(configs, source)
+    first, second, aside = epoch(feed), epoch(feed), epoch(feed.aside())
+    assert not first.equal(second)
+    assert first.sort().values.equal(second.sort().values)
+    assert len(torch.cat([first, aside]).unique()) == 120
+    assert epoch(Feed(configs[1:], source)).equal(first[1:])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"dataset": "digits"}, "is for synthetic data"),
+        ({"N": 64}, "more than the 32 training samples"),
+        ({"objective": "nce"}, "one fixed batch"),
+    ],
+)
+def test_a_train_size_that_cannot_apply_is_refused(parameters, words):
+    with pytest.raises(InvalidInput, match=words):
+        configure({"train_size": 32, "N": 8} | parameters)

@@ -13,6 +13,7 @@ SMALL = {"d": 4, "steps": 11, "log_points": 3}
 CASES = {
     "a law": {"dataset.dim": 8, "N": 8, "mlp.width": 8},
     "across epochs": {"dataset": "digits", "N": 400, "encoder": "linear"},
+    "a fixed sample": {"dataset.dim": 8, "N": 8, "mlp.width": 8, "train_size": 27},
     "batch norm": {"dataset": "digits", "N": 16, "cnn.width": 2},
     "bfloat16": {"dataset.dim": 8, "N": 8, "mlp.width": 8, "precision": "bfloat16"},
     "bfloat16 batch norm": {"dataset": "digits", "N": 16, "cnn.width": 2, "precision": "bfloat16"},

@@ -60,6 +60,11 @@ VJE_CASES = {
         {"collapsed": 1, "knn_accuracy": 0.1},
         {"collapsed": 0, "knn_accuracy": 0.8},
     ),
+    "vje_posterior_collapse": (
+        {"vje.beta": 0, "steps": 10**7 // 8},
+        {"posterior_variance": 0.001},
+        {"posterior_variance": 0.7},
+    ),
     "vje_repulsion": (
         {},
         {"attraction_ratio": 1.2, "mean_angle": 2.5},
@@ -100,6 +105,13 @@ def test_a_breach_that_training_mends_supports_its_claim(service, verdicts, clai
     assert findings(verdicts(sweep, claim)) == {"supported"}
 
 
+def test_gaussianity_on_other_data_gets_no_verdict(service, verdicts):
+    shifted = [{"gaussianity": {"samples": 1024, "dataset": "laplace"}}, *ROOMY[1:]]
+    sweep = plant(service, spec(GRID, analysers=shifted), lambda p, step: lawful(p), 0.002)
+    assert findings(verdicts(sweep, "thin_shell")) == {"not_applicable"}
+    assert findings(verdicts(sweep, "uniformity")) == {"holds_without_training"}
+
+
 @pytest.mark.parametrize("claim", VJE_CASES)
 def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(service, verdicts, claim):
     parameters, kept, broken = VJE_CASES[claim]
@@ -116,7 +128,8 @@ def test_a_claim_about_vje_is_judged_on_the_trials_that_it_is_about(service, ver
     assert (finding(kept, broken), finding(broken, kept)) == ("supported", "contradicted")
     if claim == "vje_ablations":  # A short run, or one that learns nothing, refutes nothing.
         assert finding(broken, kept, steps=10_000) == finding(broken, broken) == "inconclusive"
-    other = {"vje.variance": "diagonal", "vje.jacobian": False}
+        assert finding(kept, broken, **{"vje.variance": "diagonal", "vje.nu": "inf"}) == "supported"
+    other = {"vje.variance": "diagonal", "vje.jacobian": False, "vje.beta": 1}
     assert finding(kept, broken, **other) == "not_applicable"
     assert verdicts(plant(service, spec(), lambda p, step: lawful(p)), claim) == []
 

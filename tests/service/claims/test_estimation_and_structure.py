@@ -29,6 +29,13 @@ def aligned(*by_decay):
     return values
 
 
+def ansatz(trained, null):
+    return lambda p, step: {
+        "ansatz_correlation": trained if step else 0.85,
+        "null_ansatz_correlation": null if step else 0.85,
+    }
+
+
 def collapsing(zero_from=1, nc1=0.5, nc3=0.9, nc4=0.0):
     def values(p, step):
         found = {
@@ -95,6 +102,15 @@ DUE = {
             (aligned(0.3, 0.3, 0.5), "supported"),
             (aligned(0.5, 0.5, 0.5), "contradicted"),
             (aligned(0.3, 0.7, 0.5), "contradicted"),
+        ],
+    ),
+    "weights_follow_gradients": (
+        CLASSIFIER,
+        "feature_ansatz",
+        [
+            (ansatz(0.95, null=0.8), "supported"),
+            (ansatz(0.6, null=0.5), "contradicted"),
+            (ansatz(0.95, null=0.95), "inconclusive"),
         ],
     ),
     "terminal_collapse": (

@@ -75,7 +75,7 @@ CASES = {
         ],
     ),
     "partial_whitening": (
-        GUPA | {"augmentation": "added_noise"},
+        GUPA | {"augmentation": "circular_crop+added_noise"},
         ["sensitivity"],
         [
             (after(FLAT, whitening_exponent=-0.45), "supported"),
@@ -155,6 +155,7 @@ def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(
     [
         ("same_span", {"mlp.width": 8}, "exact_span", "a wider encoder"),
         ("partial_whitening", {"augmentation": "circular_crop"}, "sensitivity", "with noise"),
+        ("partial_whitening", {"augmentation": "added_noise"}, "sensitivity", "translation"),
         ("partial_whitening", {}, {"sensitivity": {"lowest": 0.1}}, "own band"),
     ],
 )

@@ -10,15 +10,15 @@ _PREDICTED = "solution_whitening_exponent"
 
 @register
 class PartialWhitening(GupaClaim):
-    """Under noise, sensitivity goes as g^-1/2 at the frequencies that waterfilling selects.
+    """Under translation and noise, sensitivity goes as g^-1/2 in waterfilling's band.
 
-    It falls away above them.
+    That band is the frequencies that the exact solution selects. Above it, sensitivity falls away.
     """
 
     name = "partial_whitening"
     conditions = (
-        "Images, and gupa or euclidean_infonce. To refute it takes views with added noise, and the "
-        "`sensitivity` analyser's own band."
+        "Images, and gupa or euclidean_infonce. To refute it takes views with circular_crop and "
+        "added_noise, and the `sensitivity` analyser's own band."
     )
     if_contradicted = "The paper proves it for stationary images: look at the sensitivity map."
     analyser = "sensitivity"
@@ -31,8 +31,8 @@ class PartialWhitening(GupaClaim):
 
     def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
         trial = cell[0].trial
-        if "added_noise" not in trial.parameters["augmentation"].split("+"):
-            return "The paper claims it for views with noise: add `added_noise` to them."
+        if not {"circular_crop", "added_noise"} <= {*trial.parameters["augmentation"].split("+")}:
+            return "The paper claims it for translation with noise: use circular_crop+added_noise."
         if any(trial.analysers["sensitivity"][end] for end in ("lowest", "highest")):
             return "It may hold in the solution's own band: set `lowest` and `highest` to null."
         return super().excuse(cell, evidence)

@@ -8,19 +8,21 @@ from cltheory_service.results.outcome import Outcome
 from cltheory_service.scaling.seeds import Share, Uncertain
 
 _ACCURACY = "knn_accuracy"
-_PAPERS_SAMPLES = 200 * 50_000  # 200 epochs of CIFAR-10.
 
 
 @register
 class VjeAblations(VjeClaim):
-    """VJE fails with one scalar variance, and with an unfactorised Student-t.
+    """VJE fails with one scalar variance, with an unfactorised Student-t, and with nu = infinity.
 
     A collapse shows the failure. Only a network that learns, in a run about as long as the paper's,
     refutes it.
     """
 
     name = "vje_ablations"
-    conditions = "`vje.variance: scalar`, or `vje.likelihood: unfactorised` at a finite nu."
+    conditions = (
+        "`vje.variance: scalar`, or `vje.likelihood: unfactorised` at a finite nu, or the "
+        "factorised likelihood with `vje.nu: inf` and a learned variance."
+    )
     metrics = (COLLAPSED,)
     also_reads = (_ACCURACY,)
 
@@ -32,14 +34,17 @@ class VjeAblations(VjeClaim):
         if other := super().obstacle(outcome):
             return other
         p = outcome.trial.parameters
-        whole = p["vje.likelihood"] == "unfactorised" and p["vje.nu"] != "inf"
-        return None if whole or p["vje.variance"] == "scalar" else "this is neither ablation"
+        whole, gaussian = p["vje.likelihood"] == "unfactorised", p["vje.nu"] == "inf"
+        ablations = (
+            p["vje.variance"] == "scalar",
+            whole and not gaussian,
+            gaussian and not whole and p["vje.variance"] != "fixed",
+        )
+        return None if any(ablations) else "this is none of the three ablations"
 
     def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
-        p = cell[0].trial.parameters
-        if (share := p["steps"] * p["N"] / _PAPERS_SAMPLES) < 0.5:
-            shorter = f"These runs see {100 * share:.2g}% of the samples that the paper's do"
-            return f"{shorter}, so refute nothing there: set `samples: {_PAPERS_SAMPLES}`."
+        if shorter := self.shorter_than_the_papers(cell):
+            return shorter
         probed = [o for o in cell if _ACCURACY in o.values and _ACCURACY in o.control]
         gains = [o.values[_ACCURACY] - o.control[_ACCURACY] for o in probed]
         if not gains or Uncertain.mean_of(gains).sign() < 1:
