@@ -1,7 +1,7 @@
 # The synthetic columns of Table 1 in Betser, Gofer, Levi and Gilboa, arXiv 2602.24012.
 # docs/infonce.md has the results.
 #
-# The paper does not say how far apart the mixture's components lie, so three separations run.
+# The paper does not say how far apart the mixture's components lie, so two separations run.
 # Its untrained norm_cv of 0.36 implies a binary density of 0.002, which runs with and without a bias.
 name: table1
 notes: Linear encoders on three synthetic distributions, each before and after training.
@@ -16,7 +16,7 @@ parameters:
   learning_rate: 1e-3
   dataset: [laplace, gaussian_mixture, sparse_binary]
   dataset.dim: 1024
-  gaussian_mixture.separation: [0.002, 0.05, 0.5]
+  gaussian_mixture.separation: [0.05, 0.5]
   sparse_binary.density: 0.002
   train_size: 10000
   epochs: 100

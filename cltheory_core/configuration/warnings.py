@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from cltheory_core.augmentations.base import Occasional
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
 from cltheory_core.encoders.projector import widest_embedding
@@ -34,6 +35,9 @@ def _of_dimension(config: TrialConfig) -> Iterator[str]:
 def _of_views(config: TrialConfig) -> Iterator[str]:
     if context := finite_context(config.augmentations):
         yield f"{context.name}'s views are training samples, so no measurement of views is held out"
+    occasional = (stage for stage in config.augmentations if isinstance(stage, Occasional))
+    if any(stage.second_probability not in (None, stage.probability) for stage in occasional):
+        yield "the two views differ in distribution, and what measures one view sees only the first"
     if config.training.anchor == "clean":
         yield "training has a clean anchor, but only `allocation` measures such pairs"
     elif not any(stage.is_random for stage in config.augmentations):

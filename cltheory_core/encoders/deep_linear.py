@@ -10,7 +10,7 @@ from cltheory_core.encoders.base import Encoder, Network
 from cltheory_core.part import register
 
 
-def _orthogonal(inputs: int, outputs: int, scale: float) -> nn.Linear:
+def orthogonal_layer(inputs: int, outputs: int, scale: float = 1) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias=False)
     if not layer.weight.is_meta:
         nn.init.orthogonal_(layer.weight, scale)
@@ -26,7 +26,7 @@ class _OrthogonalNetwork(Network):
 def linear_head(network: Network, d: int, outputs: int) -> nn.Linear:
     """A supervised objective's last layer. On a deep linear network it is one more of its own."""
     if isinstance(network, _OrthogonalNetwork):
-        return _orthogonal(d, outputs, network.scale)
+        return orthogonal_layer(d, outputs, network.scale)
     return nn.Linear(d, outputs)
 
 
@@ -48,7 +48,7 @@ class DeepLinear(Encoder):
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         widths = itertools.pairwise([math.prod(shape), *[d] * self.depth])
-        layers = (_orthogonal(inputs, outputs, self.scale) for inputs, outputs in widths)
+        layers = (orthogonal_layer(inputs, outputs, self.scale) for inputs, outputs in widths)
         return _OrthogonalNetwork(nn.Sequential(nn.Flatten(), *layers), self.scale)
 
     def widest_embedding(self, shape: tuple[int, ...]) -> int:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from cltheory_core.encoders.base import Encoder, Network, Towers
+from cltheory_core.encoders.deep_linear import orthogonal_layer
 from cltheory_core.encoders.solved import SOLVERS, SolvedEncoder, SolvedHead
 from cltheory_core.training_options import Training
 
@@ -38,8 +39,7 @@ def build_network(
     elif training.projector in SOLVERS:
         network.projector = SolvedHead(feature_count(encoder, shape, training.d), training.d)
     elif training.projector == "orthogonal":
-        head = nn.Linear(feature_count(encoder, shape, training.d), training.d, bias=False)
-        nn.init.orthogonal_(head.weight)
+        head = orthogonal_layer(feature_count(encoder, shape, training.d), training.d)
         network.projector = head.requires_grad_(False)
     elif training.projector != "own":
         hidden = [training.projector_width] * training.projector_depth

@@ -95,7 +95,7 @@ class Moco(Contrastive):
     def cautions(self, dataset: Dataset, training: Training) -> Iterable[str]:
         if 0 < (keys := training.N * training.steps) < 2 * self.queue:
             yield f"{keys:,} keys leave a queue of {self.queue:,} partly random for most steps"
-        elif (size := dataset.info.train_size) and self.queue > size:
+        elif (size := dataset.info.train_size or training.train_size) and self.queue > size:
             longer = f"a queue of {self.queue:,} is longer than the {size:,} training samples"
             yield f"{longer}, so each sample is among its own negatives"
 

@@ -63,6 +63,11 @@ class Feed:
         if self._recipe.fixed:
             fields = _by_field([fixed_batch(c).to(device) for c in by_seed.values()])
             self._fixed = Batch._make(map(self._seed_to_member, fields))
+        self._sources = dict.fromkeys(by_seed, source)
+        if size := training.train_size:
+            self._sources = {
+                s: DrawnSource(source, size, stream(s, "training_set", device)) for s in by_seed
+            }
         self._start(own=True)
 
     def aside(self) -> Self:
@@ -72,18 +77,12 @@ class Feed:
         return other
 
     def _start(self, *, own: bool) -> None:
-        source, training = self._source, self._shared.training
-        seeds, device = self._seeds, source.moments.mean.device
-        self._sources = dict.fromkeys(seeds, source)
-        if own and (size := training.train_size):
-            self._sources = {
-                s: DrawnSource(source, size, stream(s, "training_set", device)) for s in seeds
-            }
+        seeds, device = self._seeds, self._source.moments.mean.device
         self._batch_streams = {s: stream(s if own else ~s, "batches", device) for s in seeds}
         self._batches = {seed: self._samples(seed) for seed in seeds}
         self._view_streams = {s: stream(s if own else ~s, "views", device) for s in seeds}
         self._noise_streams = {s: stream(s if own else ~s, "objective", device) for s in seeds}
-        self._epoch, self._step = self._sources[seeds[0]].epoch(training.N), 0
+        self._epoch, self._step = self._sources[seeds[0]].epoch(self._shared.training.N), 0
         self._epoch_starts = {s: g.get_state() for s, g in self._batch_streams.items()}
 
     def _samples(self, seed: int, done: int = 0) -> Iterator[Samples]:

@@ -24,6 +24,8 @@ def solver_conflicts(config: TrialConfig) -> list[Problem]:
         return []
     if isinstance(encoder, SolvedEncoder) and training.projector not in ("own", "none"):
         return [Problem("projector", f"{encoder.name} is solved whole, so takes none", "remove it")]
+    if training.train_size:
+        return [Problem("train_size", f"{method} is solved on fresh samples", "remove it")]
     if (count := head_input_count(encoder, shape, training.d)) > MOST_FEATURES:
         cause = f"{method} takes up to {MOST_FEATURES:,} features, and would get {count:,}"
         return [Problem("encoder", cause, "use smaller samples, or fewer features")]

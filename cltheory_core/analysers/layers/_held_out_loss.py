@@ -35,6 +35,9 @@ class HeldOutLoss:
             count = sum(len(x) for x, _ in subject.chunks(subject.scored, count, views=0))
         self._count = count
         self.learner.network.register_forward_hook(self._without_zeros)
+        if classifier := classifier_of(self.learner):
+            # In float32 a confident softmax rounds to 1, which turns that sample's gradient.
+            classifier.register_forward_hook(lambda _, __, logits: logits.double())
         self._has_zeros = False
         self._batches = math.ceil(count / min(subject.config.training.N, most))
         self._fixed: dict[int, Tensor | None] = {}

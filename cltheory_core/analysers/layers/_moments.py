@@ -109,7 +109,7 @@ class _Sums:
             self._sums["h", "out"].add(h @ self._w.T)
 
     def add_gradient(self, gradient: Tensor) -> None:
-        rows = output_rows(self._layer, gradient)
+        rows = output_rows(self._layer, gradient).to(self._w.dtype)
         for g in rows.split(max(1, 8 * _VALUES_PER_PASS // max(self._w.shape))):
             self._sums["g", "out"].add(g)
             self._sums["g", "in"].add(g @ self._w)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from cltheory_core.data.base import DataInfo, Dataset
 from cltheory_core.data.synthetic.base import KnownDensity
 from cltheory_core.encoders.base import Encoder, Network
+from cltheory_core.encoders.linear import Linear
 from cltheory_core.encoders.projector import solver
 from cltheory_core.objectives.base import LOSS, BatchRecipe, Cost, Learner, Objective
 from cltheory_core.objectives.nce.learner import LOG_NORMALISER, NceLearner, RacingLearner
@@ -133,6 +134,8 @@ class Nce(Objective):
         if self.energy != "neural" and encoder.name != "linear":
             cause = f"the {self.energy} energy is of z = Bx, which {encoder.name} does not give"
             return [Problem("encoder", cause, "use linear, or nce.energy: neural")]
+        if self.energy != "neural" and isinstance(encoder, Linear) and encoder.bias:
+            return [Problem("linear.bias", f"the {self.energy} energy has none", "remove it")]
         if solver(encoder, training):
             return [Problem("encoder", "is solved here, and nce must train it", "use mlp")]
         if training.projector not in ("own", "none"):

@@ -30,6 +30,8 @@ def unconverged(outcomes: Sequence[Outcome]) -> str | None:
 
 def short_of_optimum(outcomes: Sequence[Outcome]) -> str | None:
     """A loss can also stop falling at a collapse, or at a level that the batches' noise sets."""
+    if any(outcome.trial.parameters.get("train_size") for outcome in outcomes):
+        return f"{_ABOUT} a network can overfit a fixed sample: remove `train_size`."
     if reason := unconverged(outcomes):
         return reason
     if any(outcome.collapsed for outcome in outcomes):

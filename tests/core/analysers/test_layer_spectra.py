@@ -154,6 +154,16 @@ def test_by_default_h_and_g_are_scaled_to_unit_length_and_centred():
             assert found.sides[side].matrices[name].numpy() == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_confident_classifiers_gradients_keep_their_directions():
+    """Each sums to 0 over the classes, however small it is."""
+    subject, x, y = subject_of(TINY_MLP | {"mlp.width": 64, "d": 32})
+    z = subject.network(x).detach()
+    fitted = torch.linalg.lstsq(z, 20.0 * nn.functional.one_hot(y), driver="gelsd").solution
+    subject.learner.classifier.weight.data = fitted.T
+    values, _ = LayerRelations().layers(subject)[0][-1].sides["out"].eigenpairs["g"]
+    assert (values > 0).sum() == 9
+
+
 def test_a_convolutions_gradients_are_of_each_position():
     subject, x, y = subject_of(SMALL | {"cnn.width": 2})
     network = subject.network

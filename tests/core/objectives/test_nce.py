@@ -322,3 +322,8 @@ def test_data_without_a_density_is_refused_with_the_cause(column, words):
     data = table(np.column_stack([x, column * x.sum(axis=1)]))
     with pytest.raises(InvalidInput, match=words):
         fitted({"dataset": "own", "N": 200}, own=data)
+
+
+def test_a_linear_energy_refuses_a_bias():
+    with pytest.raises(InvalidInput, match=r"linear\.bias"):
+        configure({"objective": "nce", "nce.energy": "ica", "linear.bias": True})

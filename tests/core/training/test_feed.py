@@ -128,7 +128,7 @@ def test_a_fixed_sample_is_each_seeds_own_and_is_gone_through_once_in_an_epoch()
     first, second, aside = epoch(feed), epoch(feed), epoch(feed.aside())
     assert not first.equal(second)
     assert first.sort().values.equal(second.sort().values)
-    assert len(torch.cat([first, aside]).unique()) == 120
+    assert len(first.unique()) == len(torch.cat([first, aside]).unique()) == 60
     assert epoch(Feed(configs[1:], source)).equal(first[1:])
 
 
@@ -138,6 +138,7 @@ def test_a_fixed_sample_is_each_seeds_own_and_is_gone_through_once_in_an_epoch()
         ({"dataset": "digits"}, "is for synthetic data"),
         ({"N": 64}, "more than the 32 training samples"),
         ({"objective": "nce"}, "one fixed batch"),
+        ({"encoder": "pca_whitening"}, "solved on fresh samples"),
     ],
 )
 def test_a_train_size_that_cannot_apply_is_refused(parameters, words):

@@ -153,6 +153,7 @@ def test_a_claim_is_judged_only_on_the_trials_that_it_is_about(
 @pytest.mark.parametrize(
     ("claim", "change", "analyser", "advice"),
     [
+        ("same_span", {"train_size": 4096}, "exact_span", "remove `train_size`"),
         ("same_span", {"mlp.width": 8}, "exact_span", "a wider encoder"),
         ("partial_whitening", {"augmentation": "circular_crop"}, "sensitivity", "with noise"),
         ("partial_whitening", {"augmentation": "added_noise"}, "sensitivity", "translation"),

@@ -49,6 +49,8 @@ class GupaLikeInfoNce(GupaClaim):
             return "the claim is about real images, and this data is synthetic"
         if outcome.values.get("nonlinear_power", 0) > NONLINEAR:
             return "GUPA's solution is a linear head, and this projector is not one"
+        if outcome.trial.parameters["projector"] in ("orthogonal", "none"):
+            return "GUPA's solution is a trained linear head, and this network has none"
         if not outcome.trial.parameters["steps"]:
             return "a solved head is the same under either objective"
         return super().obstacle(outcome)

@@ -47,7 +47,9 @@ class TerminalCollapse(ClassifierClaim):
     """The largest NC4 at the end."""
 
     def obstacle(self, outcome: Outcome) -> str | None:
-        return None if outcome.on_stored_data else "a synthetic law has no training error to end"
+        return (
+            None if outcome.on_stored_data else "the training error is measured only on stored data"
+        )
 
     def excuse(self, cell: Sequence[Outcome], evidence: Evidence) -> str | None:
         decays = cell[0].trial.parameters["weight_decay"]
