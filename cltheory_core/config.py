@@ -19,14 +19,22 @@ from cltheory_core.plugins.package import Package
 from cltheory_core.training_options import Training
 
 NUMERICS_VERSION = 1
-"""Rises whenever the same configuration would give different numbers."""
+"""An integer that increases with each release in which the same configuration would give different
+numbers. It is part of every trial's fingerprint, so results of different versions are never mixed.
+"""
 
 Value: TypeAlias = bool | int | float | str | None
 
 
 @dataclass(frozen=True)
 class TrialConfig:
-    """Everything that decides a trial's weights. Get one from `configure`."""
+    """Everything that decides a trial's weights. Get one from `configure`, and pass it to `train`.
+
+    Attributes:
+        parameters: Every parameter's value, including defaults.
+        seed: The random seed.
+        fingerprint: A hash that is equal for trials that are the same experiment.
+    """
 
     dataset: Dataset
     augmentations: tuple[Augmentation, ...]
@@ -42,10 +50,10 @@ class TrialConfig:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for trials that train alike: same settings, seed, content, plug-ins and numerics.
+        """A hash of the trial's settings, seed, data, pretrained weights, plug-ins and numerics.
 
-        The content is that of the data and of any pretrained weights. Options are left out at
-        their first defaults, so that neither a new option nor a new default changes an old one.
+        An option is left out of the hash while it has its original default. Adding an option or
+        changing a default therefore does not change the fingerprint of a stored trial.
         """
         settings = self._flatten(defaults=False) | {"dataset": self.data_hash}
         if not self.has_batch_norm:

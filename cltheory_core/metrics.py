@@ -25,39 +25,69 @@ BLOCKS = 10
 
 @dataclass(frozen=True)
 class Law:
-    """What theory predicts for a metric."""
+    """What theory predicts for a metric. Scaling fits show the prediction beside the measurement.
+
+    Attributes:
+        statement: The prediction in words.
+        exponents: The predicted asymptotic exponent for each axis, as in `{"d": -0.5}`.
+        at_dimension: A function from the embedding's dimension d to the exact predicted value.
+        given_by: An alternative to `at_dimension`: the name of another of the part's metrics, which
+            holds each trial's predicted value, such as a bound or a null.
+
+    Example:
+        >>> import math
+        >>> from cltheory import Law, Metric
+        >>> law = Law("|z| = sqrt(d)", exponents={"d": 0.5}, at_dimension=math.sqrt)
+        >>> Metric("mean_length", "Mean |z|.", law=law).law.at_dimension(16)
+        4.0
+    """
 
     statement: str
     exponents: Mapping[str, float] = field(default_factory=dict)
-    """The asymptotic power of each axis that the law names."""
     at_dimension: Callable[[int], float] | None = None
-    """The exact value at embedding dimension d."""
     given_by: str | None = None
-    """The metric of the same trial that holds the law's value: a bound, or a null."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A named quantity. `name:variant` is the same quantity under a setting that it names."""
+    """The declaration of a number that an analyser measures or an objective logs.
+
+    List metrics in `Analyser.metrics` or `Objective.curves`. Give all but the first two arguments
+    by keyword. In results, `NAME:VARIANT` is the same quantity under another setting.
+
+    Attributes:
+        name: Lower-case letters, digits and underscores. An objective's curve is `train.NAME`.
+        meaning: What the metric measures, for the catalog and for reports.
+        law: What theory predicts for it, or None.
+        layer: Where it is measured: `embedding` or `features`. Measured on the other side of the
+            projector, it is a variant, such as `norm_cv:features`.
+        headline: Whether a sweep's summary shows it.
+        goal: Which direction is better: `minimize`, `maximize` or None. Only a metric with a goal
+            is measured on validation data too.
+        range: Its lowest and highest possible values. Intervals and predictions stay within them.
+        is_share: Whether it is a fraction of the held-out samples, such as an accuracy.
+        tends_to_zero: Whether it is a signed deviation from 0, so that a power law may be fitted to
+            its absolute value.
+        scale_set_by: The parameters that change its scale, so that it cannot be used to choose
+            their best value. `dataset` and `augmentation` include those parts' options and
+            `augmentation_strength`.
+
+    Example:
+        >>> from cltheory import Metric
+        >>> Metric("top5", "Top-5 accuracy.", goal="maximize", range=(0, 1), is_share=True).layer
+        'embedding'
+    """
 
     name: str
     meaning: str
     law: Law | None = None
     layer: Layer = "embedding"
-    """Its own. On the other side of the projector it is a variant, such as `norm_cv:features`."""
     headline: bool = False
-    """Whether a sweep's summary shows it."""
     goal: Goal | None = None
-    """Which way is better. Only a metric with a goal is measured on validation data too."""
     range: Range = ANY_NUMBER
-    """The least and the greatest true value. Intervals and predictions stay within them."""
     is_share: bool = False
-    """Whether it is a share of the held-out samples, as an accuracy is."""
     tends_to_zero: bool = False
-    """Whether it is a signed deviation from 0, so that a power law may describe its size."""
     scale_set_by: tuple[str, ...] = ()
-    """The parameters across which it cannot choose a best value, because they change its scale.
-    `dataset` and `augmentation` include their options and `augmentation_strength`."""
     is_pass_rate: bool = False
     """Whether it is the share of one or a few tests that pass, so that seeds agree by chance."""
 

@@ -64,12 +64,17 @@ class Part(Options):
     of_contextures: ClassVar[bool] = False
     """Whether using it shows that a trial is about the theory of contextures."""
     claims: ClassVar[Sequence[Mapping[str, Any]]] = ()
-    """A plug-in's hypotheses about the trials that use this part, written as a spec's are."""
+    """Hypotheses about the trials that use this part, each written as a spec's claim is. Every
+    sweep that uses the part gets verdicts on them.
+    """
 
     @classmethod
     def meaning(cls) -> str:
-        """Its docstring, on one line."""
-        return " ".join((inspect.getdoc(cls) or "").split())
+        """Its docstring, on one line. From an abstract base it inherits only the first paragraph,
+        because the rest tells an author how to subclass that base."""
+        owner = next((base for base in cls.__mro__ if base.__doc__ is not None), cls)
+        text = inspect.cleandoc(owner.__doc__ or "")
+        return " ".join((text.split("\n\n")[0] if inspect.isabstract(owner) else text).split())
 
     @property
     def label(self) -> str:
@@ -77,7 +82,15 @@ class Part(Options):
         return self.name
 
     def packable(self, device_type: str) -> bool:
-        """Whether trials that use this part should train together under vmap."""
+        """Return whether trials that use this part may train together as one batched computation.
+
+        For a part of your own this is False unless you override it. If you return True, your code
+        must work under `torch.vmap`: it makes no random draws, uses no boolean masks, and keeps
+        every tensor as a parameter or a buffer.
+
+        Args:
+            device_type: The type of device that will train the trials, such as `cpu` or `cuda`.
+        """
         return True
 
     def capturable(self) -> bool:

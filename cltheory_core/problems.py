@@ -37,7 +37,22 @@ class Problem:
 
 
 class InvalidInput(ValueError):
-    """A configuration, file or query that cannot be used. `problems` lists every fault found."""
+    """The `ValueError` for a configuration, file or query that cannot be used.
+
+    Its message has a line for each problem.
+
+    Attributes:
+        problems: Every problem that was found, as a tuple. Each has a `field` (where it is), a
+            `cause` (what is wrong) and a `fix` (what to do).
+
+    Example:
+        >>> from cltheory import InvalidInput, configure
+        >>> try:
+        ...     configure({"temprature": 0.5})
+        ... except InvalidInput as error:
+        ...     print(error.problems[0].field, "/", error.problems[0].fix)
+        temprature / did you mean temperature?
+    """
 
     def __init__(self, *problems: Problem) -> None:
         self.problems = tuple(dict.fromkeys(problems))

@@ -37,7 +37,19 @@ _BYTES_PER_OUTPUT = 28  # Two views in float32, and copies in float64.
 
 @dataclass
 class Findings:
-    """Values by metric name, the reason for each value that is withheld, and figures."""
+    """What an analyser measured on one network. `Analyser.measure` returns one.
+
+    Attributes:
+        values: The values by metric name. Each name must be declared in the analyser's `metrics`. A
+            value that is NaN or infinite is withheld, and a note says so.
+        notes: Remarks to store with the trial, such as the reason that a value is missing.
+
+    Example:
+        >>> from cltheory import Findings
+        >>> findings = Findings({"mean_length": 1.5}, ["The median needs more samples."])
+        >>> findings.values
+        {'mean_length': 1.5}
+    """
 
     values: dict[str, float] = field(default_factory=dict)
     notes: list[Note | str] = field(default_factory=list)
@@ -73,7 +85,27 @@ class Analysis:
 
 
 class Analyser(Part, ABC):
-    """A set of measurements of one network."""
+    """A set of measurements of one network.
+
+    Subclass this to add measurements. Set `metrics`, and define `measure`, which cltheory calls
+    before and after training. You may also define `claims`. Each pydantic field of the subclass is
+    an option that a spec can set. docs/extending.md has the rules for every part.
+
+    Attributes:
+        metrics: The metrics that `measure` reports, as a tuple.
+        samples: The number of held-out samples to measure on. Every subclass inherits this option.
+
+    Example:
+        >>> import cltheory
+        >>> class Length(cltheory.Analyser):
+        ...     metrics = (cltheory.Metric("mean_length", "Mean |z|."),)
+        ...     def measure(self, subject):
+        ...         z = subject.embeddings(self.samples, "clean")
+        ...         return cltheory.Findings({"mean_length": float(z.norm(dim=-1).mean())})
+        >>> spec = {"parameters": {"steps": 5}, "analysers": {Length: {"samples": 64}}}
+        >>> cltheory.run(spec, progress=False).rows()[0]["mean_length"] > 0
+        True
+    """
 
     kind: ClassVar[Kind] = "analyser"
     metrics: ClassVar[tuple[Metric, ...]]
@@ -97,7 +129,18 @@ class Analyser(Part, ABC):
     """Measure on the other side of the projector too, as `NAME:features` or `NAME:embedding`."""
 
     @abstractmethod
-    def measure(self, subject: Subject) -> Findings: ...
+    def measure(self, subject: Subject) -> Findings:
+        """Measure one network.
+
+        On stored data this is called ten extra times, each time without one block of the held-out
+        samples, to estimate the sampling noise.
+
+        Args:
+            subject: The source of the network's embeddings and features.
+
+        Returns:
+            The values of this analyser's `metrics`, and any notes.
+        """
 
     def report(self, subject: TrialSubject, step: int) -> Analysis:
         """The finite findings, and a note for all that is withheld."""

@@ -74,9 +74,25 @@ def dropped_note(before: int, after: int) -> list[str]:
 
 
 class Subject(ABC):
-    """Embeddings to measure: those of a trial's network, or those that a user gave.
+    """The embeddings and features that an analyser measures. `Analyser.measure` receives one.
 
-    The samples depend on the seed alone, so a control sees the same ones as its result.
+    They come from a trial's network, or from the arrays that were given to `analyze`. Do not
+    construct a subject. Its samples depend only on the seed, so the untrained control is measured
+    on the same samples as the trained network.
+
+    Attributes:
+        scored: The name of the held-out split to measure on. Pass it to `features` as `split`.
+
+    Example:
+        >>> import cltheory
+        >>> class WorstPair(cltheory.Analyser):
+        ...     metrics = (cltheory.Metric("worst_cosine", "The lowest cosine of two views."),)
+        ...     def measure(self, subject):
+        ...         u, v = subject.unit_pairs(self.samples)
+        ...         return cltheory.Findings({"worst_cosine": float((u * v).sum(dim=1).min())})
+        >>> spec = {"parameters": {"steps": 5}, "analysers": {WorstPair: {"samples": 64}}}
+        >>> -1 <= cltheory.run(spec, progress=False).rows()[0]["worst_cosine"] <= 1
+        True
     """
 
     normalised = False
@@ -93,7 +109,13 @@ class Subject(ABC):
 
     @abstractmethod
     def embeddings(self, count: int, inputs: Inputs, split: Split | None = None) -> Tensor:
-        """z of distinct samples: (count, d). The split is `scored` unless given."""
+        """Return the embeddings z of distinct samples, of shape (count, d).
+
+        Args:
+            count: The number of samples. A stored split that has fewer gives all that it has.
+            inputs: `clean` to embed the samples themselves, or `augmented` to embed a view of each.
+            split: The split to take the samples from. By default it is `scored`.
+        """
 
     @abstractmethod
     def labelled_embeddings(self, split: Split, count: int) -> Samples:
@@ -101,14 +123,30 @@ class Subject(ABC):
 
     @abstractmethod
     def features(self, split: Split, count: int, inputs: Inputs) -> Samples:
-        """The features before the projector, with their labels."""
+        """Return the features before the projector as `x`, with their labels, if any, as `y`.
+
+        Args:
+            split: `train` for training samples, or `subject.scored` for held-out samples.
+            count: The number of samples. A stored split that has fewer gives all that it has.
+            inputs: `clean` for the samples themselves, or `augmented` for a view of each.
+        """
 
     @abstractmethod
     def embedded_pairs(self, count: int, split: Split | None = None) -> Tensor:
         """z of two augmented views of distinct samples: (count, 2, d)."""
 
     def unit_pairs(self, count: int) -> tuple[Tensor, Tensor]:
-        """u and v: the normalised embeddings of two views of each scored sample."""
+        """Return u and v, the normalised embeddings of two views of each held-out sample.
+
+        A sample whose embedding is exactly zero has no direction, and is left out. If more than 1%
+        are zero, or there are no second views, cltheory withholds the analyser's values.
+
+        Args:
+            count: The number of samples. A stored split that has fewer gives all that it has.
+
+        Returns:
+            Two tensors of shape (count, d), whose rows have length 1.
+        """
         key = ("unit pairs", self.scored, count)
         units = self.once(key, lambda: directions(self.embedded_pairs(count)))
         return units[:, 0].contiguous(), units[:, 1].contiguous()

@@ -22,7 +22,21 @@ NO_ROWS, ODD_ROWS = slice(0), slice(1, None, 2)
 class Augmentation(Part, ABC):
     """A random map from a sample to a view.
 
-    Drawing is apart from applying and ignores the strength, so trials of one seed share draws.
+    Subclass this to add an augmentation, and define `draw` and `apply`. They are separate so that
+    trials with the same seed and different strengths use the same random numbers. You may also
+    define `needs`, `packable` and `claims`. Each pydantic field of the subclass is an option that a
+    spec can sweep. docs/extending.md has the rules for every part.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Augmentation, configure, train
+        >>> class Jitter(Augmentation):
+        ...     def draw(self, shape, generator):
+        ...         return torch.randn(shape, generator=generator, device=generator.device)
+        ...     def apply(self, x, draws, strength, moments):
+        ...         return x + strength * moments.sd * draws
+        >>> train([configure({"augmentation": Jitter, "steps": 5})], analysers={})[0].state
+        'finished'
     """
 
     kind: ClassVar[Kind] = "augmentation"
@@ -31,14 +45,33 @@ class Augmentation(Part, ABC):
 
     @abstractmethod
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
-        """The random numbers for a batch of this shape, one row for each sample."""
+        """Draw the random numbers that `apply` needs for one batch.
+
+        Args:
+            shape: The shape of the batch, with the number of samples first.
+            generator: The only source of randomness to use.
+
+        Returns:
+            A tensor on the generator's device, with one row for each sample.
+        """
 
     @abstractmethod
     def apply(self, x: Tensor, draws: Tensor, strength: Any, moments: Moments) -> Tensor:
-        """Views of `x` at a `Strength`. Tends to the identity as that tends to 0."""
+        """Return a view of each sample. Draw no random numbers here.
+
+        Args:
+            x: The batch of samples.
+            draws: What `draw` returned for this batch.
+            strength: The trial's `augmentation_strength`, from 0 to 1. A part of your own always
+                gets a float. As it tends to 0, the views must tend to `x`.
+            moments: The data set's mean and standard deviation.
+
+        Returns:
+            The views, in the shape of `x`.
+        """
 
     def needs(self, data: DataInfo) -> str | None:
-        """The kind of data that this needs, if `data` is not of that kind."""
+        """Return None if this suits `data`, or else the kind of data it needs, such as `images`."""
         return None
 
     def conflicts(self, data: DataInfo) -> list[Problem]:

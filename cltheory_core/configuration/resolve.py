@@ -33,10 +33,26 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 def configure(
     parameters: Mapping[str, Any], *, seed: int = 0, datasets: UserData | None = None
 ) -> TrialConfig:
-    """Validate one trial's parameters, named as in a spec. `datasets` holds your data by name.
+    """Validate one trial's parameters, and return its configuration for `train`.
 
-    A part of your own may be given as its class. Raises `InvalidInput` for an unknown or unused
-    parameter, a bad value, or parts that clash.
+    Args:
+        parameters: One value for each parameter, named as in a spec. Those that are left out take
+            their defaults. A class of your own may stand in place of a part's name.
+        seed: The seed of the initial weights, the batches and the augmentations.
+        datasets: Your own data sets by name, each the result of `load_dataset`.
+
+    Returns:
+        The configuration, which has `parameters` (with defaults), `seed` and `fingerprint`.
+
+    Raises:
+        InvalidInput: If a parameter is unknown or unused, a value is invalid, or the chosen parts
+            cannot be used together.
+
+    Example:
+        >>> from cltheory import configure
+        >>> config = configure({"encoder": "linear", "d": 8}, seed=1)
+        >>> config.parameters["objective"], config.parameters["d"], config.seed
+        ('infonce', 8, 1)
     """
     if any(isinstance(value, type) for value in parameters.values()):
         named = with_names(parameters, classes := list[type]())

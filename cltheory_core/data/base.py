@@ -30,10 +30,21 @@ part of `train` that has labels. If that is not all of it, `train` comes without
 
 @dataclass(frozen=True)
 class DataInfo:
-    """What validation needs to know of a data set, without its content."""
+    """A description of a data set, without its content.
+
+    `Objective.build` and each part's `needs` receive one, and a data set's `info` returns one.
+
+    Attributes:
+        shape: The shape of one sample: (features,) or (channels, height, width).
+        classes: The number of classes, or None if the samples have no classes.
+
+    Example:
+        >>> from cltheory import DataInfo
+        >>> DataInfo(shape=(3, 32, 32), classes=10).is_image
+        True
+    """
 
     shape: tuple[int, ...]
-    """Of one sample: (features,) or (channels, height, width)."""
     classes: int | None = None
     train_size: int | None = None
     """None for a synthetic law, which never repeats a sample."""
@@ -55,6 +66,7 @@ class DataInfo:
 
     @property
     def is_image(self) -> bool:
+        """Whether a sample is an image, of shape (channels, height, width)."""
         return len(self.shape) == 3
 
     def lack_of_labels(self, *, targets: bool = False) -> str | None:
@@ -65,12 +77,42 @@ class DataInfo:
 
 
 class Samples(NamedTuple):
+    """A batch of samples with their labels, as a named tuple.
+
+    `SyntheticDataset.draw` and `Subject.features` return one.
+
+    Attributes:
+        x: The samples or their features, with a row for each sample.
+        y: The label of each sample, or None. Classes are integers from 0.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Samples
+        >>> x, y = Samples(torch.zeros(10, 5))
+        >>> len(x), y
+        (10, None)
+    """
+
     x: Tensor
     y: Tensor | None = None
 
 
 class Moments(NamedTuple):
-    """The data's mean and standard deviation, per feature or per image channel."""
+    """A data set's mean and standard deviation, for each feature or each image channel.
+
+    `Augmentation.apply` receives them, and `SyntheticDataset.moments` returns them.
+
+    Attributes:
+        mean: The mean, in a shape that broadcasts over a batch of samples.
+        sd: The standard deviation, in the same shape.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Moments
+        >>> moments = Moments(mean=torch.tensor([1.0, 2.0]), sd=torch.tensor([1.0, 4.0]))
+        >>> (torch.tensor([[2.0, 10.0]]) - moments.mean) / moments.sd
+        tensor([[1., 2.]])
+    """
 
     mean: Tensor
     sd: Tensor

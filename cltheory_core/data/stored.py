@@ -66,10 +66,33 @@ class FiniteDataset(Dataset):
 
 
 class StoredDataset(FiniteDataset):
-    """Samples that fit into memory. `arrays` is asked often, so should cache."""
+    """A finite data set that fits in memory.
+
+    Subclass this to ship a data set in a plug-in, and define `arrays`. To train on a file of your
+    own, `load_dataset` alone is enough. The option `standardise` is inherited. docs/extending.md
+    has the rules for every part.
+
+    Example:
+        >>> import functools, tempfile, numpy as np
+        >>> from cltheory import StoredDataset, load_dataset
+        >>> @functools.cache
+        ... def read_cube():
+        ...     with tempfile.TemporaryDirectory() as folder:
+        ...         np.save(f"{folder}/x.npy", np.random.default_rng(0).random((1000, 3)))
+        ...         return load_dataset(f"{folder}/x.npy")
+        >>> class Cube(StoredDataset):
+        ...     def arrays(self):
+        ...         return read_cube()
+        >>> Cube().info.shape
+        (3,)
+    """
 
     @abstractmethod
-    def arrays(self) -> Arrays: ...
+    def arrays(self) -> Arrays:
+        """Return the data, in the form that `load_dataset` reads from a file.
+
+        cltheory calls this often, so cache the result.
+        """
 
     @property
     def whole(self) -> DataInfo:

@@ -45,11 +45,39 @@ def analyze(
     N: int = 128,
     seed: int = 0,
 ) -> EmbeddingAnalysis:
-    """Measure embeddings of shape (samples, d): an array, a tensor, or a file's path.
+    """Run cltheory's analysers on embeddings that you computed elsewhere.
 
-    `views` and `labels` are arrays, paths, or names within the file, as `embeddings` is. `table`
-    says how to read them, as in `{"decimal": "comma"}`. `analysers` maps names to options.
-    The losses are those of InfoNCE at this `temperature` and `N`. Raises `InvalidInput`.
+    Nothing is trained, and no service is needed. docs/analyze.md describes the formats.
+
+    Args:
+        source: The embeddings, as an array or a tensor of shape (samples, d), or the path of an
+            .npy, .npz, .safetensors, CSV or Parquet file.
+        embeddings: The name of the file's array that holds the embeddings, or a pattern for its
+            columns, such as `"e*"`.
+        views: The embeddings of a second view of each sample: an array, a path, or a name within
+            the file. Alignment needs them.
+        labels: Each sample's class or number to predict, given in the same way. Probes need them.
+        task: `classification` or `regression`. By default, text and whole numbers are classes.
+        table: How to read the file, as in `{"decimal": "comma"}`.
+        analysers: The analysers to run, as a mapping from each name to its options. By default, all
+            the built-in analysers that suit the input run.
+        temperature: The temperature at which uniformity and the InfoNCE losses are measured.
+        N: The batch size at which the InfoNCE losses are measured.
+        seed: The seed of the analysers' random draws.
+
+    Returns:
+        Each analyser's values, with their nulls, notes and charts.
+
+    Raises:
+        InvalidInput: If the input cannot be read or is ambiguous, an option is invalid, or none of
+            the analysers can measure the input.
+
+    Example:
+        >>> import numpy as np
+        >>> from cltheory import analyze
+        >>> z = np.random.default_rng(0).normal(size=(512, 8))
+        >>> round(analyze(z, analysers={"spectrum": {}}).metrics["rankme"])
+        8
     """
     chosen = _analysers(analysers)
     trial = configure({"temperature": temperature, "N": N}, seed=seed)

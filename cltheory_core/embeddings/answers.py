@@ -39,21 +39,44 @@ class Section(_Answer):
 
 
 class EmbeddingAnalysis(_Answer):
+    """The measurements of a set of embeddings. `analyze` returns one.
+
+    Attributes:
+        samples: The number of embeddings.
+        d: Their dimension.
+        paired: Whether each sample had a second view.
+        classes: The number of classes, or None if the samples have no classes.
+        regression: Whether the labels were numbers to predict.
+        seed: The seed of the analysers' random draws.
+        notes: How the input was read, and what cannot be concluded from it.
+        sections: An entry for each analyser that ran. Each has the `analyser`'s name, its `notes`,
+            its `charts`, and its `figures`, which each have a `metric`, a `value` and a `null`.
+        left_out: For each analyser that did not run, the reason.
+
+    Example:
+        >>> import numpy as np
+        >>> from cltheory import analyze
+        >>> z = np.random.default_rng(0).normal(size=(512, 8))
+        >>> analysis = analyze(z, analysers={"spectrum": {}})
+        >>> analysis.description
+        '512 embeddings of dimension 8, with no second views and no labels'
+        >>> analysis.metrics["collapsed"]
+        0.0
+    """
+
     samples: int
     d: int
     paired: bool
-    """Whether there were second views."""
     classes: int | None
     regression: bool
     seed: int
     notes: list[str]
-    """How the input was read, and what does not apply to it."""
     sections: list[Section]
     left_out: dict[str, str]
-    """Why each other analyser did not run."""
 
     @property
     def description(self) -> str:
+        """The input in words: its size, its dimension, and whether it has views and labels."""
         labels = "a real target" if self.regression else "no labels"
         labels = f"{self.classes} classes" if self.classes else labels
         views = "second views" if self.paired else "no second views"
@@ -68,5 +91,5 @@ class EmbeddingAnalysis(_Answer):
 
     @property
     def collapse(self) -> str | None:
-        """How the embeddings have collapsed, if they were found to have."""
+        """A description of how the embeddings have collapsed, or None if no collapse was found."""
         return next((section.collapse for section in self.sections if section.collapse), None)

@@ -32,7 +32,23 @@ def passes_through(runner: Runner) -> Iterator[None]:
 
 
 class Network(nn.Module):
-    """inputs -> standardise -> backbone -> features -> projector -> embedding."""
+    """A backbone followed by a projector. `Encoder.build` and `load_network` return one.
+
+    Calling the network maps a batch of inputs to embeddings of shape (n, d). If the data set
+    standardises its inputs, cltheory adds that step before the backbone.
+
+    Args:
+        backbone: The module that maps inputs to features, of shape (n, features).
+        projector: The module that maps features to embeddings.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Network
+        >>> network = Network(torch.nn.Linear(5, 16), torch.nn.Linear(16, 3))
+        >>> x = torch.zeros(10, 5)
+        >>> network.features(x).shape, network(x).shape
+        (torch.Size([10, 16]), torch.Size([10, 3]))
+    """
 
     def __init__(self, backbone: nn.Module, projector: nn.Module) -> None:
         super().__init__()
@@ -48,11 +64,13 @@ class Network(nn.Module):
         return (self,)
 
     def features(self, x: Tensor) -> Tensor:
+        """Return the backbone's output for a batch of inputs `x`, before the projector."""
         if self.side and x.shape[1] == sum(widths := self.side[0]):
             x = x.split_with_sizes([*widths], dim=1)[self.side[1]]
         return run_layers(self.backbone, self.standardise(x))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the embeddings z of a batch of inputs `x`, of shape (n, d)."""
         if runner := _runner.get():
             return runner(self, x)
         return run_layers(self.projector, self.features(x))
@@ -99,7 +117,26 @@ class Standardise(nn.Module):
 
 
 class Encoder(Part, ABC):
-    """An architecture."""
+    """An architecture.
+
+    Subclass this to add an encoder, and define `build` and `widest_embedding`. You may also define
+    `needs`, `packable` and `claims`. Each pydantic field of the subclass is an option that a spec
+    can sweep. docs/extending.md has the rules for every part.
+
+    Example:
+        >>> from torch import nn
+        >>> from cltheory import Encoder, Network, configure, train
+        >>> class Shallow(Encoder):
+        ...     width: int = 16
+        ...     def build(self, shape, d):
+        ...         backbone = nn.Sequential(nn.Linear(shape[0], self.width), nn.Tanh())
+        ...         return Network(backbone, nn.Linear(self.width, d))
+        ...     def widest_embedding(self, shape):
+        ...         return self.width
+        >>> config = configure({"encoder": Shallow, "shallow.width": 8, "d": 4, "steps": 5})
+        >>> train([config], analysers={})[0].network.projector
+        Linear(in_features=8, out_features=4, bias=True)
+    """
 
     kind: ClassVar[Kind] = "encoder"
     takes_raw_inputs: ClassVar[bool] = False
@@ -111,14 +148,28 @@ class Encoder(Part, ABC):
 
     @abstractmethod
     def build(self, shape: tuple[int, ...], d: int) -> Network:
-        """A fresh network from samples of this shape to R^d, drawn from torch's global stream."""
+        """Create an untrained network.
+
+        Initialise the weights with torch's global generator, which is seeded for the trial. This
+        method must also work on the meta device, where cltheory uses it to measure the network.
+
+        Args:
+            shape: The shape of one sample: (features,) or (channels, height, width).
+            d: The dimension of the embedding.
+
+        Returns:
+            A network that maps a batch of such samples to embeddings of shape (n, d).
+        """
 
     @abstractmethod
     def widest_embedding(self, shape: tuple[int, ...]) -> int:
-        """The most dimensions that the embedding can span, whatever d is."""
+        """Return the most dimensions that the embedding can span, for samples of this `shape`.
+
+        This is usually the width of the last hidden layer. A trial with a larger d gets a warning.
+        """
 
     def needs(self, data: DataInfo) -> str | None:
-        """The kind of data that this needs, if `data` is not of that kind."""
+        """Return None if this encoder suits `data`, or else what it needs, such as `images`."""
         return None
 
     def conflicts(self, training: Training, data: DataInfo) -> list[Problem]:

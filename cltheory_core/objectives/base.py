@@ -24,14 +24,26 @@ LOSS = Metric(
 
 
 class Batch(NamedTuple):
-    """One trial's inputs for one step."""
+    """One trial's inputs for one training step. `Learner.forward` receives one.
+
+    Attributes:
+        views: Two augmented views of each sample, of shape (2, N, ...). Some built-in objectives
+            ask for more views, or for the clean samples alone, of shape (1, N, ...).
+        labels: Each sample's label, of shape (N,), or None if the data has no labels.
+        noise: What the objective's `draw_noise` returned for this step, or None.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Batch
+        >>> batch = Batch(views=torch.zeros(2, 16, 5), labels=None, noise=None)
+        >>> first, second = batch.views
+        >>> first.shape
+        torch.Size([16, 5])
+    """
 
     views: Tensor
-    """Two of each sample, unless the objective asks for more: (2, N, ...). For one that takes none,
-    (1, N, ...) samples."""
     labels: Tensor | None
     noise: Tensor | None
-    """What the objective's `batch_side_input` gave: its `draw_noise`, unless it says otherwise."""
     small_views: Tensor | None = None
     """Small crops at a lower resolution, if the objective asks for any: (count, N, ...)."""
 
@@ -81,10 +93,27 @@ def embed_views(network: Network, views: Tensor) -> Tensor:
 
 
 class Learner(nn.Module, ABC):
-    """One trial's whole trainable state: its network, and its objective's own heads and buffers.
+    """The torch module that computes an objective's loss. `Objective.build` returns one.
 
-    `forward` is written for one trial and runs under vmap for a pack. It must therefore draw no
-    random numbers, index by no boolean mask, and read from a buffer whatever differs within a pack.
+    A learner holds all of one trial's trainable state: the network, and any heads or buffers that
+    the objective adds. Subclass it and define `forward`. You may also define `after_step`.
+
+    Args:
+        network: The network to train, as `Objective.build` received it.
+
+    Attributes:
+        network: The same network. Calling it maps a batch of inputs to embeddings.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Batch, Learner, Network
+        >>> class Pull(Learner):
+        ...     def forward(self, batch):
+        ...         first, second = self.embed(batch)
+        ...         return {"train.loss": (first - second).square().mean()}
+        >>> learner = Pull(Network(torch.nn.Identity(), torch.nn.Linear(5, 3)))
+        >>> learner(Batch(torch.ones(2, 16, 5), None, None))["train.loss"].item() < 1e-6
+        True
     """
 
     def __init__(self, network: Network) -> None:
@@ -95,10 +124,26 @@ class Learner(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """The objective's curves, as scalars."""
+        """Compute the loss of one trial on one batch.
+
+        Draw no random numbers here: `Objective.draw_noise` supplies them as `batch.noise`. If the
+        objective is `packable`, this runs under vmap. It must then use no boolean masks, and must
+        read from a buffer any value that differs between the trials of a pack.
+
+        Args:
+            batch: The views, labels and noise of this step.
+
+        Returns:
+            Scalar tensors by name: `train.loss`, which is minimised, and each of the objective's
+                `curves`.
+        """
 
     def embed(self, batch: Batch) -> Tensor:
-        """z of all views, or of a pair's two sides: (2, N, d). Those of one size take one pass."""
+        """Return the embeddings z of the batch's views, of shape (2, N, d).
+
+        For paired data, these are the embeddings of the two sides. Views of the same size go
+        through the network in one pass.
+        """
         z = embed_views(self.network, batch.views)
         if batch.small_views is None:
             return z
@@ -109,7 +154,11 @@ class Learner(nn.Module, ABC):
         return None
 
     def after_step(self) -> None:
-        """Called after each update, outside vmap and autograd. Change tensors in place."""
+        """Update any state that gradients do not train, such as a moving average of the weights.
+
+        This is called after each optimiser step, outside vmap and autograd. Change tensors in
+        place. By default it does nothing.
+        """
 
 
 class Classifying(Learner):
@@ -124,7 +173,34 @@ def classifier_of(learner: Learner | None) -> nn.Linear | None:
 
 
 class Objective(Part, ABC):
-    """A training criterion."""
+    """A training criterion.
+
+    Subclass this to add a loss. Set `meaning_of_d` and `meaning_of_n`, and define `build`. You may
+    also define `draw_noise`, `needs`, `packable` and `claims`. Each pydantic field of the subclass
+    is an option that a spec can sweep. docs/extending.md has the rules for every part.
+
+    Attributes:
+        meaning_of_d: What d is for this objective, in words.
+        meaning_of_n: What N is for this objective, in words.
+        curves: The metrics that the learner returns at each step, each named `train.NAME`.
+        contrastive: Whether the loss tends, as N grows, to alignment plus uniformity on the sphere.
+            If so, the objective gets verdicts on the claims about InfoNCE's embedding.
+        two_towers: Whether it trains on paired data, with a network for each side.
+
+    Example:
+        >>> from cltheory import Learner, Objective, configure, train
+        >>> class PullLearner(Learner):
+        ...     def forward(self, batch):
+        ...         first, second = self.embed(batch)
+        ...         return {"train.loss": (first - second).square().mean()}
+        >>> class Pull(Objective):
+        ...     meaning_of_d = "the dimension of the projector's output"
+        ...     meaning_of_n = "the number of pairs of views in a batch"
+        ...     def build(self, network, d, data):
+        ...         return PullLearner(network)
+        >>> train([configure({"objective": Pull, "steps": 5})], analysers={})[0].state
+        'finished'
+    """
 
     kind: ClassVar[Kind] = "objective"
     meaning_of_d: ClassVar[str]
@@ -140,16 +216,24 @@ class Objective(Part, ABC):
     d_is_data_dimension: ClassVar[bool] = False
     """Whether it models the data's density, and so shapes no embedding."""
     contrastive: ClassVar[bool] = False
-    """Whether its loss tends, as N grows, to alignment plus uniformity on the sphere. It then gets
-    the claims about InfoNCE's embedding."""
     two_towers: ClassVar[bool] = False
-    """Whether it trains on paired data, with a network for each side."""
 
     @abstractmethod
-    def build(self, network: Network, d: int, data: DataInfo) -> Learner: ...
+    def build(self, network: Network, d: int, data: DataInfo) -> Learner:
+        """Create the learner of one trial.
+
+        Args:
+            network: The trial's untrained network.
+            d: The dimension of the embedding.
+            data: The shape of a sample, and the number of classes.
+
+        Returns:
+            A learner that holds `network`. Any heads that it adds may be initialised with torch's
+                global generator, which is seeded for the trial.
+        """
 
     def needs(self, data: DataInfo) -> str | None:
-        """The kind of data that this needs, if `data` is not of that kind."""
+        """Return None if this objective suits `data`, or else what it needs, such as `images`."""
         return None
 
     def conflicts(self, n: int, d: int) -> list[Problem]:
@@ -161,7 +245,16 @@ class Objective(Part, ABC):
         return Cost(floats=16 * n * d, products=n * d**2)
 
     def draw_noise(self, n: int, d: int, generator: torch.Generator) -> Tensor | None:
-        """The random numbers that one evaluation of the loss needs, if any."""
+        """Draw the random numbers that one evaluation of the loss needs.
+
+        Args:
+            n: The batch size N.
+            d: The dimension of the embedding.
+            generator: The generator to draw from, on its own device.
+
+        Returns:
+            The tensor that the learner receives as `batch.noise`. By default it is None.
+        """
         return None
 
     def batch_recipe(self) -> BatchRecipe:

@@ -67,21 +67,39 @@ def waterfill(costs: Tensor, eps: float) -> Tensor:
 
 @dataclass(frozen=True)
 class GupaSolution:
-    """The best linear head on fixed features phi. Any rotation of y is as good."""
+    """The linear head that minimises the GUPA loss on fixed features. `solve_gupa` returns one.
+
+    Call it on features to get the embedding y. Any rotation of y has the same loss. Below, C is the
+    covariance of the features, and B is the second moment of the difference between two views.
+
+    Attributes:
+        costs: The eigenvalues lambda of B v = lambda C v, smallest first. A direction that the
+            views leave unchanged costs 0, and a direction of pure noise costs 2.
+        directions: The eigenvectors v, as columns, scaled so that v'Cv = 1.
+        powers: The variance P that y has along each direction. The powers sum to 1, and only the
+            first d can be positive.
+        head: The head's matrix, of shape (d, features). Its rows are sqrt(P) v.
+        mean: The mean of the features, which is subtracted before the head is applied.
+        loss: The GUPA loss of the head, on the pairs that it was solved for.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import solve_gupa
+        >>> x, noise = torch.randn(2, 512, 6, generator=torch.Generator().manual_seed(0))
+        >>> solution = solve_gupa(x, x + 0.1 * noise, d=2, temperature=0.05)
+        >>> solution(x).shape, round(float(solution.powers.sum()), 6)
+        (torch.Size([512, 2]), 1.0)
+    """
 
     costs: Tensor
-    """The eigenvalues lambda of B v = lambda C v, smallest first. 2 is a feature of pure noise."""
     directions: Tensor
-    """The v, as columns, with v'Cv = 1."""
     powers: Tensor
-    """P for each. Only the first d can have any."""
     head: Tensor
-    """(d, features), with the rows sqrt(P) v."""
     mean: Tensor
     loss: float
 
     def __call__(self, features: Tensor) -> Tensor:
-        """y, from (..., features)."""
+        """Map features of shape (..., features) to the embedding y, of shape (..., d)."""
         return (features.to(self.mean) - self.mean) @ self.head.T
 
 
@@ -109,9 +127,35 @@ def best_head(moments: PairMoments, d: int, eps: float, near: Tensor | None = No
 
 
 def solve_gupa(first: Tensor, second: Tensor, *, d: int, temperature: float) -> GupaSolution:
-    """GUPA's best linear head, given the features of two views of each sample: (n, features) each.
+    """Solve exactly for the linear head that minimises the GUPA loss on fixed features.
 
-    Raises `ValueError`.
+    GUPA (Gaussian uniformity plus alignment) is the large-batch limit of Euclidean InfoNCE for a
+    Gaussian embedding. Its optimal head keeps the directions that differ least between two views,
+    and divides the variance between them by waterfilling. The source is Torralba and Weiss, arXiv
+    2607.07470.
+
+    Args:
+        first: The features of one view of each sample, of shape (n, features).
+        second: The features of a second view of the same samples, of the same shape.
+        d: The dimension of the embedding.
+        temperature: The temperature eps in the similarity -|y - y'|^2 / (2 eps).
+
+    Returns:
+        The optimal head, which maps features to embeddings when it is called.
+
+    Raises:
+        ValueError: If the shapes differ or are not (n, features), a feature is not finite, no
+            feature varies, or `d` or `temperature` is not positive.
+
+    Example:
+        The two views share their first feature, so the head uses only that one.
+
+        >>> import torch
+        >>> from cltheory import solve_gupa
+        >>> first, second = torch.randn(2, 512, 3, generator=torch.Generator().manual_seed(0))
+        >>> second[:, 0] = first[:, 0]
+        >>> solve_gupa(first, second, d=1, temperature=0.05).head.abs().round()
+        tensor([[1., 0., 0.]], dtype=torch.float64)
     """
     first, second = torch.as_tensor(first), torch.as_tensor(second)
     if first.ndim != 2 or first.shape != second.shape:

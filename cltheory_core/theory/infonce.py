@@ -51,14 +51,41 @@ def alignment_bound(eta2: float, squared_mean_norm: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class GaussianModel:
-    """N(mean, covariance), in float64. Entropies and likelihoods are in nats."""
+    """A multivariate Gaussian fitted to embeddings, for entropies, likelihoods and outlier scores.
+
+    Get one from `GaussianModel.fit`. It computes in float64, and its entropies, likelihoods and
+    divergences are in nats. The model is motivated by Betser, Gofer, Levi and Gilboa, arXiv
+    2602.24012, who show that InfoNCE's embedding tends to a Gaussian.
+
+    Attributes:
+        mean: The mean, of shape (d,).
+        covariance: The covariance, of shape (d, d).
+
+    Example:
+        >>> import torch
+        >>> from cltheory import GaussianModel
+        >>> z = torch.randn(4096, 2, generator=torch.Generator().manual_seed(0))
+        >>> model = GaussianModel.fit(z)
+        >>> round(model.entropy(), 1)  # That of N(0, I) is log(2 pi e) = 2.84.
+        2.8
+        >>> model.ood_score(torch.tensor([[0.0, 0.0], [5.0, 5.0]])) > 10
+        tensor([False,  True])
+    """
 
     mean: Tensor
     covariance: Tensor
 
     @classmethod
     def fit(cls, z: Tensor) -> GaussianModel:
-        """From the rows of (n, d). Raises `ValueError` unless they span all d dimensions."""
+        """Return the Gaussian with the mean and the unbiased covariance of these embeddings.
+
+        Args:
+            z: The embeddings, as a tensor or an array of shape (n, d).
+
+        Raises:
+            ValueError: If n is not above d, a value is not finite, or the embeddings span fewer
+                than d dimensions.
+        """
         z = torch.as_tensor(z).detach().double()
         if z.ndim != 2 or len(z) <= z.shape[1] or not z.isfinite().all():
             raise ValueError(f"a fit needs finite (n, d) embeddings with n > d, not {[*z.shape]}")
@@ -69,23 +96,31 @@ class GaussianModel:
         return cls(z.mean(dim=0), covariance)
 
     def entropy(self) -> float:
+        """Return the differential entropy, 1/2 logdet(2 pi e covariance), in nats."""
         return float(self._law().entropy())
 
     def log_likelihood(self, z: Tensor) -> Tensor:
-        """Of each row of z."""
+        """Return the log density of each row of `z`, in nats. Shape (n, d) gives shape (n,)."""
         densities: Tensor = self._law().log_prob(torch.as_tensor(z).to(self.mean))
         return densities
 
     def ood_score(self, z: Tensor) -> Tensor:
-        """The squared Mahalanobis distance of each row: chi-squared with d degrees, if typical."""
+        """Return the squared Mahalanobis distance of each row of `z` from the mean.
+
+        A larger score marks a likelier outlier. For samples from the model itself, the scores are
+        chi-squared with d degrees of freedom. Shape (n, d) gives shape (n,).
+        """
         return 2 * (self.log_likelihood(self.mean) - self.log_likelihood(z))
 
     def kl(self, other: GaussianModel) -> float:
-        """KL(self || other)."""
+        """Return KL(self || other) in nats, for an `other` model of the same dimension."""
         return float(kl_divergence(self._law(), other._law()))
 
     def kl_from_isotropic(self) -> float:
-        """The least KL(self || N(0, s I)) over s, which is reached at s = E|z|^2 / d."""
+        """Return the KL divergence from the nearest isotropic Gaussian with mean 0, in nats.
+
+        This is the minimum of KL(self || N(0, s I)) over s, which is reached at s = E|z|^2 / d.
+        """
         d = len(self.mean)
         scale = float(self.covariance.trace() + self.mean.square().sum()) / d
         return d / 2 * math.log(2 * math.pi * math.e * scale) - self.entropy()

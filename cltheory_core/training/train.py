@@ -24,28 +24,45 @@ from cltheory_core.training.trainer import PackTrainer
 
 @dataclass(frozen=True)
 class TrialResult:
-    """What became of one trial."""
+    """The measurements and the trained network of one trial. `train` returns a list of them.
+
+    Attributes:
+        config: The trial's configuration.
+        state: `finished`, or `diverged` if training produced NaN or infinite values.
+        error: Why the trial diverged, or None.
+        measurements: Every recorded value, including the training curves. Each has a `metric`, a
+            `step`, a `layer` and a `value`.
+        notes: Remarks on the training and the measurements, such as why a value was withheld.
+        network: The trained network, in evaluation mode. It maps a batch of inputs to embeddings.
+
+    Example:
+        >>> from cltheory import configure, train
+        >>> config = configure({"encoder": "linear", "d": 4, "steps": 50})
+        >>> [result] = train([config], analysers={"alignment": {"samples": 256}})
+        >>> result.metrics["population_loss"] != result.control["population_loss"]
+        True
+        >>> result.measurements[-1].step
+        50
+    """
 
     config: TrialConfig
     state: str
-    """`finished` or `diverged`."""
     error: str | None
     measurements: tuple[Measurement, ...]
     notes: tuple[str, ...]
     network: torch.nn.Module
-    """In evaluation mode. Maps a batch of inputs to embeddings."""
 
     @property
     def metrics(self) -> dict[str, float]:
-        """Values at the last step. Empty for a diverged trial.
+        """Each metric's value at the last step, by name. It is empty if the trial diverged.
 
-        One from the other side of the projector has that in its name, as in `norm_cv:features`.
+        A value measured on the other side of the projector has a suffix, as in `norm_cv:features`.
         """
         return self._at(self.config.training.steps) if self.state == "finished" else {}
 
     @property
     def control(self) -> dict[str, float]:
-        """Values of the untrained network."""
+        """Each metric's value for the untrained network, at step 0, by name."""
         return self._at(0)
 
     def _at(self, step: int) -> dict[str, float]:
@@ -60,11 +77,34 @@ def train(
     datasets: UserData | None = None,
     capture: bool = False,
 ) -> list[TrialResult]:
-    """Train and analyse these trials, packing those that can train together.
+    """Train and analyse trials in this process, with no service and no database.
 
-    `analysers` maps names to options. Left out, each trial gets those that suit it.
-    `datasets` holds any that an analyser names as its `outliers`.
-    With `capture`, a card replays each step as a CUDA graph. See docs/gpus.md before you use it.
+    Compatible trials are grouped into packs, and each pack trains as one batched computation. There
+    is no limit on the size of a pack.
+
+    Args:
+        configs: The trials, each from `configure`.
+        analysers: The analysers to run, as a mapping from each name to its options. By default each
+            trial gets the analysers that suit it. With `{}`, none run.
+        device: The torch device to train on.
+        datasets: Your own data sets by name, for an analyser option that names one, such as
+            `outliers`.
+        capture: Whether a GPU replays each step as a CUDA graph. Read docs/gpus.md before using it.
+
+    Returns:
+        A result for each configuration, in the same order. A trial that diverges raises no error,
+            and has the state `diverged`.
+
+    Raises:
+        InvalidInput: If an analyser is unknown, has an invalid option, or does not suit a trial.
+
+    Example:
+        >>> from cltheory import configure, train
+        >>> parameters = {"encoder": "linear", "d": 4, "steps": 5}
+        >>> configs = [configure(parameters, seed=seed) for seed in range(2)]
+        >>> results = train(configs, analysers={"alignment": {"samples": 256}})
+        >>> [(result.config.seed, result.state) for result in results]
+        [(0, 'finished'), (1, 'finished')]
     """
     device = torch.device(device)
     chosen = [_analysers_for(config, analysers, datasets or {}) for config in configs]

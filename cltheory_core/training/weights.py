@@ -34,11 +34,35 @@ def load_network(
     parameters: Mapping[str, Any] | None = None,
     shape: Sequence[int] | None = None,
 ) -> Network:
-    """A trial's trained network from its `weights.safetensors`, on the CPU in evaluation mode.
+    """Load a trial's trained network from its `weights.safetensors`.
 
-    It maps raw inputs to embeddings, and its `features` method to what the projector gets. That of
-    paired data holds two such networks, `first` and `second`. A file from before version 0.5 needs
-    the trial's `parameters`, and the `shape` of one sample.
+    Args:
+        file: The file's path or its bytes.
+        parameters: The trial's parameters. Only a file from before version 0.5 needs them.
+        shape: The shape of one sample. Only a file from before version 0.5 needs it.
+
+    Returns:
+        The network, on the CPU and in evaluation mode. Calling it maps raw inputs to embeddings,
+            and its `features` method gives the input of the projector. For paired data it holds two
+            such networks, `first` and `second`.
+
+    Raises:
+        InvalidInput: If the file is damaged, does not say which network it holds, or does not match
+            `parameters` and `shape`.
+        OSError: If the file cannot be read.
+
+    Example:
+        A service gives the file through `Client.artifact`. Here it comes from a bundle.
+
+        >>> import tempfile, zipfile, torch, cltheory
+        >>> spec = {"parameters": {"encoder": "linear", "d": 4, "steps": 5}, "analysers": []}
+        >>> study = cltheory.run(spec, progress=False)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with zipfile.ZipFile(study.bundle(f"{folder}/sweep.zip", weights=True)) as bundle:
+        ...         names = [name for name in bundle.namelist() if name.endswith(".safetensors")]
+        ...         network = cltheory.load_network(bundle.read(names[0]))
+        >>> network(torch.zeros(10, 256)).shape
+        torch.Size([10, 4])
     """
     weights, description = _read(file if isinstance(file, bytes) else Path(file).read_bytes())
     parameters, shape = description.get("parameters", parameters), description.get("shape", shape)

@@ -21,11 +21,35 @@ if TYPE_CHECKING:
 def load_dataset(
     path: str | PathLike[str], *, max_bytes: int | None = None, **options: Any
 ) -> Arrays | ImageFolder:
-    """Read an .npz, an .npy, a CSV or Parquet table, a zip of images or a folder of them.
+    """Read your own data set from an .npz, an .npy, a CSV or Parquet table, or a set of images.
 
-    The options are those of an upload, such as `target="rings"` or `image_size=64`, and the
-    result's `notes` say what was decided. `max_bytes` limits a file's size once unpacked. A
-    folder's images stay on disk. Raises `InvalidInput` with the array, cell or image at fault.
+    Pass the result to `configure`, `train` or `run` as `datasets={"mine": ...}`. The formats are
+    described in docs/data.md.
+
+    Args:
+        path: The file, or a zip or a folder of images. A folder's images stay on disk.
+        max_bytes: The largest size that a file may have once it is unpacked. By default there is no
+            limit.
+        **options: How to read the file, as for an upload, such as `target="rings"` or
+            `image_size=64`.
+
+    Returns:
+        The data, divided into a training split and a held-out split. Its `notes` say how the file
+            was interpreted.
+
+    Raises:
+        InvalidInput: If an option is invalid, or the file is malformed, ambiguous or too large. The
+            message names the array, table cell or image at fault.
+
+    Example:
+        >>> import tempfile, numpy as np
+        >>> from cltheory import configure, load_dataset
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     np.save(f"{folder}/x.npy", np.random.default_rng(0).normal(size=(1000, 6)))
+        ...     data = load_dataset(f"{folder}/x.npy")
+        >>> data.info.shape
+        (6,)
+        >>> config = configure({"dataset": "mine", "d": 4}, datasets={"mine": data})
     """
     chosen, path = ReadingOptions.parse(options), Path(path).expanduser()
     return load_folder(path, chosen) if path.is_dir() else load_file(path, chosen, max_bytes)

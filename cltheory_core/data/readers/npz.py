@@ -29,12 +29,33 @@ Found = dict[str, Array | InvalidInput]
 def load_npz(
     path: str | PathLike[str], *, max_bytes: int | None = None, regression: bool = False
 ) -> Arrays:
-    """Read `x_train`, and optionally `x_test`, `y_train` and `y_test`, from an .npz file.
+    """Read a data set from an .npz file. `load_dataset` reads other formats too.
 
-    Without `x_test`, a fixed fifth of `x_train` is held out. `max_bytes` limits the unpacked size.
-    `x2_train` and `x2_test` make it paired data: they hold each sample's partner, as a vector.
-    With `regression`, `y` holds numbers to predict, and not classes.
-    Raises `InvalidInput` with the array at fault.
+    The file holds `x_train`, and optionally `x_test`, `y_train` and `y_test`. Without `x_test`, a
+    fixed fifth of `x_train` is held out. For paired data, `x2_train` and `x2_test` hold each
+    sample's partner, as a vector. Nothing is unpickled.
+
+    Args:
+        path: The .npz file.
+        max_bytes: The largest size that the arrays may have once they are unpacked. By default
+            there is no limit.
+        regression: Whether `y_train` and `y_test` hold numbers to predict, and not classes.
+
+    Returns:
+        The data, to pass to `configure`, `train` or `run` as `datasets={"mine": ...}`.
+
+    Raises:
+        InvalidInput: If the file is malformed or too large. The message names the array at fault.
+
+    Example:
+        >>> import tempfile, numpy as np
+        >>> from cltheory import load_npz
+        >>> x = np.random.default_rng(0).normal(size=(1000, 6))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     np.savez(f"{folder}/data.npz", x_train=x[:800], x_test=x[800:])
+        ...     data = load_npz(f"{folder}/data.npz")
+        >>> data.x_train.shape, data.x_test.shape
+        ((800, 6), (200, 6))
     """
     options = ReadingOptions(task="regression" if regression else None)
     return to_arrays(read_arrays(path, max_bytes=max_bytes), options)

@@ -18,7 +18,15 @@ class LawDataset(Dataset):
 
     @abstractmethod
     def draw(self, count: int, generator: torch.Generator) -> Samples:
-        """Independent samples on the generator's device."""
+        """Draw independent samples from the distribution.
+
+        Args:
+            count: The number of samples.
+            generator: The only source of randomness to use.
+
+        Returns:
+            The samples, as float32 on the generator's device, with their labels if they have any.
+        """
 
     @abstractmethod
     def moments(self) -> Moments:
@@ -29,16 +37,38 @@ class LawDataset(Dataset):
 
 
 class SyntheticDataset(LawDataset):
-    """A law on vectors."""
+    """A distribution of vectors, from which samples are drawn as they are needed.
+
+    Subclass this to add a distribution, and define `draw`. Define `moments` too unless every
+    coordinate has mean 0 and standard deviation 1, and define `info` if the samples have labels.
+    Each pydantic field of the subclass is an option that a spec can sweep. docs/extending.md has
+    the rules for every part.
+
+    Attributes:
+        dim: The number of coordinates of a sample. Every subclass inherits this option.
+
+    Example:
+        >>> import torch
+        >>> from cltheory import Samples, SyntheticDataset, configure, train
+        >>> class Signs(SyntheticDataset):
+        ...     def draw(self, count, generator):
+        ...         x = torch.randn(count, self.dim, generator=generator, device=generator.device)
+        ...         return Samples(x.sign())
+        >>> config = configure({"dataset": Signs, "dataset.dim": 8, "d": 4, "steps": 5})
+        >>> train([config], analysers={})[0].state
+        'finished'
+    """
 
     dim: int = Field(256, ge=1, le=1 << 20)
     """Number of coordinates of a sample."""
 
     @property
     def info(self) -> DataInfo:
+        """The shape of a sample. For labelled data, override this to give `classes` too."""
         return DataInfo(shape=(self.dim,))
 
     def moments(self) -> Moments:
+        """Return each coordinate's exact mean and standard deviation. The defaults are 0 and 1."""
         return Moments(torch.zeros(self.dim), torch.ones(self.dim))
 
     def shaped_like(self, shape: tuple[int, ...]) -> Self:

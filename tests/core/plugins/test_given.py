@@ -25,6 +25,18 @@ def test_a_class_with_no_source_is_named_configured_and_trained():
         configure({"objective": "my_loss"})
 
 
+def test_a_class_with_no_docstring_inherits_no_instructions_as_its_meaning():
+    source = """
+class Bare(Objective):
+    meaning_of_d = meaning_of_n = "a size"
+    build = MyLoss.build
+class Told(Bare): "One.\\n\\nTwo."
+class Heir(Told): pass"""
+    names = run_cell(CELL + source)
+    assert names["Bare"].meaning() == "A training criterion."
+    assert names["Heir"].meaning() == "One. Two."
+
+
 def test_a_class_has_its_own_name_but_not_that_of_its_base():
     source = CELL + "class A(MyLoss): name = 'mine'\nclass TwoViewNCE(A): pass"
     names = [
