@@ -33,7 +33,7 @@ class ApiError(Exception):
 
     Example:
         >>> import cltheory
-        >>> study = cltheory.run({"parameters": {"encoder": "linear", "steps": 20}}, progress=False)
+        >>> study = cltheory.run({"parameters": {"steps": 5}, "analysers": []}, progress=False)
         >>> try:
         ...     study.scaling("no_such_metric", by="d")
         ... except cltheory.ApiError as error:

@@ -117,7 +117,8 @@ class SweepOut(SweepStatus):
 
     Example:
         >>> import cltheory
-        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> grid = {"encoder": "linear", "d": [4, 8, 16], "steps": 20}
+        >>> spec = {"parameters": grid, "seeds": 3, "analysers": {"spectrum": {"samples": 512}}}
         >>> study = cltheory.run(spec, progress=False)
         >>> study.sweep.state, study.sweep.trials.finished, study.sweep.trials.failed
         ('finished', 9, 0)
@@ -177,7 +178,8 @@ class TrialOut(Schema):
 
     Example:
         >>> import cltheory
-        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> grid = {"encoder": "linear", "d": [4, 8, 16], "steps": 20}
+        >>> spec = {"parameters": grid, "seeds": 3, "analysers": {"spectrum": {"samples": 512}}}
         >>> study = cltheory.run(spec, progress=False)
         >>> trial = study.trials()[0]
         >>> trial.state, trial.config["d"], trial.seed, trial.step

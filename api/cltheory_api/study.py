@@ -54,7 +54,8 @@ def run(
 
     Example:
         >>> import cltheory
-        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> grid = {"encoder": "linear", "d": [4, 8, 16], "steps": 20}
+        >>> spec = {"parameters": grid, "seeds": 3, "analysers": {"spectrum": {"samples": 512}}}
         >>> study = cltheory.run(spec, progress=False)
         >>> study.sweep.trials.finished
         9
@@ -89,11 +90,12 @@ class Study:
 
     Example:
         >>> import cltheory
-        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> grid = {"encoder": "linear", "d": [4, 8, 16], "steps": 20}
+        >>> spec = {"parameters": grid, "seeds": 3, "analysers": {"spectrum": {"samples": 512}}}
         >>> study = cltheory.run(spec, progress=False)
         >>> len(study.results(d=[8, 16]))
         6
-        >>> [point.d for point in study.scaling("norm_cv", by="d").series[0].points]
+        >>> [point.d for point in study.scaling("rankme", by="d").series[0].points]
         [4, 8, 16]
     """
 

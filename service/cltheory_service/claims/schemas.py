@@ -89,12 +89,13 @@ class Verdict(Answer):
 
     Example:
         >>> import cltheory
-        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> grid = {"encoder": "linear", "d": [4, 8, 16], "steps": 20}
+        >>> spec = {"parameters": grid, "seeds": 3, "analysers": {"spectrum": {"samples": 512}}}
         >>> study = cltheory.run(spec, progress=False)
-        >>> claim = {"name": "falls", "metric": "norm_cv", "by": "d", "exponent": {"at_most": 0}}
+        >>> claim = {"name": "grows", "metric": "rankme", "by": "d", "exponent": {"at_least": 0}}
         >>> (verdict,) = study.judge([claim])
         >>> verdict.id, verdict.by, verdict.post_hoc
-        ('falls', 'd', True)
+        ('grows', 'd', True)
     """
 
     id: str

@@ -412,9 +412,10 @@ class Relation(Answer):
 
     Example:
         >>> import cltheory
-        >>> spec = {"parameters": {"encoder": "linear", "d": [4, 8, 16], "steps": 20}, "seeds": 3}
+        >>> grid = {"encoder": "linear", "d": [4, 8, 16], "steps": 20}
+        >>> spec = {"parameters": grid, "seeds": 3, "analysers": {"spectrum": {"samples": 512}}}
         >>> study = cltheory.run(spec, progress=False)
-        >>> series = study.relation("norm_cv", against="rankme").series[0]
+        >>> series = study.relation("alpha_req", against="rankme").series[0]
         >>> series.varying, len(series.points)
         (['d'], 3)
     """
