@@ -4,7 +4,7 @@ from cltheory_core import Learner, Objective
 
 
 class Spectral(Objective):
-    """The spectral contrastive loss: -2 E[z.z'] of views, plus E[(z.z')^2] of strangers."""
+    """The spectral contrastive loss: -2 E[z.z'] of views, plus E[(z.z')^2] of negatives."""
 
     meaning_of_d = "the dimension of the projector's output"
     meaning_of_n = "the number of pairs of views in a batch"
@@ -25,5 +25,5 @@ class SpectralLearner(Learner):
         first, second = self.embed(batch)  # Each is (N, d).
         products, n = first @ second.T, len(first)
         views = products.diagonal()
-        strangers = (products.square().sum() - views.square().sum()) / (n * (n - 1))
-        return {"train.loss": -2 * views.mean() + self.repulsion * strangers}
+        negatives = (products.square().sum() - views.square().sum()) / (n * (n - 1))
+        return {"train.loss": -2 * views.mean() + self.repulsion * negatives}
