@@ -119,12 +119,14 @@ class Analyser(Part, ABC):
     """Whether it measures one tower at a time, and not the two together."""
 
     samples: int = Field(16384, ge=32, le=1 << 22)
-    """Held-out samples to measure on. A stored data set gives at most its held-out split."""
+    """Number of held-out samples to measure on. A stored data set gives at most its held-out
+    split."""
     steps: tuple[Step, ...] = ()
-    """Steps at which to measure as well as at 0 and at the last."""
+    """Further training steps at which to measure, besides step 0 and the last step."""
     validation: bool = False
-    """Measure each metric that has a goal on validation data too, as `NAME:validation`. Of stored
-    data that is one half of the held-out split, and `NAME:test` is the other."""
+    """Measure each metric that has a goal on validation data too, as `NAME:validation`. For stored
+    data, validation uses one half of the held-out split, and `NAME:test` is measured on the other
+    half."""
     both_layers: bool = False
     """Measure on the other side of the projector too, as `NAME:features` or `NAME:embedding`."""
 

@@ -56,8 +56,8 @@ class Transferable(ReadsSecondDataset):
     naming_option = "dataset"
 
     dataset: str = Field("", pattern=DATASET_NAME)
-    """Another data set to measure on, built in or uploaded. It turns grey if the trial's own is.
-    An upload is stored as NAME@HASH, which fixes its content."""
+    """Another data set to measure on, built in or uploaded. It is converted to greyscale if the
+    trial's own data is grey. An upload is stored as NAME@HASH, which fixes its content."""
     fits_on_training_data: ClassVar[bool] = True
     """Whether a held-out view that is itself a training sample would flatter it."""
 
@@ -114,7 +114,7 @@ _UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unsee
 
 
 def auroc(typical: Tensor, outliers: Tensor) -> float:
-    """The chance that an outlier scores above a typical sample. A tie counts half."""
+    """The probability that an outlier scores above a typical sample. A tie counts half."""
     wins = scipy.stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
     return float(wins) / (len(typical) * len(outliers))
 
@@ -123,8 +123,9 @@ class AgainstOutliers(ReadsSecondDataset):
     naming_option = "outliers"
 
     outliers: str = Field("", pattern=DATASET_NAME)
-    """A second data set, whose held-out samples are the outliers. Left out: the trial's
-    `unseen_classes`, if it has any. An upload is stored as NAME@HASH, which fixes its content."""
+    """A second data set, whose held-out samples are the outliers. By default the outliers are the
+    trial's `unseen_classes`, if it has any. An upload is stored as NAME@HASH, which fixes its
+    content."""
 
     def lacks(self, config: TrialConfig) -> str | None:
         shape = config.dataset.info.shape

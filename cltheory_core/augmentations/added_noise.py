@@ -15,7 +15,8 @@ class AddedNoise(Augmentation):
     name = "added_noise"
 
     sd: float = Field(0.1, ge=0, le=1e9)
-    """In the data's own units, at strength 1. It is in proportion to the strength."""
+    """The noise's standard deviation at strength 1, in the data's units. It is proportional to the
+    strength."""
 
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return normal(generator, *shape)

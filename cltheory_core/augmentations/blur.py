@@ -12,7 +12,7 @@ _LEAST_SIGMA = 0.1
 
 @register
 class Blur(Occasional):
-    """SimCLR's Gaussian blur, with a probability in proportion to the strength.
+    """SimCLR's Gaussian blur, with a probability proportional to the strength.
 
     Each image's standard deviation is uniform from 0.1 pixels to `max_sigma`. Edges are reflected.
     """
@@ -21,11 +21,12 @@ class Blur(Occasional):
     uniforms = (2,)
 
     probability: float = Field(1.0, ge=0, le=1)
-    """Share of the images that are blurred at strength 1."""
+    """Fraction of the images that are blurred at strength 1."""
     max_sigma: float = Field(2.0, ge=_LEAST_SIGMA, le=1000)
     """The largest standard deviation, in pixels."""
     window: float = Field(0.1, gt=0, le=1)
-    """The kernel's width as a share of the image's side. It is made odd, and at least 3 pixels."""
+    """The kernel's width as a fraction of the image's side. It is made odd, and at least 3
+    pixels."""
 
     def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         sigma = _LEAST_SIGMA + (self.max_sigma - _LEAST_SIGMA) * draws[:, 1]

@@ -8,7 +8,7 @@ from cltheory_core.part import register
 
 @register
 class CircularCrop(ImageAugmentation):
-    """A full-size crop of the image tiled with itself: a shift by whole pixels that wraps round.
+    """A random circular shift by whole pixels: a full-size crop of the image tiled with itself.
 
     At strength s each shift is uniform within s times half the side, either way. No Fourier
     amplitude changes.

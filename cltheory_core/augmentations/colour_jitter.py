@@ -20,7 +20,7 @@ class ColourJitter(ImageAugmentation):
     uniforms = (5,)
 
     probability: float = Field(0.8, ge=0, le=1)
-    """Share of the images that are changed, at any strength."""
+    """Fraction of the images that are changed, at any strength."""
     brightness: float = Field(0.8, ge=0, le=1)
     """At strength 1, brightness is scaled by 1 plus or minus up to this."""
     contrast: float = Field(0.8, ge=0, le=1)
@@ -28,7 +28,7 @@ class ColourJitter(ImageAugmentation):
     saturation: float = Field(0.8, ge=0, le=1)
     """At strength 1, saturation is scaled by 1 plus or minus up to this."""
     hue: float = Field(0.2, ge=0, le=0.5)
-    """At strength 1, the hue turns by up to this share of the colour circle, either way."""
+    """At strength 1, the hue turns by up to this fraction of the colour circle, either way."""
 
     def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         changed = draws[:, :1] < self.probability

@@ -17,15 +17,16 @@ WIDEST = math.log(4 / 3)
 class Crop(ImageAugmentation):
     """A random box, resized bilinearly to the whole image.
 
-    At strength s its share of the area is uniform from 1 - s (1 - min_area) to 1, and its aspect
-    ratio is log-uniform within a factor (4/3)^s of the image's, as far as the box still fits.
+    At strength s its fraction of the image's area is uniform from 1 - s (1 - min_area) to 1, and
+    its aspect ratio is log-uniform within a factor (4/3)^s of the image's, as far as the box still
+    fits.
     """
 
     name = "crop"
     uniforms = (4,)
 
     min_area: float = Field(0.08, gt=0, le=1)
-    """Least share of the image that a box covers at strength 1."""
+    """The smallest fraction of the image that a box covers at strength 1."""
 
     def apply(self, x: Tensor, draws: Tensor, strength: Strength, moments: Moments) -> Tensor:
         area = 1 - per_row(strength * (1 - self.min_area), draws[:, 0]) * draws[:, 0]

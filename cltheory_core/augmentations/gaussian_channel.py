@@ -26,14 +26,15 @@ class GaussianChannel(Augmentation):
     """Mixes in Gaussian noise. The strength s is the noise's share of each feature's variance.
 
     view = mean + sqrt(1 - s) (x - mean) + sqrt(s) sd noise, so a view keeps the data's mean and
-    variance. On images these are per channel, and a view may leave [0, 1]: put this stage last.
+    variance. On images these are per channel, and a view may leave [0, 1]: put this augmentation
+    last.
     """
 
     name = "gaussian_channel"
 
     scales: str = _UNIFORM
-    """A strength for each coordinate or image channel, as a share of `augmentation_strength`:
-    `0.19+0.51`, or `{value: [0.19, 0.51]}`. The last one holds for any further coordinates."""
+    """A strength for each coordinate or image channel, as a fraction of `augmentation_strength`:
+    `0.19+0.51`, or `{value: [0.19, 0.51]}`. The last value applies to any further coordinates."""
     _scales: Tensor = PrivateAttr()
 
     @field_validator("scales", mode="before")

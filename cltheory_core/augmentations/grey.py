@@ -10,12 +10,12 @@ from cltheory_core.part import register
 
 @register
 class Grey(ImageAugmentation):
-    """Replaces the colours by their luma, with a probability in proportion to the strength."""
+    """Replaces the colours by their luma, with a probability proportional to the strength."""
 
     name = "grey"
 
     probability: float = Field(0.4, ge=0, le=1)
-    """Share of the images turned grey at strength 1."""
+    """Fraction of the images turned grey at strength 1."""
 
     def needs(self, data: DataInfo) -> str | None:
         return None if data.is_image and data.shape[0] == 3 else "colour images"

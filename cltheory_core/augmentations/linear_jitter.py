@@ -10,7 +10,7 @@ from cltheory_core.part import register
 class LinearJitter(ImageAugmentation):
     """One random gain about the data's mean, and one random offset, for each image. No clipping.
 
-    The offset changes only the constant. The gain scales every frequency alike.
+    The offset changes only the zero frequency. The gain scales every frequency alike.
     """
 
     name = "linear_jitter"

@@ -39,13 +39,15 @@ class LowPass(ImageAugmentation):
 class IdealBlur(LowPass):
     """Removes every frequency above a cut-off, and leaves the rest as they are.
 
-    It is not random, so alone it needs `anchor: clean` to make a pair's views differ.
+    It is not random, so if it is the only augmentation, set `anchor: clean` to make the two views
+    differ.
     """
 
     name = "ideal_blur"
 
     cutoff: float = Field(0.25, ge=0, le=0.7)
-    """At strength 1, in cycles per pixel. It falls linearly from 0.707, the highest there is."""
+    """The cut-off at strength 1, in cycles per pixel. It falls linearly with the strength, from the
+    highest possible frequency, 0.707."""
 
     def gains(self, frequencies: Tensor, strength: Strength) -> Tensor:
         return frequencies <= _HIGHEST + strength * (self.cutoff - _HIGHEST) + _ROUNDING
@@ -53,16 +55,17 @@ class IdealBlur(LowPass):
 
 @register
 class GaussianBlur(LowPass):
-    """A Gaussian blur of one width that wraps round: the gain at k is exp(-2 (pi sigma |k|)^2).
+    """A fixed, circular Gaussian blur, whose gain at frequency k is exp(-2 (pi sigma |k|)^2).
 
-    It is not random, so alone it needs `anchor: clean` to make a pair's views differ. `blur` is
-    SimCLR's random one.
+    It is not random, so if it is the only augmentation, set `anchor: clean` to make the two views
+    differ. `blur` is SimCLR's random blur.
     """
 
     name = "gaussian_blur"
 
     sigma: float = Field(1.0, ge=0, le=1000)
-    """In pixels, at strength 1. It is in proportion to the strength."""
+    """The blur's standard deviation at strength 1, in pixels. It is proportional to the
+    strength."""
 
     def gains(self, frequencies: Tensor, strength: Strength) -> Tensor:
         return torch.exp(-2 * (math.pi * strength * self.sigma * frequencies).square())

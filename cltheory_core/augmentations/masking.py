@@ -10,16 +10,17 @@ from cltheory_core.streams import uniform
 
 @register
 class Masking(Augmentation):
-    """Hides features at random, each on its own, by setting them to the data's mean.
+    """Hides features independently at random, by setting them to the data's mean.
 
-    Of an image it hides pixels, in all channels at once.
+    In an image it hides pixels, in all channels at once.
     """
 
     name = "masking"
     of_contextures = True
 
     probability: float = Field(1.0, ge=0, le=1)
-    """Share of the features that are hidden at strength 1. It is in proportion to the strength."""
+    """Fraction of the features that are hidden at strength 1. It is proportional to the
+    strength."""
 
     def draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor:
         return uniform(generator, *(shape if len(shape) < 4 else (shape[0], 1, *shape[2:])))

@@ -12,11 +12,10 @@ _TIE_BREAK = 1e-9
 
 @register
 class Knn(NearbyContext):
-    """A context: the view is one of the sample's k nearest training samples, each as likely.
+    """Replaces a sample with one of its k nearest training samples, chosen uniformly.
 
-    The strength is the probability of that, and otherwise the view is the sample. Distances are
-    between standardised features. A training sample is its own nearest, and of two that are
-    equally near the earlier wins.
+    The strength is the probability of a replacement. Distances are between standardised features. A
+    training sample is its own nearest neighbour, and ties go to the earlier sample.
     """
 
     name = "knn"
@@ -45,16 +44,15 @@ class Knn(NearbyContext):
 
 @register
 class Rbf(NearbyContext):
-    """A context: the view is a training sample a, with the weight exp(-|x - a|^2 / (2 h^2)).
+    """Replaces x with a training sample a, drawn with weight exp(-|x - a|^2 / (2 h^2)).
 
-    The strength is the probability of that, and otherwise the view is the sample. Distances are
-    between standardised features.
+    The strength is the probability of a replacement. Distances are between standardised features.
     """
 
     name = "rbf"
 
     bandwidth: float = Field(0.2, ge=1e-4, le=1000)
-    """h, as a share of the root mean square distance between two training samples."""
+    """h, as a fraction of the root mean square distance between two training samples."""
 
     def transitions(self, samples: Samples) -> Tensor:
         squared_distance = (2 * self._squares.mean()).clamp(min=1e-30)

@@ -9,10 +9,11 @@ from cltheory_core.streams import normal
 
 @register
 class Redraw(Augmentation):
-    """The Gaussian channel within a mixture's component. Strength 1 gives a fresh draw of it.
+    """Applies the Gaussian channel within one component of a Gaussian mixture.
 
-    Each view draws the component from its posterior given the sample, so views keep the mixture's
-    law. Where components do not overlap, that is the sample's own.
+    At strength 1 the view is a new sample of that component. Each view draws its component from the
+    posterior given the sample, so views have the same distribution as the data. If the components
+    do not overlap, it is always the sample's own component.
     """
 
     name = "redraw"

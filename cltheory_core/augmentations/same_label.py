@@ -8,10 +8,10 @@ from cltheory_core.part import register
 
 @register
 class SameLabel(FiniteContext):
-    """The context of labels: the view is any training sample of the same class, each as likely.
+    """Replaces a sample with a training sample of the same class, chosen uniformly.
 
-    The strength is the probability of that, and otherwise the view is the sample. A held-out sample
-    of a class that training lacks may get any training sample.
+    The strength is the probability of a replacement. A held-out sample of a class that training
+    lacks may get any training sample.
     """
 
     name = "same_label"

@@ -19,7 +19,8 @@ class FiniteDataset(Dataset):
     """Finitely many samples, of which some classes may be withheld."""
 
     standardise: bool = True
-    """Give the encoder inputs of mean 0 and variance 1, per feature or per image channel."""
+    """Standardise the encoder's inputs to mean 0 and variance 1, per feature or per image
+    channel."""
 
     _withholding: Withholding | None = PrivateAttr(None)
     _grey: bool = PrivateAttr(False)

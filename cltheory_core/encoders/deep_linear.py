@@ -34,8 +34,8 @@ def linear_head(network: Network, d: int, outputs: int) -> nn.Linear:
 class DeepLinear(Encoder):
     """A product of matrices on the flattened input, each with d outputs and no bias.
 
-    Each starts as a multiple of a random orthogonal one, and so does a supervised objective's head,
-    which then has no bias either. Its features are its embedding.
+    Each matrix starts as a multiple of a random orthogonal matrix. A supervised objective's head
+    starts in the same way, and also has no bias. Its features are its embedding.
     """
 
     name = "deep_linear"
@@ -44,7 +44,7 @@ class DeepLinear(Encoder):
     depth: int = Field(4, ge=1, le=64)
     """Number of matrices, without the head."""
     scale: float = Field(0.3, gt=0, le=10)
-    """Every singular value of each, at the start."""
+    """The initial value of every singular value of each matrix."""
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         widths = itertools.pairwise([math.prod(shape), *[d] * self.depth])

@@ -56,8 +56,8 @@ def _cross_spectra(waves: Tensor) -> Tensor:
 class OneLayerCnn(Encoder):
     """One convolution without bias, a square or a ReLU, and the mean over the image.
 
-    The projector is linear. With the square and circular padding, each feature is a weighted sum
-    of the image's Fourier powers, and is worked out as that.
+    The projector is linear. With the square and circular padding, each feature is a weighted sum of
+    the image's Fourier powers, and is computed that way.
     """
 
     name = "one_layer_cnn"
@@ -68,9 +68,10 @@ class OneLayerCnn(Encoder):
     size: int = Field(7, ge=2, le=64)
     """A filter's side, in pixels."""
     activation: Literal["square", "relu"] = "square"
-    """What follows the convolution."""
+    """The nonlinearity after the convolution."""
     padding: Literal["circular", "none"] = "circular"
-    """With `circular` a filter wraps round the image. With `none` it stays within it."""
+    """With `circular` a filter wraps round the image. With `none` the filter stays inside the
+    image."""
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         convolution = nn.Conv2d(shape[0], self.filters, self.size, bias=False)

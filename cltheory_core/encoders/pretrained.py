@@ -19,7 +19,7 @@ _NAME = r"[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*"
 
 @register
 class Pretrained(Encoder):
-    """A frozen image model of timm or transformers, with its own resize and normalisation.
+    """A frozen image model from timm or transformers, with its own resize and normalisation.
 
     Only the projector trains. It has one hidden ReLU layer, as wide as the features. This needs the
     optional extra `cltheory[pretrained]`.
@@ -32,17 +32,17 @@ class Pretrained(Encoder):
     filled_in = frozenset({"revision", "sha256"})
 
     model: str = Field("timm/resnet18.a1_in1k", max_length=200)
-    """Its name on the Hugging Face hub."""
+    """The model's name on the Hugging Face hub."""
     revision: str = Field("main", max_length=200)
     """A branch, tag or commit. A trial stores the commit."""
     sha256: str = Field("", pattern="^([0-9a-f]{64})?$")
-    """Of its weights, architecture and preprocessing. It is filled in. If given, no other content
-    will run."""
+    """The hash of the model's weights, architecture and preprocessing. cltheory fills it in. If you
+    give it, a model with any other hash is rejected."""
     input_size: int | None = Field(None, ge=8, le=2048)
-    """Side in pixels of the square that the model sees. Left out, it is the model's own."""
+    """Side in pixels of the square that the model sees. The default is the model's own size."""
     weights: Literal["pretrained", "random"] = "pretrained"
-    """`random` is the control: the same architecture and preprocessing, as its library initialises
-    it from the trial's seed, and frozen likewise."""
+    """`random` is a baseline with the same architecture and preprocessing. Its weights are
+    initialised by the model's library from the trial's seed, and are also frozen."""
 
     @field_validator("model")
     @classmethod

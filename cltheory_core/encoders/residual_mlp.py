@@ -35,7 +35,7 @@ class ResidualMlp(Encoder):
     depth: int = Field(3, ge=1, le=64)
     """Number of hidden layers."""
     activation: Literal["tanh", "gelu", "relu"] = "tanh"
-    """Of each hidden layer."""
+    """The nonlinearity of each hidden layer."""
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         width, activation = self.width, _ACTIVATIONS[self.activation]

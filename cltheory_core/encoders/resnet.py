@@ -18,8 +18,8 @@ class ResNet(Encoder):
     """Its name is that of torchvision's builder."""
 
     stem: Literal["auto", "small", "standard"] = "auto"
-    """`standard` is a 7x7 convolution of stride 2 and a max-pool. `small` is a 3x3 one of stride 1
-    and no pooling, as is usual on CIFAR. `auto` is `small` up to 64 pixels a side."""
+    """`standard` is a 7x7 convolution of stride 2 and a max-pool. `small` is a 3x3 convolution of
+    stride 1 with no pooling, as is usual on CIFAR. `auto` is `small` up to 64 pixels a side."""
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         from torchvision.models import get_model  # Slow to import, and needed only here.

@@ -65,23 +65,25 @@ class SolvedEncoder(Encoder):
 class Waterfilling(SolvedEncoder):
     """GUPA's exact optimum on fixed features, for the trial's augmentation and temperature.
 
-    It takes no steps. For another encoder's features, use `projector: waterfilling`.
+    It is solved in closed form, with no training steps. For another encoder's features, use
+    `projector: waterfilling`.
     """
 
     name = "waterfilling"
 
     features: Literal["fourier_power", "inputs"] = "fourier_power"
-    """Those of the `fourier_power` encoder, or the flattened input."""
+    """The fixed features: those of the `fourier_power` encoder, or the flattened input."""
 
 
 @register
 class PcaWhitening(SolvedEncoder):
-    """The top d principal components of clean samples' fixed features, with equal variances.
+    """The top d principal components of fixed features of clean samples, scaled to equal variance.
 
-    It takes no steps. For another encoder's features, use `projector: pca_whitening`.
+    It is solved in closed form, with no training steps. For another encoder's features, use
+    `projector: pca_whitening`.
     """
 
     name = "pca_whitening"
 
     features: Literal["fourier_power", "inputs"] = "inputs"
-    """Those of the `fourier_power` encoder, or the flattened input."""
+    """The fixed features: those of the `fourier_power` encoder, or the flattened input."""

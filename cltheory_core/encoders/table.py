@@ -13,11 +13,12 @@ _MOST_SAMPLES = 8192
 
 @register
 class Table(Encoder):
-    """A free vector for each sample of one fixed batch: what the loss wants, with no network.
+    """A freely trained vector for each sample of one fixed batch, with no network.
 
-    Both views of a sample share its vector, and on paired data each side has its own. It reads no
-    input, so the data gives only labels, and nothing is held out. Unless the spec says otherwise,
-    it trains for 2,000 steps from a learning rate of 0.1, on a cosine schedule.
+    It shows which embedding the loss itself prefers. Both views of a sample share one vector, and
+    on paired data each side has its own. It reads no input, so the data supplies only labels, and
+    nothing is held out. Unless the spec says otherwise, it trains for 2,000 steps from a learning
+    rate of 0.1, on a cosine schedule.
     """
 
     name = "table"

@@ -62,8 +62,8 @@ class Vit(Encoder):
     heads: int = Field(3, ge=1, le=128)
     """Number of attention heads. It must divide the width."""
     patch: int | None = Field(None, ge=1, le=256)
-    """A patch's side, in pixels. Left out: the largest that divides the image's sides, up to an
-    eighth of the shorter one and up to 16."""
+    """A patch's side, in pixels. The default is the largest size that divides both of the image's
+    sides, and is at most 16 and at most an eighth of the shorter side."""
 
     def build(self, shape: tuple[int, ...], d: int) -> Network:
         from torchvision.models import VisionTransformer  # Slow to import, and needed only here.

@@ -49,7 +49,7 @@ class RedundancyLearner(Learner):
 
 @register
 class BarlowTwins(Siamese):
-    """Drives the d x d correlation between two views' z towards the identity."""
+    """Barlow Twins: drives the d x d cross-correlation of two views' z towards the identity."""
 
     name = "barlow_twins"
     sets_loss_scale = ("d", "redundancy")

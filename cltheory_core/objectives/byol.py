@@ -29,19 +29,21 @@ class _ByolLearner(PredictingLearner):
 
 @register
 class Byol(Siamese, Directional):
-    """A predictor on each view's z aims at a moving average network's z of the other view.
+    """BYOL: a predictor maps each view's z to a target network's z of the other view.
 
-    The loss is their squared distance as unit vectors, summed over both directions.
+    The target network is a moving average of the trained one. The loss is the squared distance
+    between the normalised prediction and target, summed over both directions.
     """
 
     name = "byol"
     couples_samples = False
 
     predictor_width: int = Field(512, ge=1, le=65536)
-    """Units in the predictor's one hidden layer, which has BatchNorm. On ImageNet it was 4,096."""
+    """Units in the predictor's one hidden layer, which has BatchNorm. The paper's ImageNet value is
+    4,096."""
     target_momentum: float = Field(0.99, ge=0, le=1)
-    """Share of its weights that the target keeps at the first step. It rises to 1 along a cosine.
-    On ImageNet, over 1,000 epochs, it was 0.996."""
+    """The momentum of the target's moving average at the first step. It rises to 1 along a cosine.
+    The paper's value for 1,000 epochs of ImageNet is 0.996."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _ByolLearner(network, d, self)

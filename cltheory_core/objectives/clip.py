@@ -38,13 +38,15 @@ class _CappedLearner(_ClipLearner):
 
 @register
 class Clip(TwoTowers):
-    """InfoNCE in both directions between the two sides of paired data, each with its own tower."""
+    """CLIP: symmetric InfoNCE between the two sides of paired data, with a network for each
+    side."""
 
     name = "clip"
     sets_loss_scale = ("learn_temperature",)
 
     temperature: float = Field(0.07, gt=0)
-    """Divides the cosines. A learned one starts here, and stays at or above 0.01."""
+    """Divides the cosine similarities. A learned temperature starts at this value, and stays at or
+    above 0.01."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         learner = _CappedLearner if self.learn_temperature else _ClipLearner

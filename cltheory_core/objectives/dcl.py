@@ -24,7 +24,10 @@ def dcl(u: Tensor, v: Tensor, temperature: Tensor | float) -> Tensor:
 
 @register
 class Dcl(Contrastive):
-    """NT-Xent without the positive pair in its denominator, which is said to help at a small N."""
+    """Decoupled contrastive learning: NT-Xent without the positive pair in its denominator.
+
+    It is reported to help at a small N.
+    """
 
     name = "dcl"
 

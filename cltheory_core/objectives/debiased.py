@@ -40,16 +40,18 @@ def debiased(
 
 @register
 class Debiased(Contrastive):
-    """NT-Xent, corrected for the negatives that share the anchor's class. It reads no labels."""
+    """NT-Xent, corrected for the negatives that share the anchor's class. It uses no labels."""
 
     name = "debiased"
     contrastive = False
     sets_loss_scale = ("prior", "hardness")
 
     prior: float = Field(0.1, ge=0, lt=1)
-    """The chance that a negative is of the anchor's class. With 0 and no hardness it is NT-Xent."""
+    """The probability that a negative has the anchor's class. If this and `hardness` are both 0,
+    the loss is NT-Xent."""
     hardness: float = Field(0.0, ge=0, le=100)
-    """beta. A negative's weight is in proportion to e^(beta cosine / temperature)."""
+    """beta, the emphasis on hard negatives. A negative's weight is proportional to e^(beta cosine /
+    temperature)."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         loss = functools.partial(debiased, prior=self.prior, hardness=self.hardness)

@@ -58,10 +58,11 @@ class _DinoLearner(Learner):
 
 @register
 class Dino(MultiCrop, Directional):
-    """The network predicts, from each view, how a moving average of it classifies the others.
+    """DINO: from each view, a student predicts how a teacher classifies the other views.
 
-    The logits are cosines of z with learned prototypes. The teacher sees only the views of full
-    size, and its logits are centred by their running mean and sharpened.
+    The teacher is a moving average of the student. The logits are the cosines between z and learned
+    prototypes. The teacher sees only the full-size views, and its logits are centred by their
+    running mean and sharpened.
     """
 
     name = "dino"
@@ -73,16 +74,17 @@ class Dino(MultiCrop, Directional):
     )
 
     prototypes: int = Field(1024, ge=2, le=1 << 20)
-    """K, the number of logits. On ImageNet it was 65,536."""
+    """K, the number of logits. The paper's ImageNet value is 65,536."""
     student_temperature: float = Field(0.1, gt=0)
-    """Divides the network's logits."""
+    """Divides the student's logits."""
     teacher_temperature: float = Field(0.04, gt=0)
     """Divides the teacher's centred logits. It is constant."""
     centre_momentum: float = Field(0.9, ge=0, le=1)
-    """Share of itself that the centre keeps at each step. With 1 there is no centring."""
+    """The momentum of the running mean that centres the teacher's logits. With 1 there is no
+    centring."""
     target_momentum: float = Field(0.99, ge=0, le=1)
-    """Share of its weights that the teacher keeps at the first step. It rises to 1 along a cosine.
-    On ImageNet it was 0.996."""
+    """The momentum of the teacher's moving average at the first step. It rises to 1 along a cosine.
+    The paper's ImageNet value is 0.996."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _DinoLearner(network, d, self)

@@ -38,19 +38,21 @@ class _UnitPowerLearner(ContrastiveLearner):
 class UnitPower(Siamese):
     """An objective on y: the batch's embeddings, centred and scaled to a total variance of 1."""
 
-    meaning_of_d = "the dimension of the projector's output, which is then scaled to unit power"
+    meaning_of_d = (
+        "the dimension of the projector's output, which is then scaled to a total variance of 1"
+    )
     varies_in_pack = frozenset({"temperature"})
 
     temperature: float = Field(0.05, gt=0)
-    """eps. The similarity of two embeddings is -|y - y'|^2 / (2 eps)."""
+    """The temperature eps. The similarity of two embeddings is -|y - y'|^2 / (2 eps)."""
 
 
 @register
 class Gupa(UnitPower):
-    """Gaussian uniformity plus alignment: InfoNCE's large-N limit, were the embedding Gaussian.
+    """Gaussian uniformity plus alignment: InfoNCE's large-N limit for a Gaussian embedding.
 
-    With y centred and tr S = 1 for its covariance S, the loss is E|y - y'|^2 / (2 eps)
-    - 1/2 logdet(S + eps I) - 1/2 tr(S (S + eps I)^-1).
+    With y centred and tr S = 1 for its covariance S, the loss is E|y - y'|^2 / (2 eps) - 1/2
+    logdet(S + eps I) - 1/2 tr(S (S + eps I)^-1).
     """
 
     name = "gupa"
@@ -65,9 +67,9 @@ class Gupa(UnitPower):
 
 @register
 class EuclideanInfoNce(UnitPower):
-    """InfoNCE with the similarity -|y - y'|^2 / (2 eps), on y centred and of total variance 1.
+    """InfoNCE with the similarity -|y - y'|^2 / (2 eps), on a standardised embedding y.
 
-    It is the loss that `gupa` approximates.
+    y is z after centring and scaling to a total variance of 1. `gupa` approximates this loss.
     """
 
     name = "euclidean_infonce"

@@ -25,9 +25,10 @@ def infonce(u: Tensor, v: Tensor, temperature: Tensor | float) -> Tensor:
 
 @register
 class InfoNce(Contrastive):
-    """Each first view picks its partner from the batch's N second views, by cosine similarity.
+    """InfoNCE: each first view must identify its positive among the batch's N second views.
 
-    The loss runs in one direction, and its denominator includes the positive pair.
+    The logits are cosine similarities. The loss runs in one direction, and its denominator includes
+    the positive pair.
     """
 
     name = "infonce"

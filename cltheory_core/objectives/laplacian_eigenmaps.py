@@ -36,8 +36,9 @@ def eigenmap_terms(z: Tensor) -> tuple[Tensor, Tensor]:
 class LaplacianEigenmaps(Siamese):
     """1/2 E|f - f'|^2 / d over the training pairs, where f is z whitened exactly in each batch.
 
-    Its least value is the mean of the d smallest eigenvalues of that graph's normalised Laplacian,
-    but for the constant's. With `anchor: clean` the edges join a sample to its view.
+    The pairs are the edges of a graph. The minimum of the loss is the mean of the d smallest
+    eigenvalues of the graph's normalised Laplacian, excluding that of the constant function. With
+    `anchor: clean` the edges join a sample to its view.
     """
 
     name = "laplacian_eigenmaps"
@@ -46,8 +47,8 @@ class LaplacianEigenmaps(Siamese):
     curves = (*Siamese.curves, INVARIANCE, REDUNDANCY)
 
     whiteness: float = Field(0.01, ge=0)
-    """Weight of |Cov z - I|^2 / d. The main term sees only the span of z, and this picks a white
-    basis of it."""
+    """Weight of |Cov z - I|^2 / d. The main term depends only on the span of z, and this term
+    selects a whitened basis of that span."""
 
     def capturable(self) -> bool:
         return False  # A large solve goes to MAGMA, which waits for the card.

@@ -66,10 +66,10 @@ def _in_groups(network: Network, x: Tensor, groups: int) -> Tensor:
 
 @register
 class Moco(Contrastive):
-    """Each first view picks its partner's key, from a moving average network, out of a queue.
+    """MoCo: each first view must identify its positive key among a queue of negative keys.
 
-    The queue holds the latest keys of earlier batches, so the number of negatives is free of N.
-    It starts as random directions.
+    The keys come from a moving average of the network. The queue holds the latest keys of earlier
+    batches, so the number of negatives does not depend on N. It starts as random directions.
     """
 
     name = "moco"
@@ -78,13 +78,13 @@ class Moco(Contrastive):
     sets_loss_scale = ("queue", "target_momentum", "groups")
 
     queue: int = Field(4096, ge=1, le=1 << 20)
-    """Number of negatives. On ImageNet it was 65,536."""
+    """Number of negatives. The paper's ImageNet value is 65,536."""
     target_momentum: float = Field(0.99, ge=0, le=1)
-    """Share of its weights that the keys' network keeps at each step. On ImageNet it was 0.999."""
+    """The momentum of the key network's moving average. The paper's ImageNet value is 0.999."""
     groups: int = Field(8, ge=1, le=1024)
-    """BatchNorm normalises this many groups of the batch, and the keys are grouped otherwise than
-    the queries. With 1, its statistics give the right key away. A batch that would leave under 8
-    samples in each has fewer, down to 2."""
+    """Shuffled BatchNorm: the batch is normalised in this many groups, and the keys are grouped
+    differently from the queries. With 1, the batch statistics reveal the positive key. If a group
+    would have under 8 samples, fewer groups are used, down to 2."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _MocoLearner(network, d, self)

@@ -18,14 +18,16 @@ class MultiCrop(Siamese):
     meaning_of_n = "the number of samples in a batch, each seen in all its views"
 
     views: int = Field(2, ge=2, le=16)
-    """Views of each sample at its full size."""
+    """Number of full-size views of each sample."""
     small_views: int = Field(0, ge=0, le=32)
-    """Further views of each image, which are small crops. They get the trial's augmentations, with
-    their own box in place of `crop`."""
+    """Number of extra, small crops of each image (multi-crop). They get the trial's augmentations,
+    with their own crop in place of `crop`."""
     small_side: float = Field(0.5, gt=0, le=1)
-    """A small view's side, in pixels, as a share of the image's. On ImageNet it was 96/224."""
+    """The side of a small view in pixels, as a fraction of the image's side. The paper's ImageNet
+    value is 96/224."""
     small_area: float = Field(0.4, ge=_LEAST_AREA, le=1)
-    """A small view's share of the image is uniform from 0.05 to this, at any strength."""
+    """The fraction of the image's area that a small view covers is uniform from 0.05 to this value,
+    at any strength."""
 
     def idle(self) -> set[str]:
         return set() if self.small_views else {"small_side", "small_area"}

@@ -27,7 +27,8 @@ def ntxent(u: Tensor, v: Tensor, temperature: Tensor | float) -> Tensor:
 
 @register
 class NtXent(Contrastive):
-    """SimCLR's loss: each of the batch's 2N views picks its partner from the other 2N - 1."""
+    """SimCLR's loss: each of the batch's 2N views must identify its positive among the other 2N -
+    1."""
 
     name = "ntxent"
 

@@ -119,19 +119,20 @@ class _RegularisedLearner(ContrastiveLearner):
 
 @register
 class Regularised(InfoNce):
-    """InfoNCE + beta (lambda E|z|^2 - H(z)). The added term is least at z ~ N(0, I / 2 lambda)."""
+    """InfoNCE + beta (lambda E|z|^2 - H(z)). The added term is smallest at z ~ N(0, I / 2
+    lambda)."""
 
     name = "regularised"
     sets_loss_scale = ("d", "beta", "norm_weight")
     curves = (*InfoNce.curves, INFONCE, ENTROPY)
 
     beta: float | None = Field(None, ge=0)
-    """Weight of the added term. Left out: 1/d."""
+    """Weight of the added term. The default is 1/d."""
     norm_weight: float = Field(0.5, gt=0)
     """lambda, the weight of E|z|^2."""
     entropy: Literal["logdet", "knn"] = "logdet"
-    """The estimate of H(z). `logdet` sees only the covariance, and needs N > d. `knn` is
-    Kozachenko and Leonenko's, from nearest neighbours, which is biased unless N dwarfs 2^d."""
+    """The estimate of H(z). `logdet` sees only the covariance, and needs N > d. `knn` is Kozachenko
+    and Leonenko's nearest-neighbour estimator, which is biased unless N is much larger than 2^d."""
 
     def capturable(self) -> bool:
         return (

@@ -58,7 +58,9 @@ class _SigLipLearner(TowersLearner):
 
 @register
 class SigLip(TwoTowers):
-    """A logistic loss on each of the N x N pairs of two towers' outputs: are they partners?
+    """SigLIP: a logistic loss that classifies each of the N x N pairs as positive or negative.
+
+    A pair has one output from each of the two towers.
 
     The logit is cosine / temperature + bias. The bias is learned if the temperature is.
     """
@@ -68,9 +70,10 @@ class SigLip(TwoTowers):
     sets_loss_scale = ("learn_temperature", "bias")
 
     temperature: float = Field(0.1, gt=0)
-    """1/t, for the paper's scale t. A learned one starts here."""
+    """1/t, where t is the paper's scale. A learned temperature starts at this value."""
     bias: float | None = Field(None, ge=-1e6, le=1e6)
-    """A learned one starts here. Left out: -1/temperature, which by default is the paper's -10."""
+    """The bias of the logits, or its initial value if it is learned. The default is -1/temperature,
+    which gives the paper's -10 at the default temperature."""
 
     @property
     def first_bias(self) -> float:

@@ -61,8 +61,8 @@ class _SigRegLearner(Learner):
 class SigReg(MultiCrop):
     """LeJEPA: views agree, and a test of normality along random directions pushes z to N(0, I).
 
-    The loss is (1 - lambda) times each view's mean squared difference from the mean of the views
-    of full size, plus lambda times the Epps-Pulley statistic. That statistic's integral runs to
+    The loss is (1 - lambda) times each view's mean squared difference from the mean of the
+    full-size views, plus lambda times the Epps-Pulley statistic. That statistic's integral runs to
     |t| = 5 here, where its authors' code stops at 3 by default.
     """
 
@@ -71,7 +71,7 @@ class SigReg(MultiCrop):
     curves = (*Siamese.curves, INVARIANCE, STATISTIC)
 
     weight: float = Field(0.05, ge=0, le=1)
-    """lambda."""
+    """lambda, the weight of the Epps-Pulley statistic."""
     slices: int = Field(256, ge=1, le=65536)
     """Number of directions, which are drawn afresh at each step."""
 

@@ -42,18 +42,18 @@ class _SimSiamLearner(PredictingLearner):
 
 @register
 class SimSiam(Siamese, Directional):
-    """A predictor on each view's z aims at the other view's z, which gets no gradient.
+    """SimSiam: a predictor maps each view's z to the other view's z, which gets no gradient.
 
-    The loss is minus their cosine, averaged over both directions.
+    The loss is minus the cosine of prediction and target, averaged over both directions.
     """
 
     name = "simsiam"
     couples_samples = False
 
     predictor_width: int | None = Field(None, ge=1, le=65536)
-    """Units in the predictor's one hidden layer, which has BatchNorm. Left out: d/4."""
+    """Units in the predictor's one hidden layer, which has BatchNorm. The default is d/4."""
     stop_gradient: bool = True
-    """False is the paper's ablation, which collapses."""
+    """Whether the target gets no gradient. False is the paper's ablation, which collapses."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _SimSiamLearner(network, d, self)

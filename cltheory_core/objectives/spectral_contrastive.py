@@ -27,9 +27,10 @@ class _SpectralLearner(Learner):
 
 @register
 class SpectralContrastive(Siamese):
-    """E[-f.f+ + 1/2 (f.f-)^2] of the centred embedding f, for a partner f+ and a stranger f-.
+    """The spectral contrastive loss, E[-f.f+ + 1/2 (f.f-)^2], of the centred embedding f.
 
-    Its least value is -1/2 sum s^4, over the context's top d singular values.
+    f+ is a positive and f- is a negative. The minimum of the loss is -1/2 sum s^4, over the top d
+    singular values s of the context.
     """
 
     name = "spectral_contrastive"

@@ -58,8 +58,9 @@ class Supervised(Objective):
     sets_loss_scale = ("collapse_weight",)
 
     collapse_weight: float = Field(0.0, ge=0)
-    """Of the neural-collapse regulariser: the share of z's scatter that lies within classes, plus
-    the squared distance of the batch's class means from a simplex, by their Gram matrices."""
+    """Weight of the neural-collapse regulariser. That is the fraction of z's scatter that lies
+    within classes, plus the squared distance between the Gram matrices of the batch's class means
+    and of a simplex."""
 
     def build(self, network: Network, d: int, data: DataInfo) -> Learner:
         return _SupervisedLearner(network, d, data.classes or 0, self.collapse_weight)

@@ -37,7 +37,7 @@ class TwoTowers(Contrastive):
     curves: ClassVar[tuple[Metric, ...]] = (*Contrastive.curves, TEMPERATURE)
 
     learn_temperature: bool = True
-    """Whether the log of the temperature trains with the weights."""
+    """Whether the temperature is learned, through its logarithm."""
 
     def trial_defaults(self) -> Mapping[str, str | float]:
         return {"dataset": "paired_gaussian"}

@@ -58,7 +58,7 @@ class _VicRegLearner(Learner):
 
 @register
 class VicReg(Siamese):
-    """Two views' z agree, each coordinate keeps an sd of 1, and coordinates are uncorrelated."""
+    """VICReg: two views' z agree, and z's coordinates are uncorrelated and keep an sd of 1."""
 
     name = "vicreg"
     sets_loss_scale = ("d", "invariance", "variance", "covariance")

@@ -90,7 +90,7 @@ def sample(mu: Tensor, var: Tensor, noise: Tensor | None) -> Tensor:
 
 @register
 class Vje(Siamese):
-    """Variational joint embedding. A sample s of one view's posterior explains the other view's z.
+    """Variational joint embedding: a sample s from one view's posterior predicts the other's z.
 
     The loss is a Student-t's negative log density, in a directional and a radial term, plus beta
     times the posterior's KL divergence from N(0, I), averaged over both directions.
@@ -104,29 +104,32 @@ class Vje(Siamese):
     loss_terms = (LOSS.name, MISFIT.name)
 
     nu: float | Literal["inf"] = Field(1.0, json_schema_extra={"exclusiveMinimum": 0})
-    """Degrees of freedom. `inf` makes the likelihood Gaussian."""
+    """The Student-t's degrees of freedom. `inf` makes the likelihood Gaussian."""
     beta: float = Field(1.0, ge=0)
     """Weight of the KL term."""
     samples: int = Field(1, ge=0, le=1024)
-    """Draws of s for each view. With 0, s is the posterior's mean."""
+    """Number of draws of s for each view. With 0, s is the posterior's mean."""
     target: Literal["stop_gradient", "ema"] = "stop_gradient"
-    """The other view's z is the network's own, detached, or that of a moving average of it."""
+    """Where the other view's z comes from: the network itself, with no gradient (`stop_gradient`),
+    or a moving average of the network (`ema`)."""
     target_momentum: float = Field(0.99, ge=0, le=1)
-    """Share of its weights that an `ema` target keeps at first. It rises to 1 along a cosine."""
+    """The momentum of an `ema` target at the first step. It rises to 1 along a cosine."""
     variance: Literal["diagonal", "scalar", "fixed"] = "diagonal"
-    """One for each coordinate; one for all, which is an ablation; or `fixed_variance`."""
+    """The posterior's variance: learned for each coordinate (`diagonal`), learned but shared by all
+    coordinates (`scalar`, an ablation), or equal to `fixed_variance` (`fixed`)."""
     fixed_variance: float = Field(1.0, ge=_LEAST_VARIANCE, le=1e12)
-    """The variance, if it is `fixed`."""
+    """The posterior's variance, if `variance` is `fixed`."""
     centre_variance: bool = False
     """Scale each sample's variances to a geometric mean of 1, in the directional term only."""
     likelihood: Literal["factorised", "unfactorised"] = "factorised"
-    """`unfactorised` is one Student-t on z - s, which is an ablation."""
+    """`factorised` has a directional and a radial term. `unfactorised`, an ablation, is one
+    Student-t on z - s."""
     jacobian: bool = True
-    """Whether the directional term has its (D - 2) log(sin theta / theta)."""
+    """Whether the directional term includes its Jacobian, (D - 2) log(sin theta / theta)."""
     radial: bool = True
     """Whether the loss has its radial term."""
     inference_width: int | None = Field(None, ge=2, le=65536)
-    """Units in the inference network's two hidden layers. Left out: d/4, and at least 4."""
+    """Units in the inference network's two hidden layers. The default is d/4, and at least 4."""
 
     @field_validator("nu", mode="before")
     @classmethod

@@ -129,7 +129,8 @@ def adopt(written: type[Part], name: str, package: Package) -> type[Part]:
         return asked
 
     meaning = (
-        "The plug-in, its version and its source's hash. It is filled in. If given, no other runs."
+        "The plug-in's name, version and source hash. cltheory fills it in. If you give it, any "
+        "other version is rejected."
     )
     members: dict[str, Any] = {
         "__module__": written.__module__,

@@ -17,15 +17,19 @@ _MOST_SAMPLES, _MOST_BATCHES, _STEPS_PER_BATCH = 1 << 15, 128, 16
 WHOLE_FALL = Metric(
     "train.whole_fall", "How far the loss on fixed batches fell from step 0 to the end."
 )
-LATE_FALL = Metric("train.late_fall", "How far it fell from half-way to the end.")
+LATE_FALL = Metric(
+    "train.late_fall", "How far the loss on fixed batches fell in the second half of training."
+)
 BATCH_SD = Metric(
-    "train.batch_sd", "Its standard deviation over those batches at the end.", range=FROM_ZERO
+    "train.batch_sd",
+    "The standard deviation of the loss over the fixed batches, at the end of training.",
+    range=FROM_ZERO,
 )
 METRICS = (
     Metric(
         CONVERGED,
-        f"1 if train.late_fall, with two standard errors, is under {_SMALL:.0%} of "
-        "train.whole_fall, and of the larger of the loss's size and 1. Otherwise 0.",
+        f"1 if |train.late_fall| plus two standard errors is under {_SMALL:.0%} of "
+        f"train.whole_fall, and also under {_SMALL:.0%} of max(|loss|, 1). Otherwise 0.",
         range=ZERO_TO_ONE,
         is_pass_rate=True,
     ),

@@ -16,32 +16,36 @@ from cltheory_core.part import register
 
 @register
 class FreeVectors(Analyser):
-    """The `table` encoder's vectors, on the one batch that they belong to."""
+    """Compares the `table` encoder's vectors with the loss's exact optimum, on their one batch."""
 
     name = "free_vectors"
     of_each_tower = False
     metrics = (
         Metric(
             "table_loss",
-            "The loss of the vectors as they stand, in float64. Given for infonce and ntxent, and "
-            "for clip and siglip at a fixed temperature.",
+            "The loss of the current vectors, in float64. Given for infonce and ntxent, and for "
+            "clip and siglip at a fixed temperature.",
             Law("least_table_loss once d is large enough", given_by="least_table_loss"),
             headline=True,
             scale_set_by=("objective", "temperature", "N"),
         ),
         Metric(
             "least_table_loss",
-            "The least that any d allows. For a softmax it is a regular simplex's, which takes "
-            "d >= N - 1. For the sigmoid loss it takes d >= N.",
+            "The minimum of table_loss over all d. For a softmax loss, a regular simplex "
+            "attains it, which needs d >= N - 1. For the sigmoid loss it needs d >= N.",
         ),
         Metric(
             "table_pair_cosine",
             "The mean cosine of a pair's two vectors, on paired data.",
-            Law("that of the least loss, if d >= N", given_by="best_table_pair_cosine"),
+            Law(
+                "the value at the minimum of the loss, if d >= N", given_by="best_table_pair_cosine"
+            ),
             headline=True,
             range=COSINE,
         ),
-        Metric("best_table_pair_cosine", "That cosine at the least loss.", range=COSINE),
+        Metric(
+            "best_table_pair_cosine", "table_pair_cosine at the minimum of the loss.", range=COSINE
+        ),
         Metric(
             "table_stranger_cosine",
             "The greatest cosine between the vectors of two different samples. In a regular "

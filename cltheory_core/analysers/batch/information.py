@@ -25,7 +25,7 @@ def mi_estimate(anchors: Tensor, candidates: Tensor, n: int) -> float:
 
 @register
 class Information(Analyser):
-    """How much of the information between two views, or two sides, the embedding's cosines show.
+    """InfoNCE's lower bound on the mutual information between two views, or two sides of a pair.
 
     It is measured on held-out batches of the trial's own N, at its own or learned temperature.
     """
@@ -44,19 +44,19 @@ class Information(Analyser):
         ),
         Metric(
             "mi_ceiling",
-            "The lesser of log N and the mutual information, or log N where that is unknown.",
+            "The smaller of log N and the mutual information, or log N where that is unknown.",
             range=FROM_ZERO,
         ),
         Metric(
             "mutual_information",
-            "In nats. Given only where it is known: on paired_gaussian, and for the Gaussian "
-            "channel on gaussian data.",
+            "The true mutual information, in nats. Given only where it is known: on "
+            "paired_gaussian, and for the Gaussian channel on gaussian data.",
             range=FROM_ZERO,
         ),
         Metric(
             "best_mi_estimate",
             "mi_estimate of the same batches under the best critic, which is the true density "
-            "ratio. Given where the mutual information is.",
+            "ratio. Given only where the mutual information is known.",
         ),
     )
 

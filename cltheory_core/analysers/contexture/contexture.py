@@ -23,19 +23,24 @@ from cltheory_core.theory.contexture import usefulness
 
 @register
 class Contexture(ContextureAnalyser):
-    """The learned spectrum: B v = s^2 C v, with C the covariance of z and B that of two views.
+    """The singular values s of the context that the embedding has learned.
 
-    The v are fitted on training pairs and scored on held-out ones. For a finite context whose
-    singular functions are known, the sums are exact and over the training split, on which it is
-    defined. A note gives the diagnosis in words.
+    They solve B v = s^2 C v, where C is the covariance of z and B is the cross-covariance of two
+    views. The v are fitted on training pairs and scored on held-out pairs. For a finite context
+    whose singular functions are known, the sums are exact and run over the training split, where
+    that context is defined. A note gives the diagnosis in words.
     """
 
     name = "contexture"
     metrics = (
-        Metric("s2", "As s2:1, s2:2 and so on: the learned squared singular values, best first."),
+        Metric(
+            "s2",
+            "The learned squared singular values, best first. They are named s2:1, s2:2 and so on.",
+        ),
         Metric(
             "exact_s2",
-            "As exact_s2:1 and so on: the context's own, where they are known.",
+            "The context's exact squared singular values, where they are known. They are named "
+            "exact_s2:1 and so on.",
             range=ZERO_TO_ONE,
         ),
         Metric(
@@ -46,8 +51,8 @@ class Contexture(ContextureAnalyser):
         ),
         Metric(
             "captured_spectrum",
-            "The sum of the learned s^2, over that of the exact top d. At most 1, but for sampling "
-            "error.",
+            "The sum of the learned s^2, divided by the sum of the top d exact s^2. It is at "
+            "most 1, apart from sampling error.",
             goal="maximize",
             range=FROM_ZERO,
         ),
@@ -58,22 +63,21 @@ class Contexture(ContextureAnalyser):
         ),
         Metric(
             "redundant_dimensions",
-            "d less the number of learned functions whose s^2 is over 0.01, and over three "
+            "d minus the number of learned functions whose s^2 is over 0.01, and over three "
             "standard errors.",
             range=FROM_ZERO,
         ),
         Metric(
             "tau",
-            "The context's usefulness, from its exact spectrum: the least over k of "
-            "1/(1 - s_(k+1)^2) + beta (s_1^2 + ... + s_k^2)/(s_1^2 + ... + s_d0^2). "
-            "Lower is better.",
+            "The context's usefulness, from its exact spectrum: the minimum over k of 1/(1 - "
+            "s_(k+1)^2) + beta (s_1^2 + ... + s_k^2)/(s_1^2 + ... + s_d0^2). Lower is better.",
         ),
-        Metric("tau_dimension", "The first k at which tau is reached."),
+        Metric("tau_dimension", "The smallest k that attains the minimum in tau."),
         Metric(
             "tau_estimate",
             "tau from the learned spectrum, which ends at d. It nears tau only for a trained "
-            "encoder whose d covers d0, or the whole spectrum. A control's is often lower, and "
-            "says nothing of the context.",
+            "encoder whose d covers d0, or the whole spectrum. The untrained control's value is "
+            "often lower, and says nothing about the context.",
         ),
     )
 
@@ -82,7 +86,7 @@ class Contexture(ContextureAnalyser):
     beta: float = Field(1.0, ge=0)
     """The weight of tau's second term."""
     d0: int = Field(512, ge=2, le=4096)
-    """The most singular values that tau counts."""
+    """The maximum number of singular values that tau counts."""
 
     def measure(self, subject: Subject) -> Findings:
         learned, d = learned_functions(subject, self.samples), subject.config.training.d

@@ -102,11 +102,11 @@ _MOST_NEIGHBOURED, _MOST_INPUTS, _SAMPLES_PER_FUNCTION, _MOST_VALUES = 4096, 409
 
 @register
 class ExactSpan(ContextureAnalyser):
-    """Holds the top learned functions against the context's exact ones, whatever their basis.
+    """Compares the span of the top learned functions with the context's exact singular functions.
 
-    Two-view losses learn functions of the view, so that side is compared. For the Gaussian channel
-    it is on held-out views, and for a finite context on the whole training split, on which the
-    functions are defined. Where singular values tie, any of the tied functions will do.
+    Two-view losses learn functions of the view, so the comparison is on views. It uses held-out
+    views for the Gaussian channel, and the whole training split for a finite context, whose
+    functions are defined there. If singular values are tied, any of the tied functions counts.
     """
 
     name = "exact_span"
@@ -120,14 +120,15 @@ class ExactSpan(ContextureAnalyser):
         ),
         Metric(
             "mutual_knn",
-            "Share of a point's nearest neighbours in the learned functions that are so in the "
-            "exact ones too. Both are whitened, and there are at most 4,096 points.",
+            "Fraction of a point's nearest neighbours under the learned functions that are also "
+            "nearest under the exact functions. Both are whitened, and there are at most 4,096 "
+            "points.",
             range=ZERO_TO_ONE,
         ),
         Metric(
             "input_cca_r2",
-            "cca_r2 on the input's side of a finite context: of both sets of functions' means over "
-            "each held-out sample's context. Given at strength 1, and not for same_label.",
+            "cca_r2 on the input's side of a finite context, where each function is averaged "
+            "over each held-out sample's context. Given at strength 1, and not for same_label.",
             range=ZERO_TO_ONE,
         ),
         Metric(
@@ -135,23 +136,26 @@ class ExactSpan(ContextureAnalyser):
             "mutual_knn on the input's side, among the held-out samples. Given with input_cca_r2.",
             range=ZERO_TO_ONE,
         ),
-        Metric("compared_functions", "`top`, or the number of functions with s > 0 if fewer."),
+        Metric(
+            "compared_functions",
+            "The number of functions compared: `top`, or the number with s > 0 if that is smaller.",
+        ),
         Metric(
             "spectral_gap",
-            "The last compared s^2 less the next one that is not tied with it.",
+            "The last compared s^2 minus the next one that is not tied with it.",
         ),
         Metric(
             "swappable_functions",
-            "How many of the compared functions have a rival outside them, with an s^2 within "
-            "0.005 that is not tied. A loss can hardly tell such functions apart.",
+            "How many of the compared functions have a rival among the other functions, with an "
+            "s^2 within 0.005 that is not tied. A loss can hardly tell such functions apart.",
         ),
     )
 
     top: int | None = Field(None, ge=1, le=4096)
-    """How many functions to compare. Left out, d. A wider embedding is cut to its best ones, and
-    a narrower one scores at most d / top."""
+    """How many functions to compare. The default is d. A wider embedding is cut to its best
+    functions, and a narrower one scores at most d / top."""
     neighbours: int = Field(10, ge=1, le=30)
-    """How many mutual_knn counts."""
+    """Number of neighbours that mutual_knn uses."""
 
     def lacks(self, config: TrialConfig) -> str | None:
         if not is_known(config):

@@ -47,19 +47,20 @@ def _shapes_directions(objective: Objective) -> bool:
 
 @register
 class Clustering(Analyser):
-    """Holds the clusters of clean held-out samples against their classes.
+    """Compares the clusters of clean held-out samples with their classes.
 
-    An objective that clusters gives its own. For any other they are those of k-means on the
-    training samples' embeddings, with as many clusters as there are classes. Under a loss of
-    cosines, the embeddings are first normalised.
+    A clustering objective supplies its own clusters. Otherwise they come from k-means on the
+    training samples' embeddings, with as many clusters as there are classes. If the loss uses
+    cosine similarity, the embeddings are normalised first.
     """
 
     name = "clustering"
     metrics = (
         Metric(
             "matched_accuracy",
-            "Share of samples in the right cluster, under the best one-to-one matching of clusters "
-            "to classes. Chance is a little over the share of the largest class.",
+            "Fraction of samples in the right cluster, under the best one-to-one matching of "
+            "clusters to classes. Chance is a little over the largest class's fraction of the "
+            "samples.",
             headline=True,
             goal="maximize",
             range=ZERO_TO_ONE,
@@ -67,7 +68,7 @@ class Clustering(Analyser):
         ),
         Metric(
             "nmi",
-            "Mutual information of cluster and class, over the mean of their entropies.",
+            "Mutual information of cluster and class, divided by the mean of their entropies.",
             headline=True,
             goal="maximize",
             range=ZERO_TO_ONE,

@@ -40,7 +40,7 @@ def scatter(z: Tensor, labels: Tensor | None) -> Chart:
 class EmbeddingMap(Analyser):
     """A scatter plot of clean held-out samples' embeddings, coloured by class.
 
-    It runs unasked where d is 2 or the objective is icon, and reads at most 2,000 samples.
+    It runs by default where d is 2 or the objective is icon, and reads at most 2,000 samples.
     """
 
     name = "embedding_map"

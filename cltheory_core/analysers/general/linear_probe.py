@@ -165,7 +165,7 @@ class LinearProbe(Transferable):
     metrics = (
         Metric(
             "linear_accuracy",
-            "Share of held-out samples that logistic regression gets right.",
+            "Fraction of held-out samples that logistic regression gets right.",
             Law("its null: a guess that ignores the features", given_by="null_linear_accuracy"),
             layer="features",
             headline=True,
@@ -175,14 +175,14 @@ class LinearProbe(Transferable):
         ),
         Metric(
             "null_linear_accuracy",
-            "Share of held-out samples in the commonest class of the training samples.",
+            "Fraction of held-out samples in the most common class of the training samples.",
             layer="features",
             range=ZERO_TO_ONE,
             is_share=True,
         ),
         Metric(
             "linear_r2",
-            "Share of the held-out targets' variance that ridge regression explains.",
+            "Fraction of the held-out targets' variance that ridge regression explains.",
             layer="features",
             headline=True,
             goal="maximize",
@@ -198,7 +198,7 @@ class LinearProbe(Transferable):
         ),
         Metric(
             "null_linear_rmse",
-            "linear_rmse of the training targets' mean.",
+            "linear_rmse of always predicting the mean of the training targets.",
             layer="features",
             range=FROM_ZERO,
         ),
@@ -211,11 +211,12 @@ class LinearProbe(Transferable):
     )
 
     penalty: float | None = Field(None, ge=1e-9, le=1e6)
-    """The weight of |W|^2 / 2 beside the mean loss. Left out, the best power of ten from 10 to
-    1e-6: on a fifth of the training samples for classes, and by leaving one out for a target."""
+    """The weight of the penalty |W|^2 / 2 that is added to the mean loss. By default it is the best
+    power of ten from 10 to 1e-6, chosen on a fifth of the training samples for classification, and
+    by leave-one-out for regression."""
     fitted_samples: int | None = Field(None, ge=_LEAST_FITTED, le=1 << 22)
-    """The most training samples to fit on. Left out, 65,536 of stored data, and of a synthetic law
-    4,096 or `samples` if that is fewer."""
+    """The maximum number of training samples to fit on. The default is 65,536 for stored data. For
+    synthetic data it is 4,096, or `samples` if that is fewer."""
     inputs: Inputs = "clean"
     """Predict from clean samples, or from augmented views."""
 

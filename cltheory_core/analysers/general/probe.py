@@ -34,14 +34,15 @@ def knn_predict(
 class Probe(Transferable):
     """Classifies held-out samples from the encoder's features, before any projector.
 
-    The references are the whole training split, or `samples` fresh draws of a synthetic law.
+    It is a k-nearest-neighbour classifier. The neighbours come from the whole training split, or
+    from `samples` new samples of synthetic data.
     """
 
     name = "probe"
     metrics = (
         Metric(
             "knn_accuracy",
-            "Share of held-out samples that a vote of their nearest neighbours gets right.",
+            "Fraction of held-out samples that a vote of their nearest neighbours gets right.",
             layer="features",
             headline=True,
             goal="maximize",

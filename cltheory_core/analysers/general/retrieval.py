@@ -33,7 +33,7 @@ def _recall(prefix: str, k: int) -> Metric:
     query, answer = _DIRECTIONS[prefix]
     return Metric(
         f"{prefix}recall_at_{k}",
-        f"Share of held-out {query} sides whose partner is in the top {k} of the gallery's "
+        f"Fraction of held-out {query} sides whose partner is in the top {k} of the gallery's "
         f"{answer} sides, by cosine. A tie counts as a miss.",
         headline=k == 1,
         goal="maximize",
@@ -44,9 +44,10 @@ def _recall(prefix: str, k: int) -> Metric:
 
 @register
 class Retrieval(Analyser):
-    """Each held-out side of paired data looks for its partner, in a gallery of held-out pairs.
+    """Cross-modal retrieval: each side of a held-out pair must find its partner in a gallery.
 
-    Where a side repeats, as an image does with each of its captions, any of its partners is right.
+    If a side occurs in several pairs, as an image does with several captions, any of its partners
+    counts as correct.
     """
 
     name = "retrieval"
@@ -70,7 +71,7 @@ class Retrieval(Analyser):
     )
 
     gallery: int = Field(1000, ge=2, le=8192)
-    """Pairs among which a partner is sought, or all if there are fewer. The samples are cut into
+    """Number of pairs in a gallery, or all the pairs if there are fewer. The samples are cut into
     whole galleries. Recall falls as this grows."""
 
     @classmethod
@@ -95,7 +96,7 @@ class Retrieval(Analyser):
         values["gallery_size"] = size
         values["modality_gap"] = float((u - v).double().mean(dim=0).norm())
         values["pair_cosine"] = float((u * v).sum(dim=1).double().mean())
-        others = {"Partners across the towers": v, "Strangers across the towers": v.roll(1, 0)}
+        others = {"Partners across the towers": v, "Negatives across the towers": v.roll(1, 0)}
         charts = [histogram((u * w).sum(dim=1), title, "cosine") for title, w in others.items()]
         return Findings(values, charts=charts)
 

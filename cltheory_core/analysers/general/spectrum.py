@@ -39,7 +39,8 @@ class Spectrum(Analyser):
         ),
         Metric(
             "embedding_spread",
-            "The total sd of u, sqrt(1 - |E u|^2): 1 on the uniform sphere, and 0 at a point.",
+            "The total standard deviation of u, sqrt(1 - |E u|^2): 1 on the uniform sphere, and "
+            "0 at a point.",
             goal="maximize",
             range=ZERO_TO_ONE,
         ),
@@ -80,12 +81,12 @@ class Spectrum(Analyser):
     decay_ranks: int = Field(100, ge=2)
     """alpha_req is fitted to this many of the largest eigenvalues, but at most half the samples."""
     least_spread: float = Field(0.05, ge=0, le=1)
-    """An embedding_spread under this is a collapse. It is the sd of a coordinate of u, in units of
-    the uniform sphere's 1/sqrt(d)."""
+    """An embedding_spread below this counts as a collapse. The spread is the standard deviation of
+    a coordinate of u, in units of the uniform sphere's 1/sqrt(d)."""
     least_dimension: float = Field(3.0, ge=0)
-    """An effective_dimension under this is a collapse. The threshold is at most half of what the
-    problem allows: the least of d - 1, the input's size and, for an objective that trains on
-    labels, the number of classes less one (1 for a real target)."""
+    """An effective_dimension below this counts as a collapse. The threshold is capped at half of
+    the dimension that the problem allows. That is the minimum of d - 1, the input's size and, for
+    an objective that trains on labels, the number of classes minus one (1 for a real target)."""
 
     def measure(self, subject: Subject) -> Findings:
         z = subject.embeddings(self.samples, self.inputs).double()

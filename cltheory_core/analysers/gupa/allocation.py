@@ -25,10 +25,10 @@ _MOST_FEATURES, _MOST_DRAWN, _PAIRS_PER_FEATURE = 4096, 256, 16
 
 @register
 class Allocation(GupaAnalyser):
-    """Solves GUPA on the network's own features, and holds its embedding against that solution.
+    """Solves GUPA on the network's own features, and compares the embedding with that solution.
 
-    The solution is fitted to `samples` training pairs, and scored on held-out ones. Pairs are as in
-    training, and each embedding is scaled to unit power.
+    The solution is fitted to `samples` training pairs, and scored on held-out ones. Pairs are
+    formed as in training, and each embedding is scaled to a total variance (or power) of 1.
     """
 
     name = "allocation"
@@ -43,19 +43,20 @@ class Allocation(GupaAnalyser):
         ),
         Metric(
             "optimal_gupa_loss",
-            "The least gupa_loss that any linear head on the features has on the same pairs.",
+            "The lowest gupa_loss that any linear head on the features can reach on the same "
+            "pairs.",
             scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "optimum_gap",
-            "gupa_loss less optimal_gupa_loss. It overstates the true gap, because that optimum "
-            "is fitted to the pairs that score it.",
+            "gupa_loss minus optimal_gupa_loss. It overstates the true gap, because that "
+            "optimum is fitted to the pairs that score it.",
             goal="minimize",
             scale_set_by=("temperature", *TASK),
         ),
         Metric(
             "solution_gap",
-            "gupa_loss less that of the head solved on training pairs. It understates the true "
+            "gupa_loss minus that of the head solved on training pairs. It understates the true "
             "gap, and can be negative.",
             scale_set_by=("temperature", *TASK),
         ),
@@ -73,17 +74,19 @@ class Allocation(GupaAnalyser):
         ),
         Metric(
             "nonlinear_power",
-            "The share of the embedding's variance that is no linear function of the features.",
+            "The fraction of the embedding's variance that is not a linear function of the "
+            "features.",
             range=ZERO_TO_ONE,
         ),
         Metric(
             "cost_gap",
-            "The cost lambda of eigenvector d + 1 less that of d, if d has any power. Near 0, the "
-            "loss can hardly tell them apart, and a low solution_cka says little.",
+            "The cost lambda of eigenvector d + 1 minus that of eigenvector d, if the latter "
+            "has any power. Near 0, the loss can hardly tell them apart, and a low solution_cka "
+            "says little.",
         ),
         Metric(
             "filled_directions",
-            "How many eigenvectors waterfilling gives any power.",
+            "The number of eigenvectors to which waterfilling gives any power.",
             range=FROM_ZERO,
         ),
     )

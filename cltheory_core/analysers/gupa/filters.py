@@ -25,16 +25,17 @@ _MOST_DRAWN = 64
 class Filters(Analyser):
     """How sinusoidal each of a one-layer CNN's filters is, its frequency, and its colour.
 
-    It reads the weights, as they act on the raw pixels, so `samples` has no effect. Colours are
-    on the axes (1, 1, 1), (1, 0, -1) and (1, -2, 1), near the principal ones of photographs.
+    It reads the weights, as they act on the raw pixels, so `samples` has no effect. Colours are on
+    the axes (1, 1, 1), (1, 0, -1) and (1, -2, 1), which are close to the principal colour axes of
+    photographs.
     """
 
     name = "filters"
     metrics = (
         Metric(
             "sinusoid_r2",
-            "The median over filters of the share of its energy that one sinusoid of one colour "
-            "explains.",
+            "The median, over filters, of the fraction of a filter's energy that one sinusoid "
+            "of one colour explains.",
             Law("its null: filters of white noise", given_by="null_sinusoid_r2"),
             layer="features",
             headline=True,
@@ -42,27 +43,28 @@ class Filters(Analyser):
         ),
         Metric(
             "null_sinusoid_r2",
-            "sinusoid_r2 of white noise of that size.",
+            "sinusoid_r2 of white-noise filters of the same size.",
             layer="features",
             range=ZERO_TO_ONE,
         ),
         Metric(
             "filter_frequency",
-            "The median over filters of that sinusoid's |k|, in cycles per pixel.",
+            "The median, over filters, of the best-fitting sinusoid's frequency |k|, in cycles "
+            "per pixel.",
             layer="features",
             range=FROM_ZERO,
         ),
         Metric(
             "colour_purity",
-            "The median over filters of the share of its energy on its strongest colour axis. "
-            "White noise has a little over 1/3.",
+            "The median, over filters, of the fraction of a filter's energy on its strongest "
+            "colour axis. White noise has a little over 1/3.",
             layer="features",
             range=ZERO_TO_ONE,
         ),
         *(
             Metric(
                 f"{axis}_filters",
-                f"Share of the filters with over half of their energy on the {axis} axis.",
+                f"Fraction of the filters with over half of their energy on the {axis} axis.",
                 layer="features",
             )
             for axis in COLOUR_AXES

@@ -37,7 +37,7 @@ def infonce_excess(y: Tensor, eps: float) -> float:
 
 @register
 class GaussianLimit(GupaAnalyser):
-    """Holds Euclidean InfoNCE at a large N against GUPA, on the same augmented held-out pairs.
+    """Compares Euclidean InfoNCE at a large N with GUPA, on the same augmented held-out pairs.
 
     They are equal for a Gaussian embedding, up to GUPA's constant (d/2) log eps.
     """
@@ -46,14 +46,15 @@ class GaussianLimit(GupaAnalyser):
     metrics = (
         Metric(
             "infonce_excess",
-            "InfoNCE's large-N limit less GUPA's loss and its constant, in nats.",
-            Law("0 for a Gaussian, but for the estimate's bias", given_by="null_infonce_excess"),
+            "InfoNCE's large-N limit minus GUPA's loss and its constant, in nats.",
+            Law("0 for a Gaussian, apart from the estimate's bias", given_by="null_infonce_excess"),
             tends_to_zero=True,
         ),
         Metric(
             "null_infonce_excess",
-            "infonce_excess of as many Gaussian samples with the same covariance. A finite pool of "
-            "negatives makes it negative, the more so at a low temperature and a large d.",
+            "infonce_excess of the same number of Gaussian samples with the same covariance. A "
+            "finite pool of negatives makes it negative, the more so at a low temperature and a "
+            "large d.",
             tends_to_zero=True,
         ),
     )

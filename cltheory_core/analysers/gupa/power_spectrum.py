@@ -31,8 +31,8 @@ class PowerSpectrum(GupaAnalyser):
     metrics = (
         Metric(
             "power_exponent",
-            "a in g(k) ~ |k|^-a, fitted up to half a cycle per pixel with each octave weighted "
-            "alike. White noise has 0.",
+            "The exponent a in g(k) ~ |k|^-a, fitted up to half a cycle per pixel with each "
+            "octave weighted alike. White noise has 0.",
         ),
     )
 

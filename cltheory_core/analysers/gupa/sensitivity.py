@@ -37,8 +37,8 @@ class Sensitivity(GupaAnalyser):
     """The root mean square of the embedding's gradient along each Fourier mode, on the grey axis.
 
     It is taken at clean held-out images. A network that whitens has a sensitivity of g^-1/2, where
-    g is the data's power. The band is fixed beforehand: one chosen by the result would find that
-    law in any network.
+    g is the data's power. The band of frequencies for the fit is fixed beforehand, because a band
+    chosen from the result could show that exponent in any network.
     """
 
     name = "sensitivity"
@@ -56,8 +56,8 @@ class Sensitivity(GupaAnalyser):
         ),
         Metric(
             "whitening_above_band",
-            "The root mean square of sensitivity x g^1/2 above the band, over that within it. Full "
-            "whitening gives 1, and partial whitening less.",
+            "The root mean square of sensitivity x g^1/2 above the band, divided by that within "
+            "the band. Full whitening gives 1, and partial whitening gives a lower value.",
             range=FROM_ZERO,
         ),
         Metric(
@@ -68,12 +68,13 @@ class Sensitivity(GupaAnalyser):
     )
 
     samples: int = Field(2048, ge=32, le=1 << 22)
-    """Held-out samples to measure on. A stored data set gives at most its held-out split."""
+    """Number of held-out samples to measure on. A stored data set gives at most its held-out
+    split."""
     lowest: float | None = Field(None, gt=0, le=0.7)
     """Where the band starts, in cycles per pixel. With neither end given, the band is the
     frequencies that waterfilling selects, without those at its edge."""
     highest: float | None = Field(None, gt=0, le=0.7)
-    """Where it ends."""
+    """Where the band ends, in cycles per pixel."""
 
     @model_validator(mode="after")
     def _check_band(self) -> Self:

@@ -34,7 +34,7 @@ def uniformity_potential(u: Tensor, v: Tensor, temperature: float) -> float | No
 
 @register
 class Alignment(Analyser):
-    """How close two views land, and how evenly the embedding covers the sphere."""
+    """How close the embeddings of two views are, and how evenly the embedding covers the sphere."""
 
     name = "alignment"
     compares_views = suits_towers = True
@@ -43,7 +43,7 @@ class Alignment(Analyser):
             "alignment",
             "E[u.v], the mean cosine between two views of a sample.",
             Law(
-                "at most eta2 + (1 - eta2)|E u|^2, so a control has its own bound",
+                "at most eta2 + (1 - eta2)|E u|^2, so the untrained control has a bound of its own",
                 given_by="alignment_bound",
             ),
             headline=True,
@@ -59,8 +59,8 @@ class Alignment(Analyser):
         ),
         Metric(
             "uniformity_gap",
-            "E_u log E_v exp(u.v / temperature), less its value on the uniform sphere. "
-            "Its true value is never negative.",
+            "E_u log E_v exp(u.v / temperature), minus its value on the uniform sphere. Its "
+            "true value is never negative.",
             headline=True,
             goal="minimize",
             range=FROM_ZERO,
@@ -75,8 +75,8 @@ class Alignment(Analyser):
         ),
         Metric(
             "excess_loss",
-            "population_loss, less that of the same seed trained at the largest N that was "
-            "run. Scaling queries work it out, so no trial stores it.",
+            "population_loss minus that of the same seed trained at the largest N that was run. "
+            "Scaling queries compute it, so no trial stores it.",
             Law("falls at least as fast as N^-1/2", {"N": -0.5}),
             scale_set_by=("temperature", *TASK),
         ),

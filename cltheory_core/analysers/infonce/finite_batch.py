@@ -92,7 +92,7 @@ class FiniteBatch(Analyser):
     )
 
     batches: int = Field(256, ge=MIN_BATCHES, le=1 << 20)
-    """Number of batches behind loss_sd."""
+    """Number of batches from which loss_sd is estimated."""
     sizes: tuple[Annotated[int, Field(ge=2)], ...] = ()
     """Other batch sizes to measure as well. Size 64 gives `loss_bias:N64` and `loss_sd:N64`."""
 

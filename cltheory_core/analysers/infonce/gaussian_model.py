@@ -41,26 +41,31 @@ class FittedGaussian(Analyser):
     name = "gaussian_model"
     metrics = (
         Metric("gaussian_entropy", "Entropy of the fitted Gaussian, in nats."),
-        Metric("gaussian_log_likelihood", "Mean log density of held-out z under it, in nats."),
+        Metric(
+            "gaussian_log_likelihood",
+            "Mean log density of held-out z under the fitted Gaussian, in nats.",
+        ),
         Metric(
             "gaussian_kl",
-            "Its KL divergence from the nearest N(0, s I), in nats.",
+            "The fitted Gaussian's KL divergence from the nearest N(0, s I), in nats.",
             goal="minimize",
             scale_set_by=("d",),
             range=FROM_ZERO,
         ),
         Metric(
             "ood_auroc",
-            "The chance that an outlier has a larger Mahalanobis distance than a held-out sample.",
+            "The probability that an outlier has a larger Mahalanobis distance than a held-out "
+            "sample.",
             goal="maximize",
             range=ZERO_TO_ONE,
         ),
     )
 
     inputs: Inputs = "augmented"
-    """Embed augmented views, or clean samples. The outliers are treated alike."""
+    """Embed augmented views, or clean samples. The outliers are treated in the same way."""
     outlier_scale: float = Field(1, gt=0, le=1000)
-    """The outliers' standard deviation over the data's. At 1, `gaussian` data is its own noise."""
+    """The outliers' standard deviation, as a multiple of the data's. At 1, the outliers of
+    `gaussian` data have the same distribution as the data."""
 
     def lacks(self, config: TrialConfig) -> str | None:
         needed = _SAMPLES_PER_DIMENSION * config.training.d

@@ -41,12 +41,12 @@ _PROJECTIONS = 8
 _FIGURES: dict[str, tuple[str, Goal | None]] = {
     "anderson_mean": ("Mean Anderson-Darling statistic of the coordinates of {}.", "minimize"),
     "anderson_pass": (
-        "Share of the coordinates of {} with an Anderson-Darling statistic < 0.752.",
+        "Fraction of the coordinates of {} with an Anderson-Darling statistic < 0.752.",
         "maximize",
     ),
     "dagostino_mean": ("Mean D'Agostino-Pearson p-value of the coordinates of {}.", "maximize"),
     "dagostino_pass": (
-        "Share of the coordinates of {} with a D'Agostino-Pearson p-value > 0.05.",
+        "Fraction of the coordinates of {} with a D'Agostino-Pearson p-value > 0.05.",
         "maximize",
     ),
     "mardia_skewness": ("Mardia's skewness b1 of k coordinates of {} jointly.", "minimize"),
@@ -55,11 +55,15 @@ _FIGURES: dict[str, tuple[str, Goal | None]] = {
         None,
     ),
     "mardia_pass": (
-        "Share of the sets of k coordinates of {} that pass both of Mardia's tests, at 5% in all.",
+        "Fraction of the sets of k coordinates of {} that pass both of Mardia's tests, at 5% in "
+        "all.",
         "maximize",
     ),
 }
-_WORST = "{} of u along its least Gaussian direction, found on one half and scored on the other."
+_WORST = (
+    "{} of u along its least Gaussian direction, which is found on half of the samples and "
+    "scored on the other half."
+)
 _NO_SHELL = "all embeddings have one length, so z is u; for these, give them before normalising"
 _GAUSSIAN, _SPHERE = "a Gaussian", "the uniform sphere"
 
@@ -85,10 +89,12 @@ def _tested() -> Iterator[Metric]:
 
 @register
 class Gaussianity(Transferable):
-    """Whether the embedding z, and u = z/|z|, look Gaussian: singly, jointly, and at their worst.
+    """Tests whether the embedding z and its direction u = z/|z| look Gaussian.
 
-    Each figure comes with its null, because a true Gaussian passes a test on only 95% of its
-    coordinates, and thousands of samples reject the exact sphere at d up to about 32.
+    It tests single coordinates, small sets of coordinates, and the least Gaussian direction. Each
+    value comes with its null. The nulls matter because a true Gaussian passes a test on only 95% of
+    its coordinates, and because with thousands of samples the tests reject even the uniform sphere
+    at d up to about 32.
     """
 
     name = "gaussianity"
@@ -97,7 +103,11 @@ class Gaussianity(Transferable):
         Metric(
             "norm_cv",
             "sd|z| / mean|z|: the relative thickness of the shell.",
-            Law("the chi law of an isotropic Gaussian", {"d": -0.5}, gaussian_norm_cv),
+            Law(
+                "the value for an isotropic Gaussian, whose |z| has a chi distribution",
+                {"d": -0.5},
+                gaussian_norm_cv,
+            ),
             headline=True,
             goal="minimize",
             scale_set_by=("d",),
@@ -123,7 +133,7 @@ class Gaussianity(Transferable):
     inputs: Inputs = "augmented"
     """Embed augmented views, which the theorems are about, or clean samples."""
     projection_dim: int = Field(4, ge=1, le=16)
-    """k, the number of coordinates tested jointly, in 8 random sets. At most d - 1 are."""
+    """k, the number of coordinates tested jointly, in 8 random sets. It is capped at d - 1."""
 
     def measure(self, subject: Subject) -> Findings:
         """A seed's trials have the same control at every N, which is then tested only once."""

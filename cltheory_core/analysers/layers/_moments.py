@@ -156,8 +156,8 @@ class LayerAnalyser(Analyser):
     of_each_tower = False
 
     widest: int = Field(2048, ge=2, le=16384)
-    """A side of a layer with more coordinates is read on this many, chosen at random. Its
-    correlations are then estimates, and its spectra are withheld."""
+    """If a layer's input or output has more coordinates than this, a random subset of this size is
+    used. Its correlations are then estimates, and its spectra are withheld."""
     normalise: bool = True
     """Scale each h and g to unit length and centre them, as Ziyin et al. do. Otherwise H and G are
     raw second moments, which a large mean or a few large gradients can dominate."""

@@ -32,8 +32,8 @@ from cltheory_core.theory.layers import Line, discrimination, fit_line
 _ROUNDING = 1e-12  # Of a scatter, as a share of the mean square.
 _BATCH, _MOST_SUMS = 128, 1 << 27
 CENTRED_INPUTS = (
-    "standardising centres each feature, which spreads the first depths' class means apart: "
-    "for the law of discrimination, set dataset.standardise: false"
+    "standardising centres each feature, which spreads the first depths' class means apart: to "
+    "test linear_discrimination, set dataset.standardise: false"
 )
 
 
@@ -87,22 +87,24 @@ def sample_widths(network: Network, sample: Tensor) -> dict[str, int]:
 
 @register
 class DepthLaws(ClassGeometry):
-    """Follows the classes from the input, at depth 0, through each weight layer to the embedding.
+    """How compact and how separated the classes are at each depth, from the input to the embedding.
 
-    `NAME:layer2` is at depth 2, after that many layers and their nonlinearities, and a feature map
-    counts whole. Each metric is of clean held-out samples, and with `:train` of the training split.
+    The input is at depth 0. `NAME:layer2` is at depth 2, after two weight layers and their
+    nonlinearities. A feature map is treated as one vector. Each metric is measured on clean
+    held-out samples, and as `NAME:train` on the training split. S_W and S_B are the within-class
+    and between-class covariances.
     """
 
     name = "depth_laws"
     metrics = (
         Metric(
             "compression",
-            "tr S_W / tr S_B. With no depth in its name, it is the embedding's.",
+            "tr S_W / tr S_B. Without a depth in its name, it is measured on the embedding.",
             range=FROM_ZERO,
         ),
         Metric(
             "discrimination",
-            "1 less the largest cosine between two uncentred class means.",
+            "1 minus the largest cosine between two uncentred class means.",
             range=(0, 2),
         ),
         Metric(
@@ -113,12 +115,18 @@ class DepthLaws(ClassGeometry):
         ),
         Metric(
             "compression_r2",
-            "R^2 of that fit, in logarithms. It is 0 if nothing changes.",
+            "R^2 of the fit that gives compression_ratio, in logarithms. It is 0 if nothing "
+            "changes.",
             range=ZERO_TO_ONE,
         ),
-        Metric("discrimination_slope", "What a layer adds to the discrimination, from a line."),
         Metric(
-            "discrimination_r2", "R^2 of that line. It is 0 if nothing changes.", range=ZERO_TO_ONE
+            "discrimination_slope",
+            "How much each layer adds to the discrimination, from a linear fit.",
+        ),
+        Metric(
+            "discrimination_r2",
+            "R^2 of the fit that gives discrimination_slope. It is 0 if nothing changes.",
+            range=ZERO_TO_ONE,
         ),
     )
 

@@ -113,7 +113,8 @@ class FeatureAnsatz(Analyser):
     )
 
     samples: int = Field(2048, ge=32, le=1 << 22)
-    """Held-out samples to measure on. A stored data set gives at most its held-out split."""
+    """Number of held-out samples to measure on. A stored data set gives at most its held-out
+    split."""
     power: float = Field(0.5, gt=0, le=2)
     """The AGOP's exponent. The ansatz is stated with 1/2 or with 1."""
     widest: int = Field(2048, ge=2, le=16384)

@@ -46,25 +46,30 @@ def exponents(layer: LayerMoments, ranks: int) -> dict[str, float]:
 
 def _with_fit(name: str, meaning: str) -> tuple[Metric, Metric]:
     return Metric(name, meaning), Metric(
-        f"{name}_r2", "R^2 of its fit, in logarithms.", range=ZERO_TO_ONE
+        f"{name}_r2", f"R^2 of the log-log fit that gives {name}.", range=ZERO_TO_ONE
     )
 
 
 @register
 class LayerExponents(LayerAnalyser):
-    """Polynomial alignment, and each spectrum's decay, for the matrices of `layer_relations`.
+    """Power laws between the matrices of `layer_relations`, and the decay of each one's spectrum.
 
-    For A ~ B^p, A is read along B's eigenvectors, so p can be negative, and is about 0 if the two
-    are unrelated. Read an exponent beside its R^2. A fit needs three eigenvalues that differ.
+    To fit A ~ B^p (polynomial alignment), A is measured along B's eigenvectors. The exponent p can
+    therefore be negative, and is about 0 if the matrices are unrelated. Check each exponent's R^2
+    before relying on it. A fit needs three distinct eigenvalues.
     """
 
     name = "layer_exponents"
     metrics = (
-        *(m for name, (*_, law) in _BETWEEN.items() for m in _with_fit(name, f"p in {law}.")),
+        *(
+            m
+            for name, (*_, law) in _BETWEEN.items()
+            for m in _with_fit(name, f"The exponent p in {law}.")
+        ),
         *(
             metric
             for name, (*_, of) in _WITHIN.items()
-            for metric in _with_fit(name, f"a in eigenvalue_k ~ k^-a, for {of}.")
+            for metric in _with_fit(name, f"The exponent a in eigenvalue_k ~ k^-a, for {of}.")
         ),
     )
 

@@ -33,17 +33,19 @@ def relations(layer: LayerMoments) -> dict[str, float]:
 class LayerRelations(LayerAnalyser):
     """Whether representations, gradients and weights align, in each linear or convolutional layer.
 
-    On either side of h_out = W h_in, H = E[hh'], G = E[gg'] for the gradient g of the trial's loss
-    at h, and Z = W'W or WW'. By default h and g are normalised and centred first. A convolution's
-    h_in is a patch. `NAME:layer2` is the second layer's value, and the bare name is the mean over
-    the layers, the objective's own heads included.
+    A layer computes h_out = W h_in. For both its input and its output, H = E[hh'] and G = E[gg'],
+    where g is the gradient of the trial's loss with respect to h. Z is W'W for the input and WW'
+    for the output. By default h and g are normalised and centred first. A convolution's h_in is a
+    patch. `NAME:layer2` is the second layer's value, and the bare name is the mean over the layers,
+    the objective's own heads included.
     """
 
     name = "layer_relations"
     metrics = (
         Metric(
             "relation_excess",
-            "The mean of the six correlations, each less its null: 0 for unrelated matrices.",
+            "The mean of the six correlations, each minus its null. It is 0 for unrelated "
+            "matrices.",
             headline=True,
         ),
         *(
@@ -56,7 +58,11 @@ class LayerRelations(LayerAnalyser):
                     Law("its null: the same two matrices, unrelated", given_by=f"null_{name}"),
                     range=COSINE,
                 ),
-                Metric(f"null_{name}", "What their diagonals give if one is rotated at random."),
+                Metric(
+                    f"null_{name}",
+                    "The same correlation if one matrix is rotated at random, which leaves only "
+                    "what their diagonals contribute.",
+                ),
             )
         ),
     )

@@ -30,11 +30,12 @@ def class_means(samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
 
 @register
 class NeuralCollapse(ClassGeometry):
-    """How near the classes' embeddings are to the corners of a simplex, and the classifier to them.
+    """How close the classes are to the corners of a simplex, and the classifier to the class means.
 
-    A class's mean is taken less the mean of all classes' means. Each metric is of clean held-out
-    samples, and as `NAME:train` of the whole training split. NC3, NC4 and the error need an
-    objective with a linear classifier.
+    Class means are centred on the mean of all class means. C is the number of classes, and S_W and
+    S_B are the within-class and between-class covariances. Each metric is measured on clean
+    held-out samples, and as `NAME:train` on the whole training split. NC3, NC4 and the error need
+    an objective with a linear classifier.
     """
 
     name = "neural_collapse"
@@ -47,7 +48,7 @@ class NeuralCollapse(ClassGeometry):
         ),
         Metric(
             "nc2_norms",
-            "The standard deviation of the class means' lengths, over their mean.",
+            "The standard deviation of the class means' lengths, divided by their mean length.",
             range=FROM_ZERO,
         ),
         Metric(
@@ -63,13 +64,14 @@ class NeuralCollapse(ClassGeometry):
         ),
         Metric(
             "nc4",
-            "Share of samples where the classifier and the nearest training class mean disagree.",
+            "Fraction of samples where the classifier and the nearest training class mean "
+            "disagree.",
             range=ZERO_TO_ONE,
             is_share=True,
         ),
         Metric(
             "classifier_error",
-            "Share of samples that the objective's classifier gets wrong.",
+            "Fraction of samples that the objective's classifier gets wrong.",
             range=ZERO_TO_ONE,
             is_share=True,
         ),

@@ -183,8 +183,8 @@ class _Curvature:
 class SpectralCosines(LayerAnalyser):
     """Cosines between the sorted spectra of each layer's H, Z and G, the Hessian and the Fisher.
 
-    H, Z and G are those of `layer_relations`, on the outputs' side. Sorted spectra always look
-    alike: two independent random matrices can score 0.9999, so read each beside its null.
+    H, Z and G are those of `layer_relations`, for each layer's output. Sorted spectra always look
+    alike, and two independent random matrices can score 0.9999. Compare each value with its null.
     """
 
     name = "spectral_cosines"
@@ -199,23 +199,28 @@ class SpectralCosines(LayerAnalyser):
                     Law("its null: independent random matrices", given_by=f"null_{name}"),
                     range=ZERO_TO_ONE,
                 ),
-                Metric(f"null_{name}", "That of independent Wishart matrices of their shapes."),
+                Metric(
+                    f"null_{name}",
+                    "The same cosine for independent Wishart matrices of the same shapes.",
+                ),
             )
         ),
         Metric("hessian_top", "The largest eigenvalue of the held-out loss's Hessian."),
         Metric(
             "fisher_top",
-            "That of the empirical Fisher E[gg'], where g is the gradient through one input's "
-            "class scores, or else through its embedding.",
+            "The largest eigenvalue of the empirical Fisher E[gg'], where g is the gradient "
+            "through one input's class scores, or else through its embedding.",
             range=FROM_ZERO,
         ),
     )
 
     curvature: Literal["network", "layers", "none"] = "network"
-    """The Hessian and Fisher of all trained weights together, heads included, or of each W.
-    Either takes some tens of passes over the samples, for each spectrum."""
+    """Which Hessian and Fisher to compute: those of all trained weights together, including heads
+    (`network`), or those of each layer's W (`layers`). Each spectrum takes some tens of passes over
+    the samples."""
     top: int = Field(10, ge=2, le=256)
-    """How many of their eigenvalues to find. A cosine with them takes so many of the other's."""
+    """How many eigenvalues of the Hessian and the Fisher to compute. A cosine with either uses the
+    same number of the other matrix's eigenvalues."""
 
     def measure(self, subject: Subject) -> Findings:
         subject = subject.in_trial("the network")

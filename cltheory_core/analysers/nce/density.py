@@ -27,10 +27,11 @@ _MOST_ERROR, _MOST_MISSED, _WIDEST = 0.01, 0.01, 32
 
 @register
 class Density(Analyser):
-    """Reads the density of an `nce` trial, beside the true one and that of maximum likelihood.
+    """Compares an `nce` trial's density with the true density and the maximum-likelihood fit.
 
-    Z is exact for a linear energy. For a neural one it is a quadrature in one or two dimensions,
-    and importance sampling in more, and is withheld if its error is over 1%.
+    The normalising constant Z is exact for a linear energy. For a neural energy it comes from
+    quadrature in one or two dimensions, and from importance sampling in more. It is withheld if its
+    error is over 1%.
     """
 
     name = "density"
@@ -38,20 +39,22 @@ class Density(Analyser):
     metrics = (
         Metric(
             "parameter_mse",
-            "Squared error of all the parameters together, c among them: the precision's upper "
-            "triangle, or B up to its rows' order and signs. Only if the model holds the true law.",
+            "The total squared error of the parameters: c, and either the precision matrix's "
+            "upper triangle or B (up to the order and signs of its rows). Given only if the "
+            "model family contains the true distribution.",
             Law("the error falls as 1/N", {"N": -1}, given_by="expected_parameter_mse"),
             headline=True,
             range=FROM_ZERO,
         ),
         Metric(
             "expected_parameter_mse",
-            "Its asymptotic value at this N and with this noise, up to d = 32.",
+            "The asymptotic value of parameter_mse at this N and with this noise. Given up to d "
+            "= 32.",
             range=FROM_ZERO,
         ),
         Metric(
             "mle_parameter_mse",
-            "That of maximum likelihood, on the same N samples.",
+            "The parameter_mse of maximum likelihood, on the same N samples.",
             range=FROM_ZERO,
         ),
         Metric(
@@ -65,28 +68,35 @@ class Density(Analyser):
             "log_likelihood",
             "Mean of -E - log Z on held-out samples, in nats and in the data's units. It uses Z, "
             "and not c, so that excess mass gains nothing.",
-            Law("that of the true density, where it is known", given_by="true_log_likelihood"),
+            Law(
+                "the log-likelihood of the true density, where it is known",
+                given_by="true_log_likelihood",
+            ),
             headline=True,
             goal="maximize",
             scale_set_by=("d", "dataset"),
         ),
-        Metric("true_log_likelihood", "That of the true density, on the same samples."),
+        Metric(
+            "true_log_likelihood", "The log_likelihood of the true density, on the same samples."
+        ),
         Metric(
             "mle_log_likelihood",
-            "That of a linear energy fitted by maximum likelihood. Like nce, it is given the mean.",
+            "The log_likelihood of a linear energy fitted by maximum likelihood. Like nce, it "
+            "is given the mean.",
         ),
         Metric(
             "missed_support",
-            "Share of held-out samples where the noise is thinner than at every noise sample: for "
-            "uniform noise, outside its box.",
+            "Fraction of held-out samples where the noise density is lower than at every noise "
+            "sample. For uniform noise, these are the samples outside its box.",
             range=ZERO_TO_ONE,
             is_share=True,
         ),
         Metric(
             "distance_to_optimum",
-            "Of a linear energy, up to d = 32: the squared Gauss-Newton step that training has "
-            "left, in units of the sampling error, or the gain that maximum likelihood's "
-            "parameters would give if that is more. Over 0.05, the trial has not converged.",
+            "How far training stopped from the optimum, for a linear energy up to d = 32. It is "
+            "the squared size of the remaining Gauss-Newton step in units of the sampling "
+            "error, or the gain from switching to the maximum-likelihood parameters if that is "
+            "larger. Above 0.05, the trial has not converged.",
             range=FROM_ZERO,
         ),
     )

@@ -16,27 +16,32 @@ from cltheory_core.theory import vje
 
 @register
 class Posterior(AgainstOutliers):
-    """Reads the inference network of a `vje` trial, on views of held-out samples.
+    """Measures the posterior of a `vje` trial, on views of held-out samples.
 
-    A clean sample's outlier score is the loss's likelihood terms, for its z against its own mu.
+    A clean sample's outlier score is the sum of the loss's likelihood terms, evaluated for its z
+    under its own posterior mean.
     """
 
     name = "posterior"
     metrics = (
         Metric(
             "posterior_ood_auroc",
-            "The chance that an outlier scores above a held-out sample. Given only where there "
-            "are outliers: `unseen_classes`, or the analyser's `outliers`.",
+            "The probability that an outlier scores above a held-out sample. Given only where "
+            "there are outliers: `unseen_classes`, or the analyser's `outliers`.",
             headline=True,
             goal="maximize",
             range=ZERO_TO_ONE,
         ),
         Metric(
             "posterior_variance",
-            "The posterior's variance, averaged over coordinates too.",
+            "The posterior's variance, averaged over samples and coordinates.",
             range=FROM_ZERO,
         ),
-        Metric("posterior_kl", "Its mean KL divergence from N(0, I), in nats.", range=FROM_ZERO),
+        Metric(
+            "posterior_kl",
+            "The posterior's mean KL divergence from N(0, I), in nats.",
+            range=FROM_ZERO,
+        ),
         Metric(
             "mean_angle",
             "Mean angle between s of one view, drawn as in training, and the network's z of "
@@ -45,8 +50,8 @@ class Posterior(AgainstOutliers):
         ),
         Metric(
             "attraction_ratio",
-            "Mean of nu x variance, over the threshold 3(nu + d - 1)/(d - 2) past which views "
-            "repel. A sample's variance is the harmonic mean over its coordinates.",
+            "Mean of nu x variance, divided by the threshold 3(nu + d - 1)/(d - 2) past which "
+            "views repel. A sample's variance is the harmonic mean over its coordinates.",
             range=FROM_ZERO,
         ),
     )

@@ -42,7 +42,7 @@ class Cifar10(_Cifar):
 
 @register
 class Cifar100(_Cifar):
-    """CIFAR-100 (Krizhevsky, 2009): as `cifar10`, in 100 classes."""
+    """CIFAR-100 (Krizhevsky, 2009): like `cifar10`, but with 100 classes."""
 
     name = "cifar100"
     sizes = ClassSizes((500,) * 100, (100,) * 100)

@@ -23,7 +23,7 @@ class GaussianMixture(KnownDensity):
     components: int = Field(25, ge=2, le=65536)
     """Number of components."""
     separation: float = Field(0.5, ge=0, lt=1)
-    """Share of the variance that lies between the components."""
+    """Fraction of the variance that lies between the components."""
 
     @property
     def info(self) -> DataInfo:

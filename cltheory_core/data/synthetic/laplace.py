@@ -39,7 +39,7 @@ class MixedLaplace(LinearEnergyLaw):
     dim: int = Field(4, ge=1, le=4096)
     """Number of sources, and of coordinates."""
     condition: float = Field(3.0, ge=1, le=1000)
-    """A's largest singular value over its smallest. The rest lie geometrically between."""
+    """The condition number of A. Its singular values are spaced geometrically."""
 
     def open(self, device: torch.device) -> Source:
         mixing = _mixing(self.dim, self.condition).float().to(device)  # So that no step copies it.

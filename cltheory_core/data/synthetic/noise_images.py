@@ -53,14 +53,15 @@ class NoiseImages(LawDataset):
 class FractalNoise(NoiseImages):
     """Gaussian images whose power falls as frequency^-exponent, with independent channels.
 
-    The constant has the power of the lowest frequency. Pixels have a mean of 0.5, and are not
-    clipped to [0, 1], which would change the spectrum.
+    The zero frequency has the same power as the lowest non-zero frequency. Pixels have a mean of
+    0.5, and are not clipped to [0, 1], which would change the spectrum.
     """
 
     name = "fractal_noise"
 
     exponent: float = Field(2.0, ge=0, le=8)
-    """Of the power, not the amplitude. 0 is white noise, and photographs have 2 to 3."""
+    """The exponent of the power, and not of the amplitude. 0 is white noise, and photographs have 2
+    to 3."""
     sd: float = Field(0.25, gt=0, le=1)
     """The standard deviation of a pixel."""
 
@@ -84,13 +85,14 @@ class DeadLeaves(NoiseImages):
     """Opaque discs of uniformly random colours, each hiding those beneath it.
 
     Radii have the scale-free density r^-3, up to half the image's side. There are enough discs to
-    cover all but a thousandth of the image, and the rest has one more random colour.
+    cover all but a thousandth of the image, and the background has another random colour.
     """
 
     name = "dead_leaves"
 
     least_radius: float = Field(0.0625, ge=0.01, le=0.25)
-    """As a share of the side. Halving it takes about three times the discs, and the time."""
+    """The smallest radius, as a fraction of the image's side. Halving it needs about three times as
+    many discs, and three times as long."""
 
     def draw(self, count: int, generator: torch.Generator) -> Samples:
         side, leaves, device = self.side, self._leaves(), generator.device

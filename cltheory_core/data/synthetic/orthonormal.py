@@ -10,22 +10,22 @@ from cltheory_core.part import register
 
 @register
 class Orthonormal(StoredDataset):
-    """Nearly orthonormal vectors in equal classes: the inputs of the proved laws of depth.
+    """Nearly orthonormal vectors in classes of equal size, as the theorems on depth assume.
 
-    Each is a basis vector of its own, plus noise. The held-out half is more of them, whose classes
-    nothing can predict. A sample has 2 x classes x per_class coordinates.
+    Each sample is a different basis vector, plus noise. The held-out half consists of further basis
+    vectors, so its classes cannot be predicted. A sample has 2 x classes x per_class coordinates.
     """
 
     name = "orthonormal"
 
     standardise: bool = False
-    """Give the encoder inputs of mean 0 and variance 1. Such inputs are not orthonormal."""
+    """Standardise the encoder's inputs to mean 0 and variance 1. They are then not orthonormal."""
     classes: int = Field(4, ge=2, le=32)
     """Number of classes."""
     per_class: int = Field(32, ge=2, le=64)
-    """Training samples in each."""
+    """Number of training samples in each class."""
     noise: float = Field(0.1, ge=0, le=10)
-    """The root mean square length of each sample's noise. Every seed sees the same."""
+    """The root mean square length of each sample's noise, which is the same for every seed."""
 
     def arrays(self) -> Arrays:
         return _arrays(self.classes, self.per_class, self.noise)

@@ -25,7 +25,7 @@ class PairedGaussian(LawDataset):
     shared: int = Field(8, ge=0)
     """Number of coordinates that have a partner on the other side."""
     correlation: float = Field(0.8, ge=0, lt=1)
-    """Of each of them with its partner."""
+    """The correlation of each shared coordinate with its partner."""
 
     @model_validator(mode="after")
     def _fits_both_sides(self) -> Self:

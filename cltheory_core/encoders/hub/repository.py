@@ -94,7 +94,7 @@ def find(name: str, revision: str) -> Repository:
         raise
     files = {sibling.rfilename for sibling in info.siblings or ()}
     if CONFIG not in files:
-        raise refusal(f"{name} has no {CONFIG}", "name an image model of timm or transformers")
+        raise refusal(f"{name} has no {CONFIG}", "name an image model from timm or transformers")
     if files.isdisjoint((_WEIGHTS, _INDEX)):
         cause = f"{name} has no {_WEIGHTS}, and other formats can run code"
         raise refusal(cause, "name a model, or a revision, that has safetensors weights")

@@ -32,15 +32,16 @@ _BANDWIDTHS: dict[Q, float] = {"orthonormal": 10, "inputs": 0.2, "spectral": 0.4
 
 @register
 class Icon(Directional):
-    """The mean over points i of KL(p(.|i) || q(.|i)), for two laws on i's neighbours in the batch.
+    """I-Con: the mean over points i of KL(p(.|i) || q(.|i)).
 
-    With `positives`, `same_class` or `label` as p, the points are two views of each sample. With
-    any other they are the clean samples, and the trial has no augmentation. In UMAP each pair of
-    points has its own Bernoulli distribution, and point i's KL is the sum over its pairs.
+    p and q are the target and the learned distribution over i's neighbours in the batch. If p is
+    `positives`, `same_class` or `label`, the points are two views of each sample. Otherwise they
+    are the clean samples, and the trial has no augmentation. In UMAP each pair of points has its
+    own Bernoulli distribution, and point i's KL is the sum over its pairs.
     """
 
     name = "icon"
-    meaning_of_d = "the dimension of the embedding. With `clusters` it is their number"
+    meaning_of_d = "the dimension of the embedding. With `clusters` it is the number of clusters"
     meaning_of_n = "the number of samples in a batch, among which neighbours are sought"
     varies_in_pack = frozenset({"temperature"})
     sets_loss_scale = (
@@ -56,31 +57,35 @@ class Icon(Directional):
     )
 
     preset: Preset = "infonce"
-    """A pair of p and q. `pca` takes the linear encoder, which is then the default."""
+    """The method, which sets both p and q. `pca` needs the linear encoder, which is then the
+    default."""
     p: P = "preset"
-    """In place of the preset's. Uniform on the other view, on the class's points, on the class
-    itself, on the point itself or on its k `neighbours`. Or a `gaussian` on the inputs, or the
-    chance of sharing a cluster, where softmax(z) gives a point's share in each. `fuzzy` is UMAP's
-    graph of k neighbours."""
+    """Overrides the preset's target distribution. It is uniform on the other view (`positives`),
+    the points of the same class (`same_class`), the class itself (`label`), the point itself
+    (`identity`) or its k nearest `neighbours`. `gaussian` is a Gaussian kernel on the inputs.
+    `clusters` is the probability of sharing a cluster, where softmax(z) assigns a point to
+    clusters. `fuzzy` is UMAP's graph of k neighbours."""
     q: Q = "preset"
-    """In place of the preset's. A softmax of `cosine`s, or over class `prototypes`. A `gaussian` or
-    a `cauchy` kernel on z, or a Gaussian on `orthonormal` linear features. The chance of sharing a
-    cluster. Or a fixed Gaussian on the `inputs`, or on their `spectral` embedding. `umap` is the
-    kernel 1/(1 + a distance^2b)."""
+    """Overrides the preset's learned distribution. `cosine` is a softmax of cosine similarities,
+    and `prototypes` is a softmax over class prototypes. `gaussian` and `cauchy` are kernels on z,
+    and `orthonormal` is a Gaussian kernel on orthonormal linear features. `clusters` is the
+    probability of sharing a cluster. `inputs` and `spectral` are fixed Gaussian kernels on the
+    inputs and on their spectral embedding. `umap` is the kernel 1/(1 + a distance^2b)."""
     debias: float = Field(0.0, ge=0, lt=1)
-    """The share of the uniform law that is mixed into p."""
+    """The weight of the uniform distribution that is mixed into p."""
     temperature: float = Field(0.5, gt=0)
-    """Divides the cosines."""
+    """Divides the cosine similarities."""
     perplexity: float = Field(30.0, gt=1)
     """Sets the width of each point's Gaussian p."""
     k: int = Field(10, ge=2)
-    """Neighbours in the batch, for p or for the spectral graph. In clustering and in UMAP, the
-    point itself counts as one."""
+    """Number of neighbours in the batch, for p or for the spectral graph. In clustering and in
+    UMAP, the point itself counts as one."""
     min_dist: float = Field(0.1, ge=0, le=1)
-    """UMAP's: the distance in z up to which its kernel stays near 1. It sets a and b."""
+    """For UMAP: the distance in z up to which the kernel stays near 1. It sets a and b."""
     bandwidth: float | None = Field(None, ge=1e-3, le=100)
-    """The width of an `orthonormal`, `inputs` or `spectral` q, as a share of the root mean square
-    distance between the inputs, or in their spectral embedding. Left out: 10, 0.2 and 0.4."""
+    """The width of an `orthonormal`, `inputs` or `spectral` q, as a fraction of the root mean
+    square distance between the inputs (for `spectral`, between their spectral embeddings). The
+    defaults are 10, 0.2 and 0.4 respectively."""
     joint: bool = False
     """For a `gaussian` or `cauchy` q: make p symmetric, and normalise over all pairs and not by
     row. With the `tsne` preset that is van der Maaten and Hinton's loss."""

@@ -28,35 +28,37 @@ _SAMPLES_PER_PARAMETER = 5
 
 @register
 class Nce(Objective):
-    """Fits log p(x) = -E(x) - c by telling one fixed sample of the data from one of noise.
+    """Noise-contrastive estimation: fits log p(x) = -E(x) - c by classifying data against noise.
 
-    It takes no views. Left out, `N` and `steps` are 1000, `schedule` is cosine, `encoder` is linear
-    and `learning_rate` is 0.05. For a neural energy those two are mlp and 0.01.
+    It trains on one fixed sample of each, and uses no views. By default `N` and `steps` are 1000,
+    `schedule` is cosine, `encoder` is linear and `learning_rate` is 0.05. For a neural energy, the
+    last two are mlp and 0.01.
     """
 
     name = "nce"
     couples_samples = False
-    meaning_of_d = "the data's dimension. It sets that of a synthetic law"
+    meaning_of_d = "the data's dimension. It also sets the dimension of synthetic data"
     meaning_of_n = "the number of data samples: one full batch, the same at every step"
     curves = (LOSS, LOG_NORMALISER)
     sets_loss_scale = ("d", "noise", "noise_ratio", "noise_scale", "noise_components")
     d_is_data_dimension = True
 
     energy: Literal["gaussian", "ica", "neural"] = "gaussian"
-    """With z the network's output: |z|^2 / 2, or sqrt(2) sum |z_i|, both for z = Bx, with no
-    mean of their own. `neural` is the mean of z's coordinates plus |x|^2 / 2, for any encoder."""
+    """The energy E, in terms of the network's output z. `gaussian` is |z|^2 / 2 and `ica` is
+    sqrt(2) sum |z_i|, both with z = Bx and no learned mean. `neural` is the mean of z's coordinates
+    plus |x|^2 / 2, for any encoder."""
     noise: Literal["gaussian", "uniform", "mixture"] = "gaussian"
-    """Fitted to the N samples: their mean and covariance, their bounding box, or a Gaussian mixture
-    by EM."""
+    """The noise distribution, which is fitted to the N samples: a Gaussian with their mean and
+    covariance, a uniform distribution on their bounding box, or a Gaussian mixture fitted by EM."""
     noise_ratio: float = Field(1.0, gt=0, le=100_000)
-    """nu: noise samples for each data sample. Their number is rounded."""
+    """nu, the number of noise samples for each data sample. The total is rounded."""
     noise_scale: float = Field(1.0, ge=1e-3, le=1000)
-    """Widens the fitted noise by this factor, or each component of a mixture."""
+    """The factor that widens the fitted noise, or each component of a mixture."""
     noise_components: int = Field(8, ge=2, le=1024)
-    """Of the mixture."""
+    """Number of components of the `mixture` noise."""
     starts: int = Field(4, ge=1, le=64)
-    """The `ica` loss has local optima. So this many random starts train for 40% of the steps, and
-    the one with the least training loss goes on."""
+    """Number of random starts for the `ica` energy, whose loss has local optima. Each trains for
+    40% of the steps, and the start with the lowest training loss continues."""
 
     def idle(self) -> set[str]:
         idle = set() if self.noise == "mixture" else {"noise_components"}

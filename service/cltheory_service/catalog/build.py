@@ -40,7 +40,7 @@ def catalog() -> Catalog:
     objectives: Mapping[str, type[Objective]] = parts(Objective)
     return Catalog(
         numerics_version=NUMERICS_VERSION,
-        parameters=_options(Training),
+        parameters=options_of(Training),
         objectives=[
             ObjectiveEntry(**dict(_entry(o)), d=o.meaning_of_d, N=o.meaning_of_n)
             for o in objectives.values()
@@ -86,7 +86,7 @@ def _entries(base: Any) -> list[PartEntry]:
 
 
 def _entry(part: type[Part]) -> PartEntry:
-    options = _options(part)
+    options = options_of(part)
     if part.kind != "analyser":  # An analyser's options stand under its name in a spec.
         for option in options:
             option.name = canonical_name(part.kind, part.name, option.name)
@@ -94,7 +94,7 @@ def _entry(part: type[Part]) -> PartEntry:
     return PartEntry(name=part.name, meaning=part.meaning(), options=options, package=package)
 
 
-def _options(model: type[Options]) -> list[OptionEntry]:
+def options_of(model: type[Options]) -> list[OptionEntry]:
     properties = model.model_json_schema()["properties"]
     # An option that may be null is described by its other alternative.
     schemas = {name: s | s.get("anyOf", [{}])[0] for name, s in properties.items()}

@@ -110,7 +110,10 @@ class InfoNceClaim(Claim):
     """A claim about the embedding that a contrastive objective trains."""
 
     source = "Betser, Gofer, Levi and Gilboa, arXiv 2602.24012"
-    conditions = "A contrastive objective, and a d that the input and the encoder can fill."
+    conditions = (
+        "A contrastive objective, and a d no larger than the input's dimension or than the "
+        "encoder can span."
+    )
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         return [o for o in super().among(outcomes) if _has_views(o.trial)]

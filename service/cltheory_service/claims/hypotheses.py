@@ -136,7 +136,7 @@ class _OnDifferences(Stated):
         return outcome.context.get(_OBSTACLE)
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        name, found = f"{self.asked} less that of {self.contrast.baseline}", False
+        name, found = f"{self.asked} minus that of {self.contrast.baseline}", False
         if confounds := evidence.outcomes[0].context[_CONFOUNDS]:
             name += f" (which also differs in {some(confounds)})"
         for (place,), cell in evidence.cells.items():
@@ -208,7 +208,7 @@ def _claim(stated: Hypothesis, source: str, names: Vocabulary, part: str | None)
     subject = {
         "value": f"At each {axis}, {asked}",
         "exponent": f"The exponent of {asked} in {axis}",
-        "difference": f"At each {axis}, {asked} less that with {stated.between} {stated.baseline}",
+        "difference": f"At each {axis}, {asked} minus that with {stated.between} {stated.baseline}",
     }[form]
     within = f"within {bound.within:g} of" if bound.within else relation.replace("_", " ")
     members: dict[str, Any] = {

@@ -17,8 +17,8 @@ _WEAK_CRITIC = (
 
 @register
 class InformationCeiling(Claim):
-    """log N - L_N passes neither log N nor the mutual information. It rises with N, and comes
-    near the best critic's estimate, which tends to the mutual information."""
+    """The estimate log N - L_N exceeds neither log N nor the mutual information. It rises with N,
+    and comes near the best critic's estimate, which tends to the mutual information."""
 
     name = "information_ceiling"
     source = "Poole, Ozair, van den Oord, Alemi and Tucker, arXiv 1905.06922"
@@ -34,7 +34,7 @@ class InformationCeiling(Claim):
     tolerance: Tolerance = 0.05
     """How far the estimate may lie above its ceiling, or fall from one N to the next, in nats."""
     shortfall: Tolerance = 0.1
-    """The share of the best critic's estimate that may be missing at the largest N."""
+    """The fraction of the best critic's estimate that may be missing at the largest N."""
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         measured = super().among(outcomes)

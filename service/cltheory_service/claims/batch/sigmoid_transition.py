@@ -18,8 +18,8 @@ class SigmoidTransition(FreeVectorsClaim):
     name = "sigmoid_transition"
     source = "Lee, Chang and Sohn, arXiv 2402.12613"
     conditions = (
-        "The table encoder under siglip, with a fixed temperature 1/t, the bias left out, and "
-        f"d >= N >= {_LEAST_N}. It takes a t in each of the three ranges."
+        "The table encoder under siglip, with a fixed temperature 1/t, the bias left out, and d "
+        f">= N >= {_LEAST_N}. The sweep needs a t in each of the three ranges."
     )
     axis = "temperature"
     metrics = ("table_pair_cosine", "best_table_pair_cosine", "table_loss", "least_table_loss")

@@ -15,8 +15,8 @@ class Simplex(FreeVectorsClaim):
     name = "simplex"
     source = "Lu and Steinerberger 2022"
     conditions = (
-        "The table encoder, under infonce, ntxent, or clip at a fixed temperature. It takes one d "
-        "of N - 1 or more."
+        "The table encoder, under infonce, ntxent, or clip at a fixed temperature. The sweep "
+        "needs at least one d of N - 1 or more."
     )
     metrics = ("table_loss", "least_table_loss")
 

@@ -13,10 +13,10 @@ _ALREADY_WIDE = "Width has no return to diminish here: add a narrower encoder."
 
 @register
 class DiminishingWidth(ContextureClaim):
-    """A wider encoder comes nearer to the contexture, but each doubling gains less.
+    """A wider encoder learns the context's top singular functions better, with diminishing returns.
 
-    The gain in cca_r2 for a doubling, between the two widest encoders, is held against that between
-    the two narrowest.
+    The gain in cca_r2 per doubling of the width is compared between the two widest encoders and the
+    two narrowest.
     """
 
     name = "diminishing_width"
@@ -25,11 +25,11 @@ class DiminishingWidth(ContextureClaim):
     metrics = ("cca_r2",)
 
     least_gain: Tolerance = 0.01
-    """What the first doubling must gain."""
+    """The minimum gain in cca_r2 from the first doubling."""
     share: float = Field(0.5, ge=0, le=1)
-    """The last doubling may gain this share of what the first did."""
+    """The last doubling may gain at most this fraction of what the first doubling gained."""
     tolerance: Tolerance = 0.005
-    """How much more than that it may gain."""
+    """How far the last doubling's gain may exceed the limit that `share` sets."""
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         wide = [o for o in super().among(outcomes) if self.axis_of(o) in o.trial.parameters]

@@ -23,7 +23,8 @@ _TOO_NARROW = (
 class SameSpan(ContextureClaim):
     """Different objectives all learn the span of the context's top singular functions.
 
-    Each gets its own verdict. Those that reach the exact span have reached the same one.
+    Each objective gets its own verdict. Objectives that all reach the exact span also agree with
+    each other.
     """
 
     name = "same_span"

@@ -16,7 +16,7 @@ _BIASED = (
 
 @register
 class GupaEqualsInfoNce(GupaClaim):
-    """On a Gaussian embedding, GUPA is Euclidean InfoNCE at a large N, but for a constant."""
+    """On a Gaussian embedding, GUPA is Euclidean InfoNCE at a large N, up to a constant."""
 
     name = "gupa_equals_infonce"
     conditions = (

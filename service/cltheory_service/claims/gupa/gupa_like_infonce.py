@@ -21,9 +21,9 @@ class GupaLikeInfoNce(GupaClaim):
 
     name = "gupa_like_infonce"
     conditions = (
-        "Both objectives on stored data, with a linear projector and all else the same. InfoNCE's "
-        "network is held against GUPA's solution on its features, and against GUPA's network of "
-        "the same seed."
+        "Both objectives on stored data, with a linear projector and all else the same. "
+        "InfoNCE's network is compared with GUPA's solution on its features, and with GUPA's "
+        "network of the same seed."
     )
     if_contradicted = "The two are equal only for a Gaussian embedding and a large N."
     analyser = "allocation"
@@ -34,10 +34,10 @@ class GupaLikeInfoNce(GupaClaim):
     cka: Tolerance = 0.1
     """How far under 1 the solution_cka of InfoNCE's network may be."""
     loss_share: Tolerance = 0.1
-    """How far its gupa_loss may lie above that of GUPA's network, as a share of what that gained
-    in training."""
+    """How far the gupa_loss of InfoNCE's network may lie above that of GUPA's network, as a
+    fraction of what GUPA's network gained in training."""
     accuracy: Tolerance = 0.02
-    """How far their knn_accuracy may differ, where it is measured."""
+    """How far the two networks' knn_accuracy may differ, where it is measured."""
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         measured = super().among(outcomes)
@@ -65,11 +65,11 @@ class GupaLikeInfoNce(GupaClaim):
         as_good = fmean(o.values["solution_gap"] for o in cell) < _AS_GOOD * gain
         unless = _NO_ONE_SOLUTION if as_good else None
         yield level_check(quantity, cell, shortfall("solution_cka"), self.cka, unless=unless)
-        quantity = "gupa_loss of InfoNCE's network less that of GUPA's"
+        quantity = "gupa_loss of InfoNCE's network minus that of GUPA's"
         limit = max(self.loss_share * gain, 1e-9)
         yield level_check(quantity, cell, paired("gupa_loss", gupas), limit)
         if all("knn_accuracy" in outcome.values for outcome in (*cell, *gupas)):
-            quantity = "knn_accuracy of InfoNCE's network less that of GUPA's"
+            quantity = "knn_accuracy of InfoNCE's network minus that of GUPA's"
             yield level_check(
                 quantity, cell, paired("knn_accuracy", gupas), self.accuracy, two_sided=True
             )

@@ -13,7 +13,10 @@ _UNIT = 0.01
 
 @register
 class NoiseTransfers(GupaClaim):
-    """Noise with the spectrum of real images trains about as well as they do. White noise less."""
+    """Training on noise with the spectrum of real images works about as well as on the images.
+
+    Training on white noise works less well.
+    """
 
     name = "noise_transfers"
     conditions = (
@@ -45,9 +48,9 @@ class NoiseTransfers(GupaClaim):
             evidence.gaps.append("it takes real images, matched and white noise, seed for seed")
             return
         real, matched, white = ([o for o in c if o.trial.seed in seeds] for c in cast.values())
-        quantity = f"{_METRIC} from real images less that from matched noise"
+        quantity = f"{_METRIC} from real images minus that from matched noise"
         yield level_check(quantity, matched, paired(_METRIC, real, sign=-1), self.tolerance)
-        quantity = f"{_METRIC} from white noise less that from matched noise"
+        quantity = f"{_METRIC} from white noise minus that from matched noise"
         lead = paired(_METRIC, matched, expected=-_UNIT)  # With that tolerance: under 0.
         lesser = level_check(quantity, white, lead, _UNIT)
         # An untrained network does less too, which is no credit to either kind of noise.

@@ -17,15 +17,16 @@ class PartialWhitening(GupaClaim):
 
     name = "partial_whitening"
     conditions = (
-        "Images, and gupa or euclidean_infonce. To refute it takes views with circular_crop and "
-        "added_noise, and the `sensitivity` analyser's own band."
+        "Images, and gupa or euclidean_infonce. Refuting the claim needs views with "
+        "circular_crop and added_noise, and the `sensitivity` analyser's own band."
     )
     if_contradicted = "The paper proves it for stationary images: look at the sensitivity map."
     analyser = "sensitivity"
     metrics = ("whitening_exponent", "whitening_above_band")
 
     exponent: Tolerance = 0.15
-    """How far whitening_exponent may be from the solution's, or in a band of your own from -1/2."""
+    """How far whitening_exponent may be from that of the exact solution, or from -1/2 if you set
+    the band yourself."""
     above: Tolerance = 0.75
     """The largest whitening_above_band that counts as partial."""
 

@@ -28,8 +28,8 @@ class LimitClaim(InfoNceClaim):
     """The largest d decides. A miss there refutes it only if it has stopped falling in d."""
 
     conditions = (
-        f"{InfoNceClaim.conditions} The largest d decides. To refute it takes two values of d, "
-        f"the larger at least {_LEAST_D}, and N of at least {_LEAST_N}."
+        f"{InfoNceClaim.conditions} The verdict rests on the largest d. Refuting the claim needs "
+        f"two values of d, the larger at least {_LEAST_D}, and N of at least {_LEAST_N}."
     )
     if_contradicted = (
         "The theory assumes an optimum at which alignment costs no uniformity, which this data or "

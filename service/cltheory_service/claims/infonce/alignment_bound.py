@@ -17,8 +17,8 @@ class AlignmentBound(InfoNceClaim):
 
     name = "alignment_bound"
     conditions = (
-        "Any encoder and objective. eta2 is exact for the Gaussian channel on gaussian data. "
-        "Elsewhere the eta2 analyser's estimate can confirm the bound, but never refute it."
+        "Any encoder and objective. eta2 is exact for the Gaussian channel on gaussian data. On "
+        "other data, the eta2 analyser's estimate can confirm the bound, but never refute it."
     )
     about_optimum = False
     metrics = ("alignment",)

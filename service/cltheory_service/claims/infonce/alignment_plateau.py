@@ -23,10 +23,12 @@ class AlignmentPlateau(InfoNceClaim):
 
     drift: Tolerance = 0.02
     """How far train.alignment may move from the third quarter of training to the fourth. If it
-    moves no further than this in all, the control was on the plateau already."""
+    moves no further than this over all of training, the untrained network was already on the
+    plateau."""
     share: Tolerance = 0.1
-    """If it does, the last move may be at most this share of the whole. A ramp's is a quarter.
-    A cosine schedule itself cuts that to a third, so it gets a third of this share."""
+    """If alignment does move further than `drift` over training, its last move may be at most this
+    fraction of the whole. A steady rise gives a quarter. A cosine schedule alone shrinks the last
+    move to a third, so with that schedule the limit is a third of this value."""
     tolerance: Tolerance = 0.01
     """How far the plateau may lie above the bound, where eta2 is known."""
 

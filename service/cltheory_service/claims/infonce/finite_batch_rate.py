@@ -33,10 +33,10 @@ class FiniteBatchRate(InfoNceClaim):
     name = "finite_batch_rate"
     source = f"derived here for a fixed encoder, from the rate that {InfoNceClaim.source} quote"
     conditions = (
-        "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an asymptotic "
-        "upper bound: a faster fall supports it, and only slopes over three large N that do "
-        "not bend towards it refute it. The rate of excess_loss is reported too, but decides "
-        "nothing, because it also depends on how far each N was trained."
+        "InfoNCE, at two or more values of N or of finite_batch.sizes. The rate is an "
+        "asymptotic upper bound: a faster fall supports it. It is refuted only by slopes over "
+        "three large N that do not bend towards -1/2. The rate of excess_loss is reported too, "
+        "but decides nothing, because it also depends on how far each N was trained."
     )
     about_optimum = False
     axis = "N"

@@ -11,7 +11,7 @@ from cltheory_service.results.outcome import Outcome
 class GaussianProjections(LimitClaim):
     """At the optimum, and as d grows, any few coordinates of u become jointly Gaussian.
 
-    Each figure is held against that of the uniform sphere at the same d.
+    Each statistic is compared with its value on the uniform sphere at the same d.
     """
 
     name = "gaussian_projections"

@@ -30,7 +30,7 @@ class ThinShell(LimitClaim):
     tolerance: Tolerance = 0.1
     """The largest norm_cv that counts as thin."""
     exponent: Tolerance = 0.1
-    """How far under 0 its exponent must be, between the two largest d."""
+    """How far under 0 the exponent of norm_cv must be, between the two largest d."""
 
     def checks_at(self, d: int, cell: Sequence[Outcome]) -> list[Check]:
         return [level_check("norm_cv", cell, against("norm_cv", 0), self.tolerance, at={"d": d})]

@@ -20,8 +20,9 @@ class Uniformity(LimitClaim):
     tolerance: Tolerance = 0.05
     """The largest uniformity_gap that counts as uniform, in nats."""
     subspace: float = Field(0.25, gt=0, lt=1)
-    """Nor may the gap pass that of a uniform law on this share of the d dimensions. At a large d or
-    a high temperature, even a collapsed embedding has a small gap."""
+    """The gap must also not exceed that of a uniform distribution on a subspace with this fraction
+    of the d dimensions. At a large d or a high temperature, even a collapsed embedding has a small
+    gap."""
 
     def checks_at(self, d: int, cell: Sequence[Outcome]) -> list[Check]:
         trial = cell[0].trial

@@ -27,11 +27,11 @@ class DepthClaim(ClassifierClaim):
         "A classifier, on its training split if the data is stored. It is proved for deep_linear "
         "with squared_error and plain gradient descent on nearly orthonormal inputs."
     )
-    if_contradicted = "The law is proved only for deep linear networks on orthonormal inputs."
+    if_contradicted = "The claim is proved only for deep linear networks on orthonormal inputs."
     analyser = "depth_laws"
 
     least_r2: float = Field(0.9, ge=0, lt=1)
-    """How well the fit must explain the depths' values."""
+    """The minimum R^2 of the fit across depths."""
 
     def fit_checks(
         self, evidence: Evidence, quantity: str, reading: Callable[[float], Reading], limit: float

@@ -25,7 +25,7 @@ _TOO_SHORT = Advice(
 class DecayAligns(Claim):
     """Representations, gradients and weights align more as the weight decay grows.
 
-    Alignment is relation_excess: the six correlations over all layers, each less its null.
+    Alignment is relation_excess: the six correlations over all layers, each minus its null.
     """
 
     name = "decay_aligns"
@@ -36,9 +36,9 @@ class DecayAligns(Claim):
     metrics = (_METRIC,)
 
     least_gain: Tolerance = 0.02
-    """How much higher it must be at the largest weight decay than at the smallest."""
+    """How much higher the alignment must be at the largest weight decay than at the smallest."""
     tolerance: Tolerance = 0.02
-    """How far it may fall from one weight decay to the next."""
+    """How far the alignment may fall from one weight decay to the next."""
 
     def among(self, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         measured = super().among(outcomes)
@@ -70,7 +70,7 @@ def _fall(evidence: Evidence, low: float, high: float, expected: float, toleranc
         first, second = (o.measured(trained).get(_METRIC) for o in pair)
         return None if first is None or second is None else Reading(first - second, expected)
 
-    quantity = f"{_METRIC} at weight decay {low:g}, less that at {high:g}"
+    quantity = f"{_METRIC} at weight decay {low:g}, minus that at {high:g}"
     unless = _STIFLED if _stifled(evidence, high) else None
     cell = [row[0] for row in rows]
     return level_check(quantity, cell, read, tolerance, unless=unless)

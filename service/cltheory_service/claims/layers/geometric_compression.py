@@ -16,7 +16,7 @@ class GeometricCompression(DepthClaim):
     metrics = ("compression_ratio", "compression_r2")
 
     largest_ratio: float = Field(0.9, gt=0, lt=1)
-    """The factor must be under this."""
+    """The fitted factor per layer must be below this value."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         yield from self.fit_checks(

@@ -10,13 +10,13 @@ from cltheory_service.claims.layers._base import DepthClaim
 
 @register
 class LinearDiscrimination(DepthClaim):
-    """Each layer adds the same amount to 1 less the largest cosine between two class means."""
+    """Each layer adds the same amount to 1 minus the largest cosine between two class means."""
 
     name = "linear_discrimination"
     metrics = ("discrimination_slope", "discrimination_r2")
 
     least_rise: Tolerance = 0.001
-    """What a layer must add."""
+    """The minimum amount that each layer must add."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         def fall(slope: float) -> Reading:

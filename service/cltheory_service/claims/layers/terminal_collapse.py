@@ -40,9 +40,10 @@ class TerminalCollapse(ClassifierClaim):
     metrics = (_ERROR, _NC4, *_FALLING)
 
     zero_error: float = Field(0.001, ge=0, lt=1)
-    """The training error that counts as none."""
+    """The largest training error that counts as zero."""
     share: float = Field(0.5, gt=0, le=1)
-    """NC1 must fall to this share of what it was then. NC2 and NC3 need only fall."""
+    """NC1 must fall to this fraction of its value at the first step with no error. NC2 and NC3 need
+    only fall."""
     tolerance: Tolerance = 0.01
     """The largest NC4 at the end."""
 

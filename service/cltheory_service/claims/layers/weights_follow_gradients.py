@@ -31,7 +31,7 @@ class WeightsFollowGradients(Claim):
     tolerance: Tolerance = 0.2
     """How far under 1 ansatz_correlation may be."""
     least_gain: Tolerance = 0.01
-    """How far above its null it must be."""
+    """How far above its null ansatz_correlation must be."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         def over_null(outcome: Outcome, trained: bool) -> Reading | None:

@@ -17,7 +17,10 @@ class MoreNoise(NceErrorClaim):
     """More noise samples lower the estimate's error, towards that of maximum likelihood."""
 
     name = "more_noise"
-    conditions = "nce, with an energy that holds the data's law, at two or more noise ratios."
+    conditions = (
+        "nce, with an energy whose family contains the data's distribution, at two or more "
+        "noise ratios."
+    )
     axis = "nce.noise_ratio"
 
     least_fall: Tolerance = 0.02

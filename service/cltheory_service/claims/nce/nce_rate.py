@@ -13,7 +13,10 @@ class NceRate(NceErrorClaim):
     """The mean squared error of the estimated parameters falls as 1/N."""
 
     name = "nce_rate"
-    conditions = "nce, with an energy that holds the data's law, at two or more values of N."
+    conditions = (
+        "nce, with an energy whose family contains the data's distribution, at two or more "
+        "values of N."
+    )
     if_contradicted = "The rate is asymptotic: compare the errors with expected_parameter_mse."
 
     tolerance: Tolerance = 0.2

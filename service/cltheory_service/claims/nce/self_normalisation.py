@@ -8,8 +8,9 @@ from cltheory_service.claims.nce._base import NceClaim, has_truth
 
 _A_LIMIT = "The claim is a limit in N, and the error may still fall: add a larger N."
 _OUTSIDE = (
-    "That refutes nothing: this model may not hold the data's law, and a network may be short of "
-    "its optimum, or overfit. Try a larger N, more steps or another energy."
+    "That refutes nothing: this model's family may not contain the data's distribution, and a "
+    "network may be short of its optimum, or overfit. Try a larger N, more steps or another "
+    "energy."
 )
 
 
@@ -19,8 +20,9 @@ class SelfNormalisation(NceClaim):
 
     name = "self_normalisation"
     conditions = (
-        "nce. The largest N decides, and the others are reported. Only a model that is known to "
-        "hold the data's law can refute it, with an error that has stopped falling in N."
+        "nce. The verdict rests on the largest N, and the others are reported. Refuting the "
+        "claim needs a model whose family is known to contain the data's distribution, and an "
+        "error that has stopped falling in N."
     )
     metrics = ("log_z_error",)
 

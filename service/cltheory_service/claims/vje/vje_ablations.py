@@ -14,8 +14,8 @@ _ACCURACY = "knn_accuracy"
 class VjeAblations(VjeClaim):
     """VJE fails with one scalar variance, with an unfactorised Student-t, and with nu = infinity.
 
-    A collapse shows the failure. Only a network that learns, in a run about as long as the paper's,
-    refutes it.
+    Failure means that the embedding collapses. The claim is refuted only by a network that learns
+    in a run about as long as the paper's.
     """
 
     name = "vje_ablations"
@@ -27,8 +27,8 @@ class VjeAblations(VjeClaim):
     also_reads = (_ACCURACY,)
 
     tolerance: Tolerance = 0.5
-    """The largest share of seeds that may escape the `spectrum` analyser's collapse flag. At
-    one half, it takes six seeds to settle."""
+    """The largest fraction of seeds that the `spectrum` analyser may find not to have collapsed. At
+    one half, a verdict needs six seeds."""
 
     def obstacle(self, outcome: Outcome) -> str | None:
         if other := super().obstacle(outcome):

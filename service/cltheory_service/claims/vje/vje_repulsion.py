@@ -8,25 +8,25 @@ from cltheory_service.results.outcome import Outcome
 
 _HIDDEN = (
     "Views do not attract, but neither are they seen to repel: train for longer, or set "
-    "vje.samples: 0, since a sample's noise holds the angle near a right one."
+    "vje.samples: 0, since a sample's noise keeps the angle near 90 degrees."
 )
 
 
 @register
 class VjeRepulsion(VjeClaim):
-    """Once nu x variance passes 3(nu + d - 1)/(d - 2), VJE's views stop attracting, and repel."""
+    """Once nu x variance exceeds 3(nu + d - 1)/(d - 2), VJE's views stop attracting, and repel."""
 
     name = "vje_repulsion"
     source = "derived here, for one variance, from the loss of Oji and Fieguth, arXiv 2602.05639"
     conditions = (
-        "The factorised likelihood with its Jacobian term, and an attraction_ratio above 1 at the "
-        "end of training. Under the threshold views may attract, and need not."
+        "The factorised likelihood with its Jacobian term, and an attraction_ratio above 1 at "
+        "the end of training. Below the threshold, views may or may not attract."
     )
     metrics = ("mean_angle", "attraction_ratio")
 
     margin: Tolerance = 0.05
-    """How far from a right angle, in radians, mean_angle must lie to show attraction (under it)
-    or repulsion (over it)."""
+    """How far, in radians, mean_angle must lie below pi/2 to show attraction, or above pi/2 to show
+    repulsion."""
 
     def obstacle(self, outcome: Outcome) -> str | None:
         if other := super().obstacle(outcome):
