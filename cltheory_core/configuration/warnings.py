@@ -29,7 +29,10 @@ def _of_dimension(config: TrialConfig) -> Iterator[str]:
     limits = {"of the input": inputs, f"that this {config.encoder.name} encoder can span": widest}
     what, least = min(limits.items(), key=lambda limit: limit[1])
     if d > least:
-        yield f"d = {d} is more than the {least} dimensions {what}, so the laws in d do not apply"
+        yield (
+            f"d = {d} is more than the {least} dimensions {what}, so the theory's predictions in "
+            "d do not apply"
+        )
 
 
 def _of_views(config: TrialConfig) -> Iterator[str]:

@@ -155,7 +155,7 @@ class Source(ABC):
 
     def training_split(self) -> Iterator[Samples]:
         """Of stored data: every training sample, in one order on every device."""
-        raise TypeError("a law has no finite training split")
+        raise TypeError("synthetic data has no finite training split")
 
 
 class Dataset(Part, ABC):

@@ -47,8 +47,8 @@ class Team:
             raise RuntimeError("this trial's workers could not all read its last checkpoint")
         if (rows[:, 1:] - rows[0, 1:]).abs().max() > 1e-3 * rows[0, 1:].abs().max():
             raise RuntimeError(
-                "this trial's workers draw different batches from one seed, as cards of different "
-                "models do; run it on cards of one model"
+                "this trial's workers draw different batches from one seed, as GPUs of "
+                "different models do; run it on GPUs of one model"
             )
 
 

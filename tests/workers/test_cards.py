@@ -10,7 +10,7 @@ def test_each_card_must_run_a_kernel_and_a_full_one_is_not_at_fault(fake_cards):
     cards = check_cards(4)
     assert [(card.id, card.free_bytes) for card in cards.usable] == [("1", 79 << 30), ("3", 0)]
     old, broken = cards.faults
-    assert "GPU 0 (old): it has kernels for sm_75, sm_90, and the card is sm_70; install" in old
+    assert "GPU 0 (old): it has kernels for sm_75, sm_90, and the GPU is sm_70; install" in old
     assert "GPU 2 (broken): CUDA error: uncorrectable ECC error encountered; see" in broken
 
 

@@ -42,7 +42,7 @@ def test_a_node_may_mount_the_storage_elsewhere_but_not_another(shared, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("cards", "words"), [("driverless", "cannot use the GPUs"), ("sound,old", "card is sm_70")]
+    ("cards", "words"), [("driverless", "cannot use the GPUs"), ("sound,old", "GPU is sm_70")]
 )
 def test_a_node_is_refused_if_it_offers_a_gpu_that_torch_cannot_use(
     shared, fake_cards, cards, words

@@ -64,7 +64,7 @@ def _check_here(offered: int) -> Cards:
         card = Card(id=ids[index].strip(), name=torch.cuda.get_device_name(index), free_bytes=0)
         if fault := _try(card, index):
             cause = f"torch {torch.__version__} cannot use GPU {card.id} ({card.name}): {fault}"
-            cards.faults.append(f"{cause}, leave the card out of {VISIBLE}, {_OR_DO_WITHOUT}")
+            cards.faults.append(f"{cause}, leave that GPU out of {VISIBLE}, {_OR_DO_WITHOUT}")
         else:
             cards.usable.append(card)
     return cards
@@ -85,7 +85,7 @@ def _try(card: Card, index: int) -> str | None:
         if "no kernel image" in cause:
             major, minor = torch.cuda.get_device_capability(index)
             return (
-                f"it has kernels for {', '.join(torch.cuda.get_arch_list())}, and the card is "
+                f"it has kernels for {', '.join(torch.cuda.get_arch_list())}, and the GPU is "
                 f"sm_{major}{minor}; install a build of torch for that (see pytorch.org)"
             )
         if not is_out_of_memory(error):

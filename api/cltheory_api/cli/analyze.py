@@ -40,53 +40,74 @@ def analyse(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="SWEEP|FILE", help="A sweep's id, or .npy, .npz, .safetensors, CSV or Parquet."
+            metavar="SWEEP|FILE",
+            help="A sweep's id, or an .npy, .npz, .safetensors, CSV or Parquet file.",
         ),
     ],
-    analysers: Annotated[list[str] | None, typer.Argument(help="Left out: all that suit.")] = None,
+    analysers: Annotated[
+        list[str] | None, typer.Argument(help="The analysers to run. Default: all that apply.")
+    ] = None,
     analyser: Annotated[
-        list[str] | None, typer.Option("--analyser", "-a", help="Only this one. May be repeated.")
+        list[str] | None,
+        typer.Option("--analyser", "-a", help="Run only this analyser. May be repeated."),
     ] = None,
     settings: AnalyserOptions = None,
     as_json: AsJson = False,
     replace: Annotated[
-        bool, _of_sweeps("Replace values that came from other options.", "--replace")
+        bool,
+        _of_sweeps("Replace stored values that were measured with other options.", "--replace"),
     ] = False,
-    wait: Annotated[bool, _of_sweeps("Follow it until it ends.", "--wait")] = False,
+    wait: Annotated[bool, _of_sweeps("Wait until the analysis ends.", "--wait")] = False,
     embeddings: Annotated[
-        str | None, _of_files("Their array, or columns as in 'e*'.", metavar="NAME")
+        str | None,
+        _of_files("The array of embeddings, or their columns, as in 'e*'.", metavar="NAME"),
     ] = None,
     views: Annotated[
-        str | None, _of_files("A second view of each sample.", metavar="FILE|NAME")
+        str | None,
+        _of_files("The embeddings of a second view of each sample.", metavar="FILE|NAME"),
     ] = None,
     labels: Annotated[
-        str | None, _of_files("Classes, or a number to predict.", metavar="FILE|NAME")
+        str | None, _of_files("Each sample's class, or a number to predict.", metavar="FILE|NAME")
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
-        _of_files("Left out: text and whole numbers are classes."),
+        _of_files("What the labels are. By default, text and whole numbers are classes."),
     ] = None,
     unlabelled: Annotated[
-        str | None, _of_files("What marks a sample without a class.", metavar="LABEL|none")
+        str | None, _of_files("The label that marks an unlabelled sample.", metavar="LABEL|none")
     ] = None,
-    temperature: Annotated[float, _of_files("For uniformity and the losses.")] = 0.5,
-    batch_size: Annotated[int, _of_files("For the losses.", "--batch-size", "-N")] = 128,
-    seed: Annotated[int, _of_files("Of the analysers' random draws.")] = 0,
+    temperature: Annotated[
+        float, _of_files("The temperature for uniformity and the losses.")
+    ] = 0.5,
+    batch_size: Annotated[
+        int, _of_files("The batch size for the losses.", "--batch-size", "-N")
+    ] = 128,
+    seed: Annotated[int, _of_files("The seed of the analysers' random draws.")] = 0,
     output: Annotated[
-        Path | None, _of_files("Left out: FILE.html, here.", "--output", "-o", dir_okay=False)
+        Path | None,
+        _of_files(
+            "Where to save the report. Default: FILE.html in this folder.",
+            "--output",
+            "-o",
+            dir_okay=False,
+        ),
     ] = None,
     drop: Annotated[list[str] | None, _of_tables("A column to leave out. May be repeated.")] = None,
-    categorical: Annotated[list[str] | None, _of_tables("Labels of both text and numbers.")] = None,
+    categorical: Annotated[
+        list[str] | None, _of_tables("A column of labels that mixes text and numbers.")
+    ] = None,
     header: Annotated[bool | None, _of_tables("Whether the first row names the columns.")] = None,
     index: Annotated[bool | None, _of_tables("Whether the first column names the rows.")] = None,
-    delimiter: Annotated[str | None, _of_tables("comma, semicolon, tab, pipe or space.")] = None,
+    delimiter: Annotated[
+        str | None, _of_tables("The CSV delimiter: comma, semicolon, tab, pipe or space.")
+    ] = None,
     decimal: Annotated[str | None, _of_tables("The decimal mark: point or comma.")] = None,
 ) -> None:
     """Run analysers on a sweep's stored weights, or on a file of your own embeddings.
 
     Given the id of a sweep that has ended, the service measures its trials and stores the values.
 
-    Given a file, this needs no service. It prints the figures and writes an HTML report.
+    Given a file, this needs no service. It prints the metrics and writes an HTML report.
 
     `analyse` and `analyze` are the same command.
     """

@@ -23,17 +23,25 @@ from cltheory_core.problems import CATALOG, InvalidInput, Problem, suggest
 
 app = typer.Typer()
 
-Metric = Annotated[str, typer.Option("--metric", "-m", help="As in the catalog, or an expression.")]
+Metric = Annotated[
+    str, typer.Option("--metric", "-m", help="A metric's name, or an expression of metrics.")
+]
 SweepIds = Annotated[
-    list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Left out: all sweeps.")
+    list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Sweep ids. Default: all sweeps.")
 ]
 Where = Annotated[
     list[str] | None,
-    typer.Option("--where", "-w", metavar="NAME=VALUE", help="Keep these trials. May be repeated."),
+    typer.Option(
+        "--where",
+        "-w",
+        metavar="NAME=VALUE",
+        help="Use only the trials that match. May be repeated.",
+    ),
 ]
 Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
 PaperPlot = Annotated[
-    Path | None, typer.Option(help="Save it too, as .png, .svg, .pdf, a .tex table or .csv.")
+    Path | None,
+    typer.Option(help="Also save the result, as .png, .svg, .pdf, a .tex table or .csv."),
 ]
 Title = Annotated[str | None, typer.Option(help="The figure's title.")]
 
@@ -47,17 +55,22 @@ _OWN_FLAGS |= {"between", "baseline"}
 @app.command()
 def claims(
     sweep: SweepId,
-    claim: Annotated[list[str] | None, typer.Option(help="Only this one. May be repeated.")] = None,
+    claim: Annotated[
+        list[str] | None, typer.Option(help="Only this claim. May be repeated.")
+    ] = None,
     tolerance: Annotated[
-        list[str] | None, typer.Option(metavar="CLAIM.OPTION=VALUE", help="May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="CLAIM.OPTION=VALUE", help="Override a claim's tolerance. May be repeated."
+        ),
     ] = None,
     file: Annotated[
-        Path | None, typer.Option(help="Judge the `claims` of this file, in place of the sweep's.")
+        Path | None, typer.Option(help="Test the `claims` in this file, in place of the sweep's.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every series and check.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether the theory held."""
+    """Test the theory's claims on a sweep's results, and print the verdicts."""
     with service() as client:
         limits = {
             name: values[-1] for name, values in assignments("--tolerance", tolerance).items()
@@ -73,18 +86,34 @@ def claims(
 @app.command()
 def scaling(
     metric: Metric,
-    by: Annotated[str, typer.Option(help="Numeric parameters, as in d or d,N.")],
+    by: Annotated[str, typer.Option(help="The numeric parameters to fit against, as in d or d,N.")],
     sweeps: SweepIds = None,
     where: Where = None,
     step: Step = None,
-    range: Annotated[list[str] | None, typer.Option(help="To fit over, as in d:16..128.")] = None,
-    predict: Annotated[list[str] | None, typer.Option(help="As in d:256 or d:256,N:64.")] = None,
-    floor: Annotated[bool, typer.Option("--floor", help="Fit a + b x^c as well.")] = False,
-    best_over: Annotated[str | None, typer.Option(help="A parameter to choose per cell.")] = None,
-    best_by: Annotated[str | None, typer.Option(help="The metric to choose it by.")] = None,
-    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
+    range: Annotated[
+        list[str] | None, typer.Option(help="The range to fit over, as in d:16..128.")
+    ] = None,
+    predict: Annotated[
+        list[str] | None,
+        typer.Option(help="Where to predict the metric, as in d:256 or d:256,N:64."),
+    ] = None,
+    floor: Annotated[
+        bool, typer.Option("--floor", help="Also fit a power law with a floor, a + b x^c.")
+    ] = False,
+    best_over: Annotated[
+        str | None, typer.Option(help="A parameter to tune: each point uses its best value.")
+    ] = None,
+    best_by: Annotated[
+        str | None, typer.Option(help="The metric that decides the best value for --best-over.")
+    ] = None,
+    goal: Annotated[
+        Literal["minimize", "maximize"] | None,
+        typer.Option(help="Which direction of the deciding metric is better."),
+    ] = None,
     plot: PaperPlot = None,
-    heatmap: Annotated[bool, typer.Option("--heatmap", help="Draw two axes as a map.")] = False,
+    heatmap: Annotated[
+        bool, typer.Option("--heatmap", help="Plot two axes as a heat map.")
+    ] = False,
     title: Title = None,
     as_json: AsJson = False,
 ) -> None:
@@ -113,21 +142,32 @@ def scaling(
 @app.command()
 def compare(
     metric: Metric,
-    between: Annotated[str, typer.Option(help="A parameter, such as objective, or `sweep`.")],
-    baseline: Annotated[str, typer.Option(help="The value that the others are held against.")],
-    by: Annotated[str, typer.Option(help="One numeric parameter.")] = "N",
+    between: Annotated[
+        str, typer.Option(help="The parameter to compare, such as objective, or `sweep`.")
+    ],
+    baseline: Annotated[str, typer.Option(help="The value that the others are compared with.")],
+    by: Annotated[str, typer.Option(help="The numeric parameter to compare along.")] = "N",
     sweeps: SweepIds = None,
     where: Where = None,
     step: Step = None,
-    range: Annotated[list[str] | None, typer.Option(help="To fit over, as in 16..128.")] = None,
-    best_over: Annotated[str | None, typer.Option(help="A parameter to choose per cell.")] = None,
-    best_by: Annotated[str | None, typer.Option(help="The metric to choose it by.")] = None,
-    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
+    range: Annotated[
+        list[str] | None, typer.Option(help="The range to fit over, as in 16..128.")
+    ] = None,
+    best_over: Annotated[
+        str | None, typer.Option(help="A parameter to tune: each point uses its best value.")
+    ] = None,
+    best_by: Annotated[
+        str | None, typer.Option(help="The metric that decides the best value for --best-over.")
+    ] = None,
+    goal: Annotated[
+        Literal["minimize", "maximize"] | None,
+        typer.Option(help="Which direction of the deciding metric is better."),
+    ] = None,
     plot: PaperPlot = None,
     title: Title = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether one method beats another, and how the gap moves along an axis."""
+    """Test whether one method beats another, and how the difference changes along an axis."""
     with service() as client:
         answer = client.compare(
             *(metric, between, baseline, by, sweeps or None),
@@ -154,7 +194,7 @@ def relation(
     title: Title = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set one metric against another, across configurations."""
+    """Correlate one metric with another across configurations."""
     with service() as client:
         answer = client.relation(
             metric,
@@ -172,10 +212,14 @@ def relation(
 def best(
     sweep: SweepId,
     metric: Annotated[
-        str | None, typer.Option("--metric", "-m", help="Left out: the spec's.")
+        str | None,
+        typer.Option("--metric", "-m", help="The metric to rank by. Default: the spec's."),
     ] = None,
-    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
-    limit: Annotated[int, typer.Option(help="How many to show.")] = 10,
+    goal: Annotated[
+        Literal["minimize", "maximize"] | None,
+        typer.Option(help="Which direction of the deciding metric is better."),
+    ] = None,
+    limit: Annotated[int, typer.Option(help="How many configurations to show.")] = 10,
     as_json: AsJson = False,
 ) -> None:
     """Rank a sweep's configurations by their mean over seeds."""
@@ -240,7 +284,7 @@ def export(
 @app.command()
 def report(
     sweep: SweepId,
-    output: Annotated[Path | None, output_option("Left out: SWEEP.html.")] = None,
+    output: Annotated[Path | None, output_option("The file to write. Default: SWEEP.html.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a sweep's report as one self-contained HTML file."""

@@ -16,7 +16,9 @@ app = typer.Typer()
 
 @app.command()
 def example(
-    name: Annotated[str | None, typer.Argument(help="Left out: list them all.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="The example's name. Omit it to list the examples.")
+    ] = None,
 ) -> None:
     """Print an example spec, as in `cltheory example quickstart > quickstart.yaml`."""
     with guarded(interruption_is_success=False):

@@ -18,10 +18,16 @@ from cltheory_service.scaling.schemas import Comparison, Scaling
 app = typer.Typer()
 
 Seed = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The repetitions. Left out: `seed`, if any.")
+    str | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="The column that identifies repetitions. Default: `seed`, if there is one.",
+    ),
 ]
-Delimiter = Annotated[str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space")]
-Decimal = Annotated[str | None, typer.Option(metavar="point|comma")]
+Delimiter = Annotated[
+    str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space", help="The CSV delimiter.")
+]
+Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark.")]
 _Answer = TypeVar("_Answer", Scaling, Comparison)
 
 
@@ -29,20 +35,38 @@ _Answer = TypeVar("_Answer", Scaling, Comparison)
 def fit(
     file: Annotated[Path, typer.Argument(help="A CSV or Parquet file with a row for each run.")],
     metric: Annotated[str, typer.Option("--metric", "-m", help="A column, or an expression.")],
-    by: Annotated[str, typer.Option(help="Columns of numbers, as in N or d,N.")],
+    by: Annotated[str, typer.Option(help="The numeric columns to fit against, as in N or d,N.")],
     series: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="It separates series. May be repeated."),
+        typer.Option(
+            metavar="COLUMN", help="A column whose values get separate fits. May be repeated."
+        ),
     ] = None,
     seed: Seed = None,
-    range: Annotated[list[str] | None, typer.Option(help="To fit over, as in N:16..128.")] = None,
-    predict: Annotated[list[str] | None, typer.Option(help="As in N:256 or d:256,N:64.")] = None,
-    floor: Annotated[bool, typer.Option("--floor", help="Fit a + b x^c as well.")] = False,
-    best_over: Annotated[str | None, typer.Option(help="A column to choose per cell.")] = None,
-    best_by: Annotated[str | None, typer.Option(help="The metric to choose it by.")] = None,
-    goal: Annotated[Literal["minimize", "maximize"] | None, typer.Option(help="For it.")] = None,
+    range: Annotated[
+        list[str] | None, typer.Option(help="The range to fit over, as in N:16..128.")
+    ] = None,
+    predict: Annotated[
+        list[str] | None,
+        typer.Option(help="Where to predict the metric, as in N:256 or d:256,N:64."),
+    ] = None,
+    floor: Annotated[
+        bool, typer.Option("--floor", help="Also fit a power law with a floor, a + b x^c.")
+    ] = False,
+    best_over: Annotated[
+        str | None, typer.Option(help="A column to tune: each point uses its best value.")
+    ] = None,
+    best_by: Annotated[
+        str | None, typer.Option(help="The metric that decides the best value for --best-over.")
+    ] = None,
+    goal: Annotated[
+        Literal["minimize", "maximize"] | None,
+        typer.Option(help="Which direction of the deciding metric is better."),
+    ] = None,
     between: Annotated[str | None, typer.Option(help="Compare the values of this column.")] = None,
-    baseline: Annotated[str | None, typer.Option(help="The one to hold the rest against.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="The value that the others are compared with.")
+    ] = None,
     plot: PaperPlot = None,
     title: Title = None,
     delimiter: Delimiter = None,

@@ -26,13 +26,21 @@ def import_results(
     mlflow: Annotated[
         str | None, typer.Option(metavar="URI", help="The tracking URI of your own MLflow.")
     ] = None,
-    name: Annotated[str | None, typer.Option(help="Left out: that of the source.")] = None,
-    notes: Annotated[str | None, typer.Option(help="Kept with the sweep.")] = None,
-    parameter: Annotated[list[str] | None, _columns("It was set.", "--parameter", "-p")] = None,
-    metric: Annotated[list[str] | None, _columns("It was measured.", "--metric", "-m")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The sweep's name. Default: the source's.")
+    ] = None,
+    notes: Annotated[str | None, typer.Option(help="Notes to keep with the sweep.")] = None,
+    parameter: Annotated[
+        list[str] | None, _columns("A column that holds a parameter.", "--parameter", "-p")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, _columns("A column that holds a metric.", "--metric", "-m")
+    ] = None,
     seed: Seed = None,
-    label: Annotated[list[str] | None, _columns("A parameter of numbers and words.")] = None,
-    ignore: Annotated[list[str] | None, _columns("Leave it out.")] = None,
+    label: Annotated[
+        list[str] | None, _columns("A parameter that mixes numbers with words.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _columns("A column to leave out.")] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     as_json: AsJson = False,
@@ -53,10 +61,12 @@ def import_results(
 @app.command()
 def bundle(
     sweep: SweepId,
-    output: Annotated[Path | None, output_option("Left out: SWEEP.zip.")] = None,
-    weights: Annotated[bool, typer.Option("--weights", help="Add the trained weights.")] = False,
+    output: Annotated[Path | None, output_option("The file to write. Default: SWEEP.zip.")] = None,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Include the trained weights.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Save an ended sweep as one file, which `cltheory import` opens in another home."""
+    """Save an ended sweep as one file, which `cltheory import` can load into another service."""
     with service() as client:
         saved(client.bundle(sweep, output or f"{sweep}.zip", weights=weights), as_json)

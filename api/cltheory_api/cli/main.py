@@ -48,9 +48,13 @@ app = typer.Typer(
 _USUAL_BUDGET = 600
 Port = Annotated[
     int | None,
-    typer.Option(min=0, max=65535, help="The API's port. Left out: 8000, or else a free one."),
+    typer.Option(
+        min=0, max=65535, help="The API's port. Default: 8000, or a free port if that is taken."
+    ),
 ]
-Host = Annotated[str, typer.Option(help="The API's address. Beyond loopback it needs a token.")]
+Host = Annotated[
+    str, typer.Option(help="The address to listen on. Any but loopback needs a token.")
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -67,7 +71,7 @@ def main(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Sweeps of contrastive learning, and how their results scale with d and N.
+    """Run sweeps of contrastive learning, and measure how the results scale with d and N.
 
     `run`, `serve`, `move`, `token` and `node` keep their state under CLTHEORY_HOME (by default
     ~/.cltheory). `doctor`, `example`, `fit` and `analyse FILE` need no service. The others talk to
@@ -80,7 +84,10 @@ def run(
     spec: Annotated[Path, typer.Argument(dir_okay=False, help="A YAML or JSON spec.")],
     dataset: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=FILE", help="Upload your own data first. May be repeated."),
+        typer.Option(
+            metavar="NAME=FILE",
+            help="Upload your own data set under this name first. May be repeated.",
+        ),
     ] = None,
     parts: Annotated[
         list[Path] | None,
@@ -95,11 +102,13 @@ def run(
         bool, typer.Option("--full", help="Print every table and verdict too.")
     ] = False,
     settle: Annotated[
-        bool, typer.Option("--settle", help="Then run what would decide its open verdicts.")
+        bool, typer.Option("--settle", help="Then add trials to decide any inconclusive verdicts.")
     ] = False,
-    budget: Annotated[float | None, budget_option("For --settle. Left out: 10m.")] = None,
+    budget: Annotated[
+        float | None, budget_option("The time budget for --settle. Default: 10m.")
+    ] = None,
 ) -> None:
-    """Start Ray and MLflow, run one sweep, print its answer, and stop."""
+    """Start Ray and MLflow, run one sweep, print a summary of its results, and stop."""
     with guarded(interruption_is_success=False, needs_unix=True):
         if not spec.exists():
             fix = examples.example_hint(spec) or "give a YAML or JSON spec"
@@ -114,7 +123,7 @@ def run(
 
 @app.command()
 def serve(port: Port = None, host: Host = "127.0.0.1") -> None:
-    """Start the API, with Ray and MLflow unless settings name others, and keep up until Ctrl-C."""
+    """Start the API, with Ray and MLflow unless external ones are set, and run until Ctrl-C."""
     with guarded(interruption_is_success=True, needs_unix=True):
         with lasting_objects():
             from cltheory_api.cli.service import serve_for_ever
@@ -124,9 +133,9 @@ def serve(port: Port = None, host: Host = "127.0.0.1") -> None:
 
 @app.command()
 def move(
-    home: Annotated[Path, typer.Argument(help="The home of a service that is stopped.")],
+    home: Annotated[Path, typer.Argument(help="The home folder of a stopped service.")],
 ) -> None:
-    """Copy a home into CLTHEORY_DATABASE_URL and CLTHEORY_STORAGE, and compare the answers."""
+    """Copy a service's home folder to CLTHEORY_DATABASE_URL and CLTHEORY_STORAGE, and verify it."""
     with guarded(interruption_is_success=False, needs_unix=True):
         from cltheory_service.moving import move_home
         from cltheory_service.settings import read_settings
@@ -136,7 +145,7 @@ def move(
 
 @app.command()
 def doctor(port: Port = None, host: Host = "127.0.0.1", as_json: AsJson = False) -> None:
-    """Check that `serve` would work here, and say how to mend what fails. It changes nothing."""
+    """Check that `serve` would work here, and say how to fix any problem. It changes nothing."""
     with guarded(interruption_is_success=False, needs_unix=True):
         from cltheory_api.cli.doctor import diagnose
 

@@ -18,17 +18,22 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Make this machine part of a Ray cluster.")
 
 Head = Annotated[
-    str, typer.Argument(metavar="HOST[:PORT]", help="Ray's head, as all the machines reach it.")
+    str,
+    typer.Argument(
+        metavar="HOST[:PORT]", help="The address at which all machines reach Ray's head."
+    ),
 ]
 
 
 @app.command()
 def head(
     address: Head,
-    dashboard_host: Annotated[str, typer.Option(help="Where it listens.")] = "127.0.0.1",
-    dashboard_port: Annotated[int, typer.Option(min=1, max=65535, help="Its port.")] = 8265,
+    dashboard_host: Annotated[str, typer.Option(help="The dashboard's address.")] = "127.0.0.1",
+    dashboard_port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The dashboard's port.")
+    ] = 8265,
 ) -> None:
-    """Run Ray's head and its dashboard here, until Ctrl-C. It takes no trials."""
+    """Run Ray's head and its dashboard here, until Ctrl-C. The head runs no trials."""
     with guarded(interruption_is_success=True, needs_unix=True):
         from cltheory_service.cluster.node_command import keep_head
         from cltheory_service.settings import Address, read_settings
@@ -39,9 +44,11 @@ def head(
 @app.command()
 def join(
     address: Head,
-    idle: Annotated[float | None, budget_option("Leave after so long without trials.")] = None,
+    idle: Annotated[
+        float | None, budget_option("Leave the cluster after this long without trials.")
+    ] = None,
 ) -> None:
-    """Take trials from the cluster, until Ctrl-C. Ray's token goes in CLTHEORY_RAY_TOKEN."""
+    """Run the cluster's trials here, until Ctrl-C. Put Ray's token in CLTHEORY_RAY_TOKEN."""
     with guarded(interruption_is_success=True, needs_unix=True):
         from cltheory_service.cluster.node_command import keep_worker
         from cltheory_service.settings import read_settings
@@ -51,7 +58,7 @@ def join(
 
 @app.command()
 def drivers() -> None:
-    """Run a service's Tune drivers here, apart from its credentials, until Ctrl-C."""
+    """Run a service's Tune drivers here, isolated from its credentials, until Ctrl-C."""
     with guarded(interruption_is_success=True, needs_unix=True):
         from cltheory_service.scheduling.drivers_command import keep_drivers
         from cltheory_service.settings import read_settings

@@ -20,9 +20,11 @@ SweepId = Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep's id.")]
 TrialId = Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's id.")]
 AnalyserOptions = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="ANALYSER.OPTION=VALUE", help="May be repeated."),
+    typer.Option(
+        "--set", metavar="ANALYSER.OPTION=VALUE", help="Set an analyser's option. May be repeated."
+    ),
 ]
-Step = Annotated[int | None, typer.Option(help="Left out: the last.")]
+Step = Annotated[int | None, typer.Option(help="The training step. Default: the last.")]
 
 
 def output_option(meaning: str) -> Any:

@@ -29,21 +29,21 @@ _SECONDS_BETWEEN_ROUNDS, _SECONDS_AFTER_TROUBLE = 5, 20
 @app.command()
 def slurm(
     partition: Annotated[
-        str | None, typer.Option("--partition", "-p", help="Left out: Slurm's default.")
+        str | None, typer.Option("--partition", "-p", help="The partition. Default: Slurm's own.")
     ] = None,
     account: Annotated[
-        str | None, typer.Option("--account", "-A", help="Left out: your default.")
+        str | None, typer.Option("--account", "-A", help="The account. Default: your own.")
     ] = None,
-    gpus: Annotated[str, typer.Option(metavar="[TYPE:]N", help="For each job.")] = "0",
-    cpus: Annotated[int, typer.Option(min=1, max=4096, help="For each job.")] = 4,
+    gpus: Annotated[str, typer.Option(metavar="[TYPE:]N", help="GPUs for each job.")] = "0",
+    cpus: Annotated[int, typer.Option(min=1, max=4096, help="CPUs for each job.")] = 4,
     memory: Annotated[
         str | None,
         typer.Option(
-            "--memory", "--mem", help="For each job, as in 32G. Left out: Slurm's default."
+            "--memory", "--mem", help="The memory of each job, as in 32G. Default: Slurm's own."
         ),
     ] = None,
     limit: Annotated[
-        str, typer.Option("--time", "-t", help="Of each job, as in 4h or 4:00:00.")
+        str, typer.Option("--time", "-t", help="The time limit of each job, as in 4h or 4:00:00.")
     ] = "4h",
     setup: Annotated[
         list[str] | None,
@@ -51,17 +51,23 @@ def slurm(
     ] = None,
     sbatch: Annotated[
         list[str] | None,
-        typer.Option(metavar="OPTION", help="As in --sbatch=--qos=long. May be repeated."),
+        typer.Option(
+            metavar="OPTION",
+            help="An extra sbatch option, as in --sbatch=--qos=long. May be repeated.",
+        ),
     ] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=MOST_JOBS, help="The most to keep at once.")] = 1,
+    jobs: Annotated[
+        int, typer.Option(min=1, max=MOST_JOBS, help="The maximum number of jobs at once.")
+    ] = 1,
     idle: Annotated[
-        float | None, budget_option("A job ends after so long without trials. Left out: 5m.")
+        float | None, budget_option("End a job after this long without trials. Default: 5m.")
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print a job's command and script, and submit none.")
+        bool,
+        typer.Option("--dry-run", help="Print a job's command and script, and submit nothing."),
     ] = False,
 ) -> None:
-    """Keep Slurm jobs as the service's workers while it has trials, until Ctrl-C."""
+    """Submit Slurm jobs as workers whenever the service has trials to run, until Ctrl-C."""
     with guarded(interruption_is_success=True, needs_unix=True):
         from cltheory_service.slurm.jobs import Request
 

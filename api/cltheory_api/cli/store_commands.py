@@ -32,8 +32,12 @@ def trial(trial: TrialId, as_json: AsJson = False) -> None:
 @app.command()
 def metrics(
     trial: TrialId,
-    metric: Annotated[str | None, typer.Option("--metric", "-m", help="Only this one.")] = None,
-    step: Annotated[int | None, typer.Option(help="Only this one. 0 is the control.")] = None,
+    metric: Annotated[
+        str | None, typer.Option("--metric", "-m", help="Show only this metric.")
+    ] = None,
+    step: Annotated[
+        int | None, typer.Option(help="Show only this step. 0 is the untrained control.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a trial's curves and analyses."""
@@ -44,8 +48,8 @@ def metrics(
 @app.command()
 def artifact(
     trial: TrialId,
-    name: Annotated[str, typer.Argument(help="As in weights.safetensors.")],
-    output: Annotated[Path | None, output_option("Left out: TRIAL-NAME.")] = None,
+    name: Annotated[str, typer.Argument(help="The artefact's name, such as weights.safetensors.")],
+    output: Annotated[Path | None, output_option("The file to write. Default: TRIAL-NAME.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Save one of a trial's artefacts."""
@@ -59,7 +63,7 @@ def artifact(
 def figures(
     trial: TrialId,
     output: Annotated[
-        Path | None, output_option("A .png or .svg file. Left out: TRIAL.png.")
+        Path | None, output_option("A .png or .svg file. Default: TRIAL.png.")
     ] = None,
     step: Step = None,
     as_json: AsJson = False,
@@ -69,22 +73,29 @@ def figures(
         saved(client.figures(trial, output or f"{trial}.png", step=step), as_json)
 
 
-_Name = Annotated[str, typer.Argument(help="What specs will call it.")]
+_Name = Annotated[str, typer.Argument(help="The name that specs will use for the data set.")]
 _Task = Annotated[
     str | None,
-    typer.Option(metavar="classification|regression", help="What the labels are, if in doubt."),
+    typer.Option(
+        metavar="classification|regression",
+        help="Whether the labels are classes or numbers, if that is unclear.",
+    ),
 ]
 _ImageSize = Annotated[
-    int | None, typer.Option(help="Scale and cut each image to a square of this many pixels.")
+    int | None, typer.Option(help="Resize and crop each image to a square of this many pixels.")
 ]
 _HeldOut = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="The held-out images, beside `train`.")
+    str | None,
+    typer.Option(metavar="FOLDER", help="The folder of held-out images, beside `train`."),
 ]
-_Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")]
+_Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to predict.")]
 _Unlabelled = Annotated[
-    str | None, typer.Option(metavar="LABEL|none", help="What marks a sample without a class.")
+    str | None,
+    typer.Option(metavar="LABEL|none", help="The label that marks an unlabelled sample."),
 ]
-_Array = Annotated[str | None, typer.Option(metavar="ARRAY", help="Its name in an .npz.")]
+_Array = Annotated[
+    str | None, typer.Option(metavar="ARRAY", help="The name of this array in an .npz.")
+]
 
 
 def _given(context: typer.Context) -> dict[str, Any]:
@@ -106,21 +117,31 @@ def upload(
     file: Annotated[Path, typer.Argument(help="An .npz, .npy, CSV, Parquet or zip of images.")],
     target: _Target = None,
     task: _Task = None,
-    drop: Annotated[list[str] | None, _columns("Leave it out.")] = None,
-    categorical: Annotated[list[str] | None, _columns("Its values are categories.")] = None,
+    drop: Annotated[list[str] | None, _columns("A column or array to leave out.")] = None,
+    categorical: Annotated[
+        list[str] | None, _columns("A column whose values are categories.")
+    ] = None,
     header: Annotated[
         bool | None, typer.Option(help="Whether the first row names the columns.")
     ] = None,
     index: Annotated[
         bool | None, typer.Option(help="Whether the first column only names the rows.")
     ] = None,
-    delimiter: Annotated[str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space")] = None,
-    decimal: Annotated[str | None, typer.Option(metavar="point|comma")] = None,
+    delimiter: Annotated[
+        str | None,
+        typer.Option(metavar="comma|semicolon|tab|pipe|space", help="The CSV delimiter."),
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="point|comma", help="The decimal mark.")
+    ] = None,
     image_size: _ImageSize = None,
     held_out: _HeldOut = None,
     unlabelled: _Unlabelled = None,
     image_shape: Annotated[
-        str | None, typer.Option(metavar="28x28|32x32x3", help="Each row of numbers is an image.")
+        str | None,
+        typer.Option(
+            metavar="28x28|32x32x3", help="Read each row of numbers as an image of this shape."
+        ),
     ] = None,
     x_train: _Array = None,
     x_test: _Array = None,
@@ -145,7 +166,10 @@ def register(
     name: _Name,
     folder: Annotated[
         str | None,
-        typer.Argument(help="Its whole path on the service. Left out: follow the one under way."),
+        typer.Argument(
+            help="The folder's absolute path on the service's machine. Omit it to follow a "
+            "registration in progress."
+        ),
     ] = None,
     task: _Task = None,
     image_size: _ImageSize = None,
@@ -154,7 +178,10 @@ def register(
     unlabelled: _Unlabelled = None,
     as_json: AsJson = False,
 ) -> None:
-    """Register a folder of images too large for memory. For admins. It goes on after Ctrl-C."""
+    """Register a folder of images too large for memory.
+
+    Only an admin can do this. The service continues the registration after Ctrl-C.
+    """
     with service() as client:
         if folder is not None:
             client.register(name, folder, **_given(context))
@@ -170,7 +197,7 @@ def datasets(as_json: AsJson = False) -> None:
 
 @app.command()
 def delete_dataset(
-    name: Annotated[str, typer.Argument(help="As `cltheory datasets` lists it.")],
+    name: Annotated[str, typer.Argument(help="The name that `cltheory datasets` lists.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -184,7 +211,7 @@ def delete_dataset(
 
 @app.command()
 def nodes(as_json: AsJson = False) -> None:
-    """List the machines that offer to run trials, and why any is refused."""
+    """List the machines that offer to run trials, and the reason for any that is rejected."""
     with service() as client:
         emit(client.nodes(), as_json, listings.print_nodes)
 

@@ -27,17 +27,20 @@ from cltheory_service.results.labels import printable
 
 app = typer.Typer()
 
-Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait until the sweep ends.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")]
 
 
 @app.command()
 def submit(
-    spec: Annotated[Path, typer.Argument(allow_dash=True, help="A YAML or JSON spec. - is stdin.")],
+    spec: Annotated[
+        Path, typer.Argument(allow_dash=True, help="A YAML or JSON spec, or - for stdin.")
+    ],
     wait: Wait = False,
     dry_run: DryRun = False,
     idempotency_key: Annotated[
-        str | None, typer.Option(help="Sent again with the same spec, it gives the same sweep.")
+        str | None,
+        typer.Option(help="Submitting the same key and spec again returns the same sweep."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,7 +62,9 @@ def submit(
 
 @app.command()
 def status(
-    sweep: Annotated[str | None, typer.Argument(help="Left out: list all sweeps.")] = None,
+    sweep: Annotated[
+        str | None, typer.Argument(help="A sweep's id. Omit it to list all sweeps.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a sweep's state and links, or list the sweeps."""
@@ -74,7 +79,7 @@ def status(
 def wait(
     sweep: SweepId,
     timeout: Annotated[
-        float | None, typer.Option(min=0, help="Give up after these seconds.")
+        float | None, typer.Option(min=0, help="Give up after this many seconds.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -120,14 +125,14 @@ def cancel(
 
 @app.command()
 def pause(sweep: SweepId, as_json: AsJson = False) -> None:
-    """Save a sweep's running trials, and free their slots."""
+    """Checkpoint a sweep's running trials, and free their CPUs and GPUs."""
     with service() as client:
         _show(client.pause(sweep), as_json)
 
 
 @app.command()
 def resume(sweep: SweepId, wait: Wait = False, as_json: AsJson = False) -> None:
-    """Let a paused sweep go on from its checkpoints."""
+    """Continue a paused sweep from its checkpoints."""
     with service() as client:
         _follow(client, client.resume(sweep), wait, as_json)
 
@@ -144,12 +149,17 @@ def extend(
     sweep: SweepId,
     file: Annotated[Path | None, typer.Argument(help="Part of a spec, in place of flags.")] = None,
     add: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE,...", help="May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE,...", help="Add these values of a parameter. May be repeated."
+        ),
     ] = None,
-    seeds: Annotated[int | None, typer.Option(help="Add what it lacks of this many.")] = None,
-    run_cap: Annotated[int | None, typer.Option(help="A search's new total.")] = None,
-    priority: Annotated[int | None, typer.Option(help="Its new priority.")] = None,
-    time_limit: Annotated[float | None, typer.Option(help="Its new one, in seconds.")] = None,
+    seeds: Annotated[int | None, typer.Option(help="The new total number of seeds.")] = None,
+    run_cap: Annotated[int | None, typer.Option(help="A search's new run_cap.")] = None,
+    priority: Annotated[int | None, typer.Option(help="The sweep's new priority.")] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(help="The new time limit, in seconds.")
+    ] = None,
     wait: Wait = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -179,13 +189,17 @@ def extend(
 @app.command()
 def settle(
     sweep: SweepId,
-    budget: Annotated[float, budget_option("For the added trials together, as in 90s, 10m or 2h.")],
-    claim: Annotated[list[str] | None, typer.Option(help="Only this one. May be repeated.")] = None,
-    wait: Annotated[bool, typer.Option(help="Follow it until it ends.")] = True,
+    budget: Annotated[
+        float, budget_option("The total time for the added trials, as in 90s, 10m or 2h.")
+    ],
+    claim: Annotated[
+        list[str] | None, typer.Option(help="Only this claim. May be repeated.")
+    ] = None,
+    wait: Annotated[bool, typer.Option(help="Wait until the sweep ends.")] = True,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run what would decide a sweep's open verdicts: more seeds, more steps, or a larger d or N."""
+    """Add trials to decide inconclusive verdicts: more seeds, more steps, or a larger d or N."""
     with service() as client:
         settling = client.settle(sweep, budget, claim or (), dry_run=dry_run)
         if not dry_run:
@@ -205,7 +219,7 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete an ended sweep for good, with its results, artefacts and MLflow experiment."""
+    """Permanently delete an ended sweep, with its results, artefacts and MLflow experiment."""
     with service() as client:
         found = client.sweep(sweep)
         if not yes:

@@ -63,7 +63,7 @@ def print_summary(answers: Sequence[Scaling]) -> None:
         notes[answer.metric] = gather((label, series.notes) for label, series in listed)
         if (more := len(answer.series) - _MAX_SERIES) > 0:
             notes[answer.metric][f"{more} more series are not shown: ask /v1/scaling"] = []
-    title = "Means over seeds, from the lowest cell to the highest"
+    title = "Means over seeds, from the lowest configuration to the highest"
     print_table(("metric", "series", "trained", "untrained", "theory"), values, title)
     if exponents:
         title = "Scaling exponents"

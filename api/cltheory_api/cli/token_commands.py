@@ -27,11 +27,13 @@ Name = Annotated[str, typer.Argument(help="The token's name.")]
 @app.command()
 def create(
     name: Name,
-    user: Annotated[str | None, typer.Option(help="Whose it is. Left out: NAME.")] = None,
-    admin: Annotated[bool, typer.Option("--admin", help="It may change anybody's sweep.")] = False,
+    user: Annotated[str | None, typer.Option(help="The token's owner. Default: NAME.")] = None,
+    admin: Annotated[
+        bool, typer.Option("--admin", help="Let the token change anybody's sweeps.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print a new token. From the first one on, the service asks everybody for a token."""
+    """Create and print a token. Once any token exists, the service requires one from everybody."""
     with _tokens() as tokens:
         secret = tokens.create(name, user or name, admin=admin)
     emit(
@@ -51,7 +53,7 @@ def list_tokens(as_json: AsJson = False) -> None:
 
 @app.command()
 def revoke(name: Name, as_json: AsJson = False) -> None:
-    """End a token at once, and sign out the browsers that used it. Its sweeps go on."""
+    """Revoke a token at once, and sign out the browsers that used it. Its sweeps keep running."""
     with _tokens() as tokens:
         emit(tokens.revoke(name), as_json, lambda one: _print_tokens([one]))
 

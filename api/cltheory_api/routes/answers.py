@@ -51,7 +51,9 @@ def get_scaling(
     range: Annotated[list[str] | None, Query(description="To fit over, as in `d:16..128`.")] = None,
     predict: Annotated[list[str] | None, Query(description="As in `d:256,N:1024`.")] = None,
     floor: Annotated[bool, Query(description="Fit a + b x^c as well.")] = False,
-    best_over: Annotated[str | None, Query(description="A parameter to choose per cell.")] = None,
+    best_over: Annotated[
+        str | None, Query(description="A parameter to tune: each point uses its best value.")
+    ] = None,
     best_by: Annotated[str | None, Query(description="The metric to choose it by.")] = None,
     goal: Goal | None = None,
     format: PaperFormat = "json",
@@ -91,7 +93,9 @@ def get_comparison(
     ],
     by: Annotated[str, Query(description="One numeric parameter.")] = "N",
     range: Annotated[list[str] | None, Query(description="To fit over, as in `16..128`.")] = None,
-    best_over: Annotated[str | None, Query(description="A parameter to choose per cell.")] = None,
+    best_over: Annotated[
+        str | None, Query(description="A parameter to tune: each point uses its best value.")
+    ] = None,
     best_by: Annotated[str | None, Query(description="The metric to choose it by.")] = None,
     goal: Goal | None = None,
     format: PaperFormat = "json",

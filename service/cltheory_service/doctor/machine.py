@@ -69,5 +69,5 @@ def examine_cards(settings: Settings, *, in_use: bool) -> Iterator[Finding]:
         )
         yield Finding(subject="GPU", state="failed", text=text)
     elif not cards.usable:
-        why = "CLTHEORY_GPUS is 0" if settings.gpus == 0 else "no NVIDIA card is visible"
+        why = "CLTHEORY_GPUS is 0" if settings.gpus == 0 else "no NVIDIA GPU is visible"
         yield Finding(subject="GPU", state="ok", text=f"{why}, so this machine trains on its CPUs")

@@ -24,7 +24,7 @@ def keep_best(
         check_one_scale("best_over", choice.criterion, [parameter, *one.tied], trials)
         sample = Sample(one.outcomes, [choice.criterion])
         if not (profile := _profile(sample, parameter, choice)):
-            note = f"a cell has no {choice.criterion} to choose by; POST /analyse can add it"
+            note = f"a point has no {choice.criterion} to choose by; POST /analyse can add it"
             yield from (dataclasses.replace(o, values={}, notes=(note,)) for o in one.outcomes)
             continue
         best, *ties = _best_values(profile)
@@ -116,10 +116,10 @@ def _best_values(rivals: Mapping[float, Mapping[int, float]]) -> list[float]:
 def _notes(sample: Sample, parameter: str, best: float, choice: Best) -> Iterator[str]:
     tried = {o.trial.parameters[parameter] for o in sample.distinct}
     if len(tried) == 1:
-        yield f"a cell has only one {parameter}, so nothing was chosen there"
+        yield f"a point has only one {parameter}, so nothing was chosen there"
     elif best in (min(tried), max(tried)):
         end = "lowest" if best == min(tried) else "highest"
-        yield f"a cell's best {parameter} is the {end} tried, so a better one may lie beyond"
+        yield f"a point's best {parameter} is the {end} tried, so a better one may lie beyond"
     if sample.waiting:
         yield f"provisional: some values of {parameter} have trials yet to end"
     if sample.excluded.get("unmeasured"):

@@ -54,7 +54,7 @@ def optimum_law(question: Question, profiles: Mapping[tuple[float, ...], Profile
     try:
         _fit(law, question.by, fitted)
     except NoFit as reason:
-        law.notes.append(f"no law of the optimum: {reason}")
+        law.notes.append(f"no power law for the optimum: {reason}")
     return law
 
 

@@ -140,7 +140,7 @@ def comparison_sentences(
         found.append(f"From {axis} = {first:g} to {last:g} the difference changes by {moved}.")
     if gap := series.exponent_difference:
         size = with_interval(gap.value, gap.ci, "+z.3f")
-        found.append(f"The exponent with {own}, less that with {baseline}, is {size}.")
+        found.append(f"The exponent with {own}, minus that with {baseline}, is {size}.")
     for one in series.crossings:
         way, place = "higher" if one.rising else "lower", with_interval(one.value, one.ci, ".3g")
         found.append(f"The curves cross at {axis} = {place}, beyond which {own} is {way}.")

@@ -82,7 +82,8 @@ class Prediction(Answer):
 
 
 class ScalingPoint(Answer):
-    """One cell. It also holds its value of each axis, of `best_over`, and of what they tie."""
+    """One configuration's mean over seeds. It also holds its value of each axis, of `best_over`,
+    and of what they tie."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -109,7 +110,8 @@ class Theory(Answer):
     exponents: dict[str, float]
     """Asymptotic."""
     exponents_on_grid: dict[str, float]
-    """The same fit to the exact law on the same points: the one to compare a measurement with."""
+    """The same fit to the exact prediction on the same points: the one to compare a measurement
+    with."""
 
     def expected(self, axis: str) -> float | None:
         return self.exponents_on_grid.get(axis, self.exponents.get(axis))
@@ -172,7 +174,7 @@ class Series(Answer):
 
 
 class Choice(Answer):
-    """How each cell's value of a parameter was chosen."""
+    """How each point's value of a parameter was chosen."""
 
     parameter: str
     criterion: str

@@ -101,7 +101,7 @@ def _chunks_for(need: Need, pack: Resources, most: float) -> str:
     config, memory = need.config, SMALL_CARD if pack.gpu else most
     for share in (USABLE, 1):
         if chunk := micro_batch_within(config, share * memory - need.of_analysis, pack.workers):
-            fits = f"fits a card of {SMALL_CARD >> 30} GiB" if pack.gpu else "fits"
+            fits = f"fits a GPU of {SMALL_CARD >> 30} GiB" if pack.gpu else "fits"
             but = ", though BatchNorm then sees each chunk alone" * config.has_batch_norm
             return f"set micro_batch: {chunk}, which {fits} and keeps the loss of all N{but}; or "
     return ""

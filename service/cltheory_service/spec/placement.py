@@ -87,7 +87,7 @@ def _for_a_team(request: ResourceRequest, nodes: Sequence[Node]) -> Resources:
     if gpu is None:
         gpu = min(1, slots(nodes, Resources(cpu=cpu, gpu=1)))
     if gpu not in (0, 1):
-        raise refusal("resources.gpu", "workers of one trial cannot share a card", "use 0 or 1")
+        raise refusal("resources.gpu", "workers of one trial cannot share a GPU", "use 0 or 1")
     if (room := slots(nodes, Resources(cpu=cpu, gpu=gpu))) < request.workers:
         cause = f"there is room for {room} with {cpu:g} CPUs and {gpu:g} GPUs each"
         raise refusal("resources.workers", cause, f"ask for at most {room}; results do not change")
@@ -107,7 +107,7 @@ def _check(request: ResourceRequest, nodes: Sequence[Node], most_gpus: float) ->
         problems.append(Problem("resources.gpu", cause, "set it to 0, or leave it out"))
     elif gpu > 1 or 0 < gpu < 0.01:
         cause = f"a worker trains on one device, so cannot use {gpu:g} GPUs"
-        fix = "use 0, 1, or a fraction from 0.01; for several cards, set resources.workers"
+        fix = "use 0, 1, or a fraction from 0.01; for several GPUs, set resources.workers"
         problems.append(Problem("resources.gpu", cause, fix))
     if problems:
         raise InvalidInput(*problems)

@@ -144,7 +144,7 @@ def test_a_team_takes_the_steps_of_one_process_and_its_weights_stay_equal(togeth
 
 
 @pytest.mark.parametrize(
-    ("theirs", "words"), [((1, 0), "checkpoint"), ((0, 1), "cards of one model")]
+    ("theirs", "words"), [((1, 0), "checkpoint"), ((0, 1), "GPUs of one model")]
 )
 def test_workers_at_another_step_or_with_other_draws_are_refused(theirs, words, monkeypatch):
     def add_theirs(rows):

@@ -68,7 +68,7 @@ def test_workers_get_a_card_each_and_one_trial_at_a_time_and_change_no_fingerpri
     [
         ({"workers": 5}, "room for 4 with 1 CPUs and 1 GPUs"),
         ({"workers": 3, "cpu": 3, "gpu": 0}, "room for 2"),
-        ({"workers": 2, "gpu": 0.5}, "cannot share a card"),
+        ({"workers": 2, "gpu": 0.5}, "cannot share a GPU"),
         ({"gpu": 2}, "set resources.workers"),
     ],
 )

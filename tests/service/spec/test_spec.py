@@ -212,11 +212,13 @@ def test_every_example_is_valid(path, hub):
             "training has a clean anchor, but only `allocation` measures such pairs"
         ],
         "information": [
-            "d = 32 is more than the 20 dimensions of the input, so the laws in d do not apply"
+            "d = 32 is more than the 20 dimensions of the input, "
+            "so the theory's predictions in d do not apply"
         ],
         "contexture-128": [of_views("knn")],
         "contexture-channel": [
-            "d = 4 is more than the 2 dimensions of the input, so the laws in d do not apply"
+            "d = 4 is more than the 2 dimensions of the input, "
+            "so the theory's predictions in d do not apply"
         ],
         "contexture-contexts": [
             *map(of_views, ("knn", "rbf", "same_label")),
