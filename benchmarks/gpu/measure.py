@@ -29,7 +29,7 @@ def machine(device: torch.device) -> Iterator[str]:
             torch.ones(1, device=device).add(1).item()
         except (AssertionError, RuntimeError) as error:
             cause = str(error).partition("\n")[0]
-            sys.exit(f"torch has no usable card ({cause}); `--device cpu` runs without one")
+            sys.exit(f"torch has no usable GPU ({cause}); `--device cpu` runs without one")
         card = torch.cuda.get_device_properties(device)
         libraries = f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
         yield f"{card.name}, {card.total_memory >> 30} GiB, {libraries}."
@@ -76,7 +76,7 @@ def caching(device: torch.device) -> Iterator[str]:
 def team(device: torch.device) -> Iterator[str]:
     """Two processes against one. An untrained ResNet magnifies rounding, so two steps decide."""
     if (on_cards := device.type == "cuda") and torch.cuda.device_count() < 2:
-        yield "Not run: NCCL needs two cards, and this machine has one."
+        yield "Not run: NCCL needs two GPUs, and this machine has one."
         return
     trial = (RESNET if on_cards else IMAGES | {"encoder": "cnn", "N": 8}) | {"optimiser": "sgd"}
     chunks = None, trial["N"] // 4

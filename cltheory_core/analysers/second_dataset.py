@@ -1,4 +1,4 @@
-"""Analysers that read data other than the trial's own: a second data set, or unseen classes."""
+"""Analysers that read a data set other than the trial's own."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -9,12 +9,11 @@ from pydantic import Field, PrivateAttr
 from torch import Tensor
 
 from cltheory_core.analysers.base import Analyser, Analysis
-from cltheory_core.analysers.subject import TrialSubject, outputs
+from cltheory_core.analysers.subject import TrialSubject
 from cltheory_core.augmentations.contexts import finite_context
 from cltheory_core.config import TrialConfig
-from cltheory_core.data.base import Dataset, Split
+from cltheory_core.data.base import Dataset
 from cltheory_core.data.user import Content, LazyArrays, dataset_named
-from cltheory_core.streams import stream
 
 ByDigest: TypeAlias = Callable[[str], Content | LazyArrays]
 DATASET_NAME = r"^([\w-]+(@[0-9a-f]{64})?)?$"
@@ -109,46 +108,7 @@ def warnings_of_second_data(analysers: Sequence[Analyser], config: TrialConfig) 
     return list(dict.fromkeys(w for data in seconds if data for w in data.info.warnings))
 
 
-_CHUNK = 64
-_UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unseen_test"}
-
-
 def auroc(typical: Tensor, outliers: Tensor) -> float:
     """The probability that an outlier scores above a typical sample. A tie counts half."""
     wins = scipy.stats.mannwhitneyu(outliers.cpu(), typical.cpu(), method="asymptotic").statistic
     return float(wins) / (len(typical) * len(outliers))
-
-
-class AgainstOutliers(ReadsSecondDataset):
-    naming_option = "outliers"
-
-    outliers: str = Field("", pattern=DATASET_NAME)
-    """A second data set, whose held-out samples are the outliers. By default the outliers are the
-    trial's `unseen_classes`, if it has any. An upload is stored as NAME@HASH, which fixes its
-    content."""
-
-    def lacks(self, config: TrialConfig) -> str | None:
-        shape = config.dataset.info.shape
-        if (second := self.second(config)) and second.info.shape != shape:
-            return f"outliers of shape {shape}, and those of {second.label} are {second.info.shape}"
-        return super().lacks(config)
-
-    def outlier_embeddings(self, subject: TrialSubject) -> Tensor | None:
-        """z of clean samples, or None if the trial has no outliers."""
-        if second := self.second(subject.config):
-            return self._of_second(subject, second)
-        if subject.config.training.unseen_classes:
-            unseen = _UNSEEN.get(subject.scored, "unseen")
-            return subject.labelled_embeddings(unseen, self.samples).x
-        return None
-
-    def _of_second(self, subject: TrialSubject, second: Dataset) -> Tensor:
-        def work() -> tuple[Tensor, Tensor | None]:
-            generator = stream(subject.config.seed, "outliers", subject.device)
-            source = second.open(subject.device)
-            blocks = source.blocks(subject.scored, self.samples, generator.clone_state())
-            chunks = source.chunks(subject.scored, self.samples, _CHUNK, generator)
-            return outputs(subject.network, chunks).x, blocks
-
-        z, blocks = subject.for_all_blocks((self.name, "outliers", subject.scored), work)
-        return z if blocks is None or subject.left_out is None else z[blocks != subject.left_out]

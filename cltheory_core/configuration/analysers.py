@@ -9,7 +9,7 @@ from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.plugins.stored_metrics import traced_metrics
-from cltheory_core.problems import CATALOG, InvalidInput, Problem, list_choices, suggest
+from cltheory_core.problems import CATALOG, InvalidInput, list_choices, refusal, suggest
 from cltheory_core.registry import absent_plugin, chosen_parts, parts
 from cltheory_core.training import convergence
 
@@ -54,7 +54,7 @@ def check_suitability(
                 f"because it needs {lacking[0]}"
             )
         elif lacking and named:
-            raise InvalidInput(Problem(field, f"needs {lacking[0]}", "provide that, or remove it"))
+            raise refusal(field, f"needs {lacking[0]}", "provide that, or remove it")
     return warnings
 
 
@@ -63,10 +63,8 @@ def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
     known = all_metrics()
     if (found := known.get(without_variant(name))) is None:
         if its := [metric for metric, (_, owner) in known.items() if owner == name]:
-            raise InvalidInput(
-                Problem(field, "is an analyser, not a metric", list_choices(its, CATALOG))
-            )
-        raise InvalidInput(Problem(field, "unknown", suggest(name, known, CATALOG)))
+            raise refusal(field, "is an analyser, not a metric", list_choices(its, CATALOG))
+        raise refusal(field, "unknown", suggest(name, known, CATALOG))
     return found
 
 

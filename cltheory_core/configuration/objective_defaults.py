@@ -11,7 +11,7 @@ from cltheory_core.encoders.base import Encoder
 from cltheory_core.encoders.projector import solver
 from cltheory_core.objectives.base import BatchRecipe, Objective
 from cltheory_core.parameter_names import canonical_name
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import Problem, refusal
 from cltheory_core.registry import built_in_part
 from cltheory_core.training_options import LENGTHS, Training
 
@@ -28,7 +28,7 @@ def fitted_to(
     given = [name for name in (*LENGTHS, "train_size") if parameters.get(name) is not None]
     if given and (fixing := objective if recipe.fixed else table):
         cause = f"{fixing.name} trains on one fixed batch here, so has no use for {given[0]}"
-        raise InvalidInput(Problem(given[0], cause, "give N and steps"))
+        raise refusal(given[0], cause, "give N and steps")
     if recipe.views and not table:
         return {**defaults, **parameters}, set()
     idle = {name for name, value in NO_VIEWS.items() if parameters.get(name, value) != value}

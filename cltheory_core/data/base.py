@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from cltheory_core.part import Kind, Part
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 Split: TypeAlias = Literal[
     "train",
@@ -180,12 +180,12 @@ class Dataset(Part, ABC):
     def withholding(self, classes: str) -> Self:
         """The same data without these classes, but for its `unseen` split."""
         cause = f"{self.label} is not stored data with classes"
-        raise InvalidInput(Problem("unseen_classes", cause, "remove it, or use labelled data"))
+        raise refusal("unseen_classes", cause, "remove it, or use labelled data")
 
     def in_grey(self) -> Self:
         """The same images with one channel."""
         cause = f"{self.label} has samples of shape {self.info.shape}, which are not colour images"
-        raise InvalidInput(Problem("greyscale", cause, "remove it, or use images"))
+        raise refusal("greyscale", cause, "remove it, or use images")
 
     def shaped_like(self, shape: tuple[int, ...]) -> Self:
         """With samples of this shape, as far as it can give them."""

@@ -12,7 +12,7 @@ from cltheory_core.data.base import DataInfo, Dataset, Source
 from cltheory_core.data.folder import RECORDED, ImageFolder
 from cltheory_core.data.sources import ArraySource
 from cltheory_core.data.stored import FiniteDataset
-from cltheory_core.problems import CATALOG, InvalidInput, Problem, suggest
+from cltheory_core.problems import CATALOG, refusal, suggest
 from cltheory_core.registry import built_in_part, parts
 
 Content: TypeAlias = Arrays | ImageFolder
@@ -79,9 +79,7 @@ def dataset_named(name: str, uploads: Mapping[str, Content | LazyArrays], field:
         return UserDataset().holding(name, uploads[name])
     known: Mapping[str, type[Dataset]] = parts(Dataset)
     if name not in known:
-        raise InvalidInput(
-            Problem(field, f"{name!r} is unknown", suggest(name, [*known, *uploads], CATALOG))
-        )
+        raise refusal(field, f"{name!r} is unknown", suggest(name, [*known, *uploads], CATALOG))
     return known[name]()
 
 

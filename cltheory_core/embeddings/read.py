@@ -14,6 +14,7 @@ import numpy as np
 
 from cltheory_core.data.arrays import Array
 from cltheory_core.data.readers.array_names import usual_roles
+from cltheory_core.data.readers.labels import USUAL_TARGETS
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.embeddings.files import Opened, open_files
 from cltheory_core.embeddings.given import Given, Task, checked
@@ -25,7 +26,7 @@ _USUAL_ARRAYS = {
     "views": ("views", "x2", "z2"),
     "labels": ("y", "labels", "label", "targets", "target"),
 }
-_USUAL_COLUMNS = {"labels": ("labels", "label", "class", "target")}
+_USUAL_COLUMNS = {"labels": USUAL_TARGETS}
 
 
 class File:

@@ -1,19 +1,17 @@
 """Barlow Twins: Zbontar, Jing, Misra, LeCun and Deny, arXiv 2103.03230."""
 
-from collections.abc import Callable
-
 from pydantic import Field
 from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.base import LOSS, Batch, Cost, Learner
+from cltheory_core.objectives.base import Cost, Learner
 from cltheory_core.objectives.siamese import (
     INVARIANCE,
     REDUNDANCY,
+    RedundancyLearner,
     Siamese,
     off_diagonal_energy,
-    view_curves,
 )
 from cltheory_core.part import register
 
@@ -26,25 +24,6 @@ def barlow_terms(z: Tensor) -> tuple[Tensor, Tensor]:
     first, second = centred / (centred.square().mean(dim=1, keepdim=True) + _EPSILON).sqrt()
     correlation = first.T @ second / len(first)
     return (1 - correlation.diagonal()).square().sum(), off_diagonal_energy(correlation)
-
-
-class RedundancyLearner(Learner):
-    """Its loss is invariance + weight x redundancy, which `terms` gives from z (2, N, d)."""
-
-    def __init__(
-        self, network: Network, terms: Callable[[Tensor], tuple[Tensor, Tensor]], weight: float
-    ) -> None:
-        super().__init__(network)
-        self._terms, self._weight = terms, weight
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        z = self.embed(batch)
-        invariance, redundancy = self._terms(z)
-        return view_curves(z) | {
-            LOSS.name: invariance + self._weight * redundancy,
-            INVARIANCE.name: invariance.detach(),
-            REDUNDANCY.name: redundancy.detach(),
-        }
 
 
 @register

@@ -6,9 +6,8 @@ from torch import Tensor
 
 from cltheory_core.data.base import DataInfo
 from cltheory_core.encoders.base import Network
-from cltheory_core.objectives.barlow_twins import RedundancyLearner
 from cltheory_core.objectives.base import Cost, Learner
-from cltheory_core.objectives.siamese import INVARIANCE, REDUNDANCY, Siamese
+from cltheory_core.objectives.siamese import INVARIANCE, REDUNDANCY, RedundancyLearner, Siamese
 from cltheory_core.part import register
 from cltheory_core.problems import Problem
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn.functional import normalize
 
 from cltheory_core.encoders.base import Network
 from cltheory_core.metrics import COSINE, FROM_ZERO, TASK, Metric
-from cltheory_core.objectives.base import LOSS, Batch, Objective, embed_views
+from cltheory_core.objectives.base import LOSS, Batch, Learner, Objective, embed_views
 
 # An overflowing norm gives u = 0 and a finite loss. This curve exposes it.
 EMBEDDING_NORM = Metric(
@@ -67,3 +68,22 @@ class MovingAverage(nn.Module):
         weights: list[Tensor] = [*network.parameters()]
         if weights:
             torch._foreach_lerp_([*self.network.parameters()], weights, self.share(progress))
+
+
+class RedundancyLearner(Learner):
+    """Its loss is invariance + weight x redundancy, which `terms` gives from z (2, N, d)."""
+
+    def __init__(
+        self, network: Network, terms: Callable[[Tensor], tuple[Tensor, Tensor]], weight: float
+    ) -> None:
+        super().__init__(network)
+        self._terms, self._weight = terms, weight
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        z = self.embed(batch)
+        invariance, redundancy = self._terms(z)
+        return view_curves(z) | {
+            LOSS.name: invariance + self._weight * redundancy,
+            INVARIANCE.name: invariance.detach(),
+            REDUNDANCY.name: redundancy.detach(),
+        }

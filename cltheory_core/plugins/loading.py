@@ -19,7 +19,7 @@ from cltheory_core.part import Part
 from cltheory_core.plugins.files import load_file, offered_files
 from cltheory_core.plugins.package import PACKAGE, Fault, Package
 from cltheory_core.plugins.rules import Unfit, check_class, check_metrics, check_name, shared_metric
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 GROUP = "cltheory.parts"
 
@@ -197,6 +197,6 @@ def _blamed(method: Callable[..., Any], package: Package) -> Callable[..., Any]:
         except Exception as error:
             cause = f"{part.name} of {package} raised {error!r} in {method.__name__}"
             field = f"analysers.{part.name}" if part.kind == "analyser" else part.kind
-            raise InvalidInput(Problem(field, cause, "correct the plug-in")) from error
+            raise refusal(field, cause, "correct the plug-in") from error
 
     return attempt

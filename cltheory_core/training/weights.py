@@ -15,7 +15,7 @@ from cltheory_core.data.base import Moments
 from cltheory_core.encoders.base import Network, Standardise
 from cltheory_core.encoders.projector import build_network
 from cltheory_core.objectives.base import Learner
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 _KEY, _PREFIX = "cltheory", "network."
 
@@ -68,7 +68,7 @@ def load_network(
     parameters, shape = description.get("parameters", parameters), description.get("shape", shape)
     if parameters is None or shape is None:
         cause = "does not say what network it holds"
-        raise InvalidInput(Problem("file", cause, "give its trial's parameters and input shape"))
+        raise refusal("file", cause, "give its trial's parameters and input shape")
     encoder, training = architecture(parameters)
     with torch.random.fork_rng(devices=[]):
         network = build_network(encoder, tuple(shape), training, description.get("widths", ()))
@@ -80,7 +80,7 @@ def load_network(
         network.load_state_dict(own)
     except RuntimeError as error:
         cause = f"is not of this network ({str(error).splitlines()[-1].strip()})"
-        raise InvalidInput(Problem("file", cause, "check the parameters and the shape")) from None
+        raise refusal("file", cause, "check the parameters and the shape") from None
     return network.eval()
 
 
@@ -89,7 +89,7 @@ def _read(content: bytes) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
         weights = safetensors.torch.load(content)
     except safetensors.SafetensorError as error:
         cause = f"is not a whole safetensors file ({error})"
-        raise InvalidInput(Problem("file", cause, "fetch weights.safetensors again")) from None
+        raise refusal("file", cause, "fetch weights.safetensors again") from None
     # The library reads metadata from paths only. The header is JSON, after 8 bytes of its length.
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     return weights, json.loads(header.get("__metadata__", {}).get(_KEY, "{}"))

@@ -45,7 +45,7 @@ def test_without_a_usable_card_the_check_says_so_and_stops(tmp_path, monkeypatch
     plan = [stage._replace(seconds=600) for stage in stages("cuda")]
     report = tmp_path / "report.md"
     assert not check(plan, report)
-    assert "torch has no usable card" in report.read_text()
+    assert "torch has no usable GPU" in report.read_text()
     assert report.read_text().count("## ") == 1
 
 

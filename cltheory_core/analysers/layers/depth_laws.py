@@ -9,9 +9,9 @@ from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import rounded
+from cltheory_core.analysers.layers._classes import ClassGeometry
 from cltheory_core.analysers.layers._shared import (
     FROZEN_BATCH,
-    ClassGeometry,
     WeightLayer,
     at_layer,
     is_frozen,

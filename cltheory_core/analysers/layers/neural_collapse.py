@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from cltheory_core.analysers.base import Findings
-from cltheory_core.analysers.layers._shared import ClassGeometry, classifier_in
+from cltheory_core.analysers.layers._classes import ClassGeometry
+from cltheory_core.analysers.layers._shared import classifier_in
 from cltheory_core.analysers.subject import Subject, Unmeasurable, check_classes
 from cltheory_core.config import TrialConfig
 from cltheory_core.data.base import Samples, Split

@@ -2,20 +2,27 @@
 
 import math
 
+from pydantic import Field
+from torch import Tensor
+
 from cltheory_core.analysers.base import Findings
 from cltheory_core.analysers.charting import histogram
-from cltheory_core.analysers.second_dataset import AgainstOutliers, auroc
-from cltheory_core.analysers.subject import Subject, Unmeasurable
+from cltheory_core.analysers.second_dataset import DATASET_NAME, ReadsSecondDataset, auroc
+from cltheory_core.analysers.subject import Subject, TrialSubject, Unmeasurable, outputs
 from cltheory_core.config import TrialConfig
+from cltheory_core.data.base import Dataset, Split
 from cltheory_core.metrics import FROM_ZERO, ZERO_TO_ONE, Metric
 from cltheory_core.objectives.vje import Vje, VjeLearner, sample
 from cltheory_core.part import register
 from cltheory_core.streams import normal, stream
 from cltheory_core.theory import vje
 
+_CHUNK = 64
+_UNSEEN: dict[Split, Split] = {"validation": "unseen_validation", "test": "unseen_test"}
+
 
 @register
-class Posterior(AgainstOutliers):
+class Posterior(ReadsSecondDataset):
     """Measures the posterior of a `vje` trial, on views of held-out samples.
 
     A clean sample's outlier score is the sum of the loss's likelihood terms, evaluated for its z
@@ -23,6 +30,7 @@ class Posterior(AgainstOutliers):
     """
 
     name = "posterior"
+    naming_option = "outliers"
     metrics = (
         Metric(
             "posterior_ood_auroc",
@@ -56,8 +64,18 @@ class Posterior(AgainstOutliers):
         ),
     )
 
+    outliers: str = Field("", pattern=DATASET_NAME)
+    """A second data set, whose held-out samples are the outliers. By default the outliers are the
+    trial's `unseen_classes`, if it has any. An upload is stored as NAME@HASH, which fixes its
+    content."""
+
     def lacks(self, config: TrialConfig) -> str | None:
-        return super().lacks(config) if isinstance(config.objective, Vje) else "the vje objective"
+        if not isinstance(config.objective, Vje):
+            return "the vje objective"
+        shape = config.dataset.info.shape
+        if (second := self.second(config)) and second.info.shape != shape:
+            return f"outliers of shape {shape}, and those of {second.label} are {second.info.shape}"
+        return super().lacks(config)
 
     def measure(self, subject: Subject) -> Findings:
         subject = subject.in_trial("the network")
@@ -88,3 +106,23 @@ class Posterior(AgainstOutliers):
             scores = (options.misfit(one, *learner.inference(one)) for one in (typical, outliers))
             findings.values["posterior_ood_auroc"] = auroc(*scores)
         return findings
+
+    def outlier_embeddings(self, subject: TrialSubject) -> Tensor | None:
+        """z of clean samples, or None if the trial has no outliers."""
+        if second := self.second(subject.config):
+            return self._of_second(subject, second)
+        if subject.config.training.unseen_classes:
+            unseen = _UNSEEN.get(subject.scored, "unseen")
+            return subject.labelled_embeddings(unseen, self.samples).x
+        return None
+
+    def _of_second(self, subject: TrialSubject, second: Dataset) -> Tensor:
+        def work() -> tuple[Tensor, Tensor | None]:
+            generator = stream(subject.config.seed, "outliers", subject.device)
+            source = second.open(subject.device)
+            blocks = source.blocks(subject.scored, self.samples, generator.clone_state())
+            chunks = source.chunks(subject.scored, self.samples, _CHUNK, generator)
+            return outputs(subject.network, chunks).x, blocks
+
+        z, blocks = subject.for_all_blocks((self.name, "outliers", subject.scored), work)
+        return z if blocks is None or subject.left_out is None else z[blocks != subject.left_out]

@@ -8,7 +8,7 @@ from typing import IO, TypeAlias, TypeVar
 
 from cltheory_core.data.folder import Frame
 from cltheory_core.data.images.decoding import Header, common_frame, read_header
-from cltheory_core.problems import InvalidInput, Problem, unreadable
+from cltheory_core.problems import InvalidInput, Problem, refusal, unreadable
 
 Found = TypeVar("Found")
 Opener: TypeAlias = Callable[[str], IO[bytes]]
@@ -35,7 +35,7 @@ def for_each(
             return error
         except OSError as error:
             cause = f"cannot be opened ({error.strerror})"
-            return InvalidInput(Problem(name, cause, "make it readable, or remove it"))
+            return refusal(name, cause, "make it readable, or remove it")
 
     problems: list[Problem] = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "images") as threads:

@@ -11,6 +11,7 @@ from cltheory_core.data.readers.conversion import as_samples
 from cltheory_core.data.splitting import NO_LABEL, Array
 from cltheory_core.problems import list_choices, refusal, some
 
+USUAL_TARGETS = ("labels", "label", "class", "target")
 UNKNOWN = ["na", "n/a", "nan", "null", "<na>", "#n/a", "?"]
 """In lower case, what stands for a value that is missing."""
 UNLABELLED = re.compile(

@@ -8,7 +8,7 @@ from cltheory_core.data.base import DataInfo, Dataset, Samples, Source
 from cltheory_core.data.public.digits import Digits
 from cltheory_core.data.synthetic.base import LawSource
 from cltheory_core.part import register
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 from cltheory_core.streams import normal
 
 
@@ -30,7 +30,7 @@ class MatchedNoise(Dataset):
     def matching(self, original: Dataset) -> Self:
         if not original.info.is_image or original.info.train_size is None:
             cause = f"{original.label} is not stored images"
-            raise InvalidInput(Problem("dataset.like", cause, "name a data set that is"))
+            raise refusal("dataset.like", cause, "name a data set that is")
         bound = self.model_copy(update={"like": original.label})
         bound._original = original
         return bound

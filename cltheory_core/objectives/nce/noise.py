@@ -10,7 +10,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 _RIDGE, _FLAT = 1e-3, 1e-10
 
@@ -89,4 +89,4 @@ def check_has_density(x: Tensor) -> None:
         cause = "some features are linear functions of others, as one-hot columns are"
     else:
         return
-    raise InvalidInput(Problem("dataset", f"has no density, because {cause}", "drop such columns"))
+    raise refusal("dataset", f"has no density, because {cause}", "drop such columns")

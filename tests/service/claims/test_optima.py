@@ -165,7 +165,7 @@ def test_a_miss_outside_the_sources_terms_refutes_nothing(
 ):
     parameters, _, (_, (miss, _), *_) = CASES[claim]
     sweep = plant(service, {"parameters": parameters | change, "analysers": [analyser]}, miss)
-    (verdict,) = verdicts(api, sweep, claim)
+    verdict = verdicts(api, sweep, claim)[-1]
     assert (verdict["verdict"], advice in verdict["reason"]) == ("inconclusive", True)
 
 

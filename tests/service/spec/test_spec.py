@@ -200,11 +200,12 @@ def test_every_example_is_valid(path, hub):
         load=None,
         class_sizes=ClassSizes((1000,) * 10, (200,) * 10),
     )
-    for name, d in {"facebook/dinov2-small": 384, "timm/resnet18.a1_in1k": 512}.items():
+    for name, d in {"facebook/dinov2-small": 384, "timm/resnet34.tv_in1k": 512}.items():
         if name in path.read_text():
             hub.push(name, timm_model(channels=[4, 4, 8, d], stem_width=8)[1])
     table = LazyArrays(DataInfo((10,), None, 3342, 835, "1" * 64, regression=True), None, None)
-    planned = plan(path.read_bytes(), datasets={"cifar10_subset": stand_in, "abalone": table})
+    uploads = {"cifar10_subset": stand_in, "cifar10_sketches": stand_in}
+    planned = plan(path.read_bytes(), datasets=uploads | {"abalone": table, "abalone_70": table})
     assert planned.trials
     of_views = "{}'s views are training samples, so no measurement of views is held out".format
     expected = {
@@ -227,6 +228,10 @@ def test_every_example_is_valid(path, hub):
         "contexture-width": [of_views("knn")],
         "nce-neural": ["uniform noise fills a box, so misses part of gaussian_mixture's support"],
         "objectives": ["analysers.posterior"],
+        "pretrained-shift": ["one seed gives no intervals"],
+        "vje-resnet18": [
+            "the two views differ in distribution, and what measures one view sees only the first"
+        ],
         "pretrained": ["one seed gives no intervals"],
     }
     assert [one.partition(":")[0] for one in planned.warnings] == expected.get(path.stem, [])

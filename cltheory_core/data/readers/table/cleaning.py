@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cltheory_core.data.arrays import Array
-from cltheory_core.data.readers.labels import NO_MARK, UNLABELLED
+from cltheory_core.data.readers.labels import NO_MARK, UNLABELLED, USUAL_TARGETS
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.numerals import MISSING, is_number, matching, to_numbers
-from cltheory_core.data.readers.table.sheet import USUAL_TARGETS, Sheet, holds_text
+from cltheory_core.data.readers.table.sheet import Sheet, holds_text
 from cltheory_core.problems import refusal
 
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)( .*|:)?", re.I)

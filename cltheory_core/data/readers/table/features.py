@@ -12,10 +12,16 @@ import numpy as np
 from cltheory_core.data.arrays import Array, Arrays
 from cltheory_core.data.readers.array_names import held_out_rows
 from cltheory_core.data.readers.conversion import as_samples
-from cltheory_core.data.readers.labels import NEGATIVE_MARKS, Labels, as_targets, numbered
+from cltheory_core.data.readers.labels import (
+    NEGATIVE_MARKS,
+    USUAL_TARGETS,
+    Labels,
+    as_targets,
+    numbered,
+)
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.data.readers.table.cleaning import Table, clean
-from cltheory_core.data.readers.table.sheet import USUAL_TARGETS, Sheet
+from cltheory_core.data.readers.table.sheet import Sheet
 from cltheory_core.problems import check_size, refusal, some
 
 _MOST_CATEGORIES, _MOST_DOUBTFUL_CLASSES = 100, 20

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cltheory_core.data.readers.labels import USUAL_TARGETS
 from cltheory_core.problems import InvalidInput, refusal, suggest
 
-USUAL_TARGETS = ("labels", "label", "class", "target")
 _INVISIBLE = str.maketrans("\u00a0\u202f\u2009", "   ", "\u200b\ufeff")
 
 
