@@ -30,14 +30,16 @@ from cltheory_service.results.charts import stored_charts
 from cltheory_service.results.filters import check_filters, passes
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.outline import Outline, outline
-from cltheory_service.results.quantity import Quantity
+from cltheory_service.results.quantity import Quantity, quantity
 from cltheory_service.results.select import Selection, select, vocabulary
 from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.comparison import compare
+from cltheory_service.scaling.excess import is_late
 from cltheory_service.scaling.pairing import Contrast
-from cltheory_service.scaling.query import scaling
-from cltheory_service.scaling.question import EXCESS_LOSS, Question
-from cltheory_service.scaling.schemas import Comparison, Scaling
+from cltheory_service.scaling.query import Late, scaling
+from cltheory_service.scaling.question import Question
+from cltheory_service.scaling.relation import relation
+from cltheory_service.scaling.schemas import Comparison, Relation, Scaling
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.scheduling.reuse import find_originals
 from cltheory_service.settling.rounds import check_can_settle, next_round
@@ -155,12 +157,20 @@ class SweepService:
         outcomes, late = self._with_references(selection, contrast.question.metric)
         return compare(outcomes, contrast, late)
 
+    def relation(
+        self, selection: Selection, metric: str, against: str, within: Sequence[str] = ()
+    ) -> Relation:
+        names = self.vocabulary(selection.sweeps)
+        x, y = quantity(against, "against", names), quantity(metric, "metric", names)
+        outcomes, late = self._with_references(selection, x, y)
+        return relation(outcomes, y, x, within, names, late)
+
     def _with_references(
-        self, selection: Selection, metric: Quantity
-    ) -> tuple[list[Outcome], Callable[[Outcome], bool]]:
+        self, selection: Selection, *metrics: Quantity
+    ) -> tuple[list[Outcome], Late]:
         """A filter on N must not hide the trials that an excess loss is measured from."""
         filters = dict(selection.filters)
-        late = {"N": filters.pop("N")} if EXCESS_LOSS in metric.metrics and "N" in filters else {}
+        late = {name: filters.pop(name) for name in selection.filters if is_late(name, *metrics)}
         check_filters(late, ())
         outcomes = list(self.results(dataclasses.replace(selection, filters=filters)))
         return outcomes, lambda outcome: passes(outcome.trial, late)

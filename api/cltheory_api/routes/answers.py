@@ -25,7 +25,6 @@ from cltheory_service.results.select import Selection
 from cltheory_service.scaling.comparison import read_contrast
 from cltheory_service.scaling.question import read_question
 from cltheory_service.scaling.ranking import rank
-from cltheory_service.scaling.relation import relation
 from cltheory_service.scaling.schemas import Comparison, Ranking, Relation, Scaling
 
 router = APIRouter(tags=["answers"], dependencies=[ANSWER])
@@ -131,8 +130,7 @@ def get_relation(
     title: Title = None,
 ) -> Relation | Response:
     """One metric against another, across configurations. Any parameter filters."""
-    names = service.vocabulary(chosen.sweeps)
-    answer = relation(list(service.results(chosen)), metric, against, within or (), names)
+    answer = service.relation(chosen, metric, against, within or ())
     if format == "json":
         return answer
     from cltheory_service.figures.relation import draw

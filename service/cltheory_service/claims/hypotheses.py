@@ -16,6 +16,7 @@ from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity, worked_out
 from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.comparison import cautions, read_contrast, scale_clash
+from cltheory_service.scaling.excess import is_late
 from cltheory_service.scaling.fit import NoFit, PowerLaw
 from cltheory_service.scaling.grouping import Group
 from cltheory_service.scaling.pairing import Contrast, difference, pairs, seed_values
@@ -46,12 +47,18 @@ class Stated(Claim):
         return [
             outcome
             for outcome in outcomes
-            if all(matches(outcome.trial.parameters, *rule) for rule in self.where.items())
+            if self._passes(outcome, late=False)
             and self.part in (None, *part_names(outcome.trial.parameters), *outcome.trial.analysers)
         ]
 
+    def _passes(self, outcome: Outcome, *, late: bool = True) -> bool:
+        """The rules of `where` that wait for an excess loss's reference, or else the others."""
+        rules = (rule for rule in self.where.items() if is_late(rule[0], self.reads) == late)
+        return all(matches(outcome.trial.parameters, *rule) for rule in rules)
+
     def series(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Group]]:
-        for one, keys in groups(self.among(outcomes), Question(self.reads, [self.axis]))[0]:
+        question = Question(self.reads, [self.axis])
+        for one, keys in groups(self.among(outcomes), question, self._passes)[0]:
             whole = worked_out(one.outcomes, [self.asked])
             yield keys[self.axis], dataclasses.replace(one, outcomes=whole)
 
@@ -107,7 +114,7 @@ class _OnDifferences(Stated):
         if not any(map(self._is_baseline, among)):
             return
         paired = set[str]()
-        for pair in pairs(among, self.contrast)[0]:
+        for pair in pairs(among, self.contrast, self._passes)[0]:
             if pair.own.keys != pair.baseline.keys:  # The axis is another option on each side.
                 continue
             own, theirs = pair.own.group, pair.baseline.group

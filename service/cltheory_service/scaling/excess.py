@@ -3,9 +3,11 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from cltheory_core.parameter_names import ALIASES
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome
+from cltheory_service.results.quantity import Quantity
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.question import EXCESS_LOSS, POPULATION_LOSS
 from cltheory_service.scaling.sample import Sample
@@ -13,6 +15,11 @@ from cltheory_service.scaling.sample import Sample
 REFERENCE = "reference_N"
 _OF_THE_OPTIMISER = {"optimiser", "learning_rate", "momentum", "nesterov", "warmup", "schedule"}
 _ONLY_THE_TRAINING = {"N", "steps", *LENGTHS, "log_points", *_OF_THE_OPTIMISER}
+
+
+def is_late(name: str, *metrics: Quantity) -> bool:
+    """Whether a filter on this name must wait, so as not to hide an excess loss's reference."""
+    return ALIASES.get(name, name) == "N" and any(EXCESS_LOSS in one.metrics for one in metrics)
 
 
 def with_excess_loss(outcomes: Sequence[Outcome], free: Sequence[str] = ()) -> Iterator[Outcome]:

@@ -12,11 +12,11 @@ from cltheory_core.parameter_names import referents
 from cltheory_core.problems import refusal, suggest
 from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome, swept_in
-from cltheory_service.results.quantity import quantity, worked_out
+from cltheory_service.results.quantity import Quantity, quantity, worked_out
 from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import analysers_behind, key, settings
-from cltheory_service.scaling.query import measuring
+from cltheory_service.scaling.query import Late, measuring
 from cltheory_service.scaling.question import EXCESS_LOSS
 from cltheory_service.scaling.sample import Sample, mean_of_all
 from cltheory_service.scaling.schemas import (
@@ -33,23 +33,24 @@ _PERMUTATIONS = 9999
 
 def relation(
     outcomes: Sequence[Outcome],
-    metric: str,
-    against: str,
-    within: Sequence[str] = (),
-    names: Vocabulary | None = None,
+    metric: Quantity,
+    against: Quantity,
+    within: Sequence[str],
+    names: Vocabulary,
+    late: Late,
 ) -> Relation:
     """A series for each data set, way of measuring, and value of the parameters in `within`."""
-    known = (names := names or Vocabulary()).parameters
+    known = names.parameters
     if unknown := [name for name in within if name not in known]:
         fix = suggest(unknown[0], known, names.listed_by)
         raise refusal("within", f"{unknown[0]!r} is unknown", fix)
-    metrics = [quantity(against, "against", names), quantity(metric, "metric", names)]
+    metrics = [against, metric]
     analysers = analysers_behind(metrics)
     relevant, notes = measuring(outcomes, metrics)
     groups = defaultdict(list)
     if any(EXCESS_LOSS in one.metrics for one in metrics):
         relevant = [*with_excess_loss(relevant)]
-    for outcome in worked_out(relevant, metrics):
+    for outcome in worked_out(filter(late, relevant), metrics):
         parameters = outcome.trial.parameters
         held = {name for asked in within for name in referents(asked, parameters)}
         free = {name for name in parameters if name.partition(".")[0] != "dataset"} - held

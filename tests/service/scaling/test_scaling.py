@@ -185,6 +185,27 @@ def test_excess_loss_is_each_seeds_own_over_the_largest_n_whatever_the_filter(se
     assert [point["mean"] for point in in_d["points"]] == [0.25, 0.5]
 
 
+@pytest.mark.parametrize("name", ["N", "batch_size"])
+def test_no_filter_on_n_changes_the_reference_of_an_excess_loss(service, api, series, name):
+    def measure(p, step):
+        return {"population_loss": p["d"] * p["N"] ** -0.5, "alignment": 0.5}
+
+    sweep = plant(service, spec({"N": [1024, 4, 16, 64], "d": [2, 4]}), measure)
+    expected, kept = pytest.approx([15 / 16, 7 / 16]), f"d=2&{name}=4&{name}=16"
+    (found,) = series(f"metric=excess_loss&by=N&{kept}")
+    assert [point["mean"] for point in found["points"]] == expected
+    (found,) = api.get(f"/v1/relation?metric=excess_loss&against=alignment&{kept}").json()["series"]
+    assert [point["y"] for point in found["points"]] == expected
+    claim = {"name": "small", "metric": "excess_loss", "by": "N", "where": {name: [4, 16]}}
+    for form in (
+        {"value": {"at_most": 1}, "where": {name: [4, 16], "d": 2}},
+        {"difference": {"at_most": 1}, "between": "d", "baseline": 2},
+    ):
+        answer = api.post(f"/v1/sweeps/{sweep}/claims", json={"claims": [claim | form]})
+        (verdict,) = answer.json()["items"]
+        assert [check["value"] for check in verdict["checks"]] == expected
+
+
 def test_training_with_a_small_batch_has_an_excess_loss(ran, series):
     grid = {"N": [4, 16, 256], "encoder": "mlp", "mlp.width": 16, "steps": 100}
     ran(grid | {"learning_rate": 0.01}, analysers=[{"alignment": {"samples": 2048}}])
