@@ -9,16 +9,17 @@ from cltheory_service.collecting import grouped
 from cltheory_service.records import TrialState
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome
+from cltheory_service.scaling.grouping import repetitions
 
-OWN_COLUMNS = {"trial": "number", "state": "state", "seed": "seed", "step": "step"}
+_TRIAL_FIELDS = {"trial": "number", "state": "state", "seed": "seed", "step": "step"}
 
 
 def ordered(outcomes: Sequence[Outcome], column: str, *, descending: bool) -> list[Outcome]:
-    """By a metric, a parameter or one of `OWN_COLUMNS`. Those that lack it come last."""
+    """By a metric, a parameter or one of `_TRIAL_FIELDS`. Those that lack it come last."""
 
     def value(outcome: Outcome) -> Any:
-        if column in OWN_COLUMNS:
-            return getattr(outcome.trial, OWN_COLUMNS[column])
+        if column in _TRIAL_FIELDS:
+            return getattr(outcome.trial, _TRIAL_FIELDS[column])
         return outcome.values.get(column, outcome.trial.parameters.get(column))
 
     def key(outcome: Outcome) -> tuple[bool, Any]:
@@ -42,7 +43,7 @@ def map_of(
     found = {}
     for place, members in cells.items():
         measured = (outcome for outcome in members if metric in outcome.values)
-        seeds = grouped(measured, lambda o: (o.trial.configuration, o.trial.numerics_version))
-        means = sorted(fmean(o.values[metric] for o in some) for some in seeds.values())
+        seeds = repetitions(measured, metric)
+        means = sorted(fmean(o.values[metric] for o in some) for some in seeds)
         found[place] = MapCell(Counter(outcome.trial.state for outcome in members), means)
     return found

@@ -13,6 +13,7 @@ from typing import Any
 
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.training_options import LENGTHS
+from cltheory_service.collecting import grouped
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import quantity
 from cltheory_service.spec.ties import links, moved_by
@@ -69,6 +70,22 @@ def group(
     return groups
 
 
+def repetitions(outcomes: Iterable[Outcome], metric: str) -> list[list[Outcome]]:
+    """The seeds of each configuration, in a set for each way in which the metric was measured.
+
+    A seed without a value is in every set of its configuration, since the rest would flatter it.
+    """
+    analysers, found = analysers_behind([metric]), list[list[Outcome]]()
+    for seeds in grouped(
+        outcomes, lambda o: (o.trial.configuration, o.trial.numerics_version)
+    ).values():
+        lacking = [o for o in seeds if metric not in o.values]
+        measured = (o for o in seeds if metric in o.values)
+        ways = grouped(measured, lambda o: key(analyser_settings(o, analysers)))
+        found += [some + lacking for some in ways.values()] or [lacking]
+    return found
+
+
 def _kind(outcome: Outcome) -> bytes:
     """Equal for a configuration's seeds, whose series is then worked out once."""
     trial = outcome.trial
@@ -86,20 +103,28 @@ def settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any
     trial = outcome.trial
     if outcome.sweep.imported:
         return {**trial.parameters, **outcome.origin}
-    from cltheory_core.analysers.base import deciding
-
     found = {**_without(trial.parameters, _locators()), **outcome.origin}
     if None not in analysers:
         del found["log_points"]  # It changes only the training curves.
     if found["micro_batch"] and not _has_batch_norm(trial.parameters):
         found["micro_batch"] = None  # It changes only the memory.
-    for name in analysers:
-        if name in trial.analysers:
-            options = deciding(trial.analysers[name])
-            found |= {f"{name}.{option}": value for option, value in options.items()}
+    found |= analyser_settings(outcome, analysers)
     if trial.uses_upload:  # A name can be given new content. Other data is fixed by its options.
         found["data_hash"] = trial.data_hash
     return found | outcome.context | {"numerics_version": trial.numerics_version}
+
+
+def analyser_settings(outcome: Outcome, analysers: Sequence[str | None]) -> dict[str, Any]:
+    """The options that decide these analysers' values, named as in `alignment.samples`."""
+    from cltheory_core.analysers.base import deciding
+
+    own = outcome.trial.analysers
+    return {
+        f"{name}.{option}": value
+        for name in analysers
+        if name in own
+        for option, value in deciding(own[name]).items()
+    }
 
 
 def _has_batch_norm(parameters: Mapping[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from cltheory_service.records import Sweep
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome, swept_in
 from cltheory_service.results.quantity import quantity, worked_out
+from cltheory_service.scaling.grouping import repetitions
 from cltheory_service.scaling.schemas import Ranking
 
 _FOLDS, _TREES, _SHUFFLES, FEWEST = 5, 50, 8, 15
@@ -64,7 +65,7 @@ def search_of(sweep: Sweep, outcomes: Sequence[Outcome], ranking: Ranking) -> Se
     """Of the configurations whose result is known."""
     metric, scored, poor = ranking.metric, [], []
     ready = worked_out(outcomes, [quantity(metric)])
-    for seeds in grouped(ready, lambda outcome: outcome.trial.configuration).values():
+    for seeds in repetitions(ready, metric):
         first = seeds[0].trial
         if all(metric in one.values for one in seeds):
             scored.append(Tried(first.id, first.parameters, fmean(o.values[metric] for o in seeds)))

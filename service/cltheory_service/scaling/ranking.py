@@ -6,14 +6,13 @@ from statistics import fmean
 
 from cltheory_core.metrics import Goal, on_layer, on_split, split_layer
 from cltheory_core.problems import refusal
-from cltheory_service.collecting import grouped
 from cltheory_service.records import OPEN, Sweep
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity, worked_out
 from cltheory_service.results.vocabulary import Vocabulary
 from cltheory_service.scaling.best import is_clearly_worse
 from cltheory_service.scaling.collapse import collapse_note
-from cltheory_service.scaling.grouping import key
+from cltheory_service.scaling.grouping import analyser_settings, repetitions
 from cltheory_service.scaling.sample import mean_of_all
 from cltheory_service.scaling.scales import check_one_scale
 from cltheory_service.scaling.schemas import Ranked, Ranking
@@ -41,15 +40,19 @@ def rank(
     check_one_scale("metric", metric, sweep.varying, (o.trial.parameters for o in outcomes))
     reported = _reported(metric, outcomes)
     outcomes = worked_out(outcomes, filter(None, [metric, reported]))
-    seeds = grouped(outcomes, lambda o: (key(o.trial.parameters), o.trial.numerics_version))
+    seeds = repetitions(outcomes, metric)
     whole, left_out = [], Counter[str]()
-    for members in seeds.values():
+    for members in seeds:
         if lacking := [o.trial.state for o in members if metric not in o.values]:
             left_out[_why_not(lacking[0])] += 1
         else:
             whole.append((members, {o.trial.seed: o.values[metric] for o in members}))
     whole.sort(key=lambda one: fmean(one[1].values()), reverse=goal == "maximize")
-    ranked = [_ranked(members, sweep, metric, reported) for members, _ in whole[:limit]]
+    ways = [analyser_settings(members[0], metric.measurers) for members, _ in whole]
+    options = {name for way in ways for name in way}
+    differing = [n for n in sorted(options) if len({repr(w[n]) for w in ways if n in w}) > 1]
+    shown = [*sweep.varying, *differing]
+    ranked = [_ranked(members, shown, metric, reported) for members, _ in whole[:limit]]
     ties = [not is_clearly_worse(scores, whole[0][1], goal) for _, scores in whole[1:]]
     for one, tied in zip(ranked[1:], ties, strict=False):
         one.ties_with_best = tied
@@ -100,12 +103,13 @@ def _why_not(state: str) -> str:
 
 
 def _ranked(
-    members: Sequence[Outcome], sweep: Sweep, metric: Quantity, reported: str | None
+    members: Sequence[Outcome], names: Sequence[str], metric: Quantity, reported: str | None
 ) -> Ranked:
     values = [outcome.values[metric] for outcome in members]
-    parameters, shown = members[0].trial.parameters, reported or metric
+    settings = members[0].trial.parameters | members[0].trial.analyser_options
+    shown = reported or metric
     return Ranked(
-        config={name: parameters[name] for name in sweep.varying if name in parameters},
+        config={name: settings[name] for name in names if name in settings},
         mean=fmean(values),
         ci=mean_interval(values, metric.definition),
         seeds=len(values),

@@ -5,6 +5,10 @@ import json
 import pytest
 
 from cltheory_service.records import Lease
+from cltheory_service.results.listing import map_of
+from cltheory_service.results.select import Selection
+from cltheory_service.scaling.importance import search_of
+from cltheory_service.scaling.ranking import rank
 from cltheory_service.scheduling.driver import jobs
 from cltheory_service.store import control, lifecycle, sweeps
 from cltheory_workers.pack import run_pack
@@ -83,6 +87,35 @@ def test_other_options_replace_values_only_when_asked_and_the_old_ones_stay_on_r
     assert ("norm_cv" in midway, "alignment" in midway) == (False, True)
     record = json.loads(api.get(f"/v1/trials/{sweep}-0/artifacts/trial.json").content)
     assert before["norm_cv"] in [m["value"] for m in record["measurements"]]
+
+
+def test_seeds_that_were_measured_with_other_options_are_never_pooled(api, service, ran, analyse):
+    analyse(sweep := ran(seeds=2), {"alignment": {"samples": 64}}, replace=True)
+    api.post(f"/v1/sweeps/{sweep}/extend", json={"seeds": 5}).raise_for_status()
+    work_off(service, stored := service.sweep(sweep))
+
+    def best(metric):
+        found = api.get(f"/v1/sweeps/{sweep}/best?metric={metric}&goal=maximize").json()
+        return {one["seeds"]: one["config"] for one in found["configurations"]}
+
+    assert best("alignment") == {2: {"alignment.samples": 64}, 3: {"alignment.samples": 512}}
+    assert best("norm_cv") == {5: {}}
+    outcomes = list(service.results(Selection([sweep])))
+    ranking = rank(stored, outcomes, "alignment", "minimize")
+    means = [one.mean for one in ranking.configurations]
+    assert map_of(outcomes, "alignment", ["d"])[(4,)].means == means
+    assert [one.mean for one in search_of(stored, outcomes, ranking).tried] == means
+
+
+def test_a_seed_that_was_not_analysed_again_still_counts_against_its_configuration(
+    api, service, analyse
+):
+    sweep = submit(service, spec())
+    service.cancel(sweep.id, f"{sweep.id}-0")
+    analyse(work_off(service, sweep).id, {"alignment": {"samples": 64}}, replace=True)
+    found = api.get(f"/v1/sweeps/{sweep.id}/best?metric=alignment&goal=maximize").json()
+    assert found["configurations"] == []
+    assert "1 of 1 configurations are left out: a seed's state is cancelled" in found["notes"]
 
 
 def test_validation_can_be_added_to_a_trial_that_was_watched_in_training(ran, rows, analyse):
