@@ -33,7 +33,7 @@ def _own(service: TheService, caller: TheCaller, request: Request, sweep_id: str
 OwnSweep = Annotated[str, Depends(_own)]
 
 
-@router.post("/sweeps/{sweep_id}/cancel")
+@router.post("/sweeps/{sweep_id}/cancel", dependencies=only())
 def cancel_sweep(service: TheService, request: Request, sweep: OwnSweep) -> SweepOut:
     """Stop the trials that have not ended. Finished ones keep their results."""
     service.cancel(sweep)

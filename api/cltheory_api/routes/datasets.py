@@ -80,7 +80,7 @@ def register_folder(
     return RegistrationOut.model_validate(started)
 
 
-@router.get("/datasets/{name}/folder")
+@router.get("/datasets/{name}/folder", dependencies=only())
 def get_registration(service: TheService, caller: TheCaller, name: str) -> RegistrationOut:
     """How far the checking of a folder has come. For admins."""
     return RegistrationOut.model_validate(service.state.registrations.status(name, caller))
@@ -92,7 +92,7 @@ def delete_dataset(service: TheService, caller: TheCaller, name: str) -> None:
     service.state.datasets.delete(name, caller)
 
 
-@router.get("/datasets")
+@router.get("/datasets", dependencies=only("limit", "cursor"))
 def list_datasets(
     service: TheService, limit: OptionalLimit = None, cursor: Cursor = None
 ) -> Page[DatasetOut]:

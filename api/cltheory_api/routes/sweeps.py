@@ -65,7 +65,7 @@ def list_sweeps(
     )
 
 
-@router.get("/sweeps/{sweep_id}")
+@router.get("/sweeps/{sweep_id}", dependencies=only())
 def get_sweep(service: TheService, request: Request, sweep_id: str) -> SweepOut:
     return show_sweep(service, request, sweep_id)
 

@@ -31,7 +31,7 @@ def list_trials(
     return page(found, limit, lambda t: TrialOut(**_fields(t, sweep)), lambda t: t.number)
 
 
-@router.get("/trials/{trial_id}")
+@router.get("/trials/{trial_id}", dependencies=only())
 def get_trial(service: TheService, trial_id: str) -> TrialDetail:
     """Its configuration, provenance, error and artefacts."""
     trial = service.trial(trial_id)
@@ -69,7 +69,7 @@ def get_metrics(
     return page_of([MeasurementOut.model_validate(point) for point in wanted], limit, cursor)
 
 
-@router.get("/trials/{trial_id}/artifacts/{name}", response_class=FileResponse)
+@router.get("/trials/{trial_id}/artifacts/{name}", response_class=FileResponse, dependencies=only())
 def get_artifact(service: TheService, trial_id: str, name: str) -> FileResponse:
     stored = {a.name: a for a in service.artifacts(service.trial(trial_id))}
     if name not in stored:

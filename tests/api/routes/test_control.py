@@ -33,6 +33,22 @@ def test_a_paused_sweep_stays_paused_until_it_is_resumed_or_cancelled(service, p
     assert [post(sweep, action).status_code for action in ("pause", "resume")] == [409, 409]
 
 
+def test_every_route_refuses_an_unknown_option_and_changes_nothing(service, api):
+    sweep = submit(service, spec()).id
+    needed = {
+        "/v1/scaling": {"metric": "alignment", "by": "N"},
+        "/v1/compare": {"metric": "alignment", "between": "d", "baseline": 4},
+        "/v1/relation": {"metric": "alignment", "against": "norm_cv"},
+    }
+    for path, methods in api.get("/openapi.json").json()["paths"].items():
+        address = path.format(sweep_id=sweep, trial_id=f"{sweep}-0", name="some")
+        for method in methods if path.startswith("/v1/") else ():
+            answer = api.request(method, address, params=needed.get(path, {}) | {"dry_rum": 1})
+            assert (answer.status_code, "dry_rum" in answer.text) == (422, True), (method, path)
+    assert api.post(f"/v1/sweeps/{sweep}/cancel?dry_run=true").status_code == 422
+    assert api.get(f"/v1/sweeps/{sweep}").json()["trials"]["queued"] == 3
+
+
 def test_one_cancelled_trial_leaves_the_sweep_to_finish(service, api):
     sweep = submit(service, spec()).id
     assert api.post(f"/v1/trials/{sweep}-1/cancel").json()["state"] == "cancelled"
