@@ -17,7 +17,7 @@ from cltheory_api.pages.rendering import sign_in_page, wants_a_page
 from cltheory_api.problems import respond
 from cltheory_service.errors import Unavailable
 from cltheory_service.records import LOCAL, Caller
-from cltheory_service.runtime.home import Tokens
+from cltheory_service.runtime.places import Tokens
 from cltheory_service.runtime.processes.ports import LOOPBACK, is_loopback
 
 _FOR_ANYBODY = {"/healthz", "/readyz", "/sign-in", "/sign-out"}

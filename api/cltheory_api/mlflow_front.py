@@ -20,7 +20,7 @@ from cltheory_api.routes import sign_in
 from cltheory_api.routes.inputs import limited_body
 from cltheory_api.server import serving
 from cltheory_service.records import LOCAL
-from cltheory_service.runtime.home import Tokens
+from cltheory_service.runtime.places import Tokens
 from cltheory_service.runtime.processes.ports import LOOPBACK
 
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]

@@ -14,7 +14,8 @@ from cltheory_service.errors import Conflict, NotFound
 from cltheory_service.records import Sweep
 from cltheory_service.reports.cache import Reports
 from cltheory_service.results.select import Selection, select
-from cltheory_service.runtime.home import Home, database_of, upgrade
+from cltheory_service.runtime.home import Home
+from cltheory_service.runtime.places import database_of, upgrade
 from cltheory_service.settings import Settings
 from cltheory_service.store import moving, sweeps
 from cltheory_service.store.database import Database

@@ -13,7 +13,8 @@ from cltheory_service.errors import DiskFull
 from cltheory_service.records import Progress
 from cltheory_service.reports.cache import Reports
 from cltheory_service.runtime import disk
-from cltheory_service.runtime.home import Home, Places, database_of, upgrade
+from cltheory_service.runtime.home import Home
+from cltheory_service.runtime.places import Places, database_of, upgrade
 from cltheory_service.runtime.sharing import Shared
 from cltheory_service.settings import Settings
 from cltheory_service.spec.document import read_document

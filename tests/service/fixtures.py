@@ -16,7 +16,7 @@ from cltheory_api.access import Reach
 from cltheory_api.accounts import is_own
 from cltheory_api.app import bare_app, create_app
 from cltheory_api.server import serving
-from cltheory_service.runtime.home import database_of
+from cltheory_service.runtime.places import database_of
 from cltheory_service.runtime.processes import ports
 from cltheory_service.service import SweepService
 from cltheory_service.settings import Settings

@@ -15,7 +15,7 @@ from cltheory_api.cli.output import emit, print_table
 from cltheory_service.records import Token
 
 if TYPE_CHECKING:
-    from cltheory_service.runtime.home import Tokens
+    from cltheory_service.runtime.places import Tokens
 
 app = typer.Typer(
     no_args_is_help=True, help="Make and revoke API tokens, on the service's machine."
@@ -62,7 +62,7 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
 def _tokens() -> Iterator[Tokens]:
     """The store is imported only from here on, because the other commands must start quickly."""
     with guarded(interruption_is_success=False, needs_unix=True):
-        from cltheory_service.runtime.home import open_tokens
+        from cltheory_service.runtime.places import open_tokens
         from cltheory_service.settings import read_settings
 
         with open_tokens(read_settings()) as tokens:

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from cltheory_api.access import cookie_name, passes, seal
 from cltheory_api.pages.rendering import sign_in_page
 from cltheory_api.routes.inputs import limited_body
-from cltheory_service.runtime.home import Tokens
+from cltheory_service.runtime.places import Tokens
 
 router = APIRouter(include_in_schema=False)
 

@@ -39,7 +39,7 @@ _SECONDS_TO_BE_ADMITTED = 300
 
 def keep_head(settings: Settings, head: Address, dashboard: Address, say: Say) -> NoReturn:
     """Raises `Unavailable` when Ray stops. It always asks for a token."""
-    home = made_home(settings)
+    home = Home(settings.home).made()
     if not (token := ray_token(settings)):
         token = ensure_secret(home.ray_token)
         say(f"Ray's token is in {home.ray_token}")
@@ -56,7 +56,7 @@ def keep_worker(settings: Settings, head: Address, say: Say, idle: float = math.
 
     It returns once it has had no pack for `idle` seconds.
     """
-    home, token, job = made_home(settings), ray_token(settings), allocation()
+    home, token, job = Home(settings.home).made(), ray_token(settings), allocation()
     verdict, log = _own(home.logs, "verdict"), _own(home.logs, "node.log")
     label = f"{JOB_LABEL}={job.job}" if job else None
     options = {
@@ -161,14 +161,6 @@ def _running(node: RayNode) -> Iterator[RayNode]:
         yield node
     finally:
         node.stop()
-
-
-def made_home(settings: Settings) -> Home:
-    home = Home(settings.home)
-    home.root.mkdir(0o700, parents=True, exist_ok=True)
-    for folder in (home.logs, home.cache):
-        folder.mkdir(parents=True, exist_ok=True)
-    return home
 
 
 def _own(folder: Path, name: str) -> Path:

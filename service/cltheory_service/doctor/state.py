@@ -11,7 +11,8 @@ from cltheory_service.doctor.findings import gibibytes
 from cltheory_service.errors import DiskFull, Unavailable
 from cltheory_service.runtime import disk
 from cltheory_service.runtime.file_systems import check_locks_reach_all_machines, is_on_network
-from cltheory_service.runtime.home import Home, check_belongs, database_of, storage_of
+from cltheory_service.runtime.home import Home
+from cltheory_service.runtime.places import check_belongs, database_of, storage_of
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database
 from cltheory_service.store.service_lock import ServiceLock

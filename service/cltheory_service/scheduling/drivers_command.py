@@ -11,8 +11,9 @@ from typing import NoReturn
 
 from cltheory_service.cluster.attached import AttachedRay
 from cltheory_service.errors import Conflict, Unavailable
-from cltheory_service.runtime.home import Home, Places, database_of
+from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.logs import log_to
+from cltheory_service.runtime.places import Places, database_of
 from cltheory_service.scheduling.supervisor import Supervisor, launch_driver
 from cltheory_service.settings import Settings
 from cltheory_service.store.database import Database

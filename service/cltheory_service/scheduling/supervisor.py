@@ -10,8 +10,8 @@ from typing import Protocol
 
 from cltheory_service.errors import DiskFull, NotFound, Unavailable
 from cltheory_service.records import Lease
-from cltheory_service.runtime.home import Places
 from cltheory_service.runtime.periodic import Periodic
+from cltheory_service.runtime.places import Places
 from cltheory_service.runtime.processes.child import Child
 from cltheory_service.runtime.processes.environment import s3_credentials, starting_with
 from cltheory_service.scheduling.cleanup import tidy

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cltheory_core.problems import refusal
-from cltheory_service.cluster.node_command import SECONDS_TO_LEAVE, made_home
+from cltheory_service.cluster.node_command import SECONDS_TO_LEAVE
 from cltheory_service.cluster.pools import Pool
 from cltheory_service.cluster.ray_node import ray_token
 from cltheory_service.errors import Unavailable
+from cltheory_service.runtime.home import Home
 from cltheory_service.runtime.processes.environment import without_secrets, write_secret
 from cltheory_service.settings import Settings
 
@@ -110,7 +111,7 @@ class Jobs:
     """Their name follows from all that they ask for, so a later command finds them again."""
 
     def __init__(self, request: Request, settings: Settings, head: str) -> None:
-        home = made_home(settings)
+        home = Home(settings.home).made()
         self._logs, self.script = home.logs, _script(request, settings, head, home.ray_token)
         flags = request.flags()
         digest = hashlib.sha256(shlex.join([self.script, *flags]).encode()).hexdigest()

@@ -5,7 +5,7 @@ import contextlib
 import psycopg
 import pytest
 
-from cltheory_service.runtime.home import Places
+from cltheory_service.runtime.places import Places
 from cltheory_service.scheduling.driver.dispatcher import Dispatcher
 from cltheory_service.scheduling.supervisor import Supervisor
 from cltheory_service.store import grants, lifecycle, trials

@@ -7,7 +7,7 @@ import pytest
 
 from cltheory_service.errors import Conflict, Unavailable
 from cltheory_service.mirror.worker import Mirror
-from cltheory_service.runtime.home import open_tokens
+from cltheory_service.runtime.places import open_tokens
 from cltheory_service.scheduling.cleanup import tidy
 from cltheory_service.settings import Settings
 from cltheory_service.store.dialects import BACKUP_LOCK
