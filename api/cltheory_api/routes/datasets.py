@@ -11,12 +11,12 @@ from cltheory_api.routes.inputs import (
     TheCaller,
     TheService,
     check_query,
+    for_admins,
     limited_body,
     only,
 )
 from cltheory_api.schemas import DatasetOut, FolderIn, Page, RegistrationOut, page_of
 from cltheory_core.data.readers.options import REPEATABLE, ReadingOptions
-from cltheory_service.datasets.folders import check_admin
 
 router = APIRouter(tags=["datasets"])
 
@@ -31,13 +31,9 @@ def _check_options(request: Request) -> None:
     ReadingOptions.parse(request.query_params)
 
 
-def _check_admin(caller: TheCaller) -> None:
-    """Before the body is judged, so that others hear only the refusal."""
-    check_admin(caller)
-
-
 _Options = Annotated[ReadingOptions, Query()]
 _CHECKED = [Depends(_check_options)]
+_ADMINS = for_admins("only an admin may name a folder on the service; upload a zip, or ask one")
 
 
 @router.put(
@@ -68,9 +64,7 @@ async def put_dataset(
     return DatasetOut.model_validate(upload)
 
 
-@router.put(
-    "/datasets/{name}/folder", status_code=202, dependencies=[Depends(_check_admin), *_CHECKED]
-)
+@router.put("/datasets/{name}/folder", status_code=202, dependencies=[*_ADMINS, *_CHECKED])
 def register_folder(
     service: TheService, caller: TheCaller, name: str, folder: FolderIn, options: _Options
 ) -> RegistrationOut:
@@ -80,10 +74,10 @@ def register_folder(
     return RegistrationOut.model_validate(started)
 
 
-@router.get("/datasets/{name}/folder", dependencies=only())
-def get_registration(service: TheService, caller: TheCaller, name: str) -> RegistrationOut:
+@router.get("/datasets/{name}/folder", dependencies=[*_ADMINS, *only()])
+def get_registration(service: TheService, name: str) -> RegistrationOut:
     """How far the checking of a folder has come. For admins."""
-    return RegistrationOut.model_validate(service.state.registrations.status(name, caller))
+    return RegistrationOut.model_validate(service.state.registrations.status(name))
 
 
 @router.delete("/datasets/{name}", status_code=204, dependencies=only())

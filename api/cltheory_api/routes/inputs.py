@@ -7,7 +7,7 @@ from fastapi import Depends, Query, Request, params
 
 from cltheory_core.metrics import Layer
 from cltheory_core.problems import InvalidInput, Problem, suggest
-from cltheory_service.errors import TooLarge
+from cltheory_service.errors import Forbidden, TooLarge
 from cltheory_service.records import Caller
 from cltheory_service.results.select import Selection
 from cltheory_service.service import SweepService
@@ -62,6 +62,16 @@ def only(*options: str) -> list[params.Depends]:
 
     def check(request: Request) -> None:
         check_query(request, options)
+
+    return [Depends(check)]
+
+
+def for_admins(refusal: str) -> list[params.Depends]:
+    """List it first, so that others hear only this refusal, and nothing about their input."""
+
+    def check(caller: TheCaller) -> None:
+        if not caller.admin:
+            raise Forbidden(refusal)
 
     return [Depends(check)]
 

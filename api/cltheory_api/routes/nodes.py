@@ -1,14 +1,21 @@
 import math
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path
+from fastapi import APIRouter, Path
 
-from cltheory_api.routes.inputs import Cursor, OptionalLimit, TheCaller, TheService, only
+from cltheory_api.routes.inputs import (
+    Cursor,
+    OptionalLimit,
+    TheService,
+    for_admins,
+    only,
+)
 from cltheory_api.schemas import NodeOut, Page, PoolOut, page_of
 from cltheory_service.cluster.pools import Pool
-from cltheory_service.errors import Forbidden
 
 router = APIRouter(tags=["health"])
+
+_ADMINS = for_admins("only an admin may add workers; set CLTHEORY_TOKEN to an admin's token")
 
 
 @router.get("/nodes", dependencies=only("limit", "cursor"))
@@ -23,12 +30,7 @@ def list_nodes(
     return page_of(shown, limit, cursor)
 
 
-def _for_admins(caller: TheCaller) -> None:
-    if not caller.admin:
-        raise Forbidden("only an admin may add workers; set CLTHEORY_TOKEN to an admin's token")
-
-
-@router.put("/pools/{name}", dependencies=[Depends(_for_admins), *only()])
+@router.put("/pools/{name}", dependencies=[*_ADMINS, *only()])
 def offer_pool(
     service: TheService,
     name: Annotated[str, Path(pattern=r"^[\w-]{1,64}$")],

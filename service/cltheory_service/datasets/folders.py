@@ -12,7 +12,7 @@ from cltheory_core.data.readers.load import check_image_options, load_folder
 from cltheory_core.data.readers.options import ReadingOptions
 from cltheory_core.problems import InvalidInput, refusal
 from cltheory_service.datasets.uploads import Datasets
-from cltheory_service.errors import Forbidden, NotFound, ServiceError
+from cltheory_service.errors import NotFound, ServiceError
 from cltheory_service.records import Caller, Registration
 from cltheory_workers.storage import StorageError
 
@@ -38,13 +38,14 @@ class _Job:
 
 
 class Registrations:
+    """It reads any path on this machine, so a front end must offer it to admins alone."""
+
     def __init__(self, datasets: Datasets) -> None:
         self._datasets, self._lock = datasets, threading.Lock()
         self._jobs: dict[str, _Job] = {}
 
     def start(self, name: str, path: str, options: ReadingOptions, caller: Caller) -> Registration:
         """It takes the place of any that is under way for this name."""
-        check_admin(caller)
         self._datasets.check_name(name, caller)
         check_image_options(options)
         if not _is_folder(Path(path)):
@@ -59,8 +60,7 @@ class Registrations:
         work.start()
         return first
 
-    def status(self, name: str, caller: Caller) -> Registration:
-        check_admin(caller)
+    def status(self, name: str) -> Registration:
         if not (job := self._jobs.get(name)):
             raise NotFound(
                 f"no folder has been sent for {name} since the service started; "
@@ -87,11 +87,6 @@ class Registrations:
             if not isinstance(error, InvalidInput | ServiceError | StorageError):
                 logger.exception("registering a folder failed")
             job.tell(state="failed", error=str(error) or type(error).__name__)
-
-
-def check_admin(caller: Caller) -> None:
-    if not caller.admin:
-        raise Forbidden("only an admin may name a folder on the service; upload a zip, or ask one")
 
 
 def _is_folder(path: Path) -> bool:
