@@ -187,18 +187,13 @@ class CheckedSpec:
         self, cells: Sequence[Cell], stored: Sequence[PlannedTrial]
     ) -> tuple[list[TrialConfig], list[PlannedTrial]]:
         """Seed by seed, because trials of one seed share their draws."""
-
-        def identity(trial: PlannedTrial) -> tuple[Any, ...]:
-            unhashed = ("dataset", "log_points", "micro_batch")
-            return trial.fingerprint, *(trial.parameters[name] for name in unhashed)
-
-        known, configs, trials = set(map(identity, stored)), [], []
+        known, configs, trials = {(t.configuration, t.seed) for t in stored}, [], []
         shared = [self._planned(cell, index) for index, cell in enumerate(cells)]
         for seed in self.spec.seeds:
             for cell, first in zip(cells, shared, strict=True):
                 config = dataclasses.replace(cell.config, seed=seed)
                 trial = first.model_copy(update={"seed": seed, "fingerprint": config.fingerprint})
-                if identity(trial) not in known:
+                if (trial.configuration, seed) not in known:
                     configs.append(config)
                     trials.append(trial)
         return configs, trials
