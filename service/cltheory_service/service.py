@@ -1,4 +1,7 @@
-"""All that a front end may ask or do. It never touches the store itself."""
+"""What a front end may ask of sweeps, or do to them.
+
+A front end runs no SQL itself. It reaches data sets, tokens, reports and files through `state`.
+"""
 
 import contextlib
 import dataclasses
@@ -184,14 +187,15 @@ class SweepService:
     ) -> list[Verdict]:
         """On these claims, or on all that its spec, its plug-ins and cltheory state."""
         sweep, outcomes = self.sweep(sweep_id), list(self.results(Selection([sweep_id])))
-        return verdicts(self.db, sweep, outcomes, claims_of(sweep, outcomes, names, tolerances))
+        claims = claims_of(sweep, outcomes, names, tolerances)
+        return verdicts(functools.partial(trials.curves, self.db), sweep, outcomes, claims)
 
     def judge(self, sweep_id: str, content: bytes) -> list[Verdict]:
         """On the claims in this document, which are stated after the data. Nothing is stored."""
         stated = parse(Hypotheses, read_document(content)).claims
         claims = stated_claims(stated, REQUEST, self.vocabulary([sweep_id]))
         sweep, outcomes = self.sweep(sweep_id), list(self.results(Selection([sweep_id])))
-        found = verdicts(self.db, sweep, outcomes, claims)
+        found = verdicts(functools.partial(trials.curves, self.db), sweep, outcomes, claims)
         for index, claim in enumerate(claims):
             if all(verdict.id != claim.name for verdict in found):
                 fix = "check its metric, `by`, `where` and `baseline` against the results"

@@ -10,17 +10,19 @@ from cltheory_core.problems import some
 from cltheory_service.claims.overview import overview
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.records import Settling
-from cltheory_service.results.labels import Gathered, describe, gather, named, shared
+from cltheory_service.results.labels import Gathered, gather, named, shared
 from cltheory_service.scaling.collapse import FIGURES, Collapse
 from cltheory_service.scaling.rows import (
     EXPONENT_HEADERS,
     comparison_sentences,
     comparison_table,
+    correlation_sentences,
     exponent_rows,
     optimum_sentences,
     optimum_table,
     place_name,
     ranking_table,
+    relation_table,
     value_spans,
     with_interval,
 )
@@ -92,7 +94,7 @@ def print_scaling(answer: Scaling) -> None:
         _print_optimum(series)
         _print_notes(series.notes, series.collapse)
     if best := answer.best_over:
-        say(f"\nEach {best.parameter} was chosen to {best.goal} {best.criterion}.")
+        say(f"\n{best.sentence}")
     _print_notes(answer.notes)
 
 
@@ -144,7 +146,7 @@ def print_comparison(answer: Comparison) -> None:
             say(sentence)
         _print_notes(series.notes, series.own.collapse or series.baseline.collapse)
     if best := answer.best_over:
-        say(f"\nEach {best.parameter} was chosen to {best.goal} {best.criterion}.")
+        say(f"\n{best.sentence}")
     _print_notes(answer.notes)
 
 
@@ -166,25 +168,10 @@ def print_settling(settling: Settling, *, dry_run: bool = False) -> None:
 
 def print_relation(answer: Relation) -> None:
     for label, series in named(answer.series, answer.swept):
-        rows = [
-            (
-                describe(p.config, p.config),
-                with_interval(p.x, p.x_ci),
-                with_interval(p.y, p.y_ci),
-                p.seeds,
-            )
-            for p in series.points
-        ]
         title = f"{answer.metric} against {answer.against} {label}"
-        print_table(("configuration", answer.against, answer.metric, "seeds"), rows, title)
-        for name, found in (
-            ("trained", series.correlation),
-            ("untrained", series.control_correlation),
-        ):
-            if found:
-                pearson = with_interval(found.pearson.value, found.pearson.ci, "+.2f")
-                spearman = f"Spearman {found.spearman:+.2f} (p = {found.p_value:.2g})"
-                say(f"{name}: Pearson {pearson}, {spearman}")
+        print_table(*relation_table(answer, series), title)
+        for sentence in correlation_sentences(series):
+            say(sentence)
         _print_notes(series.notes, series.collapse)
     _print_notes(answer.notes)
 

@@ -18,7 +18,7 @@ from cltheory_api.routes.trials import get_trial
 from cltheory_core.problems import InvalidInput
 from cltheory_service.errors import NotFound
 from cltheory_service.reports.content import meaning_of
-from cltheory_service.results.labels import trial_name
+from cltheory_service.results.labels import as_text, trial_name
 from cltheory_service.results.listing import map_of, ordered
 from cltheory_service.results.outline import Outline
 from cltheory_service.results.quantity import quantity, worked_out
@@ -148,8 +148,6 @@ def get_curves(
     service: TheService, metric: str, trial: Annotated[list[str], Query(max_length=PER_PAGE)]
 ) -> Response:
     """The numbers of one plot of curves."""
-    from cltheory_service.results.export import as_text  # pandas is slow to import.
-
     text, stored = io.StringIO(), service.curves(trial, metric).get(metric, {})
     rows: list[tuple[object, ...]] = [("trial_id", "name", "metric", "step", "value")]
     for one in map(service.trial, trial):

@@ -1,7 +1,7 @@
 """Claims that a spec, a request or a plug-in states as data."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from cltheory_core.parameter_names import PART_PARAMETERS
@@ -11,6 +11,7 @@ from cltheory_core.registry import parts
 from cltheory_service.claims.base import Claim, Evidence, registered_claims
 from cltheory_service.claims.checks import Check, Reading, exponent_check, level_check
 from cltheory_service.collecting import grouped
+from cltheory_service.records import Trial
 from cltheory_service.results.matching import matches
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import Quantity, quantity, worked_out
@@ -48,7 +49,7 @@ class Stated(Claim):
             outcome
             for outcome in outcomes
             if self._passes(outcome, late=False)
-            and self.part in (None, *part_names(outcome.trial.parameters), *outcome.trial.analysers)
+            and self.part in (None, *parts_used([outcome.trial]))
         ]
 
     def _passes(self, outcome: Outcome, *, late: bool = True) -> bool:
@@ -192,6 +193,10 @@ def plugged_in_claims(used: set[str]) -> list[Stated]:
             own = [parse(Hypothesis, one, f"{name}.claims[{index}]") for index, one in written]
             claims += stated_claims(own, f"the plug-in {part.provider.name}", part=name)
     return claims
+
+
+def parts_used(trials: Iterable[Trial]) -> set[str]:
+    return {name for trial in trials for name in (*part_names(trial.parameters), *trial.analysers)}
 
 
 def part_names(parameters: Mapping[str, Any]) -> list[str]:

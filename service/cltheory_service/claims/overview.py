@@ -4,10 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cltheory_core.training_options import LENGTHS
 from cltheory_service.claims.schemas import Finding, Verdict
 from cltheory_service.collecting import grouped
-from cltheory_service.results.labels import Gathered, describe, gather, named, short_names
+from cltheory_service.results.labels import (
+    Gathered,
+    as_chosen,
+    describe,
+    gather,
+    named,
+    short_names,
+)
 
 _GRAVEST_FIRST: tuple[Finding, ...] = (
     "contradicted",
@@ -71,6 +77,4 @@ def set_aside(verdicts: Sequence[Verdict]) -> tuple[list[Verdict], dict[str, lis
 
 
 def _besides_size(verdict: Verdict) -> dict[str, object]:
-    converted = any(verdict.fixed.get(name) for name in LENGTHS)  # Its steps follow from N.
-    sizes = ("d", "N", "steps") if converted else ("d", "N")
-    return {name: value for name, value in verdict.fixed.items() if name not in sizes}
+    return {n: value for n, value in as_chosen(verdict.fixed).items() if n not in ("d", "N")}

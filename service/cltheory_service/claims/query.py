@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from cltheory_core.registry import chosen_parts
 from cltheory_service.claims.advice import Advice, remedy_in, reworded
@@ -12,7 +12,7 @@ from cltheory_service.claims.checks import Check
 from cltheory_service.claims.hypotheses import (
     REQUEST,
     SPEC,
-    part_names,
+    parts_used,
     plugged_in_claims,
     stated_claims,
 )
@@ -24,8 +24,9 @@ from cltheory_service.results.quantity import quantity
 from cltheory_service.scaling.grouping import Group
 from cltheory_service.scaling.sample import Sample
 from cltheory_service.spec.model import Hypothesis, parse
-from cltheory_service.store import trials
-from cltheory_service.store.database import Database
+
+Curves: TypeAlias = Callable[[Sequence[str], str], Mapping[str, Mapping[int, float]]]
+"""Given trials' ids and a metric, it gives their training curves: by id, and then by step."""
 
 
 class Judged(NamedTuple):
@@ -49,8 +50,7 @@ def claims_of(
     Tolerances are named as `CLAIM.option`.
     """
     written = [parse(Hypothesis, one) for one in sweep.definition.get("claims", ())]
-    kinds = {o.trial.configuration: o.trial for o in outcomes}.values()
-    used = {name for trial in kinds for name in (*part_names(trial.parameters), *trial.analysers)}
+    used = parts_used({o.trial.configuration: o.trial for o in outcomes}.values())
     stated = [*stated_claims(written), *(() if sweep.origin else plugged_in_claims(used))]
     for sent in sweep.origin.claims if sweep.origin else ():  # The plug-ins may be missing here.
         theirs = [parse(Hypothesis, one) for one in sent.claims]
@@ -67,24 +67,24 @@ def claims_of(
 
 
 def verdicts(
-    db: Database, sweep: Sweep, outcomes: Sequence[Outcome], claims: Sequence[Claim]
+    curves: Curves, sweep: Sweep, outcomes: Sequence[Outcome], claims: Sequence[Claim]
 ) -> list[Verdict]:
-    return [one.verdict for one in judged(db, sweep, outcomes, claims)]
+    return [one.verdict for one in judged(curves, sweep, outcomes, claims)]
 
 
 def judged(
-    db: Database, sweep: Sweep, outcomes: Sequence[Outcome], claims: Sequence[Claim]
+    curves: Curves, sweep: Sweep, outcomes: Sequence[Outcome], claims: Sequence[Claim]
 ) -> Iterator[Judged]:
     swept = swept_in(outcomes)
     for claim in claims:
         for axis, one in claim.series(outcomes):
-            found = _verdict(db, claim, axis, one, outcomes, sweep.settlement or Settlement())
+            found = _verdict(curves, claim, axis, one, outcomes, sweep.settlement or Settlement())
             found.verdict.swept = swept
             yield found
 
 
 def _verdict(
-    db: Database,
+    curves: Curves,
     claim: Claim,
     axis: str,
     one: Group,
@@ -98,7 +98,7 @@ def _verdict(
     evidence = Evidence(
         sample.cells([axis]),
         one.moving,
-        lambda some, metric: trials.curves(db, [outcome.trial.id for outcome in some], metric),
+        lambda some, metric: curves([outcome.trial.id for outcome in some], metric),
         sweep,
     )
     found = claim.checks(evidence) if sample.counted else ()

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from cltheory_core.part import Part
 from cltheory_core.plugins.stored_metrics import known_traces
 from cltheory_core.registry import parts
-from cltheory_service.claims.hypotheses import part_names
+from cltheory_service.claims.hypotheses import parts_used
 from cltheory_service.errors import Conflict, NotFound
 from cltheory_service.imports.format import (
     FORMAT,
@@ -70,7 +70,7 @@ def bundle(service: SweepService, sweep_id: str, *, weights: bool) -> Iterator[b
 
 
 def _sweep(sweep: Sweep, stored: Sequence[Trial]) -> BundledSweep:
-    used = {name for trial in stored for name in (*part_names(trial.parameters), *trial.analysers)}
+    used = parts_used(stored)
     installed: Mapping[str, type[Part]] = parts(Part)
     claims = [
         PartClaims(part=name, package=part.provider.name, claims=[*map(dict, part.claims)])

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cltheory_core.configuration.analysers import all_metrics
 from cltheory_core.metrics import without_variant
 from cltheory_core.parameter_names import PART_PARAMETERS
 from cltheory_core.problems import InvalidInput, unreadable
@@ -21,7 +20,7 @@ from cltheory_service.results.filters import stored_parameter_types
 from cltheory_service.results.matching import is_number, numeric_names
 from cltheory_service.results.outcome import OWN_COLUMNS
 from cltheory_service.results.quantity import quantity
-from cltheory_service.results.select import Selection, select, vocabulary
+from cltheory_service.results.select import Selection, select, share_metrics, vocabulary
 from cltheory_service.runtime.home import Home
 from cltheory_service.scaling.grouping import group
 from cltheory_service.scaling.query import scaling
@@ -38,7 +37,7 @@ _NEEDED = {*PART_PARAMETERS, *LENGTHS, "d", "N", "steps", "log_points", "schedul
 
 def check_trials(sweep: BundledSweep, trials: Sequence[BundledTrial]) -> None:
     """What queries take for granted of any trial. Raises `InvalidInput`."""
-    shares = {name for name, (metric, _) in all_metrics().items() if metric.is_share}
+    shares = share_metrics()
     numeric = {*numeric_names(stored_parameter_types())}
     for line, trial in enumerate(trials, 1):
         parameters, values = trial.parameters, trial.measurements

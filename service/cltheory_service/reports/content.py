@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import threading
 from collections import Counter
@@ -141,7 +142,8 @@ class Report:
         self.is_search = bool(self.ranking) and sweep.definition.get("method", "grid") != "grid"
         """A search's scattered points make no series, so its ranking is its answer."""
         claims = [] if self.is_search or brief else claims_of(sweep, outcomes)
-        self.verdicts, self.inapplicable = set_aside(verdicts(db, sweep, outcomes, claims))
+        curves = functools.partial(trials.curves, db)
+        self.verdicts, self.inapplicable = set_aside(verdicts(curves, sweep, outcomes, claims))
         questions = [] if self.is_search else headlines(sweep, outcomes)[: 1 if brief else None]
         self.metrics = [
             MetricSection(

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from cltheory_service.results.labels import as_text
 from cltheory_service.results.outcome import Outcome
 
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 _ROWS_AT_A_TIME, _CHUNK_BYTES = 2000, 1 << 16
 _INFINITY = object()  # JSON holds it as the text "inf".
 _ARROW = {
@@ -109,11 +108,3 @@ def chunks(file: IO[bytes], cleanup: contextlib.ExitStack) -> Iterator[bytes]:
     with cleanup:
         file.seek(0)
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
-
-
-def as_text(value: object) -> object:
-    """A spreadsheet runs what starts like a formula, unless an apostrophe comes first.
-
-    One that is set to split at semicolons or tabs would start a cell after those too.
-    """
-    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from cltheory_core.parameter_names import PART_PARAMETERS, referents
+from cltheory_core.training_options import LENGTHS
 
 # Controls but tab and line feed, those that reorder text, and what XML forbids.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 
 
 class _Fixed(Protocol):
@@ -23,6 +25,20 @@ _Group: TypeAlias = Sequence[Mapping[str, Any]]
 def spelt(value: object) -> str:
     """A parameter's value, with a null as a spec or a filter writes it."""
     return "null" if value is None else str(value)
+
+
+def as_text(value: object) -> object:
+    """A spreadsheet runs what starts like a formula, unless an apostrophe comes first.
+
+    One that is set to split at semicolons or tabs would start a cell after those too.
+    """
+    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
+
+
+def as_chosen(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the steps that a length in samples or epochs came to."""
+    converted = any(parameters.get(name) for name in LENGTHS)
+    return {name: value for name, value in parameters.items() if name != "steps" or not converted}
 
 
 def describe(parameters: Mapping[str, Any], names: Iterable[str]) -> str:

@@ -31,6 +31,8 @@ class Quantity(str):
     """The stored ones that it reads, which for a metric is itself."""
     expression: Expression | None = None
     parameters: Sequence[str] = ()
+    is_column: bool = False
+    """Whether it is a column of an imported table."""
 
     def of(self, outcome: Outcome, *, trained: bool = True) -> float | None:
         """An expression's value, with its held-out noise. None if it is missing or undefined."""
@@ -106,7 +108,7 @@ def quantity(text: str, field: str = "metric", names: Vocabulary | None = None) 
 def _stored(name: str, field: str, names: Vocabulary) -> Quantity:
     found = Quantity(name)
     found.definition, found.measurers = names.metric(name, field)
-    found.metrics = [found]
+    found.metrics, found.is_column = [found], names.is_column(name)
     return found
 
 

@@ -76,7 +76,7 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
     sweep_of = functools.cache(functools.partial(sweeps.get, db))
     for sweep_id in selection.sweeps:
         sweep_of(sweep_id)
-    shares = {name for name, (metric, _) in all_metrics().items() if metric.is_share}
+    shares = share_metrics()
     stored = trials.with_measurements(
         db,
         selection.sweeps,
@@ -105,6 +105,10 @@ def select(db: Database, selection: Selection, *, after: int = 0) -> Iterator[Ou
             collapsed=any(m.value for m in measurements if m.step == step and m.metric in _FALLEN),
             origin={IMPORT: sweep.id} if sweep.origin and {*selection.sweeps} != {sweep.id} else {},
         )
+
+
+def share_metrics() -> set[str]:
+    return {name for name, (metric, _) in all_metrics().items() if metric.is_share}
 
 
 def _values(

@@ -11,8 +11,6 @@ from cltheory_core.problems import CATALOG, refusal, suggest
 from cltheory_service.records import Sweep
 from cltheory_service.results.matching import numeric_names
 
-OF_A_COLUMN = "A column of the table."
-
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -37,12 +35,16 @@ class Vocabulary:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        columns = {name: Metric(name, OF_A_COLUMN) for name in self.metric_columns}
+        columns = {name: Metric(name, "A column of the table.") for name in self.metric_columns}
+        return columns | self._our_metrics
+
+    @cached_property
+    def _our_metrics(self) -> dict[str, Metric]:
         if not self.registered:
-            return columns
+            return {}
         from cltheory_core.configuration.analysers import all_metrics
 
-        return columns | {name: metric for name, (metric, _) in all_metrics().items()}
+        return {name: metric for name, (metric, _) in all_metrics().items()}
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -57,6 +59,10 @@ class Vocabulary:
     def listed_by(self) -> str | None:
         return CATALOG if self.registered else None
 
+    def is_column(self, metric: str) -> bool:
+        """Whether the name means a table's column, and no metric of ours."""
+        return metric in self.metric_columns and metric not in self._our_metrics
+
     def has_metric(self, name: str) -> bool:
         return name in self.metric_columns or (
             self.registered and name.partition(":")[0] in self.metrics
@@ -64,7 +70,7 @@ class Vocabulary:
 
     def metric(self, name: str, place: str) -> tuple[Metric, list[str | None]]:
         """With the analysers that measure it. None stands for training. Raises `InvalidInput`."""
-        if name in self.metric_columns and self.metrics[name].meaning == OF_A_COLUMN:
+        if self.is_column(name):
             return self.metrics[name], [None]
         if not self.registered:
             raise refusal(place, f"{name!r} is no column of numbers", suggest(name, self.metrics))

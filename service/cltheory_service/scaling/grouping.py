@@ -14,6 +14,7 @@ from typing import Any
 from cltheory_core.parameter_names import PART_PARAMETERS, canonical_name, referents
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.collecting import grouped
+from cltheory_service.results.labels import as_chosen
 from cltheory_service.results.outcome import Outcome
 from cltheory_service.results.quantity import quantity
 from cltheory_service.spec.ties import links, moved_by
@@ -29,8 +30,8 @@ class Group:
     @property
     def moving(self) -> tuple[str, ...]:
         """`tied`, without the steps that a length in samples or epochs comes to."""
-        converted = any(self.outcomes[0].trial.parameters.get(name) for name in LENGTHS)
-        return tuple(name for name in self.tied if name != "steps" or not converted)
+        chosen = as_chosen(self.outcomes[0].trial.parameters)
+        return tuple(name for name in self.tied if name in chosen)
 
 
 def group(

@@ -9,7 +9,6 @@ from cltheory_core.problems import refusal
 from cltheory_service.results.matching import is_number
 from cltheory_service.results.outcome import Outcome, swept_in
 from cltheory_service.results.quantity import Quantity, quantity, worked_out
-from cltheory_service.results.vocabulary import OF_A_COLUMN
 from cltheory_service.scaling.best import keep_best, on_the_same_samples
 from cltheory_service.scaling.excess import with_excess_loss
 from cltheory_service.scaling.grouping import Group, group
@@ -98,7 +97,7 @@ def _could_have(outcome: Outcome, metric: Quantity) -> bool:
     """A table has only its own columns, and a trial of ours has none of a table's."""
     if outcome.sweep.imported:
         return metric in outcome.sweep.definition["columns"]["metrics"]
-    return metric.definition.meaning != OF_A_COLUMN
+    return not metric.is_column
 
 
 def _by_stored_names(

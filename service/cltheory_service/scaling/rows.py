@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from cltheory_service.results.labels import spelt
+from cltheory_service.results.labels import describe, spelt
 from cltheory_service.scaling.schemas import (
     Comparison,
     ComparisonSeries,
     Interval,
     OptimumLaw,
     Ranking,
+    Relation,
     RelationSeries,
     Series,
     Trend,
@@ -147,6 +148,18 @@ def comparison_sentences(
     if change and not series.crossings:
         found.append("The curves are not seen to cross.")
     return found
+
+
+def relation_table(answer: Relation, series: RelationSeries) -> tuple[list[str], list[list[str]]]:
+    """Its headers and its rows."""
+    rows = [
+        [
+            describe(p.config, p.config),
+            *(with_interval(p.x, p.x_ci), with_interval(p.y, p.y_ci), str(p.seeds)),
+        ]
+        for p in series.points
+    ]
+    return ["configuration", f"{answer.against} [95%]", f"{answer.metric} [95%]", "seeds"], rows
 
 
 def correlation_sentences(series: RelationSeries) -> list[str]:

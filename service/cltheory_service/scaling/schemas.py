@@ -180,6 +180,10 @@ class Choice(Answer):
     criterion: str
     goal: Goal
 
+    @property
+    def sentence(self) -> str:
+        return f"Each {self.parameter} was chosen to {self.goal} {self.criterion}."
+
 
 class Scaling(Answer):
     """Power-law fits of a metric against one or more parameters, with one fit for each series.
@@ -283,7 +287,7 @@ class ComparisonSeries(Answer):
     exponent_difference: Estimate | None
     """Its exponent less the baseline's, over the points that both have."""
     change: Estimate | None
-    """The difference at the last point less that at the first."""
+    """The difference at the last point minus that at the first."""
     crossings: list[Crossing]
     own: Series
     baseline: Series

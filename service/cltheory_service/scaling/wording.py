@@ -106,7 +106,7 @@ def footnotes(
     )
     best = None if isinstance(answer, Relation) else answer.best_over
     return [
-        *([f"Each {best.parameter} was chosen to {best.goal} {best.criterion}."] if best else []),
+        *([best.sentence] if best else []),
         *(f"{name} also has {words}." for name, words in differences if words),
         *(f"Note{' on ' * bool(names)}{'; '.join(names)}: {n}." for n, names in notes.items()),
         *(f"Note: {note}." for note in answer.notes),

@@ -16,6 +16,7 @@ from cltheory_core.training_options import LENGTHS
 from cltheory_service.claims.schemas import Remedy
 from cltheory_service.collecting import grouped
 from cltheory_service.records import PlannedTrial, Trial
+from cltheory_service.results.labels import as_chosen
 from cltheory_service.spec.cells import Cells
 from cltheory_service.spec.expansion import configuration_of
 from cltheory_service.spec.model import Spec
@@ -99,7 +100,7 @@ class Actions:
         for trial in (trial for trial in trials if trial.parameters[axis] == largest):
             ties = self._cells.space.ties
             tied = {key for name in ties for key in referents(name, trial.parameters)}
-            values = {n: v for n, v in _as_chosen(trial.parameters).items() if n not in tied}
+            values = {n: v for n, v in as_chosen(trial.parameters).items() if n not in tied}
             config = self._cells.of(values | {axis: LARGER * largest} | ties)
             if config is None:
                 raise refusal(
@@ -138,15 +139,9 @@ def _by_fingerprint(additions: Iterator[Addition]) -> dict[str, Addition]:
     return {addition.trial.fingerprint: addition for addition in additions}
 
 
-def _as_chosen(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the steps that a length in samples or epochs came to."""
-    converted = any(parameters[name] for name in LENGTHS)
-    return {name: value for name, value in parameters.items() if name != "steps" or not converted}
-
-
 def _longer(parameters: Mapping[str, Any]) -> dict[str, Any]:
     length = next((name for name in LENGTHS if parameters[name]), "steps")
-    return {**_as_chosen(parameters), length: LONGER * parameters[length]}
+    return {**as_chosen(parameters), length: LONGER * parameters[length]}
 
 
 def _annealed(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One look at a sweep: what is open, and which trials to add for it."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -110,7 +111,8 @@ def _verdicts(db: Database, sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterat
     settlement = sweep.settlement or Settlement()
     claims = claims_of(sweep, outcomes, settlement.claims)
     asked = {claim.name for claim in claims if settlement.claims or not claim.built_in}
-    found = grouped(judged(db, sweep, outcomes, claims), lambda one: one.verdict.id)
+    curves = functools.partial(trials.curves, db)
+    found = grouped(judged(curves, sweep, outcomes, claims), lambda one: one.verdict.id)
     for claim, own in found.items():
         for name, one in zip(short_names([one.verdict.fixed for one in own]), own, strict=True):
             read, verdict = [outcome.trial for outcome in one.deciding], one.verdict

@@ -132,16 +132,13 @@ def _comparison(answer: Comparison, words: Wording) -> Table:
 
 def _relation(answer: Relation) -> Table:
     shown = AS_TYPED.named(answer.series, answer.swept)
-    headers = ["configuration", f"{answer.against} [95%]", f"{answer.metric} [95%]", "seeds"]
-    blocks, findings = list[Block](), []
-    for name, one in shown:
-        cells = [
-            (describe(p.config, p.config), with_interval(p.x, p.x_ci), with_interval(p.y, p.y_ci))
-            for p in one.points
-        ]
-        blocks.append((name, [(*c, str(p.seeds)) for c, p in zip(cells, one.points, strict=True)]))
-        findings.append((name, rows.correlation_sentences(one)))
-    return Table(f"{answer.metric} against {answer.against}.", headers, blocks, _findings(findings))
+    each = [(name, *rows.relation_table(answer, one)) for name, one in shown]
+    return Table(
+        f"{answer.metric} against {answer.against}.",
+        each[0][1] if each else [],
+        [(name, block) for name, _, block in each],
+        _findings((name, rows.correlation_sentences(one)) for name, one in shown),
+    )
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Table:

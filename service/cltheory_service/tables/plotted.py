@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from cltheory_service.results.export import as_text
+from cltheory_service.results.labels import as_text
 from cltheory_service.scaling.schemas import (
     Comparison,
     ComparisonSeries,
