@@ -33,7 +33,7 @@ from cltheory_api.schemas import (
     TrialOut,
 )
 from cltheory_core.metrics import Goal, Layer
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, refusal
 from cltheory_service.catalog.schemas import Catalog
 from cltheory_service.claims.schemas import Verdict, Verdicts
 from cltheory_service.records import Settling
@@ -835,13 +835,13 @@ def _route(*steps: SweepRef | TrialRef) -> str:
     """Each step stays one step of the path, whatever it holds."""
     names = [_id(step) for step in steps]
     if odd := [name for name in names if not name.strip(".") or "/" in name]:
-        raise InvalidInput(Problem(names[0], f"{odd[0]!r} is no id or name", "give a whole one"))
+        raise refusal(names[0], f"{odd[0]!r} is no id or name", "give a whole one")
     return "/v1/" + "/".join(quote(name, safe="") for name in names)
 
 
 def _selection_query(sweep: Sweeps, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
     if clash := sorted(filters.keys() & {"format", "cursor", "view"}):
-        raise InvalidInput(Problem(clash[0], "is no filter", "remove it"))
+        raise refusal(clash[0], "is no filter", "remove it")
     sweeps = [sweep] if isinstance(sweep, str | SweepOut) else sweep
     return {**filters, **options, "sweep": None if sweeps is None else [*map(_id, sweeps)]}
 
@@ -861,7 +861,7 @@ def _request_body(spec: Spec) -> bytes:
 def _format_of(file: File, *formats: str) -> str:
     if (suffix := Path(file).suffix.lower().lstrip(".")) not in formats:
         endings = ", ".join(f".{one}" for one in formats)
-        raise InvalidInput(Problem(str(file), "has no known format", f"end it in one of {endings}"))
+        raise refusal(str(file), "has no known format", f"end it in one of {endings}")
     return suffix
 
 

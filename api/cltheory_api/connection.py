@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import httpx
 from pydantic import BaseModel
 
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import Problem, refusal
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LOCAL_HOSTS = {"127.0.0.1", "localhost", "::1"}
@@ -147,5 +147,5 @@ def _each(name: str, value: Any) -> list[Any]:
     if isinstance(value, str) or not hasattr(value, "__iter__"):
         return [value]
     if not (values := list(value)):  # It would be sent as no filter, and so match everything.
-        raise InvalidInput(Problem(name, "is empty", "give it a value, or leave it out"))
+        raise refusal(name, "is empty", "give it a value, or leave it out")
     return values

@@ -9,7 +9,7 @@ from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AnalyserOptions, AsJson, analyser_choices
 from cltheory_api.cli.output import emit, print_table, say
 from cltheory_api.cli.sweep_commands import analyse_sweep
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_service.scaling.rows import figure
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def analyse(
         if not file.exists() or file.is_dir():
             if file.suffix or file.name != source:
                 fix = "give a file of embeddings, or an id that `cltheory status` lists"
-                raise InvalidInput(Problem(source, "is neither a file nor a sweep's id", fix))
+                raise refusal(source, "is neither a file nor a sweep's id", fix)
             _refuse_flags(context, (_FILES, _TABLES), f"is for a file, and {source} is no file")
             choices = analyser_choices(named, settings)
             analyse_sweep(source, choices, replace=replace, wait=wait, as_json=as_json)
@@ -160,9 +160,9 @@ def _refuse_flags(context: typer.Context, panels: tuple[str, ...], cause: str) -
 
 def _report_path(report: Path, *inputs: Path | str | None) -> Path:
     if not report.parent.is_dir():
-        raise InvalidInput(Problem("--output", f"{report.parent} is no folder", "create it first"))
+        raise refusal("--output", f"{report.parent} is no folder", "create it first")
     if any(one and Path(one).resolve() == report.resolve() for one in inputs):
-        raise InvalidInput(Problem("--output", "would overwrite the input", "name another file"))
+        raise refusal("--output", "would overwrite the input", "name another file")
     return report
 
 

@@ -3,15 +3,22 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from cltheory_api.cli import listings, tables
 from cltheory_api.cli.options import (
     AsJson,
+    BestBy,
+    BestOver,
+    Floor,
+    Goal,
+    PaperPlot,
+    Predict,
     Step,
     SweepId,
+    Title,
     assignments,
     output_option,
     saved,
@@ -19,7 +26,7 @@ from cltheory_api.cli.options import (
 )
 from cltheory_api.cli.output import emit
 from cltheory_core.metrics import CONVERGED
-from cltheory_core.problems import CATALOG, InvalidInput, Problem, suggest
+from cltheory_core.problems import CATALOG, refusal, suggest
 
 app = typer.Typer()
 
@@ -39,11 +46,6 @@ Where = Annotated[
     ),
 ]
 Plot = Annotated[Path | None, typer.Option(help="Save the figure too, as .png or .svg.")]
-PaperPlot = Annotated[
-    Path | None,
-    typer.Option(help="Also save the result, as .png, .svg, .pdf, a .tex table or .csv."),
-]
-Title = Annotated[str | None, typer.Option(help="The figure's title.")]
 
 _MOST_COLUMNS = 8
 """Of imported tables' metrics, in a listing."""
@@ -76,7 +78,7 @@ def claims(
             name: values[-1] for name, values in assignments("--tolerance", tolerance).items()
         }
         if file and (claim or limits):
-            raise InvalidInput(Problem("--file", "has its own claims", "leave the other flags out"))
+            raise refusal("--file", "has its own claims", "leave the other flags out")
         found = (
             client.judge(sweep, file) if file else client.claims(sweep, claim, tolerances=limits)
         )
@@ -93,23 +95,11 @@ def scaling(
     range: Annotated[
         list[str] | None, typer.Option(help="The range to fit over, as in d:16..128.")
     ] = None,
-    predict: Annotated[
-        list[str] | None,
-        typer.Option(help="Where to predict the metric, as in d:256 or d:256,N:64."),
-    ] = None,
-    floor: Annotated[
-        bool, typer.Option("--floor", help="Also fit a power law with a floor, a + b x^c.")
-    ] = False,
-    best_over: Annotated[
-        str | None, typer.Option(help="A parameter to tune: each point uses its best value.")
-    ] = None,
-    best_by: Annotated[
-        str | None, typer.Option(help="The metric that decides the best value for --best-over.")
-    ] = None,
-    goal: Annotated[
-        Literal["minimize", "maximize"] | None,
-        typer.Option(help="Which direction of the deciding metric is better."),
-    ] = None,
+    predict: Predict = None,
+    floor: Floor = False,
+    best_over: BestOver = None,
+    best_by: BestBy = None,
+    goal: Goal = None,
     plot: PaperPlot = None,
     heatmap: Annotated[
         bool, typer.Option("--heatmap", help="Plot two axes as a heat map.")
@@ -120,7 +110,7 @@ def scaling(
     """Fit how a metric scales, beside the theory and the untrained control."""
     with service() as client:
         if plot is None and (heatmap or title):
-            raise InvalidInput(Problem("--plot", "is missing", "name a file for the figure"))
+            raise refusal("--plot", "is missing", "name a file for the figure")
         answer = client.scaling(
             metric,
             by,
@@ -153,16 +143,9 @@ def compare(
     range: Annotated[
         list[str] | None, typer.Option(help="The range to fit over, as in 16..128.")
     ] = None,
-    best_over: Annotated[
-        str | None, typer.Option(help="A parameter to tune: each point uses its best value.")
-    ] = None,
-    best_by: Annotated[
-        str | None, typer.Option(help="The metric that decides the best value for --best-over.")
-    ] = None,
-    goal: Annotated[
-        Literal["minimize", "maximize"] | None,
-        typer.Option(help="Which direction of the deciding metric is better."),
-    ] = None,
+    best_over: BestOver = None,
+    best_by: BestBy = None,
+    goal: Goal = None,
     plot: PaperPlot = None,
     title: Title = None,
     as_json: AsJson = False,
@@ -215,10 +198,7 @@ def best(
         str | None,
         typer.Option("--metric", "-m", help="The metric to rank by. Default: the spec's."),
     ] = None,
-    goal: Annotated[
-        Literal["minimize", "maximize"] | None,
-        typer.Option(help="Which direction of the deciding metric is better."),
-    ] = None,
+    goal: Goal = None,
     limit: Annotated[int, typer.Option(help="How many configurations to show.")] = 10,
     as_json: AsJson = False,
 ) -> None:
@@ -252,7 +232,7 @@ def results(
                 if lacking[0] in known
                 else suggest(lacking[0], known, CATALOG)
             )
-            raise InvalidInput(Problem("--metric", f"no trial has {lacking[0]!r}", fix))
+            raise refusal("--metric", f"no trial has {lacking[0]!r}", fix)
         shown = metric or [
             "train.loss",
             CONVERGED,
@@ -295,5 +275,5 @@ def report(
 def _filters(where: Sequence[str] | None, step: int | None) -> dict[str, Any]:
     found = assignments("--where", where)
     if own := sorted(found.keys() & _OWN_FLAGS):
-        raise InvalidInput(Problem("--where", f"{own[0]} is no filter", "see --help for its flag"))
+        raise refusal("--where", f"{own[0]} is no filter", "see --help for its flag")
     return {"step": step, **found}

@@ -9,7 +9,7 @@ import typer
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.output import say
 from cltheory_api.example_specs import examples, first_comment
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import refusal, suggest
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def example(
             sys.stdout.buffer.write(known[stem].read_bytes())
         else:
             fix = example_hint(Path(name)) or suggest(stem, known, "`cltheory example`")
-            raise InvalidInput(Problem("example", f"{name!r} is unknown", fix))
+            raise refusal("example", f"{name!r} is unknown", fix)
 
 
 def example_hint(missing: Path) -> str | None:

@@ -2,32 +2,32 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from cltheory_api import frames
 from cltheory_api.cli import tables
-from cltheory_api.cli.answer_commands import PaperPlot, Title
 from cltheory_api.cli.exits import guarded
-from cltheory_api.cli.options import AsJson
+from cltheory_api.cli.options import (
+    AsJson,
+    BestBy,
+    BestOver,
+    Decimal,
+    Delimiter,
+    Floor,
+    Goal,
+    PaperPlot,
+    Predict,
+    Seed,
+    Title,
+)
 from cltheory_api.cli.output import emit
 from cltheory_core.problems import refusal
 from cltheory_service.scaling.schemas import Comparison, Scaling
 
 app = typer.Typer()
 
-Seed = Annotated[
-    str | None,
-    typer.Option(
-        metavar="COLUMN",
-        help="The column that identifies repetitions. Default: `seed`, if there is one.",
-    ),
-]
-Delimiter = Annotated[
-    str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space", help="The CSV delimiter.")
-]
-Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark.")]
 _Answer = TypeVar("_Answer", Scaling, Comparison)
 
 
@@ -46,23 +46,11 @@ def fit(
     range: Annotated[
         list[str] | None, typer.Option(help="The range to fit over, as in N:16..128.")
     ] = None,
-    predict: Annotated[
-        list[str] | None,
-        typer.Option(help="Where to predict the metric, as in N:256 or d:256,N:64."),
-    ] = None,
-    floor: Annotated[
-        bool, typer.Option("--floor", help="Also fit a power law with a floor, a + b x^c.")
-    ] = False,
-    best_over: Annotated[
-        str | None, typer.Option(help="A column to tune: each point uses its best value.")
-    ] = None,
-    best_by: Annotated[
-        str | None, typer.Option(help="The metric that decides the best value for --best-over.")
-    ] = None,
-    goal: Annotated[
-        Literal["minimize", "maximize"] | None,
-        typer.Option(help="Which direction of the deciding metric is better."),
-    ] = None,
+    predict: Predict = None,
+    floor: Floor = False,
+    best_over: BestOver = None,
+    best_by: BestBy = None,
+    goal: Goal = None,
     between: Annotated[str | None, typer.Option(help="Compare the values of this column.")] = None,
     baseline: Annotated[
         str | None, typer.Option(help="The value that the others are compared with.")

@@ -6,8 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from cltheory_api.cli import listings
-from cltheory_api.cli.fit import Decimal, Delimiter, Seed
-from cltheory_api.cli.options import AsJson, SweepId, output_option, saved, service
+from cltheory_api.cli.options import (
+    AsJson,
+    Decimal,
+    Delimiter,
+    Seed,
+    SweepId,
+    output_option,
+    saved,
+    service,
+)
 from cltheory_api.cli.output import emit
 from cltheory_core.problems import refusal
 

@@ -10,6 +10,8 @@ from cltheory_api.cli import (
     analyze,
     answer_commands,
     examples,
+    fit,
+    import_commands,
     node_commands,
     slurm,
     store_commands,
@@ -19,7 +21,7 @@ from cltheory_api.cli import (
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import AsJson, budget_option
 from cltheory_api.cli.output import say
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import refusal, suggest
 from cltheory_workers.startup import lasting_objects
 
 
@@ -112,7 +114,7 @@ def run(
     with guarded(interruption_is_success=False, needs_unix=True):
         if not spec.exists():
             fix = examples.example_hint(spec) or "give a YAML or JSON spec"
-            raise InvalidInput(Problem(str(spec), "does not exist", fix))
+            raise refusal(str(spec), "does not exist", fix)
         with lasting_objects():
             from cltheory_api.cli.run import run_sweep
 
@@ -156,7 +158,7 @@ def doctor(port: Port = None, host: Host = "127.0.0.1", as_json: AsJson = False)
 app.add_typer(examples.app)
 app.add_typer(analyze.app)
 app.add_typer(slurm.app)
-for commands in (sweep_commands, answer_commands, store_commands):
+for commands in (sweep_commands, answer_commands, store_commands, fit, import_commands):
     app.add_typer(commands.app)
 app.add_typer(node_commands.app, name="node")
 app.add_typer(token_commands.app, name="token")

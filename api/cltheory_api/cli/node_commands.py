@@ -10,7 +10,7 @@ import typer
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.options import budget_option
 from cltheory_api.cli.output import say
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 if TYPE_CHECKING:
     from cltheory_service.settings import Address
@@ -84,4 +84,4 @@ def _address(text: str) -> Address:
     try:
         return Address.parse(text)
     except ValueError as error:
-        raise InvalidInput(Problem("address", f"{text!r} is not allowed", str(error))) from None
+        raise refusal("address", f"{text!r} is not allowed", str(error)) from None

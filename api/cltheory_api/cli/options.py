@@ -6,14 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from cltheory_api.cli.exits import guarded
 from cltheory_api.cli.output import emit, say
 from cltheory_api.client import Client
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import refusal
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 SweepId = Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep's id.")]
@@ -25,6 +25,38 @@ AnalyserOptions = Annotated[
     ),
 ]
 Step = Annotated[int | None, typer.Option(help="The training step. Default: the last.")]
+Predict = Annotated[
+    list[str] | None, typer.Option(help="Where to predict the metric, as in N:256 or d:256,N:64.")
+]
+Floor = Annotated[
+    bool, typer.Option("--floor", help="Also fit a power law with a floor, a + b x^c.")
+]
+BestOver = Annotated[
+    str | None, typer.Option(help="A parameter to tune: each point uses its best value.")
+]
+BestBy = Annotated[
+    str | None, typer.Option(help="The metric that decides the best value for --best-over.")
+]
+Goal = Annotated[
+    Literal["minimize", "maximize"] | None,
+    typer.Option(help="Which direction of the deciding metric is better."),
+]
+PaperPlot = Annotated[
+    Path | None,
+    typer.Option(help="Also save the result, as .png, .svg, .pdf, a .tex table or .csv."),
+]
+Title = Annotated[str | None, typer.Option(help="The figure's title.")]
+Seed = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="The column that identifies repetitions. Default: `seed`, if there is one.",
+    ),
+]
+Delimiter = Annotated[
+    str | None, typer.Option(metavar="comma|semicolon|tab|pipe|space", help="The CSV delimiter.")
+]
+Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark.")]
 
 
 def output_option(meaning: str) -> Any:
@@ -42,7 +74,7 @@ def assignments(flag: str, written: Sequence[str] | None) -> dict[str, list[str]
     for text in written or ():
         name, equals, value = (part.strip() for part in text.partition("="))
         if not (name and equals):
-            raise InvalidInput(Problem(flag, f"{text!r} is not allowed", "write it as NAME=VALUE"))
+            raise refusal(flag, f"{text!r} is not allowed", "write it as NAME=VALUE")
         found[name].append(value)
     return found
 
@@ -74,7 +106,7 @@ def analyser_choices(names: Iterable[str], settings: Sequence[str] | None) -> di
         name, dot, option = written.partition(".")
         if not dot:
             fix = "write it as ANALYSER.OPTION=VALUE"
-            raise InvalidInput(Problem("--set", f"{written!r} names no analyser", fix))
+            raise refusal("--set", f"{written!r} names no analyser", fix)
         choices.setdefault(name, {})[option] = typed(values[-1])
     return choices
 

@@ -115,7 +115,7 @@ def upload_assigned(state: StoredState, assignment: str) -> None:
     file, *written = [rest] if Path(rest).expanduser().exists() else re.split(r",(?=[\w-]+=)", rest)
     if not (file and (path := Path(file).expanduser()).exists()):
         fix = "use NAME=FILE, or NAME=FILE,OPTION=VALUE"
-        raise InvalidInput(Problem("--dataset", f"{assignment!r} names no file", fix))
+        raise refusal("--dataset", f"{assignment!r} names no file", fix)
     given = {n.replace("-", "_"): values for n, values in assignments("--dataset", written).items()}
     options = ReadingOptions.parse({n: v[0] if len(v) == 1 else v for n, v in given.items()})
     if path.is_dir():

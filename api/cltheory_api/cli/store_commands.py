@@ -1,18 +1,27 @@
 """Commands for a service's trials, data sets, nodes and catalog."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from cltheory_api.cli import fit, import_commands, listings
-from cltheory_api.cli.options import AsJson, Step, SweepId, TrialId, output_option, saved, service
+from cltheory_api.cli import listings
+from cltheory_api.cli.options import (
+    AsJson,
+    Decimal,
+    Delimiter,
+    Step,
+    SweepId,
+    TrialId,
+    output_option,
+    saved,
+    service,
+)
 from cltheory_api.cli.output import emit, say
 from cltheory_core.data.readers.options import ReadingOptions
 
 app = typer.Typer()
-app.add_typer(fit.app)
-app.add_typer(import_commands.app)
 
 
 @app.command()
@@ -127,13 +136,8 @@ def upload(
     index: Annotated[
         bool | None, typer.Option(help="Whether the first column only names the rows.")
     ] = None,
-    delimiter: Annotated[
-        str | None,
-        typer.Option(metavar="comma|semicolon|tab|pipe|space", help="The CSV delimiter."),
-    ] = None,
-    decimal: Annotated[
-        str | None, typer.Option(metavar="point|comma", help="The decimal mark.")
-    ] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
     image_size: _ImageSize = None,
     held_out: _HeldOut = None,
     unlabelled: _Unlabelled = None,
@@ -227,4 +231,4 @@ def catalog(as_json: AsJson = False) -> None:
 def schema(as_json: AsJson = True) -> None:
     """Print the JSON Schema of a spec."""
     with service() as client:
-        emit(client.spec_schema(), as_json, print)
+        print(json.dumps(client.spec_schema(), indent=1))

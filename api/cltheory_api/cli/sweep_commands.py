@@ -21,7 +21,7 @@ from cltheory_api.cli.output import emit, print_table, say
 from cltheory_api.client import Client
 from cltheory_api.connection import ApiError
 from cltheory_api.schemas import AnalysisCounts, SweepOut, TrialCounts
-from cltheory_core.problems import InvalidInput, Problem
+from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_service.errors import NotFound
 from cltheory_service.results.labels import printable
 
@@ -179,7 +179,7 @@ def extend(
         }
         flags = {name: value for name, value in given.items() if value is not None}
         if bool(flags) == (file is not None):
-            raise InvalidInput(Problem("extend", "takes a file or flags", "give one of the two"))
+            raise refusal("extend", "takes a file or flags", "give one of the two")
         if dry_run:
             emit(client.plan_extension(sweep, file or flags), as_json, listings.print_plan)
         else:

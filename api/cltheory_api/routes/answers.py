@@ -19,7 +19,7 @@ from cltheory_api.routes.media import AnswerFormat, PaperFormat, shown
 from cltheory_api.routes.turns import ANSWER
 from cltheory_api.schemas import Page, page_of
 from cltheory_core.metrics import Goal
-from cltheory_core.problems import InvalidInput, Problem, suggest
+from cltheory_core.problems import refusal, suggest
 from cltheory_service.claims.schemas import Verdict
 from cltheory_service.results.select import Selection
 from cltheory_service.scaling.comparison import read_contrast
@@ -72,7 +72,7 @@ def get_scaling(
         names=service.vocabulary(chosen.sweeps),
     )
     if view == "heatmap" and len(question.by) != 2:
-        raise InvalidInput(Problem("view", "a heat map needs two axes", "ask by=d,N"))
+        raise refusal("view", "a heat map needs two axes", "ask by=d,N")
     answer = service.scaling(chosen, question)
     if format == "json":
         return answer
@@ -152,9 +152,7 @@ def get_claims(
     options = {name: value for name, value in request.query_params.items() if name not in own}
     check_query(request, options, closed=False)
     if strays := [name for name in options if "." not in name]:
-        raise InvalidInput(
-            Problem(strays[0], "unknown", suggest(strays[0], ["claim", "CLAIM.option"]))
-        )
+        raise refusal(strays[0], "unknown", suggest(strays[0], ["claim", "CLAIM.option"]))
     return page_of(service.verdicts(sweep_id, claim or (), options), limit, cursor)
 
 

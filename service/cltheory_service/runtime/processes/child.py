@@ -9,7 +9,7 @@ from pathlib import Path
 from cltheory_service.errors import Unavailable
 from cltheory_service.runtime.processes import tether
 
-_TAIL_BYTES = 1 << 16
+_TAIL_BYTES, _TAIL_LINES = 1 << 16, 15
 
 
 class Child:
@@ -52,10 +52,10 @@ class Child:
         self.ask_to_stop()
         self._process.wait()
 
-    def last_words(self, lines: int = 15) -> str:
+    def last_words(self) -> str:
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - _TAIL_BYTES))
-            return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])
+            return "\n".join(log.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])
 
 
 _PATIENCE_SECONDS = 180
