@@ -257,7 +257,7 @@ def test_a_pack_that_runs_out_of_memory_is_split(served):
 def test_a_card_that_torch_has_no_kernels_for_is_left_out_with_the_reason(served):
     assert [node["gpu"] for node in served.get("/v1/nodes")["items"]] == [0]
     for told in (served.output, (served.home / "logs/service.log").read_text()):
-        assert "the card is sm_70; install a build of torch" in told
+        assert "the GPU is sm_70; install a build of torch" in told
 
 
 def test_a_worker_with_a_fatal_cuda_error_gets_no_other_pack(served, tmp_path):
