@@ -10,7 +10,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, create_engine, func, insert, select
 
-from cltheory_service.runtime.home import database_of
+from cltheory_service.runtime.places import database_of
 from cltheory_service.settings import Settings
 from cltheory_workers.storage import open_storage
 

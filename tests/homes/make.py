@@ -66,7 +66,7 @@ def fill(served):
     served.post(paused, "pause")
     eventually(lambda: not served.running("cltheory_service.scheduling.driver"))
     eventually(lambda: served.get("/readyz")["mlflow_lag_seconds"] == 0)
-    served.submit(spec({"dataset": "laplace"}, name="waiting", seeds=1))
+    served.submit(spec({"dataset": "laplace", "train_size": 16}, name="waiting", seeds=1))
 
 
 def add_large_batches(served):

@@ -26,6 +26,7 @@ FORMATS = {
     "0.11.0": 7,
     "0.12.0": 8,
     "0.13.0": 9,
+    "0.15.0": 10,
 }
 *_, NEWEST = FORMATS
 
@@ -35,8 +36,8 @@ def assert_holds(now, then, where):
     if isinstance(then, dict):
         for key, value in then.items():
             assert_holds(now[key], value, f"{where}.{key}")
-    elif where.startswith("/v1/scaling") and where.endswith(".notes"):
-        pass  # Advice that is worked out afresh, and not stored.
+    elif where.startswith("/v1/scaling") and where.endswith((".notes", ".theory.statement")):
+        pass  # Wording that is worked out afresh, and not stored.
     elif isinstance(then, list):
         for index, pair in enumerate(zip(now, then, strict=True)):
             assert_holds(*pair, f"{where}[{index}]")
