@@ -1,6 +1,6 @@
 """The checked-in documents, and the API against its own."""
 
-import importlib
+import importlib.metadata
 import json
 import re
 import subprocess
@@ -94,3 +94,30 @@ def test_one_import_gives_every_public_name_and_loads_each_only_when_it_is_used(
         assert configure({}).seed == 0
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+PAGES = sorted([*Path().glob("*.md"), *Path("docs").glob("*.md")])
+
+
+def without_code(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", without_code(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=str)
+def test_every_link_in_the_manual_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", without_code(page)):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_lists_every_page_and_the_citation_is_of_this_version():
+    readme = Path("README.md").read_text()
+    assert [page for page in PAGES if f"({page})" not in readme] == [Path("README.md")]
+    cited = read_document(Path("CITATION.cff").read_bytes())
+    assert cited["version"] == importlib.metadata.version("cltheory")

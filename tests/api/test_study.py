@@ -174,11 +174,12 @@ def test_in_jupyter_one_output_is_updated(run, monkeypatch):
 def test_the_example_notebook_runs_with_neither_ray_nor_mlflow_nor_the_usual_home(tmp_path):
     cells = json.loads(Path("examples/own-loss.ipynb").read_text())["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    code = code.replace('"steps": 300', '"steps": 3').replace("[8, 32, 128]", "[8, 32]")
     code += "\nimport sys; print(len(gap.series[0].points), {'ray', 'mlflow'} & {*sys.modules})"
     settings = {"CLTHEORY_HOME": str(tmp_path / "home"), "OMP_NUM_THREADS": "1"}
-    said = subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings)
-    assert (said, [*tmp_path.iterdir()]) == (b"2 set()\n", [])
+    command = [sys.executable, "-c", code]
+    assert subprocess.check_output(command, env=os.environ | settings, cwd=tmp_path) == b"3 set()\n"
+    assert {path.name for path in tmp_path.iterdir()} == {"spectral.pdf", "spectral.tex"}
+    assert (tmp_path / "spectral.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.parametrize(

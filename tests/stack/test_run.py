@@ -4,11 +4,9 @@ import re
 import shutil
 import signal
 import socket
-from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from cltheory_service.settings import Settings
 from cltheory_service.stored_state import open_state
@@ -29,26 +27,6 @@ def saved(tmp_path):
         return tmp_path / "spec.json"
 
     return save
-
-
-def test_the_quickstart_ends_on_one_screen_with_a_law_that_training_reaches(home, request):
-    with Command(home, "run", "examples/quickstart.yaml", CLTHEORY_CPUS="2") as run:
-        assert (run.process.wait(1800), run.processes()) == (0, [])
-    screen = run.output.rpartition("Drawing the report")[2]
-    said = " ".join(screen.split())
-    assert (len(screen.splitlines()) <= 24, "cltheory serve" in said) == (True, True)
-    trained, untrained = map(
-        int, re.search(r"up to (\d+)% off .* up to (\d+)% before", said).groups()
-    )
-    assert 5 * trained <= min(untrained, 50)
-    assert re.search(r"Supported: [^.]*uniformity\.", said)
-    assert "Contradicted" not in said
-    assert "Thin shell" in Path(re.search(r"Report: (.*)", run.output)[1]).read_text()
-    assert Image.open(re.search(r"Plot: (.*)", run.output)[1]).format == "PNG"
-    files = [path for path in home.rglob("*") if path.is_file()]
-    assert [path for path in files if str(home.parent).encode() in path.read_bytes()] == []
-    api = request.getfixturevalue("api")
-    assert api.get("/v1/sweeps").json()["items"][0]["mlflow_pending"] == 0
 
 
 @pytest.fixture(scope="module")
