@@ -64,16 +64,20 @@ class InvalidInput(ValueError):
 
 def suggest(name: str, known: Iterable[str], listed_by: str | None = None) -> str:
     """The fix for an unknown name: those that it misspells or abbreviates, else the choices."""
-    others, lower = sorted({*known} - {name}), name.lower()
+    others = sorted({*known} - {name})
+    if likely := near_misses(name, others):
+        return f"did you mean {' or '.join(map(shortened, likely[:_MOST_SUGGESTED]))}?"
+    return list_choices(others, listed_by)
+
+
+def near_misses(name: str, others: Sequence[str]) -> list[str]:
+    lower = name.lower()
     slips = {one: n for one in others if (n := _slips(lower, one.lower())) is not None}
     fewest = min(slips.values(), default=None)
     fragment = re.compile(rf"(^|[._-]){re.escape(lower)}" + ("" if name[2:] else "$"))
-    likely = [one for one, n in slips.items() if n == fewest] or sorted(
+    return [one for one, n in slips.items() if n == fewest] or sorted(
         (one for one in others if name[1:] and fragment.search(one.lower())), key=len
     )
-    if likely:
-        return f"did you mean {' or '.join(map(shortened, likely[:_MOST_SUGGESTED]))}?"
-    return list_choices(others, listed_by)
 
 
 def list_choices(known: Sequence[str], listed_by: str | None = None) -> str:

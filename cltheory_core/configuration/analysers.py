@@ -7,11 +7,21 @@ from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
 from cltheory_core.metrics import Metric, without_variant
 from cltheory_core.objectives.base import Objective
+from cltheory_core.part import BUILT_IN
 from cltheory_core.plugins.package import PACKAGE
 from cltheory_core.plugins.stored_metrics import traced_metrics
-from cltheory_core.problems import CATALOG, InvalidInput, list_choices, refusal, suggest
+from cltheory_core.problems import (
+    CATALOG,
+    InvalidInput,
+    list_choices,
+    near_misses,
+    refusal,
+    suggest,
+)
 from cltheory_core.registry import absent_plugin, chosen_parts, parts
 from cltheory_core.training import convergence
+
+_VARIANTS = ("features", "embedding", "train", "validation", "test", "tower2")
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:
@@ -65,6 +75,9 @@ def metric_named(name: str, field: str = "metric") -> tuple[Metric, str | None]:
         if its := [metric for metric, (_, owner) in known.items() if owner == name]:
             raise refusal(field, "is an analyser, not a metric", list_choices(its, CATALOG))
         raise refusal(field, "unknown", suggest(name, known, CATALOG))
+    for word in {*name.split(":")[1:]} - {*_VARIANTS} if found[1] in BUILT_IN else ():
+        if meant := near_misses(word, _VARIANTS):
+            raise refusal(field, f"has the unknown suffix :{word}", f"did you mean :{meant[0]}?")
     return found
 
 

@@ -203,7 +203,8 @@ def conflicts(config: TrialConfig) -> list[Problem]:
         problems.append(Problem("train_size", cause, "remove it"))
     elif (size := data.train_size or config.training.train_size) and size < config.training.N:
         cause = f"{config.training.N} is more than the {size} training samples of {label}"
-        problems.append(Problem("N", cause, f"use at most {size}"))
+        larger = "" if data.train_size else ", or raise train_size"
+        problems.append(Problem("N", cause, f"use at most {size}{larger}"))
     return problems
 
 

@@ -40,7 +40,7 @@ def _of_views(config: TrialConfig) -> Iterator[str]:
         yield f"{context.name}'s views are training samples, so no measurement of views is held out"
     occasional = (stage for stage in config.augmentations if isinstance(stage, Occasional))
     if any(stage.second_probability not in (None, stage.probability) for stage in occasional):
-        yield "the two views differ in distribution, and what measures one view sees only the first"
+        yield "second_probability makes the two views differ, and single-view metrics use the first"
     if config.training.anchor == "clean":
         yield "training has a clean anchor, but only `allocation` measures such pairs"
     elif not any(stage.is_random for stage in config.augmentations):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from cltheory_core import InvalidInput
+from cltheory_core.configuration.analysers import metric_named
 from cltheory_core.problems import CATALOG, suggest
 
 KNOWN = ["N", "d", "tau", "steps", "samples", "temperature", "learning_rate", "augmentation"]
@@ -44,3 +46,10 @@ def test_choices_are_listed_in_full_only_when_they_are_few():
 
 def test_a_refused_name_is_not_suggested_for_itself():
     assert suggest("train", ["train", "test"]) == "use one of test"
+
+
+def test_a_misspelt_suffix_of_a_metric_is_refused_and_other_suffixes_are_not():
+    with pytest.raises(InvalidInput, match="did you mean :embedding"):
+        metric_named("knn_accuracy:embeding")
+    for name in ("knn_accuracy:embedding:test", "loss_bias:N64", "relation_excess:layer2", "s2:1"):
+        assert metric_named(name)[0].name == name.partition(":")[0]

@@ -140,5 +140,5 @@ class FeatureAnsatz(Analyser):
             raise Unmeasurable("no layer before the last has gradients and fits within `widest`")
         note = numbering({name: w.shape for name, (w, _) in layers.items()})
         left_out = (str(number) for number, one in enumerate([*found, {}], start=1) if not one)
-        charts = layer_chart(found, _NAME, "W'W and the AGOP", "correlation", null="if unrelated")
+        charts = layer_chart(found, _NAME, "W'W and the AGOP", "correlation", null="its null")
         return Findings(with_means(found), [f"{note}; left out: {', '.join(left_out)}"], charts)

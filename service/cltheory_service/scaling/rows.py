@@ -32,7 +32,9 @@ def figure(value: float | None) -> str:
 
 
 def with_interval(value: float, ci: Interval | None, form: str = "z.4g") -> str:
-    return f"{value:{form}}" + (f" [{ci[0]:{form}}, {ci[1]:{form}}]" if ci else "")
+    """An end that only rounds to 0 keeps its sign, which says whether the interval excludes 0."""
+    ends = (format(end, form.replace("z", "") if end < -1e-9 else form) for end in ci or ())
+    return f"{value:{form}}" + (f" [{', '.join(ends)}]" if ci else "")
 
 
 def value_spans(series: Series) -> list[str]:

@@ -52,6 +52,13 @@ class Sample:
         self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
         self.excluded.pop("counted", None)
         self.faults = [*dict.fromkeys(note for o in self.distinct for note in faults(o))]
+        owners = {one.measurers[0] for name in metrics for one in quantity(name).metrics}
+        self._second_data = {
+            (analyser, str(options["dataset"]).partition("@")[0])
+            for outcome in self.counted
+            for analyser, options in outcome.trial.analysers.items()
+            if analyser in owners and options.get("dataset")
+        }
         self.collapse = collapse_note(self.counted)
         values = (outcome.values[name] for outcome in self.counted for name in metrics)
         self._lacks_noise = any(map(math.isnan, noise_of_mean([*values]).values()))
@@ -64,6 +71,9 @@ class Sample:
     def caveats(self, tied: Sequence[str] = ()) -> list[str]:
         notes = list(dict.fromkeys(n for o in self._all for n in (*o.trial.cautions, *o.notes)))
         notes = [*filter(None, [self.collapse]), *self.faults, *notes]
+        notes += [
+            f"{who} measures it on the data set {name}" for who, name in sorted(self._second_data)
+        ]
         if self.counted and not any(
             o.sweep.imported or o.trial.parameters["steps"] for o in self.counted
         ):

@@ -13,6 +13,7 @@ from cltheory_core.configuration.resolve import (
     unknown_parameters,
 )
 from cltheory_core.parameter_names import AXES, referents
+from cltheory_core.part import BUILT_IN
 from cltheory_core.problems import InvalidInput, Problem, refusal
 from cltheory_core.training_options import LENGTHS
 from cltheory_service.results.matching import Conditions
@@ -111,11 +112,19 @@ class Cells:
             if rules[index] in self._used:
                 places |= {f"overrides[{index}].set.{name}": name for name in override.set}
         idle = {place: name for place, name in places.items() if place not in self._used}
-        fix = "remove it, or choose a part that has this option"
-        problems = [Problem(p, "no trial uses it", fix) for p in idle if idle[p] not in AXES]
+        problems = [
+            Problem(p, "no trial uses it", _use(n)) for p, n in idle.items() if n not in AXES
+        ]
         if problems := (missed if spec.method == "grid" else []) + problems:
             raise InvalidInput(*problems)
         return [*map(str, missed), *(f"{p}: no trial uses it, so it is ignored" for p in idle)]
+
+
+def _use(name: str) -> str:
+    """How to make a parameter take effect."""
+    part = BUILT_IN.get(name.partition(".")[0])
+    which = f"the {part.kind} {part.name}, with settings that use" if part else "a part that has"
+    return f"remove it, or choose {which} this option"
 
 
 def _check_names(spec: Spec, datasets: UserData) -> None:

@@ -92,7 +92,7 @@ def _missing(
                 if not may_replace:
                     raise Conflict(
                         f"{trial.id} was analysed with {changed}, and its values would change; "
-                        "to allow that, ask to replace them (`replace: true`)"
+                        "to allow that, ask to replace them (`--replace`, or `replace: true`)"
                     )
                 options["steps"] = []
                 replaced += [metric.name for metric in analyser.metrics]

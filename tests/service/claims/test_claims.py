@@ -105,11 +105,14 @@ def test_a_breach_that_training_mends_supports_its_claim(service, verdicts, clai
     assert findings(verdicts(sweep, claim)) == {"supported"}
 
 
-def test_gaussianity_on_other_data_gets_no_verdict(service, verdicts):
+def test_gaussianity_on_other_data_says_so_and_gets_no_verdict(service, verdicts, series):
     shifted = [{"gaussianity": {"samples": 1024, "dataset": "laplace"}}, *ROOMY[1:]]
     sweep = plant(service, spec(GRID, analysers=shifted), lambda p, step: lawful(p), 0.002)
     assert findings(verdicts(sweep, "thin_shell")) == {"not_applicable"}
     assert findings(verdicts(sweep, "uniformity")) == {"holds_without_training"}
+    note = "gaussianity measures it on the data set laplace"
+    assert note in series("metric=norm_cv&by=d")[0]["notes"]
+    assert note not in series("metric=alignment&by=d")[0]["notes"]
 
 
 @pytest.mark.parametrize("claim", VJE_CASES)

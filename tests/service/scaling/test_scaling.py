@@ -297,3 +297,8 @@ def test_a_series_says_that_trials_were_cancelled(service, api, series):
         "3 of its trials were cancelled, and are left out"
         in series("metric=norm_cv&by=d")[0]["notes"]
     )
+
+
+def test_an_interval_that_just_excludes_zero_keeps_its_sign_when_rounded():
+    assert with_interval(-0.023, (-0.046, -0.0003), "+z.3f") == "-0.023 [-0.046, -0.000]"
+    assert with_interval(-1e-17, (-1e-17, 0), "+z.3f") == "+0.000 [+0.000, +0.000]"

@@ -230,7 +230,7 @@ def test_every_example_is_valid(path, hub):
         "objectives": ["analysers.posterior"],
         "pretrained-shift": ["one seed gives no intervals"],
         "vje-resnet18": [
-            "the two views differ in distribution, and what measures one view sees only the first"
+            "second_probability makes the two views differ, and single-view metrics use the first"
         ],
         "pretrained": ["one seed gives no intervals"],
     }

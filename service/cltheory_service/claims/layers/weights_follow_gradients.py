@@ -30,7 +30,7 @@ class WeightsFollowGradients(Claim):
 
     tolerance: Tolerance = 0.2
     """How far under 1 ansatz_correlation may be."""
-    least_gain: Tolerance = 0.01
+    least_gain: Tolerance = 0.05
     """How far above its null ansatz_correlation must be."""
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
@@ -38,10 +38,10 @@ class WeightsFollowGradients(Claim):
             values = outcome.measured(trained)
             if _METRIC not in values:
                 return None
-            return Reading(values[_METRIC] - values[_NULL], 2 * self.least_gain)
+            return Reading(values[_METRIC] - values[_NULL], self.least_gain)
 
         for (d,), cell in evidence.cells.items():
             at, gain = {"d": d}, f"{_METRIC} minus its null"
             yield level_check(f"1 - {_METRIC}", cell, shortfall(_METRIC), self.tolerance, at=at)
-            above = level_check(gain, cell, over_null, self.least_gain, at=at)
+            above = level_check(gain, cell, over_null, 0, at=at)
             yield replace(above, at_least=True, unless=_BY_CONSTRUCTION)
