@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PARALLEL := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 # The marks of the tests that `test` leaves to `test-slow`.
-SLOW ?= slow
+SLOW ?= slow or long
 FAST := $(addprefix tests/, \
   core/analysers/test_infonce_and_probe.py core/augmentations/test_augmentations.py \
   core/objectives/test_baselines.py core/configuration/test_config.py \

@@ -43,7 +43,8 @@ def fake_cards(monkeypatch):
 
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("contract") and "backend" in metafunc.fixturenames:
-        metafunc.parametrize("backend", ["local", "servers"], indirect=True)
+        servers = pytest.param("servers", marks=pytest.mark.long)
+        metafunc.parametrize("backend", ["local", servers], indirect=True)
 
 
 @pytest.fixture(scope="session")

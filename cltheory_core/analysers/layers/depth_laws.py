@@ -32,8 +32,8 @@ from cltheory_core.theory.layers import Line, discrimination, fit_line
 _ROUNDING = 1e-12  # Of a scatter, as a share of the mean square.
 _BATCH, _MOST_SUMS = 128, 1 << 27
 CENTRED_INPUTS = (
-    "standardising centres each feature, which spreads the first depths' class means apart: to "
-    "test linear_discrimination, set dataset.standardise: false"
+    "standardising centres each feature, which spreads the first depths' class means apart: "
+    "for the law of discrimination, set dataset.standardise: false"
 )
 
 

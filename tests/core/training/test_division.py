@@ -134,6 +134,7 @@ def together():
     return trained_together([pack(SGD | one, 2) for one in TOGETHER], "cpu", 3)
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("together")
 @pytest.mark.parametrize("place", range(len(TOGETHER)), ids=[*map(label, TOGETHER)])
 def test_a_team_takes_the_steps_of_one_process_and_its_weights_stay_equal(together, place):

@@ -12,6 +12,7 @@ from tests.doubles import submit, work_off
 EXAMPLE = Path(__file__).parents[3] / "examples/exact-laws.yaml"
 
 
+@pytest.mark.long
 def test_the_example_obeys_the_exact_laws_and_trains_its_mlp(api, service, series, rows):
     """Of the mlp's trials, only those at one N are run."""
     document = yaml.safe_load(EXAMPLE.read_text())

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from cltheory_core.theory.infonce import gaussian_norm_cv
+from cltheory_service.scaling.rows import with_interval
 from tests.doubles import plant, spec, submit
 
 DS, RATES = [2, 4, 8, 16, 32], [0.001, 0.01, 0.1]
