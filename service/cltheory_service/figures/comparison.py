@@ -88,6 +88,6 @@ def _differences(
     canvas.frame(axes, ticks, min(values), max(values), log=False)
     axes.set(
         xlabel=canvas.heading(words.axis(answer.by, shown[0][1].fixed)),
-        ylabel=canvas.upright(f"difference from {words.baseline(answer)}"),
+        ylabel=f"difference from\n{canvas.upright(words.baseline(answer))}",
     )
     canvas.top_key(axes, heading)
