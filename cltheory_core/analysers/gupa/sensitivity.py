@@ -98,10 +98,12 @@ class Sensitivity(GupaAnalyser):
         if self.lowest is None and self.highest is None:
             levels, gains = subject.for_all_blocks("water levels", lambda: _water_levels(subject))
             kept, band = levels > 0, band & (gains > 0)
-        if not band.any():
-            raise Unmeasurable("images of this size have no frequency in the band")
         radii, rings = ring_means(squares)
         findings = Findings({"peak_frequency": float(radii[rings.argmax()])})
+        if not band.any():
+            empty = "the band holds no frequency, or none that waterfilling clearly prefers"
+            note = withheld(empty, "whitening_exponent", "whitening_above_band")
+            return Findings(findings.values, [note], [_map(squares)])
         if power[band].max() < _LEAST_RANGE * power[band].min():
             findings.notes.append(withheld("g is too flat within the band", "whitening_exponent"))
         elif (squares[band] == _ROUNDING).any():

@@ -94,6 +94,13 @@ def test_a_planted_whitener_has_the_exponent_one_half_and_a_flat_filter_none(pow
         assert found["whitening_above_band"] == pytest.approx(float(cutoff == 1), abs=0.02)
 
 
+def test_an_empty_band_withholds_the_whitening_alone():
+    network = Network(Gains(torch.ones(16, 16)), torch.nn.Identity())
+    found = Sensitivity(lowest=0.01, highest=0.02).measure(subject_of(GREY, network))
+    assert [*found.values] == ["peak_frequency"]
+    assert "the band holds no frequency" in str(found.notes[0])
+
+
 def test_the_solution_on_fourier_power_whitens_and_an_untrained_network_does_the_opposite():
     crops = NOISE | {"greyscale": True, "augmentation": "circular_crop", "d": 130}
     configs = [configure(crops | {"encoder": "waterfilling"}), configure(GREY | {"steps": 0})]
