@@ -111,7 +111,8 @@ def test_a_pack_on_a_node_that_leaves_saves_and_its_worker_gets_no_other(service
     sweep = submit(service, document)
     dispatcher = drive(sweep, slots=2, checkpoint_seconds=1e9)
     leaving, staying = (Worker(dispatcher, key) for key in "ab")
-    leaving.report(5), dispatcher.evacuate(["node a"])
+    leaving.report(5)
+    dispatcher.leaving = lambda: ["node a"]  # It is first seen along with the fall in slots.
     grants.give(service.db, {sweep.id: Grant(1)})
     clock.now += 2 * SECONDS_TO_MAKE_WAY
     dispatcher.review()

@@ -100,6 +100,8 @@ class Dispatcher:
         self._halving = Halving(db, self.sweep) if self.sweep.policy.eta else None
         self._flights: dict[str, _Flight] = {}
         self._slots, self._reviewed_at = 0, float("-inf")
+        self.leaving: Callable[[], Collection[str]] = list
+        """Gives the ids of the nodes that are leaving the cluster."""
 
     @property
     def finished(self) -> bool:
@@ -182,6 +184,8 @@ class Dispatcher:
         self._reviewed_at = now
         full = disk.is_full(open_storage(self._storage).folder)
         self._slots = 0 if full else grants.slots_of(self._db, self._lease)
+        # After the slots, which fall when a node leaves. Otherwise a pack elsewhere would make way.
+        self.evacuate(self.leaving())
         present = (f for f in self._flights.values() if not (f.killed or f.evacuating))
         staying = [flight for flight in present if flight.asked_at is None]
         for flight in staying[self._slots :]:

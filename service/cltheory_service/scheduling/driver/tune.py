@@ -30,6 +30,8 @@ _WATCH: Any = ray.remote(num_cpus=0, max_retries=0)(idleness.is_idle)
 def fit(dispatcher: Dispatcher, census: Census | None) -> None:
     """Until the dispatcher has nothing more to hand out. A process may call this only once."""
     Dispatched.dispatcher, Dispatched.census, sweep = dispatcher, census, dispatcher.sweep
+    if census:
+        dispatcher.leaving = lambda: census.ids("leaving")
     # The dashboard names actors, tasks and processes after the class.
     name = re.sub(r"[^A-Za-z0-9]+", "_", f"{sweep.name[:40]}_{sweep.id}").strip("_")
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
@@ -84,7 +86,6 @@ class Reports(FIFOScheduler, Dispatched):
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
         """Tune calls this in each round of its loop."""
         expect_again_within(SECONDS_UNTIL_HUNG)
-        self.dispatcher.evacuate(self.census.ids("leaving") if self.census else ())
         self.dispatcher.review()
         self._withdraw_misplaced(tune_controller._tune_controller)
         waiting = super().choose_trial_to_run(tune_controller)
