@@ -180,7 +180,7 @@ def served(home, version, request):
 def test_mlflow_still_has_every_run_and_waiting_sweeps_go_on(served):
     """The newest home of each format."""
     defaults = {name: str(value) for name, value in Training()}
-    defaults |= {"gaussian_channel.scales": "1", "linear.bias": "False"}
+    defaults |= {"gaussian_channel.scales": "1", "linear.bias": "False", "icon.min_dist": "0.1"}
     for sweep in served.get("/v1/sweeps")["items"]:
         if sweep["state"] == "paused":
             assert_the_search_goes_on(served, sweep["id"])
