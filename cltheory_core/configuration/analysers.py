@@ -5,7 +5,7 @@ from typing import Any
 
 from cltheory_core.analysers.base import Analyser
 from cltheory_core.config import TrialConfig
-from cltheory_core.metrics import Metric, without_variant
+from cltheory_core.metrics import LAYERS, Metric, without_variant
 from cltheory_core.objectives.base import Objective
 from cltheory_core.part import BUILT_IN
 from cltheory_core.plugins.package import PACKAGE
@@ -21,7 +21,7 @@ from cltheory_core.problems import (
 from cltheory_core.registry import absent_plugin, chosen_parts, parts
 from cltheory_core.training import convergence
 
-_VARIANTS = ("features", "embedding", "train", "validation", "test", "tower2")
+_VARIANTS = (*LAYERS, "train", "validation", "test", "tower2")
 
 
 def analysers_named(choices: Mapping[str, Mapping[str, Any]]) -> list[Analyser]:

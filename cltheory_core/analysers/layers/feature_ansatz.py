@@ -72,10 +72,10 @@ def correlations(w: Tensor, products: Tensor, power: float) -> dict[str, float]:
     """The AGOP at the layer's input is W' `products` W, so it resembles W'W by construction."""
     if not products.isfinite().all():
         raise Unmeasurable("the network's gradients are not finite")
-    generator = torch.Generator().manual_seed(0)
+    gram, generator = w.T @ w, torch.Generator().manual_seed(0)
 
     def correlation(turned: Tensor) -> float:
-        return entry_correlation(w.T @ w, matrix_power(turned.T @ products @ turned, power))
+        return entry_correlation(gram, matrix_power(turned.T @ products @ turned, power))
 
     rotations = (
         nn.init.orthogonal_(torch.empty_like(products), generator=generator)

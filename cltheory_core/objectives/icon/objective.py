@@ -145,14 +145,14 @@ class Icon(Directional):
         if p not in ("gaussian", "neighbours", "fuzzy") and q not in FIXED:
             return None
         points = standardise(x).flatten(1)
+        if p == "fuzzy":
+            return laws.fuzzy_neighbours(points, self.k)
         allowed = laws.candidates(len(x), x.device, with_self=q in WITH_SELF)
         distances = laws.squared_distances(points)
         if p == "gaussian":
             return laws.at_perplexity(distances, self.perplexity, allowed)
         if p == "neighbours":
             return laws.nearest(distances, self.k, allowed)
-        if p == "fuzzy":
-            return laws.fuzzy_neighbours(points, self.k)
         if q == "spectral":
             points = laws.spectral_embedding(laws.nearest(distances, self.k, allowed), d)
             distances = laws.squared_distances(points)

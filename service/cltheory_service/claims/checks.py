@@ -76,10 +76,11 @@ def level_check(
     *,
     at: Mapping[str, float] | None = None,
     two_sided: bool = False,
+    at_least: bool = False,
     unless: str | None = None,
     estimate: type[Uncertain] = Uncertain,
 ) -> Check:
-    """Of a cell's mean. Only an excess counts as a miss, unless it is `two_sided`."""
+    """Of a cell's mean. An excess misses: a shortfall if `at_least`, and either if `two_sided`."""
     trained, before = (
         {o.trial.seed: reading for o in cell if (reading := read(o, after)) is not None}
         for after in (True, False)
@@ -97,6 +98,7 @@ def level_check(
         one_sided=not two_sided,
         at=at or {},
         unless=unless,
+        at_least=at_least,
     )
 
 

@@ -32,7 +32,8 @@ class Sample:
                 return outcome.trial.state
             return "counted" if all(name in outcome.values for name in metrics) else "unmeasured"
 
-        read = [one.definition for name in metrics for one in quantity(name).metrics]
+        asked = [one for name in metrics for one in quantity(name).metrics]
+        read = [one.definition for one in asked]
         names = {name for metric in read for name in (metric.name, metric.reference) if name}
 
         def faults(outcome: Outcome) -> list[str]:
@@ -52,7 +53,7 @@ class Sample:
         self.excluded = {"diverged": 0, **Counter(map(status, self.distinct))}
         self.excluded.pop("counted", None)
         self.faults = [*dict.fromkeys(note for o in self.distinct for note in faults(o))]
-        owners = {one.measurers[0] for name in metrics for one in quantity(name).metrics}
+        owners = {one.measurers[0] for one in asked}
         self._second_data = {
             (analyser, str(options["dataset"]).partition("@")[0])
             for outcome in self.counted

@@ -1,4 +1,3 @@
-import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -65,8 +64,7 @@ class InformationCeiling(Claim):
 
 def _at_least(name: str, cell: Sequence[Outcome], read: Read, tolerance: float) -> Check:
     at = {"N": cell[0].trial.parameters["N"]}
-    check = level_check(name, cell, read, tolerance, at=at, unless=_WEAK_CRITIC)
-    return dataclasses.replace(check, at_least=True)
+    return level_check(name, cell, read, tolerance, at=at, at_least=True, unless=_WEAK_CRITIC)
 
 
 def _rise_from(smaller: Sequence[Outcome]) -> Read:

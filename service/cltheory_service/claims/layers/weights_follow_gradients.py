@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cltheory_core.part import register
 from cltheory_service.claims.base import Claim, Evidence, Tolerance
@@ -43,5 +42,6 @@ class WeightsFollowGradients(Claim):
         for (d,), cell in evidence.cells.items():
             at, gain = {"d": d}, f"{_METRIC} minus its null"
             yield level_check(f"1 - {_METRIC}", cell, shortfall(_METRIC), self.tolerance, at=at)
-            above = level_check(gain, cell, over_null, 0, at=at)
-            yield replace(above, at_least=True, unless=_BY_CONSTRUCTION)
+            yield level_check(
+                gain, cell, over_null, 0, at=at, at_least=True, unless=_BY_CONSTRUCTION
+            )
